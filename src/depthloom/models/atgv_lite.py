@@ -8,19 +8,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from depthloom.models.base import Network, Prediction
-from depthloom.nn.planes import from_planes, to_planes
+from depthloom.models.atgv_lite_trunks import Denoiser, Sharpener
+from depthloom.models.base import Network, Prediction, widened
 from depthloom.nn.primal_dual import PrimalDual
-from depthloom.nn.unet import Residual, UNet, conv
 from depthloom.ops.backproject import backproject
 from depthloom.ops.cells import image_cells
 from depthloom.ops.dispatch import is_traced
-from depthloom.ops.features import convolve
-from depthloom.ops.snap import SNAP_CHANNELS, snap, surfaces
+from depthloom.ops.snap import snap, surfaces
 from depthloom.ops.windows import fill_holes, slopes, window_mean, window_min
 
-HANDED_OVER = 24  # channels from the first trunk to the second
-HINTS = 8  # and those that describe the depth around each cell
 # No pixel comes out nearer than this share of the nearest input around it.
 FLOOR = 0.5
 
@@ -56,22 +52,13 @@ class AtgvLite(Network):
     def __init__(self, config: AtgvLiteConfig) -> None:
         super().__init__()
         self.config = config
-        low, high = config.low_widths[0], config.high_widths[0]
-        self.low_stem = conv(12, low)
-        # This trunk's features grow with the height of an edge, so they have no cap.
-        self.low_trunk = UNet(config.low_widths, config.low_down, config.low_up, bounded=False)
-        self.low_head = conv(low, 4, 1, gain=0.02)
-        self.hand_over = conv(low, 4 * HANDED_OVER, 1)
-        self.depth_stem = conv(HANDED_OVER + HINTS, high, 1)
-        self.image_stem = conv(12, high, gain=1.5)
-        self.high_trunk = UNet(config.high_widths, config.high_down, config.high_up)
-        self.high_refine = Residual(high, bounded=True, second_size=1)
-        self.high_head = conv(high, SNAP_CHANNELS, 1, gain=0.02)
+        self.denoiser = Denoiser(config.low_widths, config.low_down, config.low_up)
+        self.sharpener = Sharpener(config.high_widths, config.high_down, config.high_up)
         self.solver = PrimalDual(config.steps, fidelity=1.0, beta=1.0)
         self.log_solver_unit = nn.Parameter(torch.tensor(math.log(0.02)))
 
     def forward(self, depth: Tensor, image: Tensor | None, size: tuple[int, int]) -> Prediction:
-        estimate = self.estimate(depth, image, size)
+        estimate = self.estimate(*widened(depth, image), size)
         given = (estimate.filled - estimate.mean) / estimate.grain
         refined = backproject(self.refine(estimate), estimate.error, given, estimate.known)
         dense = torch.addcmul(estimate.mean, estimate.grain, refined)
@@ -80,14 +67,14 @@ class AtgvLite(Network):
 
     def refine(self, estimate: Estimate) -> Tensor:
         """The solver, in a unit that follows the noise."""
-        unit = self.log_solver_unit.exp()
+        unit = self.log_solver_unit.to(estimate.g.dtype).exp()
         weight = functional.interpolate(estimate.known, estimate.g.shape[-2:])
         return self.solver(estimate.g / unit, estimate.h, weight) * unit
 
     def estimate(self, depth: Tensor, image: Tensor | None, size: tuple[int, int]) -> Estimate:
         """The network alone. A black image counts as none."""
         measured = (depth > 0) & (depth < math.inf)
-        known = measured.float()
+        known = measured.to(depth.dtype)
         filled = fill_holes(torch.where(measured, depth, 0), known)
         mean = filled.mean((2, 3), keepdim=True).clamp(min=1e-37)
         relative = filled / mean - 1
@@ -121,12 +108,9 @@ class AtgvLite(Network):
             (0.5 * grain.log() + 2).expand_as(depth),
             (window_mean(detail.abs().clamp(max=3), 3) + 0.02).log() / 2,
         )
-        stacked = torch.cat(inputs, 1).contiguous(memory_format=torch.channels_last)
-        features = self.low_trunk(convolve(stacked, self.low_stem))
+        correction, features = self.denoiser(torch.cat(inputs, 1), contrast)
         rise = torch.cat((-across - down, across - down, down - across, across + down), 1) / 4
-        coarse = functional.pixel_shuffle(depth + rise + to_planes(features, self.low_head)[0], 2)
-        features = self.hand_over(features * contrast.reciprocal().to(features.dtype))
-        return coarse, functional.pixel_shuffle(features, 2)
+        return functional.pixel_shuffle(depth + rise, 2) + correction, features
 
     def _sharpen(
         self, coarse: Tensor, features: Tensor, image: Tensor | None, factors: Tensor, size: tuple[int, int]
@@ -139,12 +123,8 @@ class AtgvLite(Network):
         across, down = slopes(base)
         shape = [part * (2 / span) for part in (across * 3, down * 3, high - base, base - low)]
         hints = torch.cat((*shape, 0.5 * span.log(), 1 / span, factors.expand(len(base), -1, *cells)), 1)
-        from_features, from_hints = self.depth_stem.weight.split((HANDED_OVER, HINTS), 1)
-        features = functional.conv2d(_resize(features, cells), from_features, self.depth_stem.bias)
-        features.add_(from_planes(from_hints, None, hints))
         blocks, _ = image_cells(coarse.new_zeros(len(coarse), 3, *size) if image is None else image)
-        features = self.high_trunk(convolve(blocks, self.image_stem, math.inf, onto=features))
-        (outputs,) = to_planes(self.high_refine(features), self.high_head)
+        (outputs,) = self.sharpener(blocks, _resize(features, cells), hints)
         return snap(coarse, near, far, outputs, size)
 
 

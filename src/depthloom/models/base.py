@@ -2,7 +2,10 @@
 
 from typing import Any, ClassVar, Literal, NamedTuple
 
+import torch
 from torch import Tensor, nn
+
+from depthloom.nn.trunk import Trunk
 
 Job = Literal["complete", "upsample"]
 
@@ -28,5 +31,31 @@ class Network(nn.Module):
     mixed_precision: ClassVar[bool] = False
     config: Any
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_load_state_dict_pre_hook(_accept_stored_names)
+
+    def trunks(self) -> dict[str, Trunk]:
+        """The parts that an engine can run, by name. A model with none runs only in PyTorch."""
+        return {name: child for name, child in self.named_children() if isinstance(child, Trunk)}
+
+    def stored_names(self) -> dict[str, str]:
+        """Each tensor's name in a weights file, which leaves out the trunk that holds it unless two would clash."""
+        names, trunks = list(self.state_dict()), self.trunks()
+        short = [name.partition(".")[2] if name.partition(".")[0] in trunks else name for name in names]
+        return dict(zip(names, short if len(set(short)) == len(names) else names, strict=True))
+
     def check_input(self, depth: Tensor, image: Tensor | None, size: tuple[int, int]) -> None:
         """Raise `InputError` for input outside the limits that this network was built for."""
+
+
+def widened(depth: Tensor, image: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    """Both in depth's type, or in float32 if that is narrower."""
+    dtype = torch.promote_types(depth.dtype, torch.float32)
+    return depth.to(dtype), None if image is None else image.to(dtype)
+
+
+def _accept_stored_names(network: Network, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    for name, stored in network.stored_names().items():
+        if prefix + stored in state and prefix + name not in state:
+            state[prefix + name] = state.pop(prefix + stored)

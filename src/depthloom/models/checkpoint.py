@@ -58,8 +58,9 @@ def build_model(architecture: str, config: dict[str, Any]) -> Network:
 def save_model(model: Network, path: str | Path, *, half: bool = False, **about: Any) -> None:
     """`about` (`recipe`, `training_data`, `scores`) is recorded with it. `half` stores the weights as float16."""
     card = {"format": FORMAT_VERSION, "architecture": model.architecture, "config": dataclasses.asdict(model.config)}
+    stored = model.stored_names()
     tensors = {
-        name: (tensor.half() if half and tensor.ndim > 1 else tensor).detach().cpu().contiguous()
+        stored[name]: (tensor.half() if half and tensor.ndim > 1 else tensor).detach().cpu().contiguous()
         for name, tensor in model.state_dict().items()
     }
     with atomic_path(path) as temporary:

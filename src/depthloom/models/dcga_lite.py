@@ -8,21 +8,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from depthloom.models.base import Network, Prediction
-from depthloom.nn.embedding import GalerkinEmbedding, PlainEmbedding
-from depthloom.nn.nlspn import GUIDE_CHANNELS, Nlspn
-from depthloom.nn.planes import from_planes, to_planes
-from depthloom.nn.unet import Residual, UNet, conv
+from depthloom.models.base import Network, Prediction, widened
+from depthloom.models.dcga_lite_trunk import DcgaLiteTrunk
+from depthloom.nn.nlspn import Nlspn
 from depthloom.ops.agreement import corroborated
-from depthloom.ops.blend import BLEND_CHANNELS, blend
+from depthloom.ops.blend import blend
 from depthloom.ops.cells import image_cells
-from depthloom.ops.features import add_doubled, convolve
-from depthloom.ops.prefill import FEATURES, prefill, squash
+from depthloom.ops.prefill import prefill, squash
 from depthloom.ops.saturation import saturated
 from depthloom.ops.stitch import stitch
-from depthloom.ops.subpixel import SUBPIXEL_CHANNELS, subpixel
+from depthloom.ops.subpixel import subpixel
 
-IMAGE_WIDTH = 16
 # Log depth stays this close to its mean, so that no exponential overflows.
 LEVEL_LIMIT = 30.0
 # A measurement this close to the estimate is never rejected, and a kept one is at least this good.
@@ -57,25 +53,11 @@ class DcgaLite(Network):
     def __init__(self, config: DcgaLiteConfig) -> None:
         super().__init__()
         self.config = config
-        fine, quarter, coarse = config.cell_width, config.quarter_width, config.widths[0]
-        self.image_stem = conv(12, IMAGE_WIDTH, gain=2)
-        self.depth_stem = conv(FEATURES, fine - IMAGE_WIDTH, 1, gain=2)
-        self.image_shrink = conv(IMAGE_WIDTH, quarter // 2, stride=2)
-        self.depth_shrink = conv(fine - IMAGE_WIDTH, quarter // 2, stride=2)
-        embedding = GalerkinEmbedding if config.galerkin else PlainEmbedding
-        self.embedding = embedding(quarter // 2, quarter, coarse, stride=2)
-        self.backbone = UNet(config.widths, config.down, config.up)
-        self.quarter_grow = conv(coarse, quarter, 1, gain=0.7)
-        self.quarter_refine = Residual(quarter, bounded=True)
-        self.grow = conv(quarter, fine, 1)
-        self.refine = Residual(fine, bounded=True, second_size=1)
-        self.blend_head = conv(fine, BLEND_CHANNELS, 1, gain=0.05)
-        self.guide_head = conv(fine, GUIDE_CHANNELS + 1, 1, gain=0.05)
-        self.subpixel_head = conv(fine, SUBPIXEL_CHANNELS, 1, gain=0.05)
-        self.doubt_head = conv(fine, 4, 1, gain=0.05)
+        self.trunk = DcgaLiteTrunk(config)
         self.nlspn = Nlspn(config.steps, "border", temperature=1.0)
 
     def forward(self, depth: Tensor, image: Tensor | None = None) -> Prediction:
+        depth, image = widened(depth, image)
         measured = (depth > 0) & (depth < math.inf)
         depth = torch.where(measured, depth, 1.0)
         unit = _typical(depth, measured)
@@ -102,15 +84,7 @@ class DcgaLite(Network):
             candidates = prefill(functional.pad(level, to_even), functional.pad(measured, to_even), colour)
 
         # Stages 1 and 2: the embedding at an eighth of the size, the encoder-decoder, and back to the cells.
-        seen = convolve(blocks, self.image_stem, math.inf)
-        sensed = from_planes(self.depth_stem.weight, self.depth_stem.bias, candidates.features).relu_()
-        shrunk_image = self.image_shrink(seen).relu_()
-        quarter = torch.cat((self.depth_shrink(sensed).relu_(), shrunk_image), 1)
-        coarse = self.backbone(self.embedding(shrunk_image, quarter))
-        quarter = self.quarter_refine(add_doubled(quarter, self.quarter_grow(coarse)))
-        features = self.refine(add_doubled(torch.cat((seen, sensed), 1), self.grow(quarter)))
-        heads = (self.blend_head, self.guide_head, self.subpixel_head, self.doubt_head)
-        choice, guide, corners, doubt = to_planes(features, *heads)
+        choice, guide, corners, doubt = self.trunk(blocks, candidates.features)
 
         with torch.autocast(level.device.type, enabled=False):
             # Stage 3: propagation, which reaches farther where the points are farther apart.

@@ -3,16 +3,20 @@
 import torch
 from torch import Tensor, nn
 
-from depthloom.ops.galerkin import Projections, galerkin
+from depthloom.ops.galerkin import Projections, attend, galerkin
 
 HEADS = 4
 
 
 class GalerkinAttention(nn.Module):
-    """out = y + FFN(z + y), where z attends from the pixels of y to those of a context."""
+    """out = y + FFN(z + y), where z attends from the pixels of y to those of a context.
 
-    def __init__(self, width: int) -> None:
+    `fused` folds the three projections into one kernel, which pays at full resolution but never calls those layers.
+    """
+
+    def __init__(self, width: int, fused: bool = True) -> None:
         super().__init__()
+        self.fused = fused
         self.query, self.key, self.value = (nn.Linear(width, width, bias=False) for _ in range(3))
         self.key_gain, self.value_gain = (nn.Parameter(torch.ones(HEADS, width // HEADS)) for _ in range(2))
         self.key_bias, self.value_bias = (nn.Parameter(torch.zeros(HEADS, width // HEADS)) for _ in range(2))
@@ -25,23 +29,29 @@ class GalerkinAttention(nn.Module):
     def forward(self, target: Tensor, context: Tensor) -> Tensor:
         """Both are B×C×H×W."""
         pixels = target.permute(0, 2, 3, 1)
-        attended = galerkin(pixels.flatten(1, 2), context.permute(0, 2, 3, 1).flatten(1, 2), self.projections())
+        asking, asked = pixels.flatten(1, 2), context.permute(0, 2, 3, 1).flatten(1, 2)
+        if self.fused:
+            attended = galerkin(asking, asked, self.projections())
+        else:
+            attended = attend(self.query(asking), self.key(asked), self.value(asked), self.projections())
         return target + self.feed_forward(target + attended.reshape(pixels.shape).permute(0, 3, 1, 2))
 
 
 class GalerkinEmbedding(nn.Module):
     """Depth attends to the image; the two are joined and attend to themselves. Gives `width` channels."""
 
-    def __init__(self, image_channels: int, depth_channels: int, width: int, stride: int = 1) -> None:
+    def __init__(
+        self, image_channels: int, depth_channels: int, width: int, stride: int = 1, fused: bool = True
+    ) -> None:
         super().__init__()
         self.image = nn.Conv2d(image_channels, width // 2, 3, stride, 1)
         self.depth = nn.Conv2d(depth_channels, width // 2, 3, stride, 1)
-        self.cross_attention = GalerkinAttention(width // 2)
-        self.self_attention = GalerkinAttention(width)
+        self.cross_attention = GalerkinAttention(width // 2, fused)
+        self.self_attention = GalerkinAttention(width, fused)
 
     def forward(self, image: Tensor, depth: Tensor) -> Tensor:
-        colour = self.image(image).relu_()
-        joined = torch.cat((self.cross_attention(self.depth(depth).relu_(), colour), colour), 1)
+        colour = self.image(image).relu()
+        joined = torch.cat((self.cross_attention(self.depth(depth).relu(), colour), colour), 1)
         return self.self_attention(joined, joined)
 
 
@@ -55,4 +65,4 @@ class PlainEmbedding(nn.Module):
         self.fuse = nn.Conv2d(width, width, 3, 1, 1)
 
     def forward(self, image: Tensor, depth: Tensor) -> Tensor:
-        return self.fuse(torch.cat((self.image(image), self.depth(depth)), 1).relu_()).relu_()
+        return self.fuse(torch.cat((self.image(image), self.depth(depth)), 1).relu()).relu()

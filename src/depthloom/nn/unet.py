@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from torch import Tensor, nn
-
-from depthloom.ops.features import add_doubled, residual
+from torch.nn import functional
 
 
 def conv(inputs: int, outputs: int, size: int = 3, stride: int = 1, gain: float = 1.0) -> nn.Conv2d:
@@ -16,16 +15,21 @@ def conv(inputs: int, outputs: int, size: int = 3, stride: int = 1, gain: float 
     return layer
 
 
+def add_doubled(fine: Tensor, coarse: Tensor) -> Tensor:
+    """Add each pixel of `coarse` to four of `fine`, whose sides may be odd."""
+    return fine + functional.interpolate(coarse, scale_factor=2.0)[..., : fine.shape[2], : fine.shape[3]]
+
+
 class Residual(nn.Module):
     """Without normalisation a rare input can grow from block to block; `bounded` caps the activation at 6."""
 
     def __init__(self, width: int, bounded: bool, second_size: int = 3) -> None:
         super().__init__()
-        self.bounded = bounded
         self.first, self.second = conv(width, width, gain=1.4), conv(width, width, second_size, gain=0.1)
+        self.activation = nn.ReLU6() if bounded else nn.ReLU()
 
     def forward(self, features: Tensor) -> Tensor:
-        return residual(features, self.first, self.second, self.bounded)
+        return features + self.second(self.activation(self.first(features)))
 
 
 class UNet(nn.Module):

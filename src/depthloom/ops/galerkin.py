@@ -30,19 +30,23 @@ class Projections(NamedTuple):
 
 def galerkin_plain(target: Tensor, context: Tensor, weights: Projections) -> Tensor:
     """The definition. Q comes from `target` (B×M×C); K and V from `context` (B×N×C). Returns B×M×C."""
+    query = functional.linear(target, weights.query)
+    return attend(query, functional.linear(context, weights.key), functional.linear(context, weights.value), weights)
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, weights: Projections) -> Tensor:
+    """`galerkin_plain`, from tokens that are already projected."""
     heads, width = weights.key_gain.shape
+    # Each side carries 1/√n, so that no sum overflows float16.
+    share = key.shape[1] ** -0.5
 
-    def split(tokens: Tensor, projection: Tensor) -> Tensor:
-        return functional.linear(tokens, projection).unflatten(-1, (heads, width))
+    def normalise(tokens: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
+        unit = functional.layer_norm(tokens.unflatten(-1, (heads, width)), (width,), eps=EPSILON)
+        return (unit * (gain * share) + bias * share).transpose(1, 2)
 
-    def normalise(tokens: Tensor) -> Tensor:
-        return functional.layer_norm(tokens, (width,), eps=EPSILON)
-
-    query = split(target, weights.query)
-    key = normalise(split(context, weights.key)) * weights.key_gain + weights.key_bias
-    value = normalise(split(context, weights.value)) * weights.value_gain + weights.value_bias
-    kernel = torch.einsum("bnhi,bnhj->bhij", key, value) / context.shape[1]
-    return torch.einsum("bmhi,bhij->bmhj", query, kernel).flatten(2)
+    key = normalise(key, weights.key_gain, weights.key_bias)
+    kernel = key.transpose(2, 3) @ normalise(value, weights.value_gain, weights.value_bias)
+    return (query.unflatten(-1, (heads, width)).transpose(1, 2) @ kernel).transpose(1, 2).flatten(2)
 
 
 def galerkin_folded(target: Tensor, context: Tensor, weights: Projections) -> Tensor:

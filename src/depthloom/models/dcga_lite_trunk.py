@@ -1,0 +1,53 @@
+"""The convolutions of `dcga-lite`: stems, the Galerkin embedding, the encoder-decoder and the heads."""
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from depthloom.nn.embedding import GalerkinEmbedding, PlainEmbedding
+from depthloom.nn.nlspn import GUIDE_CHANNELS
+from depthloom.nn.trunk import Trunk
+from depthloom.nn.unet import Residual, UNet, add_doubled, conv
+from depthloom.ops.blend import BLEND_CHANNELS
+from depthloom.ops.prefill import FEATURES
+from depthloom.ops.subpixel import SUBPIXEL_CHANNELS
+
+if TYPE_CHECKING:
+    from depthloom.models.dcga_lite import DcgaLiteConfig
+
+IMAGE_WIDTH = 16
+
+
+class DcgaLiteTrunk(Trunk):
+    # Saved runs index their optimiser's state by the order in which these layers are made.
+    def __init__(self, config: "DcgaLiteConfig") -> None:
+        super().__init__()
+        fine, quarter, coarse = config.cell_width, config.quarter_width, config.widths[0]
+        self.image_stem = conv(12, IMAGE_WIDTH, gain=2)
+        self.depth_stem = conv(FEATURES, fine - IMAGE_WIDTH, 1, gain=2)
+        self.image_shrink = conv(IMAGE_WIDTH, quarter // 2, stride=2)
+        self.depth_shrink = conv(fine - IMAGE_WIDTH, quarter // 2, stride=2)
+        sizes = quarter // 2, quarter, coarse, 2
+        self.embedding = GalerkinEmbedding(*sizes, fused=False) if config.galerkin else PlainEmbedding(*sizes)
+        self.backbone = UNet(config.widths, config.down, config.up)
+        self.quarter_grow = conv(coarse, quarter, 1, gain=0.7)
+        self.quarter_refine = Residual(quarter, bounded=True)
+        self.grow = conv(quarter, fine, 1)
+        self.refine = Residual(fine, bounded=True, second_size=1)
+        self.blend_head = conv(fine, BLEND_CHANNELS, 1, gain=0.05)
+        self.guide_head = conv(fine, GUIDE_CHANNELS + 1, 1, gain=0.05)
+        self.subpixel_head = conv(fine, SUBPIXEL_CHANNELS, 1, gain=0.05)
+        self.doubt_head = conv(fine, 4, 1, gain=0.05)
+
+    def forward(self, blocks: Tensor, prefilled: Tensor) -> tuple[Tensor, ...]:
+        """From the image's 2×2 cells (B×12×h×w) and the pre-fill's features (B×32×h×w), each head at B×…×h×w."""
+        seen = self.image_stem(blocks).relu()
+        sensed = self.depth_stem(prefilled.contiguous(memory_format=torch.channels_last)).relu()
+        shrunk_image = self.image_shrink(seen).relu()
+        quarter = torch.cat((self.depth_shrink(sensed).relu(), shrunk_image), 1)
+        coarse = self.backbone(self.embedding(shrunk_image, quarter))
+        quarter = self.quarter_refine(add_doubled(quarter, self.quarter_grow(coarse)))
+        features = self.refine(add_doubled(torch.cat((seen, sensed), 1), self.grow(quarter)))
+        heads = self.blend_head, self.guide_head, self.subpixel_head, self.doubt_head
+        return tuple(head(features) for head in heads)
