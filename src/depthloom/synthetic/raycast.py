@@ -1,13 +1,17 @@
-"""A ray caster for boxes, ellipsoids, tapered cylinders and foliage, each a unit solid under an affine map."""
+"""A ray caster for boxes, ellipsoids, cylinders, foliage and grilles, each a unit solid under an affine map."""
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
-import numba
 import numpy as np
 
-BOX, ELLIPSOID, CYLINDER, FOLIAGE = range(4)
+from depthloom.jit import cached_jit
+
+BOX, ELLIPSOID, CYLINDER, FOLIAGE, ROUNDED, GRILLE = range(6)
 TILE = 8
+# A rounded box is what a sphere of this squared radius leaves of the unit box.
+ROUNDING = 1.9
 SOLID = np.dtype(
     [
         ("kind", "i8"),
@@ -15,18 +19,19 @@ SOLID = np.dtype(
         ("half", "f8", 3),
         ("axes", "f8", (3, 3)),  # rows are the solid's axes, in the camera's frame
         ("radius", "f8"),  # of a bounding sphere
-        ("taper", "f8"),  # cylinders: 0 is straight, 1 a cone
-        ("leaf", "f8"),  # foliage: the size of a leaf, and the share of cells that hold one
+        ("taper", "f8"),  # cylinders and rounded boxes: 0 is straight, 1 ends in a point or a ridge
+        ("leaf", "f8"),  # foliage and grilles: the size of a cell, and the share of it that is filled
         ("density", "f8"),
         ("colour", "f8", 3),
         ("texture", "i8"),
         ("texel", "f8"),
         ("contrast", "f8"),
         ("dropout", "f8"),  # the share of LiDAR pulses that do not return
+        ("clear", "f8"),  # and the share that pass through, as through glass
     ]
 )
 
-_compile = numba.njit(nogil=True, fastmath={"contract", "arcp", "nsz"}, error_model="numpy")
+_compile = partial(cached_jit, nogil=True, fastmath={"contract", "arcp", "nsz"}, error_model="numpy")
 
 
 @dataclass(frozen=True)
@@ -58,16 +63,20 @@ class Pinhole:
         return Pinhole(height, width, self.focal, self.centre_x - left, self.centre_y - top)
 
 
-def cast(scene: Scene, origin: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For a grid of rays (H×W×3): the multiple of each at its first hit, and which solid; 0 and −1 for a miss."""
-    return _cast(scene.solids, np.asarray(origin, np.float64), np.ascontiguousarray(rays, np.float64))
+def cast(scene: Scene, origin: np.ndarray, rays: np.ndarray, pulses: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """For a grid of rays (H×W×3): the multiple of each at its first hit, and which solid; 0 and −1 for a miss.
+
+    A LiDAR's `pulses` can pass through glass.
+    """
+    return _cast(scene.solids, np.asarray(origin, np.float64), np.ascontiguousarray(rays, np.float64), pulses)
 
 
 def render(scene: Scene, camera: Pinhole, textures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The image (H×W×3, 0 to 1) and depth (0 in the sky). `textures` is T×S×S×3, each with a mean of 0."""
     rays = camera.rays()
     depth, hit = cast(scene, np.zeros(3), rays)
-    image = _shade(scene.solids, rays, depth, hit, textures, scene.sun, scene.ambient, scene.sky, camera.focal)
+    dark = _shadows(scene.solids, rays, depth, hit, scene.sun)
+    image = _shade(scene.solids, rays, depth, hit, dark, textures, scene.sun, scene.ambient, scene.sky, camera.focal)
     return image, depth
 
 
@@ -102,15 +111,32 @@ def _hash(x: float, y: float, z: float) -> float:
 
 
 @_compile
+def _behind(start: float, rate: float, near: float, far: float) -> tuple[float, float]:
+    """The part of the span from `near` to `far` in which start + t · rate ≤ 0."""
+    crossing = -start / (rate if abs(rate) > 1e-12 else 1e-12)
+    return (max(near, crossing), far) if rate <= -1e-12 else (near, min(far, crossing))
+
+
+@_compile
 def _enter(solid: np.void, origin: Vector, ray: Vector) -> float:
     """The multiple of `ray` at which it enters the solid; not positive if it never does."""
     centre = solid["centre"]
     o = _to_unit(solid, origin[0] - centre[0], origin[1] - centre[1], origin[2] - centre[2])
     d = _to_unit(solid, ray[0], ray[1], ray[2])
-    if solid["kind"] == BOX:
+    if solid["kind"] in (BOX, GRILLE, ROUNDED):
         x, y, z = _slab(o[0], d[0]), _slab(o[1], d[1]), _slab(o[2], d[2])
-        near = max(x[0], y[0], z[0])
-        return near if near < min(x[1], y[1], z[1]) else 0.0
+        near, far = max(x[0], y[0], z[0]), min(x[1], y[1], z[1])
+        if near >= far or solid["kind"] == BOX:
+            return near if near < far else 0.0
+        if solid["kind"] == GRILLE:
+            return near if (o[2] + near * d[2]) * solid["half"][2] / solid["leaf"] % 1 < solid["density"] else 0.0
+        length, growth = 1 + solid["taper"] * (o[1] - 1) / 2, solid["taper"] * d[1] / 2
+        near, far = _behind(o[2] - length, d[2] - growth, near, far)
+        near, far = _behind(-o[2] - length, -d[2] - growth, near, far)
+        a, b = _dot(d, d), _dot(o, d)
+        root = math.sqrt(max(b * b - a * (_dot(o, o) - ROUNDING), 0.0))
+        near, far = max(near, (-b - root) / a), min(far, (-b + root) / a)
+        return near if near < far else 0.0
     if solid["kind"] == CYLINDER:
         # The side is x² + z² = r(y)², with r falling from 1 at y = 1.
         radius, growth = 1 + solid["taper"] * (o[1] - 1) / 2, solid["taper"] * d[1] / 2
@@ -129,27 +155,42 @@ def _enter(solid: np.void, origin: Vector, ray: Vector) -> float:
     if solid["kind"] == ELLIPSOID or near <= 0:
         return near
     leaf = solid["leaf"]
+    step = max(leaf / math.sqrt(_dot(ray, ray)), (far - near) / 20)
     while near < far:
+        # Leaves gather in sprays and those in boughs, which thin out towards the outline.
         x0, y0, z0 = origin[0] + near * ray[0], origin[1] + near * ray[1], origin[2] + near * ray[2]
-        if _hash(x0 / leaf, y0 / leaf, z0 / leaf) < solid["density"] * 2 * _hash(
-            x0 / (3 * leaf), y0 / (3 * leaf), z0 / (3 * leaf)
-        ):
+        x0, y0, z0 = (x0 + 0.4 * y0) / leaf, (y0 - 0.4 * x0 + 0.3 * z0) / leaf, (z0 - 0.3 * y0) / leaf
+        inside = 1 - (_dot(o, o) + near * (2 * b + near * a))
+        bough = inside + 0.15 - 0.6 * _hash(x0 / 7, y0 / 7, z0 / 7)
+        if bough > 0 and _hash(x0, y0, z0) < solid["density"] * 2 * _hash(x0 / 3, y0 / 3, z0 / 3):
             return near
-        near += leaf
+        near += step
     return 0.0
 
 
 @_compile
-def _within_cone(solids: np.ndarray, origin: Vector, axis: Vector, spread: float, chosen: np.ndarray) -> int:
-    """List in `chosen` the solids whose bounding spheres may touch a cone, and count them."""
+def _within_cone(
+    solids: np.ndarray, origin: Vector, axis: Vector, width: float, spread: float, chosen: np.ndarray
+) -> int:
+    """List in `chosen` the solids that may touch a cone whose tip has the radius `width`, and count them."""
     count = 0
     for index in range(len(solids)):
         solid = solids[index]
         centre = solid["centre"]
         towards = (centre[0] - origin[0], centre[1] - origin[1], centre[2] - origin[2])
         along = _dot(towards, axis)
-        reach = solid["radius"] + max(along + solid["radius"], 0.0) * spread
-        if along > -solid["radius"] and _dot(towards, towards) - along**2 < reach**2:
+        radius = solid["radius"] + width
+        reach = radius + max(along + radius, 0.0) * spread
+        if along <= -radius or _dot(towards, towards) - along**2 >= reach**2:
+            continue
+        # A pole or a wall fills little of its sphere, so the axis must also pass through its widened box.
+        o, d = _to_unit(solid, -towards[0], -towards[1], -towards[2]), _to_unit(solid, axis[0], axis[1], axis[2])
+        near, far = -width, math.inf
+        for side in range(3):
+            widening = 1 + (reach - solid["radius"]) / solid["half"][side]
+            span = _slab(o[side] / widening, d[side] / widening)
+            near, far = max(near, span[0]), min(far, span[1])
+        if near <= far:
             chosen[count] = index
             count += 1
     return count
@@ -162,7 +203,7 @@ def _direction(rays: np.ndarray, y: int, x: int) -> Vector:
 
 
 @_compile
-def _cast(solids: np.ndarray, start: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _cast(solids: np.ndarray, start: np.ndarray, rays: np.ndarray, pulses: bool) -> tuple[np.ndarray, np.ndarray]:
     height, width = rays.shape[:2]
     distance, hit = np.zeros((height, width), np.float32), np.full((height, width), -1, np.int32)
     origin, chosen = (start[0], start[1], start[2]), np.empty(len(solids), np.int64)
@@ -174,10 +215,12 @@ def _cast(solids: np.ndarray, start: np.ndarray, rays: np.ndarray) -> tuple[np.n
                 for x in (left, right - 1):
                     cosine = min(cosine, _dot(axis, _direction(rays, y, x)))
             spread = math.sqrt(max(1 - cosine**2, 0.0)) / max(cosine, 1e-6)
-            for index in chosen[: _within_cone(solids, origin, axis, spread, chosen)]:
+            for index in chosen[: _within_cone(solids, origin, axis, 0.0, spread, chosen)]:
                 solid = solids[index]
                 for y in range(top, bottom):
                     for x in range(left, right):
+                        if pulses and _hash(x, y, index) < solid["clear"]:
+                            continue
                         entry = _enter(solid, origin, (rays[y, x, 0], rays[y, x, 1], rays[y, x, 2]))
                         if entry > 0 and (hit[y, x] < 0 or entry < distance[y, x]):
                             distance[y, x], hit[y, x] = entry, index
@@ -190,14 +233,16 @@ def _surface(solid: np.void, point: Vector) -> tuple[Vector, float, float]:
     centre, half, axes = solid["centre"], solid["half"], solid["axes"]
     x, y, z = _to_unit(solid, point[0] - centre[0], point[1] - centre[1], point[2] - centre[2])
     u, v, normal = x * half[0], y * half[1], (x, y, z)
-    if solid["kind"] != ELLIPSOID and abs(y) > 1 - 1e-3:
+    if solid["kind"] in (BOX, CYLINDER, GRILLE) and abs(y) > 1 - 1e-3:
         v, normal = z * half[2], (0.0, y, 0.0)
     elif solid["kind"] == CYLINDER:
         normal = (x, 0.0, z)
-    elif solid["kind"] == BOX and abs(x) > abs(z):
+    elif solid["kind"] in (BOX, GRILLE) and abs(x) > abs(z):
         u, normal = z * half[2], (x, 0.0, 0.0)
-    elif solid["kind"] == BOX:
+    elif solid["kind"] in (BOX, GRILLE):
         normal = (0.0, 0.0, z)
+    elif solid["kind"] == ROUNDED:
+        u, normal = u + z * half[2], (x**3 * half[0], y**3 * half[1], z**3 * half[2])
     x, y, z = normal[0] / half[0], normal[1] / half[1], normal[2] / half[2]
     length = math.sqrt(x * x + y * y + z * z) + 1e-12
     x, y, z = x / length, y / length, z / length
@@ -210,11 +255,39 @@ def _surface(solid: np.void, point: Vector) -> tuple[Vector, float, float]:
 
 
 @_compile
-def _shadowed(solids: np.ndarray, point: Vector, sun: Vector, chosen: np.ndarray) -> bool:
-    for index in chosen[: _within_cone(solids, point, sun, 0.0, chosen)]:
-        if _enter(solids[index], point, sun) > 0:
-            return True
-    return False
+def _lifted(rays: np.ndarray, depth: np.ndarray, y: int, x: int) -> Vector:
+    """A pixel's point, a little off its surface."""
+    z = 0.998 * np.float64(depth[y, x])
+    return z * rays[y, x, 0], z * rays[y, x, 1], z * rays[y, x, 2]
+
+
+@_compile
+def _shadows(
+    solids: np.ndarray, rays: np.ndarray, depth: np.ndarray, hit: np.ndarray, to_sun: np.ndarray
+) -> np.ndarray:
+    """Which pixels the sun does not reach. Nearby points share one list of the solids that may shade them."""
+    height, width = depth.shape
+    dark, chosen = np.zeros((height, width), np.bool_), np.empty(len(solids), np.int64)
+    sun, anchor, reach, count = (to_sun[0], to_sun[1], to_sun[2]), (0.0, 0.0, 0.0), 0.0, 0
+    for left in range(0, width, 2 * TILE):
+        for y in range(height):
+            for x in range(left, min(left + 2 * TILE, width)):
+                if hit[y, x] < 0:
+                    continue
+                # One ray serves the pixels of a 2×2 block that lie on the same solid.
+                if (y % 2 or x % 2) and hit[y, x] == hit[y - y % 2, x - x % 2]:
+                    dark[y, x] = dark[y - y % 2, x - x % 2]
+                    continue
+                point = _lifted(rays, depth, y, x)
+                apart = (point[0] - anchor[0], point[1] - anchor[1], point[2] - anchor[2])
+                if _dot(apart, apart) >= reach**2:
+                    anchor, reach = point, 0.08 * point[2]
+                    count = _within_cone(solids, anchor, sun, reach, 0.0, chosen)
+                for index in chosen[:count]:
+                    if _enter(solids[index], point, sun) > 0:
+                        dark[y, x] = True
+                        break
+    return dark
 
 
 @_compile
@@ -223,6 +296,7 @@ def _shade(
     rays: np.ndarray,
     depth: np.ndarray,
     hit: np.ndarray,
+    dark: np.ndarray,
     textures: np.ndarray,
     towards_sun: np.ndarray,
     ambient: float,
@@ -231,12 +305,8 @@ def _shade(
 ) -> np.ndarray:
     height, width = depth.shape
     image, size = np.empty((height, width, 3), np.float32), textures.shape[1]
-    sun, chosen = (towards_sun[0], towards_sun[1], towards_sun[2]), np.empty(len(solids), np.int64)
-    # One shadow ray serves the pixels of a 2×2 block that lie on the same solid.
-    dark, dark_on = np.zeros(width, np.bool_), np.empty(width, np.int32)
+    sun = (towards_sun[0], towards_sun[1], towards_sun[2])
     for y in range(height):
-        if y % 2 == 0:
-            dark_on[:] = -1
         for x in range(width):
             if hit[y, x] < 0:
                 for channel in range(3):
@@ -246,16 +316,17 @@ def _shade(
             point = (z * rays[y, x, 0], z * rays[y, x, 1], z * rays[y, x, 2])
             normal, u, v = _surface(solid, point)
             facing = _dot(normal, sun)
-            if facing > 0 and dark_on[x // 2] != hit[y, x]:
-                lifted = (point[0] * 0.998, point[1] * 0.998, point[2] * 0.998)
-                dark[x // 2], dark_on[x // 2] = _shadowed(solids, lifted, sun, chosen), hit[y, x]
             squarely = abs(_dot(normal, _direction(rays, y, x)))
             light = ambient * (0.7 + 0.3 * squarely - 0.2 * normal[1] + 0.1 * normal[0])
-            if facing > 0 and not dark[x // 2]:
+            if facing > 0 and not dark[y, x]:
                 light += (1 - ambient) * facing
             if solid["kind"] == FOLIAGE:
                 cell = solid["leaf"] / 2
-                light *= 0.4 + 1.2 * _hash(point[0] / cell, point[1] / cell, point[2] / cell)
+                light *= 0.5 + _hash(point[0] / cell, point[1] / cell, point[2] / cell)
+                # Less light reaches the leaves further in.
+                centre = solid["centre"]
+                within = _to_unit(solid, point[0] - centre[0], point[1] - centre[1], point[2] - centre[2])
+                light *= 0.25 + _dot(within, within)
             # Texels smaller than a pixel would alias, so they fade.
             contrast = solid["contrast"] / max(1.0, 0.3 * z / (focal * solid["texel"] * (squarely + 0.02)))
             u, v = u / solid["texel"], v / solid["texel"]

@@ -1,124 +1,132 @@
-"""Streets as a car's camera sees them: parked vehicles, poles, trees, fences, people and buildings."""
+"""Streets, from a town's canyon to a road through woods, and buildings as someone on foot photographs them."""
 
 import numpy as np
 
-from depthloom.synthetic.builder import Builder, log_uniform, rotation
-from depthloom.synthetic.raycast import BOX, CYLINDER, ELLIPSOID, FOLIAGE, Scene
+from depthloom.synthetic import plants, structures, traffic
+from depthloom.synthetic.builder import Builder, Material, log_uniform, rotation
+from depthloom.synthetic.raycast import BOX, CYLINDER, ELLIPSOID, FOLIAGE, GRILLE, ROUNDED, Scene
+from depthloom.synthetic.textures import CLOUDS, drawn_texture
 
 
 def street(rng: np.random.Generator, textures: int) -> Scene:
-    world = Builder(rng, textures)
-    road = rng.uniform(1.4, 1.9)
-    world.ground(road, world.material(0.05, rng.uniform(0, 0.1), (rng.uniform(0.25, 0.6),) * 3))
+    """As a car's camera sees it."""
+    world, road, built_up = Builder(rng, textures), rng.uniform(1.4, 1.9), rng.random()
+    _road(world, road)
     for side in (-1, 1):
-        _roadside(world, side, log_uniform(rng, 2.5, 10), road)
+        _roadside(world, side, log_uniform(rng, 2.2, 11), road, built_up)
     for _ in range(rng.integers(5)):
-        _vehicle(world, np.array((rng.uniform(-4, 4), road, rng.uniform(7, 70))), rng.normal(0, 0.25))
-    for _ in range(rng.integers(5)):
-        _person(world, np.array((rng.uniform(-8, 8), road, log_uniform(rng, 5, 40))))
-    for _ in range(rng.integers(4, 14)):
-        foot = np.array((rng.uniform(-45, 45), road, rng.uniform(45, 100)))
-        if rng.random() < 0.5:
-            world.stand(BOX, foot, rng.uniform(3, 10, 3).tolist(), world.material(0.1))
-        else:
-            _tree(world, foot, 2)
-    # Distant street furniture is a pixel or two wide, and is where most of the squared error lies.
-    for _ in range(int(log_uniform(rng, 2, 30))):
-        foot = np.array((rng.uniform(-30, 30), road, rng.uniform(20, 65)))
-        half = (log_uniform(rng, 0.04, 0.5), log_uniform(rng, 0.4, 2.5), 0.08)
-        world.stand(rng.choice((BOX, CYLINDER, FOLIAGE)), foot, half, world.material(0.05))
-    return world.finish(rng.normal(0, 0.015), rng.normal(0, 0.2), rng.normal(0, 0.02))
+        foot = np.array((rng.uniform(-5, 5), road, 8 + 72 * rng.random() ** 1.5))
+        traffic.vehicle(world, foot, rng.normal(0, 0.12) if rng.random() < 0.8 else rng.uniform(0, 3.2))
+    for _ in range(int(6 * built_up * rng.random() ** 2)):
+        traffic.person(world, np.array((rng.uniform(-8, 8), road, log_uniform(rng, 5, 40))))
+    _distance(world, road, built_up)
+    return world.finish(rng.normal(0, 0.015), rng.normal(0, 0.18), rng.normal(0, 0.02))
 
 
-def _roadside(world: Builder, side: int, kerb: float, road: float) -> None:
+def landmark(rng: np.random.Generator, textures: int) -> Scene:
+    """A group of buildings across open ground, with the camera tilted up at it."""
+    world, ground, away = Builder(rng, textures), rng.uniform(1.4, 3), log_uniform(rng, 14, 45)
+    world.ground(ground, _earth(world))
+    turn = rotation((0, rng.uniform(0, 3.2), 0))
+    for _ in range(rng.integers(1, 6)):
+        foot = np.array((0, ground, away + 6)) + turn @ (rng.normal(0, 4), 0, rng.normal(0, 10))
+        structures.building(world, foot, (rng.uniform(2, 6), rng.uniform(2, 8), rng.uniform(2, 10)), turn)
+    for thing in (plants.tree, plants.bush, structures.pole, traffic.person):
+        for _ in range(rng.integers(4)):
+            thing(world, np.array((rng.uniform(-0.7, 0.7), 0, 1)) * away * rng.uniform(0.2, 1.5) + (0, ground, 0))
+    _distance(world, ground, 0.3)
+    return world.finish(-rng.uniform(0, 0.35), rng.normal(0, 0.15), rng.normal(0, 0.04))
+
+
+def _road(world: Builder, road: float) -> None:
     rng = world.rng
+    asphalt = world.material(0.04, rng.uniform(0, 0.06), rng.uniform(0.2, 0.55) * rng.uniform(0.95, 1.05, 3))
+    if rng.random() < 0.75:
+        asphalt = asphalt._replace(texture=drawn_texture(rng, CLOUDS), contrast=rng.uniform(0.05, 0.5))
+    world.ground(road, asphalt)
+    if rng.random() < 0.4:  # it climbs ahead, or leans to one side
+        climb = rotation((abs(rng.normal(0, 0.025)), 0, rng.normal(0, 0.015)))
+        world.stand(BOX, np.array((0, road + 1, rng.uniform(8, 45))), (60, 0.5, 150), asphalt, climb)
+    paint = Material(np.full(3, rng.uniform(0.6, 1)), 0, 0.05, 0.2, 0)
+    for _ in range(rng.integers(4)):
+        foot, dashes = np.array((rng.uniform(-6, 6), road, 40)), (rng.uniform(2, 12), rng.choice((0.4, 1)))
+        world.stand(GRILLE, foot, (rng.uniform(0.05, 0.15), 0.002, 40), paint, cells=dashes)
+
+
+def _earth(world: Builder) -> Material:
+    rng = world.rng
+    if rng.random() < 0.5:
+        return world.material(0.03, 0.03, rng.uniform(0.3, 0.6) * rng.uniform(0.9, 1.1, 3))
+    grass = plants.leaves(world)
+    return grass._replace(colour=1.3 * grass.colour, texture=drawn_texture(rng, CLOUDS), contrast=0.5)
+
+
+def _roadside(world: Builder, side: int, kerb: float, road: float, built_up: float) -> None:
+    rng = world.rng
+    bend = rng.normal(0, 0.0015)
 
     def place(nearest: float, farthest: float) -> np.ndarray:
-        return np.array((side * (kerb + rng.uniform(nearest, farthest)), road, 3 + 70 * rng.random() ** 1.5))
+        z = 3 + 75 * rng.random() ** 1.4
+        return np.array((side * (kerb + rng.uniform(nearest, farthest)) + bend * z * z, road, z))
 
-    bank = rotation((0, 0, -side * abs(rng.normal(0, 0.12)) * (rng.random() < 0.4)))
-    verge = world.material(0.04, 0.03, None if rng.random() < 0.5 else (0.3, 0.4, 0.2))
+    def some(most: float) -> range:
+        return range(int(log_uniform(rng, 1, 1 + most) - rng.random()))
+
     foot = np.array((side * kerb, road + 1 - rng.uniform(0.03, 0.18), 50))
-    world.stand(BOX, foot, (15, 0.5, 90), verge, bank, (side * 15, 0, 0))
-    if rng.random() < 0.7:
-        setback, z = kerb + log_uniform(rng, 2, 15), rng.uniform(-5, 10)
-        while z < 80:
-            length, wall = rng.uniform(3, 12), world.material(0.06, rng.uniform(0, 0.15))
-            foot = np.array((side * (setback + 5 + rng.uniform(0, 3)), road, z + length))
-            world.stand(BOX, foot, (5, rng.uniform(1.4, 7), length), wall, rotation((0, rng.normal(0, 0.05), 0)))
-            z += 2 * length + rng.exponential(4)
-    if rng.random() < 0.65:
-        across = rng.random() < 0.25
+    world.stand(BOX, foot, (25, 0.5, 90), _earth(world), rotation((0, 0, rng.normal(0, 0.015))), (side * 25, 0, 0))
+    for _ in some(5 * (1 - built_up)):  # banks and mounds
+        half = (rng.uniform(3, 12), log_uniform(rng, 0.5, 6), rng.uniform(6, 40))
+        world.stand(ELLIPSOID, place(half[0], half[0] + 8), half, _earth(world), None, (0, -1.2 * half[1], 0))
+    if rng.random() < 0.1 + 1.1 * built_up:
+        setback, z, storeys = kerb + log_uniform(rng, 1.5, 18), rng.uniform(-5, 12), log_uniform(rng, 2, 8)
+        while z < 85:
+            half = (rng.uniform(3, 6), storeys * rng.uniform(0.6, 1.3), rng.uniform(3, 11))
+            foot = np.array((side * (setback + half[0] + rng.exponential(1)), road, z + half[2]))
+            structures.building(world, foot, half, rotation((0, rng.normal(0, 0.05), 0)))
+            z += 2 * half[2] + rng.exponential(12 * (1 - built_up) + 0.5)
+    if rng.random() < 0.2 + 0.6 * built_up:
+        across, taken = rng.random() < 0.25, rng.uniform(0.2, 0.85)
         for z in np.arange(rng.uniform(3, 9), 55, 3 if across else 5.8):
-            if rng.random() < 0.6:
+            if rng.random() < taken:
                 foot = np.array((side * (kerb + rng.normal(0.2, 0.25) + across), road, z))
-                _vehicle(world, foot, rng.normal(1.57 * across, 0.05))
+                traffic.vehicle(world, foot, rng.normal(1.57 * across, 0.05))
     for _ in range(rng.integers(1, 9)):
-        foot, radius, tall = place(0, 5), log_uniform(rng, 0.03, 0.16), log_uniform(rng, 0.45, 4)
-        world.stand(CYLINDER, foot, (radius, tall, radius), world.material(0.05))
-        if tall > 0.9 and rng.random() < 0.6:
-            sign = (rng.uniform(0.2, 0.6), rng.uniform(0.2, 0.5), 0.02)
-            world.stand(rng.choice((BOX, ELLIPSOID)), foot, sign, world.material(0.02), None, (0, min(2.2, tall), -0.1))
-    for _ in range(int(log_uniform(rng, 1, 16))):
-        _tree(world, place(0.5, 16), 1)
-    for _ in range(int(log_uniform(rng, 1, 16))):
-        half = (rng.uniform(0.5, 1.6), log_uniform(rng, 0.4, 2.2), rng.uniform(0.6, 3))
-        world.stand(FOLIAGE, place(1.5, 9), half, _leaves(world), None, (0, -0.5 * half[1], 0))
-    for _ in range(rng.integers(5)):
-        turn = rotation((0, rng.uniform(0, 3), 0))
-        world.stand(BOX, place(0.5, 7), rng.uniform(0.2, 0.9, 3).tolist(), world.material(0.02), turn)
-    for _ in range(rng.integers(3)):
-        _fence(world, place(0.3, 5))
+        structures.pole(world, place(0, 5))
+    for _ in some(22 - 14 * built_up):
+        plants.tree(world, place(0.5, 18))
+    for _ in some(36 - 26 * built_up):
+        plants.bush(world, place(1.5, 12))
+    for _ in some(6):  # bins, cabinets and parked bicycles
+        foot, turn = place(0.5, 7), rotation((0, rng.uniform(0, 3), 0))
+        if rng.random() < 0.2:
+            traffic.bicycle(world, foot, turn)
+        else:
+            world.stand(rng.choice((BOX, ROUNDED)), foot, rng.uniform(0.2, 0.9, 3).tolist(), world.material(0.02), turn)
+    for _ in some(4 * built_up):
+        traffic.person(world, place(0, 4))
+    for _ in range(rng.integers(4)):
+        crosswise = rng.random() < 0.2
+        long, turn = log_uniform(rng, 2, 6 if crosswise else 25), rotation((0, rng.normal(1.57 * crosswise, 0.03), 0))
+        border = plants.hedge if rng.random() < 0.25 else structures.fence
+        border(world, place(0.3 + long * crosswise, 5 + long * crosswise), turn, long)
 
 
-def _leaves(world: Builder) -> tuple:
-    return world.material(0.05, 0.1, np.array((0.25, 0.33, 0.16)) * world.rng.uniform(0.5, 1.5))
-
-
-def _tree(world: Builder, foot: np.ndarray, size: float) -> None:
+def _distance(world: Builder, road: float, built_up: float) -> None:
     rng = world.rng
-    radius, trunk, leaves = rng.uniform(0.07, 0.35), rng.uniform(1.2, 4), _leaves(world)
-    bark = world.material(0.03, 0, (0.25, 0.22, 0.18))
-    world.stand(CYLINDER, foot, (radius, trunk * 0.7, radius), bark, rotation(rng.normal(0, 0.06, 3)))
-    for _ in range(rng.integers(1, 4)):
-        offset = (rng.normal(0, 0.9), trunk + rng.normal(0, 0.6), rng.normal(0, 0.9))
-        world.stand(FOLIAGE, foot, (size * rng.uniform(0.9, 2.6, 3)).tolist(), leaves, None, offset)
-
-
-def _vehicle(world: Builder, foot: np.ndarray, heading: float) -> None:
-    rng = world.rng
-    turn, wide, long = rotation((0, heading, 0)), rng.uniform(0.8, 0.95), rng.uniform(1.8, 2.4)
-    # Dark paint and glass return few pulses.
-    paint = world.material(0.03, rng.choice((0.02, 0.1, 0.6)))
-    glass, tyre = world.material(0.02, rng.uniform(0.4, 1), (0.15, 0.18, 0.2)), world.material(0.1, 0.2, (0.06,) * 3)
-    world.stand(BOX, foot, (wide * 0.96, 0.3, long * 0.93), paint, turn, (0, 0.22, 0))
-    world.stand(ELLIPSOID, foot, (wide * 1.08, 0.48, long * 1.1), paint, turn, (0, 0.17, 0))
-    if rng.random() < 0.15:
-        world.stand(BOX, foot, (wide * 1.1, rng.uniform(0.6, 1.3), long), paint, turn, (0, 0.6, 0))
-    else:
-        world.stand(ELLIPSOID, foot, (wide * 0.98, 0.62, long * 0.82), glass, turn, (0, 0.25, -0.2))
-        world.stand(ELLIPSOID, foot, (wide * 0.78, 0.14, long * 0.5), paint, turn, (0, 1.25, -0.2))
-    for x, z in ((-1, -1), (-1, 1), (1, -1), (1, 1)):
-        world.stand(ELLIPSOID, foot, (0.15, 0.33, 0.33), tyre, turn, (x * wide * 0.88, 0, z * long * 0.62))
-
-
-def _person(world: Builder, foot: np.ndarray) -> None:
-    rng = world.rng
-    turn, clothes = rotation((0, rng.uniform(0, 3), 0)), world.material(0.02, 0.05)
-    for x in (-0.11, 0.11):
-        world.stand(CYLINDER, foot, (0.08, 0.47, 0.08), clothes, turn, (x, 0, rng.normal(0, 0.12)))
-    world.stand(ELLIPSOID, foot, (0.27, 0.42, 0.17), world.material(0.02, 0.05), turn, (0, 0.72, 0))
-    world.stand(ELLIPSOID, foot, (0.1, 0.12, 0.1), world.material(0.02), turn, (0, 1.52, 0))
-
-
-def _fence(world: Builder, foot: np.ndarray) -> None:
-    rng = world.rng
-    turn = rotation((0, rng.normal(0, 0.05) + 1.57 * (rng.random() < 0.25), 0))
-    material, tall, long = world.material(0.03, 0.05), rng.uniform(0.7, 2), rng.uniform(2, 10)
-    if rng.random() < 0.4:
-        world.stand(BOX, foot, (0.1, tall / 2, long), material, turn)
-        return
-    for height in (tall, tall / 2):
-        world.stand(BOX, foot, (0.03, rng.uniform(0.02, 0.12), long), material, turn, (0, height, 0))
-    for z in np.linspace(-long, long, rng.integers(4, 18)):
-        world.stand(BOX, foot, (0.035, tall / 2, 0.035), material, turn, (0, 0, z))
+    for _ in range(rng.integers(3, 14)):
+        foot = np.array((rng.uniform(-0.7, 0.7), 0, 1)) * log_uniform(rng, 50, 160) + (0, road, 0)
+        if rng.random() < 0.15 + 0.6 * built_up:
+            half = (rng.uniform(3, 8), log_uniform(rng, 2, 10), rng.uniform(4, 12))
+            structures.building(world, foot, half, rotation((0, rng.uniform(0, 3.2), 0)))
+        else:
+            half = (rng.uniform(4, 14), rng.uniform(4, 11), 5)
+            cells = foot[2] / 250, log_uniform(rng, 0.15, 0.9)
+            world.stand(FOLIAGE, foot, half, plants.leaves(world), None, (0, -0.5 * half[1], 0), cells=cells)
+    # Distant street furniture is a pixel or two wide, and is where most of the squared error lies.
+    for _ in range(int(log_uniform(rng, 2, 30))):
+        foot = np.array((rng.uniform(-30, 30), road, rng.uniform(20, 70)))
+        half = (log_uniform(rng, 0.04, 0.5), log_uniform(rng, 0.4, 2.5), 0.08)
+        world.stand(rng.choice((BOX, CYLINDER, FOLIAGE)), foot, half, world.material(0.05))
+    if rng.random() < 0.06:  # a bridge
+        foot = np.array((0, road, rng.uniform(15, 70)))
+        world.stand(BOX, foot, (60, 0.8, rng.uniform(2, 8)), world.material(0.06), None, (0, 4.8, 0))

@@ -7,6 +7,7 @@ import numpy as np
 
 SIZE = 128
 PATTERNS = 96
+CLOUDS, TILES, MARKS = FAMILIES = range(3)  # the drawn patterns take turns in this order
 
 
 def make_textures(rng: np.random.Generator, photographs: Sequence[np.ndarray] = ()) -> np.ndarray:
@@ -16,6 +17,11 @@ def make_textures(rng: np.random.Generator, photographs: Sequence[np.ndarray] = 
     shrunk = [cv2.resize(square, (SIZE, SIZE), interpolation=cv2.INTER_AREA) / 255 for square in squares]
     textures = np.array(drawn + shrunk, np.float32)
     return textures - textures.mean((1, 2), keepdims=True)
+
+
+def drawn_texture(rng: np.random.Generator, family: int) -> int:
+    """The index of a texture of one family."""
+    return len(FAMILIES) * int(rng.integers(PATTERNS // len(FAMILIES))) + family
 
 
 def smooth_noise(rng: np.random.Generator, shape: tuple[int, ...], wavelength: float) -> np.ndarray:

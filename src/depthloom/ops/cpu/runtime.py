@@ -15,6 +15,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from depthloom.jit import cached_jit
+
 # Waking a thread takes about as long as this many pixels of a light kernel.
 MIN_BAND_PIXELS = 16_384
 # Full fastmath assumes that there is no NaN, and would drop the comparisons that keep indices in bounds.
@@ -22,11 +24,7 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile `function` on its first call, and cache it beside the source or else in the user's cache folder."""
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # neither folder is writable
-        return numba.njit(**_OPTIONS)(function)
+    return cached_jit(function, **_OPTIONS)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
