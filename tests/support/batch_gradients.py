@@ -18,7 +18,7 @@ RECIPE = narrow.recipe("dcga-kitti-16", batch=4, freeze_norms=True, config=narro
 def gradients(root):
     accelerator, plan = make_accelerator(cpu=True), make_plan(RECIPE, Data(root), Start())
     learner = Learner(plan, accelerator)
-    batch = Batches(plan.recipe, Data(root), plan.samples, own_slots(plan.recipe, accelerator))[0]
+    (batch,) = Batches(plan.recipe, Data(root), plan.samples, own_slots(plan.recipe, accelerator)).over(range(1), 0)
     learner.gradients(batch, 0)
     return {name: weight.grad for name, weight in learner.model.named_parameters()}, len(batch["depth"])
 

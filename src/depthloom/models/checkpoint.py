@@ -19,7 +19,13 @@ FORMAT_VERSION = 1
 METADATA_KEY = "depthloom"
 WEIGHTS = Path(__file__).parent / "weights"
 # Each lives in the module of its own name, beside a dataclass named <Class>Config.
-ARCHITECTURES = {"dcga": "Dcga", "dcga-lite": "DcgaLite", "atgv": "Atgv", "atgv-lite": "AtgvLite"}
+ARCHITECTURES = {
+    "dcga": "Dcga",
+    "dcga-lite": "DcgaLite",
+    "dcga-vit": "DcgaVit",
+    "atgv": "Atgv",
+    "atgv-lite": "AtgvLite",
+}
 
 
 def load_model(model: str | Path) -> Network:

@@ -35,6 +35,10 @@ class DcgaLiteConfig:
     down: tuple[int, ...] = (1, 1, 1)
     up: tuple[int, ...] = (1, 2, 1)
     steps: int = 3
+    propagation: bool = True
+    cell_hidden: int = 0  # the inner widths of the last two blocks; 0 for their outer widths
+    quarter_hidden: int = 0
+    sky: bool = False
 
 
 class Estimate(NamedTuple):
@@ -43,18 +47,20 @@ class Estimate(NamedTuple):
     level: Tensor  # log depth
     error: Tensor  # the expected relative error
     doubt: Tensor  # the logit that the pixel's measurement is wrong
+    sky: Tensor | None = None  # the logit that it has no finite depth
 
 
 class DcgaLite(Network):
     architecture = "dcga-lite"
     job = "complete"
     mixed_precision = True
+    trunk_class: type[DcgaLiteTrunk] = DcgaLiteTrunk
 
     def __init__(self, config: DcgaLiteConfig) -> None:
         super().__init__()
         self.config = config
-        self.trunk = DcgaLiteTrunk(config)
-        self.nlspn = Nlspn(config.steps, "border", temperature=1.0)
+        self.trunk = self.trunk_class(config)
+        self.nlspn = Nlspn(config.steps, "border", temperature=1.0) if config.propagation else None
 
     def forward(self, depth: Tensor, image: Tensor | None = None) -> Prediction:
         depth, image = widened(depth, image)
@@ -84,15 +90,22 @@ class DcgaLite(Network):
             candidates = prefill(functional.pad(level, to_even), functional.pad(measured, to_even), colour)
 
         # Stages 1 and 2: the embedding at an eighth of the size, the encoder-decoder, and back to the cells.
-        choice, guide, corners, doubt = self.trunk(blocks, candidates.features)
+        heads = iter(self.trunk(blocks, candidates.features, *self.context(image)))
 
         with torch.autocast(level.device.type, enabled=False):
             # Stage 3: propagation, which reaches farther where the points are farther apart.
-            cells, error, reach = blend(candidates, choice)
-            cells = self.nlspn(cells, guide[:, 1:], guide[:, :1].sigmoid(), reach=reach)
-            dense, error = (full[..., :height, :width] for full in subpixel(cells, error, corners))
-            doubt = functional.pixel_shuffle(doubt, 2)[..., :height, :width]
-            return Estimate(dense, error, 2 * doubt + 3 * squash((dense.detach() - level).abs(), 0.02) - 6)
+            cells, error, reach = blend(candidates, next(heads))
+            if self.nlspn is not None:
+                guide = next(heads)
+                cells = self.nlspn(cells, guide[:, 1:], guide[:, :1].sigmoid(), reach=reach)
+            dense, error = (full[..., :height, :width] for full in subpixel(cells, error, next(heads)))
+            doubt, *sky = (functional.pixel_shuffle(head, 2)[..., :height, :width] for head in heads)
+            doubt = 2 * doubt + 3 * squash((dense.detach() - level).abs(), 0.02) - 6
+            return Estimate(dense, error, doubt, *(2 * logit - 3 for logit in sky))
+
+    def context(self, image: Tensor) -> tuple[Tensor, ...]:
+        """The trunk's further inputs."""
+        return ()
 
 
 def _typical(depth: Tensor, measured: Tensor) -> Tensor:

@@ -32,22 +32,27 @@ class DcgaLiteTrunk(Trunk):
         self.embedding = GalerkinEmbedding(*sizes, fused=False) if config.galerkin else PlainEmbedding(*sizes)
         self.backbone = UNet(config.widths, config.down, config.up)
         self.quarter_grow = conv(coarse, quarter, 1, gain=0.7)
-        self.quarter_refine = Residual(quarter, bounded=True)
+        self.quarter_refine = Residual(quarter, bounded=True, hidden=config.quarter_hidden)
         self.grow = conv(quarter, fine, 1)
-        self.refine = Residual(fine, bounded=True, second_size=1)
+        self.refine = Residual(fine, bounded=True, second_size=1, hidden=config.cell_hidden)
         self.blend_head = conv(fine, BLEND_CHANNELS, 1, gain=0.05)
-        self.guide_head = conv(fine, GUIDE_CHANNELS + 1, 1, gain=0.05)
+        self.guide_head = conv(fine, GUIDE_CHANNELS + 1, 1, gain=0.05) if config.propagation else None
         self.subpixel_head = conv(fine, SUBPIXEL_CHANNELS, 1, gain=0.05)
         self.doubt_head = conv(fine, 4, 1, gain=0.05)
+        self.sky_head = conv(fine, 4, 1, gain=0.05) if config.sky else None
 
-    def forward(self, blocks: Tensor, prefilled: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, blocks: Tensor, prefilled: Tensor, *context: Tensor) -> tuple[Tensor, ...]:
         """From the image's 2×2 cells (B×12×h×w) and the pre-fill's features (B×32×h×w), each head at B×…×h×w."""
         seen = self.image_stem(blocks).relu()
         sensed = self.depth_stem(prefilled.contiguous(memory_format=torch.channels_last)).relu()
         shrunk_image = self.image_shrink(seen).relu()
         quarter = torch.cat((self.depth_shrink(sensed).relu(), shrunk_image), 1)
-        coarse = self.backbone(self.embedding(shrunk_image, quarter))
-        quarter = self.quarter_refine(add_doubled(quarter, self.quarter_grow(coarse)))
+        quarter, eighth = self.informed(quarter, self.embedding(shrunk_image, quarter), *context)
+        quarter = self.quarter_refine(add_doubled(quarter, self.quarter_grow(self.backbone(eighth))))
         features = self.refine(add_doubled(torch.cat((seen, sensed), 1), self.grow(quarter)))
-        heads = self.blend_head, self.guide_head, self.subpixel_head, self.doubt_head
-        return tuple(head(features) for head in heads)
+        heads = self.blend_head, self.guide_head, self.subpixel_head, self.doubt_head, self.sky_head
+        return tuple(head(features) for head in heads if head is not None)
+
+    def informed(self, quarter: Tensor, eighth: Tensor, *context: Tensor) -> tuple[Tensor, Tensor]:
+        """Where a subclass adds what it knows of the image to the features at those two sizes."""
+        return quarter, eighth

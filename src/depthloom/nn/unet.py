@@ -23,9 +23,10 @@ def add_doubled(fine: Tensor, coarse: Tensor) -> Tensor:
 class Residual(nn.Module):
     """Without normalisation a rare input can grow from block to block; `bounded` caps the activation at 6."""
 
-    def __init__(self, width: int, bounded: bool, second_size: int = 3) -> None:
+    def __init__(self, width: int, bounded: bool, second_size: int = 3, hidden: int = 0) -> None:
         super().__init__()
-        self.first, self.second = conv(width, width, gain=1.4), conv(width, width, second_size, gain=0.1)
+        hidden = hidden or width
+        self.first, self.second = conv(width, hidden, gain=1.4), conv(hidden, width, second_size, gain=0.1)
         self.activation = nn.ReLU6() if bounded else nn.ReLU()
 
     def forward(self, features: Tensor) -> Tensor:

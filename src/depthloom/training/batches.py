@@ -1,8 +1,10 @@
 """One process's share of each step's batch, made in the process itself or ahead of it by workers."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
+import cv2
 from torch.utils.data import DataLoader, Dataset, default_collate
 
 from depthloom.datasets.layouts import Data
@@ -11,7 +13,7 @@ from depthloom.training.objectives import OBJECTIVES, Batch, Samples
 from depthloom.training.recipe import Recipe
 
 
-class Batches(Dataset[Batch | Exception]):
+class Batches(Dataset[list[Batch] | Exception]):
     def __init__(self, recipe: Recipe, data: Data | None, samples: Samples, slots: range) -> None:
         self.recipe, self.data, self.slots = recipe, data, slots
         self.samples: Samples | None = samples
@@ -19,18 +21,24 @@ class Batches(Dataset[Batch | Exception]):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"samples": None}  # a closure; each worker makes its own
 
-    def __getitem__(self, step: int) -> Batch | Exception:
+    def __getitem__(self, steps: list[int]) -> list[Batch] | Exception:
         """A user's mistake is returned, since a worker would wrap it in a traceback."""
         try:
             self.samples = self.samples or OBJECTIVES[self.recipe.objective].samples(self.recipe, self.data, False)
-            return default_collate([self.samples(step, slot) for slot in self.slots])
+            return [default_collate([self.samples(step, slot) for slot in self.slots]) for step in steps]
         except (InputError, OSError) as error:
             return error
 
-    def over(self, steps: range, workers: int) -> Iterator[Batch]:
+    def over(self, steps: range, workers: int, for_gpu: bool = False) -> Iterator[Batch]:
+        # Steps that share their scenes go to one worker.
+        turns = [list(turn) for _, turn in groupby(steps, lambda step: step // self.recipe.reuse)]
         # Forking would copy the locks of Numba's and OpenCV's thread pools.
-        context = "spawn" if workers else None
-        for batch in DataLoader(self, None, sampler=steps, num_workers=workers, multiprocessing_context=context):
-            if isinstance(batch, Exception):
-                raise batch
-            yield batch
+        ahead: dict[str, Any] = {"multiprocessing_context": "spawn", "worker_init_fn": _one_thread} if workers else {}
+        for batches in DataLoader(self, None, sampler=turns, num_workers=workers, pin_memory=for_gpu, **ahead):
+            if isinstance(batches, Exception):
+                raise batches
+            yield from batches
+
+
+def _one_thread(worker: int) -> None:
+    cv2.setNumThreads(0)

@@ -1,86 +1,147 @@
 """Samples for `dcga-lite`: every kind of scene under every kind of sensor, since a model fails on what it never saw."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
 import numpy as np
 
 from depthloom.synthetic import lidar, sensors
 from depthloom.synthetic.builder import log_uniform
-from depthloom.synthetic.indoors import clutter, room
-from depthloom.synthetic.raycast import Pinhole, Scene, render
-from depthloom.synthetic.streets import street
-from depthloom.training.frames import Frame, RealFrames, crop, displace, photograph, recolour
+from depthloom.training import completion_views as views
+from depthloom.training.frames import RealFrames, developed, displace, photograph, recolour
+from depthloom.training.outdoor_frames import SOLID, UNLABELLED, Size, photo_window, scan_window
 
 Sample = dict[str, np.ndarray]
-SOURCES = ("nyu", "nyu-holes", "middlebury", "rooms", "clutter", "streets")
-# Beyond this a street is as good as sky.
-FARTHEST = 90.0
+ROOMS, PHOTOS, SCANS = ("nyu", "nyu-holes", "middlebury"), ("photos", "camvid"), ("pandaset", "kitti")
+SOURCES = (*ROOMS, *views.SCENES, *PHOTOS, *SCANS)
+# About as far as a LiDAR reaches, in metres.
+FARTHEST = 85.0
+# The loss's weights on MAE and RMSE. The rest of 1 is on the error in log depth.
+RELATIVE, THIN_SCAN, FULL_SCAN = (0.0, 0.0), (0.6, 0.07), (0.15, 0.6)
 
 
-def completion_sample(rng: np.random.Generator, real: RealFrames, source: str, size: tuple[int, int]) -> Sample:
-    """`image` (3×H×W), `depth`, `truth`, `weight` and `sky` (1×H×W), and `metric`: the weights of MAE and RMSE."""
-    while True:
-        scene, camera = None, None
-        if source in ("rooms", "clutter", "streets"):
-            scene, camera = _view(rng, source, size, len(real.textures))
-            image, truth = render(scene, camera, real.textures)
-            image, truth = photograph(rng, image), truth * (truth < FARTHEST)
-        else:
-            image, truth = _real_frame(rng, real, source, size)
-        weight, metric = np.ones(size, np.float32), (0.0, 0.0)
-        if scene and camera and rng.random() < (0.88 if source == "streets" else 0.12):
-            lines = rng.choice(lidar.LINES, p=(0.04, 0.05, 0.35, 0.12, 0.4, 0.04))
-            baseline = log_uniform(rng, 0.15, 0.7) if source == "streets" else log_uniform(rng, 0.03, 0.15)
-            depth = lidar.scan(rng, scene, camera, lines, baseline)
-            # Above the top line depth cannot be known, and errors there would drown the rest.
-            weight[: max(0, int(np.argmax(depth.any(1))) - 8)] = 0.03
-            metric = (0.1, 0.7) if lines >= 64 else (0.6, 0.07)
-        else:
-            depth = _measure(rng, truth, image, source)
-        if scene and rng.random() < (0.8 if source == "streets" else 0.4):
-            image = displace(rng, image, log_uniform(rng, 0.5, 2.5))
-        if rng.random() < 0.06:
-            banded = sensors.empty_band(rng, depth)
-            metric, depth = (0.0, 0.0), banded
-        if rng.random() < (0.08 if source in ("streets", "nyu-holes") else 0.25):
-            depth = sensors.with_outliers(rng, depth, log_uniform(rng, 0.005, 0.05))
-        if depth.any() and (truth > 0).mean() > 0.3:
-            break
-    image = recolour(rng, image) * (rng.random() > (0.28 if source == "streets" else 0.05))
-    sky = (truth == 0) & (scene is not None)
-    layers = {"depth": depth, "truth": truth, "weight": weight * (truth > 0), "sky": sky}
+@dataclass
+class Measured:
+    """Maps are H×W, with 0 for no depth."""
+
+    image: np.ndarray
+    depth: np.ndarray
+    truth: np.ndarray
+    sky: np.ndarray
+    covered: np.ndarray  # where the sensor's pattern reaches; errors elsewhere are far larger, and are scored apart
+    metric: tuple[float, float] = RELATIVE
+
+
+def completion_sample(
+    rng: np.random.Generator, real: RealFrames, source: str, size: Size, rendered: Callable[[], views.Rendering]
+) -> Sample:
+    """`image` (3×H×W, 8-bit), `depth`, `truth`, `weight` and `sky` (1×H×W), and `metric`: the weights of MAE and RMSE.
+
+    `rendered` gives the scene of a synthetic source, which several samples may share.
+    """
+    view = rendered() if source in views.SCENES else None
+    while not (frame := _measured(rng, real, source, size, view)).depth.any():
+        view = view and views.rendering(rng, real, source, size)
+    indoors = source in (*ROOMS, "rooms", "clutter")
+    if rng.random() < (0.08 if indoors else 0.03):
+        outside = sensors.empty_band(rng, np.ones(size, bool))
+        if frame.depth[outside].any():
+            frame.depth, frame.covered = frame.depth * outside, frame.covered & outside
+    if rng.random() < (0.18 if indoors and source != "nyu-holes" else 0.06):
+        frame.depth = sensors.with_outliers(rng, frame.depth, log_uniform(rng, 0.005, 0.05))
+    image = developed(rng, recolour(rng, frame.image, natural=not indoors))
+    if source not in PHOTOS and rng.random() < (0.06 if indoors else 0.12):
+        image, frame.sky = np.zeros_like(image), np.full(size, UNLABELLED, np.int8)
+
+    depths = {"depth": frame.depth.astype(np.float32), "truth": frame.truth.astype(np.float32)}
+    layers = depths | {"weight": frame.covered & (frame.truth > 0), "sky": frame.sky}
     maps = {"image": image.transpose(2, 0, 1), **{name: layer[None] for name, layer in layers.items()}}
     mirror = rng.choice((1, -1))
-    sample = {name: np.ascontiguousarray(layer[..., ::mirror], np.float32) for name, layer in maps.items()}
-    return sample | {"metric": np.array(metric, np.float32)}
+    sample = {name: np.ascontiguousarray(layer[..., ::mirror]) for name, layer in maps.items()}
+    return sample | {"metric": np.array(frame.metric, np.float32)}
 
 
-def _view(rng: np.random.Generator, source: str, size: tuple[int, int], textures: int) -> tuple[Scene, Pinhole]:
-    height, width = size
-    if source == "streets":
-        focal = rng.uniform(690, 750) if rng.random() < 0.7 else log_uniform(rng, 300, 1300)
-        horizon = rng.uniform(0.08, 0.4) if rng.random() < 0.8 else rng.uniform(-0.15, 0.85)
-        centre_x = width / 2 + focal * rng.uniform(-0.7, 0.7) * rng.random() ** 0.5
-        return street(rng, textures), Pinhole(height, width, focal, centre_x, horizon * height)
-    focal = log_uniform(rng, 220, 650)
-    centre = np.array((width, height)) / 2 + rng.uniform(-0.2, 0.2, 2) * focal
-    return (room if source == "rooms" else clutter)(rng, textures), Pinhole(height, width, focal, *centre)
+def _measured(
+    rng: np.random.Generator, real: RealFrames, source: str, size: Size, view: views.Rendering | None
+) -> Measured:
+    if source in SCANS:
+        return _real_scan(rng, real, source, size)
+    if source in PHOTOS:
+        return _photograph(rng, real, source, size)
+    if view and source in views.OUTDOORS:
+        return _outdoors(rng, real, source, view)
+    image, truth = (photograph(rng, view.image), view.depth) if view else views.real_room(rng, real, source, size)
+    frame = Measured(image, truth, truth, np.full(size, SOLID, np.int8), np.ones(size, bool))
+    if view and rng.random() < 0.12:
+        _scan(rng, frame, view, log_uniform(rng, 0.03, 0.15))
+    else:
+        frame.depth = _camera_or_points(rng, truth, image, source)
+    if view and rng.random() < 0.4:
+        frame.image = displace(rng, image, log_uniform(rng, 0.5, 2.5))
+    return frame
 
 
-def _real_frame(rng: np.random.Generator, real: RealFrames, source: str, size: tuple[int, int]) -> Frame:
-    if source == "middlebury":
-        image, disparity = crop(rng, real.middlebury(rng), size, log_uniform(rng, 0.6, 1.5), blend_depth=False)
-        return Frame(image, (disparity > 0) / (disparity + np.float32(rng.uniform(1, 80))))
-    close = source == "nyu-holes" or rng.random() < 0.15
-    zoom = rng.choice((1, 1, 1, rng.uniform(0.7, 1.15))) if close else rng.uniform(0.43, 0.58)
-    image, depth = crop(rng, real.nyu(rng), size, zoom, blend_depth=True)
-    # Adding a plane to inverse depth keeps planes flat, and makes another room of the same picture.
-    y, x = (np.linspace(-0.5, 0.5, side, dtype=np.float32) for side in size)
-    offset, across, down = rng.uniform(-0.2, 0.2, 3).astype(np.float32) / depth.max()
-    return Frame(image, 1 / (1 / depth + offset + across * x + down * y[:, None]))
-
-
-def _measure(rng: np.random.Generator, truth: np.ndarray, image: np.ndarray, source: str) -> np.ndarray:
+def _outdoors(rng: np.random.Generator, real: RealFrames, source: str, view: views.Rendering) -> Measured:
+    light, sky = views.under_a_sky(rng, real, view)
+    in_range = view.depth * (view.depth < FARTHEST)
+    frame = Measured(photograph(rng, light, 0.85), in_range, view.depth, sky, in_range > 0)
     pattern = rng.random()
-    if source == "nyu-holes" or (source != "nyu" and pattern < 0.22):
+    if pattern < (0.7 if source == "streets" else 0.15):
+        _scan(rng, frame, view, log_uniform(rng, 0.15, 0.7))
+    elif pattern < 0.94:
+        if source == "streets" and rng.random() < 0.7:
+            frame.covered[: max(0, int(view.camera.centre_y - view.camera.focal * rng.uniform(-0.03, 0.1)))] = False
+        frame.depth = _few_points(rng, in_range * frame.covered, frame.image, 0.8 if source == "landmarks" else 0.15)
+    else:
+        frame.depth = _camera_or_points(rng, in_range, frame.image, source)
+    if rng.random() < 0.4:
+        frame.image = displace(rng, frame.image, log_uniform(rng, 0.4, 2))
+    return frame
+
+
+def _scan(rng: np.random.Generator, frame: Measured, view: views.Rendering, baseline: float) -> None:
+    lines = rng.choice(lidar.LINES, p=(0.06, 0.06, 0.39, 0.12, 0.34, 0.03))
+    frame.depth = lidar.scan(rng, view.scene, view.camera, lines, baseline)
+    frame.covered[: max(0, int(np.argmax(frame.depth.any(1))) - 8)] = False
+    frame.metric = FULL_SCAN if lines >= 64 else THIN_SCAN
+    if rng.random() < 0.15:  # as from a sensor that shares the camera's lens
+        frame.depth = frame.truth * (frame.depth > 0) * frame.covered
+    if rng.random() < 0.06:  # as from a LiDAR that draws no lines
+        frame.depth = sensors.random_points(rng, frame.depth, log_uniform(rng, 0.03, 0.7))
+
+
+def _real_scan(rng: np.random.Generator, real: RealFrames, source: str, size: Size) -> Measured:
+    """There is no truth, so the model sees some of the points and is scored on those that the camera sees."""
+    scan, pattern = scan_window(rng, real.scan(rng, source), size), rng.random()
+    period = rng.choice((2, 3, 4, 6, 8, 16), p=(0.13, 0.1, 0.55, 0.06, 0.08, 0.08))
+    chosen, metric = scan.line % period == rng.integers(period), THIN_SCAN
+    if pattern < 0.12:
+        chosen = ~chosen if rng.random() < 0.4 else rng.random(len(chosen)) < rng.uniform(0.7, 0.92)
+    elif pattern < 0.35:
+        chosen, metric = scan.visible & (rng.random(len(chosen)) < log_uniform(rng, 0.003, 0.08)), RELATIVE
+    elif pattern < 0.45:
+        chosen &= scan.visible
+    depth, truth = np.zeros((2, *size), np.float32)
+    for layer, points in ((depth, chosen), (truth, scan.visible)):
+        layer[tuple(scan.pixels[points].T)] = scan.depth[points]
+    sky = np.where(truth > 0, SOLID, UNLABELLED).astype(np.int8)
+    return Measured(scan.image, depth, truth, sky, np.ones(size, bool), metric)
+
+
+def _photograph(rng: np.random.Generator, real: RealFrames, source: str, size: Size) -> Measured:
+    """It teaches the sky alone."""
+    image, sky = photo_window(rng, real.photo(rng, source), size)
+    image = np.minimum(cv2.pow(image, log_uniform(rng, 0.7, 1.6)) * np.float32(log_uniform(rng, 0.8, 1.5)), 1)
+    depth = views.guessed_street(rng, sky)
+    depth[: int(size[0] * 0.9 * rng.random() ** 0.6)] = 0
+    depth = sensors.grid_points(rng, depth) if rng.random() < 0.4 else _few_points(rng, depth, image, 0.2)
+    return Measured(image, depth, np.zeros(size), sky, np.zeros(size, bool))
+
+
+def _camera_or_points(rng: np.random.Generator, truth: np.ndarray, image: np.ndarray, source: str) -> np.ndarray:
+    pattern = rng.random()
+    if source in ("nyu-holes", *views.OUTDOORS) or (source != "nyu" and pattern < 0.22):
         depth = sensors.camera_holes(rng, truth, image)
         if rng.random() < 0.55:
             depth = sensors.quantised(depth, log_uniform(rng, 150, 400))
@@ -89,10 +150,19 @@ def _measure(rng: np.random.Generator, truth: np.ndarray, image: np.ndarray, sou
     elif pattern > 0.95:
         depth = sensors.grid_points(rng, truth)
     else:
-        span = ((0.003, 0.012), (0.0005, 0.003), (0.0001, 0.3))[rng.choice(3, p=(0.55, 0.33, 0.12))]
-        density = log_uniform(rng, *span)
-        corners = pattern > 0.9
-        depth = (
-            sensors.corner_points(rng, truth, image, density) if corners else sensors.random_points(rng, truth, density)
-        )
-    return sensors.with_noise(rng, depth, log_uniform(rng, 0.001, 0.012)) if rng.random() < 0.25 else depth
+        span = ((0.003, 0.012), (0.0004, 0.003), (0.00005, 0.3))[rng.choice(3, p=(0.46, 0.42, 0.12))]
+        depth = _points(rng, truth, image, log_uniform(rng, *span), 0.06)
+    return sensors.with_noise(rng, depth, log_uniform(rng, 0.001, 0.012)) if rng.random() < 0.2 else depth
+
+
+def _few_points(rng: np.random.Generator, truth: np.ndarray, image: np.ndarray, corner_share: float) -> np.ndarray:
+    depth = _points(rng, truth, image, log_uniform(rng, 0.0002, 0.01), corner_share)
+    return sensors.with_noise(rng, depth, log_uniform(rng, 0.001, 0.015)) if rng.random() < 0.5 else depth
+
+
+def _points(
+    rng: np.random.Generator, truth: np.ndarray, image: np.ndarray, density: float, corner_share: float
+) -> np.ndarray:
+    if rng.random() < corner_share:
+        return sensors.corner_points(rng, truth, image, density)
+    return sensors.random_points(rng, truth, density)

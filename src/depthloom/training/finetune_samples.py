@@ -13,6 +13,7 @@ from depthloom.synthetic.sensors import with_outliers
 from depthloom.training.completion_samples import Sample
 from depthloom.training.dataset_samples import DatasetSamples, as_sample, open_part
 from depthloom.training.frames import recolour
+from depthloom.training.outdoor_frames import UNLABELLED
 from depthloom.training.recipe import Recipe
 
 ATTEMPTS = 20
@@ -47,7 +48,7 @@ def finetune_sample(rng: np.random.Generator, frame: Frame, size: tuple[int, int
         depth = with_outliers(rng, depth, log_uniform(rng, 0.005, 0.03))
     if rng.random() < 0.5:
         image, depth, target = image[:, ::-1], depth[:, ::-1], target[:, ::-1]
-    sample = as_sample(image, depth=depth, truth=target, weight=target > 0, sky=np.zeros(size))
+    sample = as_sample(image, depth=depth, truth=target, weight=target > 0, sky=np.full(size, UNLABELLED))
     return sample | {"metric": np.array(CAMERA_METRIC if dense else LIDAR_METRIC, np.float32)}
 
 

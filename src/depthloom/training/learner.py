@@ -18,6 +18,7 @@ from depthloom.training.muon import Muon
 from depthloom.training.objectives import Batch
 from depthloom.training.plan import Plan
 from depthloom.training.recipe import Recipe
+from depthloom.training.replay import Replayed
 
 SGD_MOMENTUM = 0.9
 
@@ -54,35 +55,50 @@ class Learner:
         self.kept = copy.deepcopy(self.model) if recipe.average else self.model  # what is validated and saved
         self.optimiser = _optimiser(recipe, self.model)
         self._loss = accelerator.prepare_model(_Loss(plan, self.model, accelerator.device))
+        alone_on_gpu = accelerator.device.type == "cuda" and accelerator.num_processes == 1
+        self._replayed = None
+        if alone_on_gpu and plan.objective.replayable and isinstance(self.optimiser, Muon):
+            self._replayed = Replayed(
+                lambda held: self._learn(held, 0, held["rate"], held["share"]), accelerator.device
+            )
 
-    def gradients(self, batch: Batch, step: int) -> dict[str, float]:
+    def gradients(self, batch: Batch, step: int) -> dict[str, Tensor]:
         """Leave the whole batch's gradient on the model, and return its loss and error."""
-        recipe = self.plan.recipe
-        # Seeded by the step, dropped paths need no state to resume.
-        entropy = (recipe.seed, step, self.accelerator.process_index)
-        torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
         self.model.train()
         for layer in self.model.modules():
-            if recipe.freeze_norms and isinstance(layer, nn.BatchNorm2d | nn.SyncBatchNorm):
+            if self.plan.recipe.freeze_norms and isinstance(layer, nn.BatchNorm2d | nn.SyncBatchNorm):
                 layer.eval()
         self.optimiser.zero_grad()
         losses = self._loss(batch, step)
         self.accelerator.backward(losses["loss"])
         means = self.accelerator.reduce(torch.stack([value.detach().float() for value in losses.values()]), "mean")
-        return dict(zip(losses, means.tolist(), strict=True))
+        return dict(zip(losses, means, strict=True))
 
     def step(self, batch: Batch, step: int) -> dict[str, float]:
-        recipe, losses = self.plan.recipe, self.gradients(batch, step)
-        if not math.isfinite(losses["loss"]):
-            raise NotFiniteError("loss", step + 1)
-        if not nn.utils.clip_grad_norm_(self.model.parameters(), recipe.clip or math.inf).isfinite():
-            raise NotFiniteError("gradient", step + 1)
+        recipe = self.plan.recipe
+        rate, share = recipe.rate_at(step), 1 - min(recipe.average, step / (step + 9))
+        if self._replayed:
+            results = self._replayed(batch | {"rate": torch.tensor(rate), "share": torch.tensor(share)})
+        else:
+            # Seeded by the step, dropped paths need no state to resume.
+            entropy = (recipe.seed, step, self.accelerator.process_index)
+            torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
+            results = self._learn(batch, step, rate, share)
+        losses = {name: value.item() for name, value in results.items()}
+        for what, value in (("loss", losses["loss"]), ("gradient", losses.pop("gradient"))):
+            if not math.isfinite(value):
+                raise NotFiniteError(what, step + 1)
+        return losses
+
+    def _learn(self, batch: Batch, step: int, rate: float | Tensor, share: float | Tensor) -> dict[str, Tensor]:
+        losses = self.gradients(batch, step)
+        norm = nn.utils.clip_grad_norm_(self.model.parameters(), self.plan.recipe.clip or math.inf)
         for group in self.optimiser.param_groups:
-            group["lr"] = recipe.rate_at(step)
+            group["lr"] = rate
         self.optimiser.step()
         if self.kept is not self.model:
-            self._update_average(1 - min(recipe.average, step / (step + 9)))
-        return losses
+            self._update_average(share)
+        return losses | {"gradient": norm}
 
     @torch.no_grad()
     def validate(self) -> float:
@@ -125,7 +141,7 @@ class Learner:
         return [("model", self.model), *([] if self.kept is self.model else [("average", self.kept)])]
 
     @torch.no_grad()
-    def _update_average(self, share: float) -> None:
+    def _update_average(self, share: float | Tensor) -> None:
         for kept, current in zip(self.kept.parameters(), self.model.parameters(), strict=True):
             kept.lerp_(current, share)
         for statistic, latest in zip(self.kept.buffers(), self.model.buffers(), strict=True):

@@ -46,7 +46,8 @@ def train(
                 monitor.validated(progress)
 
         steps = range(progress.step, recipe.steps)
-        for step, batch in zip(steps, Batches(recipe, data, plan.samples, slots).over(steps, workers), strict=True):
+        batches = Batches(recipe, data, plan.samples, slots).over(steps, workers, accelerator.device.type == "cuda")
+        for step, batch in zip(steps, batches, strict=True):
             losses, done = learner.step(batch, step), step + 1
             if monitor:
                 monitor.stepped(done, losses | {"rate": recipe.rate_at(step)})
@@ -99,4 +100,4 @@ def _validate(learner: Learner, step: int) -> float:
 
 def _write_weights(learner: Learner, folder: RunFolder, progress: Progress) -> None:
     recipe, training_data = dataclasses.asdict(learner.plan.recipe), learner.plan.training_data
-    folder.write_weights(progress, learner.kept, recipe=recipe, training_data=training_data)
+    folder.write_weights(progress, learner.kept, recipe=recipe, training_data=training_data, **learner.plan.lineage)

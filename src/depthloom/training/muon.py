@@ -24,7 +24,10 @@ def orthogonalised(matrix: Tensor, steps: int = 5) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    """Updates have about the size of AdamW's, so that one rate serves both kinds of parameter."""
+    """Updates have about the size of AdamW's, so that one rate serves both kinds of parameter.
+
+    The rate may be a tensor, and a step reads nothing back from the device, so a CUDA graph can record it.
+    """
 
     def __init__(self, model: nn.Module, rate: float, weight_decay: float) -> None:
         hidden: list[Tensor] = []
@@ -33,7 +36,7 @@ class Muon(torch.optim.Optimizer):
             is_hidden = parameter.ndim > 1 and name.endswith("weight") and "head" not in name
             (hidden if is_hidden else rest).append(parameter)
         groups = [{"params": hidden, "hidden": True}, {"params": rest, "hidden": False, "weight_decay": 0.0}]
-        super().__init__(groups, {"lr": rate, "weight_decay": weight_decay})
+        super().__init__(groups, {"lr": rate, "weight_decay": weight_decay, "capturable": True})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -43,7 +46,7 @@ class Muon(torch.optim.Optimizer):
                     update = (self._orthogonal if group["hidden"] else self._adam)(
                         parameter.grad, self.state[parameter]
                     )
-                    parameter.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=group["lr"])
+                    parameter.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update.mul_(group["lr"]))
 
     @staticmethod
     def _orthogonal(gradient: Tensor, state: dict[str, Tensor]) -> Tensor:
@@ -55,8 +58,9 @@ class Muon(torch.optim.Optimizer):
     @staticmethod
     def _adam(gradient: Tensor, state: dict[str, Tensor]) -> Tensor:
         if not state:
-            state.update(step=torch.zeros(()), momentum=torch.zeros_like(gradient), power=torch.zeros_like(gradient))
-        step = float(state["step"].add_(1))
+            state["step"] = gradient.new_zeros(())
+            state.update(momentum=torch.zeros_like(gradient), power=torch.zeros_like(gradient))
+        step = state["step"].add_(1)
         momentum = state["momentum"].lerp_(gradient, 0.1) / (1 - 0.9**step)
         power = state["power"].lerp_(gradient.square(), 0.01) / (1 - 0.99**step)
         return 0.5 * momentum / (power.sqrt() + 1e-10)

@@ -1,16 +1,21 @@
 """What a recipe's `objective` names: how its samples are made, and the loss on them."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from depthloom.datasets.layouts import Data
 from depthloom.models.atgv import AtgvConfig
+from depthloom.models.checkpoint import load_model, weights_path
+from depthloom.models.dcga_lite import DcgaLite
 from depthloom.training.completion_loss import completion_loss
 from depthloom.training.completion_samples import SOURCES as COMPLETION_SOURCES
 from depthloom.training.completion_samples import Sample, completion_sample
+from depthloom.training.completion_views import Rendering, rendering
 from depthloom.training.dcga_loss import dcga_loss
 from depthloom.training.dcga_samples import dcga_samples
 from depthloom.training.finetune_samples import finetune_samples
@@ -30,14 +35,25 @@ class Objective(NamedTuple):
     loss: Callable[[Any, Batch, Recipe, int], dict[str, Tensor]]  # (model, batch, recipe, step) → loss and error
     architectures: tuple[str, ...]
     sources: tuple[str, ...] = ()  # none where the samples come from a data set
+    replayable: bool = False  # whether every step does the same work, so that a GPU may record one and replay it
 
 
 def _completion_samples(recipe: Recipe, data: Data | None, validation: bool) -> Samples:
-    real = RealFrames(data.root if data else None, validation)
+    real = RealFrames(
+        data.root if data else None, validation, [name for name, share in recipe.sources.items() if share]
+    )
+
+    @functools.lru_cache(recipe.batch)
+    def rendered(turn: int, slot: int) -> Rendering:
+        rng = np.random.default_rng((recipe.seed, validation, turn, slot, 1))
+        return rendering(rng, real, _source(recipe, turn, slot), recipe.crop)
 
     def sample(step: int, slot: int) -> Sample:
-        rng = np.random.default_rng((recipe.seed, validation, step, slot))
-        return completion_sample(rng, real, _source(recipe, step, slot), recipe.crop)
+        rng, turn = (
+            np.random.default_rng((recipe.seed, validation, step, slot)),
+            step // (1 if validation else recipe.reuse),
+        )
+        return completion_sample(rng, real, _source(recipe, turn, slot), recipe.crop, lambda: rendered(turn, slot))
 
     return sample
 
@@ -75,16 +91,24 @@ def _source(recipe: Recipe, step: int, slot: int) -> str:
 
 
 def _finetune_loss(model: Any, batch: Batch, recipe: Recipe, step: int) -> dict[str, Tensor]:
-    return completion_loss(model, batch) if recipe.model == "dcga-lite" else dcga_loss(model, batch, recipe.max_depth)
+    return completion_loss(model, batch) if isinstance(model, DcgaLite) else dcga_loss(model, batch, recipe.max_depth)
+
+
+def _completion_loss(model: Any, batch: Batch, recipe: Recipe, step: int) -> dict[str, Tensor]:
+    return completion_loss(model, batch, _teacher(recipe, batch["depth"].device))
+
+
+def _teacher(recipe: Recipe, device: torch.device) -> Any:
+    return _loaded(recipe.teacher, weights_path(recipe.teacher).stat().st_mtime_ns, device) if recipe.teacher else None
+
+
+@functools.lru_cache(1)
+def _loaded(name: str, version: int, device: torch.device) -> Any:
+    return load_model(name).to(device).requires_grad_(False)
 
 
 OBJECTIVES = {
-    "completion": Objective(
-        _completion_samples,
-        lambda model, batch, recipe, step: completion_loss(model, batch),
-        ("dcga-lite",),
-        COMPLETION_SOURCES,
-    ),
+    "completion": Objective(_completion_samples, _completion_loss, ("dcga-lite", "dcga-vit"), COMPLETION_SOURCES, True),
     "upsampling": Objective(
         _upsampling_samples,
         lambda model, batch, recipe, step: upsampling_loss(model, batch, _with_solver(recipe, step)),
@@ -102,5 +126,5 @@ OBJECTIVES = {
         lambda model, batch, recipe, step: dcga_loss(model, batch, recipe.max_depth),
         ("dcga", "dcga-lite"),
     ),
-    "finetune": Objective(finetune_samples, _finetune_loss, ("dcga", "dcga-lite")),
+    "finetune": Objective(finetune_samples, _finetune_loss, ("dcga", "dcga-lite", "dcga-vit")),
 }

@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 import math
+import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,11 @@ from depthloom.evaluation.methods import check_unit
 from depthloom.models.base import Network
 from depthloom.models.checkpoint import build_model, load_model
 from depthloom.models.dcga import Dcga
+from depthloom.models.dcga_lite import DcgaLite
 from depthloom.models.imagenet import load_pvt, load_resnet
 from depthloom.training.dataset_samples import DatasetSamples
+from depthloom.training.frames import FILES, OPTIONAL, source_files
+from depthloom.training.lineage import lineage
 from depthloom.training.objectives import OBJECTIVES, Objective, Samples
 from depthloom.training.recipe import Recipe
 from depthloom.training.recipe_file import suggestion
@@ -42,11 +46,13 @@ class Plan:
     validation_count: int
     identity: dict[str, Any]  # what must not change between a run and its resumption
     training_data: str
+    lineage: dict[str, Any]
     starts_trained: bool
 
 
 def make_plan(recipe: Recipe, data: Data | None, start: Start) -> Plan:
     objective = _objective(recipe)
+    recipe, start = _with_data_at_hand(recipe, data), replace(start, model=start.model or recipe.start)
     model = _first_model(recipe, start)
     if model.architecture not in objective.architectures:
         raise InputError(
@@ -59,6 +65,8 @@ def make_plan(recipe: Recipe, data: Data | None, start: Start) -> Plan:
         part(0, 0)  # unsuitable data shows now, and not at the first validation
 
     identity: dict[str, Any] = {"starting weights": _digest(model) if start != Start() else None}
+    if recipe.teacher:
+        identity["teacher's weights"] = _digest(_teacher(recipe))
     count, training_data = recipe.validation_samples, ", ".join(recipe.sources)
     if isinstance(samples, DatasetSamples) and isinstance(validation, DatasetSamples) and data:
         dataset = samples.dataset
@@ -74,10 +82,28 @@ def make_plan(recipe: Recipe, data: Data | None, start: Start) -> Plan:
         training_data = f"{len(dataset.sources)} frames in the {dataset.layout} layout"
     elif not recipe.steps:
         raise InputError(f"objective {recipe.objective} draws endless samples and has no epochs; give steps.")
+    past = lineage(recipe, training_data, start.model)
     if start.model:
         training_data += f", after those of {Path(start.model).name}"
     identity = json.loads(json.dumps(dataclasses.asdict(recipe) | identity))
-    return Plan(recipe, model, objective, samples, validation, count, identity, training_data, bool(start.model))
+    return Plan(recipe, model, objective, samples, validation, count, identity, training_data, past, bool(start.model))
+
+
+def _with_data_at_hand(recipe: Recipe, data: Data | None) -> Recipe:
+    root = data.root if data else None
+    missing = [name for name in OPTIONAL if recipe.sources.get(name) and not source_files(root, name)]
+    sources = {name: share for name, share in recipe.sources.items() if name not in missing}
+    if not missing or not any(sources.values()):
+        return recipe
+    print(f"--data has no {' or '.join(FILES[name] for name in missing)}; training without them.", file=sys.stderr)
+    return replace(recipe, sources=sources)
+
+
+def _teacher(recipe: Recipe) -> Network:
+    teacher = load_model(str(recipe.teacher))
+    if recipe.objective != "completion" or not isinstance(teacher, DcgaLite):
+        raise InputError("a teacher is a model like dcga-lite, for the completion objective; change or drop it.")
+    return teacher
 
 
 def _objective(recipe: Recipe) -> Objective:
@@ -98,10 +124,8 @@ def _first_model(recipe: Recipe, start: Start) -> Network:
     torch.manual_seed(recipe.seed)
     if start.model:
         model = load_model(start.model)
-        if recipe.model not in (None, model.architecture):
-            raise InputError(
-                f"the recipe is for {recipe.model}, and {start.model} is {model.architecture}; change one."
-            )
+        if recipe.model and recipe.model != model.architecture:
+            model = _grown(model, recipe, start.model)
         for key, wanted in recipe.config.items():
             if json.dumps(wanted) != json.dumps(actual := getattr(model.config, key, None)):
                 raise InputError(f"the recipe's config has {key} {wanted}, and {start.model} has {actual}; change one.")
@@ -119,6 +143,16 @@ def _first_model(recipe: Recipe, start: Start) -> Network:
         if start.pvt:
             load_pvt(model.backbone, start.pvt)
     return model
+
+
+def _grown(model: Network, recipe: Recipe, name: str) -> Network:
+    """An architecture that adds layers to another can start from that one's weights."""
+    grown = build_model(str(recipe.model), {})
+    if not isinstance(grown, type(model)):
+        raise InputError(f"the recipe is for {recipe.model}, and {name} is {model.architecture}; change one.")
+    grown = build_model(grown.architecture, recipe.config | dataclasses.asdict(model.config))
+    grown.load_state_dict(grown.state_dict() | model.state_dict())
+    return grown
 
 
 def _digest(model: Network) -> str:

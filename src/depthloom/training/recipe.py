@@ -24,6 +24,9 @@ class Recipe:
     steps: int = 0
     epochs: int = 0  # passes over the frames, where `steps` is 0
     seed: int = 0
+    start: str | None = None  # the weights to start from, unless the command names others
+    teacher: str | None = None  # weights whose answers the `completion` objective follows, beside the truth
+    reuse: int = 1  # the steps for which that objective keeps each rendered scene, measuring it anew each time
 
     protocol: str = "sensor"  # how the `dcga` objective makes its input
     frames: int = 0  # the size of its seeded subset of the frames; 0 for all
@@ -51,7 +54,7 @@ class Recipe:
             for number in numbers:
                 if isinstance(number, int | float) and not 0 <= number < math.inf:
                     raise InputError(f"{name} must be finite and not negative, and it is {number}.")
-                if name in ("crop", "batch", "rate", "validate_every", "validation_samples") and not number:
+                if name in ("crop", "batch", "reuse", "rate", "validate_every", "validation_samples") and not number:
                     raise InputError(f"{name} must be more than 0.")
                 if name in ("decay_share", "halve_at", "solver_from", "average") and number > 1:
                     raise InputError(f"{name} is a share, from 0 to 1, and it is {number:g}.")

@@ -1,4 +1,4 @@
-# The shipped completion model. --data is a folder that holds nyu/train and middlebury/train.
+# A dcga-lite without the sky, in hours on a CPU. --data is a folder that holds nyu/train and middlebury/train.
 model: dcga-lite
 objective: completion
 sources: {nyu: 0.44, nyu-holes: 0.13, middlebury: 0.02, rooms: 0.08, clutter: 0.05, streets: 0.28}

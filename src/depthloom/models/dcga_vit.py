@@ -1,0 +1,47 @@
+"""`dcga-lite`'s stages, told what the picture shows by frozen DINOv2 features."""
+
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from depthloom.models import dinov2
+from depthloom.models.dcga_lite import DcgaLite, DcgaLiteConfig
+from depthloom.models.dcga_lite_trunk import DcgaLiteTrunk
+from depthloom.nn.unet import Residual, conv
+
+
+@dataclass(frozen=True)
+class DcgaVitConfig(DcgaLiteConfig):
+    token_width: int = 128
+    token_pixels: int = 12  # the side of the square of pixels that each token stands for
+    most_tokens: int = 1600  # DINOv2's time grows with their square, so a large frame gets coarser ones
+
+
+class DcgaVitTrunk(DcgaLiteTrunk):
+    def __init__(self, config: DcgaVitConfig) -> None:
+        super().__init__(config)
+        width = config.token_width
+        self.token_stem = nn.Sequential(conv(dinov2.CHANNELS, width, 1), Residual(width, True), Residual(width, True))
+        # These start at 0, so that training starts from the plain model's answers.
+        self.token_heads = nn.ModuleList(conv(width, to, 1, gain=0) for to in (config.quarter_width, config.widths[0]))
+
+    def informed(self, quarter: Tensor, eighth: Tensor, *context: Tensor) -> tuple[Tensor, Tensor]:
+        tokens = self.token_stem(*context)
+        quarter, eighth = (
+            features + functional.interpolate(head(tokens), features.shape[2:], mode="bilinear").to(features.dtype)
+            for features, head in zip((quarter, eighth), self.token_heads, strict=True)
+        )
+        return quarter, eighth
+
+
+class DcgaVit(DcgaLite):
+    architecture = "dcga-vit"
+    trunk_class = DcgaVitTrunk
+    config: DcgaVitConfig
+
+    def context(self, image: Tensor) -> tuple[Tensor, ...]:
+        height, width = image.shape[2:]
+        side = max(self.config.token_pixels, (height * width / self.config.most_tokens) ** 0.5)
+        rows, columns = (min(max(round(length / side), 1), self.config.most_tokens) for length in (height, width))
+        return (dinov2.features(image, (rows, columns)),)

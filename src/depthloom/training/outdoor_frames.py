@@ -1,0 +1,90 @@
+"""Real outdoor frames to train on: photographs with their sky marked, and LiDAR scans with their lines numbered."""
+
+import functools
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from depthloom.datasets import thinning
+from depthloom.datasets.files import FrameFiles
+from depthloom.io.depth import read_depth
+from depthloom.io.image import read_image
+from depthloom.io.units import PRESETS
+from depthloom.synthetic.builder import log_uniform
+
+SKY, SOLID, UNLABELLED = 1, 0, -1
+CAMVID_SKY, CAMVID_VOID = 0, 11
+Size = tuple[int, int]
+
+
+class Photo(NamedTuple):
+    image: np.ndarray  # H×W×3
+    sky: np.ndarray  # H×W int8: SKY, SOLID or UNLABELLED
+
+
+class Scan(NamedTuple):
+    """An image, and the points that land in it, farthest first."""
+
+    image: np.ndarray
+    pixels: np.ndarray  # (row, column)
+    depth: np.ndarray
+    line: np.ndarray
+    visible: np.ndarray  # whether the camera sees it too
+
+
+@functools.lru_cache(2048)
+def read_photo(labels: Path) -> Photo:
+    """`NAME.jpg` with `NAME_sky.png` (255 is sky, 0 is not, the rest unknown), or with CamVid's `NAME_labels.png`."""
+    name, _, kind = labels.stem.rpartition("_")
+    values = read_depth(labels).values
+    if kind == "labels":
+        sky = np.where(values == CAMVID_VOID, UNLABELLED, values == CAMVID_SKY)
+    else:
+        sky = np.where(values % 255, UNLABELLED, values == 255)
+    return Photo(read_image(labels.with_name(f"{name}.jpg")), sky.astype(np.int8))
+
+
+@functools.lru_cache(1024)
+def read_scan(image: Path) -> Scan:
+    """In KITTI's object layout, or as `NAME.jpg` with `NAME.png` (metres × 256) and `NAME_lines.png`."""
+    if image.parent.name == "image_2":
+        points, calibration = (image.parents[1] / f"{kind}/{image.stem}" for kind in ("velodyne", "calib"))
+        frame = FrameFiles(image, points.with_suffix(".bin"), calibration=calibration.with_suffix(".txt")).load()
+        lines = frame.lines
+    else:
+        frame = FrameFiles(image, image.with_suffix(".png"), step=PRESETS["kitti"]).load()
+        lines = read_depth(image.with_name(f"{image.stem}_lines.png")).values
+    assert frame.image is not None and frame.depth is not None and lines is not None
+    pixels = np.argwhere(frame.depth)
+    pixels = pixels[np.argsort(-frame.depth[frame.depth > 0], kind="stable")]
+    at = tuple(pixels.T)
+    visible = thinning.visible(frame.depth)[at] > 0
+    return Scan(frame.image, pixels.astype(np.int16), frame.depth[at], lines[at].astype(np.int16), visible)
+
+
+def photo_window(rng: np.random.Generator, photo: Photo, size: Size, upper_share: float = 1.0) -> Photo:
+    """A window on the `upper_share` of the photograph, from all of it to a close view. Its image is from 0 to 1."""
+    height, width = max(1, round(upper_share * photo.sky.shape[0])), photo.sky.shape[1]
+    step = min(height / size[0], width / size[1]) * log_uniform(rng, 0.45, 1)
+    tall, wide = (max(1, int(step * side * rng.uniform(0.85, 1))) for side in size)
+    top, left = int((height - tall) * rng.random() ** 2), rng.integers(width - wide + 1)
+    image, sky = (layer[top : top + tall, left : left + wide] for layer in photo)
+    image = cv2.resize(image, size[::-1], interpolation=cv2.INTER_AREA if step > 1.4 else cv2.INTER_LINEAR)
+    return Photo(image / np.float32(255), cv2.resize(sky, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT))
+
+
+def scan_window(rng: np.random.Generator, scan: Scan, size: Size) -> Scan:
+    """A window that holds some of the points, often a little zoomed and tilted. Its image is from 0 to 1."""
+    zoom, tilt = (1.0, 0.0) if rng.random() < 0.4 else (log_uniform(rng, 0.7, 1.35), rng.normal(0, 1.5))
+    # Most of the error is in the upper lines, which see far things, and most of the points are on the road.
+    centre = min(scan.pixels[rng.integers(len(scan.pixels), size=3)].tolist()) + rng.normal(0, 0.15, 2) * size
+    margin = np.minimum(np.array(size) / zoom, scan.image.shape[:2]) / 2
+    row, column = np.rint(np.clip(centre, margin, scan.image.shape[:2] - margin))
+    warp = cv2.getRotationMatrix2D((column, row), tilt, zoom)
+    warp[:, 2] += size[1] // 2 - column, size[0] // 2 - row
+    image = cv2.warpAffine(scan.image, warp, size[::-1], borderMode=cv2.BORDER_REFLECT) / np.float32(255)
+    pixels = np.rint(scan.pixels[:, ::-1] @ warp[:, :2].T + warp[:, 2]).astype(np.intp)[:, ::-1]
+    inside = ((pixels >= 0) & (pixels < size)).all(1)
+    return Scan(image, pixels[inside], scan.depth[inside], scan.line[inside], scan.visible[inside])

@@ -1,0 +1,19 @@
+# The shipped completion model, from random weights. docs/training.md says what --data holds.
+model: dcga-lite
+config: {cell_hidden: 24, quarter_hidden: 32, down: [0, 2, 1], sky: true}
+objective: completion
+sources:
+  {nyu: 0.3, nyu-holes: 0.09, middlebury: 0.02, rooms: 0.07, clutter: 0.05, streets: 0.33, landmarks: 0.03,
+   photos: 0.05, pandaset: 0.06}
+crop: [224, 288]
+batch: 40
+steps: 14000
+reuse: 4
+rate: 0.002
+weight_decay: 0.1
+warmup: 100
+decay_share: 0.85
+clip: 3.0
+average: 0.995
+validate_every: 2000
+validation_samples: 80

@@ -1,0 +1,10 @@
+# dcga-lite, trained further with frozen DINOv2 features.
+extends: dcga-lite
+model: dcga-vit
+config: {}
+start: dcga-lite
+steps: 4500
+seed: 2
+rate: 0.0012
+warmup: 50
+validate_every: 1500
