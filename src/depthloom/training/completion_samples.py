@@ -13,7 +13,8 @@ from depthloom.training.frames import RealFrames, developed, displace, photograp
 from depthloom.training.outdoor_frames import SOLID, UNLABELLED, Size, photo_window, scan_window
 
 Sample = dict[str, np.ndarray]
-ROOMS, PHOTOS, SCANS = ("nyu", "nyu-holes", "middlebury"), ("photos", "camvid"), ("pandaset", "kitti")
+ROOMS, PHOTOS = ("nyu", "nyu-holes", "middlebury"), ("photos", "camvid")
+SCANS = {"pandaset": 2, "kitti": 1}  # how many of its lines lie between two of a usual 64-line LiDAR's
 SOURCES = (*ROOMS, *views.SCENES, *PHOTOS, *SCANS)
 # About as far as a LiDAR reaches, in metres.
 FARTHEST = 85.0
@@ -114,7 +115,7 @@ def _scan(rng: np.random.Generator, frame: Measured, view: views.Rendering, base
 def _real_scan(rng: np.random.Generator, real: RealFrames, source: str, size: Size) -> Measured:
     """There is no truth, so the model sees some of the points and is scored on those that the camera sees."""
     scan, pattern = scan_window(rng, real.scan(rng, source), size), rng.random()
-    period = rng.choice((2, 3, 4, 6, 8, 16), p=(0.13, 0.1, 0.55, 0.06, 0.08, 0.08))
+    period = rng.choice((2, 3, 4, 6, 8, 16), p=(0.13, 0.1, 0.55, 0.06, 0.08, 0.08)) * SCANS[source]
     chosen, metric = scan.line % period == rng.integers(period), THIN_SCAN
     if pattern < 0.12:
         chosen = ~chosen if rng.random() < 0.4 else rng.random(len(chosen)) < rng.uniform(0.7, 0.92)

@@ -50,7 +50,7 @@ def under_a_sky(rng: np.random.Generator, real: RealFrames, view: Rendering) -> 
     sky = empty.astype(np.int8)
     if rows := int(np.flatnonzero(np.r_[True, empty.any(1)])[-1]):
         if real.has("photos") and rng.random() < 0.5:
-            backdrop, labels = photo_window(rng, real.photo(rng, "photos"), (rows, size[1]), rng.uniform(0.3, 0.6))
+            backdrop, labels = photo_window(rng, real.photo(rng, "photos"), (rows, size[1]), rng.uniform(0.4, 0.7))
             backdrop *= np.float32(log_uniform(rng, 0.8, 1.6))
             sky[:rows] *= labels
         else:

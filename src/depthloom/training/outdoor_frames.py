@@ -48,26 +48,27 @@ def read_photo(labels: Path) -> Photo:
 
 @functools.lru_cache(1024)
 def read_scan(image: Path) -> Scan:
-    """In KITTI's object layout, or as `NAME.jpg` with `NAME.png` (metres × 256) and `NAME_lines.png`."""
+    """In KITTI's object layout, or as `NAME.jpg` with the projected scan as `NAME.png`, in metres × 256."""
     if image.parent.name == "image_2":
         points, calibration = (image.parents[1] / f"{kind}/{image.stem}" for kind in ("velodyne", "calib"))
         frame = FrameFiles(image, points.with_suffix(".bin"), calibration=calibration.with_suffix(".txt")).load()
-        lines = frame.lines
     else:
         frame = FrameFiles(image, image.with_suffix(".png"), step=PRESETS["kitti"]).load()
-        lines = read_depth(image.with_name(f"{image.stem}_lines.png")).values
-    assert frame.image is not None and frame.depth is not None and lines is not None
+    assert frame.image is not None and frame.depth is not None
     pixels = np.argwhere(frame.depth)
     pixels = pixels[np.argsort(-frame.depth[frame.depth > 0], kind="stable")]
     at = tuple(pixels.T)
     visible = thinning.visible(frame.depth)[at] > 0
-    return Scan(frame.image, pixels.astype(np.int16), frame.depth[at], lines[at].astype(np.int16), visible)
+    # Where a LiDAR's lines lie as close as pixels, pairs of rows stand for them.
+    line = pixels[:, 0] // 2 if frame.lines is None else frame.lines[at]
+    return Scan(frame.image, pixels.astype(np.int16), frame.depth[at], line.astype(np.int16), visible)
 
 
 def photo_window(rng: np.random.Generator, photo: Photo, size: Size, upper_share: float = 1.0) -> Photo:
     """A window on the `upper_share` of the photograph, from all of it to a close view. Its image is from 0 to 1."""
     height, width = max(1, round(upper_share * photo.sky.shape[0])), photo.sky.shape[1]
-    step = min(height / size[0], width / size[1]) * log_uniform(rng, 0.45, 1)
+    widest = min(height / size[0], width / size[1])
+    step = log_uniform(rng, min(0.75, widest), widest)
     tall, wide = (max(1, int(step * side * rng.uniform(0.85, 1))) for side in size)
     top, left = int((height - tall) * rng.random() ** 2), rng.integers(width - wide + 1)
     image, sky = (layer[top : top + tall, left : left + wide] for layer in photo)

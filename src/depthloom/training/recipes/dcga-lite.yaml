@@ -3,8 +3,8 @@ model: dcga-lite
 config: {cell_hidden: 24, quarter_hidden: 32, down: [0, 2, 1], sky: true}
 objective: completion
 sources:
-  {nyu: 0.3, nyu-holes: 0.09, middlebury: 0.02, rooms: 0.07, clutter: 0.05, streets: 0.33, landmarks: 0.03,
-   photos: 0.05, pandaset: 0.06}
+  {nyu: 0.3, nyu-holes: 0.09, middlebury: 0.02, rooms: 0.07, clutter: 0.05, streets: 0.35, landmarks: 0.03,
+   photos: 0.05, pandaset: 0.04}
 crop: [224, 288]
 batch: 40
 steps: 14000
