@@ -8,6 +8,9 @@ import torch
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 
+# ONNX Runtime reports its use to Microsoft unless this is set before it loads.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 

@@ -9,6 +9,7 @@ from importlib import import_module
 
 import typer
 
+from depthloom.cli.allocator import keep_freed_memory
 from depthloom.errors import InputError
 
 # Each is a module of this package that holds a function of the same name.
@@ -39,6 +40,7 @@ def build_app() -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: 0 on success, 1 if some frames of many failed, 2 on a user's mistake."""
+    keep_freed_memory()
     thresholds = gc.get_threshold()
     # Importing PyTorch makes a great many lasting objects. Sweeping them, on the way in and again at exit, would
     # take a third of a one-frame run.

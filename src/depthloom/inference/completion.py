@@ -7,8 +7,9 @@ from torch import Tensor
 
 from depthloom.errors import InputError
 from depthloom.inference.arrays import Size, as_depth, as_image, as_size, describe, resize_image
+from depthloom.inference.precision import Precision
 from depthloom.inference.result import Result
-from depthloom.inference.running import Device, Model, Precision, find_network, predict
+from depthloom.inference.running import Device, Model, find_network, predict
 
 
 def complete(

@@ -3,23 +3,18 @@
 import copy
 import functools
 from pathlib import Path
-from typing import Literal
 
 import torch
 from torch import Tensor
 
 from depthloom.errors import InputError
 from depthloom.inference.arrays import Size
-from depthloom.inference.memory import keep_freed_memory
+from depthloom.inference.precision import Precision, running_at
 from depthloom.models.base import Job, Network, Prediction
 from depthloom.models.checkpoint import load_model, weights_path
-from depthloom.ops.dispatch import has_bfloat16
 
 Model = str | Path | torch.nn.Module
 Device = str | torch.device | None
-Precision = Literal["auto", "float32", "bfloat16"]
-# Smaller frames are quick anyway, so they get float32's exactness.
-BFLOAT16_FROM_PIXELS = 200_000
 
 
 def find_network(model: Model, job: Job, device: Device, depth: Tensor) -> Network:
@@ -41,17 +36,10 @@ def find_network(model: Model, job: Job, device: Device, depth: Tensor) -> Netwo
 
 
 def predict(network: Network, depth: Tensor, image: Tensor | None, size: Size, precision: Precision) -> Prediction:
-    if precision not in ("auto", "float32", "bfloat16"):
-        raise InputError(f"precision is {precision!r}; choose auto, float32 or bfloat16.")
     network.check_input(depth, image, size)
     place = _place(network)
-    if place.type == "cpu":
-        keep_freed_memory()
-    if precision == "auto" and size[0] * size[1] >= BFLOAT16_FROM_PIXELS and has_bfloat16(place):
-        precision = "bfloat16"
     inputs = (depth.to(place), None if image is None else image.to(place))
-    halved = precision == "bfloat16" and network.mixed_precision
-    with torch.no_grad(), torch.autocast(place.type, torch.bfloat16, enabled=halved):
+    with torch.no_grad(), running_at(precision, network, place, size):
         return network(*inputs) if network.job == "complete" else network(*inputs, size)
 
 

@@ -31,8 +31,9 @@ class Network(nn.Module):
     mixed_precision: ClassVar[bool] = False
     config: Any
 
-    def __init__(self) -> None:
+    def __init__(self, config: Any = None) -> None:
         super().__init__()
+        self.config = config
         self.register_load_state_dict_pre_hook(_accept_stored_names)
 
     def trunks(self) -> dict[str, Trunk]:

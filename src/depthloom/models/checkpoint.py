@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -9,11 +10,12 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import load_file, save
 
 from depthloom.errors import InputError
 from depthloom.io.atomic import atomic_path
 from depthloom.models.base import Network
+from depthloom.nn.ranges import Range, convolutions
 
 FORMAT_VERSION = 1
 METADATA_KEY = "depthloom"
@@ -39,6 +41,7 @@ def load_model(model: str | Path) -> Network:
         with torch.random.fork_rng(devices=[]):
             network = build_model(card["architecture"], card["config"])
         network.load_state_dict(tensors)
+        _restore_ranges(network, card.get("ranges", {}))
     except (SafetensorError, RuntimeError, InputError) as error:
         raise InputError(
             f"{path} does not hold the model that it describes; train or copy it again. {error}"
@@ -55,7 +58,7 @@ def build_model(architecture: str, config: dict[str, Any]) -> Network:
     module, name = import_module(f"depthloom.models.{architecture.replace('-', '_')}"), ARCHITECTURES[architecture]
     settings = {key: tuple(value) if isinstance(value, list) else value for key, value in config.items()}
     try:
-        network = getattr(module, name)(getattr(module, f"{name}Config")(**settings))
+        network = getattr(module, name)(getattr(module, f"{name}Config")(**settings)).float()
     except (TypeError, ValueError, IndexError) as error:
         raise InputError(f"the config does not suit {architecture}: {error}") from error
     return network.to(memory_format=torch.channels_last) if network.mixed_precision else network
@@ -69,8 +72,12 @@ def save_model(model: Network, path: str | Path, *, half: bool = False, **about:
         stored[name]: (tensor.half() if half and tensor.ndim > 1 else tensor).detach().cpu().contiguous()
         for name, tensor in model.state_dict().items()
     }
-    with atomic_path(path) as temporary:
-        temporary.write_bytes(save(tensors, {METADATA_KEY: json.dumps(card | about)}))
+    _write(path, tensors, card | about, model)
+
+
+def save_ranges(model: Network, path: Path) -> None:
+    """Put the ranges of `model` in the file that it was loaded from."""
+    _write(path, load_file(path), read_card(path), model)
 
 
 def shipped_names() -> list[str]:
@@ -105,3 +112,29 @@ def read_card(path: Path) -> dict[str, Any]:
     if newer:
         raise InputError(f"{path} has format {card['format']}, from a later release; upgrade depthloom.")
     return card
+
+
+def _write(path: str | Path, tensors: dict[str, torch.Tensor], card: dict[str, Any], model: Network) -> None:
+    # In the card and not among the tensors, where a release that knows nothing of them would refuse the file.
+    ranges = {
+        name: {layer: each._asdict() for layer, each in trunk.ranges.items()}
+        for name, trunk in model.trunks().items()
+        if trunk.ranges
+    }
+    card = {key: value for key, value in card.items() if key != "ranges"} | ({"ranges": ranges} if ranges else {})
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(save(tensors, {METADATA_KEY: json.dumps(card)}))
+
+
+def _restore_ranges(network: Network, stored: Any) -> None:
+    try:
+        for name, ranges in stored.items():
+            trunk = network.trunks()[name]
+            layers = convolutions(trunk)
+            for layer, each in ranges.items():
+                limits = tuple(map(float, each["limits"]))
+                if len(limits) != layers[layer].in_channels or not all(0 < limit < math.inf for limit in limits):
+                    raise ValueError(f"{layer} needs a positive limit for each channel")
+                trunk.ranges[layer] = Range(bool(each["signed"]), limits)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"Its int8 ranges do not fit its layers: {error}") from error

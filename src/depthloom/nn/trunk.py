@@ -8,6 +8,8 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
+from depthloom.nn.ranges import Range
+
 StandIn = Callable[["Trunk", tuple[Tensor, ...]], tuple[Tensor, ...]]
 _stand_in: ContextVar[StandIn | None] = ContextVar("stand_in", default=None)
 
@@ -20,6 +22,10 @@ class Trunk(nn.Module):
 
     # False where the features are themselves depth, which 8 bits cannot hold.
     quantisable: ClassVar[bool] = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.ranges: dict[str, Range] = {}  # by the name of a convolution; one without runs in floats
 
     def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         if not torch.compiler.is_compiling() and (stand_in := _stand_in.get()):

@@ -1,5 +1,6 @@
 """Which twin of an operation suits its inputs."""
 
+import functools
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,7 +36,15 @@ def has_bfloat16(device: torch.device) -> bool:
     """In hardware. Emulated bfloat16 is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and "avx512bf16" in processor_features()
+
+
+@functools.cache
+def processor_features() -> frozenset[str]:
+    """By LLVM's names."""
+    from llvmlite import binding
+
+    return frozenset(name for name, present in binding.get_host_cpu_features().items() if present)
 
 
 def may_branch(tensor: Tensor) -> bool:

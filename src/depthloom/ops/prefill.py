@@ -42,8 +42,8 @@ def prefill_plain(level: Tensor, measured: Tensor, colour: Tensor) -> Candidates
     index = torch.where(found, index, index.amax(1, keepdim=True).clamp(min=0))
     row = index // width
     column = index - row * width
-    across = column - (torch.arange(0, width, 2, device=level.device) + 0.5)
-    down = row - (torch.arange(0, height, 2, device=level.device)[:, None] + 0.5)
+    across = column - (torch.arange(0, width, 2, dtype=level.dtype, device=level.device) + 0.5)
+    down = row - (torch.arange(0, height, 2, dtype=level.dtype, device=level.device)[:, None] + 0.5)
     distance = (across * across + down * down).sqrt()
     weight = _mean_value_weights(across, down, distance, found)
     cell = row // 2 * (width // 2) + column // 2
@@ -64,7 +64,7 @@ def prefill_plain(level: Tensor, measured: Tensor, colour: Tensor) -> Candidates
         down * shortening,
         2 * weight,
         squash(contrast, 0.05) * found,
-        1 - found.float(),
+        1 - found.to(level.dtype),
         squash(torch.cat((right - left, below - above, left + right + above + below - 4 * base), 1), 0.01),
         squash(front - base, 0.02),
         squash(level.amax(1, keepdim=True) - level.amin(1, keepdim=True), 0.02),

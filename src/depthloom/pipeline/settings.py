@@ -52,4 +52,4 @@ class Runtime:
     model: str | None = None
     device: str | None = None
     threads: int | None = None
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    precision: Literal["auto", "float32", "bfloat16", "int8"] = "auto"

@@ -14,6 +14,7 @@ from depthloom.training.batches import Batches
 from depthloom.training.learner import Learner, NotFiniteError
 from depthloom.training.monitor import Monitor
 from depthloom.training.plan import Start, make_plan
+from depthloom.training.quantisation import SAMPLES, set_ranges
 from depthloom.training.recipe import Recipe
 from depthloom.training.run_folder import Progress, RunFolder
 
@@ -99,5 +100,6 @@ def _validate(learner: Learner, step: int) -> float:
 
 
 def _write_weights(learner: Learner, folder: RunFolder, progress: Progress) -> None:
+    set_ranges(learner.kept, learner.plan, min(SAMPLES, learner.plan.validation_count))
     recipe, training_data = dataclasses.asdict(learner.plan.recipe), learner.plan.training_data
     folder.write_weights(progress, learner.kept, recipe=recipe, training_data=training_data, **learner.plan.lineage)

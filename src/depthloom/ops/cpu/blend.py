@@ -1,12 +1,11 @@
 """The fused blend of candidates."""
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from depthloom.ops.cpu.elementary import absolute, exp, larger, log, smaller
 from depthloom.ops.cpu.lanes import LANES, read, sqrt, write, zeros
-from depthloom.ops.cpu.runtime import as_array, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import as_array, empty, kernel, run_in_bands
 
 # The channels of `choice`, after the logits.
 SLOPE, RESIDUAL, TRUST, ERRORS, LOOK = 5, 7, 8, 9, 11
@@ -16,7 +15,7 @@ LOOKS = 7
 def blend_fused(candidates: tuple[Tensor, ...], choice: Tensor) -> tuple[Tensor, ...]:
     """`blend_plain`, without gradients."""
     batch, _, height, width = choice.shape
-    outputs = torch.empty(3, batch, 1, height, width)
+    outputs = empty(3, batch, 1, height, width)
     run_in_bands(_blend_rows, batch * height, width, *map(as_array, (*candidates[:6], choice)), outputs.numpy())
     return outputs.unbind()
 

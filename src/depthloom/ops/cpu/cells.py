@@ -3,13 +3,13 @@
 import numpy as np
 from torch import Tensor
 
-from depthloom.ops.cpu.runtime import as_array, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import as_array, empty, kernel, run_in_bands
 
 
 def image_cells_fused(image: Tensor, gain: float, offset: float) -> tuple[Tensor, Tensor]:
     """`image_cells_plain`, without gradients."""
     batch, height, width = len(image), (image.shape[2] + 1) // 2, (image.shape[3] + 1) // 2
-    blocks, colour = image.new_empty(batch, height, width, 12), image.new_empty(batch, 3, height, width)
+    blocks, colour = empty(batch, height, width, 12), empty(batch, 3, height, width)
     inputs = as_array(image.permute(0, 2, 3, 1)), np.float32(gain), np.float32(offset)
     run_in_bands(_cell_rows, batch * height, width, *inputs, blocks.numpy(), colour.numpy())
     return blocks.permute(0, 3, 1, 2), colour

@@ -6,7 +6,7 @@ from torch import Tensor
 from depthloom.ops.cpu.elementary import absolute, larger, tanh
 from depthloom.ops.cpu.lanes import LANES, read, write, zeros
 from depthloom.ops.cpu.propagate import sample_fused
-from depthloom.ops.cpu.runtime import as_array, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import as_array, empty, kernel, run_in_bands
 
 
 def neighbourhood_fused(
@@ -14,7 +14,7 @@ def neighbourhood_fused(
 ) -> tuple[Tensor, Tensor]:
     """`neighbourhood_plain`, without gradients."""
     batch, _, height, width = guide.shape
-    raw, offsets = as_array(guide), guide.new_empty(batch, 8, 2, height, width)
+    raw, offsets = as_array(guide), empty(batch, 8, 2, height, width)
     run_in_bands(_place_rows, batch * height, width, raw, as_array(reach), offsets.numpy())
     affinity = sample_fused(confidence, offsets, padding)
     run_in_bands(_weigh_rows, batch * height, width, raw, 1 / temperature, 1 / gamma, affinity.numpy())

@@ -1,12 +1,11 @@
 """The fused pre-fill: a sweep for each quadrant, then the candidates' weights, then the features."""
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from depthloom.ops.cpu.elementary import absolute, exp, larger, log, smaller
 from depthloom.ops.cpu.lanes import LANES, Lanes, read, sqrt, where_above, write, zeros
-from depthloom.ops.cpu.runtime import as_array, inlined, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import as_array, empty, inlined, kernel, run_in_bands
 
 # Where each group of four features begins, as in the plain definition, and where the single ones do.
 STEP, ACROSS, DOWN, WEIGHT, CONTRAST, EMPTY, SINGLE = range(0, 28, 4)
@@ -15,9 +14,9 @@ STEP, ACROSS, DOWN, WEIGHT, CONTRAST, EMPTY, SINGLE = range(0, 28, 4)
 def prefill_fused(level: Tensor, measured: Tensor, colour: Tensor) -> tuple[Tensor, ...]:
     """The fields of `prefill_plain`'s result."""
     batch, _, height, width = colour.shape
-    cell = torch.empty(batch, 4, height, width, dtype=torch.int64)
-    levels, across, down, weight = (torch.empty(cell.shape) for _ in range(4))
-    front, features = torch.empty(batch, 1, height, width), torch.empty(batch, SINGLE + 8, height, width)
+    cell = empty(batch, 4, height, width, dtype=np.int64)
+    levels, across, down, weight = (empty(*cell.shape) for _ in range(4))
+    front, features = empty(batch, 1, height, width), empty(batch, SINGLE + 8, height, width)
     surfaces = np.empty((batch, 2, height, width), np.float32)
     candidates = levels.numpy(), across.numpy(), down.numpy(), weight.numpy()
     run_in_bands(_search, batch * 4, height * width, as_array(measured)[:, 0], cell.numpy())

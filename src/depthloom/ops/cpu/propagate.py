@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from depthloom.ops.cpu.lanes import LANES, Lanes, add_quads, corners, floor, ramp, read, where_above, write, zeros
-from depthloom.ops.cpu.runtime import as_array, inlined, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import as_array, empty, inlined, kernel, run_in_bands
 
 MARGIN = 3
 BLOCK_ROWS = 32
@@ -58,7 +58,7 @@ class _Sample(torch.autograd.Function):
         batch, neighbours, _, height, width = offsets.shape
         planes = _planes(batch, height, width)
         _inside(planes)[:] = as_array(values)[:, 0]
-        found = offsets.new_empty(batch, neighbours, height, width)
+        found = empty(batch, neighbours, height, width)
         run_in_bands(_sample_rows, batch * height, width, planes, as_array(offsets), overhang, found.numpy())
         ctx.save_for_backward(offsets)
         ctx.overhang = overhang

@@ -46,6 +46,11 @@ def run_in_bands(work: Callable[..., None], count: int, pixels_each: int, *argum
         other.result()
 
 
+def empty(*shape: int, dtype: type = np.float32) -> Tensor:
+    """NumPy asks for huge pages, so its large arrays are much quicker to touch first than PyTorch's."""
+    return torch.from_numpy(np.empty(shape, dtype))
+
+
 def as_array(tensor: Tensor) -> np.ndarray:
     """A C-contiguous view or copy, so that each kernel compiles for one layout only."""
     return tensor.detach().contiguous().numpy()

@@ -1,20 +1,19 @@
 """The fused output of the upsampler."""
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn import functional
 
 from depthloom.ops.cpu.elementary import absolute, exp, larger, smaller, tanh
 from depthloom.ops.cpu.lanes import LANES, read, where_above, write
-from depthloom.ops.cpu.runtime import as_array, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import as_array, empty, kernel, run_in_bands
 
 
 def snap_fused(coarse: Tensor, near: Tensor, far: Tensor, outputs: Tensor, size: tuple[int, int]) -> tuple[Tensor, ...]:
     """`snap_plain`, without gradients."""
     batch = len(coarse)
     base, low, high = (functional.interpolate(layer, size, mode="bilinear") for layer in (coarse, near, far))
-    h = torch.empty(batch, 2, *size)
+    h = empty(batch, 2, *size)
     run_in_bands(_snap_rows, batch * size[0], size[1], *map(as_array, (base, low, high, outputs, h)))
     run_in_bands(_edge_rows, batch * size[0], size[1], base.numpy(), h.numpy())
     return base, h, low

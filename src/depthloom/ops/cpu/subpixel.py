@@ -1,19 +1,18 @@
 """The fused step from cells to pixels."""
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from depthloom.ops.cpu.elementary import absolute, exp, smaller
 from depthloom.ops.cpu.lanes import LANES, read, write
-from depthloom.ops.cpu.runtime import as_array, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import as_array, empty, kernel, run_in_bands
 
 
 def subpixel_fused(level: Tensor, error: Tensor, logits: Tensor, prior: tuple[float, ...]) -> tuple[Tensor, Tensor]:
     """`subpixel_plain`, without gradients."""
     batch, _, height, width = level.shape
     padded = np.pad(as_array(level)[:, 0], ((0, 0), (1, 1), (1, 1)), "edge")
-    outputs = torch.empty(2, batch, 1, 2 * height, 2 * width)
+    outputs = empty(2, batch, 1, 2 * height, 2 * width)
     run_in_bands(_mix_rows, batch * height, width, padded, as_array(error), as_array(logits), prior, outputs.numpy())
     return outputs[0], outputs[1]
 

@@ -1,0 +1,80 @@
+"""Compiling trunks, keeping the last few, and running them."""
+
+import functools
+import os
+import threading
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from depthloom.engine.graph import Port, build_graph
+from depthloom.engine.runtime import openvino
+from depthloom.nn.trunk import Trunk
+from depthloom.ops.cpu.checksum import checksum
+from depthloom.ops.cpu.runtime import as_array, empty
+
+Numbers = Literal["int8", "bf16", "f32"]
+# Each holds its own working memory. Four serve as many sensors, or two for an upsampler, which has two trunks.
+MOST_COMPILED = 4
+
+
+def run_trunk(trunk: Trunk, inputs: tuple[Tensor, ...], numbers: Numbers) -> tuple[Tensor, ...]:
+    """`trunk(*inputs)` for float32 inputs on the CPU, without gradients. In int8, layers with no range are float32."""
+    ports = tuple(Port((1, *each.shape[1:]), _is_channels_last(each)) for each in inputs)
+    compiled = _compiled(_Wanted(trunk, _contents(trunk), ports, numbers, torch.get_num_threads(), os.getpid()))
+    arrays = [
+        as_array(each.permute(0, 2, 3, 1) if port.channels_last else each)
+        for each, port in zip(inputs, ports, strict=True)
+    ]
+    return compiled.run(arrays)
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    """Trunks are told apart by their contents: a copy shares a compiled model, and changed weights get a new one."""
+
+    trunk: Trunk = field(compare=False)
+    contents: tuple[Any, ...]
+    ports: tuple[Port, ...]
+    numbers: Numbers
+    threads: int
+    process: int  # a forked child inherits locks, but not the threads that hold them
+
+
+class _Compiled:
+    def __init__(self, wanted: _Wanted) -> None:
+        graph, self.channels = build_graph(wanted.trunk, wanted.ports, int8=wanted.numbers == "int8")
+        settings = {
+            "INFERENCE_NUM_THREADS": wanted.threads,
+            "INFERENCE_PRECISION_HINT": "bf16" if wanted.numbers == "bf16" else "f32",
+            "ENABLE_CPU_PINNING": False,  # or it would change the caller's affinity
+        }
+        model = _core().compile_model(graph, "CPU", settings)
+        self.shapes = [tuple(output.shape)[1:] for output in model.outputs]
+        self.request, self.lock = model.create_infer_request(), threading.Lock()
+
+    def run(self, inputs: list[np.ndarray]) -> tuple[Tensor, ...]:
+        outputs = [empty(len(inputs[0]), *shape) for shape in self.shapes]
+        with self.lock:
+            for frame in range(len(inputs[0])):
+                for index, output in enumerate(outputs):
+                    shared = openvino.Tensor(output.numpy()[frame : frame + 1], shared_memory=True)
+                    self.request.set_output_tensor(index, shared)
+                self.request.infer([each[frame : frame + 1] for each in inputs], share_inputs=True, share_outputs=True)
+        return tuple(output[:, :count] for output, count in zip(outputs, self.channels, strict=True))
+
+
+_compiled = functools.lru_cache(MOST_COMPILED)(_Compiled)
+_core = functools.cache(openvino.Core)
+
+
+def _contents(trunk: Trunk) -> tuple[Any, ...]:
+    weights = tuple((each.shape, checksum(each)) for each in (*trunk.parameters(), *trunk.buffers()))
+    return tuple(map(type, trunk.modules())), weights, tuple(trunk.ranges.items())
+
+
+def _is_channels_last(maps: Tensor) -> bool:
+    return maps.ndim == 4 and not maps.is_contiguous() and maps.is_contiguous(memory_format=torch.channels_last)
