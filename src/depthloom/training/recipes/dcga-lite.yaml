@@ -15,5 +15,5 @@ warmup: 100
 decay_share: 0.85
 clip: 3.0
 average: 0.995
-validate_every: 2000
-validation_samples: 80
+validate_every: 5000
+validation_samples: 40

@@ -8,4 +8,3 @@ steps: 3000
 seed: 1
 rate: 0.0008
 warmup: 50
-validate_every: 1000

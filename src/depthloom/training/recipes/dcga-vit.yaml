@@ -7,4 +7,3 @@ steps: 4500
 seed: 2
 rate: 0.0012
 warmup: 50
-validate_every: 1500
