@@ -2,7 +2,7 @@
 
 import operator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -46,11 +46,9 @@ def as_depth(depth: Any) -> Depth:
     check_size(shape[-2], shape[-1], "depth")
     if stored.dtype in (bool, torch.bool) or (is_tensor and stored.is_complex()):
         raise InputError(f"depth has type {stored.dtype}; give distances as integers or floats.")
-    values = (stored.detach().float() if is_tensor else _as_floats(stored)).reshape(-1, 1, *shape[-2:])
-    values = values.nan_to_num(0, 0, 0).clamp_(min=0)
-    empty = (values.flatten(1).amax(1) == 0).nonzero()
-    if len(empty):
-        which = "depth" if len(values) == 1 else f"frame {int(empty[0])} of depth"
+    values, filled = (_clean_tensor if is_tensor else _clean_array)(stored.reshape(-1, 1, *shape[-2:]))
+    if not all(filled):
+        which = "depth" if len(values) == 1 else f"frame {filled.index(False)} of depth"
         raise InputError(
             f"{which} has no valid point: all are 0, negative, NaN or infinite. Give at least one above 0."
         )
@@ -75,8 +73,9 @@ def as_image(image: Any, frames: int) -> Tensor | None:
         layout = "3×H×W" if is_tensor else "H×W×3"
         raise InputError(f"image has shape {shape}; give {layout} (RGB) or H×W (grey), one for each depth map.")
     check_size(stored.shape[2], stored.shape[3], "image")
-    pixels = stored[:, :3].to(torch.float32, copy=True) if is_tensor else _as_pixels(stored[:, :3])
-    return pixels.div_(_white(str(stored.dtype).removeprefix("torch."), pixels)).expand(-1, 3, -1, -1)
+    pixels: Any = stored[:, :3].to(torch.float32, copy=True) if is_tensor else _as_floats(stored[:, :3], "K")
+    pixels /= _white(str(stored.dtype).removeprefix("torch."), pixels)
+    return (pixels if is_tensor else torch.from_numpy(pixels)).expand(-1, 3, -1, -1)
 
 
 def as_size(size: Any) -> Size:
@@ -111,14 +110,24 @@ def _as_array(value: Any, name: str) -> np.ndarray:
     return array
 
 
-def _as_floats(array: np.ndarray) -> Tensor:
+def _clean_tensor(depth: Tensor) -> tuple[Tensor, list[bool]]:
+    """A float32 copy with 0 where unmeasured, and whether each frame has a measurement."""
+    values = depth.detach().float().nan_to_num(0, 0, 0).clamp_(min=0)
+    return values, (values.flatten(1).amax(1) > 0).tolist()
+
+
+def _clean_array(depth: np.ndarray) -> tuple[Tensor, list[bool]]:
+    """The same in NumPy. PyTorch would leave its threads spinning, on cores that the kernels need."""
+    values = _as_floats(depth)
+    np.fmax(values, 0, out=values)
+    values[values == np.inf] = 0
+    return torch.from_numpy(values), (values.max((1, 2, 3)) > 0).tolist()
+
+
+def _as_floats(array: np.ndarray, order: Literal["C", "K"] = "C") -> np.ndarray:
+    """A copy. In order K, channels stay last in memory if they came so."""
     with np.errstate(over="ignore"):
-        return torch.from_numpy(np.array(array, np.float32, order="C"))
-
-
-def _as_pixels(image: np.ndarray) -> Tensor:
-    """Channels stay last in memory, as they came."""
-    return _as_floats(image.transpose(0, 2, 3, 1)).permute(0, 3, 1, 2)
+        return np.array(array, np.float32, order=order)
 
 
 def _one_channel(depth: np.ndarray) -> np.ndarray:
@@ -132,13 +141,13 @@ def _one_channel(depth: np.ndarray) -> np.ndarray:
     return first
 
 
-def _white(dtype: str, pixels: Tensor) -> float:
+def _white(dtype: str, pixels: Tensor | np.ndarray) -> float:
     """The value of white: set by the type for 8 and 16 bits, and otherwise 1 or 255."""
     if dtype == "uint8":
         return 255
     if dtype in ("uint16", ">u2"):
         return 65535
-    low, high = map(float, pixels.aminmax())
+    low, high = float(pixels.min()), float(pixels.max())
     # Resampling overshoots a little.
     white = 1 if high <= 1.5 else 255
     if not (low >= -0.25 * white and high <= 1.25 * 255):

@@ -35,7 +35,9 @@ def squash(difference: Tensor, unit: float) -> Tensor:
 
 
 def prefill_plain(level: Tensor, measured: Tensor, colour: Tensor) -> Candidates:
-    """`level` (log depth) and `measured` are B×1×H×W with even sides; `colour` is the cells' mean, B×3×h×w."""
+    """`level` (log depth) and `measured` are B×1×H×W; `colour` is the cells' mean, B×3×h×w."""
+    to_even = (0, level.shape[3] % 2, 0, level.shape[2] % 2)
+    level, measured = functional.pad(level, to_even), functional.pad(measured, to_even)
     height, width = level.shape[-2:]
     index = torch.cat([_nearest(measured, x > 0, y > 0) for x, y in QUADRANTS], 1)
     found = index >= 0
@@ -80,9 +82,9 @@ def prefill(level: Tensor, measured: Tensor, colour: Tensor) -> Candidates:
     if suits_numba(level, colour) and not needs_gradient(level, colour):
         from depthloom.ops.cpu.prefill import prefill_fused
 
-        batch, _, height, width = colour.shape
-        require_shape((batch, 3, height, width), colour=colour)
-        require_shape((batch, 1, 2 * height, 2 * width), level=level, measured=measured)
+        batch, _, height, width = level.shape
+        require_shape((batch, 3, (height + 1) // 2, (width + 1) // 2), colour=colour)
+        require_shape((batch, 1, height, width), level=level, measured=measured)
         return Candidates(*prefill_fused(level, measured, colour))
     return prefill_plain(level, measured, colour)
 

@@ -14,21 +14,27 @@ STEP, ACROSS, DOWN, WEIGHT, CONTRAST, EMPTY, SINGLE = range(0, 28, 4)
 def prefill_fused(level: Tensor, measured: Tensor, colour: Tensor) -> tuple[Tensor, ...]:
     """The fields of `prefill_plain`'s result."""
     batch, _, height, width = colour.shape
+    levels_given, flags = (_to_even(as_array(each)[:, 0]) for each in (level, measured))
     cell = empty(batch, 4, height, width, dtype=np.int64)
     levels, across, down, weight = (empty(*cell.shape) for _ in range(4))
     front, features = empty(batch, 1, height, width), empty(batch, SINGLE + 8, height, width)
     surfaces = np.empty((batch, 2, height, width), np.float32)
     candidates = levels.numpy(), across.numpy(), down.numpy(), weight.numpy()
-    run_in_bands(_search, batch * 4, height * width, as_array(measured)[:, 0], cell.numpy())
-    inputs = as_array(level)[:, 0], as_array(colour), cell.numpy()
+    run_in_bands(_search, batch * 4, height * width, flags, cell.numpy())
+    inputs = levels_given, as_array(colour), cell.numpy()
     run_in_bands(_weigh, batch * height, width, *inputs, *candidates, surfaces, features.numpy())
     surfaces = np.pad(surfaces, ((0, 0), (0, 0), (1, 1), (1, 1)), "edge")
     run_in_bands(_survey, batch * height, width, surfaces, front.numpy(), features.numpy())
     return levels, across, down, weight, cell, front, features
 
 
+def _to_even(maps: np.ndarray) -> np.ndarray:
+    down, across = maps.shape[1] % 2, maps.shape[2] % 2
+    return np.pad(maps, ((0, 0), (0, down), (0, across))) if down or across else maps
+
+
 @inlined
-def _squash(difference: Lanes, unit: float) -> Lanes:
+def squash(difference: Lanes, unit: float) -> Lanes:
     return difference / sqrt(4 * unit * (absolute(difference) + unit))
 
 
@@ -104,7 +110,7 @@ def _weigh(
                 write(features, (b, DOWN + k, y, x), dy * shortening)
                 write(features, (b, EMPTY + k, y, x), 1 - present)
                 at_contrast = (b, CONTRAST + k, y, x)
-                write(features, at_contrast, _squash(read(features, at_contrast), 0.05) * present)
+                write(features, at_contrast, squash(read(features, at_contrast), 0.05) * present)
         for x in range(0, width, LANES):
             for k in range(4):
                 j = (k + 1) % 4
@@ -127,10 +133,10 @@ def _weigh(
                 share = read(weight, (b, k, y, x)) / total
                 write(weight, (b, k, y, x), share)
                 write(features, (b, WEIGHT + k, y, x), 2 * share)
-                write(features, (b, STEP + k, y, x), _squash(read(levels, (b, k, y, x)) - base, 0.02))
+                write(features, (b, STEP + k, y, x), squash(read(levels, (b, k, y, x)) - base, 0.02))
             write(surfaces, (b, 0, y, x), base)
             write(surfaces, (b, 1, y, x), least)
-            write(features, (b, SINGLE + 4, y, x), _squash(most - least, 0.02))
+            write(features, (b, SINGLE + 4, y, x), squash(most - least, 0.02))
             write(features, (b, SINGLE + 5, y, x), 4 / (2 + nearest))
             write(features, (b, SINGLE + 6, y, x), 48 / (24 + nearest) - 1)
             write(features, (b, SINGLE + 7, y, x), base / (1 + absolute(base)))
@@ -149,7 +155,7 @@ def _survey(start: int, stop: int, surfaces: np.ndarray, front: np.ndarray, feat
             for neighbour in range(1, 9):
                 least = smaller(least, read(surfaces, (b, 1, y + neighbour // 3, x + neighbour % 3)))
             write(front, (b, 0, y, x), least)
-            write(features, (b, SINGLE, y, x), _squash(right - left, 0.01))
-            write(features, (b, SINGLE + 1, y, x), _squash(below - above, 0.01))
-            write(features, (b, SINGLE + 2, y, x), _squash(left + right + above + below - 4 * base, 0.01))
-            write(features, (b, SINGLE + 3, y, x), _squash(least - base, 0.02))
+            write(features, (b, SINGLE, y, x), squash(right - left, 0.01))
+            write(features, (b, SINGLE + 1, y, x), squash(below - above, 0.01))
+            write(features, (b, SINGLE + 2, y, x), squash(left + right + above + below - 4 * base, 0.01))
+            write(features, (b, SINGLE + 3, y, x), squash(least - base, 0.02))

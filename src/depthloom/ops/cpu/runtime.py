@@ -2,6 +2,9 @@
 
 Kernels are serial and release the GIL, and Python threads run them on bands of the work. Numba's own pools are not
 used: one aborts after a fork, another on concurrent calls, and all of them compile several times more slowly.
+
+After each of its own parallel operations, PyTorch leaves a thread spinning for milliseconds, on a core that these
+kernels and the engine need. So even a light pass over a frame is worth a kernel.
 """
 
 import functools
@@ -53,6 +56,8 @@ def empty(*shape: int, dtype: type = np.float32) -> Tensor:
 
 def as_array(tensor: Tensor) -> np.ndarray:
     """A C-contiguous view or copy, so that each kernel compiles for one layout only."""
+    if tensor.stride()[-1:] == (1,):  # a crop, which NumPy copies without waking PyTorch's threads
+        return np.ascontiguousarray(tensor.detach().numpy())
     return tensor.detach().contiguous().numpy()
 
 

@@ -1,11 +1,10 @@
 """The fused join of an estimate to its measurements."""
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from depthloom.ops.cpu.lanes import LANES, load, read, where_above, write, zeros
-from depthloom.ops.cpu.runtime import as_array, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import as_array, empty, kernel, run_in_bands
 
 Bridges = tuple[tuple[int, int, float], ...]
 
@@ -15,7 +14,7 @@ def stitch_fused(
 ) -> Tensor:
     """`stitch_plain`, without gradients."""
     batch, _, height, width = estimate.shape
-    result = torch.empty(estimate.shape, dtype=torch.float32)
+    result = empty(*estimate.shape)
     maps = (as_array(each[:, 0]) for each in (estimate, level, kept))
     run_in_bands(_stitch_rows, batch * height, width, *maps, settings, bridges, result.numpy()[:, 0])
     return result
