@@ -19,3 +19,15 @@ def real_data():
     if not REAL_DATA.is_dir():
         pytest.skip(f"no real frames at {REAL_DATA}")
     return REAL_DATA
+
+
+@pytest.fixture(scope="session")
+def random_dinov2(tmp_path_factory):
+    """A folder with a network of DINOv2-small's width and depth, and random weights."""
+    from transformers import Dinov2Config, Dinov2Model
+
+    folder = tmp_path_factory.mktemp("dinov2")
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        Dinov2Model(Dinov2Config(hidden_size=384, num_attention_heads=6, mlp_ratio=1)).save_pretrained(folder)
+    return folder

@@ -115,3 +115,20 @@ def scans(root, frames=2):
         points.astype("<f4").tofile(root / f"velodyne/{number:06}.bin")
         (root / f"calib/{number:06}.txt").write_text(text)
     return root
+
+
+def sources(root):
+    """Two frames of each source that the shipped recipes train on."""
+    for number in range(2):
+        image, depth = scene(number, (96, 128))
+        sky = np.indices(depth.shape)[0] < 20
+        save(root / f"nyu/train/{number}.png", (30 * depth).astype(np.uint8))
+        save(root / f"middlebury/train/{number}_color.png", image)
+        save(root / f"middlebury/train/{number}_disparity.png", (300 / depth).astype(np.uint8))
+        save(root / f"photos/train/{number}_sky.png", (255 * sky).astype(np.uint8))
+        save(root / f"camvid/train/{number}_labels.png", (3 * ~sky).astype(np.uint8))
+        save(root / f"pandaset/train/{number}.png", sparse(depth), 256)
+        for source in ("nyu", "photos", "camvid", "pandaset"):
+            save(root / f"{source}/train/{number}.jpg", image)
+    scans(root / "kitti/train")
+    return root

@@ -12,3 +12,5 @@ def models() -> None:
         parameters = sum(parameter.numel() for parameter in network.parameters())
         typer.echo(f"{name}: {network.job}, {parameters / 1e6:.2f} M parameters")
         typer.echo(f"    {card['summary']}\n    Trained on {card['training_data']}.")
+        for terms in card.get("terms", ()):
+            typer.echo(f"    {terms}")

@@ -43,3 +43,7 @@ def train(
     before = "" if progress.first_error is None else f", from {progress.first_error:.4g} before training"
     typer.echo(f"{output / 'model.safetensors'}: step {progress.step}, validation error {progress.error:.4g}{before}")
     typer.echo(f"{output / 'best.safetensors'}: step {progress.best_step}, validation error {progress.best_error:.4g}")
+    if chosen.objective == "finetune" and (first := start or chosen.start):
+        from depthloom.training.comparison import beside_the_start
+
+        typer.echo(beside_the_start(first, output / "model.safetensors", chosen, folder))

@@ -20,6 +20,8 @@ from depthloom.nn.ranges import Range, convolutions
 FORMAT_VERSION = 1
 METADATA_KEY = "depthloom"
 WEIGHTS = Path(__file__).parent / "weights"
+# These have terms of their own, so they are in the repository and not in the package.
+CHECKOUT_WEIGHTS, CHECKOUT_ONLY = Path(__file__).parents[3] / "weights", ("dcga-street",)
 # Each lives in the module of its own name, beside a dataclass named <Class>Config.
 ARCHITECTURES = {
     "dcga": "Dcga",
@@ -91,6 +93,13 @@ def weights_path(model: str | Path) -> Path:
         return WEIGHTS / f"{model}.safetensors"
     if Path(model).is_file():
         return Path(model)
+    if model in CHECKOUT_ONLY:
+        if (path := CHECKOUT_WEIGHTS / f"{model}.safetensors").is_file():
+            return path
+        raise InputError(
+            f"{model} is for non-commercial use, so it is not installed; give the path of weights/{path.name} in "
+            "depthloom's repository."
+        )
     if model == "dcga":
         raise InputError("dcga has no shipped weights; train it (depthloom train) and give the path of its weights.")
     raise InputError(

@@ -1,12 +1,14 @@
 """Samples that need no ground truth: the model sees some of a sensor's measurements, and is scored on the others."""
 
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
 from depthloom.datasets import thinning
-from depthloom.datasets.frames import Frame, is_dense
+from depthloom.datasets.frames import Dataset, Frame, Source, is_dense
 from depthloom.datasets.layouts import Data
+from depthloom.datasets.scan_lines import Cones, fit_cones, number_lines
 from depthloom.errors import InputError
 from depthloom.synthetic.builder import log_uniform
 from depthloom.synthetic.sensors import with_outliers
@@ -23,7 +25,24 @@ LIDAR_METRIC, CAMERA_METRIC = (0.55, 0.1), (0.0, 0.0)
 
 def finetune_samples(recipe: Recipe, data: Data | None, validation: bool) -> DatasetSamples:
     make = partial(finetune_sample, size=recipe.crop, augment=not validation)
-    return DatasetSamples(open_part(recipe, data, validation), recipe, make, repeats=True)
+    return DatasetSamples(with_lines(open_part(recipe, data, validation)), recipe, make, repeats=True)
+
+
+def with_lines(dataset: Dataset) -> Dataset:
+    """Projected scans with no calibration get their lines from the map. Held-out points would teach no thinner scan."""
+
+    @cache
+    def cones(index: int) -> Cones | None:
+        frame = dataset.sources[index].load()
+        return None if frame.depth is None else fit_cones(frame.depth, cones(0) if index else None)
+
+    def load(index: int) -> Frame:
+        frame = dataset.sources[index].load()
+        if frame.lines is not None or frame.depth is None or is_dense(frame.depth) or not (found := cones(index)):
+            return frame
+        return replace(frame, lines=number_lines(frame.depth, found))
+
+    return replace(dataset, sources=[Source(each.name, partial(load, i)) for i, each in enumerate(dataset.sources)])
 
 
 def finetune_sample(rng: np.random.Generator, frame: Frame, size: tuple[int, int], augment: bool) -> Sample:

@@ -11,12 +11,13 @@ from accelerate.utils import DistributedDataParallelKwargs, gather_object
 from depthloom.datasets.layouts import Data
 from depthloom.errors import InputError
 from depthloom.training.batches import Batches
+from depthloom.training.earlier_runs import as_it_began
 from depthloom.training.learner import Learner, NotFiniteError
 from depthloom.training.monitor import Monitor
 from depthloom.training.plan import Start, make_plan
 from depthloom.training.quantisation import SAMPLES, set_ranges
 from depthloom.training.recipe import Recipe
-from depthloom.training.run_folder import Progress, RunFolder
+from depthloom.training.run_folder import Progress, RunFolder, saved_identity
 
 
 def train(
@@ -30,8 +31,9 @@ def train(
 ) -> Progress:
     data = Data(data) if isinstance(data, Path) else data
     accelerator = make_accelerator(cpu)
+    recipe, start = as_it_began(saved_identity(run), recipe, start if isinstance(start, Start) else Start(start))
     slots = own_slots(recipe, accelerator)
-    plan = make_plan(recipe, data, start if isinstance(start, Start) else Start(start))
+    plan = make_plan(recipe, data, start)
     recipe, folder = plan.recipe, RunFolder(run, plan.identity)
     learner = Learner(plan, accelerator)
     progress = _resume(learner, folder)

@@ -34,6 +34,7 @@ class Start:
     model: str | None = None
     resnet: Path | None = None
     pvt: Path | None = None
+    lost: str | None = None  # the digest of first weights that are no longer to be had; a saved run needs no more
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def make_plan(recipe: Recipe, data: Data | None, start: Start) -> Plan:
     for part in (samples, validation):
         part(0, 0)  # unsuitable data shows now, and not at the first validation
 
-    identity: dict[str, Any] = {"starting weights": _digest(model) if start != Start() else None}
+    identity: dict[str, Any] = {"starting weights": start.lost or (_digest(model) if start != Start() else None)}
     if recipe.teacher:
         identity["teacher's weights"] = _digest(_teacher(recipe))
     count, training_data = recipe.validation_samples, ", ".join(recipe.sources)

@@ -1,7 +1,8 @@
 """A recipe: everything that decides a training run."""
 
+import json
 import math
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
@@ -77,6 +78,11 @@ def read_recipe(name: str | Path) -> Recipe:
         return Recipe(**fields)
     except InputError as error:
         raise InputError(f"recipe {name}: {error}") from error
+
+
+def default_config(architecture: str) -> dict[str, Any]:
+    """As JSON would give it back."""
+    return json.loads(json.dumps(asdict(_config_class(architecture)())))
 
 
 def _config_class(architecture: str | None) -> type:

@@ -14,6 +14,7 @@ from depthloom.errors import InputError
 from depthloom.io.atomic import atomic_path, remove_abandoned
 from depthloom.models.base import Network
 from depthloom.models.checkpoint import save_model
+from depthloom.training.recipe import default_config
 
 FORMAT_VERSION = 1
 METADATA_KEY = "depthloom-run"
@@ -63,7 +64,9 @@ class RunFolder:
             ) from error
         if newer:
             raise InputError(f"{self.state} has format {card['format']}, from a later release; upgrade depthloom.")
-        if changed := [key for key, value in card["identity"].items() if self.identity.get(key) != value]:
+        # A model's config may have gained fields since.
+        saved = card["identity"] | {"config": default_config(card["identity"]["model"]) | card["identity"]["config"]}
+        if changed := [key for key, value in saved.items() if self.identity.get(key) != value]:
             raise InputError(
                 f"{self.path} holds a run that differs in its {', '.join(changed)}. Repeat its command to resume it, "
                 "or give -o a new folder."
@@ -85,6 +88,15 @@ class RunFolder:
 
     def remove_partial_files(self) -> None:
         remove_abandoned((self.state, self.last, self.best))
+
+
+def saved_identity(path: Path) -> dict[str, Any] | None:
+    """That of the run in a folder, if it can be read. `read_state` says what is wrong with one that cannot."""
+    try:
+        with safe_open(path / "state.safetensors", "pt") as stored:
+            return dict(json.loads((stored.metadata() or {})[METADATA_KEY])["identity"])
+    except (SafetensorError, OSError, KeyError, TypeError, ValueError):
+        return None
 
 
 def _checksum(card: dict[str, Any], tensors: dict[str, Tensor]) -> int:

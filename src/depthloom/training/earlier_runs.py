@@ -1,0 +1,30 @@
+"""Resuming a run that began when `dcga-lite` named other weights and another recipe."""
+
+import dataclasses
+import json
+from dataclasses import replace
+from typing import Any
+
+from depthloom.training.plan import Start
+from depthloom.training.recipe import Recipe, read_recipe
+
+# The digest of the weights that were first shipped as dcga-lite. Their recipe is now dcga-lite-cpu.
+FIRST_DCGA_LITE = "da11b523918df0a0bf74ada62934bb62e0f70d322aa86b25f331b6171dde0341"
+
+
+def as_it_began(identity: dict[str, Any] | None, recipe: Recipe, start: Start) -> tuple[Recipe, Start]:
+    """What the same command meant when the run with this `identity` was saved."""
+    if identity is None or "reuse" in identity:  # only such runs lack that key
+        return recipe, start
+    if start.model == "dcga-lite" and identity["starting weights"] == FIRST_DCGA_LITE:
+        return replace(recipe, model="dcga-lite", config=identity["config"]), Start(lost=FIRST_DCGA_LITE)
+    now, then = (dataclasses.asdict(read_recipe(name)) for name in ("dcga-lite", "dcga-lite-cpu"))
+    if (recipe.model, recipe.objective) != (now["model"], now["objective"]):
+        return recipe, start
+    inherited = {
+        key: then[key]
+        for key, value in now.items()
+        if getattr(recipe, key) == value and identity.get(key, then[key]) == json.loads(json.dumps(then[key]))
+    }
+    inherited["config"] = {key: value for key, value in recipe.config.items() if now["config"].get(key) != value}
+    return replace(recipe, **inherited), start

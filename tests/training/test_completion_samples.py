@@ -1,0 +1,44 @@
+import narrow
+import numpy as np
+import pytest
+import trees
+
+from depthloom.datasets.layouts import Data
+from depthloom.training.objectives import OBJECTIVES
+from depthloom.training.outdoor_frames import SKY, Scan, scan_window
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return Data(trees.sources(tmp_path_factory.mktemp("data")))
+
+
+def samples(data, **changes):
+    return OBJECTIVES["completion"].samples(narrow.recipe("dcga-lite", **changes), data, False)
+
+
+def test_shared_scenes_do_not_make_a_sample_depend_on_those_before_it(data):
+    options = {"sources": {"streets": 1}, "reuse": 3, "crop": (48, 64)}
+    in_order, alone = samples(data, **options), samples(data, **options)(2, 0)
+    first, _, third, fourth = (in_order(step, 0) for step in range(4))
+    np.testing.assert_equal(third, alone)
+    assert first["truth"].sum() == pytest.approx(third["truth"].sum()) != fourth["truth"].sum()
+    assert np.count_nonzero(first["depth"]) != np.count_nonzero(third["depth"])
+
+
+@pytest.mark.parametrize(("source", "has_sky"), [("landmarks", True), ("photos", True), ("nyu", False)])
+def test_sky_has_no_depth_and_is_never_indoors(source, has_sky, data):
+    draw = samples(data, sources={source: 1, "photos": 1e-9}, crop=(48, 64))
+    sky, truth = (np.array([draw(step, 0)[name] for step in range(12)]) for name in ("sky", "truth"))
+    assert (sky == SKY).any() == has_sky
+    assert not truth[sky == SKY].any()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_scans_points_stay_on_their_part_of_the_picture(seed):
+    rows, columns = np.indices((200, 250))
+    pixels = np.argwhere((rows % 7 == 0) & (columns % 3 == 0))
+    image, ones = np.dstack((rows, columns, rows)).astype(np.uint8), np.ones(len(pixels))
+    window = scan_window(np.random.default_rng(seed), Scan(image, pixels, *pixels.T, ones), (64, 80))
+    seen = 255 * window.image[tuple(window.pixels.T)]
+    assert len(seen) > 50 and np.abs(seen[:, :2] - np.c_[window.depth, window.line]).max() < 1.5
