@@ -39,7 +39,7 @@ def complete(
         )
     network = find_network(model, "complete", device, given.values)
     sparse, sources = (given.values, None) if size == given.size else _regrid(given.values, size)
-    dense, uncertainty, rejected = predict(network, sparse, resize_image(pixels, size), size, precision)
+    dense, uncertainty, rejected, _ = predict(network, sparse, resize_image(pixels, size), size, precision)
     if keep_measured:
         sparse = sparse.to(dense.device)
         dense = torch.where(sparse > 0, sparse, dense)

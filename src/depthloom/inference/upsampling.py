@@ -44,7 +44,7 @@ def upsample(
     dense, uncertainty = given.values, None
     for stage in _stages(given.size, size):
         earlier = uncertainty
-        dense, uncertainty, _ = predict(network, dense, resize_image(pixels, stage), stage, precision)
+        dense, uncertainty, *_ = predict(network, dense, resize_image(pixels, stage), stage, precision)
         if earlier is not None and uncertainty is not None:
             uncertainty = uncertainty + functional.interpolate(earlier, stage, mode="bilinear")
     return Result(given.like(dense), given.like(uncertainty))

@@ -16,6 +16,7 @@ class Prediction(NamedTuple):
     depth: Tensor
     uncertainty: Tensor | None = None
     rejected: Tensor | None = None
+    sky: Tensor | None = None  # the chance that a pixel has no finite depth
 
 
 class Network(nn.Module):

@@ -12,6 +12,7 @@ from depthloom.nn.nlspn import Nlspn
 from depthloom.ops.agreement import judge, with_misfit
 from depthloom.ops.blend import blend
 from depthloom.ops.cells import image_cells
+from depthloom.ops.horizon import with_sky
 from depthloom.ops.levels import log_depth, restore
 from depthloom.ops.logits import chance, pixel_logits
 from depthloom.ops.prefill import prefill
@@ -63,7 +64,12 @@ class DcgaLite(Network):
         estimate = self.estimate(given.level, usable, image)
         kept, rejected = judge(given, usable, estimate.level, estimate.doubt)
         dense, uncertainty = restore(given, kept, stitch(estimate.level, given.level, kept), estimate.error)
-        return Prediction(dense, uncertainty, rejected)
+        if estimate.sky is None:
+            return Prediction(dense, uncertainty, rejected)
+        if image is None:
+            return Prediction(dense, uncertainty, rejected, torch.zeros_like(dense))
+        dense, uncertainty, sky = with_sky(dense, uncertainty, estimate.sky, kept, image)
+        return Prediction(dense, uncertainty, rejected, sky)
 
     def estimate(self, level: Tensor, measured: Tensor, image: Tensor | None) -> Estimate:
         """`level` is log depth less its mean over the `measured` pixels. A black image counts as none."""
