@@ -17,7 +17,7 @@ PREVIEW_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 
 _SHORTEST, _LONGEST = 480, 1280  # bounds on a panel's longer side
 _MARGIN, _TITLE_HEIGHT, _BAR_WIDTH, _BAR_COLUMN = 12, 28, 14, 88
-_MISSING = 24
+_MISSING, _SKY = 24, 205  # greys, which neither palette has
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ class Panel:
     pixels: np.ndarray
     scale: ColourScale | None = None
     backdrop: np.ndarray | None = None
+    sky: np.ndarray | None = None  # a mask of the map's size
 
 
 def depth_scale(depth: np.ndarray) -> ColourScale:
@@ -103,6 +104,8 @@ def _paint(panel: Panel, height: int, width: int) -> np.ndarray:
         colours[missing] = _MISSING
     else:
         colours[missing] = cv2.resize(panel.backdrop, (width, height), interpolation=cv2.INTER_AREA)[missing]
+    if panel.sky is not None:
+        colours[cv2.resize(panel.sky.view(np.uint8), (width, height), interpolation=cv2.INTER_NEAREST_EXACT) > 0] = _SKY
     return colours
 
 

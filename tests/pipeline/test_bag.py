@@ -147,3 +147,14 @@ def test_a_truncated_bag_is_refused(process):
     path.write_bytes(path.read_bytes()[:6000])
     with pytest.raises(InputError, match="truncated"):
         process(source="in.bag", output="out")
+
+
+def test_priors_pair_with_a_bag_by_stamp(process):
+    bag = lidar_rig("in.bag").save()
+    Path("maps").mkdir()
+    for ms in (0, 100, 200):
+        np.save(f"maps/{START + ms * MS}.npy", np.full((6, 8), ms))
+    process(source=bag, prior="maps", output="out")
+    assert [frame.prior[0, 0] for frame in process.frames] == [0, 100, 200]
+    with pytest.raises(InputError, match="the input is a bag"):
+        process(source=bag, prior=f"maps/{START}.npy", output="out")

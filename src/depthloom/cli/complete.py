@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -18,5 +19,5 @@ def complete(
     from depthloom.pipeline.predict import load_predictor
     from depthloom.pipeline.run import run
 
-    options = {"keep_measured": keep_measured, "size": inputs.size}
-    finish(run("complete", inputs, outputs, lambda: load_predictor("complete", runtime, **options)))
+    load = partial(load_predictor, "complete", runtime, inputs.prior, keep_measured=keep_measured, size=inputs.size)
+    finish(run("complete", inputs, outputs, load))

@@ -45,6 +45,10 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 _OPTIONS = {
     "source": typer.Argument(metavar="INPUT", help="A file, a folder of frames, or a ROS bag."),
     "image": typer.Option(help="The camera's image, or a folder of them."),
+    "prior": typer.Option(
+        metavar="PATH|HUB_NAME",
+        help="A monocular network's map, a folder of them, or a depth estimator's hub name or folder.",
+    ),
     "calib": typer.Option(help="A calibration file, or a folder with one for each frame."),
     "camera": typer.Option(metavar="NAME", help="Which camera of the calibration. KITTI's default is 2."),
     "rectified": typer.Option(
@@ -66,6 +70,7 @@ _OPTIONS = {
     "preview": typer.Option(help="Write a picture here."),
     "cloud": typer.Option(help="Write a coloured point cloud here, as .ply or .pcd."),
     "uncertainty": typer.Option(help="Write each pixel's expected error here, stored like depth."),
+    "sky": typer.Option(help="Write each pixel's chance of being sky here: 0 to 255 in a PNG, or else 0 to 1."),
     "max_uncertainty": typer.Option(
         metavar="LIMIT", help="Blank less certain pixels: a share of depth (5%), or a number in the output's unit."
     ),

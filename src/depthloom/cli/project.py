@@ -3,7 +3,7 @@ from depthloom.cli.summary import finish
 from depthloom.pipeline.settings import Inputs, Outputs
 
 
-@with_settings("min_confidence", "cloud", "cloud_format", "uncertainty", "max_uncertainty")
+@with_settings("min_confidence", "cloud", "cloud_format", "uncertainty", "max_uncertainty", "prior", "sky")
 def project(inputs: Inputs, outputs: Outputs) -> None:
     """Project a scan into a camera, as a sparse depth map.
 

@@ -7,7 +7,7 @@ from depthloom.cli.summary import finish
 from depthloom.pipeline.settings import Inputs, Outputs, Runtime
 
 
-@with_settings("drop_hidden")
+@with_settings("drop_hidden", "prior", "sky")
 def upsample(
     inputs: Inputs,
     outputs: Outputs,
@@ -19,4 +19,4 @@ def upsample(
     from depthloom.pipeline.run import run
 
     options = {"scale": scale, "size": inputs.size}
-    finish(run("upsample", inputs, outputs, lambda: load_predictor("upsample", runtime, **options)))
+    finish(run("upsample", inputs, outputs, lambda: load_predictor("upsample", runtime, None, **options)))

@@ -37,7 +37,7 @@ class Depth:
 
 def as_depth(depth: Any) -> Depth:
     is_tensor = isinstance(depth, Tensor)
-    stored: Any = depth if is_tensor else _as_array(depth, "depth")
+    stored: Any = depth if is_tensor else as_array(depth, "depth")
     if not is_tensor and stored.ndim >= 3 and stored.shape[-1] <= 4 and stored.shape[-3] > 0:
         stored = _one_channel(stored)
     shape = tuple(stored.shape)
@@ -60,7 +60,7 @@ def as_image(image: Any, frames: int) -> Tensor | None:
     if image is None:
         return None
     is_tensor = isinstance(image, Tensor)
-    stored: Any = image.detach() if is_tensor else _as_array(image, "image")
+    stored: Any = image.detach() if is_tensor else as_array(image, "image")
     shape = tuple(stored.shape)
     if stored.ndim == 2:
         stored = stored[None, None]
@@ -98,7 +98,7 @@ def describe(size: Any) -> str:
     return f"{size[-1]}×{size[-2]}"
 
 
-def _as_array(value: Any, name: str) -> np.ndarray:
+def as_array(value: Any, name: str) -> np.ndarray:
     if isinstance(value, Image.Image) and value.mode in ("P", "PA", "LA", "CMYK", "YCbCr"):
         value = value.convert("RGB")
     try:

@@ -1,7 +1,10 @@
 """Sparse or holed depth to dense depth."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,6 +13,7 @@ from depthloom.inference.arrays import Size, as_depth, as_image, as_size, descri
 from depthloom.inference.precision import Precision
 from depthloom.inference.result import Result
 from depthloom.inference.running import Device, Model, find_network, predict
+from depthloom.models.base import Prediction
 
 
 def complete(
@@ -21,6 +25,7 @@ def complete(
     keep_measured: bool = False,
     size: Size | None = None,
     precision: Precision = "auto",
+    prior: Any = None,
 ) -> Result:
     """Fill in a sparse or holed depth map.
 
@@ -28,7 +33,23 @@ def complete(
     (H×W×3, or 3×H×W as a tensor) or grey. `keep_measured` returns every measured pixel untouched, even a rejected one.
     `size`, as (height, width), gives the same view on another grid; the image may then have either size.
     `precision` is that of the convolutions: depth itself stays float32.
+    `prior` is a monocular network's map of the same view, as depth, inverse depth or log depth, at any size, scale
+    and shift. It is believed only where the points bear it out.
     """
+    return complete_and_judge(depth, image, model, device, keep_measured, size, precision, prior)[0]
+
+
+def complete_and_judge(
+    depth: Any,
+    image: Any,
+    model: Model,
+    device: Device,
+    keep_measured: bool,
+    size: Size | None,
+    precision: Precision,
+    prior: Any,
+) -> tuple[Result, list[bool]]:
+    """What `complete` returns, and for each frame with a prior, whether that was believed anywhere."""
     given = as_depth(depth)
     pixels = as_image(image, len(given.values))
     size = given.size if size is None else as_size(size)
@@ -37,17 +58,44 @@ def complete(
             f"the image is {describe(pixels.shape)} but the depth is {describe(given.size)}; give an image of that "
             "size and view. To enlarge the depth to the image, set size to the image's, or use upsample."
         )
+    priors = []
+    if prior is not None:
+        from depthloom.inference.prior.maps import as_priors  # only a prior needs OpenCV and SciPy
+
+        priors = as_priors(prior, len(given.values), given.size, size)
     network = find_network(model, "complete", device, given.values)
     sparse, sources = (given.values, None) if size == given.size else _regrid(given.values, size)
-    dense, uncertainty, rejected, _ = predict(network, sparse, resize_image(pixels, size), size, precision)
+    pixels = resize_image(pixels, size)
+    run = partial(predict, network, size=size, precision=precision)
+    prediction = run(sparse, pixels)
+    believed = [_apply_prior(prediction, sparse, pixels, frame, each, run) for frame, each in enumerate(priors)]
+    dense, uncertainty, rejected, sky = prediction
     if keep_measured:
         sparse = sparse.to(dense.device)
         dense = torch.where(sparse > 0, sparse, dense)
+        sky = None if sky is None else sky * (sparse == 0)
     if rejected is not None and sources is not None:
         marks = torch.zeros(given.values.numel(), dtype=torch.bool, device=sources.device)
         marks[sources[rejected.to(sources.device)]] = True
         rejected = marks.view_as(given.values)
-    return Result(given.like(dense), given.like(uncertainty), given.like(rejected))
+    return Result(given.like(dense), given.like(uncertainty), given.like(rejected), given.like(sky)), believed
+
+
+def _apply_prior(
+    prediction: Prediction,
+    sparse: Tensor,
+    pixels: Tensor | None,
+    frame: int,
+    prior: np.ndarray,
+    run: Callable[[Tensor, Tensor | None], Prediction],
+) -> bool:
+    """`blend_prior`, on one frame of a batch."""
+    from depthloom.inference.prior.blending import blend_prior
+
+    own = slice(frame, frame + 1)
+    alone = Prediction._make(None if maps is None else maps[own] for maps in prediction)
+    image = None if pixels is None else pixels[own]
+    return blend_prior(alone, sparse[own], image, prior, lambda fewer: run(fewer, image))
 
 
 def _regrid(depth: Tensor, size: Size) -> tuple[Tensor, Tensor]:

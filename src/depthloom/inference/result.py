@@ -19,12 +19,14 @@ class Result:
 
     `depth` is float32, finite and positive, in the input's unit. `uncertainty` is each pixel's expected absolute
     error, in the same unit. `rejected`, at the input's size, marks the measurements that `complete` judged wrong.
-    A model that does not estimate one of the last two leaves it None.
+    `sky` is the chance, from 0 to 1, that a pixel has no finite depth. A model that does not estimate one of the last
+    three leaves it None.
     """
 
     depth: Any
     uncertainty: Any = None
     rejected: Any = None
+    sky: Any = None
 
     def at(self, xy: Any) -> Any:
         """Depth at sub-pixel positions, without blending across edges.

@@ -14,6 +14,10 @@ ARRAY_SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5")
 Shape = tuple[int, ...]
 
 
+class SeveralArraysError(InputError):
+    """A container does not show which of its arrays is meant."""
+
+
 def read_array(path: Path, key: str | None) -> np.ndarray:
     suffix = path.suffix.lower()
     if suffix == ".npy":
@@ -54,7 +58,7 @@ def choose_key(path: Path, shapes: dict[str, Shape], key: str | None) -> str:
     if key is None:
         maps = [name for name, shape in shapes.items() if sum(length > 1 for length in shape) >= 2] or list(shapes)
         if len(maps) != 1:
-            raise InputError(f"{path} holds {listing}; choose the depth with --key.")
+            raise (SeveralArraysError if maps else InputError)(f"{path} holds {listing}; choose the depth with --key.")
         key = maps[0]
     if key not in shapes:
         raise InputError(f"{path} has nothing named {key!r}; give --key one of {listing}.")

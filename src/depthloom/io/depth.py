@@ -11,12 +11,14 @@ from PIL import ExifTags, Image, TiffImagePlugin
 from depthloom.errors import InputError, check_size, require
 from depthloom.io import arrays
 from depthloom.io.atomic import atomic_path
-from depthloom.io.image import open_picture
+from depthloom.io.image import open_picture, read_image
 from depthloom.io.reading import decoding, existing_file
 
 INTEGER_SUFFIXES = (".png", ".pgm")
 FLOAT_SUFFIXES = (".pfm", ".exr")
 DEPTH_SUFFIXES = (*INTEGER_SUFFIXES, ".tif", ".tiff", *FLOAT_SUFFIXES, *arrays.ARRAY_SUFFIXES)
+_JPEG = (".jpg", ".jpeg")
+PRIOR_SUFFIXES = (*DEPTH_SUFFIXES, *_JPEG)
 
 _REMEDY = "Export the raw depth as 16-bit PNG, TIFF or NPY."
 
@@ -34,19 +36,29 @@ class DepthMap:
 def read_depth(path: str | Path, key: str | None = None) -> DepthMap:
     """Read a depth map. `key` names the array or EXR channel in a file that holds several."""
     path = existing_file(path)
+    return as_depth_map(_read_stored(path, key), path)
+
+
+def read_prior(path: Path) -> np.ndarray:
+    """Read a monocular network's map as it is stored: 0 and negative values mean something there, and 8 bits do."""
+    path = existing_file(path)
+    try:
+        stored = read_image(path, exif="ignore") if path.suffix.lower() in _JPEG else _read_stored(path, None)
+    except arrays.SeveralArraysError as error:
+        raise InputError(f"{path} holds several maps; save the prior alone.") from error
+    return _single_plane(stored, path)
+
+
+def _read_stored(path: Path, key: str | None) -> np.ndarray:
     suffix = path.suffix.lower()
-    if suffix in (".jpg", ".jpeg"):
+    if suffix in _JPEG:
         raise _jpeg_error(path)
     if suffix not in DEPTH_SUFFIXES:
         raise InputError(f"{path} is not a depth format that is read; use one of {' '.join(DEPTH_SUFFIXES)}.")
     with decoding(path, f"{suffix[1:].upper()} depth"):
         if suffix in arrays.ARRAY_SUFFIXES:
-            stored = arrays.read_array(path, key)
-        elif suffix == ".exr":
-            stored = _read_exr(path, key)
-        else:
-            stored = decode_raster(path.read_bytes(), path)
-    return as_depth_map(stored, path)
+            return arrays.read_array(path, key)
+        return _read_exr(path, key) if suffix == ".exr" else decode_raster(path.read_bytes(), path)
 
 
 def as_depth_map(stored: np.ndarray, source: object) -> DepthMap:

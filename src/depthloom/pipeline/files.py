@@ -31,16 +31,16 @@ def folder_source(inputs: Inputs, job: Job) -> Source:
     folder, image_folder = inputs.source, inputs.image
     frames = named_frames(folder)
     files = list(frames.values())
-    images = _partners(files, image_folder, IMAGE_SUFFIXES) if image_folder else None
+    images = partners(files, image_folder, IMAGE_SUFFIXES) if image_folder else None
     calibrations = shared = None
     if inputs.calib and inputs.calib.is_dir() and not (inputs.calib / kitti.RAW_CAMERAS).exists():
-        calibrations = _partners(files, inputs.calib, CALIBRATION_SUFFIXES)
+        calibrations = partners(files, inputs.calib, CALIBRATION_SUFFIXES)
     else:
         shared = given_calibration(inputs)
 
     def load(path: Path) -> Frame:
-        for kind, partners in (("image", images), ("calibration", calibrations)):
-            if partners is not None and path not in partners:
+        for kind, paired in (("image", images), ("calibration", calibrations)):
+            if paired is not None and path not in paired:
                 raise InputError(f"no {kind} has the name or the number of {path.name}; add one, or remove the frame.")
         calibration = given_calibration(inputs, calibrations[path]) if calibrations else shared
         return _load(path, images[path] if images else None, calibration, inputs, job)
@@ -77,7 +77,7 @@ def _with_subfolders(inputs: Inputs) -> Inputs:
     return replace(inputs, source=frames, image=image, calib=calib)
 
 
-def _partners(frames: list[Path], folder: Path, suffixes: Collection[str]) -> dict[Path, Path]:
+def partners(frames: list[Path], folder: Path, suffixes: Collection[str]) -> dict[Path, Path]:
     own = set(frames)
     candidates = [path for path in list_frames(folder, suffixes) if path not in own]
     pairs = pair_by_name(frames, candidates)

@@ -27,6 +27,7 @@ class Frame:
     camera: Calibration | None = None  # with its size
     stamp: int = 0  # a bag's header, in nanoseconds
     frame_id: str = ""
+    prior: np.ndarray | None = None  # a monocular network's map, as stored
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,11 @@ class Dense:
 
     depth: np.ndarray
     uncertainty: np.ndarray | None = None
+    sky: np.ndarray | None = None  # the chance of it
+
+    @property
+    def is_sky(self) -> np.ndarray:
+        return np.zeros(self.depth.shape, bool) if self.sky is None else self.sky > 0.5
 
 
 Loaders = Generator[tuple[str, Callable[[], Frame]], None, None]

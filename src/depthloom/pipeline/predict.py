@@ -2,31 +2,49 @@
 
 from collections.abc import Callable
 from typing import Any, Literal
+from warnings import warn
 
 from depthloom.pipeline import ranks
 from depthloom.pipeline.frame import Dense, Frame
+from depthloom.pipeline.priors import names_estimator
 from depthloom.pipeline.settings import DEFAULT_MODELS, Runtime
 
 Predictor = Callable[[Frame], Dense]
 
+_UNUSED_PRIOR = (
+    "a frame's points bore the prior out nowhere, so it had next to no effect there. It may show another view, or "
+    "the model may do better alone with this many points."
+)
 
-def load_predictor(job: Literal["complete", "upsample"], runtime: Runtime, **options: Any) -> Predictor:
-    """`options` go to `complete` or `upsample`."""
+
+def load_predictor(
+    job: Literal["complete", "upsample"], runtime: Runtime, prior: str | None, **options: Any
+) -> Predictor:
+    """`prior` is --prior, and `options` go to `complete` or `upsample`."""
     import torch
 
-    from depthloom import inference
+    from depthloom.inference.completion import complete_and_judge
     from depthloom.inference.running import find_network
+    from depthloom.inference.upsampling import upsample
+    from depthloom.pipeline.monocular import load_estimator
 
     if runtime.threads is not None:
         torch.set_num_threads(runtime.threads)
     device = runtime.device
     if ranks.world_size() > 1 and device == "cuda" and torch.cuda.is_available():
         device = f"cuda:{ranks.local_rank() % torch.cuda.device_count()}"
-    function = inference.complete if job == "complete" else inference.upsample
     model = find_network(runtime.model or DEFAULT_MODELS[job], job, device or "cpu", torch.empty(0))
+    options |= {"model": model, "device": None, "precision": runtime.precision}
+    estimate = load_estimator(prior, torch.device(device or "cpu")) if prior and names_estimator(prior) else None
 
     def predict(frame: Frame) -> Dense:
-        result = function(frame.depth, frame.image, model=model, precision=runtime.precision, **options)
-        return Dense(result.depth, result.uncertainty)
+        if job == "upsample":
+            result = upsample(frame.depth, frame.image, **options)
+        else:
+            relative = frame.prior if estimate is None or frame.image is None else estimate(frame.image)
+            result, believed = complete_and_judge(frame.depth, frame.image, prior=relative, **options)
+            if not all(believed):
+                warn(_UNUSED_PRIOR, stacklevel=1)
+        return Dense(result.depth, result.uncertainty, result.sky)
 
     return predict

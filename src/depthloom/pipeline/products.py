@@ -36,6 +36,17 @@ def choose_encoding(frame: Frame, source_suffix: str, suffix: str, out_unit: flo
     return Encoding(np.dtype(np.float32), out_unit or 1)
 
 
+def encode(values: np.ndarray, encoding: Encoding, sky: np.ndarray) -> np.ndarray:
+    """The sky's depth means only "far", so the end of an integer format serves as well."""
+    if encoding.dtype.kind != "f":
+        values = np.where(sky, np.minimum(values, np.iinfo(encoding.dtype).max * encoding.step), values)
+    return encoding.encode(values)
+
+
+def encode_chance(chance: np.ndarray, suffix: str) -> np.ndarray:
+    return np.rint(255 * chance).astype(np.uint8) if suffix in INTEGER_SUFFIXES else chance
+
+
 def trusted(dense: Dense, limit: UncertaintyLimit | None, step: float) -> np.ndarray:
     """Where the uncertainty is within `limit`, whose absolute form counts steps of the written depth."""
     if limit is None or dense.uncertainty is None:
@@ -65,10 +76,10 @@ def coloured_cloud(frame: Frame, dense: Dense, kept: np.ndarray) -> tuple[np.nda
     """The `kept` pixels that lie on a surface, as points in the camera's frame, with the image's colours or depth's."""
     size = dense.depth.shape[:2]
     camera = metric_camera(frame, "--cloud").resized(size)
-    kept = kept & ~flying_pixels(dense.depth, camera.intrinsics[0, 0])
+    kept = kept & ~dense.is_sky & ~flying_pixels(dense.depth, camera.intrinsics[0, 0])
     if frame.stored == np.uint16 and frame.unit is not None:
         kept &= dense.depth < _SATURATED * frame.unit
-    image = depth_scale(dense.depth).colours(dense.depth) if frame.image is None else resize_image(frame.image, size)
+    image = _ground_scale(dense).colours(dense.depth) if frame.image is None else resize_image(frame.image, size)
     points = unproject(dense.depth * kept, camera)
     if not len(points):
         warn("a cloud is empty, as no pixel is certain enough; --max-uncertainty sets the cut.", stacklevel=1)
@@ -78,21 +89,24 @@ def coloured_cloud(frame: Frame, dense: Dense, kept: np.ndarray) -> tuple[np.nda
 
 def result_panels(frame: Frame, dense: Dense) -> list[Panel]:
     unit = "as stored" if frame.unit is None else "m"
-    scale = depth_scale(dense.depth)
+    scale, sky = _ground_scale(dense), dense.is_sky
     height, width = frame.depth.shape
     panels = [] if frame.image is None else [Panel("image", frame.image)]
     panels.append(
         Panel(f"input ({unit}): {width}×{height}, {(frame.depth > 0).mean():.1%} measured", frame.depth, scale)
     )
-    panels.append(Panel(f"result ({unit})", dense.depth, scale))
+    panels.append(Panel(f"result ({unit})" + "; the sky is grey" * bool(sky.any()), dense.depth, scale, sky=sky))
     if dense.uncertainty is not None:
         share = 100 * dense.uncertainty / dense.depth
-        panels.append(
-            Panel("uncertainty (% of depth)", share, ColourScale(0, min(error_scale(share).high, 20), "error"))
-        )
+        highest = min(error_scale(share[~sky]).high, 20)
+        panels.append(Panel("uncertainty (% of depth)", share, ColourScale(0, highest, "error"), sky=sky))
     return panels
 
 
 def overlay_panels(frame: Frame, dense: Dense) -> list[Panel]:
     title = f"{np.count_nonzero(dense.depth):,} points (m): their edges should follow the image's"
     return [Panel(title, dense.depth, depth_scale(dense.depth), backdrop=frame.image)]
+
+
+def _ground_scale(dense: Dense) -> ColourScale:
+    return depth_scale(dense.depth[~dense.is_sky])

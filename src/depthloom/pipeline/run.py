@@ -15,6 +15,7 @@ from depthloom.pipeline.bag import bag_source
 from depthloom.pipeline.files import file_source, folder_source
 from depthloom.pipeline.frame import Frame, Loaders, Source
 from depthloom.pipeline.predict import Predictor
+from depthloom.pipeline.priors import with_priors
 from depthloom.pipeline.settings import Inputs, Job, Outputs
 from depthloom.pipeline.sink import Sink
 from depthloom.pipeline.stray import is_stray_capture, stray_source
@@ -41,7 +42,7 @@ class Report:
 
 
 def run(job: Job, inputs: Inputs, outputs: Outputs, load_predictor: Callable[[], Predictor]) -> Report:
-    source = open_source(inputs, job)
+    source = with_priors(open_source(inputs, job), inputs.prior)
     sink = Sink(outputs, source, job)
     if sink.is_bag and ranks.world_size() > 1:
         raise InputError("several ranks cannot write one bag; give -o a folder, or run without torchrun.")
@@ -103,6 +104,7 @@ def _process(
                     dense = predict(frame)
             finish_writing()
             if frame is not None and dense is not None:
+                sink.check_result(dense)
                 writing.append((name, writer.submit(sink.write, name, frame, dense)))
             advance()
         finish_writing()

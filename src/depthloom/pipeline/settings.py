@@ -18,6 +18,7 @@ class UncertaintyLimit:
 class Inputs:
     source: Path
     image: Path | None = None
+    prior: str | None = None
     calib: Path | None = None
     camera: str | None = None
     rectified: bool | None = None
@@ -41,6 +42,7 @@ class Outputs:
     preview: Path | None = None
     cloud: Path | None = None
     uncertainty: Path | None = None
+    sky: Path | None = None
     max_uncertainty: UncertaintyLimit | None = None
     format: str | None = None
     cloud_format: Literal["ply", "pcd"] = "ply"

@@ -22,6 +22,7 @@ from depthloom.preview import PREVIEW_SUFFIXES, write_panels
 _FORMATS = {
     "--output": DEPTH_SUFFIXES,
     "--uncertainty": DEPTH_SUFFIXES,
+    "--sky": DEPTH_SUFFIXES,
     "--cloud": WRITTEN_CLOUD_SUFFIXES,
     "--preview": PREVIEW_SUFFIXES,
 }
@@ -33,7 +34,7 @@ class Sink(ExitStack):
     def __init__(self, outputs: Outputs, source: Source, job: Job) -> None:
         super().__init__()
         self._outputs, self._source, self._job = outputs, source, job
-        given = (outputs.output, outputs.uncertainty, outputs.cloud, outputs.preview)
+        given = (outputs.output, outputs.uncertainty, outputs.sky, outputs.cloud, outputs.preview)
         self.targets = {flag: path for flag, path in zip(_FORMATS, given, strict=True) if path is not None}
         self.is_bag = outputs.output.suffix.lower() in BAG_SUFFIXES
         self._bag: DepthBag | None = None
@@ -58,18 +59,25 @@ class Sink(ExitStack):
             products.metric_camera(frame, "a bag's CameraInfo" if self.is_bag else "--cloud")
             warn_unless_metres(frame.depth)
 
+    def check_result(self, dense: Dense) -> None:
+        """Raise if the model lacks something that was asked for, as it then will for every frame."""
+        if dense.uncertainty is None and (self._outputs.max_uncertainty or "--uncertainty" in self.targets):
+            raise InputError("this model gives no uncertainty; use a -lite one, or drop the uncertainty options.")
+        if dense.sky is None and "--sky" in self.targets:
+            raise InputError("this model does not estimate the sky; use one that does, or drop --sky.")
+
     def write(self, name: str, frame: Frame, dense: Dense) -> None:
         paths, encodings, limit = self._paths(name), self._encodings(name, frame), self._outputs.max_uncertainty
-        if dense.uncertainty is None and (limit or "--uncertainty" in paths):
-            raise InputError("this model gives no uncertainty; use a -lite one, or drop the uncertainty options.")
         step = encodings["--output"].step
         blanked = products.blank_uncertain(dense, limit, step)
         maps = {"--output": blanked.depth, "--uncertainty": dense.uncertainty}
         stored = {
-            flag: encodings[flag].encode(values)
+            flag: products.encode(values, encodings[flag], dense.is_sky)
             for flag, values in maps.items()
             if flag in paths and values is not None
         }
+        if dense.sky is not None and "--sky" in paths:
+            stored["--sky"] = products.encode_chance(dense.sky, paths["--sky"].suffix.lower())
         bag_path = paths.pop("--output") if self.is_bag else None
         with ExitStack() as together:  # no file takes its place until all are written
             partials = {flag: together.enter_context(atomic_path(path)) for flag, path in paths.items()}
