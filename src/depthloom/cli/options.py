@@ -15,11 +15,11 @@ from depthloom.pipeline.settings import UncertaintyLimit
 Command = Callable[..., None]
 
 
-def parse_size(text: str) -> tuple[int, int]:
+def parse_size(text: str, flag: str = "--size") -> tuple[int, int]:
     """WxH, as people say it, to (height, width)."""
     if not (match := re.fullmatch(r"\s*(\d{1,9})\s*[xX×]\s*(\d{1,9})\s*", text)):
-        raise InputError(f"--size {text} is not a size; give width x height, as in 1920x1440.")
-    check_size(int(match[2]), int(match[1]), "--size")
+        raise InputError(f"{flag} {text} is not a size; give width x height, as in 1920x1440.")
+    check_size(int(match[2]), int(match[1]), flag)
     return int(match[2]), int(match[1])
 
 

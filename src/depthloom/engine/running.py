@@ -72,7 +72,7 @@ _core = functools.cache(openvino.Core)
 
 
 def _contents(trunk: Trunk) -> tuple[Any, ...]:
-    weights = tuple((each.shape, checksum(each)) for each in (*trunk.parameters(), *trunk.buffers()))
+    weights = tuple((each.shape, checksum(each)) for each in trunk.parameters())
     return tuple(map(type, trunk.modules())), weights, tuple(trunk.ranges.items())
 
 

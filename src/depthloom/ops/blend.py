@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from depthloom.ops.dispatch import needs_gradient, require_shape, suits_numba
-from depthloom.ops.prefill import Candidates
+from depthloom.ops.prefill import Candidates, pick
 
 LOOK_CHANNELS = 7
 # Logits of the four candidates and the front one; slope; residual; trust in the cell's points; errors; look.
@@ -16,8 +16,7 @@ def blend_plain(candidates: Candidates, choice: Tensor) -> tuple[Tensor, ...]:
     """From `choice` (B×18×h×w): log depth, its expected error, and a reach in cells for propagation, each B×1×h×w."""
     logits, slope, residual, trust, errors, look = choice.split(LAYOUT, 1)
     # A candidate counts for less if its own cell is mistrusted, or looks unlike this one.
-    at = candidates.cell.flatten(1)[:, None].expand(-1, 1 + LOOK_CHANNELS, -1)
-    theirs = torch.cat((trust, look), 1).flatten(2).gather(2, at).unflatten(2, candidates.cell.shape[1:])
+    theirs = pick(torch.cat((trust, look), 1), candidates.cell)
     unlikeness = (theirs[:, 1:] - look[:, :, None]).square().sum(1)
     prior = (candidates.weight + 1e-3).log() + 2 * theirs[:, 0] - unlikeness
     share = (2 * logits + torch.cat((prior, torch.full_like(residual, -4)), 1)).softmax(1)

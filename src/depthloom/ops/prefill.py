@@ -3,6 +3,7 @@
 Convolutions never see the zeros of a sparse map, only these candidates, and those only as ratios of depth.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -13,8 +14,8 @@ from depthloom.ops.dispatch import is_traced, needs_gradient, require_shape, sui
 
 QUADRANTS = ((-1, -1), (1, -1), (1, 1), (-1, 1))  # (x, y), in order round the cell
 FEATURES = 32
-# In an exported model the search reaches 2 to this power cells.
-TRACED_DOUBLINGS = 13
+# In a model exported at a free size, the search reaches this many cells.
+TRACED_REACH = 8192
 
 
 class Candidates(NamedTuple):
@@ -39,17 +40,17 @@ def prefill_plain(level: Tensor, measured: Tensor, colour: Tensor) -> Candidates
     to_even = (0, level.shape[3] % 2, 0, level.shape[2] % 2)
     level, measured = functional.pad(level, to_even), functional.pad(measured, to_even)
     height, width = level.shape[-2:]
-    index = torch.cat([_nearest(measured, x > 0, y > 0) for x, y in QUADRANTS], 1)
+    index = _nearest(measured)
     found = index >= 0
     index = torch.where(found, index, index.amax(1, keepdim=True).clamp(min=0))
-    row = index // width
+    row = index.div(width, rounding_mode="trunc")
     column = index - row * width
     across = column - (torch.arange(0, width, 2, dtype=level.dtype, device=level.device) + 0.5)
     down = row - (torch.arange(0, height, 2, dtype=level.dtype, device=level.device)[:, None] + 0.5)
     distance = (across * across + down * down).sqrt()
     weight = _mean_value_weights(across, down, distance, found)
-    cell = row // 2 * (width // 2) + column // 2
-    level = level.flatten(1).gather(1, index.flatten(1)).view_as(index)
+    cell = row.div(2, rounding_mode="trunc") * (width // 2) + column.div(2, rounding_mode="trunc")
+    level = pick(level, index)[:, 0]
 
     # Inverse depth is what is linear on a plane.
     base = -(weight * (-level).exp()).sum(1, keepdim=True).log()
@@ -57,9 +58,8 @@ def prefill_plain(level: Tensor, measured: Tensor, colour: Tensor) -> Candidates
     around = functional.pad(base, (1, 1, 1, 1), mode="replicate")
     left, right = around[..., 1:-1, :-2], around[..., 1:-1, 2:]
     above, below = around[..., :-2, 1:-1], around[..., 2:, 1:-1]
-    theirs = colour.flatten(2).gather(2, cell.flatten(1)[:, None].expand(-1, 3, -1))
-    contrast = (theirs.unflatten(2, (4, -1)) - colour.flatten(2)[:, :, None]).abs().sum(1).view_as(level)
-    shortening = found * 0.3 * (distance * (1 + distance / 64)).rsqrt()
+    contrast = (pick(colour, cell) - colour[:, :, None]).abs().sum(1)
+    shortening = 0.3 * (distance * (1 + distance / 64)).rsqrt() * found
     features = (
         squash(level - base, 0.02),
         across * shortening,
@@ -89,38 +89,52 @@ def prefill(level: Tensor, measured: Tensor, colour: Tensor) -> Candidates:
     return prefill_plain(level, measured, colour)
 
 
-def _nearest(measured: Tensor, rightward: bool, downward: bool) -> Tensor:
-    """The flat index of the measured pixel in one quadrant that is nearest in city-block distance, or −1.
+def pick(maps: Tensor, index: Tensor) -> Tensor:
+    """B×C×H×W at the flat positions `index` (B×K×h×w), as B×C×K×h×w."""
+    if is_traced() and len(maps) == 1:  # runtimes do this many times faster than a gather of each element
+        return maps.flatten(2).index_select(2, index.flatten()).unflatten(2, index.shape[1:])
+    at = index.flatten(1)[:, None].expand(-1, maps.shape[1], -1)
+    return maps.flatten(2).gather(2, at).unflatten(2, index.shape[1:])
+
+
+def _nearest(measured: Tensor) -> Tensor:
+    """In each quadrant, the flat index of the measured pixel that is nearest in city-block distance, or −1.
 
     Up and to the left, that is the pixel with the greatest y + x: a running maximum. Flips give the other three.
     """
     height, width = measured.shape[-2:]
-    flips = [axis for axis, flipped in ((2, downward), (3, rightward)) if flipped]
     y, x = torch.arange(height, device=measured.device)[:, None], torch.arange(width, device=measured.device)
-    key = _flip(measured.long(), flips) * ((y + x) * width + x + 1)
+    key = _flipped([measured.long()] * len(QUADRANTS)) * ((y + x) * width + x + 1)
     key = functional.pad(key, (1, 0, 1, 0))
+    key = torch.maximum(key[..., :-1:2, :], key[..., 1::2, :]).mT
     key = torch.maximum(key[..., :-1:2, :], key[..., 1::2, :])
-    key = torch.maximum(key[..., :-1:2], key[..., 1::2])
-    key = _flip(_running_maximum(_running_maximum(key, 2), 3), flips) - 1
-    diagonal = key.clamp(min=0) // width
+    key = _flipped(_running_maximum(_running_maximum(key).mT).split(1, 1)) - 1
+    diagonal = key.clamp(min=0).div(width, rounding_mode="trunc")
     column = key - diagonal * width
-    row = diagonal - column
-    index = (height - 1 - row if downward else row) * width + (width - 1 - column if rightward else column)
-    return torch.where(key >= 0, index, -1)
+    rows, columns = (diagonal - column).split(1, 1), column.split(1, 1)
+    index = [
+        (height - 1 - row if down > 0 else row) * width + (width - 1 - column if across > 0 else column)
+        for row, column, (across, down) in zip(rows, columns, QUADRANTS, strict=True)
+    ]
+    return torch.where(key >= 0, torch.cat(index, 1), -1)
 
 
-def _flip(maps: Tensor, axes: list[int]) -> Tensor:
-    """A flip of no axes would export as an invalid slice."""
-    return maps.flip(axes) if axes else maps
+def _flipped(maps: Sequence[Tensor]) -> Tensor:
+    """A map for each quadrant, mirrored so that its quadrant is the first. A flip of no axes would not export."""
+    flips = [[axis for axis, towards in ((2, down), (3, across)) if towards > 0] for across, down in QUADRANTS]
+    return torch.cat([each.flip(axes) if axes else each for each, axes in zip(maps, flips, strict=True)], 1)
 
 
-def _running_maximum(key: Tensor, axis: int) -> Tensor:
+def _running_maximum(key: Tensor) -> Tensor:
+    """Down each column."""
     if not is_traced():
-        return key.cummax(axis).values
-    # ONNX has no running maximum.
-    positions = torch.arange(key.shape[axis], device=key.device)
-    for doubling in range(TRACED_DOUBLINGS):
-        key = torch.maximum(key, key.index_select(axis, (positions - 2**doubling).clamp(min=0)))
+        return key.cummax(2).values
+    # ONNX has none. Each round reads its input once: OpenVINO's int8 compiler follows every path through a graph.
+    rows, back = torch.arange(key.shape[2], device=key.device), torch.arange(4, device=key.device)[:, None]
+    stride, reach = 1, key.shape[2] if isinstance(key.shape[2], int) else TRACED_REACH
+    while stride < reach:
+        key = key.index_select(2, (rows - stride * back).clamp(min=0).flatten()).unflatten(2, (4, -1)).amax(2)
+        stride *= 4
     return key
 
 

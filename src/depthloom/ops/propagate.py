@@ -77,7 +77,8 @@ def _grid(offsets: Tensor) -> Tensor:
     height, width = offsets.shape[-2:]
     x = torch.arange(width, device=offsets.device) + offsets[:, :, 0]
     y = torch.arange(height, device=offsets.device)[:, None] + offsets[:, :, 1]
-    return torch.stack(((2 * x + 1) / width - 1, (2 * y + 1) / height - 1), -1)
+    # ONNX runtimes transpose much faster than they join along the last axis.
+    return torch.stack(((2 * x + 1) / width - 1, (2 * y + 1) / height - 1), 2).permute(0, 1, 3, 4, 2).contiguous()
 
 
 def _read(values: Tensor, grid: Tensor, padding: Padding) -> Tensor:
