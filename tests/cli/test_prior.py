@@ -96,6 +96,14 @@ def test_an_estimator_loads_once_and_sees_each_image(estimator, monkeypatch):
         assert np.abs(prior - expected).mean() < 0.05 * expected.std()
 
 
+@pytest.mark.filterwarnings("ignore:a frame's points")
+def test_a_hub_name_fetches_only_settings_and_safetensors(estimator, monkeypatch):
+    requests = []
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *a, **k: requests.append((a, k)) or str(estimator))
+    assert status("complete . --prior owner/model -o out") == 0
+    assert requests == [(("owner/model",), {"allow_patterns": ["*.json", "*.safetensors"]})]
+
+
 @pytest.mark.parametrize("flaw", ["pickle", "code", "damage"])
 def test_an_unsafe_or_damaged_estimator_is_refused(estimator, flaw, capsys):
     shutil.copytree(estimator, "model")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from inspect import signature
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,10 +15,11 @@ def load_estimator(source: str, device: torch.device) -> Callable[[np.ndarray], 
     """A function from a uint8 H×W×3 image to the estimator's H×W map. No code or pickle of the model's is run."""
     transformers = require("transformers", "hub")
     try:
+        folder = source if Path(source).is_dir() else _download(source)
         network = transformers.AutoModelForDepthEstimation.from_pretrained(
-            source, use_safetensors=True, trust_remote_code=False, dtype=torch.float32
+            folder, use_safetensors=True, trust_remote_code=False, dtype=torch.float32
         )
-        processor = transformers.AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
+        processor = transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
     except Exception as error:  # the hub's client, the configuration and safetensors share no error type
         cause = " ".join(str(error).split())[:240]
         raise InputError(
@@ -36,3 +38,8 @@ def load_estimator(source: str, device: torch.device) -> Callable[[np.ndarray], 
         return result["predicted_depth"].reshape(image.shape[:2]).cpu().numpy()
 
     return estimate
+
+
+def _download(name: str) -> str:
+    """Given the name itself, `transformers` would ask a service to convert a model that has only pickles."""
+    return require("huggingface_hub", "hub").snapshot_download(name, allow_patterns=["*.json", "*.safetensors"])
