@@ -1,15 +1,19 @@
-"""Every speed target as a ratio in one run, and a plot of error against time. Needs the demo extra.
+"""Every speed target as a ratio in one run, times for common sensors, and a plot of error against time.
 
-python benchmarks/run.py [-o PLOT.png]
+python benchmarks/run.py [PART ...] [--model NAME] [-o PLOT.png]. Needs the demo and export extras.
 """
 
 import argparse
+import multiprocessing
+import os
 import platform
 import re
+import resource
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -17,18 +21,22 @@ import cv2
 import kernels
 import numpy as np
 import torch
-from kernels import KITTI, MIDDLEBURY, megabytes
+from kernels import KITTI, MIDDLEBURY
 from matplotlib.figure import Figure
 
 import depthloom
 from depthloom import demo
+from depthloom.cli.allocator import keep_freed_memory
 from depthloom.evaluation.classical import CLASSICAL
+from depthloom.export import export_onnx
+from depthloom.ops.dispatch import processor_features
 from depthloom.synthetic.lidar import scan
 from depthloom.synthetic.raycast import Pinhole, render
 from depthloom.synthetic.streets import street
 from depthloom.synthetic.textures import make_textures
 
 milliseconds = partial(kernels.milliseconds, repeats=10, clock=time.perf_counter)
+HAS_VNNI = bool({"avx512vnni", "avxvnni"} & processor_features())
 
 
 def street_frame(size):
@@ -39,10 +47,17 @@ def street_frame(size):
     return scan(rng, scene, camera, 64, 0.3), (255 * render(scene, camera, textures)[0]).astype(np.uint8)
 
 
-def small_frame(size):
-    """A quarter-size noisy map and its full-size image."""
+def holed_frame(size):
+    """A depth camera's map, with its holes, and its image."""
     image, truth = demo.motorcycle()
-    return cv2.resize(demo.shrunk(truth), (size[1] // 4, size[0] // 4)), cv2.resize(image, size[::-1])
+    return cv2.resize(truth, size[::-1], interpolation=cv2.INTER_NEAREST), cv2.resize(image, size[::-1])
+
+
+def small_frame(size, factor=4):
+    """A small noisy map and its full-size image."""
+    image, truth = demo.motorcycle()
+    small = round(size[1] / factor), round(size[0] / factor)
+    return cv2.resize(demo.shrunk(truth), small), cv2.resize(image, size[::-1])
 
 
 def resized_smoother(small, image):
@@ -59,29 +74,103 @@ def at_most(work, against, ours, theirs, target=None, unit="ms"):
     )
 
 
-def frame_rows():
-    jobs = (
-        (depthloom.complete, street_frame, KITTI, partial(CLASSICAL["complete"]["smoother"], size=KITTI), 3),
-        (depthloom.upsample, small_frame, MIDDLEBURY, resized_smoother, 10),
-    )
-    for job, make, size, smoother, target in jobs:
-        frame, name = make(size), f"`{job.__name__}`"
+def jobs(model):
+    smoother = partial(CLASSICAL["complete"]["smoother"], size=KITTI)
+    yield "complete", partial(depthloom.complete, model=model), street_frame, KITTI, smoother, 3 if HAS_VNNI else 4
+    yield "upsample", depthloom.upsample, small_frame, MIDDLEBURY, resized_smoother, 8 if HAS_VNNI else 12
+
+
+def frame_rows(model):
+    for name, job, make, size, smoother, target in jobs(model):
+        frame = make(size)
         calls = [partial(job, *frame, precision=precision) for precision in ("auto", "float32")]
-        auto, exact, theirs = (milliseconds(call)[0] for call in (*calls, partial(smoother, *frame)))
-        yield at_most(f"{name}, {size[1]}×{size[0]}", "smoother", auto, theirs, target)
+        auto, exact, theirs = milliseconds(*calls, partial(smoother, *frame))
+        yield at_most(f"`{name}`, {size[1]}×{size[0]}", "smoother", auto, theirs, target)
         yield at_most("the same in float32", "smoother", exact, theirs)
-        one, ten = (partial(job, *make([round(side * k / 32) * 32 for side in KITTI])) for k in (1, 10**0.5))
-        times = (milliseconds(call, repeats=4)[0] for call in (ten, one))
-        yield at_most(f"{name}, ten times the pixels", "1216×352", *times, 12)
-        yield at_most("the same, working memory", "1216×352", megabytes(ten), megabytes(one), 12, "MB")
 
 
-def start_up_rows():
+def scaling_rows(model):
+    for name, job, make, *_ in jobs(model):
+        frames = [make([round(side * k / 32) * 32 for side in KITTI]) for k in (10**0.5, 1)]
+        times = milliseconds(*(partial(job, *frame) for frame in frames), repeats=4)
+        yield at_most(f"`{name}`, ten times the pixels", "1216×352", *times, 12)
+        yield at_most("the same, working memory", "1216×352", *(megabytes(job, frame) for frame in frames), 12, "MB")
+
+
+def megabytes(job, frame):
+    """How far a fresh process's peak grows for this frame. The engine's memory is not PyTorch's to count."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
+        return process.submit(growth, job, frame).result()
+
+
+def growth(job, frame):
+    job(np.ones((8, 8)), np.ones((8, 8)), precision="int8")
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    job(*frame)
+    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def export_rows(model):
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    from depthloom.engine.runtime import openvino
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # or it would slow the next contender
+    settings = {"INFERENCE_NUM_THREADS": torch.get_num_threads(), "INFERENCE_PRECISION_HINT": "f32"}
+    for (name, job, make, size, *_), weights in zip(jobs(model), (model, "atgv-lite"), strict=True):
+        depth, image = make(size)
+        feed = {"depth": depth[None, None], "image": (image / np.float32(255)).transpose(2, 0, 1)[None].copy()}
+        with tempfile.TemporaryDirectory() as folder:
+            path, depth_size = Path(folder, "model.onnx"), depth.shape if name == "upsample" else None
+            export_onnx(depthloom.load_model(weights), path, size, depth_size, "int8")
+            vino = partial(openvino.Core().compile_model(path, "CPU", settings), feed)
+            microsoft = partial(onnxruntime.InferenceSession(path, options).run, None, feed)
+        library, *times = milliseconds(partial(job, depth, image), vino, microsoft, repeats=5)
+        yield at_most(f"`{name}` exported in int8, OpenVINO", "the library", times[0], library, 2.5)
+        yield at_most("the same, ONNX Runtime", "the library", times[1], library)
+
+
+def sensor_rows(model):
+    """As the command runs them. This changes the allocator, so it comes last."""
+    keep_freed_memory()
+    sensors = (
+        ("64-line LiDAR", "complete", street_frame, KITTI),
+        ("Kinect", "complete", holed_frame, (480, 640)),
+        ("RealSense", "complete", holed_frame, (480, 848)),
+        ("RealSense", "complete", holed_frame, (720, 1280)),
+        ("time of flight, ×4", "upsample", small_frame, (480, 640)),
+        ("iPhone LiDAR, ×7.5", "upsample", partial(small_frame, factor=7.5), (1440, 1920)),
+    )
+    for sensor, name, make, size in sensors:
+        frame = make(size)
+        job = partial(depthloom.complete, model=model) if name == "complete" else depthloom.upsample
+        methods = ("smoother", "linear") if name == "complete" else ("smoother", "bicubic")
+        classical = (partial(CLASSICAL[name][method], *frame, size) for method in methods)
+        ours, smoother = milliseconds(partial(job, *frame), next(classical), repeats=6)
+        (plain,) = milliseconds(next(classical), repeats=2)
+        against = f"smoother: {smoother:.0f} ms, {methods[1]}: {plain:.0f} ms"
+        yield f"{sensor}, {size[1]}×{size[0]}", f"{ours:.0f} ms, {1000 / ours:.1f} a second", against, None, None
+
+
+def start_up_rows(model):
     depth, image = street_frame(KITTI)
     with tempfile.TemporaryDirectory() as folder:
         cv2.imwrite(f"{folder}/depth.png", (256 * depth).astype(np.uint16))
         cv2.imwrite(f"{folder}/image.png", image)
-        completion = ["complete", "depth.png", "--image", "image.png", "-o", "dense.png"]
+        completion = [
+            "complete",
+            "depth.png",
+            "--image",
+            "image.png",
+            "--model",
+            model,
+            "-o",
+            "dense.png",
+            "--overwrite",
+        ]
         commands = (["-c", "import torch"], ["-m", "depthloom", "--help"], ["-m", "depthloom", *completion])
         run = partial(subprocess.run, cwd=folder, check=True, capture_output=True)
         bare, usage, frame = milliseconds(*(partial(run, [sys.executable, *words]) for words in commands), repeats=3)
@@ -89,7 +178,7 @@ def start_up_rows():
     yield at_most("`depthloom complete`, 1216×352", "`import torch`", frame, bare, 2)
 
 
-def kernel_rows():
+def kernel_rows(_):
     for row in kernels.rows():
         figures = f"{row.ours:.3g} {row.unit}", f"{row.against}: {row.theirs:.0f} {row.unit}"
         yield row.work, *figures, f"1/{row.ratio:.1f}", row.target and f"≤ 1/{row.target:g}"
@@ -115,18 +204,34 @@ def plot(path):
 def hardware():
     listing = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", listing.read_text()) if listing.exists() else None
-    features = torch.backends.cpu.get_cpu_capability() + ", bfloat16" * torch.cpu._is_avx512_bf16_supported()
+    features = torch.backends.cpu.get_cpu_capability() + ", VNNI" * HAS_VNNI
     threads = f"{torch.get_num_threads()} threads"
     return f"{name[1] if name else platform.processor()} ({features}), {threads}, PyTorch {torch.__version__}"
 
 
+PARTS = {
+    "frames": frame_rows,
+    "scaling": scaling_rows,
+    "start-up": start_up_rows,
+    "export": export_rows,
+    "kernels": kernel_rows,
+    "sensors": sensor_rows,
+}
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} and plot; by default, all")
+    parser.add_argument("--model", default="dcga-lite", help="the completion model: a shipped name or a weights file")
     parser.add_argument("-o", "--output", default="error-against-time.png")
-    output = parser.parse_args().output
-    print(f"{hardware()}\n\n| work | depthloom | against | ratio | target |\n|---|---:|---|---:|---:|")
-    for rows in (frame_rows, start_up_rows, kernel_rows):
-        for cells in rows():
+    arguments = parser.parse_args()
+    chosen = arguments.parts or [*PARTS, "plot"]
+    if unknown := set(chosen) - {*PARTS, "plot"}:
+        parser.error(f"there is no part {unknown.pop()}")
+    print(f"{hardware()}, {arguments.model}")
+    print("\n| work | depthloom | against | ratio | target |\n|---|---:|---|---:|---:|")
+    for rows in (rows for part, rows in PARTS.items() if part in chosen):
+        for cells in rows(arguments.model):
             print("|", " | ".join(cell or "" for cell in cells), "|", flush=True)
-    plot(output)
-    print(f"\nwrote {output}")
+    if "plot" in chosen:
+        plot(arguments.output)
+        print(f"\nwrote {arguments.output}")

@@ -114,6 +114,12 @@ def test_changing_sizes_keep_only_a_few_compiled(trunk, monkeypatch):
     assert len(alive) == running.MOST_COMPILED
 
 
+def test_a_trunk_runs_again_after_giving_its_memory_back(trunk, monkeypatch):
+    monkeypatch.setattr(running, "MOST_KEPT_VALUES", 0)
+    for given in (inputs(), inputs()):
+        torch.testing.assert_close(run_trunk(trunk, given, "f32"), trunk(*given), atol=1e-5, rtol=0)
+
+
 def test_threads_get_their_own_answers(trunk):
     frames = [inputs(40 + index % 2, 60) for index in range(24)]
     with ThreadPoolExecutor(4) as pool:

@@ -19,6 +19,8 @@ from depthloom.ops.cpu.runtime import as_array, empty
 Numbers = Literal["int8", "bf16", "f32"]
 # Each holds its own working memory. Four serve as many sensors, or two for an upsampler, which has two trunks.
 MOST_COMPILED = 4
+# Past this many values in its first input, about 4 megapixels of frame, it gives that memory back after each call.
+MOST_KEPT_VALUES = 12_000_000
 
 
 def run_trunk(trunk: Trunk, inputs: tuple[Tensor, ...], numbers: Numbers) -> tuple[Tensor, ...]:
@@ -52,7 +54,7 @@ class _Compiled:
             "INFERENCE_PRECISION_HINT": "bf16" if wanted.numbers == "bf16" else "f32",
             "ENABLE_CPU_PINNING": False,  # or it would change the caller's affinity
         }
-        model = _core().compile_model(graph, "CPU", settings)
+        self.model = model = _core().compile_model(graph, "CPU", settings)
         self.shapes = [tuple(output.shape)[1:] for output in model.outputs]
         self.request, self.lock = model.create_infer_request(), threading.Lock()
 
@@ -64,6 +66,8 @@ class _Compiled:
                     shared = openvino.Tensor(output.numpy()[frame : frame + 1], shared_memory=True)
                     self.request.set_output_tensor(index, shared)
                 self.request.infer([each[frame : frame + 1] for each in inputs], share_inputs=True, share_outputs=True)
+            if inputs[0][0].size > MOST_KEPT_VALUES:
+                self.model.release_memory()
         return tuple(output[:, :count] for output, count in zip(outputs, self.channels, strict=True))
 
 
