@@ -21,12 +21,18 @@ Numbers = Literal["int8", "bf16", "f32"]
 MOST_COMPILED = 4
 # Past this many values in its first input, about 4 megapixels of frame, it gives that memory back after each call.
 MOST_KEPT_VALUES = 12_000_000
+_OWNER = os.getpid()
+
+
+def is_inherited() -> bool:
+    """A forked child has OpenVINO's thread pools without their threads, and would wait on them for ever."""
+    return os.getpid() != _OWNER
 
 
 def run_trunk(trunk: Trunk, inputs: tuple[Tensor, ...], numbers: Numbers) -> tuple[Tensor, ...]:
     """`trunk(*inputs)` for float32 inputs on the CPU, without gradients. In int8, layers with no range are float32."""
     ports = tuple(Port((1, *each.shape[1:]), _is_channels_last(each)) for each in inputs)
-    compiled = _compiled(_Wanted(trunk, _contents(trunk), ports, numbers, torch.get_num_threads(), os.getpid()))
+    compiled = _compiled(_Wanted(trunk, _contents(trunk), ports, numbers, torch.get_num_threads()))
     arrays = [
         as_array(each.permute(0, 2, 3, 1) if port.channels_last else each)
         for each, port in zip(inputs, ports, strict=True)
@@ -43,7 +49,6 @@ class _Wanted:
     ports: tuple[Port, ...]
     numbers: Numbers
     threads: int
-    process: int  # a forked child inherits locks, but not the threads that hold them
 
 
 class _Compiled:

@@ -38,11 +38,12 @@ def running_at(precision: Precision, network: Network, place: torch.device, size
 
 
 def _run(trunk: Trunk, inputs: tuple[Tensor, ...], *, int8: bool, halved: bool) -> tuple[Tensor, ...]:
-    if not _suits_engine(trunk):
-        return trunk.run_layers(*inputs)
-    from depthloom.engine.running import run_trunk
+    if _suits_engine(trunk):
+        from depthloom.engine.running import is_inherited, run_trunk
 
-    return run_trunk(trunk, inputs, "int8" if int8 and trunk.ranges else "bf16" if halved else "f32")
+        if not is_inherited():
+            return run_trunk(trunk, inputs, "int8" if int8 and trunk.ranges else "bf16" if halved else "f32")
+    return trunk.run_layers(*inputs)
 
 
 def _suits_engine(trunk: Trunk) -> bool:
