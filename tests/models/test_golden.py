@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from depthloom import complete, load_model, upsample
-from depthloom.models.checkpoint import read_card, shipped_names, weights_path
+from depthloom import InputError, complete, load_model, upsample
+from depthloom.models.checkpoint import CHECKOUT_ONLY, read_card, shipped_names, weights_path
 
 GOLDEN = Path(__file__).with_name("golden.json")
+NAMES = [*shipped_names(), *CHECKOUT_ONLY]
 
 
 def outputs(name):
@@ -29,9 +30,14 @@ def outputs(name):
     return {key: layer[3::9, 2::12].ravel().tolist() for key, layer in layers.items() if layer is not None}
 
 
-@pytest.mark.parametrize("name", ["atgv", "atgv-cnn", "atgv-lite", "dcga-lite"])
+@pytest.mark.parametrize("name", NAMES)
 def test_shipped_weights_give_their_golden_outputs(name):
-    found = outputs(name)
+    try:
+        found = outputs(name)
+    except InputError as error:
+        if "DINOv2, which could not be loaded" not in str(error):
+            raise
+        pytest.skip("DINOv2 is not to be had")
     for key, expected in json.loads(GOLDEN.read_text())[name].items():
         np.testing.assert_allclose(found[key], expected, rtol=2e-4 if key == "depth" else 5e-3)
     assert weights_path(name).stat().st_size < 8e6
@@ -39,7 +45,5 @@ def test_shipped_weights_give_their_golden_outputs(name):
 
 
 if __name__ == "__main__":
-    rounded = {
-        name: {key: [round(v, 5) for v in values] for key, values in outputs(name).items()} for name in shipped_names()
-    }
+    rounded = {name: {key: [round(v, 5) for v in values] for key, values in outputs(name).items()} for name in NAMES}
     GOLDEN.write_text(json.dumps(rounded) + "\n")

@@ -4,6 +4,7 @@ import pytest
 import trees
 
 from depthloom.datasets.layouts import Data
+from depthloom.training.batches import Batches
 from depthloom.training.objectives import OBJECTIVES
 from depthloom.training.outdoor_frames import SKY, Scan, scan_window
 
@@ -18,7 +19,7 @@ def samples(data, **changes):
 
 
 def test_shared_scenes_do_not_make_a_sample_depend_on_those_before_it(data):
-    options = {"sources": {"streets": 1}, "reuse": 3, "crop": (48, 64)}
+    options = {"sources": {"streets": 1}, "reuse": 3, "echo": False, "crop": (48, 64)}
     in_order, alone = samples(data, **options), samples(data, **options)(2, 0)
     first, _, third, fourth = (in_order(step, 0) for step in range(4))
     np.testing.assert_equal(third, alone)
@@ -42,3 +43,11 @@ def test_a_scans_points_stay_on_their_part_of_the_picture(seed):
     window = scan_window(np.random.default_rng(seed), Scan(image, pixels, *pixels.T, ones), (64, 80))
     seen = 255 * window.image[tuple(window.pixels.T)]
     assert len(seen) > 50 and np.abs(seen[:, :2] - np.c_[window.depth, window.line]).max() < 1.5
+
+
+def test_echoed_steps_are_mirror_images_wherever_a_run_resumes(data):
+    options = {"sources": {"rooms": 1}, "reuse": 4, "echo": True}
+    batches = Batches(narrow.recipe("dcga-lite", **options), data, samples(data, **options), range(2))
+    whole, resumed = ([batch["depth"] for batch in batches.over(range(first, 6), 0)] for first in (0, 3))
+    assert whole[2].equal(whole[0].flip(-1)) and whole[3].equal(whole[1].flip(-1)) and not whole[4].equal(whole[0])
+    assert all(again.equal(first) for again, first in zip(resumed, whole[3:], strict=True))

@@ -34,10 +34,25 @@ class Batches(Dataset[list[Batch] | Exception]):
         turns = [list(turn) for _, turn in groupby(steps, lambda step: step // self.recipe.reuse)]
         # Forking would copy the locks of Numba's and OpenCV's thread pools.
         ahead: dict[str, Any] = {"multiprocessing_context": "spawn", "worker_init_fn": _one_thread} if workers else {}
-        for batches in DataLoader(self, None, sampler=turns, num_workers=workers, pin_memory=for_gpu, **ahead):
+        jobs = [sorted(set(map(self._original, turn))) for turn in turns]
+        loader = DataLoader(self, None, sampler=jobs, num_workers=workers, pin_memory=for_gpu, **ahead)
+        for turn, job, batches in zip(turns, jobs, loader, strict=True):
             if isinstance(batches, Exception):
                 raise batches
-            yield from batches
+            if for_gpu:
+                batches = [{name: layer.cuda(non_blocking=True) for name, layer in each.items()} for each in batches]
+            for step in turn:
+                batch = batches[job.index(self._original(step))]
+                yield batch if self._original(step) == step else _mirrored(batch)
+
+    def _original(self, step: int) -> int:
+        """The step whose samples this one sees."""
+        half = self.recipe.reuse // 2
+        return step - half if self.recipe.echo and step % self.recipe.reuse >= half else step
+
+
+def _mirrored(batch: Batch) -> Batch:
+    return {name: layer.flip(-1) if layer.ndim == 4 else layer for name, layer in batch.items()}
 
 
 def _one_thread(worker: int) -> None:

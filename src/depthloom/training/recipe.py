@@ -28,6 +28,7 @@ class Recipe:
     start: str | None = None  # the weights to start from, unless the command names others
     teacher: str | None = None  # weights whose answers the `completion` objective follows, beside the truth
     reuse: int = 1  # the steps for which that objective keeps each rendered scene, measuring it anew each time
+    echo: bool = False  # the second half of those steps are the first half mirrored, for a GPU that outruns the workers
 
     protocol: str = "sensor"  # how the `dcga` objective makes its input
     frames: int = 0  # the size of its seeded subset of the frames; 0 for all
@@ -59,6 +60,8 @@ class Recipe:
                     raise InputError(f"{name} must be more than 0.")
                 if name in ("decay_share", "halve_at", "solver_from", "average") and number > 1:
                     raise InputError(f"{name} is a share, from 0 to 1, and it is {number:g}.")
+        if self.echo and self.reuse % 2:
+            raise InputError("echo repeats half of each `reuse` steps, so reuse must be even.")
         if not self.steps and not self.epochs:
             raise InputError("steps or epochs must be more than 0.")
 

@@ -7,8 +7,9 @@ sources:
    photos: 0.05, pandaset: 0.04}
 crop: [224, 288]
 batch: 40
-steps: 14000
-reuse: 4
+steps: 9000
+reuse: 12
+echo: true
 rate: 0.002
 weight_decay: 0.1
 warmup: 100

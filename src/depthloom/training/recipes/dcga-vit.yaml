@@ -3,7 +3,7 @@ extends: dcga-lite
 model: dcga-vit
 config: {}
 start: dcga-lite
-steps: 4500
+steps: 2640
 seed: 2
 rate: 0.0012
 warmup: 50

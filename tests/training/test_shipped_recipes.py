@@ -1,0 +1,113 @@
+"""Every shipped recipe runs, and the shipped weights say which ones made them."""
+
+import dataclasses
+import json
+import shutil
+from dataclasses import replace
+
+import narrow
+import pytest
+import torch
+import trees
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+from depthloom import InputError, load_model
+from depthloom.datasets.layouts import Data
+from depthloom.models.checkpoint import build_model, read_card, save_model, weights_path
+from depthloom.training import earlier_runs, loop, plan, run_folder
+from depthloom.training.batches import Batches
+from depthloom.training.learner import Learner
+from depthloom.training.plan import Start, make_plan
+from depthloom.training.recipe import RECIPES, read_recipe
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    makers = {"sources": trees.sources, "kitti": trees.kitti, "nyu": trees.nyu, "finetune": trees.plain}
+    return {name: make(tmp_path_factory.mktemp(name)) for name, make in makers.items()}
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in RECIPES.glob("*.yaml")))
+def test_a_recipe_draws_from_each_of_its_sources_and_takes_a_step(name, data, random_dinov2, monkeypatch):
+    monkeypatch.setenv("DEPTHLOOM_DINOV2", str(random_dinov2))
+    recipe = narrow.recipe(name)
+    root = Data(data[next((kind for kind in data if kind in name), "sources")])
+    start = Start({"finetune": "dcga-lite", "atgv-paper-joint": "atgv-cnn"}.get(name))
+    for sources in [{source: 1} for source in recipe.sources]:
+        sample = make_plan(replace(recipe, sources=sources, start=None, teacher=None), root, start).samples(1, 1)
+        assert sample["depth"].any()
+    planned = make_plan(recipe, root, start)
+    assert planned.recipe.sources == recipe.sources
+    before = [weight.clone() for weight in planned.model.parameters()]
+    (batch,) = Batches(planned.recipe, root, planned.samples, range(recipe.batch)).over(range(1), 0)
+    Learner(planned, loop.make_accelerator(cpu=True)).step(batch, 0)
+    assert not all(map(torch.equal, before, planned.model.parameters()))
+
+
+@pytest.mark.parametrize(
+    ("model", "recipes"),
+    [
+        ("dcga-lite", ["dcga-lite", "dcga-lite-polish"]),
+        ("dcga-nano", ["dcga-lite", "dcga-nano"]),
+        ("dcga-vit", ["dcga-lite", "dcga-vit"]),
+        ("dcga-street", ["dcga-lite", "dcga-street"]),
+        ("atgv", ["atgv-cnn", "atgv"]),
+    ],
+)
+def test_shipped_recipes_are_the_runs_behind_the_shipped_weights(model, recipes):
+    card = read_card(weights_path(model))
+    for run, name in zip(card["runs"], recipes, strict=True):
+        shipped, recorded = json.loads(json.dumps(dataclasses.asdict(read_recipe(name)))), run["recipe"]
+        assert recorded == {key: shipped[key] for key in recorded} | {"config": recorded["config"] | shipped["config"]}
+    assert any("Non-commercial" in text for text in card["terms"]) == (model == "dcga-street")
+
+
+def test_a_file_inherits_the_runs_and_terms_of_its_start_and_its_teacher(data, tmp_path):
+    first, second, third = (tmp_path / name / "model.safetensors" for name in "abc")
+    recipe = narrow.recipe("dcga-nano", steps=1, teacher=None)
+    loop.train(replace(recipe, sources={"kitti": 1}), data["sources"], first.parent, cpu=True)
+    loop.train(replace(recipe, sources={"rooms": 1}, teacher=str(first)), None, second.parent, cpu=True)
+    loop.train(narrow.recipe("finetune", steps=1), data["finetune"], third.parent, str(second), cpu=True)
+    card = read_card(third)
+    assert [run["recipe"]["sources"] for run in card["runs"]] == [{"kitti": 1}, {"rooms": 1}, {}]
+    assert "KITTI" in card["terms"][0] and "their own terms" in card["terms"][1]
+
+
+def test_a_recipe_says_which_optional_sources_it_goes_without(data, tmp_path, capsys):
+    root = shutil.copytree(data["sources"], tmp_path / "data", ignore=shutil.ignore_patterns("photos", "camvid"))
+    assert "photos" not in make_plan(narrow.recipe("dcga-lite"), Data(root), Start()).recipe.sources
+    assert "no photos/train" in capsys.readouterr().err
+    with pytest.raises(InputError, match="camvid/train"):
+        make_plan(narrow.recipe("dcga-lite", sources={"camvid": 1}), Data(root), Start())
+
+
+def as_first_released(state):
+    """Rewrite a saved run without the keys that recipes and configs have gained since."""
+    with safe_open(state, "pt") as stored:
+        card, tensors = json.loads(stored.metadata()[run_folder.METADATA_KEY]), load_file(state)
+    del card["checksum"]
+    for key in ("start", "teacher", "reuse", "echo"):
+        del card["identity"][key]
+    for key in ("sky", "propagation", "cell_hidden", "quarter_hidden"):
+        del card["identity"]["config"][key]
+    save_file(
+        tensors, state, {run_folder.METADATA_KEY: json.dumps(card | {"checksum": run_folder._checksum(card, tensors)})}
+    )
+
+
+def test_a_run_of_the_earlier_dcga_lite_recipe_resumes_under_its_old_name(data, tmp_path):
+    saved = loop.train(narrow.recipe("dcga-lite-cpu"), data["sources"], tmp_path, cpu=True)
+    as_first_released(tmp_path / "state.safetensors")
+    assert loop.train(narrow.recipe("dcga-lite"), data["sources"], tmp_path, cpu=True) == saved
+    with pytest.raises(InputError, match="differs in its rate"):
+        loop.train(narrow.recipe("dcga-lite", rate=0.5), data["sources"], tmp_path, cpu=True)
+
+
+def test_fine_tuning_from_the_earlier_dcga_lite_weights_resumes(data, tmp_path, monkeypatch):
+    earlier = tmp_path / "earlier.safetensors"
+    save_model(build_model("dcga-lite", {}), earlier)
+    monkeypatch.setattr(earlier_runs, "FIRST_DCGA_LITE", plan._digest(load_model(earlier)))
+    saved = loop.train(narrow.recipe("finetune"), data["finetune"], tmp_path / "run", str(earlier), cpu=True)
+    as_first_released(tmp_path / "run/state.safetensors")
+    assert loop.train(narrow.recipe("finetune"), data["finetune"], tmp_path / "run", "dcga-lite", cpu=True) == saved
