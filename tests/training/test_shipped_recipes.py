@@ -48,7 +48,7 @@ def test_a_recipe_draws_from_each_of_its_sources_and_takes_a_step(name, data, ra
 @pytest.mark.parametrize(
     ("model", "recipes"),
     [
-        ("dcga-lite", ["dcga-lite", "dcga-lite-polish"]),
+        ("dcga-lite", ["dcga-lite"]),
         ("dcga-nano", ["dcga-lite", "dcga-nano"]),
         ("dcga-vit", ["dcga-lite", "dcga-vit"]),
         ("dcga-street", ["dcga-lite", "dcga-street"]),
