@@ -5,7 +5,7 @@ import time
 from functools import partial
 
 import torch
-from kernels import KITTI, MIDDLEBURY, Call, Row, attention_inputs, milliseconds, propagation_calls, solver_calls
+from twins import KITTI, MIDDLEBURY, Call, Row, attention_inputs, milliseconds, propagation_calls, solver_calls
 
 from depthloom.models.checkpoint import build_model
 from depthloom.ops.galerkin import galerkin, galerkin_plain

@@ -18,11 +18,11 @@ from functools import partial
 from pathlib import Path
 
 import cv2
-import kernels
 import numpy as np
 import torch
-from kernels import KITTI, MIDDLEBURY
+import twins
 from matplotlib.figure import Figure
+from twins import KITTI, MIDDLEBURY
 
 import depthloom
 from depthloom import demo
@@ -35,7 +35,7 @@ from depthloom.synthetic.raycast import Pinhole, render
 from depthloom.synthetic.streets import street
 from depthloom.synthetic.textures import make_textures
 
-milliseconds = partial(kernels.milliseconds, repeats=10, clock=time.perf_counter)
+milliseconds = partial(twins.milliseconds, repeats=10, clock=time.perf_counter)
 HAS_VNNI = bool({"avx512vnni", "avxvnni"} & processor_features())
 
 
@@ -179,7 +179,7 @@ def start_up_rows(model):
 
 
 def kernel_rows(_):
-    for row in kernels.rows():
+    for row in twins.rows():
         figures = f"{row.ours:.3g} {row.unit}", f"{row.against}: {row.theirs:.0f} {row.unit}"
         yield row.work, *figures, f"1/{row.ratio:.1f}", row.target and f"≤ 1/{row.target:g}"
 
