@@ -111,3 +111,12 @@ def test_fine_tuning_from_the_earlier_dcga_lite_weights_resumes(data, tmp_path, 
     saved = loop.train(narrow.recipe("finetune"), data["finetune"], tmp_path / "run", str(earlier), cpu=True)
     as_first_released(tmp_path / "run/state.safetensors")
     assert loop.train(narrow.recipe("finetune"), data["finetune"], tmp_path / "run", "dcga-lite", cpu=True) == saved
+
+
+def test_the_dcga_lite_recipe_still_carries_on_from_weights_of_the_earlier_shape(tmp_path, capsys):
+    earlier, recipe = build_model("dcga-lite", {}), narrow.recipe("dcga-lite", sources={"rooms": 1})
+    save_model(earlier, path := tmp_path / "earlier.safetensors")
+    assert make_plan(recipe, None, Start(str(path))).model.config == earlier.config
+    assert "keep their own shape" in capsys.readouterr().err
+    with pytest.raises(InputError, match="has steps 5"):
+        make_plan(replace(recipe, config=recipe.config | {"steps": 5}), None, Start(str(path)))

@@ -49,10 +49,8 @@ def _completion_samples(recipe: Recipe, data: Data | None, validation: bool) -> 
         return rendering(rng, real, _source(recipe, turn, slot), recipe.crop)
 
     def sample(step: int, slot: int) -> Sample:
-        rng, turn = (
-            np.random.default_rng((recipe.seed, validation, step, slot)),
-            step // (1 if validation else recipe.reuse),
-        )
+        rng = np.random.default_rng((recipe.seed, validation, step, slot))
+        turn = step if validation else step // recipe.reuse
         return completion_sample(rng, real, _source(recipe, turn, slot), recipe.crop, lambda: rendered(turn, slot))
 
     return sample

@@ -23,7 +23,7 @@ from depthloom.training.dataset_samples import DatasetSamples
 from depthloom.training.frames import FILES, OPTIONAL, source_files
 from depthloom.training.lineage import lineage
 from depthloom.training.objectives import OBJECTIVES, Objective, Samples
-from depthloom.training.recipe import Recipe
+from depthloom.training.recipe import Recipe, read_recipe
 from depthloom.training.recipe_file import suggestion
 
 
@@ -127,7 +127,7 @@ def _first_model(recipe: Recipe, start: Start) -> Network:
         model = load_model(start.model)
         if recipe.model and recipe.model != model.architecture:
             model = _grown(model, recipe, start.model)
-        for key, wanted in recipe.config.items():
+        for key, wanted in _binding_config(recipe, model).items():
             if json.dumps(wanted) != json.dumps(actual := getattr(model.config, key, None)):
                 raise InputError(f"the recipe's config has {key} {wanted}, and {start.model} has {actual}; change one.")
     elif recipe.model:
@@ -144,6 +144,15 @@ def _first_model(recipe: Recipe, start: Start) -> Network:
         if start.pvt:
             load_pvt(model.backbone, start.pvt)
     return model
+
+
+def _binding_config(recipe: Recipe, model: Network) -> dict[str, Any]:
+    """The dcga-lite recipe once named no shape, so it still carries on from weights of the shape that it then made."""
+    shape = read_recipe("dcga-lite").config
+    if not isinstance(model, DcgaLite) or model.config.sky or not shape.items() <= recipe.config.items():
+        return recipe.config
+    print("the starting weights keep their own shape, and find no sky.", file=sys.stderr)
+    return {key: value for key, value in recipe.config.items() if key not in shape}
 
 
 def _grown(model: Network, recipe: Recipe, name: str) -> Network:
