@@ -111,7 +111,7 @@ def test_a_rig_takes_its_transform_either_way_round(tmp_path):
         (RIG + "width: 600", "twice"),
         (RIG + f"camera_from_lidar: {(VELO * [1, 1, -1, 1]).tolist()}", "not a rotation"),
         (RIG.replace("1200", "9000000"), "megapixels"),
-        ("[image]\nwidth\n640", "INI"),
+        ("[image]\nwidth\n640", "no camera matrix"),
         ("just some words", "not a calibration"),
     ],
 )

@@ -51,9 +51,22 @@ class Calibration:
     def resized(self, size: Size) -> "Calibration":
         """The same view, sampled on another grid."""
         assert self.size is not None
-        y, x = size[0] / self.size[0], size[1] / self.size[1]
-        stretch = np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
+        stretch = _stretch(size[0] / self.size[0], size[1] / self.size[1])
         return replace(self, intrinsics=stretch @ self.intrinsics, size=size)
+
+    def cropped(self, top: int, left: int, size: Size) -> "Calibration":
+        """For a window of the calibrated image."""
+        if self.size is not None and (top + size[0] > self.size[0] or left + size[1] > self.size[1]):
+            raise InputError(
+                f"a window of {size[1]}×{size[0]} at ({left}, {top}) does not fit the calibrated "
+                f"{self.size[1]}×{self.size[0]} image; give the whole sensor's width and height."
+            )
+        return replace(self, intrinsics=np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]]) @ self.intrinsics, size=size)
+
+    def binned(self, down: int, across: int) -> "Calibration":
+        """With each block of pixels summed into one. Rows and columns that fill no block are dropped."""
+        size = self.size and (self.size[0] // down, self.size[1] // across)
+        return replace(self, intrinsics=_stretch(1 / down, 1 / across) @ self.intrinsics, size=size)
 
     def fitted(self, size: Size) -> "Calibration":
         """For images of `size`: the calibrated ones, or a scaled copy. Another shape means another camera or a crop."""
@@ -86,6 +99,10 @@ def rigid(matrix: np.ndarray) -> np.ndarray:
     if not np.allclose(rotation @ rotation.T, np.eye(3), atol=0.02) or np.linalg.det(rotation) < 0:
         raise InputError("a transform's left 3×3 is not a rotation; check its signs, and that it is given row by row.")
     return transform
+
+
+def _stretch(y: float, x: float) -> np.ndarray:
+    return np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
 
 
 def _checked_intrinsics(matrix: np.ndarray) -> np.ndarray:

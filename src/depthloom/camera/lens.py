@@ -1,5 +1,6 @@
 """Lens distortion, in OpenCV's models and order of coefficients, on normalised coordinates (x/z, y/z)."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,8 +8,24 @@ import numpy as np
 
 from depthloom.errors import InputError
 
-_COEFFICIENT_COUNTS = {"plumb_bob": (4, 5), "rational_polynomial": (8,), "equidistant": (4,)}
-_SYNONYMS = {"rational": "rational_polynomial", "fisheye": "equidistant"}
+_COEFFICIENT_COUNTS = {"plumb_bob": (4, 5), "rational_polynomial": (4, 5, 8), "equidistant": (4,)}
+_SYNONYMS = {  # in lower case, without spaces or punctuation
+    "plumb_bob": "plumbbob radtan radialtangential pinholeradtan brownconrady opencv radial simpleradial",
+    "rational_polynomial": "rationalpolynomial rational fullopencv",
+    "equidistant": "equidistant equi pinholeequi fisheye opencvfisheye kannalabrandt kannalabrandt4 kannalabrandt8 kb4",
+}
+
+
+def lens_model(name: str) -> str:
+    """Our name for the model that another tool calls `name`."""
+    plain = re.sub(r"[\W_]", "", name).lower()
+    for model, names in _SYNONYMS.items():
+        if plain in names.split():
+            return model
+    remedy = "Undistort the images, or calibrate with one of those."
+    if plain.endswith("brownconrady"):
+        remedy = "RealSense's ROS driver publishes it as plumb_bob; to accept that approximation, name that model."
+    raise InputError(f"the lens model {name[:60]!r} is not supported, only {', '.join(_SYNONYMS)}. {remedy}")
 
 
 @dataclass(frozen=True)
@@ -19,18 +36,22 @@ class Lens:
     coefficients: tuple[float, ...] = (0.0,) * 5
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "model", _SYNONYMS.get(self.model, self.model))
-        if self.model not in _COEFFICIENT_COUNTS:
-            raise InputError(f"distortion model {self.model!r} is unknown; use {', '.join(_COEFFICIENT_COUNTS)}.")
+        object.__setattr__(self, "model", lens_model(self.model))
         counts = _COEFFICIENT_COUNTS[self.model]
-        if len(self.coefficients) < counts[0] or any(self.coefficients[counts[-1] :]):
+        if len(self.coefficients) in (12, 14) and any(self.coefficients[8:]):
+            raise InputError(
+                "the lens has OpenCV's thin-prism or tilt coefficients, which are not supported; undistort the images, "
+                "or calibrate without them."
+            )
+        complete = max((count for count in counts if count <= len(self.coefficients)), default=0)
+        if not complete or any(self.coefficients[complete:]):
             raise InputError(
                 f"{self.model} distortion takes {' or '.join(map(str, counts))} coefficients, not "
                 f"{len(self.coefficients)}; check the model's name ({', '.join(_COEFFICIENT_COUNTS)})."
             )
         if not np.isfinite(self.coefficients).all():
             raise InputError("a distortion coefficient is not a finite number; calibrate the camera again.")
-        object.__setattr__(self, "coefficients", (*self.coefficients, 0.0)[: counts[-1]])
+        object.__setattr__(self, "coefficients", (*self.coefficients, 0.0, 0.0, 0.0, 0.0)[: counts[-1]])
 
     @property
     def is_ideal(self) -> bool:

@@ -1,4 +1,4 @@
-"""KITTI's calibration text: the object, tracking and odometry benchmarks, and the raw recordings."""
+"""KITTI's calibration text: the object, tracking and odometry benchmarks, the raw recordings, and KITTI-360."""
 
 import re
 
@@ -11,14 +11,31 @@ from depthloom.io.text import delimiter_of, is_number, split, to_float
 
 RAW_CAMERAS = "calib_cam_to_cam.txt"
 RAW_LIDAR = "calib_velo_to_cam.txt"
+CAMERAS_360 = "perspective.txt"
+LIDAR_360 = "calib_cam_to_velo.txt"
+
+_BENCHMARK_KEYS = r"P\d|R0?_rect|Tr|Tr_(velo(_to)?_cam|imu(_to)?_velo|cam_to_road)"
+_RAW_KEYS = r"[SKDRT]_0\d|[SRP]_rect_0\d|corner_dist"
+_LIDAR_KEYS = r"R|T|delta_[fc]"
+_NUMBERS = r"[ \t]*[-+.\d][^\s,;]*[ \t,;]+[-+.\d]"  # as YAML would not write them
 
 
 def is_benchmark(text: str) -> bool:
-    return re.search(r"^\s*P[0-3]\s*[:\s]", text, re.MULTILINE) is not None
+    return re.search(rf"^[ \t]*P[0-3](?:[ \t]*:|[ \t]){_NUMBERS}", text, re.MULTILINE) is not None
 
 
 def is_raw_part(text: str) -> bool:
-    return re.search(r"^\s*(P_rect_0\d|calib_time)\s*:", text, re.MULTILINE) is not None
+    def has(key: str) -> bool:
+        return re.search(rf"^[ \t]*{key}", text, re.MULTILINE) is not None
+
+    return has(rf"P_rect_0\d[ \t]*:{_NUMBERS}") or (has("calib_time") and has(rf"(R|S_00)[ \t]*:{_NUMBERS}"))
+
+
+def foreign_lines(text: str) -> list[tuple[str, str]]:
+    """The keys and values that a KITTI file of this kind does not have."""
+    own = _BENCHMARK_KEYS if is_benchmark(text) else _RAW_KEYS if "P_rect_" in text else _LIDAR_KEYS
+    lines = re.findall(r"^[ \t]*([A-Za-z][\w.-]*)[ \t:=]([^#\n]*(?:\n[ \t]*[-+.\d\[][^#\n]*)*)", text, re.MULTILINE)
+    return [(key, values.lstrip(" \t:=").replace("- ", "")) for key, values in lines if not re.fullmatch(own, key)]
 
 
 def parse_benchmark(text: str, camera: str | None, rectified: bool) -> Calibration:
@@ -27,6 +44,9 @@ def parse_benchmark(text: str, camera: str | None, rectified: bool) -> Calibrati
         raise InputError("it describes only rectified images; leave out --raw.")
     entries = _Entries(text)
     projection = entries.matrix(f"P{entries.camera(camera, 'P')}", 3, 4)
+    given = [key for key in ("Tr_velo_to_cam", "Tr_velo_cam", "Tr") if key in entries]
+    if len(given) > 1 and np.ptp([entries.matrix(key, 3, 4) for key in given], axis=0).max() > 0.05:
+        raise InputError(f"{' and '.join(given)} disagree; keep one.")
     for transform, rectification in (("Tr_velo_to_cam", "R0_rect"), ("Tr_velo_cam", "R_rect")):
         if transform in entries or rectification in entries:
             chain = rigid(entries.matrix(rectification, 3, 3)) @ rigid(entries.matrix(transform, 3, 4))
@@ -37,10 +57,24 @@ def parse_benchmark(text: str, camera: str | None, rectified: bool) -> Calibrati
 
 
 def parse_raw(cameras_text: str, lidar_text: str | None, camera: str | None, rectified: bool) -> Calibration:
-    entries = _Entries(cameras_text)
+    first_from_lidar = None if lidar_text is None else _Entries(lidar_text).pose("R", "T")
+    return _recording(_Entries(cameras_text), first_from_lidar, camera, rectified)
+
+
+def parse_360(cameras_text: str, lidar_text: str | None, camera: str | None, rectified: bool) -> Calibration:
+    """Its LiDAR's file is twelve bare numbers, and goes the other way round."""
+    first_from_lidar = None
+    if lidar_text is not None:
+        lidar = _Entries(f"cam_to_velo: {' '.join(lidar_text.split())}")
+        first_from_lidar = np.linalg.inv(rigid(lidar.matrix("cam_to_velo", 3, 4)))
+    return _recording(_Entries(cameras_text), first_from_lidar, camera or "0", rectified)
+
+
+def _recording(
+    entries: "_Entries", first_from_lidar: np.ndarray | None, camera: str | None, rectified: bool
+) -> Calibration:
     index = f"0{entries.camera(camera, 'P_rect_0')}"
     width, height = entries.matrix(f"S_rect_{index}" if rectified else f"S_{index}", 1, 2)[0].astype(int).tolist()
-    first_from_lidar = None if lidar_text is None else _Entries(lidar_text).pose("R", "T")
     if rectified:
         projection = entries.matrix(f"P_rect_{index}", 3, 4)
         if first_from_lidar is None:

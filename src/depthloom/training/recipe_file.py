@@ -7,24 +7,10 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
-import yaml
-
 from depthloom.errors import InputError
-from depthloom.io.reading import existing_file
+from depthloom.io.documents import load_yaml, small_file
 
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-
-
-class _TextLoader(yaml.BaseLoader):
-    """YAML 1.1's own types would make a word of 1e-3 and eight of 010."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        mapping, seen = super().construct_mapping(node, deep), set()
-        for key, _ in node.value:
-            if key.value in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
-            seen.add(key.value)
-        return mapping
 
 
 def read_settings(name: str | Path, shipped: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
@@ -32,11 +18,12 @@ def read_settings(name: str | Path, shipped: Path, extended_by: tuple[Path, ...]
     path = _find(name, shipped, extended_by[-1].parent if extended_by else Path())
     if path.resolve() in extended_by:
         raise InputError(f"{path} extends itself; extend a shipped recipe or another file.")
+    source = small_file(path, "a recipe").read_bytes()
     try:
-        with existing_file(path).open("rb") as stream:
-            settings = yaml.load(stream, _TextLoader)
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML in UTF-8: {' '.join(str(error).split())}") from error
+        documents = load_yaml(source)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    settings = documents[0] if len(documents) == 1 else None
     if not isinstance(settings, dict):
         raise InputError(f"{path} is not a recipe; write one `key: value` a line.")
     if "extends" not in settings:

@@ -1,0 +1,97 @@
+"""YAML and JSON, within bounds. Numbers stay text, since YAML 1.1 would take 1e-05 for a word and 010 for 8."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from depthloom.errors import InputError
+from depthloom.io.reading import existing_file
+
+MAX_DEPTH = 32
+TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep; check that it is the right file."
+_MAX_BYTES = 4_000_000
+_MAX_REPEATED = 100_000  # characters that aliases stand for, all together
+
+_BaseLoader: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+
+def small_file(path: Path, kind: str) -> Path:
+    if existing_file(path).stat().st_size > _MAX_BYTES:
+        raise InputError(f"{path} is over {_MAX_BYTES // 10**6} MB, too large for {kind}; check the path.")
+    return path
+
+
+def load_yaml(source: str | bytes) -> list[Any]:
+    """The documents that hold something."""
+    try:
+        _check_events(yaml.parse(source, _Loader))
+        return [_shallow(document) for document in yaml.load_all(source, _Loader) if document]
+    except yaml.YAMLError as error:
+        raise InputError(f"it is not valid YAML in UTF-8 ({' '.join(str(error).split())}); mend it there.") from error
+
+
+def load_json(text: str) -> Any:
+    try:
+        return _shallow(json.loads(text, object_pairs_hook=without_repeats, parse_int=str, parse_float=str))
+    except json.JSONDecodeError as error:
+        raise InputError(f"it is not valid JSON ({error}); mend it there.") from error
+    except RecursionError:
+        raise InputError(TOO_DEEP) from None
+
+
+def without_repeats(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if not isinstance(key, str):
+            raise InputError("a list or a mapping stands where a key should; check the brackets and colons.")
+        if key in mapping:
+            raise InputError(f"{key} is given twice; keep one.")
+        mapping[key] = value
+    return mapping
+
+
+class _Loader(_BaseLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[str, Any]:
+        mapping = without_repeats(self.construct_pairs(node, deep))
+        merged = mapping.pop("<<", [])
+        for defaults in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(defaults, dict):
+                raise InputError("<< merges a mapping; give it the alias of one, as in <<: *camera.")
+            mapping |= {key: value for key, value in defaults.items() if key not in mapping}
+        return mapping
+
+
+def _check_events(events: Iterable[Any]) -> None:
+    """Weigh the document before it is built: a few aliases of aliases can stand for billions of values."""
+    weights: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    written = repeated = 0
+    for event in events:
+        if isinstance(event, yaml.AliasEvent):
+            repeated += weights.get(event.anchor, 0)
+        elif isinstance(event, yaml.ScalarEvent):
+            weights[event.anchor] = 1 + len(event.value)
+            written += weights[event.anchor]
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, written + repeated))
+            written += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = opened.pop()
+            weights[anchor] = written + repeated - start
+        if len(opened) > MAX_DEPTH:
+            raise InputError(TOO_DEEP)
+        if repeated > _MAX_REPEATED:
+            raise InputError(f"its aliases repeat over {_MAX_REPEATED:,} characters; write the values that are needed.")
+
+
+def _shallow(document: Any) -> Any:
+    level = [document]
+    for _ in range(MAX_DEPTH + 1):
+        nested = (node.values() if isinstance(node, dict) else node for node in level if isinstance(node, dict | list))
+        level = [child for children in nested for child in children]
+    if level:
+        raise InputError(TOO_DEEP)
+    return document
