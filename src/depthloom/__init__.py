@@ -7,19 +7,32 @@ from depthloom.errors import InputError
 
 if TYPE_CHECKING:
     from depthloom.camera import project
-    from depthloom.inference import Result, complete, upsample
+    from depthloom.captures.opening import open_capture
+    from depthloom.inference import complete, upsample
     from depthloom.io.calibration import read_calibration
     from depthloom.io.cloud import read_points
     from depthloom.models.checkpoint import load_model
+    from depthloom.result import Result
 
-__all__ = ["InputError", "Result", "complete", "load_model", "project", "read_calibration", "read_points", "upsample"]
+__all__ = [
+    "InputError",
+    "Result",
+    "complete",
+    "load_model",
+    "open_capture",
+    "project",
+    "read_calibration",
+    "read_points",
+    "upsample",
+]
 
 # Loaded on first use, so that the readers and `--help` do not pay for PyTorch.
 _HOMES = {
-    "Result": "inference",
+    "Result": "result",
     "complete": "inference",
     "upsample": "inference",
     "load_model": "models.checkpoint",
+    "open_capture": "captures.opening",
     "project": "camera",
     "read_calibration": "io.calibration",
     "read_points": "io.cloud",

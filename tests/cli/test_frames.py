@@ -96,7 +96,7 @@ def test_one_bad_frame_shows_in_the_exit_status(capsys):
     Path("scan.npy").rename("in/b.npy")
     assert status("project in --calib rig.yaml -o out") == 1
     assert "1 failed (a)" in capsys.readouterr().out
-    assert [path.name for path in Path("out").iterdir()] == ["b.npy"]
+    assert [path.name for path in Path("out").glob("[!.]*")] == ["b.npy"]
 
 
 @pytest.mark.parametrize(
@@ -132,5 +132,5 @@ def test_a_killed_run_resumes_to_the_same_files():
     assert 0 < len(list(Path("broken").iterdir())) < 500
     assert status(f"{command} broken") == status(f"{command} whole") == 0
     broken, whole = ({path.name: path.read_bytes() for path in Path(name).iterdir()} for name in ("broken", "whole"))
-    assert len(whole) == 500
+    assert len(whole.keys() - {".depthloom.json"}) == 500
     assert broken == whole

@@ -3,7 +3,8 @@ import pytest
 import trees
 
 from depthloom import InputError
-from depthloom.datasets.frames import Frame, Source
+from depthloom.captures.capture import Source
+from depthloom.captures.frame import Frame
 from depthloom.evaluation.protocols import default_protocol, find_protocol
 from depthloom.evaluation.scoring import make_case
 

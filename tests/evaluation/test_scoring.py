@@ -6,16 +6,19 @@ import pytest
 import trees
 
 from depthloom import InputError
-from depthloom.datasets.frames import METRES, Dataset, Frame, Source
-from depthloom.datasets.layouts import Data, open_dataset
+from depthloom.captures.capture import METRES, Capture, Source
+from depthloom.captures.frame import Frame
+from depthloom.captures.inputs import Inputs
+from depthloom.evaluation.benchmark_frames import open_dataset
 from depthloom.evaluation.classical import CLASSICAL, linear_fill
-from depthloom.evaluation.methods import Estimate, Method, classical_methods
+from depthloom.evaluation.methods import Method, classical_methods
 from depthloom.evaluation.protocols import find_protocol
 from depthloom.evaluation.scoring import evaluate
+from depthloom.result import Result
 
 
 def in_memory(frames):
-    return Dataset(Path(), "plain", METRES, [Source(str(n), lambda f=frame: f) for n, frame in enumerate(frames)])
+    return Capture(Path(), "plain", METRES, [Source(str(n), lambda f=frame: f) for n, frame in enumerate(frames)])
 
 
 def outcome(dataset, name, methods=None):
@@ -24,7 +27,7 @@ def outcome(dataset, name, methods=None):
 
 
 def constant(depth, image, size):
-    return Estimate(np.ones(size), np.full(size, 4.0))
+    return Result(np.ones(size), np.full(size, 4.0))
 
 
 def test_scores_are_taken_per_frame_and_then_averaged():
@@ -48,7 +51,7 @@ def test_a_method_that_refuses_one_frame_gets_no_mean():
 
 def test_rejections_are_counted_against_the_falsified_points():
     truth = trees.scene(0)[1]
-    oracle = Method("oracle", lambda depth, image, size: Estimate(truth, None, (depth > 0) & (depth != truth)))
+    oracle = Method("oracle", lambda depth, image, size: Result(truth, None, (depth > 0) & (depth != truth)))
     scores = outcome(in_memory([Frame(truth=truth)]), "outliers", [oracle]).means()["oracle"]
     assert (scores["outliers_rejected"], scores["inliers_rejected"]) == (1, 0)
 
@@ -90,7 +93,7 @@ def test_agrees_with_an_independent_evaluator_on_its_inputs(yardstick, real_data
 
 
 def test_draws_the_same_nyu_points_as_the_independent_evaluator(yardstick, real_data):
-    ours = outcome(open_dataset(Data(real_data / "nyu")).every_kth(3), "points-50").means()["smoother"]
+    ours = outcome(open_dataset(Inputs(real_data / "nyu")).every_kth(3), "points-50").means()["smoother"]
     cases = list(yardstick.nyu_points(real_data, 3, 50))
     for metric in yardstick.METRICS:
         assert ours[metric.lower()] == pytest.approx(yardstick.score(yardstick.smoother, cases, metric), rel=5e-5)

@@ -4,9 +4,10 @@ import cv2
 import numpy as np
 import pytest
 
-from depthloom.pipeline.frame import Dense
+from depthloom import Result
+from depthloom.captures.inputs import Inputs
 from depthloom.pipeline.run import run
-from depthloom.pipeline.settings import Inputs, Outputs
+from depthloom.pipeline.settings import Outputs
 
 
 @pytest.fixture
@@ -20,17 +21,18 @@ def process(tmp_path, monkeypatch):
             measured = frame.depth > 0
             depth = np.where(measured, frame.depth, np.median(frame.depth[measured]))
             if job == "upsample":
-                return Dense(cv2.resize(depth, frame.image.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT))
-            return Dense(depth, depth * np.where(measured, 0.002, 0.5))
+                return Result(cv2.resize(depth, frame.image.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT))
+            return Result(depth, depth * np.where(measured, 0.002, 0.5))
+
+        def typed(field):
+            value = settings[field.name]
+            values = [tmp_path / each if "Path" in str(field.type) else each for each in np.ravel(value).tolist()]
+            return values if "list" in str(field.type) else values[0] if "Path" in str(field.type) else value
 
         def pick(kind):
-            fields = [field for field in dataclasses.fields(kind) if field.name in settings]
-            paths = {field.name for field in fields if "Path" in str(field.type)}
-            return kind(
-                **{f.name: tmp_path / settings[f.name] if f.name in paths else settings[f.name] for f in fields}
-            )
+            return kind(**{field.name: typed(field) for field in dataclasses.fields(kind) if field.name in settings})
 
         process.frames = []
-        return run(job, pick(Inputs), pick(Outputs), lambda: predict)
+        return run(job, pick(Inputs), pick(Outputs), lambda: predict, prior=settings.get("prior"))
 
     return process

@@ -156,5 +156,5 @@ def test_priors_pair_with_a_bag_by_stamp(process):
         np.save(f"maps/{START + ms * MS}.npy", np.full((6, 8), ms))
     process(source=bag, prior="maps", output="out")
     assert [frame.prior[0, 0] for frame in process.frames] == [0, 100, 200]
-    with pytest.raises(InputError, match="the input is a bag"):
+    with pytest.raises(InputError, match="the input has 3"):
         process(source=bag, prior=f"maps/{START}.npy", output="out")

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from depthloom import InputError
+from depthloom import InputError, Result
+from depthloom.captures.inputs import Inputs
 from depthloom.io.depth import read_depth, write_depth
-from depthloom.pipeline.frame import Dense
 from depthloom.pipeline.run import run
-from depthloom.pipeline.settings import Inputs, Outputs
+from depthloom.pipeline.settings import Outputs
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def frames(process):
 
 
 def written(folder="out"):
-    return {path.stem: read_depth(path).values[-1, -1] for path in Path(folder).iterdir()}
+    return {path.stem: read_depth(path).values[-1, -1] for path in Path(folder).glob("*.png")}
 
 
 def test_bad_frames_are_reported_and_a_rerun_does_only_them(process, frames, capsys):
@@ -57,7 +57,7 @@ def test_only_a_few_frames_are_held_at_once(frames):
     def predict(frame):
         seen.append(weakref.ref(frame))
         alive.append(sum(reference() is not None for reference in seen))
-        return Dense(frame.depth)
+        return Result(frame.depth)
 
     run("complete", Inputs(Path("in")), Outputs(Path("out")), lambda: predict)
     assert len(alive) == 8
@@ -115,7 +115,7 @@ def test_stray_scanner_capture(process, frames):
 
     assert process("upsample", source="in", output="out", cloud="clouds").failed == ["000007"]
     assert [round(frame.image.mean() / 30) for frame in process.frames] == [0, 2, 3, 4, 5, 6]
-    assert [frame.camera.intrinsics[0, 0] for frame in process.frames[:3]] == [50, 55, 50]
+    assert [frame.calibration.intrinsics[0, 0] for frame in process.frames[:3]] == [50, 55, 50]
     np.testing.assert_array_equal(process.frames[0].depth, np.tri(6, 8))
     assert read_depth("out/000000.png").values.shape == (48, 64)
     process("complete", source="in", output="small", min_confidence=0)

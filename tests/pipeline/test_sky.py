@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from depthloom import InputError, read_points
+from depthloom import InputError, Result, read_points
+from depthloom.captures.frame import Frame
+from depthloom.captures.inputs import Inputs
 from depthloom.io.depth import read_depth, write_depth
-from depthloom.pipeline.frame import Dense, Frame
 from depthloom.pipeline.products import result_panels
 from depthloom.pipeline.run import run
-from depthloom.pipeline.settings import Inputs, Outputs, UncertaintyLimit
+from depthloom.pipeline.settings import Outputs, UncertaintyLimit
 from depthloom.preview import draw_panels
 
 CHANCE = np.repeat(np.float32([1, 0.8, 0.2, 0]), 6)[:, None] * np.ones(32, np.float32)
@@ -19,7 +20,7 @@ WALL = np.float32(2) * ~IS_SKY
 
 def under_sky(far=900.0, wall=2.0):
     depth = np.where(IS_SKY, far, wall).astype(np.float32)
-    return Dense(depth, np.where(IS_SKY, depth, 0.01 * depth), CHANCE)
+    return Result(depth, np.where(IS_SKY, depth, 0.01 * depth), sky=CHANCE)
 
 
 @pytest.fixture
@@ -79,7 +80,7 @@ def test_sky_alone_is_capped_at_the_end_of_16_bits(write):
 
 
 def test_the_preview_shows_sky_and_spends_no_colours_on_it():
-    near, far = (result_panels(Frame(WALL), under_sky(far)) for far in (3, 900))
+    near, far = (result_panels(Frame(depth=WALL), under_sky(far)) for far in (3, 900))
     assert far[1].scale.high < 2.1
     assert far[2].scale.high == pytest.approx(1)
     assert draw_panels(near) == draw_panels(far)

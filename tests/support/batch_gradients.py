@@ -6,7 +6,7 @@ from pathlib import Path
 import narrow
 from safetensors.torch import save_file
 
-from depthloom.datasets.layouts import Data
+from depthloom.captures.inputs import Inputs
 from depthloom.training.batches import Batches
 from depthloom.training.learner import Learner
 from depthloom.training.loop import make_accelerator, own_slots, train
@@ -16,9 +16,9 @@ RECIPE = narrow.recipe("dcga-kitti-16", batch=4, freeze_norms=True, config=narro
 
 
 def gradients(root):
-    accelerator, plan = make_accelerator(cpu=True), make_plan(RECIPE, Data(root), Start())
+    accelerator, plan = make_accelerator(cpu=True), make_plan(RECIPE, Inputs(root), Start())
     learner = Learner(plan, accelerator)
-    (batch,) = Batches(plan.recipe, Data(root), plan.samples, own_slots(plan.recipe, accelerator)).over(range(1), 0)
+    (batch,) = Batches(plan.recipe, Inputs(root), plan.samples, own_slots(plan.recipe, accelerator)).over(range(1), 0)
     learner.gradients(batch, 0)
     return {name: weight.grad for name, weight in learner.model.named_parameters()}, len(batch["depth"])
 

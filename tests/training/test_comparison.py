@@ -4,7 +4,8 @@ import torch
 import trees
 
 from depthloom import load_model
-from depthloom.datasets.layouts import Data, open_dataset
+from depthloom.captures.inputs import Inputs
+from depthloom.evaluation.benchmark_frames import open_dataset
 from depthloom.training.comparison import compare, report
 from depthloom.training.finetune_samples import with_lines
 
@@ -14,7 +15,7 @@ def projected_scans(tmp_path):
     image, truth = trees.scene(0, (96, 128))
     trees.save(tmp_path / "image/0.png", image)
     trees.save(tmp_path / "depth/0.png", truth * (np.arange(96) % 6 == 0)[:, None], 1000)
-    return with_lines(open_dataset(Data(tmp_path)))
+    return with_lines(open_dataset(Inputs(tmp_path)))
 
 
 def test_a_map_with_no_calibration_gets_its_lines(projected_scans):

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import trees
 
-from depthloom.datasets.layouts import Data
+from depthloom.captures.inputs import Inputs
 from depthloom.training.batches import Batches
 from depthloom.training.objectives import OBJECTIVES
 from depthloom.training.outdoor_frames import SKY, Scan, scan_window
@@ -11,7 +11,7 @@ from depthloom.training.outdoor_frames import SKY, Scan, scan_window
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    return Data(trees.sources(tmp_path_factory.mktemp("data")))
+    return Inputs(trees.sources(tmp_path_factory.mktemp("data")))
 
 
 def samples(data, **changes):

@@ -7,8 +7,8 @@ import torch
 import trees
 
 from depthloom import InputError
-from depthloom.datasets.frames import Frame
-from depthloom.datasets.layouts import Data
+from depthloom.captures.frame import Frame
+from depthloom.captures.inputs import Inputs
 from depthloom.training.dataset_samples import DatasetSamples, open_part
 from depthloom.training.dcga_loss import dcga_loss
 from depthloom.training.dcga_samples import augmented
@@ -19,7 +19,7 @@ IMAGE, TRUTH = trees.scene(0)
 
 
 def test_an_epoch_sees_each_training_frame_once_and_no_validation_frame(tmp_path):
-    data, recipe = Data(trees.plain(tmp_path, frames=7)), narrow.recipe("finetune", batch=3)
+    data, recipe = Inputs(trees.plain(tmp_path, frames=7)), narrow.recipe("finetune", batch=3)
     training, (held_out,) = open_part(recipe, data, False), open_part(recipe, data, True).sources
     samples = DatasetSamples(training, recipe, lambda rng, frame: frame.truth.sum(), repeats=True)
     first, second = ([samples(step, slot) for step in steps for slot in range(3)] for steps in ((0, 1), (2, 3)))
@@ -29,7 +29,7 @@ def test_an_epoch_sees_each_training_frame_once_and_no_validation_frame(tmp_path
 
 def test_epochs_count_the_seeded_subset(tmp_path):
     recipe = narrow.recipe("dcga-kitti-64", steps=0, epochs=10, frames=3)
-    assert make_plan(recipe, Data(trees.kitti(tmp_path)), Start()).recipe.steps == 15
+    assert make_plan(recipe, Inputs(trees.kitti(tmp_path)), Start()).recipe.steps == 15
 
 
 @pytest.mark.parametrize("is_nyu", [False, True])

@@ -16,7 +16,8 @@ from safetensors.torch import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from depthloom import InputError, load_model
-from depthloom.datasets.layouts import Data, open_dataset
+from depthloom.captures.inputs import Inputs
+from depthloom.evaluation.benchmark_frames import open_dataset
 from depthloom.evaluation.methods import model_method
 from depthloom.evaluation.protocols import find_protocol
 from depthloom.evaluation.scoring import evaluate
@@ -67,7 +68,7 @@ def stop_at(monkeypatch, owner, method, when):
 def test_a_paper_recipe_validates_as_the_evaluator_scores(name, kitti, tmp_path):
     root, recipe = trees.nyu(tmp_path / "nyu") if "nyu" in name else kitti, narrow.recipe(name, steps=1)
     progress = train(recipe, root, tmp_path)
-    model, dataset = load_model(tmp_path / "model.safetensors"), open_dataset(Data(root))
+    model, dataset = load_model(tmp_path / "model.safetensors"), open_dataset(Inputs(root))
     protocol = find_protocol(recipe.protocol, dataset.sources[0].load())
     (outcome,) = evaluate(dataset, protocol, [model_method("trained", model)]).outcomes
     assert outcome.means()["trained"]["rmse"] == pytest.approx(progress.error, rel=1e-4)

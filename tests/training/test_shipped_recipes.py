@@ -13,7 +13,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from depthloom import InputError, load_model
-from depthloom.datasets.layouts import Data
+from depthloom.captures.inputs import Inputs
 from depthloom.models.checkpoint import build_model, read_card, save_model, weights_path
 from depthloom.training import earlier_runs, loop, plan, run_folder
 from depthloom.training.batches import Batches
@@ -32,7 +32,7 @@ def data(tmp_path_factory):
 def test_a_recipe_draws_from_each_of_its_sources_and_takes_a_step(name, data, random_dinov2, monkeypatch):
     monkeypatch.setenv("DEPTHLOOM_DINOV2", str(random_dinov2))
     recipe = narrow.recipe(name)
-    root = Data(data[next((kind for kind in data if kind in name), "sources")])
+    root = Inputs(data[next((kind for kind in data if kind in name), "sources")])
     start = Start({"finetune": "dcga-lite", "atgv-paper-joint": "atgv-cnn"}.get(name))
     for sources in [{source: 1} for source in recipe.sources]:
         sample = make_plan(replace(recipe, sources=sources, start=None, teacher=None), root, start).samples(1, 1)
@@ -76,10 +76,10 @@ def test_a_file_inherits_the_runs_and_terms_of_its_start_and_its_teacher(data, t
 
 def test_a_recipe_says_which_optional_sources_it_goes_without(data, tmp_path, capsys):
     root = shutil.copytree(data["sources"], tmp_path / "data", ignore=shutil.ignore_patterns("photos", "camvid"))
-    assert "photos" not in make_plan(narrow.recipe("dcga-lite"), Data(root), Start()).recipe.sources
+    assert "photos" not in make_plan(narrow.recipe("dcga-lite"), Inputs(root), Start()).recipe.sources
     assert "no photos/train" in capsys.readouterr().err
     with pytest.raises(InputError, match="camvid/train"):
-        make_plan(narrow.recipe("dcga-lite", sources={"camvid": 1}), Data(root), Start())
+        make_plan(narrow.recipe("dcga-lite", sources={"camvid": 1}), Inputs(root), Start())
 
 
 def as_first_released(state):

@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from io import TextIOWrapper
 
 import typer
 
@@ -41,6 +42,8 @@ def build_app() -> typer.Typer:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: 0 on success, 1 if some frames of many failed, 2 on a user's mistake."""
     keep_freed_memory()
+    if isinstance(sys.stdout, TextIOWrapper):  # a file's name need not be valid text
+        sys.stdout.reconfigure(errors="backslashreplace")
     thresholds = gc.get_threshold()
     # Importing PyTorch makes a great many lasting objects. Sweeping them, on the way in and again at exit, would
     # take a third of a one-frame run.

@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from depthloom.cli.data_options import Calib, Camera, Exif, Unit, described
+from depthloom.captures.inputs import Inputs
+from depthloom.cli.options import with_settings
 from depthloom.errors import InputError
 from depthloom.pipeline.settings import DEFAULT_MODELS
 
 if TYPE_CHECKING:
-    from depthloom.datasets.layouts import Data
     from depthloom.evaluation.scoring import Evaluation
 
-Split = Literal["train", "val", "selection", "test"]
 Baselines = Literal["also", "none", "only"]
 
 
+@with_settings("size")
 def evaluate(
-    data: Annotated[Path, typer.Argument(help="KITTI, NYU, Middlebury, or a folder with image/, depth/ and truth/.")],
+    inputs: Inputs,
     protocol: Annotated[
         str | None,
         typer.Option(
@@ -37,34 +37,29 @@ def evaluate(
     report: Annotated[Path | None, typer.Option(help="Write a self-contained HTML report here.")] = None,
     baselines: Annotated[Baselines, typer.Option(help="Whether classical methods are scored.")] = "also",
     frames: Annotated[int | None, typer.Option(min=1, help="Score at most this many, at even steps.")] = None,
-    split: Annotated[Split | None, typer.Option(help="Which part of a divided data set.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Decides which points are drawn.")] = 0,
     no_image: Annotated[bool, typer.Option("--no-image", help="Keep the images from every method.")] = False,
     submission: Annotated[
         Path | None, typer.Option(help="Instead, complete KITTI's test frames into this zip.")
     ] = None,
-    unit: Unit = None,
-    calib: Calib = None,
-    camera: Camera = None,
-    exif: Exif = "auto",
     device: Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1, mps and so on.")] = None,
 ) -> None:
     """Score models beside classical methods, against ground truth or on measurements that are held out."""
-    from depthloom.datasets.layouts import open_dataset
     from depthloom.evaluation import methods, protocols, scoring
+    from depthloom.evaluation.benchmark_frames import open_dataset
 
-    folder = described(data, unit, calib, camera, exif)
     for path, suffixes in ((json_file, (".json",)), (report, (".html", ".htm")), (submission, (".zip",))):
-        _check_output(path, suffixes, calib)
+        _check_output(path, suffixes, inputs.calib)
     if submission:
-        if protocol or json_file or report or frames or split or no_image or len(model or ()) > 1:
+        if protocol or json_file or report or frames or inputs.split or no_image or len(model or ()) > 1:
             raise InputError("--submission completes every test frame with one model; give only --model and --device.")
-        _submit(folder, model[0] if model else DEFAULT_MODELS["complete"], device, submission)
+        _submit(inputs, model[0] if model else DEFAULT_MODELS["complete"], device, submission)
         return
     if model and baselines == "only":
         raise InputError("--baselines only leaves out every model; drop it or --model.")
 
-    dataset = open_dataset(folder, split)
+    dataset = open_dataset(inputs)
+    typer.echo(dataset.summary, err=True)
     dataset = dataset.every_kth(frames) if frames else dataset
     first = dataset.sources[0].load()
     chosen = protocols.find_protocol(protocol or protocols.default_protocol(first), first)
@@ -85,12 +80,15 @@ def evaluate(
     _write(texts)
 
 
-def _submit(folder: "Data", model: str, device: str | None, path: Path) -> None:
-    from depthloom.datasets.kitti import open_kitti
+def _submit(inputs: Inputs, model: str, device: str | None, path: Path) -> None:
+    from depthloom.captures.formats import kitti_completion
+    from depthloom.captures.opening import open_inputs
     from depthloom.evaluation.methods import load_method
     from depthloom.evaluation.submission import write_submission
 
-    dataset = open_kitti(folder.root, "test")
+    if not kitti_completion.recognises(inputs.source, "score"):
+        raise InputError(f"{inputs.source} has no {kitti_completion.SELECTIONS['test']}; unpack KITTI's archive there.")
+    dataset = open_inputs(replace(inputs, split="test"), "score")
     method = load_method(model, "complete", dataset.unit, device)
     with _progress(len(dataset.sources)) as advance:
         write_submission(dataset, method, path, advance)

@@ -1,4 +1,4 @@
-"""The options that `complete`, `upsample` and `project` share: one for each field of `pipeline.settings`."""
+"""The options that commands share: one for each field of `Inputs`, `Outputs` and `Runtime`."""
 
 import dataclasses
 import functools
@@ -43,28 +43,31 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 }
 
 _OPTIONS = {
-    "source": typer.Argument(metavar="INPUT", help="A file, a folder of frames, or a ROS bag."),
-    "image": typer.Option(help="The camera's image, or a folder of them."),
-    "prior": typer.Option(
-        metavar="PATH|HUB_NAME",
-        help="A monocular network's map, a folder of them, or a depth estimator's hub name or folder.",
-    ),
+    "source": typer.Argument(metavar="INPUT", help="A file, a folder of frames, a bag, or another capture."),
+    "image": typer.Option(help="The camera's image, a folder of them, or none. Repeat for several cameras."),
     "calib": typer.Option(help="A calibration file, or a folder with one for each frame."),
-    "camera": typer.Option(metavar="NAME", help="Which camera of the calibration. KITTI's default is 2."),
+    "camera": typer.Option(
+        metavar="NAME", help="Which camera of the calibration. KITTI's default is 2. May be repeated."
+    ),
     "rectified": typer.Option(
         "--rectified/--raw", help="Which images these are, if the calibration describes both.", show_default=False
     ),
     "fov": typer.Option(metavar="DEGREES", help="Field of view across the width, where there is no calibration."),
+    "poses": typer.Option(metavar="FILE", help="The camera's poses: KITTI's, TUM's or 4×4 lines, or a folder of them."),
     "unit": typer.Option("--unit", metavar="UNIT", help="Of the input: mm, kitti, tum, or metres per step."),
     "size": typer.Option(metavar="WxH", help="The output's size."),
     "key": typer.Option(metavar="NAME", help="Which array or channel, in a file that holds several."),
     "exif": typer.Option(help="Whether the image's EXIF rotation brings it onto the depth."),
     "drop_hidden": typer.Option("--drop-hidden", help="Drop scan points that the camera cannot see."),
-    "min_confidence": typer.Option(min=0, max=2, help="Stray Scanner: ignore depth of lower confidence."),
-    "depth_topic": typer.Option(metavar="TOPIC", help="Bags: the PointCloud2 or depth image topic."),
-    "image_topic": typer.Option(metavar="TOPIC", help="Bags: the image topic, or none."),
-    "info_topic": typer.Option(metavar="TOPIC", help="Bags: the image's CameraInfo topic."),
-    "tolerance": typer.Option(min=0, metavar="SECONDS", help="Bags: the most that paired header stamps may differ."),
+    "confidence": typer.Option(help="A confidence map or mask for the depth, or a folder of them. 0 is ignored."),
+    "min_confidence": typer.Option(min=0, metavar="N", help="Ignore depth of lower confidence; 0 keeps it all."),
+    "depth_topic": typer.Option(metavar="TOPIC", help="Bags: the cloud or depth image. Repeat to merge LiDARs."),
+    "image_topic": typer.Option(metavar="TOPIC", help="Bags: the image topic, or none. Repeat for several cameras."),
+    "info_topic": typer.Option(metavar="TOPIC", help="Bags: the CameraInfo topic of each image."),
+    "tolerance": typer.Option(
+        min=0, metavar="SECONDS", help="The most that paired stamps may differ: 0.05 by default."
+    ),
+    "split": typer.Option(help="Which part of a divided data set."),
     "output": typer.Option("-o", "--output", help="The depth to write: a file, a folder for many frames, or a bag."),
     "out_unit": typer.Option(metavar="UNIT", help="Of the output. Metres go into a PNG as mm unless this is given."),
     "preview": typer.Option(help="Write a picture here."),
@@ -76,7 +79,8 @@ _OPTIONS = {
     ),
     "format": typer.Option(metavar="SUFFIX", help="Folders: the depth format, such as png or npy."),
     "cloud_format": typer.Option(help="Folders: the cloud format."),
-    "overwrite": typer.Option("--overwrite", help="Do finished frames again, or replace an output bag."),
+    "cloud_frame": typer.Option(help="Whose axes the cloud has. The world's need poses."),
+    "overwrite": typer.Option("--overwrite", help="Do finished frames again, and replace files that other runs wrote."),
     "model": typer.Option(metavar="NAME|FILE", help="A shipped model, or a weights file."),
     "device": typer.Option("--device", metavar="DEVICE", help="cpu (the default), cuda, cuda:1 and so on."),
     "threads": typer.Option(min=1, metavar="N", help="How many CPU threads the model uses."),
@@ -84,8 +88,11 @@ _OPTIONS = {
 }
 
 
-def with_settings(*without: str) -> Callable[[Command], Command]:
-    """Spread each dataclass parameter of a command into its fields' options, less those named."""
+def with_settings(*without: str, **own: Any) -> Callable[[Command], Command]:
+    """Spread each dataclass parameter of a command into its fields' options, less those named.
+
+    `own` gives a field an annotation of this command's, and makes it optional.
+    """
 
     def decorate(command: Command) -> Command:
         parameters: list[inspect.Parameter] = []
@@ -94,7 +101,7 @@ def with_settings(*without: str) -> Callable[[Command], Command]:
             if dataclasses.is_dataclass(parameter.annotation):
                 fields = [field for field in dataclasses.fields(parameter.annotation) if field.name not in without]
                 groups[parameter.name] = parameter.annotation, [field.name for field in fields]
-                parameters += map(_parameter, fields)
+                parameters += [_parameter(field, own.get(field.name)) for field in fields]
             else:
                 parameters.append(parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY))
 
@@ -111,7 +118,9 @@ def with_settings(*without: str) -> Callable[[Command], Command]:
     return decorate
 
 
-def _parameter(field: dataclasses.Field[Any]) -> inspect.Parameter:
+def _parameter(field: dataclasses.Field[Any], own: Any) -> inspect.Parameter:
+    if own is not None:
+        return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=own)
     kind = str | None if field.name in _PARSERS else field.type
     default = inspect.Parameter.empty if field.default is dataclasses.MISSING else field.default
     annotation = Annotated[kind, _OPTIONS[field.name]]  # type: ignore[valid-type]

@@ -7,23 +7,21 @@ from typing import Annotated
 
 import typer
 
-from depthloom.cli.data_options import Calib, Camera, Exif, Unit, described
+from depthloom.captures.inputs import Inputs
+from depthloom.cli.options import with_settings
 from depthloom.errors import require
 
 
+@with_settings("size", "split", source=Annotated[Path | None, typer.Option("--data", help="The frames: any capture.")])
 def train(
     recipe: Annotated[str, typer.Argument(help="A shipped recipe, such as finetune or dcga-nyu, or a YAML file.")],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="RUN", help="The run's folder.")],
-    data: Annotated[Path | None, typer.Option(help="The folder of frames.")] = None,
+    inputs: Inputs,
     start: Annotated[str | None, typer.Option("--from", metavar="NAME|FILE", help="Weights to start from.")] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="In place of the recipe's steps or epochs.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, max=2**32, help="In place of the recipe's.")] = None,
     resnet: Annotated[Path | None, typer.Option(help="dcga: ImageNet ResNet-34 weights, as safetensors.")] = None,
     pvt: Annotated[Path | None, typer.Option(help="dcga: ImageNet PVT-Small weights, as safetensors.")] = None,
-    unit: Unit = None,
-    calib: Calib = None,
-    camera: Camera = None,
-    exif: Exif = "auto",
     workers: Annotated[int, typer.Option(min=0, help="Processes that make samples ahead; a GPU needs several.")] = 0,
     cpu: Annotated[bool, typer.Option("--cpu", help="Stay on the CPU where there is a GPU.")] = False,
 ) -> None:
@@ -36,8 +34,8 @@ def train(
 
     chosen = read_recipe(recipe)
     chosen = replace(chosen, steps=steps or chosen.steps, seed=chosen.seed if seed is None else seed)
-    folder = described(data, unit, calib, camera, exif) if data else None
-    progress = loop.train(chosen, folder, output, Start(start, resnet, pvt), cpu=cpu, workers=workers)
+    data = inputs if inputs.source else None
+    progress = loop.train(chosen, data, output, Start(start, resnet, pvt), cpu=cpu, workers=workers)
     if os.environ.get("RANK", "0") != "0":
         return
     before = "" if progress.first_error is None else f", from {progress.first_error:.4g} before training"
@@ -46,4 +44,4 @@ def train(
     if chosen.objective == "finetune" and (first := start or chosen.start):
         from depthloom.training.comparison import beside_the_start
 
-        typer.echo(beside_the_start(first, output / "model.safetensors", chosen, folder))
+        typer.echo(beside_the_start(first, output / "model.safetensors", chosen, data))

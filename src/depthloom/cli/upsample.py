@@ -1,13 +1,15 @@
+from functools import partial
 from typing import Annotated
 
 import typer
 
+from depthloom.captures.inputs import Inputs
 from depthloom.cli.options import with_settings
 from depthloom.cli.summary import finish
-from depthloom.pipeline.settings import Inputs, Outputs, Runtime
+from depthloom.pipeline.settings import Outputs, Runtime
 
 
-@with_settings("drop_hidden", "prior", "sky")
+@with_settings("drop_hidden", "sky")
 def upsample(
     inputs: Inputs,
     outputs: Outputs,
@@ -18,5 +20,5 @@ def upsample(
     from depthloom.pipeline.predict import load_predictor
     from depthloom.pipeline.run import run
 
-    options = {"scale": scale, "size": inputs.size}
-    finish(run("upsample", inputs, outputs, lambda: load_predictor("upsample", runtime, None, **options)))
+    load = partial(load_predictor, "upsample", runtime, None, scale=scale, size=inputs.size)
+    finish(run("upsample", inputs, outputs, load, model=runtime.other_model("upsample"), scale=scale))

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from depthloom.datasets import thinning
-from depthloom.datasets.frames import Frame
+from depthloom.captures.frame import Frame
+from depthloom.captures.lines import FULL_LINES
 from depthloom.errors import InputError
+from depthloom.evaluation import thinning
 
 Generator = np.random.Generator
 
@@ -54,22 +55,22 @@ def falsified_points(frame: Frame, generator: Generator, count: int, share: floa
 def lines(frame: Frame, generator: Generator, count: int) -> Case:
     if frame.depth is None or frame.lines is None:
         raise InputError("it has no LiDAR lines to tell apart; they need a scan, or a sparse depth map with --calib.")
-    sparse = frame.depth * (frame.lines % (thinning.FULL_LINES // count) == 0)
+    sparse = frame.depth * (frame.lines % (FULL_LINES // count) == 0)
     if frame.truth is not None:
         return Case(frame.image, sparse, frame.truth)
-    if count == thinning.FULL_LINES:
+    if count == FULL_LINES:
         raise InputError("without ground truth, all 64 lines leave nothing to score; try lines-32 or holdout.")
     return _held_out(frame, sparse)
 
 
 def most_points(frame: Frame, generator: Generator, share: float) -> Case:
-    depth = _sensor_or_truth(frame)
+    depth = frame.measured
     kept = thinning.random_points(depth, int(share * np.count_nonzero(depth)), generator)
     return _held_out(replace(frame, depth=depth), kept)
 
 
 def holes(frame: Frame, generator: Generator, share: float) -> Case:
-    depth = _sensor_or_truth(frame)
+    depth = frame.measured
     return _held_out(replace(frame, depth=depth), depth * ~thinning.blobs(depth.shape, share, generator))
 
 
@@ -97,10 +98,6 @@ def thinned(case: Case, generator: Generator, share: float) -> Case:
         return replace(case, depth=thinning.shrink(case.depth, share**-0.5), outliers=None)
     count = max(round(share * np.count_nonzero(case.depth)), 1)
     return replace(case, depth=thinning.random_points(case.depth, count, generator), outliers=None)
-
-
-def _sensor_or_truth(frame: Frame) -> np.ndarray:
-    return frame.best_depth if frame.depth is None else frame.depth
 
 
 def _held_out(frame: Frame, kept: np.ndarray) -> Case:

@@ -11,11 +11,11 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from depthloom.datasets.frames import is_dense
+from depthloom.captures.frame import is_dense
 from depthloom.evaluation.cases import Case
-from depthloom.evaluation.methods import Estimate
 from depthloom.evaluation.scoring import Outcome
 from depthloom.evaluation.tables import ERRORS
+from depthloom.result import Result
 
 
 def density_figure(outcomes: Sequence[Outcome]) -> bytes:
@@ -38,7 +38,7 @@ def density_figure(outcomes: Sequence[Outcome]) -> bytes:
     return _png(figure)
 
 
-def frame_figure(case: Case, estimates: Mapping[str, Estimate]) -> bytes:
+def frame_figure(case: Case, estimates: Mapping[str, Result]) -> bytes:
     """The input and the truth, then each method's depth beside its residual, on shared scales."""
     scored = case.truth > 0
     near, far = np.quantile(case.truth[scored], (0.005, 0.995))

@@ -3,29 +3,24 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 import depthloom
-from depthloom.datasets.frames import UNKNOWN_STEPS
+from depthloom.captures.capture import UNKNOWN_STEPS
 from depthloom.errors import InputError
 from depthloom.evaluation.classical import CLASSICAL, Classical, Size
+from depthloom.result import Result
 
 if TYPE_CHECKING:
     from depthloom.models.base import Network
 
 
-class Estimate(NamedTuple):
-    depth: np.ndarray
-    uncertainty: np.ndarray | None = None
-    rejected: np.ndarray | None = None
-
-
 @dataclass(frozen=True)
 class Method:
     name: str
-    run: Callable[[np.ndarray, np.ndarray | None, Size], Estimate]
+    run: Callable[[np.ndarray, np.ndarray | None, Size], Result]
     is_model: bool = False
 
 
@@ -53,15 +48,13 @@ def check_unit(model: "Network", unit: str) -> None:
 
 
 def model_method(name: str, model: "Network", device: str | None = None) -> Method:
-    def run(depth: np.ndarray, image: np.ndarray | None, size: Size) -> Estimate:
+    def run(depth: np.ndarray, image: np.ndarray | None, size: Size) -> Result:
         if model.job == "complete":
-            result = depthloom.complete(depth, image, model=model, device=device)
-        else:
-            result = depthloom.upsample(depth, image, size=size, model=model, device=device)
-        return Estimate(result.depth, result.uncertainty, result.rejected)
+            return depthloom.complete(depth, image, model=model, device=device)
+        return depthloom.upsample(depth, image, size=size, model=model, device=device)
 
     return Method(name, run, is_model=True)
 
 
-def _run_classical(function: Classical, depth: np.ndarray, image: np.ndarray | None, size: Size) -> Estimate:
-    return Estimate(function(depth, image, size))
+def _run_classical(function: Classical, depth: np.ndarray, image: np.ndarray | None, size: Size) -> Result:
+    return Result(function(depth, image, size))

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from depthloom.datasets.frames import Frame, is_dense
+from depthloom.captures.frame import Frame, is_dense
 from depthloom.errors import InputError
 from depthloom.evaluation import cases, published
 

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from depthloom.datasets.frames import METRES, Dataset, Frame, Source
+from depthloom.captures.capture import METRES, Capture, Source
+from depthloom.captures.frame import Frame
 from depthloom.errors import InputError
 from depthloom.evaluation.cases import Case
-from depthloom.evaluation.methods import Estimate, Method
+from depthloom.evaluation.methods import Method
 from depthloom.evaluation.protocols import Protocol, Setting
 from depthloom.metrics import SMALLEST_TRUTH, depth_errors, uncertainty_quality
+from depthloom.result import Result
 
 FORMAT_VERSION = 1
 
@@ -36,7 +38,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Evaluation:
-    dataset: Dataset
+    dataset: Capture
     protocol: Protocol
     methods: Sequence[Method]
     seed: int
@@ -67,7 +69,7 @@ class Evaluation:
 
 
 def evaluate(
-    dataset: Dataset,
+    dataset: Capture,
     protocol: Protocol,
     methods: Sequence[Method],
     seed: int = 0,
@@ -122,7 +124,7 @@ def _score_frame(outcome: Outcome, name: str, case: Case, methods: Sequence[Meth
             outcome.frames.setdefault(method.name, {})[name] = _scores(estimate, case, unit)
 
 
-def _scores(estimate: Estimate, case: Case, unit: str) -> Scores:
+def _scores(estimate: Result, case: Case, unit: str) -> Scores:
     scores = depth_errors(estimate.depth, case.truth)
     if unit != METRES:
         del scores["irmse"], scores["imae"]

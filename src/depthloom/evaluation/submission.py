@@ -7,15 +7,14 @@ from zipfile import ZipFile
 import cv2
 import numpy as np
 
-from depthloom.datasets.frames import Dataset
-from depthloom.datasets.kitti import METRES_PER_STEP
+from depthloom.captures.capture import Capture
 from depthloom.evaluation.methods import Method
 from depthloom.io.atomic import atomic_path
-from depthloom.io.units import Encoding
+from depthloom.io.units import PRESETS, Encoding
 
 
-def write_submission(dataset: Dataset, method: Method, path: Path, after_frame: Callable[[], None]) -> None:
-    encoding = Encoding(np.dtype(np.uint16), METRES_PER_STEP, saturates=True)
+def write_submission(dataset: Capture, method: Method, path: Path, after_frame: Callable[[], None]) -> None:
+    encoding = Encoding(np.dtype(np.uint16), PRESETS["kitti"], saturates=True)
     with atomic_path(path) as partial, ZipFile(partial, "w") as archive:
         for source in dataset.sources:
             frame = source.load()

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from depthloom.datasets.frames import METRES
+from depthloom.captures.capture import METRES
 from depthloom.evaluation.scoring import Evaluation, Outcome, Scores
 
 ERRORS = {"rmse": "RMSE", "mae": "MAE", "irmse": "iRMSE", "imae": "iMAE", "rel": "REL"}

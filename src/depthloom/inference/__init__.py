@@ -1,7 +1,6 @@
-"""The two calls, `complete` and `upsample`, and their `Result`."""
+"""The two calls, `complete` and `upsample`."""
 
 from depthloom.inference.completion import complete
-from depthloom.inference.result import Result
 from depthloom.inference.upsampling import upsample
 
-__all__ = ["Result", "complete", "upsample"]
+__all__ = ["complete", "upsample"]

@@ -11,9 +11,9 @@ from torch import Tensor
 from depthloom.errors import InputError
 from depthloom.inference.arrays import Size, as_depth, as_image, as_size, describe, resize_image
 from depthloom.inference.precision import Precision
-from depthloom.inference.result import Result
 from depthloom.inference.running import Device, Model, find_network, predict
 from depthloom.models.base import Prediction
+from depthloom.result import Result
 
 
 def complete(

@@ -10,8 +10,8 @@ from torch.nn import functional
 from depthloom.errors import InputError
 from depthloom.inference.arrays import Size, as_depth, as_image, as_size, describe, resize_image
 from depthloom.inference.precision import Precision
-from depthloom.inference.result import Result
 from depthloom.inference.running import Device, Model, find_network, predict
+from depthloom.result import Result
 
 ASPECT_TOLERANCE = 0.02
 LARGEST_FACTOR = 16

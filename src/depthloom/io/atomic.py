@@ -2,43 +2,75 @@
 
 import secrets
 import shutil
+import sys
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 _MARK = ".partial-"
+_WORKSHOP = f".depthloom{_MARK}"
+_LOCK = ".lock"
 
 
 @contextmanager
 def atomic_path(path: str | Path) -> Iterator[Path]:
-    """Yield a hidden sibling of `path`, with the same suffix, that takes its place if the block succeeds.
+    """Yield a path with the same suffix, in a hidden folder beside `path`, that takes its place if the block succeeds.
 
-    Given such a sibling, it yields it as it is, so that a caller can hold back several writers' files together.
+    Given such a path, it yields it as it is, so that a caller can hold back several writers' files together.
     """
     path = Path(path)
-    if path.match(f".*{_MARK}*"):
+    if path.parent.name.startswith(_WORKSHOP):
         yield path
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.stem}{_MARK}{secrets.token_hex(4)}{path.suffix}")
-    try:
+    with _workshop(path.parent) as folder:
+        partial = folder / f".partial{path.suffix}"
         yield partial
         partial.replace(path)
-    finally:
-        _remove(partial)
 
 
 def remove_abandoned(outputs: Collection[Path]) -> None:
-    """Delete what a killed process had written of `outputs`, and leave the partial files of other processes."""
+    """Delete what killed processes had written beside `outputs`, and leave what living ones are writing."""
     for folder in {output.parent for output in outputs}:
         for partial in folder.glob(f".*{_MARK}*"):
             stem, _, tail = partial.name[1:].rpartition(_MARK)
-            if folder / (stem + Path(tail).suffix) in outputs:
-                _remove(partial)
+            if partial.name.startswith(_WORKSHOP) and partial.is_dir():
+                with suppress(OSError), (partial / _LOCK).open("a") as lock:
+                    if _take(lock):
+                        shutil.rmtree(partial)
+            elif folder / (stem + Path(tail).suffix) in outputs:  # as version 0.1 named them
+                shutil.rmtree(partial) if partial.is_dir() else partial.unlink(missing_ok=True)
 
 
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+@contextmanager
+def _workshop(parent: Path) -> Iterator[Path]:
+    """A new hidden folder, locked while it is in use. The system lets go of a killed process's lock."""
+    while True:
+        folder = parent / f"{_WORKSHOP}{secrets.token_hex(6)}"
+        folder.mkdir()
+        try:
+            lock = (folder / _LOCK).open("a")
+        except FileNotFoundError:  # another run cleared it away before it was locked
+            continue
+        try:
+            with lock:
+                _take(lock, wait=True)
+                if (folder / _LOCK).exists():
+                    yield folder
+                    return
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _take(lock: IO[str], wait: bool = False) -> bool:
+    """False where there are no locks, so that nothing is ever cleared away there."""
+    if sys.platform == "win32":
+        return False
+    import fcntl
+
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    except OSError:
+        return False
+    return True

@@ -1,1 +1,1 @@
-"""From a sensor's files to output files: a source gives frames, a model fills them, and a sink stores the results."""
+"""From a capture to output files: a predictor fills each frame, and a sink stores the results."""

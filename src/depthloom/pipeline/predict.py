@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import Any, Literal
 from warnings import warn
 
+from depthloom.captures.frame import Frame
 from depthloom.pipeline import ranks
-from depthloom.pipeline.frame import Dense, Frame
 from depthloom.pipeline.priors import names_estimator
 from depthloom.pipeline.settings import DEFAULT_MODELS, Runtime
+from depthloom.result import Result
 
-Predictor = Callable[[Frame], Dense]
+Predictor = Callable[[Frame], Result]
 
 _UNUSED_PRIOR = (
     "a frame's points bore the prior out nowhere, so it had next to no effect there. It may show another view, or "
@@ -37,7 +38,7 @@ def load_predictor(
     options |= {"model": model, "device": None, "precision": runtime.precision}
     estimate = load_estimator(prior, torch.device(device or "cpu")) if prior and names_estimator(prior) else None
 
-    def predict(frame: Frame) -> Dense:
+    def predict(frame: Frame) -> Result:
         if job == "upsample":
             result = upsample(frame.depth, frame.image, **options)
         else:
@@ -45,6 +46,6 @@ def load_predictor(
             result, believed = complete_and_judge(frame.depth, frame.image, prior=relative, **options)
             if not all(believed):
                 warn(_UNUSED_PRIOR, stacklevel=1)
-        return Dense(result.depth, result.uncertainty, result.sky)
+        return result
 
     return predict

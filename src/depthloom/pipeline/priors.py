@@ -1,17 +1,16 @@
 """What --prior names, and giving each frame its map."""
 
 import re
-from collections.abc import Callable, Collection
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from depthloom.captures.capture import Capture, Source
+from depthloom.captures.frame import Frame
+from depthloom.captures.pairing import pair_with_folder
 from depthloom.errors import InputError
 from depthloom.io.depth import PRIOR_SUFFIXES, read_prior
 from depthloom.io.image import IMAGE_SUFFIXES
-from depthloom.pipeline.files import partners
-from depthloom.pipeline.frame import Frame, Loaders, Source
 
 _FILE_SUFFIXES = (*PRIOR_SUFFIXES, *IMAGE_SUFFIXES, ".safetensors", ".onnx", ".pt", ".pth", ".bin", ".json")
 
@@ -27,37 +26,32 @@ def names_estimator(prior: str) -> bool:
     return True
 
 
-def with_priors(source: Source, prior: str | None) -> Source:
+def with_priors(capture: Capture, prior: str | None) -> Capture:
     if prior is None:
-        return source
-    maps = None if names_estimator(prior) else _maps(source, Path(prior))
+        return capture
+    maps = None if names_estimator(prior) else _maps(capture, Path(prior))
 
-    def load(name: str, loader: Callable[[], Frame]) -> Frame:
-        frame = loader()
+    def load(source: Source) -> Frame:
+        frame = source.load()
         if maps is None:
             if frame.image is None:
                 raise InputError(f"--prior {prior} estimates depth from the image, and there is none; give one.")
             return frame
-        if name not in maps:
-            raise InputError(f"no prior has the name or the number of {name}; add one, or remove the frame.")
-        return replace(frame, prior=read_prior(maps[name]))
+        if source.name not in maps:
+            raise InputError(f"no prior has the name or the number of {source.name}; add one, or remove the frame.")
+        return replace(frame, prior=read_prior(maps[source.name]))
 
-    def read(names: Collection[str]) -> Loaders:
-        with closing(source.read(names)) as loaders:
-            yield from ((name, partial(load, name, loader)) for name, loader in loaders)
-
-    return replace(source, read=read, paths=[*source.paths, Path(prior), *(maps or {}).values()])
+    sources = [replace(source, load=partial(load, source)) for source in capture.sources]
+    return replace(capture, sources=sources, paths=[*capture.paths, Path(prior), *(maps or {}).values()])
 
 
-def _maps(source: Source, path: Path) -> dict[str, Path]:
+def _maps(capture: Capture, path: Path) -> dict[str, Path]:
+    frames = {source.name: source.nanoseconds for source in capture.sources}
     if path.is_dir():
-        names = {
-            Path(name if source.kind == "file" else name + suffix): name for name, suffix in source.suffixes.items()
-        }
-        return {names[frame]: partner for frame, partner in partners(list(names), path, PRIOR_SUFFIXES).items()}
-    if source.kind != "file":
+        return pair_with_folder(frames, path, PRIOR_SUFFIXES).partners
+    if len(frames) > 1:
         raise InputError(
-            f"--prior {path} is one frame's map, and the input is a {source.kind}; give a folder of maps named as the "
+            f"--prior {path} is one frame's map, and the input has {len(frames)}; give a folder of maps named as the "
             "frames are, or a depth estimator."
         )
-    return dict.fromkeys(source.suffixes, path)
+    return dict.fromkeys(frames, path)

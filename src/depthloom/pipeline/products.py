@@ -8,17 +8,22 @@ import numpy as np
 from depthloom.camera import Calibration
 from depthloom.camera.projection import unproject
 from depthloom.camera.visibility import flying_pixels
+from depthloom.captures.frame import Frame, resize_image
 from depthloom.errors import InputError
 from depthloom.io.depth import INTEGER_SUFFIXES
 from depthloom.io.units import PRESETS, Encoding, UnknownUnitError
-from depthloom.pipeline.frame import Dense, Frame, resize_image
 from depthloom.pipeline.settings import UncertaintyLimit
 from depthloom.preview import ColourScale, Panel, depth_scale, error_scale
+from depthloom.result import Result
 
 CLOUD_LIMIT = UncertaintyLimit(0.05, is_relative=True)
 
 _SATURATED = 0.98 * 65535  # depth cameras store "too far" at the end of the 16-bit range
 _TIFF = (".tif", ".tiff")
+
+
+def is_sky(result: Result) -> np.ndarray:
+    return np.zeros(result.depth.shape, bool) if result.sky is None else result.sky > 0.5
 
 
 def choose_encoding(frame: Frame, source_suffix: str, suffix: str, out_unit: float | None) -> Encoding:
@@ -27,10 +32,10 @@ def choose_encoding(frame: Frame, source_suffix: str, suffix: str, out_unit: flo
     stays_integer = suffix in INTEGER_SUFFIXES or (frame.unit is None and suffix in (*_TIFF, source_suffix))
     if frame.stored.kind in "iu" and out_unit is None and stays_integer:
         dtype = np.dtype(np.uint16) if is_raster and frame.stored != np.uint8 else frame.stored
-        if frame.depth.max() / (frame.unit or 1) < np.iinfo(dtype).max + 0.5:
+        if frame.measured.max() / (frame.unit or 1) < np.iinfo(dtype).max + 0.5:
             return Encoding(dtype, frame.unit or 1, saturates=True)
     if frame.unit is None:
-        raise UnknownUnitError(frame.depth, "--out-unit" if out_unit else f"A {suffix} output")
+        raise UnknownUnitError(frame.measured, "--out-unit" if out_unit else f"A {suffix} output")
     if suffix in INTEGER_SUFFIXES:
         return Encoding(np.dtype(np.uint16), out_unit or PRESETS["mm"])
     return Encoding(np.dtype(np.float32), out_unit or 1)
@@ -47,66 +52,72 @@ def encode_chance(chance: np.ndarray, suffix: str) -> np.ndarray:
     return np.rint(255 * chance).astype(np.uint8) if suffix in INTEGER_SUFFIXES else chance
 
 
-def trusted(dense: Dense, limit: UncertaintyLimit | None, step: float) -> np.ndarray:
+def trusted(result: Result, limit: UncertaintyLimit | None, step: float) -> np.ndarray:
     """Where the uncertainty is within `limit`, whose absolute form counts steps of the written depth."""
-    if limit is None or dense.uncertainty is None:
-        return np.ones(dense.depth.shape, bool)
-    return dense.uncertainty <= limit.amount * (dense.depth if limit.is_relative else step)
+    if limit is None or result.uncertainty is None:
+        return np.ones(result.depth.shape, bool)
+    return result.uncertainty <= limit.amount * (result.depth if limit.is_relative else step)
 
 
-def blank_uncertain(dense: Dense, limit: UncertaintyLimit | None, step: float) -> Dense:
-    kept = trusted(dense, limit, step)
-    if dense.uncertainty is not None and not kept.any():
+def blank_uncertain(result: Result, limit: UncertaintyLimit | None, step: float) -> Result:
+    kept = trusted(result, limit, step)
+    if result.uncertainty is not None and not kept.any():
         raise InputError(
             "--max-uncertainty would blank every pixel. Give a percentage of depth, or a number in the unit of the "
-            f"written depth; in that unit the median uncertainty is {np.median(dense.uncertainty) / step:.3g}."
+            f"written depth; in that unit the median uncertainty is {np.median(result.uncertainty) / step:.3g}."
         )
-    return replace(dense, depth=dense.depth * kept)
+    return replace(result, depth=result.depth * kept)
 
 
 def metric_camera(frame: Frame, purpose: str) -> Calibration:
-    if frame.camera is None:
+    if frame.calibration is None:
         raise InputError(f"{purpose} needs the camera's intrinsics; give --calib, or --fov in degrees.")
     if frame.unit is None:
-        raise UnknownUnitError(frame.depth, purpose)
-    return frame.camera
+        raise UnknownUnitError(frame.measured, purpose)
+    return frame.calibration
 
 
-def coloured_cloud(frame: Frame, dense: Dense, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def coloured_cloud(frame: Frame, result: Result, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The `kept` pixels that lie on a surface, as points in the camera's frame, with the image's colours or depth's."""
-    size = dense.depth.shape[:2]
+    size = result.depth.shape[:2]
     camera = metric_camera(frame, "--cloud").resized(size)
-    kept = kept & ~dense.is_sky & ~flying_pixels(dense.depth, camera.intrinsics[0, 0])
+    kept = kept & ~is_sky(result) & ~flying_pixels(result.depth, camera.intrinsics[0, 0])
     if frame.stored == np.uint16 and frame.unit is not None:
-        kept &= dense.depth < _SATURATED * frame.unit
-    image = _ground_scale(dense).colours(dense.depth) if frame.image is None else resize_image(frame.image, size)
-    points = unproject(dense.depth * kept, camera)
+        kept &= result.depth < _SATURATED * frame.unit
+    image = _ground_scale(result).colours(result.depth) if frame.image is None else resize_image(frame.image, size)
+    points = unproject(result.depth * kept, camera)
     if not len(points):
         warn("a cloud is empty, as no pixel is certain enough; --max-uncertainty sets the cut.", stacklevel=1)
     in_view = np.isfinite(points[:, 0])
     return points[in_view], image[kept][in_view]
 
 
-def result_panels(frame: Frame, dense: Dense) -> list[Panel]:
+def in_world(frame: Frame, points: np.ndarray) -> np.ndarray:
+    if (pose := frame.world_from_camera) is None:
+        raise InputError("--cloud-frame world needs the camera's pose, and this frame has none; give --poses.")
+    return points @ pose[:3, :3].T + pose[:3, 3]
+
+
+def result_panels(frame: Frame, result: Result) -> list[Panel]:
     unit = "as stored" if frame.unit is None else "m"
-    scale, sky = _ground_scale(dense), dense.is_sky
-    height, width = frame.depth.shape
+    scale, sky = _ground_scale(result), is_sky(result)
+    height, width = frame.measured.shape
     panels = [] if frame.image is None else [Panel("image", frame.image)]
     panels.append(
-        Panel(f"input ({unit}): {width}×{height}, {(frame.depth > 0).mean():.1%} measured", frame.depth, scale)
+        Panel(f"input ({unit}): {width}×{height}, {(frame.measured > 0).mean():.1%} measured", frame.measured, scale)
     )
-    panels.append(Panel(f"result ({unit})" + "; the sky is grey" * bool(sky.any()), dense.depth, scale, sky=sky))
-    if dense.uncertainty is not None:
-        share = 100 * dense.uncertainty / dense.depth
+    panels.append(Panel(f"result ({unit})" + "; the sky is grey" * bool(sky.any()), result.depth, scale, sky=sky))
+    if result.uncertainty is not None:
+        share = 100 * result.uncertainty / result.depth
         highest = min(error_scale(share[~sky]).high, 20)
         panels.append(Panel("uncertainty (% of depth)", share, ColourScale(0, highest, "error"), sky=sky))
     return panels
 
 
-def overlay_panels(frame: Frame, dense: Dense) -> list[Panel]:
-    title = f"{np.count_nonzero(dense.depth):,} points (m): their edges should follow the image's"
-    return [Panel(title, dense.depth, depth_scale(dense.depth), backdrop=frame.image)]
+def overlay_panels(frame: Frame, result: Result) -> list[Panel]:
+    title = f"{np.count_nonzero(result.depth):,} points (m): their edges should follow the image's"
+    return [Panel(title, result.depth, depth_scale(result.depth), backdrop=frame.image)]
 
 
-def _ground_scale(dense: Dense) -> ColourScale:
-    return depth_scale(dense.depth[~dense.is_sky])
+def _ground_scale(result: Result) -> ColourScale:
+    return depth_scale(result.depth[~is_sky(result)])

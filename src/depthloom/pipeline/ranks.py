@@ -3,6 +3,9 @@
 import os
 from collections.abc import Sequence
 from datetime import timedelta
+from typing import TypeVar
+
+Item = TypeVar("Item")
 
 
 def world_size() -> int:
@@ -13,9 +16,9 @@ def local_rank() -> int:
     return int(os.environ.get("LOCAL_RANK", 0))
 
 
-def own_share(names: Sequence[str]) -> Sequence[str]:
+def own_share(frames: Sequence[Item]) -> Sequence[Item]:
     """By place among all the frames, finished or not, so that ranks agree whenever each one starts."""
-    return names[int(os.environ.get("RANK", 0)) :: world_size()] if world_size() > 1 else names
+    return frames[int(os.environ.get("RANK", 0)) :: world_size()] if world_size() > 1 else frames
 
 
 def wait_for_the_others() -> None:

@@ -6,19 +6,32 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from depthloom.captures.capture import Source
+from depthloom.captures.frame import Frame
+from depthloom.captures.inputs import Inputs, Job, flag
+from depthloom.captures.opening import open_inputs
 from depthloom.errors import InputError
-from depthloom.io.bag.reader import is_bag
+from depthloom.io.atomic import remove_abandoned
 from depthloom.io.units import UnknownUnitError
 from depthloom.pipeline import ranks
-from depthloom.pipeline.bag import bag_source
-from depthloom.pipeline.files import file_source, folder_source
-from depthloom.pipeline.frame import Frame, Loaders, Source
+from depthloom.pipeline.destinations import Destinations
+from depthloom.pipeline.ownership import Ownership
 from depthloom.pipeline.predict import Predictor
 from depthloom.pipeline.priors import with_priors
-from depthloom.pipeline.settings import Inputs, Job, Outputs
+from depthloom.pipeline.record import described
+from depthloom.pipeline.settings import Outputs
 from depthloom.pipeline.sink import Sink
-from depthloom.pipeline.stray import is_stray_capture, stray_source
+
+# The fields of `Outputs` that change what each output holds.
+_SHAPED_BY = {
+    "--output": ("out_unit", "format", "max_uncertainty"),
+    "--uncertainty": ("out_unit", "format"),
+    "--sky": ("format",),
+    "--cloud": ("cloud_format", "cloud_frame", "max_uncertainty"),
+    "--preview": (),
+}
 
 
 @dataclass
@@ -41,37 +54,42 @@ class Report:
             print(f"error: frame {name}: {error}", file=sys.stderr)
 
 
-def run(job: Job, inputs: Inputs, outputs: Outputs, load_predictor: Callable[[], Predictor]) -> Report:
-    source = with_priors(open_source(inputs, job), inputs.prior)
-    sink = Sink(outputs, source, job)
-    if sink.is_bag and ranks.world_size() > 1:
+def run(job: Job, inputs: Inputs, outputs: Outputs, load_predictor: Callable[[], Predictor], **method: Any) -> Report:
+    """`method` has the options that shape the predictor, for the folders' records. Its `prior` is also read here."""
+    if outputs.cloud is None and (outputs.cloud_frame, outputs.cloud_format) != ("camera", "ply"):
+        raise InputError("--cloud-frame and --cloud-format describe a cloud; give --cloud, or leave them out.")
+    capture = with_priors(open_inputs(inputs, job), method.get("prior"))
+    if not ranks.local_rank():
+        print(capture.summary, file=sys.stderr)
+    where = Destinations(outputs, capture)
+    if where.is_bag and ranks.world_size() > 1:
         raise InputError("several ranks cannot write one bag; give -o a folder, or run without torchrun.")
-    names = ranks.own_share(list(source.suffixes))
-    sink.remove_abandoned(names)
-    todo = [name for name in names if not sink.is_finished(name)]
-    report = Report(list(sink.targets.values()), len(source.suffixes) == 1, skipped=len(names) - len(todo))
+    ownership = Ownership(where, capture.root, _settings(job, inputs, outputs, method), outputs.overwrite)
+    sources = ranks.own_share(capture.sources)
+    remove_abandoned({path for source in sources for path in where.paths(source.name).values()})
+    todo = [source for source in sources if not ownership.is_finished(source.name)]
+    report = Report(list(where.targets.values()), len(capture) == 1, skipped=len(sources) - len(todo))
     if todo:
+        sink = Sink(outputs, where, ownership, job)
         with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
-            loaders = source.read(set(todo))
             try:
-                _process(_read_ahead(loaders, reader), load_predictor, sink, writer, report, todo)
+                _process(_read_ahead(todo, reader), load_predictor, sink, writer, report, len(todo))
             finally:
-                reader.submit(loaders.close).result()
+                reader.submit(capture.close).result()
                 writer.submit(sink.__exit__, *sys.exc_info()).result()
     ranks.wait_for_the_others()
     return report
 
 
-def open_source(inputs: Inputs, job: Job) -> Source:
-    if inputs.calib is not None and inputs.fov is not None:
-        raise InputError("--fov stands in for a calibration; give it or --calib, not both.")
-    if not inputs.source.exists():
-        raise InputError(f"{inputs.source} does not exist; check the path.")
-    if is_bag(inputs.source):
-        return bag_source(inputs, job)
-    if is_stray_capture(inputs.source) and inputs.image is None:
-        return stray_source(inputs, job)
-    return folder_source(inputs, job) if inputs.source.is_dir() else file_source(inputs, job)
+def _settings(job: Job, inputs: Inputs, outputs: Outputs, method: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """For each output, all that the user said which bears on it."""
+    shared = inputs.given() | {name: Path(v) if isinstance(v, str) else v for name, v in method.items() if v}
+
+    def of(names: Sequence[str]) -> dict[str, Any]:
+        options = shared | {name: value for name in names if (value := getattr(outputs, name)) is not None}
+        return {"command": job} | {flag(name): described(value, inputs.source) for name, value in options.items()}
+
+    return {output: of(names) for output, names in _SHAPED_BY.items()}
 
 
 def _process(
@@ -80,7 +98,7 @@ def _process(
     sink: Sink,
     writer: ThreadPoolExecutor,
     report: Report,
-    todo: Sequence[str],
+    total: int,
 ) -> None:
     predict = None
     writing: list[tuple[str, Future[None]]] = []
@@ -92,35 +110,31 @@ def _process(
                 written.result()
                 report.written += 1
 
-    with _progress(len(todo)) as advance:
+    with _progress(total) as advance:
         for name, loaded in frames:
-            frame = dense = None
+            frame = result = None
             with report.attempt(name):
-                sink.check(name, loaded.result())
+                sink.check(loaded.result())
                 frame = loaded.result()
             if frame is not None:
                 predict = predict or load_predictor()  # outside any attempt: without a model, no frame can go on
                 with report.attempt(name):
-                    dense = predict(frame)
+                    result = predict(frame)
             finish_writing()
-            if frame is not None and dense is not None:
-                sink.check_result(dense)
-                writing.append((name, writer.submit(sink.write, name, frame, dense)))
+            if frame is not None and result is not None:
+                sink.check_result(result)
+                writing.append((name, writer.submit(sink.write, frame, result)))
             advance()
         finish_writing()
 
 
-def _read_ahead(loaders: Loaders, reader: ThreadPoolExecutor) -> Iterator[tuple[str, Future[Frame]]]:
-    """Give each frame once the reading of the next has begun. A source runs wholly in the reader's thread."""
-
-    def take() -> tuple[str, Future[Frame]] | None:
-        taken = next(loaders, None)
-        return taken and (taken[0], reader.submit(taken[1]))
-
-    coming = reader.submit(take)
-    while current := coming.result():
-        coming = reader.submit(take)
-        yield current
+def _read_ahead(sources: Sequence[Source], reader: ThreadPoolExecutor) -> Iterator[tuple[str, Future[Frame]]]:
+    """Give each frame once the reading of the next has begun."""
+    current = sources[0].name, reader.submit(sources[0].load)
+    for source in sources[1:]:
+        current, earlier = (source.name, reader.submit(source.load)), current
+        yield earlier
+    yield current
 
 
 @contextmanager

@@ -1,10 +1,9 @@
-"""What the user asked for. Each field is the command-line option of the same name."""
+"""What the user wants written, and by which model. Each field is the command-line option of the same name."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-Job = Literal["complete", "upsample", "project"]
 DEFAULT_MODELS = {"complete": "dcga-lite", "upsample": "atgv-lite"}
 
 
@@ -12,27 +11,6 @@ DEFAULT_MODELS = {"complete": "dcga-lite", "upsample": "atgv-lite"}
 class UncertaintyLimit:
     amount: float
     is_relative: bool  # a share of each pixel's depth, rather than a depth
-
-
-@dataclass(frozen=True)
-class Inputs:
-    source: Path
-    image: Path | None = None
-    prior: str | None = None
-    calib: Path | None = None
-    camera: str | None = None
-    rectified: bool | None = None
-    fov: float | None = None
-    unit: float | None = None
-    size: tuple[int, int] | None = None
-    key: str | None = None
-    exif: Literal["auto", "apply", "ignore"] = "auto"
-    drop_hidden: bool = False
-    min_confidence: int = 1
-    depth_topic: str | None = None
-    image_topic: str | None = None
-    info_topic: str | None = None
-    tolerance: float = 0.05
 
 
 @dataclass(frozen=True)
@@ -46,6 +24,7 @@ class Outputs:
     max_uncertainty: UncertaintyLimit | None = None
     format: str | None = None
     cloud_format: Literal["ply", "pcd"] = "ply"
+    cloud_frame: Literal["camera", "world"] = "camera"
     overwrite: bool = False
 
 
@@ -55,3 +34,7 @@ class Runtime:
     device: str | None = None
     threads: int | None = None
     precision: Literal["auto", "float32", "bfloat16", "int8"] = "auto"
+
+    def other_model(self, job: str) -> str | None:
+        """--model, unless it only names the default."""
+        return None if self.model == DEFAULT_MODELS[job] else self.model

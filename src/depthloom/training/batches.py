@@ -7,14 +7,14 @@ from typing import Any
 import cv2
 from torch.utils.data import DataLoader, Dataset, default_collate
 
-from depthloom.datasets.layouts import Data
+from depthloom.captures.inputs import Inputs
 from depthloom.errors import InputError
 from depthloom.training.objectives import OBJECTIVES, Batch, Samples
 from depthloom.training.recipe import Recipe
 
 
 class Batches(Dataset[list[Batch] | Exception]):
-    def __init__(self, recipe: Recipe, data: Data | None, samples: Samples, slots: range) -> None:
+    def __init__(self, recipe: Recipe, data: Inputs | None, samples: Samples, slots: range) -> None:
         self.recipe, self.data, self.slots = recipe, data, slots
         self.samples: Samples | None = samples
 

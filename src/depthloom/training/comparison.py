@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from depthloom.datasets import thinning
-from depthloom.datasets.frames import Dataset, Frame, is_dense
-from depthloom.datasets.layouts import Data
+from depthloom.captures.capture import Capture
+from depthloom.captures.frame import Frame, is_dense
+from depthloom.captures.inputs import Inputs
+from depthloom.evaluation import thinning
 from depthloom.inference import complete
 from depthloom.models.base import Network
 from depthloom.models.checkpoint import load_model
-from depthloom.training.dataset_samples import open_part
+from depthloom.training.dataset_samples import on_one_grid, open_part
 from depthloom.training.finetune_samples import with_lines
 from depthloom.training.recipe import Recipe
 
@@ -29,15 +30,15 @@ class Row(NamedTuple):
     after: float
 
 
-def beside_the_start(start: str, tuned: Path, recipe: Recipe, data: Data | None) -> str:
+def beside_the_start(start: str, tuned: Path, recipe: Recipe, data: Inputs | None) -> str:
     dataset = with_lines(open_part(recipe, data, validation=True))
     return report(compare(load_model(start), load_model(tuned), dataset), dataset.unit)
 
 
-def compare(start: Network, tuned: Network, dataset: Dataset) -> list[Row]:
+def compare(start: Network, tuned: Network, dataset: Capture) -> list[Row]:
     errors = defaultdict(list)
     for source in dataset.every_kth(MOST_FRAMES).sources:
-        frame = source.load()
+        frame = on_one_grid(source.load())
         for given, depth, truth in _densities(frame, source.generator(0)):
             if depth.any() and truth.any():
                 results = (complete(depth, frame.image, model=model, precision="float32") for model in (start, tuned))
@@ -55,7 +56,7 @@ def report(rows: list[Row], unit: str) -> str:
 
 def _densities(frame: Frame, rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """A name, an input, and the depth to score against."""
-    measured = frame.best_depth if frame.depth is None else frame.depth
+    measured = frame.measured
     if frame.truth is not None and frame.depth is not None:
         yield "all measurements", measured, frame.truth
     if frame.lines is not None:

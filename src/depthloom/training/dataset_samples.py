@@ -6,9 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from depthloom.datasets.frames import Dataset, Frame
-from depthloom.datasets.layouts import Data, has_splits, open_dataset
+from depthloom.captures.capture import Capture
+from depthloom.captures.choosing import has_splits
+from depthloom.captures.formats import subfolders
+from depthloom.captures.frame import Frame, resize_image, shows_same_view, size_of
+from depthloom.captures.inputs import Inputs
 from depthloom.errors import InputError
+from depthloom.evaluation.benchmark_frames import open_dataset
 from depthloom.training.completion_samples import Sample
 from depthloom.training.recipe import Recipe
 
@@ -20,11 +24,11 @@ class DatasetSamples:
     """Every frame once an epoch, in a seeded order. Called as (step, slot in the batch)."""
 
     def __init__(
-        self, dataset: Dataset, recipe: Recipe, make: Callable[[np.random.Generator, Frame], Sample], repeats: bool
+        self, dataset: Capture, recipe: Recipe, make: Callable[[np.random.Generator, Frame], Sample], repeats: bool
     ) -> None:
         self.dataset, self.recipe, self.make = dataset, recipe, make
         self.repeats = repeats  # whether a frame that comes round again gives a new sample
-        self._load = functools.lru_cache(CACHED_FRAMES)(lambda index: dataset.sources[index].load())
+        self._load = functools.lru_cache(CACHED_FRAMES)(lambda index: on_one_grid(dataset.sources[index].load()))
         self._order = functools.lru_cache(2)(
             lambda epoch: np.random.default_rng((recipe.seed, 2, epoch)).permutation(len(dataset.sources))
         )
@@ -43,15 +47,25 @@ class DatasetSamples:
             raise InputError(f"frame {source.name} of {self.dataset.root}: {error}") from error
 
 
-def open_part(recipe: Recipe, data: Data | None, validation: bool, cropped: bool = True) -> Dataset:
+def on_one_grid(frame: Frame) -> Frame:
+    """A phone's image is larger than its depth."""
+    size = size_of(frame.best_depth)
+    if frame.image is None or not shows_same_view(size_of(frame.image), size):
+        return frame
+    return replace(frame, image=resize_image(frame.image, size))
+
+
+def open_part(recipe: Recipe, data: Inputs | None, validation: bool, cropped: bool = True) -> Capture:
     """The frames to train on, or those to validate on."""
     if data is None:
         raise InputError("this recipe trains on frames of yours; give their folder with --data.")
-    if has_splits(data.root):
-        dataset = open_dataset(data, None if validation else "train", cropped=cropped)
+    if has_splits(data.source):
+        dataset = open_dataset(replace(data, split=None if validation else "train"), cropped=cropped)
     else:
-        has_train = (data.root / "train").is_dir()
-        dataset = open_dataset(data, "train" if has_train else None, cropped=cropped)
+        has_train = (data.source / "train").is_dir()
+        dataset = open_dataset(replace(data, split="train" if has_train else None), cropped=cropped)
+        if dataset.layout == subfolders.LAYOUT:  # the order by which saved runs know their frames
+            dataset = replace(dataset, sources=sorted(dataset.sources, key=lambda source: source.name + "."))
         if len(dataset.sources) < 2:
             raise InputError(f"{dataset.root} has one frame; training needs another to validate on.")
         held_out = max(1, len(dataset.sources) // VALIDATION_SHARE)

@@ -6,10 +6,11 @@ from functools import partial
 import cv2
 import numpy as np
 
-from depthloom.datasets import nyu
-from depthloom.datasets.frames import Frame
-from depthloom.datasets.layouts import Data
+from depthloom.captures.formats import nyu
+from depthloom.captures.frame import Frame
+from depthloom.captures.inputs import Inputs
 from depthloom.errors import InputError
+from depthloom.evaluation.benchmark_frames import resized
 from depthloom.evaluation.protocols import find_protocol
 from depthloom.training.completion_samples import Sample
 from depthloom.training.dataset_samples import DatasetSamples, as_sample, open_part
@@ -18,7 +19,7 @@ from depthloom.training.recipe import Recipe
 _LUMA = np.array((0.299, 0.587, 0.114), np.float32)
 
 
-def dcga_samples(recipe: Recipe, data: Data | None, validation: bool) -> DatasetSamples:
+def dcga_samples(recipe: Recipe, data: Inputs | None, validation: bool) -> DatasetSamples:
     """Validation is the benchmark itself: whole frames, with the points that `evaluate` draws."""
     dataset = open_part(recipe, data, validation, cropped=validation)
     make = partial(_sample, recipe, not validation, dataset.layout in nyu.LAYOUTS)
@@ -44,7 +45,7 @@ def augmented(rng: np.random.Generator, frame: Frame, recipe: Recipe, is_nyu: bo
     """
     zoom, degrees, flip = rng.uniform(1, 1.5), rng.uniform(-5, 5), rng.random() < 0.5
     if is_nyu:
-        frame = nyu.resized(frame, zoom / 2)
+        frame = resized(frame, zoom / 2)
     height, width = frame.best_depth.shape
     if recipe.top_crop >= height:
         raise InputError(f"it has {height} rows, and top_crop drops {recipe.top_crop}; lower top_crop.")

@@ -5,11 +5,11 @@ from functools import cache, partial
 
 import numpy as np
 
-from depthloom.datasets import thinning
-from depthloom.datasets.frames import Dataset, Frame, Source, is_dense
-from depthloom.datasets.layouts import Data
-from depthloom.datasets.scan_lines import Cones, fit_cones, number_lines
+from depthloom.captures.capture import Capture
+from depthloom.captures.frame import Frame, is_dense
+from depthloom.captures.inputs import Inputs
 from depthloom.errors import InputError
+from depthloom.evaluation import thinning
 from depthloom.synthetic.builder import log_uniform
 from depthloom.synthetic.sensors import with_outliers
 from depthloom.training.completion_samples import Sample
@@ -17,18 +17,19 @@ from depthloom.training.dataset_samples import DatasetSamples, as_sample, open_p
 from depthloom.training.frames import recolour
 from depthloom.training.outdoor_frames import UNLABELLED
 from depthloom.training.recipe import Recipe
+from depthloom.training.scan_lines import Cones, fit_cones, number_lines
 
 ATTEMPTS = 20
 # The loss's weights on MAE and RMSE. A LiDAR's errors matter in metres, and a depth camera's relative to its depth.
 LIDAR_METRIC, CAMERA_METRIC = (0.55, 0.1), (0.0, 0.0)
 
 
-def finetune_samples(recipe: Recipe, data: Data | None, validation: bool) -> DatasetSamples:
+def finetune_samples(recipe: Recipe, data: Inputs | None, validation: bool) -> DatasetSamples:
     make = partial(finetune_sample, size=recipe.crop, augment=not validation)
     return DatasetSamples(with_lines(open_part(recipe, data, validation)), recipe, make, repeats=True)
 
 
-def with_lines(dataset: Dataset) -> Dataset:
+def with_lines(dataset: Capture) -> Capture:
     """Projected scans with no calibration get their lines from the map. Held-out points would teach no thinner scan."""
 
     @cache
@@ -42,12 +43,12 @@ def with_lines(dataset: Dataset) -> Dataset:
             return frame
         return replace(frame, lines=number_lines(frame.depth, found))
 
-    return replace(dataset, sources=[Source(each.name, partial(load, i)) for i, each in enumerate(dataset.sources)])
+    return replace(dataset, sources=[replace(each, load=partial(load, i)) for i, each in enumerate(dataset.sources)])
 
 
 def finetune_sample(rng: np.random.Generator, frame: Frame, size: tuple[int, int], augment: bool) -> Sample:
     """Ground truth, where the frame has any, takes the place of the held-out measurements."""
-    measured = frame.best_depth if frame.depth is None else frame.depth
+    measured = frame.measured
     dense = is_dense(measured)
     truth = frame.truth if frame.truth is not None else measured if dense else thinning.visible(measured)
     for _ in range(ATTEMPTS if truth.any() else 0):

@@ -8,7 +8,7 @@ from pathlib import Path
 from accelerate import Accelerator
 from accelerate.utils import DistributedDataParallelKwargs, gather_object
 
-from depthloom.datasets.layouts import Data
+from depthloom.captures.inputs import Inputs
 from depthloom.errors import InputError
 from depthloom.training.batches import Batches
 from depthloom.training.earlier_runs import as_it_began
@@ -22,14 +22,14 @@ from depthloom.training.run_folder import Progress, RunFolder, saved_identity
 
 def train(
     recipe: Recipe,
-    data: Data | Path | None,
+    data: Inputs | Path | None,
     run: Path,
     start: Start | str | None = None,
     *,
     cpu: bool = False,
     workers: int = 0,
 ) -> Progress:
-    data = Data(data) if isinstance(data, Path) else data
+    data = Inputs(data) if isinstance(data, Path) else data
     accelerator = make_accelerator(cpu)
     recipe, start = as_it_began(saved_identity(run), recipe, start if isinstance(start, Start) else Start(start))
     slots = own_slots(recipe, accelerator)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from depthloom.datasets.layouts import Data
+from depthloom.captures.inputs import Inputs
 from depthloom.models.atgv import AtgvConfig
 from depthloom.models.checkpoint import load_model, weights_path
 from depthloom.models.dcga_lite import DcgaLite
@@ -31,16 +31,16 @@ Samples = Callable[[int, int], Sample]
 
 
 class Objective(NamedTuple):
-    samples: Callable[[Recipe, Data | None, bool], Samples]  # (recipe, data folder, for validation?)
+    samples: Callable[[Recipe, Inputs | None, bool], Samples]  # (recipe, data folder, for validation?)
     loss: Callable[[Any, Batch, Recipe, int], dict[str, Tensor]]  # (model, batch, recipe, step) → loss and error
     architectures: tuple[str, ...]
     sources: tuple[str, ...] = ()  # none where the samples come from a data set
     replayable: bool = False  # whether every step does the same work, so that a GPU may record one and replay it
 
 
-def _completion_samples(recipe: Recipe, data: Data | None, validation: bool) -> Samples:
+def _completion_samples(recipe: Recipe, data: Inputs | None, validation: bool) -> Samples:
     real = RealFrames(
-        data.root if data else None, validation, [name for name, share in recipe.sources.items() if share]
+        data.source if data else None, validation, [name for name, share in recipe.sources.items() if share]
     )
 
     @functools.lru_cache(recipe.batch)
@@ -56,8 +56,8 @@ def _completion_samples(recipe: Recipe, data: Data | None, validation: bool) -> 
     return sample
 
 
-def _upsampling_samples(recipe: Recipe, data: Data | None, validation: bool) -> Samples:
-    real = RealFrames(data.root if data else None, validation)
+def _upsampling_samples(recipe: Recipe, data: Inputs | None, validation: bool) -> Samples:
+    real = RealFrames(data.source if data else None, validation)
 
     def sample(step: int, slot: int) -> Sample:
         sizes = draw_sizes(np.random.default_rng((recipe.seed, validation, step, 0, 1)), recipe.crop)
@@ -67,8 +67,8 @@ def _upsampling_samples(recipe: Recipe, data: Data | None, validation: bool) -> 
     return sample
 
 
-def _atgv_samples(recipe: Recipe, data: Data | None, validation: bool) -> Samples:
-    real, factor = RealFrames(data.root if data else None, validation), recipe.config.get("factor", AtgvConfig.factor)
+def _atgv_samples(recipe: Recipe, data: Inputs | None, validation: bool) -> Samples:
+    real, factor = RealFrames(data.source if data else None, validation), recipe.config.get("factor", AtgvConfig.factor)
 
     def sample(step: int, slot: int) -> Sample:
         rng = np.random.default_rng((recipe.seed, validation, step, slot))

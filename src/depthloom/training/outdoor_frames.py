@@ -7,8 +7,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from depthloom.datasets import thinning
-from depthloom.datasets.files import FrameFiles
+from depthloom.captures.inputs import Inputs
+from depthloom.captures.opening import open_inputs
+from depthloom.evaluation import thinning
 from depthloom.io.depth import read_depth
 from depthloom.io.image import read_image
 from depthloom.io.units import PRESETS
@@ -51,9 +52,10 @@ def read_scan(image: Path) -> Scan:
     """In KITTI's object layout, or as `NAME.jpg` with the projected scan as `NAME.png`, in metres × 256."""
     if image.parent.name == "image_2":
         points, calibration = (image.parents[1] / f"{kind}/{image.stem}" for kind in ("velodyne", "calib"))
-        frame = FrameFiles(image, points.with_suffix(".bin"), calibration=calibration.with_suffix(".txt")).load()
+        inputs = Inputs(points.with_suffix(".bin"), [image], calibration.with_suffix(".txt"))
     else:
-        frame = FrameFiles(image, image.with_suffix(".png"), step=PRESETS["kitti"]).load()
+        inputs = Inputs(image.with_suffix(".png"), [image], unit=PRESETS["kitti"])
+    (frame,) = open_inputs(inputs, "score")
     assert frame.image is not None and frame.depth is not None
     pixels = np.argwhere(frame.depth)
     pixels = pixels[np.argsort(-frame.depth[frame.depth > 0], kind="stable")]

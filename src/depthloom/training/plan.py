@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from depthloom.datasets.layouts import Data
+from depthloom.captures.inputs import Inputs
 from depthloom.errors import InputError
 from depthloom.evaluation.methods import check_unit
 from depthloom.models.base import Network
@@ -51,7 +51,7 @@ class Plan:
     starts_trained: bool
 
 
-def make_plan(recipe: Recipe, data: Data | None, start: Start) -> Plan:
+def make_plan(recipe: Recipe, data: Inputs | None, start: Start) -> Plan:
     objective = _objective(recipe)
     recipe, start = _with_data_at_hand(recipe, data), replace(start, model=start.model or recipe.start)
     model = _first_model(recipe, start)
@@ -71,14 +71,15 @@ def make_plan(recipe: Recipe, data: Data | None, start: Start) -> Plan:
     count, training_data = recipe.validation_samples, ", ".join(recipe.sources)
     if isinstance(samples, DatasetSamples) and isinstance(validation, DatasetSamples) and data:
         dataset = samples.dataset
+        print(dataset.summary, file=sys.stderr)
         check_unit(model, dataset.unit)
         recipe = replace(recipe, steps=recipe.steps or math.ceil(recipe.epochs * len(dataset.sources) / recipe.batch))
         count = count if validation.repeats else min(count, len(validation.dataset.sources))
         names = json.dumps([[source.name for source in part.dataset.sources] for part in (samples, validation)])
         identity |= {
             "list of frames": hashlib.sha256(names.encode()).hexdigest(),
-            "unit": data.step,
-            "camera": data.camera,
+            "unit": data.unit,
+            "camera": data.camera and " ".join(data.camera),
         }
         training_data = f"{len(dataset.sources)} frames in the {dataset.layout} layout"
     elif not recipe.steps:
@@ -90,8 +91,8 @@ def make_plan(recipe: Recipe, data: Data | None, start: Start) -> Plan:
     return Plan(recipe, model, objective, samples, validation, count, identity, training_data, past, bool(start.model))
 
 
-def _with_data_at_hand(recipe: Recipe, data: Data | None) -> Recipe:
-    root = data.root if data else None
+def _with_data_at_hand(recipe: Recipe, data: Inputs | None) -> Recipe:
+    root = data.source if data else None
     missing = [name for name in OPTIONAL if recipe.sources.get(name) and not source_files(root, name)]
     sources = {name: share for name, share in recipe.sources.items() if name not in missing}
     if not missing or not any(sources.values()):

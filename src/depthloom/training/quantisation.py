@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch.utils.data import default_collate
 
-from depthloom.datasets.layouts import Data
+from depthloom.captures.inputs import Inputs
 from depthloom.models.base import Network
 from depthloom.models.checkpoint import save_ranges
 from depthloom.nn.ranges import observing
@@ -40,6 +40,6 @@ def set_ranges(model: Network, plan: Plan, samples: int) -> None:
 def write_ranges(weights: Path, recipe: Recipe, data: Path | None, samples: int = SAMPLES) -> None:
     """Give a weights file new ranges, on the CPU. All else in it stays as it is."""
     recipe = replace(recipe, model=None, config={}, teacher=None)
-    plan = make_plan(recipe, Data(data) if data else None, Start(str(weights)))
+    plan = make_plan(recipe, Inputs(data) if data else None, Start(str(weights)))
     set_ranges(plan.model, plan, samples)
     save_ranges(plan.model, weights)

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from depthloom import read_points
-from depthloom.datasets import thinning
+from depthloom.captures.lines import lines_by_pitch, lines_of_scan
+from depthloom.evaluation import thinning
 
 
 def test_pitch_bins_follow_the_ray_and_not_the_depth():
@@ -10,7 +11,7 @@ def test_pitch_bins_follow_the_ray_and_not_the_depth():
     rows = np.rint(500 * np.tan(np.linspace(0, 0.4, 65))).astype(int)
     depth = np.zeros((220, 1), np.float32)
     depth[rows, 0] = np.random.default_rng(0).uniform(2, 80, 65)
-    np.testing.assert_array_equal(thinning.lines_by_pitch(depth, camera)[rows, 0], np.arange(65))
+    np.testing.assert_array_equal(lines_by_pitch(depth, camera)[rows, 0], np.arange(65))
 
 
 def test_lines_of_a_shuffled_scan_come_from_pitch():
@@ -18,14 +19,14 @@ def test_lines_of_a_shuffled_scan_come_from_pitch():
     line, azimuth = random.integers(32, size=5000), random.uniform(0, 6.28, 5000)
     pitch = np.radians(-25 + 0.04 * line**1.9 + 0.4 * line + random.normal(0, 0.02, 5000))
     points = np.c_[np.cos(azimuth), np.sin(azimuth), np.tan(pitch)] * random.uniform(3, 50, (5000, 1))
-    np.testing.assert_array_equal(thinning.lines_of_scan(points, np.arange(5000)), line)
+    np.testing.assert_array_equal(lines_of_scan(points, np.arange(5000)), line)
 
 
 def test_lines_ahead_of_a_real_scanner_match_the_rings_that_it_recorded(real_data):
     path = real_data / "nuscenes/lidar_top.pcd.bin"
     points, rings = read_points(path), np.fromfile(path, "<f4")[4::5]
     ahead = np.flatnonzero((points[:, 1] > 5) & (abs(points[:, 0]) < 0.6 * points[:, 1]))
-    lines = thinning.lines_of_scan(points, ahead)
+    lines = lines_of_scan(points, ahead)
     assert np.bincount((rings[ahead] - lines + 32).astype(int)).max() > 0.9 * len(ahead)
 
 

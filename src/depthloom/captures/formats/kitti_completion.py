@@ -2,32 +2,61 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from depthloom.datasets.files import FrameFiles
-from depthloom.datasets.frames import METRES, Dataset, Source, Split, unpaired_error
+from depthloom.captures.inputs import Job, Split
+from depthloom.captures.listing import Entry, Listing
+from depthloom.captures.names import list_files
+from depthloom.captures.pairing import unpaired_error
 from depthloom.errors import InputError
-from depthloom.io.pairing import list_frames
+from depthloom.io.calibration import read_calibration
+from depthloom.io.depth import read_depth
+from depthloom.io.image import read_image
+from depthloom.io.units import PRESETS
 
-METRES_PER_STEP = 1 / 256
 SELECTIONS = {"selection": "val_selection_cropped", "test": "test_depth_completion_anonymous"}
 
 
-def is_kitti(root: Path) -> bool:
-    return any(any(_near(root, pattern)) for pattern in ("velodyne_raw", "*_sync/proj_depth"))
+def recognises(path: Path, job: Job) -> bool:
+    return any(any(_near(path, pattern)) for pattern in ("velodyne_raw", "*_sync/proj_depth"))
 
 
-def open_kitti(root: Path, split: Split | None) -> Dataset:
+def list_capture(path: Path, *, split: Split | None = None, unit: float | None = None) -> Listing:
     """Without a split: the selected validation frames, or else the validation drives."""
+    if unit not in (None, PRESETS["kitti"]):
+        raise InputError("KITTI's depth completion files are in 1/256 m; leave out --unit.")
     if split is None:
-        split = next((part for part in ("selection", "test") if root.resolve().name == SELECTIONS[part]), None)
+        split = next((part for part in ("selection", "test") if path.resolve().name == SELECTIONS[part]), None)
     if split is None:
-        split = "selection" if any(_near(root, SELECTIONS["selection"])) else "val"
-    sources = list(_selected(root, split) if split in SELECTIONS else _drives(root, split))
-    if not sources:
+        split = "selection" if any(_near(path, SELECTIONS["selection"])) else "val"
+    frames = list(_selected(path, split) if split in SELECTIONS else _drives(path, split))
+    if not frames:
         wanted = f"{SELECTIONS[split]}/velodyne_raw" if split in SELECTIONS else f"{split}/DRIVE/proj_depth"
-        raise InputError(f"{root} has no frames in {wanted}; unpack KITTI's archives there, or choose another split.")
-    return Dataset(root, f"KITTI {split}", METRES, sources)
+        raise InputError(f"{path} has no frames in {wanted}; unpack KITTI's archives there, or choose another split.")
+    folders = sorted({file.parent for frame in frames for file in (frame.image, frame.depth, frame.truth) if file})
+    return Listing(f"KITTI {split}", [frame.entry() for frame in frames], folders, unit=PRESETS["kitti"])
+
+
+class _Files(NamedTuple):
+    name: str
+    image: Path
+    depth: Path
+    truth: Path | None
+    calibration: Path | None
+    camera: str | None = None
+
+    def entry(self) -> Entry:
+        return Entry(
+            self.name,
+            partial(read_depth, self.depth),
+            partial(read_image, self.image),
+            partial(read_calibration, self.calibration, self.camera) if self.calibration else None,
+            truth=partial(read_depth, self.truth) if self.truth else None,
+            suffix=".png",
+            path=self.depth,
+        )
 
 
 def _near(root: Path, pattern: str) -> Iterator[Path]:
@@ -36,7 +65,7 @@ def _near(root: Path, pattern: str) -> Iterator[Path]:
         yield from sorted(root.glob("*/" * levels + pattern))
 
 
-def _selected(root: Path, split: Split) -> Iterator[Source]:
+def _selected(root: Path, split: Split) -> Iterator[_Files]:
     folder = root if root.resolve().name == SELECTIONS[split] else next(_near(root, SELECTIONS[split]), None)
     if folder is None:
         return
@@ -44,11 +73,10 @@ def _selected(root: Path, split: Split) -> Iterator[Source]:
     files = _matched({folder / kind: _by_name(folder / kind, ".png") for kind in kinds})
     intrinsics = _by_name(folder / "intrinsics", ".txt")
     for name, (depth, image, *truth) in files.items():
-        frame = FrameFiles(image, depth, truth[0] if truth else None, METRES_PER_STEP, intrinsics.get(name))
-        yield Source(name, frame.load)
+        yield _Files(name, image, depth, truth[0] if truth else None, intrinsics.get(name))
 
 
-def _drives(root: Path, split: Split) -> Iterator[Source]:
+def _drives(root: Path, split: Split) -> Iterator[_Files]:
     scans, truths = (
         {
             (path.parents[2].name, path.name): path
@@ -73,13 +101,13 @@ def _drives(root: Path, split: Split) -> Iterator[Source]:
         if lonely := [depth for name, (depth, _) in files.items() if name not in pictures]:
             raise unpaired_error(lonely, f"in {images[key]}")
         for name, (depth, truth) in files.items():
-            frame = FrameFiles(pictures[name], depth, truth, METRES_PER_STEP, calibrations.get(drive[:10]), camera[-1])
-            yield Source(f"{drive}_{name}_{camera}", frame.load)
+            calibration = calibrations.get(drive[:10])
+            yield _Files(f"{drive}_{name}_{camera}", pictures[name], depth, truth, calibration, camera[-1])
 
 
 def _by_name(folder: Path, suffix: str) -> dict[str, Path]:
     """The selected frames carry their folder's name in their own; it is dropped."""
-    paths = list_frames(folder, (suffix,)) if folder.is_dir() else []
+    paths = list_files(folder, (suffix,)) if folder.is_dir() else []
     return {re.sub("_sync_(image|velodyne_raw|groundtruth_depth)_", "_sync_", path.stem): path for path in paths}
 
 

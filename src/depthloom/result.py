@@ -1,13 +1,14 @@
 """What `complete` and `upsample` return."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from depthloom.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 # Neighbouring pixels whose depths differ by more than this share lie on different surfaces.
 EDGE = 0.05
@@ -33,6 +34,8 @@ class Result:
 
         `xy` is …×2, each (x, y), with pixel centres at integers. Returns …, after any batch axes.
         """
+        import torch
+
         depth = torch.as_tensor(self.depth)
         height, width = depth.shape[-2:]
         x, y = _positions(xy, height, width).to(depth.device).unbind(-1)
@@ -48,12 +51,14 @@ class Result:
         support = (together * weights[..., None, :]).sum(-1) + 1e-3 * weights
         chosen = together.take_along_dim(support.argmax(-1)[..., None, None], -2)[..., 0, :] * weights
         values = ((chosen * corners).sum(-1) / chosen.sum(-1)).float()
-        return values if isinstance(self.depth, Tensor) else values.numpy()
+        return values if isinstance(self.depth, torch.Tensor) else values.numpy()
 
 
-def _positions(xy: Any, height: int, width: int) -> Tensor:
+def _positions(xy: Any, height: int, width: int) -> "Tensor":
+    import torch
+
     try:
-        positions = xy.detach().double() if isinstance(xy, Tensor) else torch.from_numpy(np.array(xy, np.float64))
+        positions = xy.detach().double() if torch.is_tensor(xy) else torch.from_numpy(np.array(xy, np.float64))
     except (TypeError, ValueError) as error:
         raise InputError("xy is not an array of numbers; give N×2, each row (x, y).") from error
     if positions.shape[-1:] != (2,):

@@ -1,18 +1,26 @@
 """Which topics of a bag to use, and the calibration that they imply."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from depthloom.camera import Calibration
+from depthloom.captures.inputs import Job
 from depthloom.errors import InputError
 from depthloom.io.bag.messages import frame_of, to_calibration
 from depthloom.io.bag.reader import Bag, Role
-from depthloom.pipeline.files import given_calibration
-from depthloom.pipeline.settings import Inputs, Job
 
 Topics = dict[str, tuple[Role, Any]]
+
+
+class Choices(NamedTuple):
+    calib: Calibration | None
+    fov: float | None
+    rectified: bool | None
+    depth_topic: str | None
+    image_topic: str | None
+    info_topic: str | None
 
 
 @dataclass(frozen=True)
@@ -24,7 +32,7 @@ class Wiring:
     frame_id: str  # of the camera that the result is seen from
 
 
-def wire(bag: Bag, topics: Topics, inputs: Inputs, job: Job) -> Wiring:
+def wire(bag: Bag, topics: Topics, inputs: Choices, job: Job) -> Wiring:
     roles: tuple[Role, ...] = ("depth",) if job == "upsample" else ("cloud", "depth")
     depth_topic = _choose(topics, roles, inputs.depth_topic, "--depth-topic")
     if depth_topic is None:
@@ -53,7 +61,7 @@ def wire(bag: Bag, topics: Topics, inputs: Inputs, job: Job) -> Wiring:
     camera_frame = next(filter(None, frames), sensor_frame)
     is_apart = sensor_frame not in ("", camera_frame, *frames)
 
-    calibration = given_calibration(inputs)
+    calibration = inputs.calib
     if calibration is not None:
         if is_cloud and calibration.camera_from_lidar is None:
             calibration = replace(calibration, camera_from_lidar=bag.static_transform(camera_frame, sensor_frame))

@@ -1,0 +1,140 @@
+"""Giving a listing's frames their images, truth, calibration, poses and confidence, from files beside them."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
+
+from depthloom.captures.inputs import TOLERANCE
+from depthloom.captures.listing import Listing
+from depthloom.captures.names import list_files
+from depthloom.captures.pairing import Pairs, pair, pair_with_folder, unpaired_error, warn_of_unpaired
+from depthloom.captures.trajectory import poses_of
+from depthloom.errors import InputError
+from depthloom.io import kitti
+from depthloom.io.calibration import CALIBRATION_SUFFIXES, read_calibration
+from depthloom.io.depth import DEPTH_SUFFIXES, read_depth
+from depthloom.io.image import IMAGE_SUFFIXES, Exif, read_image
+from depthloom.io.poses import read_poses
+
+Files = Path | Sequence[Path]  # one file, a folder, or files that were picked from one
+
+
+def with_images(
+    listing: Listing, files: Files, exif: Exif = "auto", tolerance: float = TOLERANCE, strict: bool = False
+) -> Listing:
+    """If `strict`, a file without a partner is an error now; otherwise a frame without one fails when it is read."""
+    if isinstance(files, Path) and str(files) == "none" and not files.exists():
+        return replace(listing, entries=[replace(entry, image=None) for entry in listing.entries])
+    return _with_part(listing, "image", files, IMAGE_SUFFIXES, partial(read_image, exif=exif), tolerance, strict)
+
+
+def with_truth(listing: Listing, files: Files, tolerance: float = TOLERANCE) -> Listing:
+    return _with_part(listing, "truth", files, DEPTH_SUFFIXES, read_depth, tolerance, strict=True)
+
+
+def with_confidence(listing: Listing, files: Files, tolerance: float = TOLERANCE) -> Listing:
+    """One file is a mask for every frame."""
+    if isinstance(files, Path) and not files.is_dir():
+        mask = read_mask(files)
+        return _with_shared(listing, "confidence", files, lambda: mask)
+    return _with_part(listing, "confidence", files, DEPTH_SUFFIXES, read_mask, tolerance)
+
+
+def with_calibration(listing: Listing, path: Path, camera: str | None = None, rectified: bool | None = None) -> Listing:
+    listing, read = replace(listing, calibration_is_spare=False), partial(read_calibration, camera=camera)
+    if path.is_dir() and not (path / kitti.RAW_CAMERAS).exists():
+        return _with_part(listing, "calibration", path, CALIBRATION_SUFFIXES, partial(read, rectified=rectified))
+    calibration = read(path, rectified=rectified)
+    return _with_shared(listing, "calibration", path, lambda: calibration)
+
+
+def with_poses(listing: Listing, files: Files, tolerance: float = TOLERANCE) -> Listing:
+    """From one file of them all, or from a file for each frame. A frame that has none keeps None."""
+    if isinstance(files, Path) and not files.is_dir():
+        trajectory = read_poses(files)
+        try:
+            poses, how = poses_of(listing.entries, trajectory, tolerance)
+        except InputError as error:
+            raise InputError(f"{files}: {error}") from error
+        origin = f"{files.name}, {how}"
+    else:
+        partners = _pairs(listing, files, (".txt", ".csv"), tolerance).partners
+        poses = [_only_pose(partners[entry.name]) if entry.name in partners else None for entry in listing.entries]
+        origin = _origin(files)
+    entries = [replace(entry, world_from_camera=pose) for entry, pose in zip(listing.entries, poses, strict=True)]
+    return _noted(replace(listing, entries=entries), "poses", files, origin)
+
+
+def _only_pose(path: Path) -> Any:
+    poses = read_poses(path).world_from_camera
+    if len(poses) != 1:
+        raise InputError(f"{path} holds {len(poses)} poses, where one frame's should be; give it after --poses.")
+    return poses[0] if (abs(poses[0]) < float("inf")).all() else None
+
+
+def _with_part(
+    listing: Listing,
+    part: str,
+    files: Files,
+    suffixes: Collection[str],
+    read: Callable[..., Any],
+    tolerance: float = TOLERANCE,
+    strict: bool = False,
+) -> Listing:
+    if isinstance(files, Path) and len(listing.entries) == 1 and not files.is_dir():
+        return _with_shared(listing, part, files, partial(read, files))
+    partners, by_stamp = _pairs(listing, files, suffixes, tolerance)
+    entries = listing.entries
+    if by_stamp:
+        warn_of_unpaired(len(entries) - len(partners), len(entries), part, tolerance)
+        entries = [entry for entry in entries if entry.name in partners]
+        listing = replace(listing, unused={*listing.unused} - {"tolerance"})
+    elif strict:
+        if lonely := [entry.path or entry.name for entry in entries if entry.name not in partners]:
+            raise unpaired_error(lonely, f"in {_folder(files)}")
+        taken = {*partners.values(), *(entry.path for entry in entries)}
+        offered = list_files(files, suffixes) if isinstance(files, Path) else files
+        if entries[0].path and (spare := [path for path in offered if path not in taken]):
+            raise unpaired_error(spare, f"in {entries[0].path.parent}")
+
+    def reader(name: str) -> dict[str, Any]:
+        return {part: partial(read, partners[name]) if name in partners else partial(_missing, part, name)}
+
+    listing = replace(listing, entries=[replace(entry, **reader(entry.name)) for entry in entries])
+    return _noted(listing, part, files, _origin(files) + ", by stamp" * by_stamp)
+
+
+def _with_shared(listing: Listing, part: str, path: Path, reader: Any) -> Listing:
+    entries = [replace(entry, **{part: reader}) for entry in listing.entries]
+    return _noted(replace(listing, entries=entries), part, path, path.name)
+
+
+def _pairs(listing: Listing, files: Files, suffixes: Collection[str], tolerance: float) -> Pairs:
+    frames = {entry.name: entry.nanoseconds for entry in listing.entries}
+    if isinstance(files, Path):
+        own = {entry.path for entry in listing.entries if entry.path}
+        return pair_with_folder(frames, files, suffixes, tolerance, own)
+    return pair(frames, files, tolerance)
+
+
+def _missing(part: str, name: str, *_: object) -> NoReturn:
+    raise InputError(f"no {part} has the name or the number of {name}; add one, or remove the frame.")
+
+
+def _noted(listing: Listing, part: str, files: Files, origin: str) -> Listing:
+    paths = [*listing.paths, files if isinstance(files, Path) else _folder(files)]
+    return replace(listing, paths=paths, origins={**listing.origins, part: origin})
+
+
+def _folder(files: Files) -> Path:
+    return files if isinstance(files, Path) else files[0].parent
+
+
+def _origin(files: Files) -> str:
+    return f"{files.resolve().name}/" if isinstance(files, Path) else f"{files[0].name} and the like"
+
+
+def read_mask(path: Path) -> Any:
+    return read_depth(path).values

@@ -1,0 +1,139 @@
+"""The one place where a frame is made: units are applied, and points and depth are put on the camera's grid."""
+
+from dataclasses import dataclass, replace
+from warnings import warn
+
+import numpy as np
+
+from depthloom.camera.calibration import Calibration, Size
+from depthloom.camera.projection import project, unproject
+from depthloom.captures.fitting import fit, implied_size
+from depthloom.captures.frame import Frame, is_dense, resize_image, shows_same_view, size_of
+from depthloom.captures.inputs import Job
+from depthloom.captures.lines import lines_by_pitch, lines_of_projection
+from depthloom.captures.listing import Entry, Listing
+from depthloom.captures.units import Units, check_comparable, warn_unless_metres
+from depthloom.errors import InputError
+from depthloom.io.units import UnknownUnitError
+
+
+@dataclass(frozen=True)
+class Assembly:
+    listing: Listing
+    job: Job
+    units: Units
+    size: Size | None
+    fov: float | None
+    drop_hidden: bool
+    min_confidence: float | None
+
+    def frame(self, entry: Entry) -> Frame:
+        label = str(entry.path or entry.name)
+        frame = Frame(
+            truth=self.units.of_map(entry.truth(), f"the truth of {label}")[0] if entry.truth else None,
+            shrunk={factor: self.units.of_map(read(), label)[0] for factor, read in entry.shrunk.items()},
+            name=entry.name,
+            calibration=entry.calibration() if entry.calibration else None,
+            world_from_camera=entry.world_from_camera,
+            nanoseconds=entry.nanoseconds,
+            frame_id=entry.frame_id,
+        )
+        measured = entry.measured() if entry.measured else None
+        if isinstance(measured, np.ndarray):
+            frame = self._from_scan(frame, entry, self.units.of_points(measured, label))
+        else:
+            if measured is not None:
+                depth, unit = self.units.of_map(measured, label)
+                frame = replace(frame, depth=self._confident(depth, entry), unit=unit, stored=measured.encoding)
+            is_apart = measured is not None and frame.calibration and frame.calibration.depth_camera
+            frame = self._registered(frame, entry) if is_apart else self._aligned(frame, entry)
+        if frame.depth is not None and frame.truth is not None:
+            check_comparable(frame.depth, frame.truth, label)
+        return frame
+
+    def _confident(self, depth: np.ndarray, entry: Entry) -> np.ndarray:
+        if entry.confidence is None or self.min_confidence == 0:
+            return depth
+        confidence = entry.confidence()
+        if confidence.shape != depth.shape:
+            raise InputError(
+                f"the confidence map is {confidence.shape[1]}×{confidence.shape[0]} and the depth "
+                f"{depth.shape[1]}×{depth.shape[0]}; give one of the depth's size."
+            )
+        kept = depth * (confidence > 0 if self.min_confidence is None else confidence >= self.min_confidence)
+        if depth.any() and not kept.any() and self.job not in ("read", "score"):
+            raise InputError(f"the confidence reaches only {confidence.max():g}, so no depth is left to use.")
+        return kept
+
+    def _aligned(self, frame: Frame, entry: Entry) -> Frame:
+        if self.job == "project":
+            raise InputError(
+                "a depth map is projected only if the calibration has a depth_camera; add one, or give a scan."
+            )
+        size = size_of(frame.best_depth)
+        image = entry.image(size) if entry.image else None
+        sizes = [size_of(each) for each in (image, frame.depth, frame.truth) if each is not None]
+        calibration = frame.calibration if self.fov is None else Calibration.from_fov(self.fov, sizes[0])
+        try:
+            calibration = calibration and fit(calibration, sizes)
+        except InputError as error:
+            if not self.listing.calibration_is_spare:
+                raise
+            warn(f"{self.listing.origins['calibration']} is not used: {error}", stacklevel=1)
+            calibration = None
+        if self.job == "complete" and self.listing.shrinks_images and image is not None:
+            image = resize_image(image, self.size or size) if shows_same_view(sizes[0], size) else image
+        lines = None
+        if self._wants_lines and calibration and frame.depth is not None and not is_dense(frame.depth):
+            lines = lines_by_pitch(frame.depth, calibration.resized(size_of(frame.depth)).intrinsics)
+        return replace(frame, image=image, calibration=calibration, lines=lines)
+
+    def _registered(self, frame: Frame, entry: Entry) -> Frame:
+        assert frame.calibration is not None and frame.calibration.depth_camera is not None
+        if frame.unit is None:
+            raise UnknownUnitError(frame.measured, "Moving depth to the colour camera")
+        own = fit(frame.calibration.depth_camera, [size_of(frame.measured)])
+        image, camera = self._target(frame, entry)
+        assert camera.size is not None
+        # Upsampling wants a small dense map, not the same points scattered over a large one.
+        zoom = min(own.intrinsics[0, 0] / camera.intrinsics[0, 0], 1) if self.job == "upsample" else 1
+        grid = camera.resized((max(round(camera.size[0] * zoom), 1), max(round(camera.size[1] * zoom), 1)))
+        points = unproject(frame.measured, own)
+        depth = project(points, grid, drop_hidden=True) if len(points) else np.zeros(grid.size or 0, np.float32)
+        return replace(frame, depth=depth, image=image, calibration=camera)
+
+    def _from_scan(self, frame: Frame, entry: Entry, points: np.ndarray) -> Frame:
+        if self.job == "upsample":
+            raise InputError("upsample takes a depth map, and this is a point cloud; use `depthloom complete`.")
+        if entry.confidence is not None:
+            raise InputError("a confidence map lies on a depth map's pixels, and this is a point cloud; leave it out.")
+        image, camera = self._target(frame, entry)
+        depth = project(points, camera, drop_hidden=self.drop_hidden)
+        # These mistakes can leave some points in view, so that the projection does not fail.
+        if camera.camera_from_lidar is None:
+            warn("no camera_from_lidar is given, so the points are taken to be in the camera's frame.", stacklevel=1)
+        elif (offset := np.linalg.norm(camera.camera_from_lidar[:3, 3])) > 20:
+            warn(f"the camera is {offset:.4g} m from the scan's origin; is the transform in metres?", stacklevel=1)
+        warn_unless_metres(depth)
+        lines = lines_of_projection(points, camera) if self._wants_lines else None
+        return replace(frame, depth=depth, image=image, calibration=camera, lines=lines)
+
+    def _target(self, frame: Frame, entry: Entry) -> tuple[np.ndarray | None, Calibration]:
+        """The image and the camera that points are projected into, both at --size if that is given."""
+        calibration = frame.calibration
+        if calibration is None and self.fov is None:
+            raise InputError("a point cloud needs a calibration to be projected; give --calib.")
+        truth_size = None if frame.truth is None else size_of(frame.truth)
+        upright = truth_size or (implied_size(calibration) if calibration else None)
+        image = entry.image(upright) if entry.image else None
+        size = size_of(image) if image is not None else truth_size or (calibration and calibration.size) or self.size
+        if size is None:
+            raise InputError("the calibration does not give the image's size; add --image, or --size WxH.")
+        camera = fit(calibration or Calibration.from_fov(self.fov or 0, size), [size])
+        if self.size is None:
+            return image, camera
+        return None if image is None else resize_image(image, self.size), camera.resized(self.size)
+
+    @property
+    def _wants_lines(self) -> bool:
+        return self.job == "score" and self.listing.may_have_lines

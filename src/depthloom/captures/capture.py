@@ -1,0 +1,61 @@
+"""An opened capture: frames that load when asked."""
+
+import os
+import zlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from depthloom.captures.frame import Frame
+
+METRES = "m"
+UNKNOWN_STEPS = "the files' own steps"
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    load: Callable[[], Frame]
+    suffix: str = ".npy"  # the depth format that suits its output
+    nanoseconds: int | None = None
+
+    def generator(self, seed: int) -> np.random.Generator:
+        """Random numbers that depend on this frame's name, and not on which frames are beside it."""
+        number = int(self.name) if self.name.isdecimal() else zlib.crc32(os.fsencode(self.name))
+        return np.random.default_rng([number, seed])
+
+
+@dataclass(frozen=True)
+class Capture:
+    """Iterating gives its frames, in time order."""
+
+    root: Path
+    layout: str
+    unit: str  # METRES, or words for a scale that the files do not give
+    sources: Sequence[Source]
+    summary: str = ""  # what was found, in one line
+    paths: Sequence[Path] = ()  # the files and folders that are read, and so must not be written
+    close: Callable[[], None] = lambda: None
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def __iter__(self) -> Iterator[Frame]:
+        try:
+            for source in self.sources:
+                yield source.load()
+        finally:
+            self.close()
+
+    def every_kth(self, count: int) -> "Capture":
+        """At most `count` frames, at the widest whole stride that gives so many."""
+        return replace(self, sources=self.sources[:: max(1, len(self) // count)][:count])
+
+    def only(self, names: Collection[str]) -> "Capture":
+        return replace(self, sources=[source for source in self.sources if source.name in names])
+
+    def random_subset(self, count: int, seed: int) -> "Capture":
+        chosen = np.random.default_rng(seed).permutation(len(self))[:count]
+        return replace(self, sources=[self.sources[index] for index in sorted(chosen)])

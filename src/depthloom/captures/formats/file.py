@@ -1,0 +1,17 @@
+"""One depth map or scan."""
+
+from pathlib import Path
+
+from depthloom.captures.files import file_entries
+from depthloom.captures.inputs import Job
+from depthloom.captures.listing import Listing
+
+LAYOUT = "file"
+
+
+def recognises(path: Path, job: Job) -> bool:
+    return not path.is_dir()
+
+
+def list_capture(path: Path, *, calibrated: bool, key: str | None = None) -> Listing:
+    return Listing(LAYOUT, file_entries([path], key, calibrated), [path])

@@ -1,0 +1,90 @@
+"""NYU Depth v2: one HDF5 file a frame, or a JPEG beside an 8-bit PNG that gives depth only up to scale."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from depthloom.captures.inputs import Job
+from depthloom.captures.listing import Entry, Listing
+from depthloom.captures.names import list_files
+from depthloom.captures.pairing import unpaired_error
+from depthloom.errors import InputError, require
+from depthloom.io.depth import DepthMap, read_depth
+from depthloom.io.image import read_image
+from depthloom.io.reading import decoding
+
+HDF5, EIGHT_BIT = LAYOUTS = ("NYU", "8-bit NYU")
+FULL_SIZE = (480, 640)
+_BRIGHTEST_DEPTH = 5
+
+
+def recognises(path: Path, job: Job) -> bool:
+    """Except to score them, files that lie in `path` itself are frames like any others."""
+    if first := next(_hdf5_files(path), None):
+        return (job == "score" or first.parent != path) and _holds_a_frame(first)
+    jpegs = {each.stem for each in list_files(path, (".jpg",))} if job == "score" else ()
+    first = next((each for each in list_files(path, (".png",)) if each.stem in jpegs), None)
+    if first is None:
+        return False
+    with decoding(first, "PNG depth"), Image.open(first) as picture:
+        return picture.size == FULL_SIZE[::-1] and not picture.mode.startswith("I")
+
+
+def list_capture(path: Path) -> Listing:
+    if files := sorted(_hdf5_files(path)):
+        entries = [
+            Entry(f"{each.resolve().parent.name}/{each.stem}", None, partial(_image, each), truth=partial(_depth, each))
+            for each in files
+        ]
+        return Listing(HDF5, entries, sorted({each.parent for each in files}))
+    images, depths = ({each.stem: each for each in list_files(path, (suffix,))} for suffix in (".jpg", ".png"))
+    if lonely := sorted((images | depths)[name] for name in images.keys() ^ depths.keys()):
+        raise unpaired_error(lonely, "(each frame is NAME.jpg and NAME.png)")
+    entries = [
+        Entry(name, None, partial(read_image, images[name]), truth=partial(_eight_bit_depth, depth), path=depth)
+        for name, depth in depths.items()
+    ]
+    return Listing(EIGHT_BIT, entries, [path], scale=f"a scale on which 255 is {_BRIGHTEST_DEPTH}")
+
+
+def _hdf5_files(root: Path) -> Iterator[Path]:
+    files = (path for levels in range(3) for path in root.glob("*/" * levels + "*.[hH]5"))
+    return (path for path in files if not path.name.startswith("."))
+
+
+def _holds_a_frame(path: Path) -> bool:
+    with decoding(path, "an NYU frame"), require("h5py", "train").File(path, "r") as file:
+        return "rgb" in file and "depth" in file
+
+
+def _image(path: Path, _: object) -> np.ndarray:
+    return np.ascontiguousarray(_array(path, "rgb").astype(np.uint8).transpose(1, 2, 0))
+
+
+def _depth(path: Path) -> DepthMap:
+    depth = _array(path, "depth").astype(np.float32)
+    return DepthMap(np.where(np.isfinite(depth) & (depth > 0), depth, np.float32(0)), depth.dtype)
+
+
+def _array(path: Path, name: str) -> np.ndarray:
+    with decoding(path, "an NYU frame"), require("h5py", "train").File(path, "r") as file:
+        shapes = {name: getattr(file.get(name), "shape", None) for name in ("rgb", "depth")}
+        if shapes != {"rgb": (3, *FULL_SIZE), "depth": FULL_SIZE} or file["depth"].dtype.kind != "f":
+            raise InputError(
+                f"{path} is not an NYU frame, with `rgb` (3×480×640) and `depth` (480×640, metres); "
+                "put other data in image/, depth/ and truth/ folders."
+            )
+        return np.asarray(file[name])
+
+
+def _eight_bit_depth(path: Path) -> DepthMap:
+    stored = read_depth(path)
+    if stored.encoding != np.uint8 or stored.values.shape != FULL_SIZE:
+        raise InputError(
+            f"{path} is not an 8-bit 640×480 NYU frame, as others beside it are; "
+            "put other data in image/, depth/ and truth/ folders."
+        )
+    return DepthMap((stored.values + 0.5) * (_BRIGHTEST_DEPTH / 255) * (stored.values > 0), np.dtype(np.float32))

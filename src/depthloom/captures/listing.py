@@ -1,0 +1,46 @@
+"""What a format finds in a capture, before any frame is read."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from depthloom.camera.calibration import Calibration, Size
+from depthloom.io.depth import DepthMap
+
+ImageReader = Callable[[Size | None], np.ndarray]  # given a size that shows which way up the image belongs
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """How to read each part of one frame. Readers may be called in any order, and from any thread or forked child."""
+
+    name: str  # a relative path without a suffix: with several cameras, CAMERA/FRAME
+    measured: Callable[[], DepthMap | np.ndarray] | None  # a map, or N×3 points in the sensor's frame
+    image: ImageReader | None = None
+    calibration: Callable[[], Calibration] | None = None
+    confidence: Callable[[], np.ndarray] | None = None
+    truth: Callable[[], DepthMap] | None = None
+    shrunk: Mapping[int, Callable[[], DepthMap]] = field(default_factory=dict)
+    nanoseconds: int | None = None
+    world_from_camera: np.ndarray | None = None
+    suffix: str = ".npy"  # the depth format that suits its output
+    path: Path | None = None  # of the measurements, if they have a file of their own
+    frame_id: str = ""
+
+
+@dataclass(frozen=True)
+class Listing:
+    layout: str
+    entries: Sequence[Entry]  # in time order
+    paths: Sequence[Path]  # the files and folders that are read, and so must not be written
+    # Where the "image", "calibration", "poses" and "confidence" come from, in a few words each.
+    origins: Mapping[str, str] = field(default_factory=dict)
+    unit: float | None = None  # the metres in a step of integer depth, where the format says
+    scale: str | None = None  # what depth is in, if that is no length: "disparity"
+    unused: Collection[str] = ()  # options that the format takes, and had no use for here
+    shrinks_images: bool = False  # whether a larger image shows the depth's view, so that `complete` may shrink it
+    may_have_lines: bool = True  # whether sparse depth may come from a spinning LiDAR
+    calibration_is_spare: bool = False  # whether it was only found lying there, so that depth maps can do without it
+    close: Callable[[], None] = lambda: None  # lets go of what this thread has open; a later read opens it again

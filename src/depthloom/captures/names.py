@@ -1,0 +1,93 @@
+"""What a file's name says: its frame, its place in time, and what it holds."""
+
+import re
+from collections.abc import Collection, Sequence
+from decimal import Decimal
+from pathlib import Path
+
+from depthloom.errors import InputError
+
+IMAGE_WORDS = {"image", "images", "img", "imgs", "rgb", "color", "colour", "photo", "photos"}
+DEPTH_WORDS = {"depth", "depths", "sparse", "raw", "lidar", "velodyne", "scan", "points", "cloud", "disp", "disparity"}
+TRUTH_WORDS = {"truth", "gt", "groundtruth"}
+CONFIDENCE_WORDS = {"conf", "confidence"}
+_ROLE_WORDS = {*IMAGE_WORDS, *DEPTH_WORDS, *TRUTH_WORDS, *CONFIDENCE_WORDS, "pose", "prior", "mask"}
+
+
+def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """The files of `folder` with one of the lower-case `suffixes`, in name order, without hidden ones."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder; a folder of frames pairs with another folder.")
+    files = (path for path in folder.iterdir() if path.suffix.lower() in suffixes and not path.name.startswith("."))
+    return sorted(path for path in files if not path.is_dir())
+
+
+def list_folders(root: Path) -> list[Path]:
+    paths = root.iterdir() if root.is_dir() else ()
+    return sorted(path for path in paths if not path.name.startswith((".", "__")) and path.is_dir())
+
+
+def only(candidates: Sequence[Path]) -> Path | None:
+    if len(candidates) > 1:
+        raise InputError(f"{candidates[0]} and {candidates[1]} would serve the same purpose; move one of them away.")
+    return candidates[0] if candidates else None
+
+
+def frame_name(path: Path) -> str:
+    return path.stem.removesuffix(".pcd")  # nuScenes names a sweep NAME.pcd.bin
+
+
+def by_frame_name(files: Sequence[Path]) -> dict[str, Path]:
+    """In time order: by stamp if every name has one, or else with 9 before 10."""
+    frames: dict[str, Path] = {}
+    for path in files:
+        if (other := frames.setdefault(frame_name(path), path)) != path:
+            raise InputError(f"{other} and {path.name} name the same frame; move one of them away.")
+    stamps = stamps_in(frames)
+    return {name: frames[name] for name in sorted(frames, key=stamps.__getitem__ if stamps else counting_order)}
+
+
+def counting_order(name: str) -> list[str | int]:
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
+
+
+def without_notes(files: list[Path]) -> list[Path]:
+    """Beside other frames, a .txt or .csv is a list of timestamps or a calibration, and not a cloud."""
+    return [path for path in files if path.suffix.lower() not in (".txt", ".csv")] or files
+
+
+def words_in(name: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+", name.lower()))
+
+
+def without_role(name: str) -> tuple[str, ...]:
+    """What `kitchen_depth` and `kitchen.rgb` share."""
+    return tuple(part for part in re.findall(r"[^\W\d_]+|\d+", name.lower()) if part not in _ROLE_WORDS)
+
+
+def numbers_in(name: str) -> tuple[int, ...]:
+    return tuple(int(digits) for digits in re.findall(r"\d+", name))
+
+
+def stamps_in(names: Collection[str]) -> dict[str, int]:
+    """Each name's time in nanoseconds, or nothing unless all have one."""
+    stamps = {}
+    for name in names:
+        if (stamp := _stamp_in(name)) is None:
+            return {}
+        stamps[name] = stamp
+    return stamps
+
+
+def _stamp_in(name: str) -> int | None:
+    """Seconds with decimals, or since 1970 in ms, µs or ns. A whole number with fewer digits counts frames."""
+    found = re.findall(r"(?<![\d.])(\d{1,19}\.\d{3,}|\d{13,19})(?!\.?\d)", name)
+    if not found:
+        return None
+    whole, point, _ = found[-1].partition(".")
+    if point and len(whole) <= 10:
+        exponent: int | None = 9
+    else:
+        exponent = 0 if len(whole) == 19 else {13: 6, 16: 3, 18: 0}.get(len(whole.lstrip("0")))
+    stamp = None if exponent is None else int(Decimal(found[-1]).scaleb(exponent))
+    return stamp if stamp is not None and stamp < 2**63 else None

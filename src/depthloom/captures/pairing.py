@@ -1,0 +1,100 @@
+"""The one pairing of frames with their partners: by name, by number, or by the nearest stamp."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+from warnings import warn
+
+import numpy as np
+
+from depthloom.captures.inputs import TOLERANCE
+from depthloom.captures.names import frame_name, list_files, numbers_in, stamps_in, without_role
+from depthloom.errors import InputError
+
+Frames = Mapping[str, int | None]  # each name, with its stamp in nanoseconds
+
+
+class Pairs(NamedTuple):
+    partners: dict[str, Path]  # a frame with none is left out
+    by_stamp: bool
+
+
+def pair(frames: Frames, files: Sequence[Path], tolerance: float = TOLERANCE) -> Pairs:
+    """Partners share a name (`7.png`, `7.jpg`), a name but for its role (`hall_depth`, `hall_rgb`), or all the numbers
+    in it (`depth_007`, `rgb_7`). Where names are times that mostly differ, the nearest within `tolerance` serves.
+    """
+    offered = stamps_in([frame_name(path) for path in files])
+    wanted = [stamp for stamp in frames.values() if stamp is not None]
+    if not offered or len(wanted) < len(frames) or 2 * len(offered.keys() & frames.keys()) >= len(frames):
+        return Pairs(_by_name(frames, files), by_stamp=False)
+    indices, gaps = nearest_stamps(wanted, [offered[frame_name(path)] for path in files])
+    # Among stamps that match, a frame without its own partner must not take its neighbour's.
+    exact = 2 * np.count_nonzero(gaps == 0) >= len(frames)
+    close = gaps <= (0 if exact else tolerance)
+    return Pairs({name: files[i] for name, i, kept in zip(frames, indices, close, strict=True) if kept}, not exact)
+
+
+def pair_with_folder(
+    frames: Frames, folder: Path, suffixes: Collection[str], tolerance: float = TOLERANCE, own: Collection[Path] = ()
+) -> Pairs:
+    """A frame named `left/7` looks in `folder/left`. The `own` files of the frames are no candidates."""
+    groups: dict[str, dict[str, int | None]] = defaultdict(dict)
+    for name, stamp in frames.items():
+        parent, _, leaf = name.rpartition("/")
+        groups[parent][leaf] = stamp
+    partners: dict[str, Path] = {}
+    by_stamp, files = False, []
+    for parent, leaves in groups.items():
+        if not parent or (folder / parent).is_dir():
+            files = [path for path in list_files(folder / parent, suffixes) if path not in own]
+            pairs = pair(leaves, files, tolerance)
+            partners |= {f"{parent}/{leaf}".lstrip("/"): path for leaf, path in pairs.partners.items()}
+            by_stamp |= pairs.by_stamp
+    if not partners:
+        found = f"it has {files[0].name}" if files else f"it has no {' '.join(suffixes)} file"
+        remedy = f"no stamp is within --tolerance {tolerance:g} s" if by_stamp else "give partners one name or number"
+        raise InputError(f"nothing in {folder} pairs with a frame such as {next(iter(frames))} ({found}); {remedy}.")
+    return Pairs(partners, by_stamp)
+
+
+def nearest_stamps(wanted: Sequence[int], offered: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    """For each wanted stamp, the index of the nearest offered one, and the seconds between them."""
+    times, others = np.asarray(wanted, np.int64), np.asarray(offered, np.int64)
+    order = np.argsort(others, kind="stable")
+    after = np.searchsorted(others[order], times)
+    candidates = order[np.stack([after - 1, after]).clip(0, len(order) - 1)]
+    gaps = abs(others[candidates] - times) / 1e9
+    return np.choose(gaps.argmin(axis=0), candidates), gaps.min(axis=0)
+
+
+def warn_of_unpaired(count: int, total: int, partner: str, tolerance: float) -> None:
+    if count:
+        message = f"{count} of {total} frames have no {partner} within --tolerance {tolerance:g} s, and are left out."
+        warn(message, stacklevel=1)
+
+
+def unpaired_error(files: Sequence[Path | str], wanted: str) -> InputError:
+    others = f" (nor do {len(files) - 1} more files)" if len(files) > 1 else ""
+    return InputError(f"{files[0]} has no partner {wanted}{others}; add what is missing, or move the file away.")
+
+
+def _by_name(frames: Collection[str], files: Sequence[Path]) -> dict[str, Path]:
+    """Two candidates for one frame are an error, since the wrong one would go unnoticed."""
+    partners: dict[str, Path] = {}
+    keys: tuple[Callable[[str], Hashable], ...] = (str, without_role, numbers_in)
+    for key in keys:
+        if len(partners) == len(frames):
+            break
+        candidates = defaultdict(list)
+        for path in files:
+            candidates[key(frame_name(path))].append(path)
+        sharing = Counter(map(key, frames))
+        for name in frames:
+            if name in partners or (key is numbers_in and (not key(name) or sharing[key(name)] > 1)):
+                continue
+            if len(found := candidates[key(name)]) > 1:
+                raise InputError(f"{name} could pair with {found[0]} or {found[1]}; move one of them away.")
+            if found:
+                partners[name] = found[0]
+    return partners

@@ -1,0 +1,64 @@
+"""Which pose belongs to which frame."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from depthloom.captures.inputs import TOLERANCE
+from depthloom.captures.listing import Entry
+from depthloom.captures.names import numbers_in
+from depthloom.captures.pairing import nearest_stamps
+from depthloom.errors import InputError
+from depthloom.io.poses import Poses
+
+LONGEST_GAP = 0.5  # seconds between two poses that are still interpolated
+
+
+def poses_at(poses: Poses, stamps: Sequence[int], tolerance: float = TOLERANCE) -> list[np.ndarray | None]:
+    """Interpolated between close neighbours, or else the nearest within `tolerance` seconds, or else None."""
+    from scipy.spatial.transform import Rotation
+
+    assert poses.stamps is not None
+    tracked = np.isfinite(poses.world_from_camera).all((1, 2))
+    times, first = np.unique(poses.stamps[tracked], return_index=True)
+    if not len(times) or not len(stamps):
+        return [None] * len(stamps)
+    matrices, wanted = poses.world_from_camera[tracked][first], np.asarray(stamps, np.int64)
+    after = np.searchsorted(times, wanted).clip(max=len(times) - 1)
+    before = (after - 1).clip(min=0)
+    span = times[after] - times[before]
+    share = (wanted - times[before]) / span.clip(min=1)
+    between = (span > 0) & (share >= 0) & (share <= 1) & (span <= LONGEST_GAP * 1e9)
+    start, end = (Rotation.from_matrix(matrices[index, :3, :3]) for index in (before, after))
+    share = share.clip(0, 1)[:, None]
+    blended = matrices[before].copy()
+    blended[:, :3, :3] = (start * Rotation.from_rotvec(share * (start.inv() * end).as_rotvec())).as_matrix()
+    blended[:, :3, 3] += share * (matrices[after, :3, 3] - matrices[before, :3, 3])
+    nearest, gaps = nearest_stamps(stamps, times.tolist())
+    return [
+        pose if inside and gap else matrices[index] if gap <= tolerance else None
+        for pose, inside, index, gap in zip(blended, between, nearest, gaps, strict=True)
+    ]
+
+
+def poses_of(entries: Sequence[Entry], poses: Poses, tolerance: float) -> tuple[list[np.ndarray | None], str]:
+    """Each entry's pose, and how they were matched."""
+    stamps = [entry.nanoseconds for entry in entries if entry.nanoseconds is not None]
+    if poses.stamps is not None and len(stamps) == len(entries):
+        matched = poses_at(poses, stamps, tolerance)
+        if all(pose is None for pose in matched):
+            raise InputError(
+                f"its stamps run from {poses.stamps.min() / 1e9:.3f} to {poses.stamps.max() / 1e9:.3f} s, and the "
+                f"frames' from {min(stamps) / 1e9:.3f} to {max(stamps) / 1e9:.3f} s; give poses on the frames' clock."
+            )
+        return matched, "by stamp"
+    known = [pose if np.isfinite(pose).all() else None for pose in poses.world_from_camera]
+    if len(known) == len(entries):
+        return known, "in order"
+    # Some of a sequence's frames, numbered from 0, with all its poses. Keyframes' stamped poses have no such order.
+    numbers = [numbers_in(entry.name) for entry in entries]
+    if poses.stamps is None and all(len(each) == 1 and each[0] < len(known) for each in numbers):
+        return [known[number] for (number,) in numbers], "by frame number, from 0"
+    raise InputError(
+        f"it has {len(known)} poses for {len(entries)} frames; give one for each frame, or stamps on both."
+    )

@@ -1,1 +1,0 @@
-"""Frames on disk, in the layouts of the benchmarks and in plain folders."""

@@ -1,0 +1,50 @@
+"""Opening frames to score. NYU's are halved and cropped, as its benchmark has them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from depthloom.captures.capture import Capture, Source
+from depthloom.captures.formats import nyu
+from depthloom.captures.frame import Frame
+from depthloom.captures.inputs import Inputs
+from depthloom.captures.opening import open_inputs
+
+_NYU_CROP = np.s_[6:234, 8:312]  # 228×304, from the middle of the halved frame
+
+Resize = Callable[[np.ndarray, tuple[int, int]], np.ndarray]  # to (width, height)
+
+
+def open_dataset(inputs: Inputs, *, cropped: bool = True) -> Capture:
+    capture = open_inputs(inputs, "score")
+    if not cropped or capture.layout not in nyu.LAYOUTS:
+        return capture
+    resize = _bilinear if capture.layout == nyu.HDF5 else _area
+    return replace(capture, sources=[replace(each, load=partial(_cropped, each, resize)) for each in capture.sources])
+
+
+def _bilinear(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Pillow's, which the published figures were taken with."""
+    return np.array(Image.fromarray(values).resize(size, Image.Resampling.BILINEAR))
+
+
+def _area(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    return cv2.resize(values, size, interpolation=cv2.INTER_AREA)
+
+
+def resized(frame: Frame, scale: float, resize: Resize = _bilinear) -> Frame:
+    assert frame.truth is not None
+    size = round(scale * frame.truth.shape[1]), round(scale * frame.truth.shape[0])
+    whole = resize((frame.truth == 0).astype(np.float32), size) == 0
+    image = None if frame.image is None else resize(frame.image, size)
+    return Frame(image, truth=resize(frame.truth, size) * whole, name=frame.name)
+
+
+def _cropped(source: Source, resize: Resize) -> Frame:
+    half = resized(source.load(), 0.5, resize)
+    image = None if half.image is None else half.image[_NYU_CROP].copy()
+    return replace(half, image=image, truth=half.best_depth[_NYU_CROP].copy())
