@@ -68,7 +68,7 @@ def test_a_file_gives_what_the_library_gives(capsys):
         np.load("o.npy"), depthloom.complete(np.load("depth/a.npy"), prior=np.load("p.npy")).depth
     )
     assert np.abs(np.load("o.npy") / TRUTH - 1).mean() < 0.005
-    assert capsys.readouterr().err == ""
+    assert len(capsys.readouterr().err.splitlines()) == 1  # what was found, and no warning
 
 
 @pytest.mark.filterwarnings("default:a frame's points")

@@ -1,15 +1,16 @@
 """Giving a listing's frames their images, truth, calibration, poses and confidence, from files beside them."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
+from depthloom.camera import Calibration
 from depthloom.captures.inputs import TOLERANCE
 from depthloom.captures.listing import Listing
 from depthloom.captures.names import list_files
-from depthloom.captures.pairing import Pairs, pair, pair_with_folder, unpaired_error, warn_of_unpaired
+from depthloom.captures.pairing import Pairs, pair, pair_by_stamp, pair_with_folder, unpaired_error, warn_of_unpaired
 from depthloom.captures.trajectory import poses_of
 from depthloom.errors import InputError
 from depthloom.io import kitti
@@ -18,7 +19,8 @@ from depthloom.io.depth import DEPTH_SUFFIXES, read_depth
 from depthloom.io.image import IMAGE_SUFFIXES, Exif, read_image
 from depthloom.io.poses import read_poses
 
-Files = Path | Sequence[Path]  # one file, a folder, or files that were picked from one
+# One file, a folder, or files that were picked from one, with their stamps if those are known.
+Files = Path | Sequence[Path] | Mapping[Path, int]
 
 
 def with_images(
@@ -48,6 +50,13 @@ def with_calibration(listing: Listing, path: Path, camera: str | None = None, re
         return _with_part(listing, "calibration", path, CALIBRATION_SUFFIXES, partial(read, rectified=rectified))
     calibration = read(path, rectified=rectified)
     return _with_shared(listing, "calibration", path, lambda: calibration)
+
+
+def with_usual_calibration(listing: Listing, calibration: Calibration, origin: str) -> Listing:
+    """One that a data set's makers publish beside it. A copy of their layout may come from another camera."""
+    entries = [replace(entry, calibration=lambda: calibration) for entry in listing.entries]
+    origins = {**listing.origins, "calibration": origin}
+    return replace(listing, entries=entries, origins=origins, calibration_is_spare=True)
 
 
 def with_poses(listing: Listing, files: Files, tolerance: float = TOLERANCE) -> Listing:
@@ -87,6 +96,8 @@ def _with_part(
         return _with_shared(listing, part, files, partial(read, files))
     partners, by_stamp = _pairs(listing, files, suffixes, tolerance)
     entries = listing.entries
+    if by_stamp and not partners:
+        raise InputError(f"no {part} in {_folder(files)} is within --tolerance {tolerance:g} s of a frame; raise it.")
     if by_stamp:
         warn_of_unpaired(len(entries) - len(partners), len(entries), part, tolerance)
         entries = [entry for entry in entries if entry.name in partners]
@@ -116,7 +127,7 @@ def _pairs(listing: Listing, files: Files, suffixes: Collection[str], tolerance:
     if isinstance(files, Path):
         own = {entry.path for entry in listing.entries if entry.path}
         return pair_with_folder(frames, files, suffixes, tolerance, own)
-    return pair(frames, files, tolerance)
+    return pair_by_stamp(frames, files, tolerance) if isinstance(files, Mapping) else pair(frames, files, tolerance)
 
 
 def _missing(part: str, name: str, *_: object) -> NoReturn:
@@ -129,11 +140,13 @@ def _noted(listing: Listing, part: str, files: Files, origin: str) -> Listing:
 
 
 def _folder(files: Files) -> Path:
-    return files if isinstance(files, Path) else files[0].parent
+    return files if isinstance(files, Path) else next(iter(files)).parent
 
 
 def _origin(files: Files) -> str:
-    return f"{files.resolve().name}/" if isinstance(files, Path) else f"{files[0].name} and the like"
+    if isinstance(files, Path | Mapping):
+        return f"{_folder(files).resolve().name}/"
+    return files[0].name + " and the like" * (len(files) > 1)
 
 
 def read_mask(path: Path) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 from depthloom.captures import additions
 from depthloom.captures.formats import FORMATS, kitti_completion, subfolders
 from depthloom.captures.inputs import TOLERANCE, Job, flag
-from depthloom.captures.listing import Listing
+from depthloom.captures.listing import Listing, joined
 from depthloom.errors import InputError
 
 # `assembly` applies these, whatever the format.
@@ -44,27 +44,7 @@ def part_of(root: Path, job: Job, options: dict[str, Any]) -> tuple[Path, dict[s
 def list_cameras(path: Path, job: Job, options: dict[str, Any]) -> Listing:
     """With several of --camera or --image, each camera's frames are named under it."""
     module = _format_of(path, job)
-    listings = {name: _list_camera(module, path, job, each) for name, each in _each_camera(options)}
-    first = next(iter(listings.values()))
-    if len(listings) == 1:
-        return first
-    numbered = [
-        (entry.nanoseconds or 0, index, replace(entry, name=f"{name}/{entry.name}"))
-        for name, listing in listings.items()
-        for index, entry in enumerate(listing.entries)
-    ]
-
-    def close() -> None:
-        for listing in listings.values():
-            listing.close()
-
-    return replace(
-        first,
-        entries=[entry for *_, entry in sorted(numbered, key=lambda item: item[:2])],
-        paths=[path for listing in listings.values() for path in listing.paths],
-        origins={**first.origins, "image": f"cameras {', '.join(listings)}"},
-        close=close,
-    )
+    return joined({name: _list_camera(module, path, job, each) for name, each in _each_camera(options)})
 
 
 def _format_of(path: Path, job: Job) -> ModuleType:

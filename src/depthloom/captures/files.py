@@ -17,6 +17,10 @@ MEASURED_SUFFIXES = tuple(dict.fromkeys((*DEPTH_SUFFIXES, *CLOUD_SUFFIXES)))
 _KEYED_SUFFIXES = (".npz", ".mat", ".h5", ".hdf5", ".exr")
 
 
+def has_frames(folder: Path) -> bool:
+    return any(path.suffix.lower() not in (".txt", ".csv") for path in list_files(folder, MEASURED_SUFFIXES))
+
+
 def measured_files(folder: Path) -> list[Path]:
     if not (files := without_notes(list_files(folder, MEASURED_SUFFIXES))):
         raise InputError(f"{folder} has no depth files or scans ({' '.join(MEASURED_SUFFIXES)}); fill it or remove it.")

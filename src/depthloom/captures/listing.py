@@ -1,7 +1,7 @@
 """What a format finds in a capture, before any frame is read."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -44,3 +44,30 @@ class Listing:
     may_have_lines: bool = True  # whether sparse depth may come from a spinning LiDAR
     calibration_is_spare: bool = False  # whether it was only found lying there, so that depth maps can do without it
     close: Callable[[], None] = lambda: None  # lets go of what this thread has open; a later read opens it again
+
+
+def joined(listings: Mapping[str, Listing]) -> Listing:
+    """Several cameras or drives as one. Each one's frames are named under it, unless it is alone."""
+    first = next(iter(listings.values()))
+    if len(listings) == 1:
+        return first
+    placed = [
+        (entry.nanoseconds or 0, index, replace(entry, name=f"{name}/{entry.name}"))
+        for name, listing in listings.items()
+        for index, entry in enumerate(listing.entries)
+    ]
+
+    def origins(part: str) -> str:
+        return ", ".join(dict.fromkeys(each.origins[part] for each in listings.values() if part in each.origins))
+
+    def close() -> None:
+        for listing in listings.values():
+            listing.close()
+
+    return replace(
+        first,
+        entries=[entry for *_, entry in sorted(placed, key=lambda item: item[:2])],
+        paths=[path for listing in listings.values() for path in listing.paths],
+        origins={part: origins(part) for listing in listings.values() for part in listing.origins},
+        close=close,
+    )

@@ -25,10 +25,14 @@ def pair(frames: Frames, files: Sequence[Path], tolerance: float = TOLERANCE) ->
     in it (`depth_007`, `rgb_7`). Where names are times that mostly differ, the nearest within `tolerance` serves.
     """
     offered = stamps_in([frame_name(path) for path in files])
-    wanted = [stamp for stamp in frames.values() if stamp is not None]
-    if not offered or len(wanted) < len(frames) or 2 * len(offered.keys() & frames.keys()) >= len(frames):
+    if not offered or None in frames.values() or 2 * len(offered.keys() & frames.keys()) >= len(frames):
         return Pairs(_by_name(frames, files), by_stamp=False)
-    indices, gaps = nearest_stamps(wanted, [offered[frame_name(path)] for path in files])
+    return pair_by_stamp(frames, {path: offered[frame_name(path)] for path in files}, tolerance)
+
+
+def pair_by_stamp(frames: Frames, stamped: Mapping[Path, int], tolerance: float) -> Pairs:
+    files = list(stamped)
+    indices, gaps = nearest_stamps([stamp or 0 for stamp in frames.values()], list(stamped.values()))
     # Among stamps that match, a frame without its own partner must not take its neighbour's.
     exact = 2 * np.count_nonzero(gaps == 0) >= len(frames)
     close = gaps <= (0 if exact else tolerance)

@@ -61,6 +61,11 @@ def parse_raw(cameras_text: str, lidar_text: str | None, camera: str | None, rec
     return _recording(_Entries(cameras_text), first_from_lidar, camera, rectified)
 
 
+def parse_pose(text: str) -> np.ndarray:
+    """The `R` and `T` of a raw drive's file from one sensor to another."""
+    return _Entries(text).pose("R", "T")
+
+
 def parse_360(cameras_text: str, lidar_text: str | None, camera: str | None, rectified: bool) -> Calibration:
     """Its LiDAR's file is twelve bare numbers, and goes the other way round."""
     first_from_lidar = None

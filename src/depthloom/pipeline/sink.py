@@ -65,6 +65,7 @@ class Sink(ExitStack):
             stored["--sky"] = products.encode_chance(result.sky, paths["--sky"].suffix.lower())
         bag_path = paths.pop("--output") if self._where.is_bag else None
         paths = {flag: path for flag, path in paths.items() if flag not in self._ownership.kept(frame.name)}
+        self._ownership.claim()
         with ExitStack() as together:  # no file takes its place until all are written
             partials = {flag: together.enter_context(atomic_path(path)) for flag, path in paths.items()}
             for flag in stored.keys() & partials.keys():
@@ -77,7 +78,6 @@ class Sink(ExitStack):
             if "--preview" in partials:
                 panels = products.overlay_panels if self._job == "project" else products.result_panels
                 write_panels(partials["--preview"], panels(frame, result))
-            self._ownership.claim()
             if bag_path:
                 camera = products.metric_camera(frame, "a bag's CameraInfo").resized(result.depth.shape[:2])
                 self._bag = self._bag or self.enter_context(create_bag(bag_path))

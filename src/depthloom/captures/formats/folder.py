@@ -61,6 +61,8 @@ def list_capture(
         listing = additions.with_images(listing, image, exif, tolerance, strict=job == "score")
     elif pairs(roles["image"]):
         listing = additions.with_images(listing, roles["image"], exif, tolerance, strict=job == "score")
+    elif len(entries) == len(roles["image"]) == 1 and "preview" not in words_in(roles["image"][0].stem):
+        listing = additions.with_images(listing, roles["image"][0], exif)
     elif image is not None:
         raise InputError(f"no images in {path} pair with frames such as {entries[0].name}; give partners one number.")
     if roles["truth"]:
@@ -78,7 +80,7 @@ def _by_role(folder: Path, job: Job) -> dict[str, list[Path]]:
     files = [
         path for path in list_files(folder, {*MEASURED_SUFFIXES, *IMAGE_SUFFIXES}) if not beside.is_description(path)
     ]
-    namesakes = Counter(map(frame_name, without_notes(files)))
+    namesakes = Counter(frame_name(path) for path in without_notes(files) if path.suffix.lower() in MEASURED_SUFFIXES)
     roles: dict[str, list[Path]] = {"depth": [], "image": [], "truth": [], "confidence": []}
     for path in files:
         words, suffix = words_in(path.stem), path.suffix.lower()

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from functools import partial
 from pathlib import Path
 
-from depthloom.captures.files import MEASURED_SUFFIXES, read_measured
+from depthloom.captures.files import has_frames, read_measured
 from depthloom.captures.inputs import Job
 from depthloom.captures.listing import Entry, Listing
 from depthloom.captures.names import list_files, list_folders, only
@@ -25,11 +25,7 @@ _MIDDLEBURY_VIEWS = {"disp0": "im0", "disp0gt": "im0", "disp1": "view1", "disp2"
 
 def recognises(path: Path, job: Job) -> bool:
     """Depth that lies in `path` itself is a scene only to score: otherwise each file there is a frame, by its name."""
-    if job != "score" and any(
-        each.suffix.lower() not in (".txt", ".csv") for each in list_files(path, MEASURED_SUFFIXES)
-    ):
-        return False
-    return any(_scenes(path))
+    return (job == "score" or not has_frames(path)) and any(_scenes(path))
 
 
 def list_capture(path: Path, *, job: Job, key: str | None = None, exif: Exif = "auto") -> Listing:

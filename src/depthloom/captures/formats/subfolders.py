@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from depthloom.captures import additions, beside
-from depthloom.captures.files import file_entries, measured_files
+from depthloom.captures.files import file_entries, has_frames, measured_files
 from depthloom.captures.inputs import TOLERANCE, Job
 from depthloom.captures.listing import Listing
 from depthloom.captures.names import IMAGE_WORDS, list_folders, only
@@ -14,12 +14,15 @@ from depthloom.io.depth import read_depth
 from depthloom.io.image import Exif
 
 LAYOUT = "plain"
-_DEPTH = (("depth",), ("velodyne",), ("depths", "sparse_depth", "raw_depth", "lidar", "scans"))
+_DEPTH = (("depth",), ("velodyne",), ("depths", "sparse_depth", "raw_depth", "lidar"))
 _TRUTH = (("truth",), ("gt", "gt_depth", "groundtruth", "ground_truth"))
 
 
 def recognises(path: Path, job: Job) -> bool:
-    return _folder(path, *_DEPTH) is not None or (job == "score" and _folder(path, _TRUTH[0]) is not None)
+    if _folder(path, *_DEPTH[:2]) or (job == "score" and _folder(path, _TRUTH[0])):
+        return True
+    # Under its rarer names, a folder does not take the place of frames that lie beside it.
+    return _folder(path, _DEPTH[2]) is not None and not has_frames(path)
 
 
 def list_capture(

@@ -1,0 +1,167 @@
+"""`open_capture` on anyone's own folders, and the options that go with every format."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from trees import save
+
+from depthloom import InputError, open_capture
+from depthloom.captures.cursor import Cursor
+
+K = "10 0 3.5\n0 10 2.5\n0 0 1"
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def frames(depth="in/depth/{}.png", image="in/image/{}.png", numbers=(1, 2, 10)):
+    for n in numbers:
+        save(Path(depth.format(n)), np.full((6, 8), 1000 + n, np.uint16))
+        if image:
+            save(Path(image.format(n)), np.full((6, 8, 3), n, np.uint8))
+
+
+def pose(x):
+    return f"1 0 0 {x} 0 1 0 0 0 0 1 0\n"
+
+
+@pytest.mark.parametrize(
+    ("depth", "image"),
+    [
+        ("Depth/{}.PNG", "color/{:03d}.png"),
+        ("depth/d{}.png", "RGB/c{}.png"),
+        ("depths/{}.png", "images/{}.bmp"),
+        ("frame-{}.depth.png", "frame-{}.color.png"),
+        ("depth_{}.png", "rgb_{}.png"),
+        ("{}.png", "{}.bmp"),
+        ("{}.npy", "{}.png"),
+        ("{:02d}/depth.png", "{:02d}/rgb.png"),
+    ],
+)
+def test_images_are_found_and_frames_come_in_time_order(depth, image):
+    frames(f"é [1]/{depth}", f"é [1]/{image}")
+    found = [(round(1000 * frame.depth.max()), frame.image.max()) for frame in open_capture("é [1]", unit="mm")]
+    assert found == [(1001, 1), (1002, 2), (1010, 10)]
+
+
+def test_the_summary_says_what_was_found_and_what_was_not():
+    frames()
+    assert open_capture("in", image="none").summary == (
+        "found 3 frames (plain); no image; no calibration; no poses; unit: unknown, so the integers stay as they are"
+    )
+    Path("in/K.txt").write_text(K)
+    Path("in/poses.txt").write_text(pose(1) + pose(2) + pose(3))
+    capture = open_capture("in", unit="mm")
+    assert capture.summary.endswith("image: image/; calibration: K.txt; poses: poses.txt, in order; unit: mm")
+    assert [(frame.world_from_camera[0, 3], frame.calibration.size, frame.stamp) for frame in capture][2] == (
+        3,
+        (6, 8),
+        None,
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("K.txt", "1 2", "K.txt"),
+        ("K.txt", "900 0 640\n0 900 360\n0 0 1", "not used"),
+        ("poses.txt", pose(1), "1 poses for 3"),
+    ],
+)
+def test_what_was_only_found_lying_there_does_not_stop_a_run(name, text, words):
+    frames()
+    Path("in", name).write_text(text)
+    with pytest.warns(UserWarning, match=words):
+        assert all(frame.calibration is frame.world_from_camera is None for frame in open_capture("in"))
+    with pytest.raises(InputError):
+        list(open_capture("in", **{"poses" if name == "poses.txt" else "calib": f"in/{name}"}))
+
+
+def test_poses_by_frame_number_and_by_stamp():
+    frames()
+    Path("all.txt").write_text("".join(map(pose, range(12))))
+    assert [frame.world_from_camera[0, 3] for frame in open_capture("in", poses="all.txt")] == [1, 2, 10]
+
+    frames("timed/1600000000.{:03d}.png", None, (0, 250, 990))
+    Path("tum.txt").write_text("1600000000.02 0 0 0 0 0 0 1\n1600000000.48 2 0 0 0 0 0 1\n1600000009 9 0 0 0 0 0 1\n")
+    early, middle, lost = open_capture("timed", poses="tum.txt")
+    assert (early.world_from_camera[0, 3], middle.world_from_camera[0, 3], lost.world_from_camera) == (0, 1, None)
+    assert middle.stamp == 1600000000.25
+    Path("tum.txt").write_text("5 0 0 0 0 0 0 1\n6 0 0 0 0 0 0 1\n7 0 0 0 0 0 0 1\n")
+    with pytest.raises(InputError, match="on the frames' clock"):
+        open_capture("timed", poses="tum.txt")
+
+
+@pytest.mark.parametrize(("lowest", "kept"), [(None, 32), (0, 48), (0.6, 16)])
+@pytest.mark.parametrize("place", ["mask.npy", "maps", None])
+def test_confidence_from_a_file_or_a_folder(place, lowest, kept):
+    frames()
+    for path in ("mask.npy", *(f"{place or 'in/confidence'}/c{n}.npy" for n in (1, 2, 10) if place != "mask.npy")):
+        save(Path(path), np.repeat([0, 0.5, 1], 16).reshape(6, 8))
+    capture = open_capture("in", confidence=place, min_confidence=lowest)
+    assert [np.count_nonzero(frame.depth) for frame in capture] == [kept] * 3
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"depth_topic": "/points"},
+        {"tolerance": 0.1},
+        {"camera": 3},
+        {"rectified": False},
+        {"key": "depth"},
+        {"exif": "ignore"},
+        {"drop_hidden": True},
+        {"min_confidence": 0},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("path", ["in", "in/depth", "in/depth/1.png"])
+def test_an_option_that_does_not_apply_is_an_error(path, option):
+    frames(image=None)
+    with pytest.raises(InputError, match=f"--{next(iter(option)).replace('_', '-')}.* does not apply"):
+        open_capture(path, **option)
+
+
+def test_one_scan_under_several_cameras():
+    np.save("scan.npy", np.array([[0, 0, 5.0], [0, 0, -7]]))
+    lens = "{intrinsics: {fx: 10, fy: 10, cx: 3.5, cy: 2.5}, camera_from_lidar: [[S,0,0,0], [0,1,0,0], [0,0,S,0]]}"
+    Path("rig.yaml").write_text(f"front: {lens.replace('S', '1')}\nback: {lens.replace('S', '-1')}")
+    frames(numbers=(1, 2))
+    options = {"calib": "rig.yaml", "image": ["in/image/1.png", "in/image/2.png"]}
+    found = [
+        (f.name, f.depth.max(), f.image.max()) for f in open_capture("scan.npy", camera=["front", "back"], **options)
+    ]
+    assert found == [("front/scan", 5, 1), ("back/scan", 7, 2)]
+    with pytest.raises(InputError, match="--camera for each --image"):
+        open_capture("scan.npy", camera="front", **options)
+
+
+def test_a_stated_size_does_not_excuse_a_principal_point_for_another():
+    frames()
+    Path("rig.yaml").write_text("{width: 8, height: 6, intrinsics: {fx: 20, fy: 20, cx: 7.4, cy: 5.4}}")
+    with pytest.warns(UserWarning, match="far from the middle"):
+        list(open_capture("in", calib="rig.yaml"))
+
+
+def test_a_cursor_restarts_only_to_go_back_or_far_on():
+    starts = []
+
+    def stream(first):
+        starts.append(first)
+        yield from ((index, str(index)) for index in range(first - first % 4, 100) if index != 6)
+
+    cursor = Cursor(stream, leap=10)
+    assert [cursor.get(index) for index in (1, 1, 5, 6, 7, 2, 50, 100)] == ["1", "1", "5", None, "7", "2", "50", None]
+    assert starts == [1, 2, 50, 100]
+
+
+def test_reading_needs_no_pytorch():
+    frames()
+    code = "import sys; sys.modules['torch'] = None; import depthloom; print(len(list(depthloom.open_capture('in'))))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "3\n"
