@@ -146,6 +146,7 @@ def test_kitti_360(tmp_path):
         "K: &k {K}\nmy_lens: &d {D}\nb: {{intrinsics: *k, distortion: *d}}",
         "a: &camera {{intrinsics: {K}, distortion: [0, 0, 0, 0, 0]}}\nb: {{<<: *camera, distortion: {D}}}",
         "common: &common {{distortion: {D}}}\nb: {{<<: *common, intrinsics: {K}}}",
+        "a: {{camera: {{K: {K}}}}}\nb: {{camera: {{K: {K}}}, distortion: {D}}}",
         "distortion: {D}\ncameras:\n- {{name: a, K: {K}}}\n- {{name: b, K: {K}}}",
     ],
 )
@@ -176,6 +177,12 @@ front:
     assert (front.depth_camera.size, front.depth_camera.intrinsics[1, 2]) == ((480, 848), 239)
     assert (other.size, other.lens.model, other.lens.coefficients) == (None, "equidistant", (0, 0, 0, 0))
     assert other.camera_from_lidar.ravel().tolist() == POSE
+
+
+def test_rectified_drops_the_lens_except_a_rig_files(read):
+    assert read(SAMPLES["camchain.yaml"], rectified=True).lens.is_ideal
+    with pytest.warns(UserWarning, match="in spite of --rectified"):
+        assert read(SAMPLES["rig.yaml"], rectified=True).lens.coefficients == LENS
 
 
 def test_real_kalibr_and_ini_files(real_data):

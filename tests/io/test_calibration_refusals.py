@@ -67,6 +67,12 @@ def test_a_key_that_may_matter_is_named_and_a_note_is_let_be(tmp_path, form):
         (CAMERA + f"camera_from_lidar: {POSE}\nlidar_from_camera: {POSE}", "disagree"),
         (CAMERA + f"camera_from_depth: {POSE}", "camera_from_depth has no meaning"),
         (f"K: {[900, 0, 0, 0, 905, 0, 640, 360, 1]}", "Transpose"),
+        (CAMERA + f"---\ndistortion: {D}", "distortion' may hold"),
+        (json.dumps([{"K": K}, {"type": "lidar", "translation_mm": [10, 0, 30]}]), "translation_mm"),
+        (SAMPLES["orb_slam2.yaml"] + "Lidar.yaw: 0.2", "Lidar.yaw"),
+        (SAMPLES["table.csv"].replace("-0.35", "(0.35)"), "not a number"),
+        (SAMPLES["table.csv"] + "1,2,3", "one line with a number for each"),
+        (CAMERA + "k1: 0.1\np1: 0.01", "one is missing"),
         (spaced(POSE), "holds a pose"),
         ("900 640 905 360", "does not look like fx, fy, cx, cy"),
         ('<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>', "entities"),
@@ -77,6 +83,12 @@ def test_a_key_that_may_matter_is_named_and_a_note_is_let_be(tmp_path, form):
 def test_doubt_is_named(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         read(tmp_path, text)
+
+
+def test_one_transform_is_not_lent_to_several_cameras(tmp_path):
+    (tmp_path / "rig.yaml").write_text(f"a: {{K: {K}}}\nb: {{K: {K}}}\ncamera_from_lidar: {POSE}")
+    with pytest.raises(InputError, match="put it under the one"):
+        read_calibration(tmp_path / "rig.yaml", "a")
 
 
 def mutated(text, rng):

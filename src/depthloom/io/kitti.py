@@ -14,7 +14,7 @@ RAW_LIDAR = "calib_velo_to_cam.txt"
 CAMERAS_360 = "perspective.txt"
 LIDAR_360 = "calib_cam_to_velo.txt"
 
-_BENCHMARK_KEYS = r"P\d|R0?_rect|Tr|Tr_(velo(_to)?_cam|imu(_to)?_velo|cam_to_road)"
+_BENCHMARK_KEYS = r"P\d|R0?_rect|Tr|Tr_velo(_to)?_cam|Tr_\w*(imu|road)\w*"
 _RAW_KEYS = r"[SKDRT]_0\d|[SRP]_rect_0\d|corner_dist"
 _LIDAR_KEYS = r"R|T|delta_[fc]"
 _NUMBERS = r"[ \t]*[-+.\d][^\s,;]*[ \t,;]+[-+.\d]"  # as YAML would not write them

@@ -49,9 +49,10 @@ def read_lens(entry: Entry) -> Lens:
 
 def _model_names(entry: Entry) -> list[str]:
     names = [str(value or "").strip() for _, value in entry.take("distortion_model")]
-    for _, value in entry.take("camera_model"):
+    is_named = any(names)
+    for _, value in entry.take("camera_model"):  # the lens's model, or a product such as D435
         name = str(value or "").strip()
-        if LENS_NAME.search(name) or not re.search(r"[A-Za-z].*[\d ]", name[:80]):  # not a product, such as D435
+        if LENS_NAME.search(name) or not (is_named or re.search(r"[A-Za-z].*[\d ]", name[:80])):
             names.append(name)
     names += [str(value) for _, value in entry.take("camera_type") if LENS_NAME.search(str(value))]
     if entry.spells("ppx"):
@@ -82,6 +83,8 @@ def _ordered(named: dict[str, float], is_fisheye: bool, counts_from_two: bool) -
     order: tuple[str, ...] = COEFFICIENTS if {"k5", "k6"} <= named.keys() else COEFFICIENTS[:5]
     if is_fisheye:
         order = ("k2", "k3", "k4", "k5") if counts_from_two else ("k1", "k2", "k3", "k4")
+    if ("p1" in named) != ("p2" in named) and not is_fisheye:
+        raise InputError("p1 and p2 go together, and one is missing; add it.")
     for key in named:
         if named[key] and key not in order:
             raise InputError(

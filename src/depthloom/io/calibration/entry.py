@@ -23,6 +23,7 @@ class Entry:
         self._keys: list[str] = []
         for layer in layers:
             own: dict[str, list[Pair]] = {}
+            self._keys += layer
             for key, value in flattened(layer):
                 self._keys.append(key)
                 role = role_of(key)

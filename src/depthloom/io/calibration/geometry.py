@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from warnings import warn
 
 import numpy as np
 
@@ -15,6 +16,10 @@ from depthloom.io.rig import ros_camera
 
 
 def to_calibration(entry: Entry, rectified: bool) -> Calibration:
+    is_rig_file = entry.spells("intrinsics") and (entry.spells("distortion") or entry.spells("distortion_model"))
+    if rectified and is_rig_file and not entry.spells("resolution") and "projection_matrix" not in entry:
+        warn("a rig file's distortion applies in spite of --rectified; remove it for rectified images.", stacklevel=1)
+        rectified = False
     if "depth_camera" not in entry:
         return _camera(entry, ("camera_from_lidar", "lidar_from_camera"), rectified)
     (key, inner), *others = entry.take("depth_camera")

@@ -30,7 +30,7 @@ def _matrix(key: str, value: Any) -> np.ndarray:
     found = numbers(key, value, 4, 9, 12, 16)
     if len(found) == 4:
         fx, fy, cx, cy = found
-        if not (found > 0).all() or not 0.8 < fx / fy < 1.25:
+        if not (found > 1).all() or not 0.8 < fx / fy < 1.25:
             raise InputError(f"{found.tolist()} does not look like fx, fy, cx, cy; name each number, or give a 3×3.")
         return np.array([[fx, 0, cx, 0], [0, fy, cy, 0], [0, 0, 1, 0]])
     if len(found) == 9:

@@ -51,30 +51,33 @@ _SYNONYMS = {
 }
 
 # What is known to concern another frame (an IMU, a vehicle, the world, a board) or to repeat what is read.
-_LET_BE = "T_cam_imu T_imu_cam T_cn_cnm1 T_BS cam_overlaps cam2ego cam_R_w2c cam_t_w2c rvecs tvecs header"
+_LET_BE = "T_cam_imu T_imu_cam T_cn_cnm1 T_BS cam_overlaps cam2ego ego2global cam_R_w2c cam_t_w2c rvecs tvecs"
 _LET_BE_BESIDE = {
     "fl_x": "transform_matrix applied_transform camera_angle_x camera_angle_y offset",
     "sensor_token": "rotation translation",
-    "lidar2cam": "lidar2img",
+    "lidar2cam": "lidar2img lidar2ego",
     "flags": "extrinsic_parameters",
     "avg_reprojection_error": "extrinsic_parameters",
 }
 
 _STATISTIC = re.compile(r"\b(err|errors?|rmse?|std|stddev|sigma|cov|covariance|residuals?|flags?|fix|iterations)\b")
-_GEOMETRY = re.compile(r"distor|coef|fish ?eye|[ie][nx]trinsi|\b(dist|radial|tangential|prism|rectif\w*)\b")
+_GEOMETRY = re.compile(
+    r"distor|coef|fish ?eye|[ie][nx]trinsi|\b(dist|radial|tangential|prism|rectif\w*|transform\w*|tf|pose|position"
+    r"|orientation|rot|rotation|trans|translation|quat\w*|roll|pitch|yaw|[rtq][xyz]|[rt]vec)\b"
+)
 _NOTE = re.compile(
     r"board|\b(name|id|date|time|timestamp|stamp|version|serial|comments?|notes?|path|file|topic|square|checker|marker"
-    r"|pattern|grid|tag|target|points|objpoints|imgpoints|corners|range|fov|mm|aperture|pixel size|batch)\b"
+    r"|pattern|grid|tag|target|points|objpoints|imgpoints|corners|range|fov|aperture|pixel (size|pitch)|batch)\b"
+    r"|(width|height|size) mm\b"
 )
 _PERHAPS_GEOMETRY = re.compile(
     r"width|height|\b(size|res|resolution|shape|dims?|dimensions?|rows|cols|columns|crop|roi|binning|decimation|lens"
-    r"|downscale|xi|alpha|beta|omega|[kpsd] \d+|tau|transform\w*|tf|pose|position|orientation|rot\w*|trans|translation"
-    r"|quat\w*|roll|pitch|yaw|[rtq]?[xyz]|[rt]vec|t|flip\w*|mirror\w*)\b"
+    r"|downscale|xi|alpha|beta|omega|[kpsd] \d+|tau|[txyz]|(2|to|from) (cam|lidar|velo)\w*|flip\w*|mirror\w*)\b"
 )
 _KIND_OF_THING = re.compile(r"\b(model|type|lens|projection|mode|distortion|units?)\b")
 LENS_NAME = re.compile(
     r"(?i)fish|equi|kannala|brown|plumb|rad.?tan|radial|rational|omni|sphere|theta|prism|division|scaramuzza|ocam"
-    r"|\b(kb\d?|mei|ds|e?ucm|fov)\b"
+    r"|panoram|cylind|\b(kb\d?|mei|ds|e?ucm|fov)\b"
 )
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
 
@@ -101,7 +104,9 @@ def words_in(value: Any) -> Iterator[str]:
         for item in value:
             yield from words_in(item)
         return
-    for word in re.findall(r"[^\s;\[\]()]+", str(value)):
+    text = str(value)
+    # Brackets round a single number are a spreadsheet's minus sign.
+    for word in re.findall(r"[^\s;\[\]()]+" if "," in text else r"[^\s;\[\]]+", text):
         word = word.strip(",")
         # A lone comma inside a word may be a decimal mark.
         yield from filter(None, word.split(",") if word.count(",") > 1 else [word])
@@ -134,7 +139,7 @@ def _doubtful(key: str, value: Any, let_be: set[str], absent: Collection[str]) -
         return [key]
     if plain(key) in let_be or is_blank(value) or _STATISTIC.search(words):
         return None
-    named = bool(_GEOMETRY.search(words))
+    named = bool(_GEOMETRY.search(words.removeprefix("pixel pitch")))
     if not named and _NOTE.search(words):
         return None
     named = named or bool(role_of(key) or _PERHAPS_GEOMETRY.search(words))
@@ -156,7 +161,7 @@ def _doubtful(key: str, value: Any, let_be: set[str], absent: Collection[str]) -
         doubtful = bool(LENS_NAME.search(text := " ".join(items)) or re.fullmatch(r"[mc]m|(milli|centi)met\w+", text))
         doubtful = (doubtful and "depth" not in words) or "distortion" in words
     else:
-        doubtful = named and bool(re.match(r"true|yes|pickled|\d+ ?[x×] ?\d", " ".join(items)))
+        doubtful = named and bool(re.match(r"true|yes|pickled|an array|\d+ ?[x×] ?\d", " ".join(items)))
     return [key] if doubtful else None
 
 

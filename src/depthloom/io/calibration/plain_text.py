@@ -27,7 +27,9 @@ _COLMAP_MODELS = {
 
 def parse(text: str) -> dict[str, Any] | None:
     """None for YAML and JSON."""
-    lines = [line.strip() for _, line in filled_lines(re.sub(r"(?m)#.*|^; *[A-Za-z].*", "", text).splitlines())]
+    lines = [
+        line.strip() for _, line in filled_lines(re.sub(r"(?m)#.*|^; *[A-Za-z].*|\Asep=.$", "", text).splitlines())
+    ]
     if not lines:
         raise InputError("it holds only comments and blank lines; check the path.")
     if re.match(r"\d+\s+[A-Z_]{3,}\s+\d+\s+\d", lines[0]):
@@ -38,9 +40,11 @@ def parse(text: str) -> dict[str, Any] | None:
         return None
     rows = [row for line in lines if (row := _fields(line))]
     # numpy.savetxt writes a header as a comment.
-    headers = [_fields(comment) for comment in re.findall(r"#(.*)", text)[-1:]] if len(rows) == 1 else rows[:-1]
-    if len(headers) == 1 and len(headers[0]) == len(rows[-1]) and sum(bool(role_of(key)) for key in headers[0]) > 2:
-        return without_repeats(zip(headers[0], rows[-1], strict=True))
+    comment = [_fields(line) for line in re.findall(r"#(.*)", text)[-1:]] if len(rows) == 1 else []
+    if any(sum(bool(role_of(key)) for key in row) > 2 and not any(map(is_number, row)) for row in rows[:4]):
+        return _table(rows)
+    if comment and len(comment[0]) == len(rows[0]) and sum(bool(role_of(key)) for key in comment[0]) > 2:
+        return _table(comment + rows)
     if (first := _KEY.match(lines[0])) and role_of(first[1]):
         return _assignments(lines)
     return bare_matrix(rows)
@@ -63,6 +67,15 @@ def bare_matrix(rows: list[list[str]]) -> dict[str, Any]:
     if doubtful := [focal for focal in focals if may_be_thousands(focal) and to_float(focal) < 10]:
         raise InputError(f"the focal length {doubtful[0]} has a thousands separator; write it without one.")
     return {"intrinsics": [field.replace(",", ".") for field in fields]}
+
+
+def _table(rows: list[list[str]]) -> dict[str, Any]:
+    if len(rows) != 2 or len(rows[0]) != len(rows[1]):
+        raise InputError(
+            "a table of intrinsics has a line of names and one line with a number for each; remove the rest."
+        )
+    numbers = [field if may_be_thousands(field) else field.replace(",", ".") for field in rows[1]]
+    return without_repeats(pair for pair in zip(rows[0], numbers, strict=True) if any(pair))
 
 
 def _fields(line: str) -> list[str]:

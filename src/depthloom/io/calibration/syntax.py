@@ -15,6 +15,7 @@ from depthloom.io.documents import MAX_DEPTH, TOO_DEEP, load_json, load_yaml, wi
 
 
 def parse(text: str, suffix: str) -> Any:
+    text = text.replace("\xa0", " ")  # as pasted from a web page
     if text.lstrip().startswith("<") and not text.lstrip().startswith("<<"):
         return _xml(text)
     if (document := plain_text.parse(text)) is not None:
