@@ -46,7 +46,7 @@ def with_confidence(listing: Listing, files: Files, tolerance: float = TOLERANCE
 
 def with_calibration(listing: Listing, path: Path, camera: str | None = None, rectified: bool | None = None) -> Listing:
     listing, read = replace(listing, calibration_is_spare=False), partial(read_calibration, camera=camera)
-    if path.is_dir() and not (path / kitti.RAW_CAMERAS).exists():
+    if path.is_dir() and not any((path / part).exists() for part in (kitti.RAW_CAMERAS, kitti.CAMERAS_360)):
         return _with_part(listing, "calibration", path, CALIBRATION_SUFFIXES, partial(read, rectified=rectified))
     calibration = read(path, rectified=rectified)
     return _with_shared(listing, "calibration", path, lambda: calibration)
