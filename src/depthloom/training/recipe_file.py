@@ -4,13 +4,19 @@ import dataclasses
 import difflib
 from collections.abc import Iterable
 from pathlib import Path
-from types import UnionType
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from types import NoneType
+from typing import Any, get_args, get_type_hints
 
-from depthloom.errors import InputError
+from depthloom.errors import InputError, require
 from depthloom.io.documents import load_yaml, small_file
 
-_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_WANTED = {
+    "bool": "true or false",
+    "int": "a whole number, as in 2000",
+    "float": "a number, as in 0.002 or 2e-3",
+    "string": "a single value",
+    "dict": "names with values, as in {name: 1}",
+}
 
 
 def read_settings(name: str | Path, shipped: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
@@ -37,16 +43,19 @@ def read_settings(name: str | Path, shipped: Path, extended_by: tuple[Path, ...]
 
 
 def typed_fields(kind: type, settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    hints = get_type_hints(kind)
-    for key in settings:
-        if key not in hints:
-            raise InputError(
-                f"{prefix}there is no key {key!r}; {suggestion(key, [*hints, *([] if prefix else ['extends'])])}"
-            )
-    for field in dataclasses.fields(kind):
-        if field.name not in settings and field.default is field.default_factory is dataclasses.MISSING:
-            raise InputError(f"{prefix}{field.name} is missing; add it, or start from another recipe with extends.")
-    return {key: _typed(value, hints[key], prefix + key) for key, value in settings.items()}
+    pydantic, hints = require("pydantic", "train"), get_type_hints(kind)
+    required = {f.name for f in dataclasses.fields(kind) if f.default is f.default_factory is dataclasses.MISSING}
+    fields: Any = {name: (hint, ... if name in required else None) for name, hint in hints.items()}
+    model = pydantic.create_model(kind.__name__, __config__={"extra": "forbid"}, **fields)
+    nulls = [key for key in settings if settings[key] in ("", "~", "null") and NoneType in get_args(hints.get(key))]
+    try:
+        typed = model.model_validate(settings | dict.fromkeys(nulls)).model_dump(exclude_unset=True)
+    except pydantic.ValidationError as error:
+        raise InputError(prefix + _explain(error.errors()[0], hints, [] if prefix else ["extends"])) from error
+    for key, value in settings.items():  # pydantic takes 1.000 for one
+        if int in (hints[key], *get_args(hints[key])) and "." in str(value):
+            raise InputError(f"{prefix}{key} must be {_WANTED['int']}, not {value!r}.")
+    return {key: typed[key] for key in settings}
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
@@ -65,29 +74,15 @@ def _find(name: str | Path, shipped: Path, beside: Path) -> Path:
     return beside / name
 
 
-def _typed(value: Any, hint: Any, key: str) -> Any:
-    origin, parts = get_origin(hint), get_args(hint)
-    if hint is Any:
-        return value
-    if origin is UnionType:
-        return None if value in ("", "~", "null") else _typed(value, parts[0], key)
-    if origin is dict:
-        if not isinstance(value, dict):
-            raise InputError(f"{key} must be names with values, as in {{name: 1}}, not {value!r}.")
-        return {name: _typed(item, parts[1], f"{key}: {name}") for name, item in value.items()}
-    if origin is tuple:
-        count = None if parts[-1] is Ellipsis else len(parts)
-        if not isinstance(value, list) or count not in (None, len(value)):
-            raise InputError(f"{key} must be a list of {count or 'some'} numbers in square brackets, not {value!r}.")
-        return tuple(_typed(item, parts[0], key) for item in value)
-    if not isinstance(value, str):
-        raise InputError(f"{key} must be a single value, not {value!r}.")
-    if origin is Literal:
-        if value not in parts:
-            raise InputError(f"{key} cannot be {value!r}; {suggestion(value, parts)}")
-        return value
-    try:
-        return _TRUTH[value.lower()] if hint is bool else hint(value)
-    except (KeyError, ValueError) as error:
-        wanted = {bool: "true or false", int: "a whole number, as in 2000", float: "a number, as in 0.002 or 2e-3"}
-        raise InputError(f"{key} must be {wanted[hint]}, not {value!r}.") from error
+def _explain(error: Any, hints: dict[str, Any], extra_keys: list[str]) -> str:
+    name, value, problem = error["loc"][0], error["input"], error["type"].partition("_")[0]
+    key = ": ".join(part for part in error["loc"] if isinstance(part, str))
+    if problem == "extra":
+        return f"there is no key {name!r}; {suggestion(name, [*hints, *extra_keys])}"
+    if problem == "missing" and len(error["loc"]) == 1:
+        return f"{name} is missing; add it, or start from another recipe with extends."
+    parts = get_args(hints[name])
+    if problem == "literal":
+        return f"{key} cannot be {value!r}; {suggestion(str(value), parts)}"
+    listed = f"a list of {'some' if Ellipsis in parts else len(parts)} numbers in square brackets"
+    return f"{key} must be {_WANTED.get(problem, listed)}, not {value!r}."
