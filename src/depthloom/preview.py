@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from depthloom.io.atomic import atomic_path
+from depthloom.io.image import encode_picture
 
 PREVIEW_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 
@@ -67,7 +68,7 @@ def error_scale(error: np.ndarray) -> ColourScale:
 def write_panels(path: str | Path, panels: Sequence[Panel], columns: int | None = None) -> None:
     picture = draw_panels(panels, columns)
     with atomic_path(path) as partial:
-        picture.save(partial, compress_level=3, quality=92)
+        partial.write_bytes(encode_picture(picture, Path(path).suffix))
 
 
 def draw_panels(panels: Sequence[Panel], columns: int | None = None) -> Image.Image:

@@ -52,6 +52,16 @@ def test_las_keeps_millimetres_at_map_coordinates(tmp_path):
         ("c.tsv", "1,500\t-2,250\t3,000\n4,000\t5,5\t-6,125\n"),
         ("c.txt", "//X,Y,Z\n1.5, -2.25, 3\n4, 5.5, -6.125\n"),
         ("c.csv", '\ufeff"id";"Z";"Y";"X"\n0;3;-2,25;1,5\n1;-6,125;5,5;4\n;;;\n'),
+        ("c.txt", "//X,Y,Z\n2\n1.5,-2.25,3\n4,5.5,-6.125\n"),
+        ("c.txt", "# columns: timestamp x y z\n9 1.5 -2.25 3\n9.1 4 5.5 -6.125\n"),
+        ("c.txt", "# time (s), z (m), y (m), x (m)\n9 3 -2.25 1.5\n9.1 -6.125 5.5 4\n"),
+        ("c.txt", "# x forward, y left, z up\n# saved as x y z i\n1.5 -2.25 3 0\n4 5.5 -6.125 0\n"),
+        ("c.csv", "0,1,2\n1.5,-2.25,3.0\n4.0,5.5,-6.125\n"),
+        ("c.csv", ",0,1,2\n0,1.5,-2.25,3.0\n1,,,\n2,4.0,5.5,-6.125\n"),
+        ("c.csv", ",1.5,,-2.25,3,\n,4,,5.5,-6.125,7\n"),
+        ("c.csv", "x,,y,z\n1.5,,-2.25,3\n4,,5.5,-6.125\n"),
+        ("c.pcd", "VERSION .5\nFIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nWIDTH 2\nDATA ascii\n1.5 -2.25 3\n4 5.5 -6.125"),
+        ("c.pcd", "# .PCD v.5\rCOLUMNS z y x\rPOINTS 2\rDATA ascii\r3 -2.25 1.5\r-6.125 5.5 4\r"),
         ("c.csv", "Scan 3\n,x (m),y (m),z (m),normal_x\n0,1.5,-2.25,3,\n1,4,5.5,-6.125,1\n"),
         (
             "c.ply",
@@ -70,6 +80,14 @@ def test_text_as_people_save_it(tmp_path, name, text):
     [
         ("1 2 3\n4 5\n", "line 2"),
         ("1,2,3\n#DIV/0!,5,6\n", "line 2"),
+        ("0,1,2\n3,4,5\n", "a point or a header"),
+        ("3\n1 2 3\n4 5 6\n", "promises 3 points"),
+        ("1,,2,3\n4,5,6,7\n", "line 2"),
+        ("# each row is time x y z\n9 1 2 3\n", "Name the columns"),
+        ("# range azimuth elevation\n1 2 3\n", "names x, y and z"),
+        ("".join(f"{index} 1.5 2 3\n" for index in range(5)), "an index or a time"),
+        ("1700000000.5 1.5 2 3\n" * 5, "an index or a time"),
+        ("1.5 " * 40, "depth map"),
         ("1 oops 3\n4 5 6\n", "line 1"),
         ("range,azimuth,elevation\n1,2,3\n", "names x, y and z"),
         ("x [mm],y [mm],z [mm]\n1,2,3\n", "--unit"),
@@ -102,6 +120,20 @@ def test_written_clouds_open_in_other_libraries_and_absurd_counts_are_refused(tm
     path.write_bytes(path.read_bytes().replace(b" 20\n", b" 99000000000\n"))
     with pytest.raises(InputError, match="over the limit"):
         read_points(path)
+
+
+def test_a_point_may_look_like_column_numbers_under_a_header(tmp_path):
+    (tmp_path / "c.csv").write_text("x,y,z\n0,1,2\n3.5,4,5\n")
+    assert read_points(tmp_path / "c.csv").tolist() == [[0, 1, 2], [3.5, 4, 5]]
+
+
+def test_an_old_binary_pcd_is_read_unless_its_records_are_wider_than_it_says(tmp_path):
+    header = b"VERSION .5\nFIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nPOINTS 20\nDATA binary\n"
+    (tmp_path / "c.pcd").write_bytes(header + POINTS.tobytes() + bytes(999))
+    np.testing.assert_array_equal(read_points(tmp_path / "c.pcd"), POINTS)
+    (tmp_path / "c.pcd").write_bytes(header + np.hstack([POINTS, POINTS]).tobytes())
+    with pytest.raises(InputError, match="20 points of 12 bytes"):
+        read_points(tmp_path / "c.pcd")
 
 
 def test_real_specimens(real_data):

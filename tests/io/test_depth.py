@@ -4,6 +4,7 @@ import zlib
 import cv2
 import h5py
 import numpy as np
+import OpenEXR
 import pytest
 from PIL import Image
 
@@ -42,6 +43,50 @@ def test_pfm_rows_run_from_the_bottom_in_either_byte_order(tmp_path):
     for scale, order in ((b"-1.0", "<f4"), (b"1.0", ">f4")):
         (tmp_path / "d.pfm").write_bytes(b"Pf\n2 2\n" + scale + b"\n" + np.array([1, 2, 3, np.inf], order).tobytes())
         assert read_depth(tmp_path / "d.pfm").values.tolist() == [[3, 0], [1, 2]]
+
+
+def test_a_three_channel_pfm_is_depth_unless_it_is_in_colour(tmp_path):
+    def saved(*channels):
+        (tmp_path / "d.pfm").write_bytes(b"PF\r\n17 12\r\n-0.5\r\n" + np.dstack(channels)[::-1].tobytes())
+        return tmp_path / "d.pfm"
+
+    for others in (METRES, 0 * METRES):
+        np.testing.assert_array_equal(read_depth(saved(METRES, others, others)).values, METRES)
+    with pytest.raises(InputError, match="in colour"):
+        read_depth(saved(METRES, 2 * METRES, METRES))
+
+
+@pytest.mark.parametrize(("left", "top"), [(13, 22), (8, 17), (25, 19), (90, 90)])
+def test_an_exr_gives_its_display_window(tmp_path, left, top):
+    windows = {"dataWindow": ((left, top), (left + 16, top + 11)), "displayWindow": ((10, 20), (39, 34))}
+    header = {name: tuple(np.array(window, np.int32)) for name, window in windows.items()}
+    OpenEXR.File(header, {"Z": METRES}).write(str(tmp_path / "d.exr"))
+    plane = np.zeros((120, 120), np.float32)
+    plane[top : top + 12, left : left + 17] = METRES
+    np.testing.assert_array_equal(read_depth(tmp_path / "d.exr").values, plane[20:35, 10:40])
+
+
+def test_depth_is_found_in_any_part_of_an_exr(tmp_path):
+    parts = [OpenEXR.Part({}, {name: pixels}, name) for name, pixels in (("Y", 2 * METRES), ("Z", METRES))]
+    OpenEXR.File(parts).write(str(tmp_path / "d.exr"))
+    np.testing.assert_array_equal(read_depth(tmp_path / "d.exr").values, METRES)
+
+
+def test_a_half_float_tiff(tmp_path):
+    halves = METRES.astype(np.float16)
+    Image.fromarray(halves.view(np.uint16)).save(tmp_path / "d.tif", tiffinfo={339: 3})
+    np.testing.assert_array_equal(read_depth(tmp_path / "d.tif").values, halves)
+    planes = np.hstack([halves.view(np.uint16) >> 8, halves.view(np.uint16) & 255]).astype(np.uint8)
+    steps = np.diff(planes, prepend=np.uint8(0))  # the floating-point predictor
+    Image.fromarray(steps.view(np.uint16)).save(tmp_path / "d.tif", tiffinfo={339: 3, 317: 3})
+    np.testing.assert_array_equal(read_depth(tmp_path / "d.tif").values, halves)
+
+
+def test_a_turned_tiff_follows_the_exif_choice(tmp_path):
+    Image.fromarray(STEPS).save(tmp_path / "d.tif", tiffinfo={274: 6})
+    np.testing.assert_array_equal(read_depth(tmp_path / "d.tif", exif="ignore").values, STEPS)
+    with pytest.warns(UserWarning, match="--exif ignore"):
+        np.testing.assert_array_equal(read_depth(tmp_path / "d.tif").values, np.rot90(STEPS, -1))
 
 
 def test_several_arrays_need_a_key(tmp_path):

@@ -2,6 +2,7 @@
 
 import math
 import zipfile
+from io import BytesIO
 from pathlib import Path
 from typing import IO
 
@@ -19,51 +20,93 @@ class SeveralArraysError(InputError):
 
 
 def read_array(path: Path, key: str | None) -> np.ndarray:
-    suffix = path.suffix.lower()
+    """Read the map that `key` names, or the only one."""
+    return load_array(path, choose_key(path, list_arrays(path), None if path.suffix.lower() == ".npy" else key))
+
+
+def encode_array(array: np.ndarray, suffix: str) -> bytes:
+    """A file's bytes: one array, named `depth` where the format has names. NumPy's own writing can miss a full disk."""
+    stream = BytesIO()
     if suffix == ".npy":
-        _check_shape(npy_shape(path), path)
-        return np.load(path, allow_pickle=False)
-    if suffix == ".npz":
-        return _read_npz(path, key)
-    if suffix == ".mat":
-        return _read_mat(path, key)
-    return _read_hdf5(path, key)
+        np.save(stream, array)
+    elif suffix == ".npz":
+        np.savez_compressed(stream, depth=array)
+    elif suffix == ".mat":
+        from scipy.io import savemat
+
+        savemat(stream, {"depth": array})
+    else:
+        with require("h5py", "sensors").File(stream, "w") as file:
+            file["depth"] = array
+    return stream.getvalue()
 
 
-def write_array(path: Path, array: np.ndarray) -> None:
-    """Write one array, under the name `depth` where the format has names."""
+def list_arrays(path: Path) -> dict[str, Shape]:
+    """Names and shapes. An NPY's one array is named ''."""
     suffix = path.suffix.lower()
-    with path.open("w+b") as stream:  # given a name, NumPy and SciPy would append a lower-case suffix
-        if suffix == ".npy":
-            np.save(stream, array)
-        elif suffix == ".npz":
-            np.savez_compressed(stream, depth=array)
-        elif suffix == ".mat":
-            from scipy.io import savemat
-
-            savemat(stream, {"depth": array})
-        else:
-            with require("h5py", "sensors").File(stream, "w") as file:
-                file["depth"] = array
-
-
-def npy_shape(path: Path) -> Shape:
     with path.open("rb") as stream:
-        return _header_shape(stream)
+        if suffix == ".npy":
+            return {"": _header_shape(stream)}
+        if suffix == ".npz":
+            with zipfile.ZipFile(stream) as archive:
+                return {name.removesuffix(".npy"): _header_shape(archive.open(name)) for name in archive.namelist()}
+        if _is_old_mat(path):
+            from scipy.io import whosmat
+
+            return {name: shape for name, shape, _ in whosmat(stream)}
+    h5py = require("h5py", "sensors")
+    with h5py.File(path, "r") as file:
+        names: list[str] = []
+        file.visit(names.append)
+        shapes = {name: file[name].shape or () for name in names if isinstance(file[name], h5py.Dataset)}
+    return {name: shape[::-1] if suffix == ".mat" else shape for name, shape in shapes.items()}
+
+
+def load_array(path: Path, name: str) -> np.ndarray:
+    """Load one of `list_arrays`, whose shape the caller has checked."""
+    suffix = path.suffix.lower()
+    with path.open("rb") as stream:
+        if suffix in (".npy", ".npz"):
+            loaded = np.load(stream, allow_pickle=False)
+            return loaded if suffix == ".npy" else loaded[name]
+        if _is_old_mat(path):
+            from scipy.io import loadmat
+
+            # MATLAB packs whole-numbered doubles into integers on disk; mat_dtype restores the type that was saved.
+            return np.asarray(loadmat(stream, variable_names=[name], mat_dtype=True)[name])
+    with require("h5py", "sensors").File(path, "r") as file:
+        return np.asarray(file[name]).T if suffix == ".mat" else np.asarray(file[name])
 
 
 def choose_key(path: Path, shapes: dict[str, Shape], key: str | None) -> str:
     """The array that `key` names or, without one, the only array that could be a map."""
-    listing = ", ".join(f"{name} ({'×'.join(map(str, shape))})" for name, shape in shapes.items()) or "nothing"
-    if key is None:
-        maps = [name for name, shape in shapes.items() if sum(length > 1 for length in shape) >= 2] or list(shapes)
-        if len(maps) != 1:
-            raise (SeveralArraysError if maps else InputError)(f"{path} holds {listing}; choose the depth with --key.")
-        key = maps[0]
-    if key not in shapes:
-        raise InputError(f"{path} has nothing named {key!r}; give --key one of {listing}.")
-    _check_shape(shapes[key], path)
-    return key
+    names = main_arrays(shapes) if key is None else [named_key(path, shapes, key)]
+    if len(names) != 1:
+        raise several_arrays(path, shapes, "depth")
+    _check_shape(shapes[names[0]], path)
+    return names[0]
+
+
+def main_arrays(shapes: dict[str, Shape]) -> list[str]:
+    """The arrays that are more than a number, a list or a camera's matrix, if there are any."""
+    tables = [name for name, shape in shapes.items() if sum(length > 1 for length in shape) >= 2]
+    return [name for name in tables if max(shapes[name]) > 4] or tables or list(shapes)
+
+
+def named_key(path: Path, shapes: dict[str, Shape], key: str) -> str:
+    name = key if key in shapes else key.lstrip("/")
+    if name not in shapes:
+        raise InputError(f"{path} has nothing named {key!r}; give --key one of {_listing(shapes)}.")
+    return name
+
+
+def several_arrays(path: Path, shapes: dict[str, Shape], wanted: str) -> InputError:
+    error = SeveralArraysError if shapes else InputError
+    return error(f"{path} holds {_listing(shapes)}; choose the {wanted} with --key.")
+
+
+def _listing(shapes: dict[str, Shape]) -> str:
+    return ", ".join(f"{name} ({'×'.join(map(str, shape))})" for name, shape in shapes.items()) or "nothing"
 
 
 def _check_shape(shape: Shape, path: Path) -> None:
@@ -81,28 +124,11 @@ def _header_shape(stream: IO[bytes]) -> Shape:
     return read_header(stream)[0]
 
 
-def _read_npz(path: Path, key: str | None) -> np.ndarray:
-    with zipfile.ZipFile(path) as archive:
-        shapes = {name.removesuffix(".npy"): _header_shape(archive.open(name)) for name in archive.namelist()}
-    with np.load(path, allow_pickle=False) as named:
-        return named[choose_key(path, shapes, key)]
-
-
-def _read_mat(path: Path, key: str | None) -> np.ndarray:
-    from scipy.io import loadmat, matlab, whosmat
+def _is_old_mat(path: Path) -> bool:
+    """From version 7.3, a MAT file is HDF5 in column-major order."""
+    if path.suffix.lower() != ".mat":
+        return False
+    from scipy.io import matlab
 
     with path.open("rb") as stream:
-        if matlab.matfile_version(stream)[0] == 2:
-            return _read_hdf5(path, key).T  # version 7.3 is HDF5 in column-major order
-        key = choose_key(path, {name: shape for name, shape, _ in whosmat(stream)}, key)
-        # MATLAB packs whole-numbered doubles into integers on disk; mat_dtype restores the type that was saved.
-        return np.asarray(loadmat(stream, variable_names=[key], mat_dtype=True)[key])
-
-
-def _read_hdf5(path: Path, key: str | None) -> np.ndarray:
-    h5py = require("h5py", "sensors")
-    with h5py.File(path, "r") as file:
-        names: list[str] = []
-        file.visit(names.append)
-        shapes = {name: file[name].shape for name in names if isinstance(file[name], h5py.Dataset)}
-        return np.asarray(file[choose_key(path, shapes, key and key.lstrip("/"))])
+        return matlab.matfile_version(stream)[0] < 2

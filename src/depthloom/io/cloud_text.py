@@ -1,88 +1,135 @@
 """Point clouds as XYZ or CSV text."""
 
 import re
-from array import array
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from warnings import warn
 
 import numpy as np
 
 from depthloom.errors import InputError
-from depthloom.io.text import delimiter_of, filled_lines, is_number, may_be_thousands, split, to_float
+from depthloom.io.header import COMMENT, Column, columns_of, counts_columns
+from depthloom.io.text import NumberReader, delimiter_of, filled_lines, is_number, split
 
-_COMMENT = re.compile(r"\s*(//|%|#(?!N/A|[A-Z/]+0?[!?]))")  # a spreadsheet's #DIV/0! is a bad value, not a comment
-_AXIS = re.compile(r"(?:.*[._: ])?([xyz])(?:\s*[(\[_ ]\s*(\w+)[)\]]?)?")  # x, Points_x, x (m)
-_METRES = (None, "m", "metres", "meters")
+_AXIS = re.compile(r"(.*[._: ])?([xyz])")  # x, Points_x
+_OTHER_COLUMN = re.compile(r"(.*_)?(t|time\w*|stamp|id|idx|index|i|intensity|ring|frame|label|class)")
+_POLAR = re.compile(r"azimuth|theta|bearing")
+_METRES = ("", "m", "metres", "meters")
+_WIDEST = 32  # columns with no header: a wider table is a depth map
+_NAME_THEM = "Name the columns in a first line, as in time,x,y,z."
+
+Line = tuple[int, str]
+
+
+@dataclass(frozen=True)
+class _Layout:
+    columns: list[int]  # of x, y and z
+    widths: range  # how many fields a row may have; its empty last cells are not counted
+    is_named: bool = True
 
 
 def read_text_cloud(path: Path) -> np.ndarray:
     with path.open(encoding="utf-8-sig") as stream:
         lines = filled_lines(stream)
-        preamble = []
+        preamble: list[Line] = []
         for first in lines:
             delimiter = delimiter_of(first[1])
             fields = split(first[1], delimiter)
-            if sum(map(is_number, fields)) >= 3 and not _COMMENT.match(first[1]):
-                break
+            if sum(map(is_number, fields)) >= 3 and not COMMENT.match(first[1]):
+                is_headed = any(_axes(columns_of(line, delimiter)) for _, line in preamble[-2:])
+                if is_headed or not counts_columns(columns_of(first[1], delimiter)):
+                    break
             preamble.append(first)
         else:
             raise InputError(f"{path} has no line of three numbers; a text cloud has x, y and z on each line.")
-        columns, width = _columns(path, preamble, delimiter, len(fields))
+        layout = _find_layout(path, preamble, delimiter, fields)
+        blanks = [] if layout.is_named else [index for index in range(layout.columns[2]) if not fields[index]]
+        marks = first[1].count(delimiter) if delimiter != " " and not layout.is_named else -1
 
-        values = array("d")
-        marks: set[str] = set()
-        has_decimal_comma = False
+        reader, count = NumberReader(path), 0
         for number, line in chain([first], lines):
-            if _COMMENT.match(line):
+            if COMMENT.match(line):
                 continue
+            count += 1
             fields = split(line, delimiter)
-            try:
-                if len(fields) not in width:
-                    raise ValueError
-                point = [fields[column] for column in columns]
-                values.extend(map(to_float, point))
-            except ValueError:
+            fits = len(fields) in layout.widths or (line.count(delimiter) == marks and '"' not in line)
+            point = [fields[column] if column < len(fields) else "" for column in layout.columns]
+            if fits and not any(point):
+                continue  # how pandas writes a point of NaNs
+            if not fits or (blanks and any(fields[index] for index in blanks)) or not reader.add(point, number):
                 raise InputError(
-                    f"{path}, line {number}: {line.strip()[:60]!r} is not a point like the others, with {width[-1]} "
-                    "columns and numbers for x, y and z. Mend or remove it."
-                ) from None
-            marks.update({".", ","}.intersection("".join(point)))
-            if "," in marks and not has_decimal_comma:
-                has_decimal_comma = any("," in field and not may_be_thousands(field) for field in point)
-            if len(marks) == 2:
-                raise InputError(
-                    f"{path}, line {number}: the numbers use both '.' and ','; save them with no thousands separator."
+                    f"{path}, line {number}: {line.strip()[:60]!r} is not a point like the others, with "
+                    f"{layout.widths[-1]} columns and numbers for x, y and z. Mend or remove it."
                 )
-    if "," in marks and not has_decimal_comma:
-        raise InputError(
-            f"{path}: every comma stands as in 1,234, so it may mark thousands or decimals. Save the numbers with a "
-            "decimal point and no thousands separator."
-        )
-    return np.frombuffer(values).reshape(-1, 3)
+    points = reader.finish().reshape(-1, 3)
+    _check_stated_count(path, preamble, count)
+    if not layout.is_named and layout.widths[-1] - len(blanks) > 3 and _starts_with_counter(points):
+        raise InputError(f"{path}: the first column looks like an index or a time, not x. {_NAME_THEM}")
+    return points
 
 
-def _columns(path: Path, preamble: list[tuple[int, str]], delimiter: str, count: int) -> tuple[list[int], range]:
-    """Where x, y and z are, and how many columns a row may have."""
+def _find_layout(path: Path, preamble: list[Line], delimiter: str, fields: list[str]) -> _Layout:
+    count, skipped = len(fields), 0
     for number, line in reversed(preamble):
-        names = split(line.lstrip(" #/%").lower(), delimiter)
-        axes = [(match, index) for index, name in enumerate(names) if (match := _AXIS.fullmatch(name))]
-        axes = [axis for axis in axes if axis[0].start(1) == 0] or axes  # x before normal_x
-        axes = [axis for axis in axes if axis[0][2] in _METRES] or axes
-        is_comment = _COMMENT.match(line)
-        if sorted(match[1] for match, _ in axes) == ["x", "y", "z"]:
-            columns = [index for _, index in sorted(axes, key=lambda axis: axis[0][1])]
-            if is_comment and len(names) != count:
-                continue
-            if axes[0][0][2] not in _METRES:
+        where, columns = f"{path}, line {number}", columns_of(line, delimiter)
+        names, axes, is_comment = [column.name for column in columns], _axes(columns), COMMENT.match(line)
+        if counts_columns(columns) and not is_comment:
+            skipped = int(not names[0])
+            if not skipped and all(field.lstrip("-").isdigit() for field in fields):
+                raise InputError(f"{where} may be a point or a header of column numbers. Put x,y,z above or for it.")
+            break
+        if axes:
+            units = [columns[index].unit for index in axes]
+            if is_comment and units[:2] == ["", ""] and units[2] not in _METRES:
+                warn(f"{where} says {units[2]!r}; the points are metres unless --unit says otherwise.", stacklevel=1)
+            elif unit := next((unit for unit in units if unit not in _METRES), None):
                 raise InputError(
-                    f"{path}, line {number}: the columns are in {axes[0][0][2]!r}. Name them x, y and z, and give "
-                    "--unit if they are not in metres."
+                    f"{where}: the columns are in {unit!r}. Name them x, y and z, and give --unit if they are not in "
+                    "metres."
                 )
-            # A row's empty last cells are not counted; without a delimiter, a short row would shift its columns.
-            return columns, range(len(names) if delimiter == " " else max(columns) + 1, len(names) + 1)
-        if not is_comment and (len(names) >= count or (len(names) > 1 and any(map(is_number, names[:1])))):
+            if not is_comment or len(names) == count:
+                # Without a delimiter, a short row would shift its columns.
+                return _Layout(axes, range(len(names) if delimiter == " " else max(axes) + 1, len(names) + 1))
+            is_shifted = count > 3 and min(axes) > 0 and _OTHER_COLUMN.fullmatch(names[min(axes) - 1])
+            if is_shifted or (max(axes) - min(axes) == 2 and axes != sorted(axes)):
+                raise InputError(f"{where} does not name each of the {count} columns once. {_NAME_THEM}")
+        elif any(map(_POLAR.fullmatch, names)) or (
+            not is_comment and (len(names) >= count or (len(names) > 1 and is_number(names[0])))
+        ):
             raise InputError(
-                f"{path}, line {number}: {line.strip()[:60]!r} is neither a point nor a header that names x, y and z "
-                "once each. Rename the columns, or start the line with #."
+                f"{where}: {line.strip()[:60]!r} is neither a point nor a header that names x, y and z once each. "
+                "Rename the columns, or start the line with #."
             )
-    return [0, 1, 2], range(count, count + 1)
+    filled = [index for index, field in enumerate(fields) if field and index >= skipped]
+    if not 3 <= len(filled) <= _WIDEST:
+        raise InputError(f"{path} has {len(filled)} unnamed columns. {_NAME_THEM} Save a depth map as NPY or TIFF.")
+    return _Layout(filled[:3], range(count, count + 1), is_named=False)
+
+
+def _axes(columns: list[Column]) -> list[int]:
+    """Where x, y and z are, if each is named once."""
+    axes = [(match, index) for index, column in enumerate(columns) if (match := _AXIS.fullmatch(column.name))]
+    axes = [axis for axis in axes if not axis[0][1]] or axes  # x before normal_x
+    axes = [axis for axis in axes if columns[axis[1]].unit in _METRES] if len(axes) > 3 else axes
+    axes.sort(key=lambda axis: axis[0][2])
+    return [index for _, index in axes] if [match[2] for match, _ in axes] == ["x", "y", "z"] else []
+
+
+def _check_stated_count(path: Path, preamble: list[Line], count: int) -> None:
+    """Leica's and CloudCompare's files give the number of points on a line of its own."""
+    for number, line in preamble:
+        stated = line.strip(' \t,;"')
+        if stated.isdecimal() and int(stated) != count:
+            raise InputError(
+                f"{path}, line {number} promises {stated} points, but {count} follow. Copy the file again, or start "
+                "that line with #."
+            )
+
+
+def _starts_with_counter(points: np.ndarray) -> bool:
+    firsts = points[:, 0]
+    if len(points) < 4 or not np.isfinite(firsts).all():
+        return False
+    is_index = firsts[0] in (0, 1) and np.array_equal(firsts, firsts[0] + np.arange(len(firsts)))
+    return bool(is_index or (firsts > 9e8).all())

@@ -1,4 +1,4 @@
-"""Depth maps: PNG, PGM, TIFF, PFM and EXR here, and the array containers of `arrays`."""
+"""Depth maps: PNG and PGM here, and the other formats through their own modules."""
 
 from dataclasses import dataclass
 from io import BytesIO
@@ -6,13 +6,16 @@ from pathlib import Path
 from warnings import warn
 
 import numpy as np
-from PIL import ExifTags, Image, TiffImagePlugin
+from PIL import Image
 
-from depthloom.errors import InputError, check_size, require
+from depthloom.errors import InputError, check_size
 from depthloom.io import arrays
 from depthloom.io.atomic import atomic_path
-from depthloom.io.image import open_picture, read_image
+from depthloom.io.exr import read_exr, write_exr
+from depthloom.io.image import Exif, encode_picture, open_picture, read_image, turned
+from depthloom.io.pfm import decode_pfm
 from depthloom.io.reading import decoding, existing_file
+from depthloom.io.tiff import decode_tiff
 
 INTEGER_SUFFIXES = (".png", ".pgm")
 FLOAT_SUFFIXES = (".pfm", ".exr")
@@ -33,23 +36,27 @@ class DepthMap:
         return self.encoding.kind in "iu"
 
 
-def read_depth(path: str | Path, key: str | None = None) -> DepthMap:
-    """Read a depth map. `key` names the array or EXR channel in a file that holds several."""
+def read_depth(path: str | Path, key: str | None = None, exif: Exif = "auto") -> DepthMap:
+    """Read a depth map. `key` names the array or EXR channel in a file that holds several.
+
+    A TIFF is turned as its orientation tag says, unless `exif` is "ignore".
+    """
     path = existing_file(path)
-    return as_depth_map(_read_stored(path, key), path)
+    return as_depth_map(read_stored(path, key, exif), path)
 
 
 def read_prior(path: Path) -> np.ndarray:
     """Read a monocular network's map as it is stored: 0 and negative values mean something there, and 8 bits do."""
     path = existing_file(path)
     try:
-        stored = read_image(path, exif="ignore") if path.suffix.lower() in _JPEG else _read_stored(path, None)
+        stored = read_image(path, exif="ignore") if path.suffix.lower() in _JPEG else read_stored(path, None)
     except arrays.SeveralArraysError as error:
         raise InputError(f"{path} holds several maps; save the prior alone.") from error
-    return _single_plane(stored, path)
+    return single_plane(stored, path)
 
 
-def _read_stored(path: Path, key: str | None) -> np.ndarray:
+def read_stored(path: Path, key: str | None, exif: Exif = "auto") -> np.ndarray:
+    """The array in a file of any depth format, whatever its shape and type."""
     suffix = path.suffix.lower()
     if suffix in _JPEG:
         raise _jpeg_error(path)
@@ -58,14 +65,14 @@ def _read_stored(path: Path, key: str | None) -> np.ndarray:
     with decoding(path, f"{suffix[1:].upper()} depth"):
         if suffix in arrays.ARRAY_SUFFIXES:
             return arrays.read_array(path, key)
-        return _read_exr(path, key) if suffix == ".exr" else decode_raster(path.read_bytes(), path)
+        return read_exr(path, key) if suffix == ".exr" else decode_raster(path.read_bytes(), path, exif)
 
 
 def as_depth_map(stored: np.ndarray, source: object) -> DepthMap:
     """Check that a decoded array is one depth map, and give every kind of missing value the one spelling, 0."""
     if stored.dtype.kind not in "iuf":
         raise InputError(f"{source} holds {stored.dtype} values, not depths. {_REMEDY}")
-    plane = _single_plane(stored, source)
+    plane = single_plane(stored, source)
     check_size(plane.shape[0], plane.shape[1], str(source))
     with np.errstate(over="ignore", invalid="ignore"):
         values = plane.astype(np.float32, order="C")
@@ -73,17 +80,19 @@ def as_depth_map(stored: np.ndarray, source: object) -> DepthMap:
     return DepthMap(values, stored.dtype.newbyteorder("="))
 
 
-def decode_raster(content: bytes, source: object) -> np.ndarray:
+def decode_raster(content: bytes, source: object, exif: Exif = "auto") -> np.ndarray:
     """Decode PNG, PGM, TIFF or PFM at its full bit depth."""
+    if content[:2] in (b"Pf", b"PF"):
+        return decode_pfm(content, source)
     if content[:2] in (b"II", b"MM"):
-        _check_tiff_header(content, source)
-    else:
-        picture = open_picture(BytesIO(content), source)
-        if picture.format in ("JPEG", "MPO"):
-            raise _jpeg_error(source)
-        if picture.mode == "F":
-            return np.asarray(picture)  # OpenCV would divide a PFM by its scale field, which Middlebury's do not mean
-        picture.verify()
+        pixels, orientation = decode_tiff(content, source)
+        if exif == "auto" and orientation in range(2, 9):
+            warn(f"{source} is turned as its orientation tag says; --exif ignore keeps it as stored.", stacklevel=1)
+        return pixels if exif == "ignore" else turned(pixels, orientation)
+    picture = open_picture(BytesIO(content), source)
+    if picture.format in ("JPEG", "MPO"):
+        raise _jpeg_error(source)
+    picture.verify()
     # Pillow would cut 16-bit colour to 8 bits and rescale a PGM by its maximum.
     import cv2
 
@@ -97,26 +106,27 @@ def write_depth(path: str | Path, stored: np.ndarray) -> None:
     """Write an H×W array whose type the format can hold; `units.encode` makes one."""
     suffix = Path(path).suffix.lower()
     with atomic_path(path) as partial:
-        if suffix in arrays.ARRAY_SUFFIXES:
-            arrays.write_array(partial, stored)
-        elif suffix == ".exr":
-            exr = require("OpenEXR", "sensors")
-            header = {"compression": exr.ZIP_COMPRESSION, "type": exr.scanlineimage}
-            exr.File(header, {"Z": np.ascontiguousarray(stored)}).write(str(partial))
+        if suffix == ".exr":
+            write_exr(partial, stored)
+        elif suffix in arrays.ARRAY_SUFFIXES:
+            partial.write_bytes(arrays.encode_array(stored, suffix))
         else:
-            Image.fromarray(stored).save(partial, compress_level=3)
+            partial.write_bytes(encode_picture(Image.fromarray(stored), suffix))
 
 
 def _jpeg_error(source: object) -> InputError:
     return InputError(f"{source} is a JPEG, whose 8 lossy bits cannot hold depth. {_REMEDY}")
 
 
-def _single_plane(stored: np.ndarray, source: object) -> np.ndarray:
+def single_plane(stored: np.ndarray, source: object, remedy: str | None = None) -> np.ndarray:
+    """H×W, from an array that may have axes of length 1 or equal channels. `remedy` is for one in colour."""
     while stored.ndim > 2 and 1 in (stored.shape[0], stored.shape[-1]):
         stored = stored[..., 0] if stored.shape[-1] == 1 else stored[0]
     if stored.ndim == 3 and stored.shape[2] in (3, 4):
         if all(np.array_equal(stored[..., 0], stored[..., channel], equal_nan=True) for channel in (1, 2)):
             return stored[..., 0]
+        if remedy:
+            raise InputError(f"{source} is in colour. {remedy}")
         raise InputError(
             f"{source} is in colour: a photograph, or a colour-mapped picture of depth, whose values are lost. "
             f"{_REMEDY} A photograph goes after --image."
@@ -124,34 +134,3 @@ def _single_plane(stored: np.ndarray, source: object) -> np.ndarray:
     if stored.ndim != 2:
         raise InputError(f"{source} holds an array of shape {stored.shape}; save each depth map alone, as H×W.")
     return stored
-
-
-def _check_tiff_header(content: bytes, source: object) -> None:
-    # Only the tags: Pillow will not open the float64 TIFFs that NumPy users write.
-    is_big_tiff = content[2] == 43
-    tags = TiffImagePlugin.ImageFileDirectory_v2(content[: 16 if is_big_tiff else 8])
-    stream = BytesIO(content)
-    stream.seek(tags.next or 0)
-    tags.load(stream)
-    if ExifTags.Base.ImageLength not in tags:
-        raise ValueError("it has no table of tags")
-    check_size(tags[ExifTags.Base.ImageLength], tags[ExifTags.Base.ImageWidth], str(source))
-    if tags.next:
-        warn(f"{source} has several pages, and only the first is read; save each depth map alone.", stacklevel=1)
-
-
-def _read_exr(path: Path, key: str | None) -> np.ndarray:
-    exr = require("OpenEXR", "sensors")
-    low, high = exr.File(str(path), header_only=True).header()["dataWindow"]
-    check_size(int(high[1]) - int(low[1]) + 1, int(high[0]) - int(low[0]) + 1, str(path))
-    channels = {
-        name: channel.pixels for name, channel in exr.File(str(path), separate_channels=True).channels().items()
-    }
-    if key is None and "Z" in channels:
-        key = "Z"
-    filled = {name: pixels for name, pixels in channels.items() if name != "A" and pixels.any()}
-    if key is None and filled:
-        first = next(iter(filled))
-        if all(np.array_equal(filled[first], pixels, equal_nan=True) for pixels in filled.values()):
-            key = first
-    return channels[arrays.choose_key(path, {name: pixels.shape for name, pixels in channels.items()}, key)]

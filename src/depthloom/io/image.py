@@ -1,10 +1,11 @@
 """Colour and grey images, turned so that they lie on their depth."""
 
+from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO, Literal
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from depthloom.errors import MAX_PIXELS, InputError, check_size
 from depthloom.io.reading import decoding, existing_file
@@ -12,6 +13,8 @@ from depthloom.io.reading import decoding, existing_file
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".ppm", ".pgm")
 
 Exif = Literal["auto", "apply", "ignore"]
+
+_WRITTEN_AS = {".jpg": "JPEG", ".tif": "TIFF", ".pgm": "PPM", ".pfm": "PPM"}  # the others are named by their suffix
 
 
 def read_image(path: str | Path, fits: tuple[int, int] | None = None, exif: Exif = "auto") -> np.ndarray:
@@ -32,12 +35,29 @@ def decode_image(
 ) -> np.ndarray:
     with decoding(source, "an image"):
         picture = open_picture(stream, source)
-        picture.load()
-        if _turns(picture, source, fits, exif):
-            picture = ImageOps.exif_transpose(picture)
-        if picture.mode.startswith(("I", "F")):
-            return stretch_grey(np.asarray(picture))
-        return np.array(picture.convert("RGB"))
+        tag = picture.getexif().get(ExifTags.Base.Orientation, 1)
+        orientation = int(tag) if tag in range(2, 9) else 1
+        is_deep = picture.mode.startswith(("I", "F"))
+        pixels = stretch_grey(np.asarray(picture)) if is_deep else np.array(picture.convert("RGB"))
+    if picture.format == "TIFF":  # Pillow turns these as it loads them
+        pixels = turned(pixels, {6: 8, 8: 6}.get(orientation, orientation))
+    if _turns(orientation, pixels.shape[:2], source, fits, exif):
+        pixels = turned(pixels, orientation)
+    return np.ascontiguousarray(pixels)
+
+
+def encode_picture(picture: Image.Image, suffix: str) -> bytes:
+    """A file's bytes. Pillow, left to write them, takes a short write for a whole one."""
+    stream, name = BytesIO(), _WRITTEN_AS.get(suffix.lower(), suffix[1:].upper())
+    picture.save(stream, name, **({"quality": 92} if name in ("JPEG", "WEBP") else {"compress_level": 3}))
+    return stream.getvalue()
+
+
+def turned(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """Stored pixels as an EXIF or TIFF orientation displays them."""
+    if orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
 def open_picture(stream: BinaryIO, source: object) -> Image.Image:
@@ -61,15 +81,14 @@ def stretch_grey(grey: np.ndarray) -> np.ndarray:
     return np.repeat(levels.round().astype(np.uint8)[..., None], 3, axis=2)
 
 
-def _turns(picture: Image.Image, source: object, fits: tuple[int, int] | None, exif: Exif) -> bool:
-    orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
-    if orientation not in range(2, 9):
+def _turns(orientation: int, shape: tuple[int, ...], source: object, fits: tuple[int, int] | None, exif: Exif) -> bool:
+    if orientation == 1:
         return False
     if exif != "auto":
         return exif == "apply"
     swaps_axes = orientation >= 5
-    if swaps_axes and fits is not None and fits[0] != fits[1] and picture.height != picture.width:
-        return (picture.height > picture.width) != (fits[0] > fits[1])
+    if swaps_axes and fits is not None and fits[0] != fits[1] and shape[0] != shape[1]:
+        return (shape[0] > shape[1]) != (fits[0] > fits[1])
     raise InputError(
         f"{source} has an EXIF rotation (orientation {orientation}), and the sizes do not show whether the depth "
         "matches the picture as displayed or as stored. Pass --exif apply or --exif ignore."
