@@ -37,6 +37,7 @@ class Assembly:
             world_from_camera=entry.world_from_camera,
             nanoseconds=entry.nanoseconds,
             frame_id=entry.frame_id,
+            scale=self.listing.scale,
         )
         measured = entry.measured() if entry.measured else None
         if isinstance(measured, np.ndarray):
@@ -114,7 +115,8 @@ class Assembly:
             warn("no camera_from_lidar is given, so the points are taken to be in the camera's frame.", stacklevel=1)
         elif (offset := np.linalg.norm(camera.camera_from_lidar[:3, 3])) > 20:
             warn(f"the camera is {offset:.4g} m from the scan's origin; is the transform in metres?", stacklevel=1)
-        warn_unless_metres(depth)
+        if frame.scale is None:
+            warn_unless_metres(depth)
         lines = lines_of_projection(points, camera) if self._wants_lines else None
         return replace(frame, depth=depth, image=image, calibration=camera, lines=lines)
 

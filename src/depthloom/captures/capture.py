@@ -38,6 +38,7 @@ class Capture:
     summary: str = ""  # what was found, in one line
     paths: Sequence[Path] = ()  # the files and folders that are read, and so must not be written
     close: Callable[[], None] = lambda: None
+    depth_range: tuple[float, float] | None = None  # of a reconstruction's points, less the extremes
 
     def __len__(self) -> int:
         return len(self.sources)

@@ -27,6 +27,7 @@ class Frame:
     stored: np.dtype = field(default_factory=lambda: np.dtype(np.float32))
     frame_id: str = ""  # the camera's, in a bag
     prior: np.ndarray | None = None  # a monocular network's map, as stored
+    scale: str | None = None  # what depths are in, if that is no length: "the model's own units"
 
     @property
     def stamp(self) -> float | None:

@@ -39,6 +39,7 @@ class Listing:
     origins: Mapping[str, str] = field(default_factory=dict)
     unit: float | None = None  # the metres in a step of integer depth, where the format says
     scale: str | None = None  # what depth is in, if that is no length: "disparity"
+    depth_range: tuple[float, float] | None = None  # of a reconstruction's points, less the extremes
     unused: Collection[str] = ()  # options that the format takes, and had no use for here
     shrinks_images: bool = False  # whether a larger image shows the depth's view, so that `complete` may shrink it
     may_have_lines: bool = True  # whether sparse depth may come from a spinning LiDAR

@@ -80,6 +80,7 @@ _OPTIONS = {
     "format": typer.Option(metavar="SUFFIX", help="Folders: the depth format, such as png or npy."),
     "cloud_format": typer.Option(help="Folders: the cloud format."),
     "cloud_frame": typer.Option(help="Whose axes the cloud has. The world's need poses."),
+    "trainer": typer.Option(help="COLMAP models: whose form the depth has. The default is nerfstudio's."),
     "overwrite": typer.Option("--overwrite", help="Do finished frames again, and replace files that other runs wrote."),
     "model": typer.Option(metavar="NAME|FILE", help="A shipped model, or a weights file."),
     "device": typer.Option("--device", metavar="DEVICE", help="cpu (the default), cuda, cuda:1 and so on."),

@@ -4,7 +4,7 @@ from depthloom.cli.summary import finish
 from depthloom.pipeline.settings import Outputs
 
 
-@with_settings("cloud", "cloud_format", "cloud_frame", "uncertainty", "max_uncertainty", "sky")
+@with_settings("cloud", "cloud_format", "cloud_frame", "uncertainty", "max_uncertainty", "sky", "trainer")
 def project(inputs: Inputs, outputs: Outputs) -> None:
     """Project a scan into a camera, as a sparse depth map.
 

@@ -9,7 +9,7 @@ from depthloom.cli.summary import finish
 from depthloom.pipeline.settings import Outputs, Runtime
 
 
-@with_settings("drop_hidden", "sky")
+@with_settings("drop_hidden", "sky", "trainer")
 def upsample(
     inputs: Inputs,
     outputs: Outputs,

@@ -8,6 +8,7 @@ from depthloom.errors import InputError
 from depthloom.io.bag.reader import BAG_SUFFIXES
 from depthloom.io.cloud import WRITTEN_CLOUD_SUFFIXES
 from depthloom.io.depth import DEPTH_SUFFIXES
+from depthloom.pipeline import trainers
 from depthloom.pipeline.settings import Outputs
 from depthloom.preview import PREVIEW_SUFFIXES
 
@@ -34,6 +35,8 @@ class Destinations:
         if outputs.format is not None and not self.folders and self._depth_suffix("") != outputs.output.suffix.lower():
             raise InputError(f"--format {outputs.format} contradicts {outputs.output.name}; change or drop one.")
         self._refuse_overwriting_inputs()
+        self.is_for_trainer = outputs.trainer is not None
+        self.sidecars = {"--output": trainers.sidecars(outputs)}  # the files in an output's folder that are no frame's
 
     def paths(self, name: str) -> dict[str, Path]:
         return {

@@ -99,7 +99,7 @@ def in_world(frame: Frame, points: np.ndarray) -> np.ndarray:
 
 
 def result_panels(frame: Frame, result: Result) -> list[Panel]:
-    unit = "as stored" if frame.unit is None else "m"
+    unit = frame.scale or ("as stored" if frame.unit is None else "m")
     scale, sky = _ground_scale(result), is_sky(result)
     height, width = frame.measured.shape
     panels = [] if frame.image is None else [Panel("image", frame.image)]
@@ -114,8 +114,12 @@ def result_panels(frame: Frame, result: Result) -> list[Panel]:
     return panels
 
 
+def kept_panel(result: Result, kept: np.ndarray) -> Panel:
+    return Panel(f"written: {(kept > 0).mean():.0%} of the pixels, and the rest 0", kept, _ground_scale(result))
+
+
 def overlay_panels(frame: Frame, result: Result) -> list[Panel]:
-    title = f"{np.count_nonzero(result.depth):,} points (m): their edges should follow the image's"
+    title = f"{np.count_nonzero(result.depth):,} points ({frame.scale or 'm'}): their edges should follow the image's"
     return [Panel(title, result.depth, depth_scale(result.depth), backdrop=frame.image)]
 
 

@@ -15,7 +15,7 @@ from depthloom.captures.opening import open_inputs
 from depthloom.errors import InputError
 from depthloom.io.atomic import remove_abandoned
 from depthloom.io.units import UnknownUnitError
-from depthloom.pipeline import ranks
+from depthloom.pipeline import ranks, trainers
 from depthloom.pipeline.destinations import Destinations
 from depthloom.pipeline.ownership import Ownership
 from depthloom.pipeline.predict import Predictor
@@ -26,7 +26,7 @@ from depthloom.pipeline.sink import Sink
 
 # The fields of `Outputs` that change what each output holds.
 _SHAPED_BY = {
-    "--output": ("out_unit", "format", "max_uncertainty"),
+    "--output": ("out_unit", "format", "max_uncertainty", "trainer"),
     "--uncertainty": ("out_unit", "format"),
     "--sky": ("format",),
     "--cloud": ("cloud_format", "cloud_frame", "max_uncertainty"),
@@ -61,22 +61,27 @@ def run(job: Job, inputs: Inputs, outputs: Outputs, load_predictor: Callable[[],
     capture = with_priors(open_inputs(inputs, job), method.get("prior"))
     if not ranks.local_rank():
         print(capture.summary, file=sys.stderr)
+    outputs = trainers.settle(outputs, capture)
     where = Destinations(outputs, capture)
     if where.is_bag and ranks.world_size() > 1:
         raise InputError("several ranks cannot write one bag; give -o a folder, or run without torchrun.")
-    ownership = Ownership(where, capture.root, _settings(job, inputs, outputs, method), outputs.overwrite)
+    settings = _settings(job, inputs, outputs, method)
+    settings["--output"] |= trainers.settings(outputs, capture)
+    ownership = Ownership(where, capture.root, settings, outputs.overwrite)
     sources = ranks.own_share(capture.sources)
     remove_abandoned({path for source in sources for path in where.paths(source.name).values()})
     todo = [source for source in sources if not ownership.is_finished(source.name)]
     report = Report(list(where.targets.values()), len(capture) == 1, skipped=len(sources) - len(todo))
     if todo:
-        sink = Sink(outputs, where, ownership, job)
+        sink = Sink(outputs, where, ownership, job, capture)
         with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
             try:
                 _process(_read_ahead(todo, reader), load_predictor, sink, writer, report, len(todo))
             finally:
                 reader.submit(capture.close).result()
                 writer.submit(sink.__exit__, *sys.exc_info()).result()
+    if report.written or report.skipped:
+        trainers.write_sidecar(outputs, capture)
     ranks.wait_for_the_others()
     return report
 

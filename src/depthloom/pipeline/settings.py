@@ -25,6 +25,7 @@ class Outputs:
     format: str | None = None
     cloud_format: Literal["ply", "pcd"] = "ply"
     cloud_frame: Literal["camera", "world"] = "camera"
+    trainer: Literal["nerfstudio", "graphdeco", "dn-splatter"] | None = None
     overwrite: bool = False
 
 

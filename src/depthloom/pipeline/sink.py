@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from depthloom.captures.capture import Capture
 from depthloom.captures.frame import Frame
 from depthloom.captures.inputs import Job
 from depthloom.captures.units import warn_unless_metres
@@ -14,7 +15,7 @@ from depthloom.io.bag.writer import DepthBag, create_bag
 from depthloom.io.cloud import write_cloud
 from depthloom.io.depth import write_depth
 from depthloom.io.units import Encoding
-from depthloom.pipeline import products
+from depthloom.pipeline import products, trainers
 from depthloom.pipeline.destinations import Destinations
 from depthloom.pipeline.ownership import Ownership
 from depthloom.pipeline.settings import Outputs
@@ -25,9 +26,10 @@ from depthloom.result import Result
 class Sink(ExitStack):
     """Write and close from one thread: SQLite needs it."""
 
-    def __init__(self, outputs: Outputs, where: Destinations, ownership: Ownership, job: Job) -> None:
+    def __init__(self, outputs: Outputs, where: Destinations, ownership: Ownership, job: Job, capture: Capture) -> None:
         super().__init__()
         self._outputs, self._where, self._ownership, self._job = outputs, where, ownership, job
+        self._capture = capture
         self._bag: DepthBag | None = None
 
     def check(self, frame: Frame) -> None:
@@ -42,7 +44,8 @@ class Sink(ExitStack):
             products.in_world(frame, np.empty((0, 3)))
         if self._where.is_bag or "--cloud" in self._where.targets:
             products.metric_camera(frame, "a bag's CameraInfo" if self._where.is_bag else "--cloud")
-            warn_unless_metres(frame.measured)
+            if frame.scale is None:
+                warn_unless_metres(frame.measured)
 
     def check_result(self, result: Result) -> None:
         """Raise if the model lacks something that was asked for, as it then will for every frame."""
@@ -55,12 +58,15 @@ class Sink(ExitStack):
         paths, encodings, limit = self._where.paths(frame.name), self._encodings(frame), self._outputs.max_uncertainty
         step = encodings["--output"].step
         blanked = products.blank_uncertain(result, limit, step)
-        maps = {"--output": blanked.depth, "--uncertainty": result.uncertainty}
+        masked = trainers.kept_depth(self._outputs, result, step) if self._outputs.trainer else None
+        maps = {"--output": blanked.depth if masked is None else None, "--uncertainty": result.uncertainty}
         stored = {
             flag: products.encode(values, encodings[flag], products.is_sky(result))
             for flag, values in maps.items()
             if flag in paths and values is not None
         }
+        if masked is not None:
+            stored["--output"] = trainers.encode(self._outputs, self._capture, masked, encodings["--output"])
         if result.sky is not None and "--sky" in paths:
             stored["--sky"] = products.encode_chance(result.sky, paths["--sky"].suffix.lower())
         bag_path = paths.pop("--output") if self._where.is_bag else None
@@ -77,7 +83,8 @@ class Sink(ExitStack):
                 write_cloud(partials["--cloud"], products.in_world(frame, points) if in_world else points, colours)
             if "--preview" in partials:
                 panels = products.overlay_panels if self._job == "project" else products.result_panels
-                write_panels(partials["--preview"], panels(frame, result))
+                written = [] if masked is None or self._job == "project" else [products.kept_panel(result, masked)]
+                write_panels(partials["--preview"], [*panels(frame, result), *written])
             if bag_path:
                 camera = products.metric_camera(frame, "a bag's CameraInfo").resized(result.depth.shape[:2])
                 self._bag = self._bag or self.enter_context(create_bag(bag_path))

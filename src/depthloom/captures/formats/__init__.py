@@ -15,6 +15,7 @@ FORMATS = (
     "scannet",
     "tum",
     "seven_scenes",
+    "colmap",
     "subfolders",
     "kitti_completion",
     "scenes",

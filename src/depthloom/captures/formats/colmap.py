@@ -1,0 +1,132 @@
+"""A COLMAP model: each registered photograph, with the points that it saw."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from depthloom.camera.calibration import Size, same_shape
+from depthloom.camera.projection import land
+from depthloom.captures.formats import colmap_project as project
+from depthloom.captures.inputs import Job
+from depthloom.captures.listing import Entry, Listing
+from depthloom.captures.names import counting_order
+from depthloom.errors import InputError
+from depthloom.io.colmap.model import Model, View, read_model
+from depthloom.io.image import Exif, read_image
+
+LAYOUT = "COLMAP"
+SCALE = "the model's own units"
+
+_TOLERATED_ERROR = 2.0  # pixels; or, for large photographs, this many times the model's median:
+_TOLERATED_MEDIANS = 4
+_ENOUGH_POINTS = 100
+
+
+def recognises(path: Path, job: Job) -> bool:
+    is_plain = (path / "image").is_dir() and any((path / name).is_dir() for name in ("depth", "truth"))
+    return not is_plain and bool(project.find_models(path))
+
+
+def list_capture(
+    path: Path,
+    *,
+    job: Job,
+    calibrated: bool,
+    image: Path | None = None,
+    exif: Exif = "auto",
+    unit: float | None = None,
+    poses: Path | None = None,
+) -> Listing:
+    if job == "upsample":
+        raise InputError(f"upsample takes depth maps, and {path} is a COLMAP model; use `depthloom complete`.")
+    if calibrated or poses or unit:
+        raise InputError(
+            "a COLMAP model has its own cameras, poses and scale; leave out --calib, --fov, --poses and --unit. For "
+            "metres, scale the model with `colmap model_aligner`."
+        )
+    folder, *others = project.find_models(path)
+    if others:
+        raise InputError(
+            f"{path} holds several COLMAP models, each with a scale of its own: "
+            f"{', '.join(map(str, [folder, *others]))}. Give the folder of one."
+        )
+    model = read_model(folder)
+    views = sorted(model.views, key=lambda view: (counting_order(view.name), view.name))
+    if not any(len(view.seen) for view in views):
+        raise InputError(f"no image of {folder} saw a point; run `colmap point_triangulator`, or give another model.")
+    is_accurate = _accurate_points(model)
+    points = [partial(_points, model, is_accurate, view) for view in views]
+    names = project.frame_names(project.inner_paths([view.name for view in views]))
+    entries = [
+        Entry(name, read, calibration=view.camera.calibration, world_from_camera=np.linalg.inv(view.camera_from_world))
+        for name, read, view in zip(names, points, views, strict=True)
+    ]
+    origins = {"calibration": str(folder), "poses": str(folder)}
+    listing = Listing(LAYOUT, entries, [folder], origins, scale=SCALE, may_have_lines=False)
+    listing = replace(listing, depth_range=_depth_range(model, is_accurate))
+    if image is not None and str(image) == "none" and not image.exists():
+        return listing
+    return _with_images(listing, views, image or project.find_image_folder(folder), exif)
+
+
+def _with_images(listing: Listing, views: list[View], folder: Path, exif: Exif) -> Listing:
+    if not folder.is_dir():
+        raise InputError(f"--image {folder} is not a folder; give the one that holds the model's photographs.")
+    files = project.find_images(folder, [view.name for view in views])
+    if not any(file.is_file() for file in files):
+        raise InputError(f"{folder} has none of the model's images, such as {views[0].name}; give --image FOLDER.")
+    return replace(
+        listing,
+        entries=[
+            replace(entry, image=partial(_image, file, view.camera.size, exif))
+            for entry, file, view in zip(listing.entries, files, views, strict=True)
+        ],
+        paths=[*listing.paths, folder, *{file.parent for file in files}, *files],
+        origins={**listing.origins, "image": str(folder)},
+    )
+
+
+def _image(path: Path, size: Size, exif: Exif, _: object) -> np.ndarray:
+    """COLMAP takes pixels as they are stored. Only where those do not fit the camera was the model made upright."""
+    image = read_image(path, exif="ignore" if exif == "auto" else exif)
+    if exif == "auto" and not same_shape(size, image.shape[:2]):
+        image = read_image(path, exif="apply")
+    if not same_shape(size, image.shape[:2]):
+        raise InputError(
+            f"{path} is {image.shape[1]}×{image.shape[0]}, and its camera {size[1]}×{size[0]}: it was turned, cropped "
+            "or undistorted since. Give --image the photographs that this model describes, at any scale."
+        )
+    return image
+
+
+def _accurate_points(model: Model) -> np.ndarray:
+    known = model.errors[model.errors >= 0]
+    limit = max(_TOLERATED_ERROR, _TOLERATED_MEDIANS * np.median(known) if known.size else 0)
+    return (model.errors <= limit) & (abs(model.positions) < 1e30).all(axis=1)
+
+
+def _sound_points(model: Model, is_accurate: np.ndarray, view: View) -> np.ndarray:
+    """In the camera's frame. Two views cannot expose a false match, so such points serve only for want of others."""
+    seen = view.seen[is_accurate[view.seen]]
+    confirmed = seen[model.track_lengths[seen] > 2]
+    seen = confirmed if len(confirmed) >= min(_ENOUGH_POINTS, len(seen) / 2) else seen
+    points = model.positions[seen] @ view.camera_from_world[:3, :3].T + view.camera_from_world[:3, 3]
+    return points[points[:, 2] > 0]
+
+
+def _points(model: Model, is_accurate: np.ndarray, view: View) -> np.ndarray:
+    points = _sound_points(model, is_accurate, view)
+    if not len(land(points, view.camera.calibration())[0]):
+        raise InputError(
+            f"{view.name} saw {len(view.seen)} of the model's points, and no accurate one lies in its view; match it "
+            "with more images, or remove it with `colmap image_deleter`."
+        )
+    return points
+
+
+def _depth_range(model: Model, is_accurate: np.ndarray) -> tuple[float, float]:
+    depths = np.concatenate([_sound_points(model, is_accurate, view)[:, 2].astype(np.float32) for view in model.views])
+    near, far = np.percentile(depths, (1, 99)) if depths.size else (1, 1)
+    return float(near), float(far)

@@ -1,0 +1,116 @@
+"""Depth from a COLMAP model, in the form that a radiance-field or Gaussian-splatting trainer reads."""
+
+import json
+import math
+import sys
+from dataclasses import replace
+from warnings import warn
+
+import numpy as np
+
+from depthloom.captures.capture import Capture
+from depthloom.errors import InputError
+from depthloom.io.atomic import atomic_path
+from depthloom.io.depth import DEPTH_SUFFIXES, INTEGER_SUFFIXES
+from depthloom.io.units import Encoding
+from depthloom.pipeline import products
+from depthloom.pipeline.settings import Outputs
+from depthloom.result import Result
+
+DEPTH_PARAMS = "depth_params.json"
+
+_SUFFIXES = {"nerfstudio": ".png", "graphdeco": ".png", "dn-splatter": ".npy"}
+_NERFSTUDIO_STEP = 0.001  # the default of its depth_unit_scale_factor
+_LEVELS = 2**16
+_HEADROOM = 4  # surfaces without points, such as the ground, may lie this many times nearer than those with
+
+
+def settle(outputs: Outputs, capture: Capture) -> Outputs:
+    """Fill in the format and the step that the trainer expects."""
+    if capture.depth_range is None:
+        if outputs.trainer:
+            raise InputError(f"--trainer is for COLMAP models, and {capture.root} is none. Leave it out.")
+        return outputs
+    names_a_file = outputs.output.suffix.lower() in DEPTH_SUFFIXES and not outputs.output.is_dir()
+    asked = outputs.format or (outputs.output.suffix if names_a_file else None)
+    expected = _SUFFIXES[outputs.trainer or "nerfstudio"]
+    suffix = f".{asked.lower().lstrip('.')}" if asked else expected
+    if outputs.trainer and suffix != expected:
+        raise InputError(f"--trainer {outputs.trainer} reads {expected} files, not {suffix}; change or drop one.")
+    if outputs.trainer == "graphdeco" and (names_a_file or outputs.out_unit):
+        raise InputError(f"--trainer graphdeco has its unit in {DEPTH_PARAMS}; give -o a folder, and no --out-unit.")
+    step = outputs.out_unit
+    if step is None and suffix in INTEGER_SUFFIXES:
+        step = _step_for(*capture.depth_range)
+        if step != _NERFSTUDIO_STEP and outputs.trainer != "graphdeco":
+            warn(
+                f"thousandths do not suit this model's scale, so a step is {step:g} of its units; give nerfstudio "
+                f"--depth-unit-scale-factor {step:g}.",
+                stacklevel=1,
+            )
+    return replace(outputs, trainer=outputs.trainer or "nerfstudio", format=suffix[1:], out_unit=step)
+
+
+def sidecars(outputs: Outputs) -> list[str]:
+    return [DEPTH_PARAMS] if outputs.trainer == "graphdeco" else []
+
+
+def settings(outputs: Outputs, capture: Capture) -> dict[str, float]:
+    """For the folder's record, so that frames of a model that has since changed are not read at the new scale."""
+    return {"the scale of inverse depth": _inverse_scale(capture)} if outputs.trainer == "graphdeco" else {}
+
+
+def write_sidecar(outputs: Outputs, capture: Capture) -> None:
+    if outputs.trainer != "graphdeco":
+        return
+    # One scale for all: the trainer drops the depth of an image whose scale is far from the median.
+    parameters = {source.name: {"scale": _inverse_scale(capture), "offset": 0.0} for source in capture.sources}
+    with atomic_path(outputs.output / DEPTH_PARAMS) as partial:
+        partial.write_text(json.dumps(parameters, indent=1) + "\n", encoding="ascii")
+    print(f"copy {outputs.output / DEPTH_PARAMS} into sparse/0, where the trainer looks for it", file=sys.stderr)
+
+
+def kept_depth(outputs: Outputs, result: Result, step: float) -> np.ndarray:
+    """0 at the sky and at distrusted pixels.
+
+    graphdeco's loss has no mask, and takes 0 for infinitely far. That is true of the sky alone, so for that trainer
+    the rest is blanked only on request.
+    """
+    limit = outputs.max_uncertainty or (None if outputs.trainer == "graphdeco" else products.CLOUD_LIMIT)
+    depth = result.depth * (products.trusted(result, limit, step) & ~products.is_sky(result))
+    if not depth.any():
+        warn("a frame is all 0, as no pixel is certain enough; --max-uncertainty sets the cut.", stacklevel=1)
+    return depth
+
+
+def encode(outputs: Outputs, capture: Capture, depth: np.ndarray, encoding: Encoding) -> np.ndarray:
+    if outputs.trainer == "graphdeco":
+        inverse = np.divide(_LEVELS / _inverse_scale(capture), depth, out=np.zeros_like(depth), where=depth > 0)
+        return np.rint(inverse).clip(max=_LEVELS - 1).astype(np.uint16)
+    if encoding.dtype.kind == "f":
+        return encoding.encode(depth)
+    steps = np.rint(depth / encoding.step)
+    fits = (steps >= 1) & (steps < _LEVELS - 1)
+    if np.count_nonzero(fits) < np.count_nonzero(depth) / 2:
+        raise InputError(
+            f"the median depth is {np.median(depth[depth > 0]):.3g} of the model's units, which 16 bits do not hold at "
+            f"{encoding.step:g} a step; give another --out-unit, or --format npy."
+        )
+    if depth[~fits].any():  # a capped depth would be a false one
+        warn(
+            "some depth does not fit 16 bits, and is left 0; another --out-unit or --format npy holds it.", stacklevel=1
+        )
+    return np.where(fits, steps, 0).astype(np.uint16)
+
+
+def _step_for(near: float, far: float) -> float:
+    """nerfstudio's own if it serves, or else the finest power of ten that reaches well past the far points."""
+    if near >= 100 * _NERFSTUDIO_STEP and far <= _LEVELS * _NERFSTUDIO_STEP:
+        return _NERFSTUDIO_STEP
+    return float(f"1e{math.ceil(math.log10(2 * far / _LEVELS))}")
+
+
+def _inverse_scale(capture: Capture) -> float:
+    """The inverse depth at the top of the 16-bit range."""
+    assert capture.depth_range is not None
+    return float(f"{_HEADROOM / capture.depth_range[0]:.3g}")
