@@ -8,6 +8,8 @@ from scipy import ndimage
 from scipy.interpolate import LinearNDInterpolator
 from scipy.spatial import QhullError
 
+from depthloom.evaluation.smoother import global_smoother
+
 Size = tuple[int, int]
 Classical = Callable[[np.ndarray, np.ndarray | None, Size], np.ndarray]
 
@@ -41,8 +43,8 @@ def foreground_fill(depth: np.ndarray, image: np.ndarray | None, size: Size) -> 
 def smoother_fill(depth: np.ndarray, image: np.ndarray | None, size: Size) -> np.ndarray:
     """Normalised filtering with the fast global smoother (Min et al. 2014), guided by the image if there is one."""
     guide = np.zeros(size, np.uint8) if image is None else image
-    smoother = cv2.ximgproc.createFastGlobalSmootherFilter(guide, 100, 8)
-    total, weight = smoother.filter(depth), smoother.filter((depth > 0).astype(np.float32))
+    smooth = global_smoother(guide, 100, 8)
+    total, weight = smooth(depth), smooth((depth > 0).astype(np.float32))
     return np.divide(total, weight, out=nearest_fill(depth, image, size), where=weight > 1e-12)
 
 
@@ -60,8 +62,8 @@ def smoother_resize(depth: np.ndarray, image: np.ndarray | None, size: Size) -> 
     if image is None:
         blurred = cv2.GaussianBlur(large, (0, 0), 2)
         guide = cv2.normalize(blurred, np.empty(size, np.uint8), 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
-        return cv2.ximgproc.fastGlobalSmootherFilter(guide, large, 25 * factor, 1.5)
-    return cv2.ximgproc.fastGlobalSmootherFilter(image, large, 5 * factor**2, 3)
+        return global_smoother(guide, 25 * factor, 1.5)(large)
+    return global_smoother(image, 5 * factor**2, 3)(large)
 
 
 CLASSICAL: dict[str, dict[str, Classical]] = {

@@ -1,0 +1,54 @@
+"""The build hook that picks which OpenCV depthloom requires.
+
+OpenCV's four wheels all write the same `cv2` folder, and a requirement cannot say "any of these". Naming one would
+overwrite the user's, so the requirement is settled when the package is built.
+"""
+
+import ctypes
+import os
+import subprocess
+import sys
+from typing import Any
+
+from hatchling.metadata.plugin.interface import MetadataHookInterface
+
+# Where several are installed the fullest counts, as an upgrade of another would overwrite it.
+WHEELS = ("opencv-contrib-python", "opencv-python", "opencv-contrib-python-headless", "opencv-python-headless")
+LOWEST = "4.9"
+# On Linux, the wheels with windows cannot be imported without these.
+DESKTOP_LIBRARIES = ("libGL.so.1", "libgthread-2.0.so.0", "libSM.so.6", "libXext.so.6", "libxcb.so.1")
+LIST_INSTALLED = """
+from importlib import metadata, util
+print(*(each.name for each in metadata.distributions()), "cv2" if util.find_spec("cv2") else "")
+"""
+
+
+class ChooseOpenCV(MetadataHookInterface):
+    def update(self, metadata: dict[str, Any]) -> None:
+        wheel = os.environ.get("DEPTHLOOM_OPENCV") or choose(installed(), has_desktop_libraries())
+        if wheel not in (*WHEELS, "none"):
+            raise ValueError(f"DEPTHLOOM_OPENCV is {wheel!r}; choose from {', '.join(WHEELS)} or none.")
+        metadata["dependencies"] = self.config["dependencies"] + ([] if wheel == "none" else [f"{wheel}>={LOWEST}"])
+
+
+def choose(present: set[str], desktop: bool) -> str:
+    for wheel in WHEELS:
+        if wheel in present:
+            return wheel
+    if "cv2" in present:  # a system's, or the user's own build
+        return "none"
+    # uv hides the environment from a build. If it has an OpenCV after all, this choice takes no window away.
+    return "opencv-python" if desktop else "opencv-python-headless"
+
+
+def installed() -> set[str]:
+    """pip builds with the environment's own Python, and hides its packages by variables that -E ignores."""
+    listing = subprocess.run([sys.executable, "-E", "-c", LIST_INSTALLED], capture_output=True, text=True, check=True)
+    return set(listing.stdout.lower().replace("_", "-").split())
+
+
+def has_desktop_libraries() -> bool:
+    try:
+        return sys.platform != "linux" or all(ctypes.CDLL(name) for name in DESKTOP_LIBRARIES)
+    except OSError:
+        return False
