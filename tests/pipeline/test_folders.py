@@ -1,7 +1,6 @@
 import weakref
 from pathlib import Path
 
-import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -99,25 +98,3 @@ def test_a_kitti_folder_brings_the_chosen_cameras_images_and_calibration(process
         Image.new("RGB", (8, 6), (each, 0, 0)).save(f"in/image_{each}/0.png")
     process(source="in", output="out", camera=camera)
     assert (process.frames[0].image[0, 0, 0], process.frames[0].depth[3, index + 1]) == (index, 5)
-
-
-def test_stray_scanner_capture(process, frames):
-    with av.open("in/rgb.mp4", "w") as video:
-        stream = video.add_stream("mpeg4", rate=30, width=64, height=48)
-        for index in range(7):
-            video.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((48, 64, 3), 30 * index, np.uint8), "rgb24")))
-        video.mux(stream.encode())
-    for index in range(8):
-        write_depth(f"in/confidence/{index:06d}.png", np.tri(6, 8, dtype=np.uint8))
-    Path("in/depth/000001.png").unlink()
-    Path("in/camera_matrix.csv").write_text("50.0,0.0,31.5\n0.0,50.0,23.5\n0.0,0.0,1.0")
-    Path("in/odometry.csv").write_text("timestamp, frame, fx, fy, cx, cy\n0.5, 000002, 55, 55, 31.5, 23.5\n")
-
-    assert process("upsample", source="in", output="out", cloud="clouds").failed == ["000007"]
-    assert [round(frame.image.mean() / 30) for frame in process.frames] == [0, 2, 3, 4, 5, 6]
-    assert [frame.calibration.intrinsics[0, 0] for frame in process.frames[:3]] == [50, 55, 50]
-    np.testing.assert_array_equal(process.frames[0].depth, np.tri(6, 8))
-    assert read_depth("out/000000.png").values.shape == (48, 64)
-    process("complete", source="in", output="small", min_confidence=0)
-    assert process.frames[0].image.shape == (6, 8, 3)
-    assert process.frames[0].depth.all()

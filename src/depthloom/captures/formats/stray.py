@@ -1,11 +1,9 @@
 """Frames from a Stray Scanner capture: rgb.mp4, depth/, confidence/, camera_matrix.csv and odometry.csv."""
 
-import csv
-from collections.abc import Generator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from warnings import warn
 
 import numpy as np
 
@@ -13,11 +11,14 @@ from depthloom.camera import Calibration
 from depthloom.captures import additions
 from depthloom.captures.cursor import Cursor
 from depthloom.captures.files import file_entries, measured_files
+from depthloom.captures.fitting import fit
 from depthloom.captures.inputs import Job
 from depthloom.captures.listing import Entry, Listing
-from depthloom.errors import InputError, check_size, require
-from depthloom.io.reading import decoding
+from depthloom.errors import InputError
+from depthloom.io.calibration import read_calibration
+from depthloom.io.odometry import Record, read_odometry
 from depthloom.io.units import PRESETS
+from depthloom.io.video import Video, to_rgb
 
 
 def recognises(path: Path, job: Job) -> bool:
@@ -28,47 +29,58 @@ def list_capture(path: Path, *, calibrated: bool) -> Listing:
     entries = file_entries(measured_files(path / "depth"))
     if strays := [entry.path for entry in entries if not entry.name.isdecimal()]:
         raise InputError(f"{strays[0]} is not named by its frame number in the video; move it away.")
-    video = Cursor(lambda _: _video_frames(path / "rgb.mp4"), leap=10**9)
+    odometry, matrix = path / "odometry.csv", path / "camera_matrix.csv"
+    records = read_odometry(odometry) if odometry.exists() else {}
+    shared = read_calibration(matrix) if matrix.exists() and not calibrated else None
+    video = Video(path / "rgb.mp4")
+    cursor = Cursor(video.pictures_from)
 
-    def image(index: int, _: object) -> np.ndarray:
-        if (picture := video.get(index)) is None:
-            raise InputError(f"rgb.mp4 ends before frame {index}; copy the capture again.")
-        return picture.to_ndarray(format="rgb24")
+    @cache
+    def check_count() -> None:
+        # The app records on when the video's encoder refuses a picture.
+        if len(video) != (count := max([int(entries[-1].name), *records]) + 1):
+            warn(
+                f"rgb.mp4 has {len(video)} pictures for {count} frames. They are paired from the start, which is wrong "
+                "unless the difference lies at the end; check a late frame with --preview.",
+                stacklevel=1,
+            )
 
-    entries = [replace(entry, image=partial(image, int(entry.name))) for entry in entries]
-    listing = Listing("Stray Scanner", entries, [path / "depth"], {"image": "rgb.mp4"}, PRESETS["mm"])
-    listing = replace(listing, shrinks_images=True, may_have_lines=False, close=video.close)
-    if any((path / "confidence").glob("*.png")):
-        listing = additions.with_confidence(listing, path / "confidence")
-    if calibrated:
-        return listing
-    if (path / "camera_matrix.csv").exists():
-        listing = additions.with_calibration(listing, path / "camera_matrix.csv")
-    cameras = _frame_intrinsics(path / "odometry.csv")
+    def image(number: int, _: object) -> np.ndarray:
+        check_count()
+        if (picture := cursor.get(number)) is None:
+            raise InputError(f"rgb.mp4 has no picture for frame {number}; copy the capture again.")
+        return to_rgb(picture)
 
-    def focused(entry: Entry) -> Entry:
-        return replace(entry, calibration=lambda: cameras[int(entry.name)]) if int(entry.name) in cameras else entry
+    def calibration(record: Record) -> Calibration:
+        """Focusing changes the intrinsics, and camera_matrix.csv has only the last frame's."""
+        camera = shared
+        if record.intrinsics is not None:
+            fx, fy, cx, cy = record.intrinsics
+            camera = Calibration(np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]]))
+        assert camera is not None
+        return fit(camera, [video.size])
 
-    return replace(listing, entries=[focused(entry) for entry in listing.entries])
+    def filled(entry: Entry) -> Entry:
+        record = records.get(int(entry.name), Record())
+        return replace(
+            entry,
+            image=partial(image, int(entry.name)),
+            calibration=partial(calibration, record) if shared or record.intrinsics is not None else None,
+            nanoseconds=record.nanoseconds,
+            world_from_camera=record.world_from_camera,
+            suffix=".png",
+        )
 
-
-def _video_frames(path: Path) -> Generator[tuple[int, Any], None, None]:
-    """As stored: the depth is not turned by the rotation that a player would apply."""
-    av = require("av", "sensors")
-    with decoding(path, "a video"), av.open(str(path)) as container:
-        stream = container.streams.video[0]
-        check_size(stream.height, stream.width, str(path))
-        yield from enumerate(container.decode(stream))
-
-
-def _frame_intrinsics(path: Path) -> dict[int, Calibration]:
-    """Focusing changes the intrinsics; newer versions of the app record them for each frame."""
-    if not path.exists():
-        return {}
-    cameras = {}
-    with decoding(path, "Stray Scanner odometry"), path.open(encoding="utf-8-sig", newline="") as stream:
-        for row in csv.DictReader(stream, skipinitialspace=True):
-            if row.get("cy"):
-                fx, fy, cx, cy = (float(row[key]) for key in ("fx", "fy", "cx", "cy"))
-                cameras[int(row["frame"])] = Calibration(np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]]))
-    return cameras
+    focuses = any(record.intrinsics is not None for record in records.values())
+    listing = Listing(
+        "Stray Scanner",
+        [filled(entry) for entry in entries],
+        [path / "depth", path / "rgb.mp4", odometry, matrix],
+        {"image": "rgb.mp4", "calibration": (odometry if focuses else matrix).name, "poses": odometry.name},
+        PRESETS["mm"],
+        shrinks_images=True,
+        may_have_lines=False,
+        close=cursor.close,
+    )
+    has_confidence = any((path / "confidence").glob("*.[pP][nN][gG]"))
+    return additions.with_confidence(listing, path / "confidence") if has_confidence else listing
