@@ -9,6 +9,7 @@ or a field of view. `image`, `calib`, `poses` and `confidence` are added afterwa
 FORMATS = (
     "bag",
     "stray",
+    "record3d",
     "file",
     "kitti_raw",
     "kitti_odometry",

@@ -1,0 +1,109 @@
+"""Record3D's metadata, which its .r3d and its EXR + JPG exports share, and the planes of a .r3d."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from depthloom.camera.calibration import Calibration, Size
+from depthloom.errors import InputError, check_size
+from depthloom.io import lzfse
+from depthloom.io.documents import without_repeats
+from depthloom.io.reading import decoding
+
+MAX_METADATA_BYTES = 64_000_000  # an hour at 60 frames a second takes about 55 MB
+
+_ARKIT_FROM_OURS = np.diag([1.0, -1, -1, 1])  # ARKit's camera has y up, and looks along -z
+_NO_POSE = (0, 0, 0, 1, 0, 0, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Metadata:
+    """The lists are by frame number, and empty where the version of the app or the camera gives none."""
+
+    size: Size  # of the pictures that the intrinsics describe
+    depth_size: Size | None
+    intrinsics: np.ndarray  # 3×3, the first frame's
+    frame_intrinsics: np.ndarray  # fx, fy, cx, cy
+    poses: list[np.ndarray | None]  # world_from_camera
+    stamps: list[int]  # nanoseconds
+
+    def calibration(self, number: int) -> Calibration:
+        intrinsics = self.intrinsics
+        if number < len(self.frame_intrinsics):
+            fx, fy, cx, cy = self.frame_intrinsics[number]
+            intrinsics = np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
+        calibration = Calibration(intrinsics, size=self.size)
+        (height, width), (x, y) = self.size, intrinsics[:2, 2]
+        if height != width and (x > y) != (width > height):
+            raise InputError(
+                f"the metadata's principal point ({x:.4g}, {y:.4g}) is not that of a {width}×{height} picture; "
+                "give --calib or --fov."
+            )
+        return calibration
+
+
+def read_metadata(content: bytes, source: object) -> Metadata:
+    with decoding(source, "Record3D's metadata"):
+        try:
+            fields = json.loads(content, object_pairs_hook=without_repeats)
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from error
+        if not isinstance(fields, dict) or not fields.keys() >= {"K", "w", "h"}:
+            raise ValueError("it lacks K, w or h")
+        seconds = _rows(fields, "frameTimestamps")
+        if not (abs(seconds) < 9e9).all():
+            raise ValueError("frameTimestamps are not all seconds")
+        return Metadata(
+            _size(fields, "h", "w", source),
+            _size(fields, "dh", "dw", source) if fields.keys() & {"dh", "dw"} else None,
+            _rows(fields, "K").reshape(3, 3).T,  # stored by columns
+            _rows(fields, "perFrameIntrinsicCoeffs", 4),
+            _poses(_rows(fields, "poses", 7)),
+            [round(each * 1e9) for each in seconds.tolist()],
+        )
+
+
+def unpack_plane(content: bytes, kind: str, metadata: Metadata, source: object) -> np.ndarray:
+    """A .depth or .conf file, which holds only values of the NumPy type `kind`."""
+    height, width = metadata.depth_size or metadata.size
+    with decoding(source, "Record3D's depth or confidence"):
+        values = np.frombuffer(lzfse.decompress(content, height * width * np.dtype(kind).itemsize), kind)
+        if metadata.depth_size is None:  # older versions do not state it, and it has the picture's shape
+            zoom = (values.size / (height * width)) ** 0.5
+            height, width = round(height * zoom), round(width * zoom)
+        if values.size != height * width:
+            raise ValueError(f"its {values.size} values do not fill {width}×{height} pixels")
+        return values.reshape(height, width)
+
+
+def _size(fields: dict[str, Any], height: str, width: str, source: object) -> Size:
+    sides = [float(fields.get(name, "nan")) for name in (height, width)]
+    if not all(side.is_integer() for side in sides):
+        raise ValueError(f"{width} and {height} are not both whole numbers")
+    size = int(sides[0]), int(sides[1])
+    check_size(*size, f"the frame of {source}")
+    return size
+
+
+def _rows(fields: dict[str, Any], key: str, *width: int) -> np.ndarray:
+    rows = np.array(fields.get(key) or np.zeros((0, *width)), np.float64)
+    if rows.ndim == 0 or rows.shape[1:] != width:
+        raise ValueError(f"{key} is not a list of {f'{width[0]} numbers for each frame' if width else 'numbers'}")
+    return rows
+
+
+def _poses(rows: np.ndarray) -> list[np.ndarray | None]:
+    """From qx qy qz qw x y z. The front camera is not tracked, and has the same blank for every frame."""
+    from scipy.spatial.transform import Rotation
+
+    if (rows == _NO_POSE).all():
+        return []
+    tracked = np.isfinite(rows).all(axis=1)
+    rows = np.where(tracked[:, None], rows, _NO_POSE)
+    if (is_wrong := abs(np.linalg.norm(rows[:, :4].clip(-2, 2), axis=1) - 1) > 0.01).any():
+        raise ValueError(f"the pose of frame {is_wrong.argmax()} does not start with a quaternion of length 1")
+    poses = np.tile(np.eye(4), (len(rows), 1, 1))
+    poses[:, :3, :3], poses[:, :3, 3] = Rotation.from_quat(rows[:, :4]).as_matrix(), rows[:, 4:]
+    return [pose if is_tracked else None for pose, is_tracked in zip(poses @ _ARKIT_FROM_OURS, tracked, strict=True)]
