@@ -37,6 +37,7 @@ class Assembly:
             world_from_camera=entry.world_from_camera,
             nanoseconds=entry.nanoseconds,
             frame_id=entry.frame_id,
+            camera_from_frame=entry.camera_from_frame,
             scale=self.listing.scale,
         )
         measured = entry.measured() if entry.measured else None

@@ -44,6 +44,8 @@ def part_of(root: Path, job: Job, options: dict[str, Any]) -> tuple[Path, dict[s
 def list_cameras(path: Path, job: Job, options: dict[str, Any]) -> Listing:
     """With several of --camera or --image, each camera's frames are named under it."""
     module = _format_of(path, job)
+    if "image_topic" in inspect.signature(module.list_capture).parameters:  # a bag lists all its cameras in one pass
+        return _list_camera(module, path, job, options)
     return joined({name: _list_camera(module, path, job, each) for name, each in _each_camera(options)})
 
 
@@ -83,7 +85,7 @@ def _list_camera(module: ModuleType, path: Path, job: Job, options: dict[str, An
         listing = additions.with_images(listing, options["image"], exif, tolerance, strict=job == "score")
     if "calib" in added:
         listing = additions.with_calibration(listing, options["calib"], options.get("camera"), options.get("rectified"))
-    elif "fov" in options:
+    elif "fov" in options and "fov" not in taken:
         listing = replace(listing, entries=[replace(entry, calibration=None) for entry in listing.entries])
     if "confidence" in added:
         listing = additions.with_confidence(listing, options["confidence"], tolerance)
@@ -106,6 +108,7 @@ def _hint(option: str) -> str:
         "exif": "it is for image files",
         "min_confidence": "it needs --confidence",
         "tolerance": "nothing here pairs by its stamp",
+        "info_topic": "it is for bags, where --calib and --fov replace it",
         "key": "it is for files of several arrays",
     }
     return (

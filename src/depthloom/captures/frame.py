@@ -26,6 +26,7 @@ class Frame:
     unit: float | None = 1.0  # the metres in a stored step. Depths are in metres, or as stored if this is None
     stored: np.dtype = field(default_factory=lambda: np.dtype(np.float32))
     frame_id: str = ""  # the camera's, in a bag
+    camera_from_frame: np.ndarray | None = None  # a stereo camera may stand apart from the frame that it names
     prior: np.ndarray | None = None  # a monocular network's map, as stored
     scale: str | None = None  # what depths are in, if that is no length: "the model's own units"
 

@@ -28,6 +28,7 @@ class Entry:
     suffix: str = ".npy"  # the depth format that suits its output
     path: Path | None = None  # of the measurements, if they have a file of their own
     frame_id: str = ""
+    camera_from_frame: np.ndarray | None = None
 
 
 @dataclass(frozen=True)

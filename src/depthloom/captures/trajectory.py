@@ -14,7 +14,9 @@ from depthloom.io.poses import Poses
 LONGEST_GAP = 0.5  # seconds between two poses that are still interpolated
 
 
-def poses_at(poses: Poses, stamps: Sequence[int], tolerance: float = TOLERANCE) -> list[np.ndarray | None]:
+def poses_at(
+    poses: Poses, stamps: Sequence[int], tolerance: float = TOLERANCE, longest_gap: float = LONGEST_GAP
+) -> list[np.ndarray | None]:
     """Interpolated between close neighbours, or else the nearest within `tolerance` seconds, or else None."""
     from scipy.spatial.transform import Rotation
 
@@ -28,7 +30,7 @@ def poses_at(poses: Poses, stamps: Sequence[int], tolerance: float = TOLERANCE) 
     before = (after - 1).clip(min=0)
     span = times[after] - times[before]
     share = (wanted - times[before]) / span.clip(min=1)
-    between = (span > 0) & (share >= 0) & (share <= 1) & (span <= LONGEST_GAP * 1e9)
+    between = (span > 0) & (share >= 0) & (share <= 1) & (span <= longest_gap * 1e9)
     start, end = (Rotation.from_matrix(matrices[index, :3, :3]) for index in (before, after))
     share = share.clip(0, 1)[:, None]
     blended = matrices[before].copy()

@@ -11,7 +11,7 @@ from depthloom.captures.inputs import Job
 from depthloom.captures.units import warn_unless_metres
 from depthloom.errors import InputError
 from depthloom.io.atomic import atomic_path
-from depthloom.io.bag.writer import DepthBag, create_bag
+from depthloom.io.bag.writer import DepthBag, Origin, create_bag
 from depthloom.io.cloud import write_cloud
 from depthloom.io.depth import write_depth
 from depthloom.io.units import Encoding
@@ -31,6 +31,7 @@ class Sink(ExitStack):
         self._outputs, self._where, self._ownership, self._job = outputs, where, ownership, job
         self._capture = capture
         self._bag: DepthBag | None = None
+        self._has_several_cameras = len({name.rpartition("/")[0] for name in where.source_suffixes}) > 1
 
     def check(self, frame: Frame) -> None:
         """Raise, before the model runs, whatever the frame alone shows to be impossible."""
@@ -88,7 +89,11 @@ class Sink(ExitStack):
             if bag_path:
                 camera = products.metric_camera(frame, "a bag's CameraInfo").resized(result.depth.shape[:2])
                 self._bag = self._bag or self.enter_context(create_bag(bag_path))
-                self._bag.write(stored["--output"], camera, frame.nanoseconds or 0, frame.frame_id or "camera")
+                self._bag.write(stored["--output"], camera, self._origin(frame))
+
+    def _origin(self, frame: Frame) -> Origin:
+        camera = frame.name.rpartition("/")[0] if self._has_several_cameras else ""
+        return Origin(frame.nanoseconds or 0, frame.frame_id or camera or "camera", frame.camera_from_frame, camera)
 
     def _encodings(self, frame: Frame) -> dict[str, Encoding]:
         paths, out_unit = self._where.paths(frame.name), self._outputs.out_unit

@@ -5,8 +5,8 @@ import cv2
 import numpy as np
 import pytest
 
+from depthloom import open_capture
 from depthloom.io.bag import messages
-from depthloom.io.bag.reader import open_bag
 from depthloom.io.bag.rvl import decode_rvl
 
 
@@ -74,11 +74,8 @@ def test_rvl():
 
 
 def test_real_compressed_depth_matches_its_raw_twin(real_data):
-    depths = []
-    for name in ("raw.bag", "compressedDepth.bag"):
-        with open_bag(real_data / "formats/bags" / name) as bag:
-            depths += [
-                messages.to_depth(first).values for role, first in bag.sensor_topics().values() if role == "depth"
-            ]
-    raw, decoded = depths
-    np.testing.assert_array_equal(decoded, np.where(raw > 10000, 0, raw))  # the codec drops what is past 10 m
+    raw, decoded = (
+        next(iter(open_capture(real_data / "formats/bags" / name, image_topic="none"))).depth
+        for name in ("raw.bag", "compressedDepth.bag")
+    )
+    np.testing.assert_array_equal(decoded, np.where(raw > 10.0005, 0, raw))  # the codec drops what is past 10 m

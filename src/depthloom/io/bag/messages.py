@@ -1,20 +1,16 @@
-"""sensor_msgs and geometry_msgs as arrays."""
+"""sensor_msgs and geometry_msgs as arrays. A message is any object with its fields, from a bag or from rclpy."""
 
 import re
 import struct
-from dataclasses import replace
 from io import BytesIO
 from typing import Any
 
 import numpy as np
 
-from depthloom.camera.calibration import Calibration
-from depthloom.camera.lens import Lens
 from depthloom.errors import InputError, check_size
 from depthloom.io.bag.rvl import decode_rvl
 from depthloom.io.depth import DepthMap, as_depth_map, decode_raster
 from depthloom.io.image import decode_image, stretch_grey
-from depthloom.io.rig import ros_camera
 
 _POINT_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"], 1))
 _DEPTH_TYPES = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4", "64FC1": "f8"}
@@ -23,11 +19,12 @@ _UNNAMED_COLOURS = {"8UC1": "mono8", "8UC3": "bgr8", "8UC4": "bgra8", "16UC1": "
 
 
 def stamp_of(message: Any) -> int:
-    return int(message.header.stamp.sec) * 10**9 + int(message.header.stamp.nanosec)
+    time = message.header.stamp if hasattr(message, "header") else message.timestamp  # Foxglove's have no header
+    return int(time.sec) * 10**9 + int(time.nanosec)
 
 
 def frame_of(message: Any) -> str:
-    return str(message.header.frame_id).lstrip("/")
+    return str(getattr(message, "header", message).frame_id).lstrip("/")
 
 
 def encoding_of(message: Any) -> str:
@@ -40,7 +37,11 @@ def is_depth(message: Any, topic: str) -> bool:
         return True
     if encoding_of(message) in ("mono16", "png"):
         return "depth" in topic.lower()
-    return encoding_of(message) in _DEPTH_TYPES and not re.search(r"/(ir|infra\w*)/", topic)
+    return encoding_of(message) in _DEPTH_TYPES and not is_infrared(topic)
+
+
+def is_infrared(topic: str) -> bool:
+    return re.search(r"(?i)/(ir|infra\w*)/", topic) is not None
 
 
 def to_points(message: Any) -> np.ndarray:
@@ -90,10 +91,10 @@ def to_image(message: Any) -> np.ndarray:
     if not hasattr(message, "encoding"):
         picture = decode_image(BytesIO(message.data.tobytes()), "the image", exif="ignore")
         return _demosaic(picture[..., 0], encoding) if encoding.startswith("bayer_") else picture
-    if encoding in _YUV_LAYOUTS:
+    if packing := _YUV_LAYOUTS.get(encoding.lower()):  # librealsense writes YUYV
         import cv2
 
-        return cv2.cvtColor(_pixels(message, "u1", 2), getattr(cv2, f"COLOR_YUV2RGB_{_YUV_LAYOUTS[encoding]}"))
+        return cv2.cvtColor(_pixels(message, "u1", 2), getattr(cv2, f"COLOR_YUV2RGB_{packing}"))
     named = re.fullmatch(r"(mono|bayer_(?:rggb|bggr|gbrg|grbg)|rgba?|bgra?)(8|16)", encoding)
     if named is None:
         raise InputError(f"the image encoding {encoding!r} is not read; record rgb8, bgr8, mono8 or a Bayer topic.")
@@ -106,29 +107,11 @@ def to_image(message: Any) -> np.ndarray:
     return grey if layout == "mono" else _demosaic(grey[..., 0], encoding)
 
 
-def to_calibration(message: Any, camera_from_lidar: np.ndarray | None, rectified: bool) -> Calibration:
-    def field(name: str) -> np.ndarray:  # upper case in ROS 1
-        return np.asarray(getattr(message, name if hasattr(message, name) else name.upper()), np.float64)
-
-    lens = Lens(message.distortion_model or "plumb_bob", tuple(field("d"))) if field("d").size else Lens()
-    size = (message.height, message.width) if message.height and message.width else None
-    raw = Calibration(field("k").reshape(3, 3), camera_from_lidar, size, lens)
-    camera = ros_camera(raw, field("r").reshape(3, 3), field("p").reshape(3, 4), rectified)
-    if not (message.roi.height and message.roi.width):
-        return camera
-    # Binning needs no such care: a calibration is scaled to the image that it meets.
-    shift = np.array([[1, 0, -message.roi.x_offset], [0, 1, -message.roi.y_offset], [0, 0, 1]])
-    return replace(camera, intrinsics=shift @ camera.intrinsics, size=(message.roi.height, message.roi.width))
-
-
-def to_matrix(transform: Any) -> np.ndarray:
-    from scipy.spatial.transform import Rotation
-
-    turn, shift = transform.rotation, transform.translation
-    matrix = np.eye(4)
-    matrix[:3, :3] = Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).as_matrix()
-    matrix[:3, 3] = shift.x, shift.y, shift.z
-    return matrix
+def to_pose(message: Any) -> tuple[float, ...]:
+    """A Transform or a Pose as x, y, z, qx, qy, qz, qw."""
+    is_pose = hasattr(message, "position")
+    shift, turn = (message.position, message.orientation) if is_pose else (message.translation, message.rotation)
+    return shift.x, shift.y, shift.z, turn.x, turn.y, turn.z, turn.w
 
 
 def _pixels(message: Any, kind: str, channels: int) -> np.ndarray:

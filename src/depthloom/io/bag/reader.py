@@ -1,121 +1,93 @@
-"""A bag's topics, messages and static transforms."""
+"""A bag's topics, and their messages as bytes."""
 
-import struct
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
-
-import numpy as np
+from typing import Any
+from urllib.parse import quote
 
 from depthloom.errors import InputError, require
-from depthloom.io.bag import messages
-from depthloom.io.reading import decoding, existing_file
+from depthloom.io.reading import existing_file
 
 BAG_SUFFIXES = (".bag", ".mcap", ".db3")
 
-Role = Literal["cloud", "depth", "image", "info"]
+_ROS1_ENDINGS = (".bag", ".bag.active")
+_STORAGE_ENDINGS = (".mcap", ".db3", ".db3-wal", ".db3-shm", ".db3-journal")
 
 
 def is_bag(path: Path) -> bool:
-    return (path / "metadata.yaml").is_file() if path.is_dir() else path.suffix.lower() in BAG_SUFFIXES
-
-
-def standard_types(ros1: bool) -> Any:
-    """Only the standard messages are used, so a bag's own definitions, or their absence, do not matter."""
-    typesys = require("rosbags.typesys", "sensors")
-    store = typesys.get_typestore(typesys.Stores.ROS1_NOETIC if ros1 else typesys.Stores.ROS2_HUMBLE)
-    if "tf2_msgs/msg/TFMessage" not in store.types:
-        definition = "geometry_msgs/TransformStamped[] transforms"
-        store.register(typesys.get_types_from_msg(definition, "tf2_msgs/msg/TFMessage"))
-    return store
-
-
-@contextmanager
-def open_bag(path: Path) -> Iterator["Bag"]:
-    ros1 = path.suffix.lower() == ".bag" and not path.is_dir()
-    reader_type = require("rosbags.rosbag1" if ros1 else "rosbags.rosbag2", "sensors").Reader
     if not path.is_dir():
-        existing_file(path)
-        if not ros1:  # rosbags knows its storage formats only by lower-case suffixes
-            plugins = {path.suffix: reader_type.STORAGE_PLUGINS[path.suffix.lower()]}
-            reader_type = type("Reader", (reader_type,), {"STORAGE_PLUGINS": plugins})
-    with decoding(path, "a ROS bag"):
-        reader = reader_type(path)
-        reader.open()
-    try:
-        yield Bag(path, reader, ros1)
-    finally:
-        reader.close()
+        return path.name.lower().endswith((*BAG_SUFFIXES, *_ROS1_ENDINGS))
+    if (path / "metadata.yaml").is_file():
+        return True
+    is_storage = (each.name.lower().endswith(_STORAGE_ENDINGS) for each in path.iterdir())
+    return next(is_storage, False) and all(is_storage)
 
 
 class Bag:
-    def __init__(self, path: Path, reader: Any, ros1: bool) -> None:
-        self.path = path
-        self._reader, self._ros1 = reader, ros1
-        store = standard_types(ros1)
-        self._deserialize = store.deserialize_ros1 if ros1 else store.deserialize_cdr
-        self._types = {connection.topic: connection.msgtype for connection in reader.connections}
+    """An open bag. It serves one thread of one process, and one stream of messages at a time."""
 
-    def raw_messages(self, *topics: str) -> Iterator[tuple[str, bytes]]:
-        connections = [connection for connection in self._reader.connections if connection.topic in topics]
-        with decoding(self.path, "a ROS bag"):
-            for connection, _, content in self._reader.messages(connections) if connections else ():
-                yield connection.topic, content
+    def __init__(self, path: Path) -> None:
+        self.path, self.ros1 = path, path.name.lower().endswith(_ROS1_ENDINGS) and not path.is_dir()
+        reader_type = require("rosbags.rosbag1" if self.ros1 else "rosbags.rosbag2", "sensors").Reader
+        if not path.is_dir():
+            existing_file(path)
+            if not self.ros1:  # rosbags knows its storage formats only by lower-case suffixes
+                plugins = {path.suffix: reader_type.STORAGE_PLUGINS[path.suffix.lower()]}
+                reader_type = type("Reader", (reader_type,), {"STORAGE_PLUGINS": plugins})
+        elif not (path / "metadata.yaml").is_file():
+            raise InputError(
+                f"{path} has no metadata.yaml, as when a recording is cut off; give one of its files, or run "
+                "`ros2 bag reindex` on it."
+            )
+        with self._explained("cannot be opened"):
+            self._reader = reader_type(_QuotedPath(path))
+            self._reader.open()
+        connections = self._reader.connections
+        self.types: dict[str, str] = {each.topic: each.msgtype for each in connections}
+        self.definitions: dict[str, str] = {each.msgtype: each.msgdef.data for each in connections}
 
-    def decode(self, topic: str, content: bytes) -> Any:
-        with decoding(f"a message on {topic}", self._types[topic]):
-            return self._deserialize(content, self._types[topic])
+    def messages(self, topics: Collection[str], start: int | None = None) -> Iterator[tuple[str, int, bytes]]:
+        """Each message's topic, log time and bytes, from the log time `start` on."""
+        connections = [each for each in self._reader.connections if each.topic in topics]
+        with self._explained("opens, but a part of it cannot be read"):
+            for connection, time, content in self._reader.messages(connections, start) if connections else ():
+                yield connection.topic, time, content
 
-    def stamp(self, content: bytes) -> int:
-        """A sensor message's header stamp, in nanoseconds. It follows ROS 1's sequence number or CDR's byte order."""
-        with decoding(self.path, "a ROS bag"):
-            seconds, nanoseconds = struct.unpack_from("<II" if self._ros1 or content[1] & 1 else ">II", content, 4)
-        return int(seconds * 10**9 + nanoseconds)
+    def close(self) -> None:
+        self._reader.close()
 
-    def sensor_topics(self) -> dict[str, tuple[Role, Any]]:
-        """Each topic of points, depth, images or camera info, with its first message."""
-        roles: dict[str, Role] = {
-            "PointCloud2": "cloud",
-            "CameraInfo": "info",
-            "Image": "image",
-            "CompressedImage": "image",
-        }
-        topics = {}
-        for topic, kind in sorted(self._types.items()):
-            role = roles.get(kind.removeprefix("sensor_msgs/msg/"))
-            if role and (first := next(self.raw_messages(topic), None)):
-                message = self.decode(*first)
-                topics[topic] = ("depth" if role == "image" and messages.is_depth(message, topic) else role, message)
-        return topics
+    @contextmanager
+    def _explained(self, failure: str) -> Iterator[None]:
+        try:
+            yield
+        except PermissionError:
+            raise
+        except Exception as error:  # the decompressors and SQLite share no error type with rosbags
+            detail = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+            raise InputError(f"{self.path} {failure} ({detail}). {self._remedy(detail)}") from error
 
-    def static_transform(self, target: str, source: str) -> np.ndarray:
-        """target_from_source, through the tree that /tf_static publishes."""
-        if target == source:
-            return np.eye(4)
-        parents = {}
-        for topic, content in self.raw_messages(*(name for name in self._types if name.endswith("tf_static"))):
-            message = self.decode(topic, content)
-            with decoding(topic, "transforms"):
-                for link in message.transforms:
-                    parent = messages.frame_of(link), messages.to_matrix(link.transform)
-                    parents[link.child_frame_id.lstrip("/")] = parent
-        above_target, above_source = _ancestors(target, parents), _ancestors(source, parents)
-        for frame, frame_from_source in above_source.items():
-            if frame in above_target:
-                return np.linalg.inv(above_target[frame]) @ frame_from_source
-        known = ", ".join(sorted({*parents, *(parent for parent, _ in parents.values())})) or "no frames"
-        raise InputError(
-            f"/tf_static in {self.path} does not join {source!r} to {target!r} (it has {known}). "
-            "Give --calib a file with the transform."
-        )
+    def _remedy(self, detail: str) -> str:
+        is_mcap = self.path.suffix.lower() == ".mcap" or any(self.path.glob("*.mcap"))
+        mend = "`rosbag reindex`" if self.ros1 else "`mcap recover`" if is_mcap else "sqlite3's `.recover`"
+        if "not indexed" in detail or "end magic" in detail:
+            return f"It has no index, as when a recording is cut off or a copy is truncated; run {mend} on it."
+        if "Profile" in detail:
+            return "Only MCAP files of ROS 2 messages are read; give the bag that it was converted from."
+        if "not supported" in detail or "Unsupported" in detail or "Unindexed" in detail:
+            return "Convert it to a plain, indexed bag with ROS's tools."
+        if "missing" in detail and self.path.is_dir():
+            return "Copy the whole folder again, or give one of its files."
+        if "magic" in detail:
+            return f"It is not a {'ROS 1' if self.ros1 else 'ROS 2'} bag; check the file and its suffix."
+        return f"It is truncated or damaged; copy it again, or save what is left with {mend}."
 
 
-def _ancestors(frame: str, parents: dict[str, tuple[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    """ancestor_from_frame for the frame itself and each one above it."""
-    chain = {frame: np.eye(4)}
-    while frame in parents and parents[frame][0] not in chain:
-        parent, parent_from_frame = parents[frame]
-        chain[parent] = parent_from_frame @ chain[frame]
-        frame = parent
-    return chain
+_SystemPath: Any = type(Path())
+
+
+class _QuotedPath(_SystemPath):
+    """rosbags formats a database's path into a URI, where ?, # and % have meanings."""
+
+    def __format__(self, _: str) -> str:
+        return quote(bytes(self), safe="/\\: ")

@@ -1,0 +1,106 @@
+"""H.264 and H.265 pictures, one to a message, in the byte-stream form of the standards' Annex B."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from depthloom.errors import MAX_PIXELS, InputError, require
+
+_START = b"\0\0\1"
+_PARAMETER_SETS = {"h264": (7, 8), "hevc": (32, 33, 34)}
+
+
+def codec_of(name: str) -> str | None:
+    """FFmpeg's decoder for a message's format, which may name an encoder such as libx264 or hevc_nvenc."""
+    if re.search(r"(?i)[hx]\.?264|\bavc", name):
+        return "h264"
+    return "hevc" if re.search(r"(?i)[hx]\.?265|hevc", name) else None
+
+
+class Packet(NamedTuple):
+    """What a message holds."""
+
+    has_picture: bool = False
+    is_key: bool = False  # decoding can start at it
+    looks_back: bool = False  # it follows a key frame, is shown before it, and needs the frames before that
+    parameters: bytes = b""
+
+
+def inspect_packet(codec: str, content: bytes) -> Packet:
+    units = [unit for unit in content.split(_START)[1:] if len(unit) > 1]
+    kinds = [unit[0] & 31 if codec == "h264" else unit[0] >> 1 & 63 for unit in units]
+    parameters = b"".join(_START + u for u, kind in zip(units, kinds, strict=True) if kind in _PARAMETER_SETS[codec])
+    if _PARAMETER_SETS[codec][0] not in kinds:
+        parameters = b""
+    if codec == "hevc":
+        is_key = any(16 <= kind <= 21 for kind in kinds)
+        return Packet(any(kind < 32 for kind in kinds), is_key, 8 in kinds or 9 in kinds, parameters)
+    # Some cameras send one IDR picture, and then only I slices after parameter sets. These bits begin such a slice.
+    is_intra = any(kind == 1 and (u[1] == 0x88 or u[1] >> 4 == 0xB) for u, kind in zip(units, kinds, strict=True))
+    return Packet(1 in kinds or 5 in kinds, 5 in kinds or (is_intra and bool(parameters)), False, parameters)
+
+
+class _Start(NamedTuple):
+    message: int
+    picture: int  # the first that can be decoded from there
+    parameters: bytes
+
+
+class Video:
+    """The pictures of a topic that can be decoded, numbered in the order that they are shown."""
+
+    def __init__(self, codec: str, packets: Sequence[Packet], stamps: Sequence[int]) -> None:
+        self._codec, self._packets, self._starts = codec, packets, list[_Start]()
+        groups: list[tuple[bytes, list[int]]] = []
+        parameters = b""
+        for message, packet in enumerate(packets):
+            parameters = packet.parameters or parameters
+            if packet.is_key and parameters:
+                groups.append((parameters, []))
+            if packet.has_picture and groups:
+                groups[-1][1].append(message)
+        shown: list[int] = []
+        for parameters, group in groups:
+            ordered = sorted(group, key=stamps.__getitem__)
+            leading = max(ordered.index(group[0]), sum(packets[message].looks_back for message in group))
+            if not self._starts:
+                ordered, leading = ordered[leading:], 0
+            self._starts.append(_Start(group[0], len(shown) + leading, parameters))
+            shown += ordered
+        self.stamps = [stamps[message] for message in shown]
+        self.longest_group = max((len(group) for _, group in groups), default=0)
+        self._numbers = {message: number for number, message in enumerate(shown)}
+        # Messages are in decoding order. If their stamps only rise, they were stamped as they were sent.
+        self._stamped_in_turn = shown == sorted(shown)
+
+    def decode(self, picture: int, read: Callable[[int], bytes]) -> Generator[tuple[int, Any], None, None]:
+        """Numbered PyAV frames, from the key frame that `picture` needs on. `read` gives a message's data."""
+        av = require("av", "sensors")
+        start = self._starts[bisect_right(self._starts, picture, key=lambda each: each.picture) - 1]
+        context = av.CodecContext.create(self._codec, "r")
+        context.thread_count = 1  # a forked child would wait for threads that it does not have
+        context.options = {"max_pixels": str(MAX_PIXELS)}
+        in_turn, held = start.picture, start.parameters
+        for message in range(start.message, len(self._packets) + 1):
+            packet = None  # which asks for the pictures that the decoder holds back
+            if message < len(self._packets):
+                held += read(message)
+                if not self._packets[message].has_picture:  # the decoder refuses parameter sets alone
+                    continue
+                packet, held = av.Packet(held), b""
+                packet.pts = message
+            for frame in context.decode(packet):
+                counts = self._stamped_in_turn and context.has_b_frames
+                number = in_turn if counts else self._numbers.get(frame.pts, -1)
+                in_turn += 1
+                if number >= start.picture:
+                    yield number, frame
+
+
+def to_rgb(frame: Any) -> np.ndarray:
+    if frame is None or frame.is_corrupt:
+        raise InputError("the video lacks data that this picture needs; messages were lost or are damaged.")
+    return frame.to_ndarray(format="rgb24")

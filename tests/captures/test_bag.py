@@ -1,0 +1,214 @@
+"""Choosing topics, pairing, and reading in any order."""
+
+import multiprocessing
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+from recorder import MS, START, TO_OPTICAL, Recorder, lidar_rig
+
+from depthloom import InputError, open_capture
+from depthloom.cli import main
+from depthloom.io.bag.reader import Bag
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def long_rig(name, count=40):
+    bag = Recorder(name)
+    for index in range(count):
+        bag.image("/depth", "optical", 100 * index, np.full((6, 8), index + 1, np.float32), "32FC1")
+        bag.image("/grey", "optical", 100 * index, np.full((6, 8), index, np.uint8), "mono8")
+    return bag
+
+
+def is_right(capture, index):
+    frame = capture.sources[index].load()
+    return frame.depth[0, 0] - 1 == frame.image[0, 0, 0] == index
+
+
+@pytest.mark.parametrize("name", ["in.bag", "mcap", "take #1?"])
+def test_frames_are_read_in_any_order_without_rereading(name, monkeypatch):
+    bag = long_rig(name.replace(" #1?", ""))
+    Path(bag.save(log_time=lambda number: 1 + number // 6)).rename(name)  # log times repeat
+    capture, read, messages = open_capture(name), [], Bag.messages
+    monkeypatch.setattr(Bag, "messages", lambda *given: (read.append(each) or each for each in messages(*given)))
+    assert is_right(capture, 38) and len(read) == 6
+    assert all(is_right(capture, index) for index in np.random.default_rng(0).permutation(40))
+    capture.close()
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("name", ["in.bag", "sqlite"])
+def test_a_forked_child_does_not_disturb_its_parent(name):
+    capture = open_capture(long_rig(name).save())
+    assert is_right(capture, 3)
+
+    def work():
+        assert all(is_right(capture, index) for index in (4, 30, 1))
+
+    child = multiprocessing.get_context("fork").Process(target=work)
+    child.start()
+    child.join()
+    assert child.exitcode == 0 and is_right(capture, 4)
+    capture.close()
+
+
+def test_frames_come_in_the_order_of_their_stamps():
+    bag = long_rig("in.bag", 5)
+    bag.messages.reverse()
+    assert [frame.depth[0, 0] for frame in open_capture(bag.save())] == [1, 2, 3, 4, 5]
+
+
+def test_tolerance():
+    bag = lidar_rig("in.bag")
+    bag.cloud("/points", 900, (4, -1, -1))
+    with pytest.warns(UserWarning, match="1 of 4 frames"):
+        assert len(open_capture(bag.save())) == 3
+    with pytest.raises(InputError, match=r"nearest is 0\.01 s"):
+        open_capture("in.bag", tolerance=0.005)
+
+
+def test_a_choice_of_topics_is_listed():
+    bag = lidar_rig("in.bag")
+    bag.cloud("/rear", 0, (8, 0, -1))
+    with pytest.raises(InputError, match=r"--depth-topic one of:\s+/points \(cloud\)\s+/rear"):
+        open_capture(bag.save())
+    assert next(iter(open_capture("in.bag", depth_topic="rear"))).depth[3, 4] == 9
+
+
+def test_topics_that_are_not_read_are_named_with_their_type():
+    bag = long_rig("in.bag", 1)
+    bag.messages.pop()
+    for topic, kind in (("/cam/theora", "theora_image_transport/Packet"), ("/packets", "velodyne_msgs/VelodyneScan")):
+        bag.define(kind, "uint8 data")
+        bag.add(topic, kind, 0)
+    bag.packet("/cam/video", "CompressedVideo", 0, b"1234", "vp9")
+    with pytest.warns(UserWarning, match=r"/cam/theora \(theora_image_transport/msg/Packet.*/cam/video.*vp9"):
+        open_capture(bag.save())
+    with pytest.raises(InputError, match=r"/packets \(velodyne_msgs/msg/VelodyneScan: not read") as refusal:
+        open_capture("in.bag", depth_topic="/packets")
+    assert "damaged" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"camera": "left"}, "--camera does not apply"),
+        ({"rectified": True}, "--rectified or --raw does not apply"),
+        ({"fov": 60, "info_topic": "/info"}, "--info-topic does not apply"),
+        ({"image_topic": "none", "tolerance": 1}, "--tolerance does not apply"),
+        ({"image_topic": ["/grey", "grey"]}, "twice"),
+        ({"depth_topic": ["/depth", "/grey"]}, "only clouds are merged"),
+    ],
+)
+def test_options_with_no_use(options, cause):
+    with pytest.raises(InputError, match=cause):
+        open_capture(long_rig("in.bag", 1).save(), **options)
+
+
+def test_cut_and_unindexed_bags_say_so():
+    path = Path(lidar_rig("in.bag").save())
+    whole = path.read_bytes()
+    at, message = whole.index(b"index_pos=") + 10, whole.rindex(b"op=\x02")
+    for content, cause in (
+        (whole[:6000], "truncated"),
+        (whole[:at] + bytes(8) + whole[at + 8 :], "no index.*rosbag reindex"),
+        (whole[:message] + b"op=\x09" + whole[message + 4 :], "opens, but a part of it cannot be read"),
+    ):
+        path.write_bytes(content)
+        with pytest.raises(InputError, match=cause):
+            open_capture(path)
+    stored = next(Path(lidar_rig("mcap").save()).glob("*.mcap"))
+    stored.write_bytes(stored.read_bytes()[:-100])
+    Path("mcap/metadata.yaml").unlink()
+    for path, cause in (("mcap", "ros2 bag reindex"), (stored, "no index.*mcap recover")):
+        with pytest.raises(InputError, match=cause):
+            open_capture(path)
+
+
+def test_a_damaged_message_costs_only_its_own_frame():
+    bag = long_rig("in.bag", 4)
+    bag.messages[0][2], bag.messages[4][2] = b"123", bag.messages[4][2][:-9]
+    with pytest.warns(UserWarning, match="1 of the messages on /depth are damaged"):
+        first, second, third = open_capture(bag.save()).sources
+    with pytest.raises(InputError, match="a message on /depth"):
+        second.load()
+    assert (first.load().depth[0, 0], third.load().depth[0, 0]) == (2, 4)
+
+
+@pytest.mark.parametrize(
+    ("name", "package", "frame"),
+    [
+        ("in.bag", "livox_ros_driver", "livox_frame"),
+        ("mcap", "livox_ros_driver2", "livox_frame"),
+        ("mcap", "livox_ros_driver2", "mid"),
+        ("sqlite", "livox_interfaces", "livox"),
+    ],
+)
+def test_livox(name, package, frame):
+    bag = Recorder(name)
+    bag.define(f"{package}/CustomPoint", "uint32 t\nfloat32 x\nfloat32 y\nfloat32 z\nuint8 r\nuint8 tag\nuint8 line")
+    fields = "std_msgs/Header header\nuint64 timebase\nuint32 point_num\nuint8 lidar_id\nuint8[3] rsvd"
+    bag.define(f"{package}/CustomMsg", f"{fields}\nCustomPoint[] points")
+    points = [bag.make(f"{package}/CustomPoint", 9, *point, 1, 2, 3) for point in ((5, -1, 0), (0, 0, 0), (10, 0, 1))]
+    bag.add("/livox/lidar", f"{package}/CustomMsg", bag.header(frame, 7), 1, 3, 0, np.zeros(3, np.uint8), points)
+    bag.info("/cam/camera_info", "optical")
+    bag.link(frame, "optical", (0, 0, 0), TO_OPTICAL)
+    (found,) = open_capture(bag.save())
+    assert found.nanoseconds == START + 7 * MS
+    assert (found.depth[3, 6], found.depth[2, 4], np.count_nonzero(found.depth)) == (5, 10, 2)
+
+
+@pytest.mark.parametrize(("option", "appended", "metres"), [("Depth Units", None, 2), ("Depth_Units", 0.0005, 1)])
+def test_a_realsense_viewer_recording_is_registered(option, appended, metres):
+    bag = Recorder("in.bag")
+    streams = {
+        "sensor_0/Depth_0": (np.full((6, 8), 2000, np.uint16), "mono16", 0),
+        "sensor_0/Infrared_1": (np.zeros((6, 8), np.uint16), "16UC1", 0),
+        "sensor_0/Infrared_2": (np.zeros((6, 8), np.uint8), "8UC1", -0.05),
+        "sensor_1/Color_0": (np.full((6, 8, 2), 128, np.uint8), "YUYV", 0.2 * metres),
+    }
+    for stream, (pixels, encoding, shift) in streams.items():
+        bag.image(f"/device_0/{stream}/image/data", "1", 0, pixels, encoding)
+        bag.messages[-1][2] += struct.pack("<f", appended) if appended else b""
+        blanks = {"r": np.zeros(9), "p": np.zeros(12), "model": "Inverse Brown Conrady", "d": (1e-4, 0, 0, 0, 0)}
+        bag.info(f"/device_0/{stream}/info/camera_info", "", **blanks)
+        bag.add(f"/device_0/{stream}/tf/0", "geometry_msgs/Transform", *bag.transform((shift, 0, 0)))
+    bag.add(f"/device_0/sensor_0/option/{option}/value", "std_msgs/Float32", 0.001)
+    (frame,) = open_capture(bag.save())
+    assert frame.depth[0] == pytest.approx([0, 0, *[metres] * 6]) and frame.image.min() > 100
+
+
+def test_the_real_viewer_recording(real_data):
+    with pytest.warns(UserWarning, match="1 of 2 frames"):
+        (frame,) = open_capture(real_data / "formats/bags/realsense_viewer.bag", tolerance=0.15)
+    calibration = frame.calibration
+    assert [round(each.intrinsics[0, 0]) for each in (calibration, calibration.depth_camera)] == [613, 390]
+    assert calibration.camera_from_lidar[0, 3] == pytest.approx(0.0143, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("command", "printed"),
+    [
+        ("evaluate in.bag --model dcga-nano", "nearest"),
+        ("train small.yaml --data in.bag --from dcga-nano --steps 1 -o run --cpu", "before training"),
+    ],
+)
+def test_a_bag_is_scored_and_trained_on(command, printed, capsys):
+    bag, random = Recorder("in.bag"), np.random.default_rng(0)
+    for ms in (0, 100, 200):
+        bag.cloud("/points", ms, random.uniform((5, -3, -2), (6, 3, 2), (400, 3)))
+        bag.image("/cam/image_raw", "optical", ms, random.integers(0, 255, (48, 64, 3), np.uint8), "rgb8")
+    bag.info("/cam/camera_info", "optical", [[50, 0, 32], [0, 50, 24], [0, 0, 1]], (48, 64))
+    bag.link("lidar", "optical", (0, 0, 0), TO_OPTICAL)
+    bag.save()
+    Path("small.yaml").write_text("extends: finetune\ncrop: [32, 32]\nbatch: 1\nvalidation_samples: 1\n")
+    with pytest.raises(SystemExit) as stop:
+        main(command.split())
+    assert stop.value.code == 0 and printed in capsys.readouterr().out

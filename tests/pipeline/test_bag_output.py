@@ -1,0 +1,93 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from recorder import MS, START, TO_OPTICAL, K, lidar_rig, played
+
+from depthloom import InputError
+
+
+@pytest.mark.parametrize(("name", "output"), [("in.bag", "out.mcap"), ("mcap", "out.db3"), ("sqlite", "out.bag")])
+def test_scans_pair_by_stamp_and_leave_as_rep_118_depth(process, name, output):
+    process(source=lidar_rig(name).save(), output=output)
+    assert [frame.image[0, 0, 0] for frame in process.frames] == [10, 110, 190]
+    assert process.frames[0].depth[3, 6] == 5
+    assert {path.name for path in Path().iterdir()} == {name, output}
+    topics = played(Path(output))
+    images, infos = topics["/depthloom/depth/image"], topics["/depthloom/depth/camera_info"]
+    assert [(image.encoding, *set(image.data.view("<f4"))) for image in images] == [("32FC1", z) for z in (5, 6, 7)]
+    assert [image.header for image in images] == [info.header for info in infos]
+    assert (images[1].header.frame_id, images[1].header.stamp.nanosec) == ("optical", 100 * MS)
+    np.testing.assert_array_equal(infos[0].K if output == "out.bag" else infos[0].k, K.ravel())
+    with pytest.raises(InputError, match="--overwrite"):
+        process(source=name, output=output)
+
+
+def test_a_lone_storage_file_to_a_folder_that_resumes(process):
+    next(Path(lidar_rig("mcap").save()).glob("*.mcap")).rename("RUN.MCAP")
+    process(source="RUN.MCAP", output="out")
+    Path(f"out/{START + 100 * MS}.npy").unlink()
+    assert process(source="RUN.MCAP", output="out").skipped == 2
+    assert process.frames[0].image[0, 0, 0] == 110
+
+
+def test_priors_pair_with_a_bag_by_stamp(process):
+    bag = lidar_rig("in.bag").save()
+    Path("maps").mkdir()
+    for ms in (0, 100, 200):
+        np.save(f"maps/{START + ms * MS}.npy", np.full((6, 8), ms))
+    process(source=bag, prior="maps", output="out")
+    assert [frame.prior[0, 0] for frame in process.frames] == [0, 100, 200]
+    with pytest.raises(InputError, match="the input has 3"):
+        process(source=bag, prior=f"maps/{START}.npy", output="out")
+
+
+def test_each_camera_has_its_own_folder_and_topics(process):
+    bag = lidar_rig("in.bag")
+    bag.image("/rear-2/image_raw", "rear", 100, np.zeros((6, 8), np.uint8), "mono8")
+    bag.info("/rear-2/camera_info", "rear")
+    bag.link("base", "rear", (-1, 0, 0), TO_OPTICAL)
+    settings = {"source": bag.save(), "image_topic": ["/cam/image_raw", "/rear-2/image_raw"]}
+    with pytest.warns(UserWarning, match="2 of 3 frames have no image on /rear-2"):
+        process(output="out", **settings)
+        process(output="out.mcap", **settings)
+    assert len(list(Path("out/cam").iterdir())) == 3
+    assert np.load(f"out/rear_2/{START + 100 * MS}.npy").max() == 7
+    topics = played(Path("out.mcap"))
+    assert [image.data.view("<f4")[0] for image in topics["/depthloom/cam/depth/image"]] == [5, 6, 7]
+    assert [info.header.frame_id for info in topics["/depthloom/rear_2/depth/camera_info"]] == ["rear"]
+
+
+@pytest.mark.parametrize(("frame", "kept"), [("optical", -5), ("right", 0)])
+def test_a_written_bag_keeps_the_baseline_or_names_the_cameras_own_frame(process, frame, kept):
+    bag = lidar_rig("in.bag")
+    bag.image("/right/image_rect", frame, 0, np.zeros((6, 8), np.uint8), "mono8")
+    bag.info("/right/camera_info", frame, p=np.column_stack([K, (-5, 0, 0)]))
+    bag.link("optical", "right", (0.5, 0, 0))
+    process(source=bag.save(), image_topic="/right/image_rect", tolerance=1.0, output="out.bag")
+    assert process.frames[0].depth[3, 5] == 5
+    info = played(Path("out.bag"))["/depthloom/depth/camera_info"][0]
+    assert (info.header.frame_id, info.P[3]) == (frame, pytest.approx(kept))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+def test_a_short_write_names_the_bag_and_leaves_nothing(tmp_path):
+    script = """
+import resource, pathlib, numpy as np
+from depthloom.camera import Calibration
+from depthloom.io.bag.writer import Origin, create_bag
+resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+for name in ("a.db3", "a.mcap", "a.bag"):
+    for frames in (1, 12):  # the first fails on closing
+        try:
+            with create_bag(pathlib.Path(name)) as bag:
+                for stamp in range(frames):
+                    bag.write(np.ones((240, 320)), Calibration.from_fov(60, (240, 320)), Origin(stamp, "camera"))
+        except OSError as error:
+            print(name in str(error))
+"""
+    done = subprocess.run([sys.executable, "-Bc", script], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stdout.split(), done.stderr) == (["True"] * 6, "")
+    assert not list(tmp_path.iterdir())
