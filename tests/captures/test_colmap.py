@@ -119,14 +119,17 @@ def test_names_from_another_computer(tmp_path):
     assert greys(open_capture(tmp_path)) == {"left/a": 1, "right/a": 2}
 
 
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
 @pytest.mark.parametrize(("orientation", "turns"), [(3, 0), (6, 0), (6, 1)])
-def test_exif_counts_only_where_the_stored_pixels_do_not_fit(tmp_path, orientation, turns):
-    write_project(tmp_path)
+def test_exif_counts_only_where_the_stored_pixels_do_not_fit(tmp_path, orientation, turns, name):
+    write_project(tmp_path, [name])
     pixels = np.random.default_rng(0).integers(0, 255, (HEIGHT, WIDTH, 3), np.uint8)
     exif = Image.Exif()
     exif[274] = orientation
-    Image.fromarray(np.rot90(pixels, turns)).save(tmp_path / "images/a.png", exif=exif)
-    np.testing.assert_array_equal(open_capture(tmp_path).sources[0].load().image, pixels)
+    Image.fromarray(np.rot90(pixels, turns)).save(tmp_path / "images" / name, exif=exif)
+    (frame,) = open_capture(tmp_path)
+    np.testing.assert_array_equal(frame.image, pixels)
+    assert frame.orientation == (1 if turns else orientation)
 
 
 def test_doubtful_points_are_left_out(tmp_path):

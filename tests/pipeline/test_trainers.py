@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pytest
 from colmap_models import HEIGHT, WIDTH, read_in_this_process, write_project
+from PIL import Image, ImageOps
 
 from depthloom import InputError, Result
 from depthloom.captures.inputs import Inputs
@@ -78,7 +79,7 @@ def test_graphdeco_recovers_inverse_depth_with_only_the_sky_at_infinity(tmp_path
     assert parameters.keys() == {"a", "left/b.1"}
     for name, each in parameters.items():
         inverse = stored(name) / 2**16 * each["scale"] + each["offset"]
-        np.testing.assert_allclose(1 / inverse[10:], scale * SLOPE[10:], rtol=1e-4)
+        np.testing.assert_allclose(1 / inverse[10:], scale * SLOPE[10:], rtol=2e-4)  # half a level
         assert not inverse[SKY].any()
 
 
@@ -153,6 +154,23 @@ def test_clouds_share_the_models_world_and_nothing_speaks_of_metres(tmp_path, mo
     for name in "abc":
         np.testing.assert_allclose(read_points(f"clouds/{name}.ply")[:, 2], 8000, rtol=1e-3)
     assert any("model's own units" in title for title in titles) and not any("(m)" in title for title in titles)
+
+
+@pytest.mark.parametrize("orientation", [3, 6, 8])
+def test_the_model_sees_a_photograph_upright_and_its_depth_is_turned_back(tmp_path, orientation):
+    write_project(tmp_path, ["a.png"])
+    grey, exif = np.random.default_rng(0).integers(1, 255, (HEIGHT, WIDTH), np.uint8), Image.Exif()
+    exif[274] = orientation
+    Image.fromarray(grey).save("images/a.png", exif=exif)
+
+    def predict(frame):
+        with Image.open("images/a.png") as picture:
+            np.testing.assert_array_equal(frame.image[..., 0], ImageOps.exif_transpose(picture))
+        assert frame.depth.shape == frame.image.shape[:2]
+        return Result(frame.image[..., 0].astype(np.float32))
+
+    run("complete", Inputs(tmp_path), Outputs(Path("a.npy")), lambda: predict)
+    np.testing.assert_array_equal(np.load("a.npy"), grey)
 
 
 def test_contradictions_are_refused(tmp_path):

@@ -38,6 +38,7 @@ class Assembly:
             nanoseconds=entry.nanoseconds,
             frame_id=entry.frame_id,
             camera_from_frame=entry.camera_from_frame,
+            orientation=entry.orientation() if entry.orientation else 1,
             scale=self.listing.scale,
         )
         measured = entry.measured() if entry.measured else None

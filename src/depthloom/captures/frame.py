@@ -28,6 +28,7 @@ class Frame:
     frame_id: str = ""  # the camera's, in a bag
     camera_from_frame: np.ndarray | None = None  # a stereo camera may stand apart from the frame that it names
     prior: np.ndarray | None = None  # a monocular network's map, as stored
+    orientation: int = 1  # the EXIF orientation that would set all of the frame upright
     scale: str | None = None  # what depths are in, if that is no length: "the model's own units"
 
     @property

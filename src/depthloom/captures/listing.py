@@ -29,6 +29,7 @@ class Entry:
     path: Path | None = None  # of the measurements, if they have a file of their own
     frame_id: str = ""
     camera_from_frame: np.ndarray | None = None
+    orientation: Callable[[], int] | None = None  # see `Frame`
 
 
 @dataclass(frozen=True)

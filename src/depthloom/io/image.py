@@ -30,13 +30,21 @@ def read_image(path: str | Path, fits: tuple[int, int] | None = None, exif: Exif
         return decode_image(stream, path, fits, exif)
 
 
+def read_orientation(path: Path) -> tuple[int, tuple[int, int]]:
+    """An image's EXIF orientation, and its (height, width) as stored."""
+    with existing_file(path).open("rb") as stream, decoding(path, "an image"):
+        picture = open_picture(stream, path)
+        orientation = _orientation(picture)
+    is_swapped = picture.format == "TIFF" and orientation >= 5  # Pillow gives these the size that they are shown at
+    return orientation, picture.size if is_swapped else (picture.height, picture.width)
+
+
 def decode_image(
     stream: BinaryIO, source: object, fits: tuple[int, int] | None = None, exif: Exif = "auto"
 ) -> np.ndarray:
     with decoding(source, "an image"):
         picture = open_picture(stream, source)
-        tag = picture.getexif().get(ExifTags.Base.Orientation, 1)
-        orientation = int(tag) if tag in range(2, 9) else 1
+        orientation = _orientation(picture)
         is_deep = picture.mode.startswith(("I", "F"))
         pixels = stretch_grey(np.asarray(picture)) if is_deep else np.array(picture.convert("RGB"))
     if picture.format == "TIFF":  # Pillow turns these as it loads them
@@ -79,6 +87,11 @@ def stretch_grey(grey: np.ndarray) -> np.ndarray:
     levels = np.nan_to_num(grey.astype(np.float32), posinf=0, neginf=0).clip(min=0)
     levels *= 255 / (levels.max() or 1)
     return np.repeat(levels.round().astype(np.uint8)[..., None], 3, axis=2)
+
+
+def _orientation(picture: Image.Image) -> int:
+    tag = picture.getexif().get(ExifTags.Base.Orientation, 1)
+    return int(tag) if tag in range(2, 9) else 1
 
 
 def _turns(orientation: int, shape: tuple[int, ...], source: object, fits: tuple[int, int] | None, exif: Exif) -> bool:

@@ -43,7 +43,9 @@ def load_predictor(
             result = upsample(frame.depth, frame.image, **options)
         else:
             relative = frame.prior if estimate is None or frame.image is None else estimate(frame.image)
-            result, believed = complete_and_judge(frame.depth, frame.image, prior=relative, **options)
+            # A turned frame was brought to --size before its turn.
+            own: dict[str, Any] = options if frame.orientation == 1 else {**options, "size": None}
+            result, believed = complete_and_judge(frame.depth, frame.image, prior=relative, **own)
             if not all(believed):
                 warn(_UNUSED_PRIOR, stacklevel=1)
         return result

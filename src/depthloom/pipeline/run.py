@@ -23,6 +23,7 @@ from depthloom.pipeline.priors import with_priors
 from depthloom.pipeline.record import described
 from depthloom.pipeline.settings import Outputs
 from depthloom.pipeline.sink import Sink
+from depthloom.pipeline.upright import predict_upright
 
 # The fields of `Outputs` that change what each output holds.
 _SHAPED_BY = {
@@ -124,7 +125,7 @@ def _process(
             if frame is not None:
                 predict = predict or load_predictor()  # outside any attempt: without a model, no frame can go on
                 with report.attempt(name):
-                    result = predict(frame)
+                    result = predict_upright(predict, frame)
             finish_writing()
             if frame is not None and result is not None:
                 sink.check_result(result)

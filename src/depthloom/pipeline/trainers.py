@@ -22,7 +22,7 @@ DEPTH_PARAMS = "depth_params.json"
 _SUFFIXES = {"nerfstudio": ".png", "graphdeco": ".png", "dn-splatter": ".npy"}
 _NERFSTUDIO_STEP = 0.001  # the default of its depth_unit_scale_factor
 _LEVELS = 2**16
-_HEADROOM = 4  # surfaces without points, such as the ground, may lie this many times nearer than those with
+_HEADROOM = 16  # surfaces without points, such as the ground, may lie this many times nearer than those with
 
 
 def settle(outputs: Outputs, capture: Capture) -> Outputs:
@@ -105,9 +105,10 @@ def encode(outputs: Outputs, capture: Capture, depth: np.ndarray, encoding: Enco
 
 def _step_for(near: float, far: float) -> float:
     """nerfstudio's own if it serves, or else the finest power of ten that reaches well past the far points."""
-    if near >= 100 * _NERFSTUDIO_STEP and far <= _LEVELS * _NERFSTUDIO_STEP:
-        return _NERFSTUDIO_STEP
-    return float(f"1e{math.ceil(math.log10(2 * far / _LEVELS))}")
+    finest = float(f"1e{math.ceil(math.log10(2 * far / _LEVELS))}")
+    if far > _LEVELS * _NERFSTUDIO_STEP:
+        return finest
+    return _NERFSTUDIO_STEP if near >= 100 * _NERFSTUDIO_STEP else min(finest, _NERFSTUDIO_STEP)
 
 
 def _inverse_scale(capture: Capture) -> float:

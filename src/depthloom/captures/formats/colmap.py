@@ -14,7 +14,7 @@ from depthloom.captures.listing import Entry, Listing
 from depthloom.captures.names import counting_order
 from depthloom.errors import InputError
 from depthloom.io.colmap.model import Model, View, read_model
-from depthloom.io.image import Exif, read_image
+from depthloom.io.image import Exif, read_image, read_orientation
 
 LAYOUT = "COLMAP"
 SCALE = "the model's own units"
@@ -80,7 +80,11 @@ def _with_images(listing: Listing, views: list[View], folder: Path, exif: Exif) 
     return replace(
         listing,
         entries=[
-            replace(entry, image=partial(_image, file, view.camera.size, exif))
+            replace(
+                entry,
+                image=partial(_image, file, view.camera.size, exif),
+                orientation=partial(_orientation, file, view.camera.size) if exif == "auto" else None,
+            )
             for entry, file, view in zip(listing.entries, files, views, strict=True)
         ],
         paths=[*listing.paths, folder, *{file.parent for file in files}, *files],
@@ -99,6 +103,12 @@ def _image(path: Path, size: Size, exif: Exif, _: object) -> np.ndarray:
             "or undistorted since. Give --image the photographs that this model describes, at any scale."
         )
     return image
+
+
+def _orientation(path: Path, size: Size) -> int:
+    """The turn that is still to be made, after `_image`."""
+    orientation, stored_size = read_orientation(path)
+    return orientation if same_shape(size, stored_size) else 1
 
 
 def _accurate_points(model: Model) -> np.ndarray:

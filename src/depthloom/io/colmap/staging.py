@@ -40,9 +40,11 @@ def stage(files: list[Path], scratch: Path) -> dict[int, str]:
     """Copy the model into `scratch`, and give each image's name by its id."""
     names: dict[int, str] = {}
     for path in files:
+        if path.name != "points3D.txt":  # which is empty in a model of poses alone
+            existing_file(path)
         with decoding(path, KIND):
             if path.suffix == ".bin":
-                _check_records(existing_file(path).read_bytes(), path.stem, names)
+                _check_records(path.read_bytes(), path.stem, names)
                 shutil.copyfile(path, scratch / path.name)
                 continue
             with path.open(encoding="utf-8-sig") as text, (scratch / path.name).open("w", encoding="utf-8") as copy:
