@@ -109,6 +109,13 @@ def test_odometry_may_have_intrinsics_alone(capture):
     assert [frame.calibration.intrinsics[0, 0] for frame in open_capture(capture)][:3] == [50, 55, 50]
 
 
+@pytest.mark.parametrize("content", ["", HEADER])
+def test_a_capture_without_odometry_keeps_its_camera(capture, content):
+    (capture / "odometry.csv").write_text(content)
+    frame = open_capture(capture).sources[0].load()
+    assert (frame.world_from_camera, frame.calibration.intrinsics[0, 0]) == (None, 50)
+
+
 def test_a_video_of_another_length_is_reported(capture):
     write_video(capture / "rgb.mp4", COUNT - 1)
     sources = open_capture(capture).sources

@@ -30,7 +30,7 @@ def list_capture(path: Path, *, calibrated: bool) -> Listing:
     if strays := [entry.path for entry in entries if not entry.name.isdecimal()]:
         raise InputError(f"{strays[0]} is not named by its frame number in the video; move it away.")
     odometry, matrix = path / "odometry.csv", path / "camera_matrix.csv"
-    records = read_odometry(odometry) if odometry.exists() else {}
+    records = read_odometry(odometry) if odometry.exists() and odometry.stat().st_size else {}
     shared = read_calibration(matrix) if matrix.exists() and not calibrated else None
     video = Video(path / "rgb.mp4")
     cursor = Cursor(video.pictures_from)
