@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from depthloom.errors import MAX_PIXELS, InputError, require
+from depthloom.io import video
 
 _START = b"\0\0\1"
 _PARAMETER_SETS = {"h264": (7, 8), "hevc": (32, 33, 34)}
@@ -103,4 +104,4 @@ class Video:
 def to_rgb(frame: Any) -> np.ndarray:
     if frame is None or frame.is_corrupt:
         raise InputError("the video lacks data that this picture needs; messages were lost or are damaged.")
-    return frame.to_ndarray(format="rgb24")
+    return video.to_rgb(frame)
