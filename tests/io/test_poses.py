@@ -106,6 +106,7 @@ def test_a_lost_pose_keeps_its_place(tmp_path, mark):
         (written("{i} {wq} {t} 1 a.jpg", "# IMAGE_ID, QW, QX, QY, QZ, TX, TY, TZ, CAMERA_ID, NAME\n"), "COLMAP"),
         (UNSTAMPED["4×4"] + "1 0 0 0\n", "line 17.*not whole"),
         ("500 0 320\n0 500 240\n0 0 1\n", "line 2"),
+        ("9 0 0 −1 0 0 (0) 1\n", "line 1.*plain numbers"),
         ("# nothing\n", "no pose"),
     ],
     ids=lambda value: value[:20],

@@ -17,6 +17,7 @@ from depthloom.io import kitti
 from depthloom.io.calibration import CALIBRATION_SUFFIXES, read_calibration
 from depthloom.io.depth import DEPTH_SUFFIXES, read_depth
 from depthloom.io.image import IMAGE_SUFFIXES, Exif, read_image
+from depthloom.io.mask import MASK_SUFFIXES, read_mask
 from depthloom.io.poses import read_poses
 
 # One file, a folder, or files that were picked from one, with their stamps if those are known.
@@ -32,16 +33,16 @@ def with_images(
     return _with_part(listing, "image", files, IMAGE_SUFFIXES, partial(read_image, exif=exif), tolerance, strict)
 
 
-def with_truth(listing: Listing, files: Files, tolerance: float = TOLERANCE) -> Listing:
-    return _with_part(listing, "truth", files, DEPTH_SUFFIXES, read_depth, tolerance, strict=True)
+def with_truth(listing: Listing, files: Files, tolerance: float = TOLERANCE, exif: Exif = "auto") -> Listing:
+    return _with_part(listing, "truth", files, DEPTH_SUFFIXES, partial(read_depth, exif=exif), tolerance, strict=True)
 
 
-def with_confidence(listing: Listing, files: Files, tolerance: float = TOLERANCE) -> Listing:
+def with_confidence(listing: Listing, files: Files, tolerance: float = TOLERANCE, exif: Exif = "auto") -> Listing:
     """One file is a mask for every frame."""
     if isinstance(files, Path) and not files.is_dir():
-        mask = read_mask(files)
+        mask = read_mask(files, exif)
         return _with_shared(listing, "confidence", files, lambda: mask)
-    return _with_part(listing, "confidence", files, DEPTH_SUFFIXES, read_mask, tolerance)
+    return _with_part(listing, "confidence", files, MASK_SUFFIXES, partial(read_mask, exif=exif), tolerance)
 
 
 def with_calibration(listing: Listing, path: Path, camera: str | None = None, rectified: bool | None = None) -> Listing:
@@ -147,7 +148,3 @@ def _origin(files: Files) -> str:
     if isinstance(files, Path | Mapping):
         return f"{_folder(files).resolve().name}/"
     return files[0].name + " and the like" * (len(files) > 1)
-
-
-def read_mask(path: Path) -> Any:
-    return read_depth(path).values

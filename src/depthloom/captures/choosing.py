@@ -88,11 +88,11 @@ def _list_camera(module: ModuleType, path: Path, job: Job, options: dict[str, An
     elif "fov" in options and "fov" not in taken:
         listing = replace(listing, entries=[replace(entry, calibration=None) for entry in listing.entries])
     if "confidence" in added:
-        listing = additions.with_confidence(listing, options["confidence"], tolerance)
+        listing = additions.with_confidence(listing, options["confidence"], tolerance, options.get("exif", "auto"))
 
     used = _ALWAYS | added | ({*taken, "tolerance"} - {*listing.unused})
     used |= {option for name in added for option in _ADDED[name]}
-    if not any(entry.image for entry in listing.entries):
+    if not any(entry.image or entry.suffix in (".tif", ".tiff") for entry in listing.entries):
         used -= {"exif"}
     if not any(entry.confidence for entry in listing.entries):
         used -= {"min_confidence"}

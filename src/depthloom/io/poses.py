@@ -47,6 +47,9 @@ def read_poses(path: Path) -> Poses:
                 break
             preamble.append(first)
         else:
+            for number, line in preamble:
+                if sum(map(is_number, split(line, delimiter_of(line)))) > 2 and not COMMENT.match(line):
+                    raise _line_error(path, number, "a pose in plain numbers")
             raise InputError(f"{path} has no pose; give TUM's 8 numbers a line, or 3×4 or 4×4 matrices.")
         body = ((number, line) for number, line in chain([first], lines) if not COMMENT.match(line))
         if len(fields) <= 4:

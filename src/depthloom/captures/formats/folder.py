@@ -44,7 +44,7 @@ def list_capture(
 ) -> Listing:
     roles = _by_role(path, job)
     unused = {"camera", "rectified"} | (set() if poses else {"tolerance"})
-    entries = file_entries(roles["depth"], key, calibrated)
+    entries = file_entries(roles["depth"], key, calibrated, exif)
     listing = Listing(LAYOUT, entries, [path], unused=unused, shrinks_images=image is None)
     if poses is None:
         listing = beside.with_found_poses(listing, path, tolerance)
@@ -66,9 +66,9 @@ def list_capture(
     elif image is not None:
         raise InputError(f"no images in {path} pair with frames such as {entries[0].name}; give partners one number.")
     if roles["truth"]:
-        listing = additions.with_truth(listing, roles["truth"], tolerance)
+        listing = additions.with_truth(listing, roles["truth"], tolerance, exif)
     if pairs(roles["confidence"]):
-        listing = additions.with_confidence(listing, roles["confidence"], tolerance)
+        listing = additions.with_confidence(listing, roles["confidence"], tolerance, exif)
     if not calibrated:
         listing = beside.with_found_calibration(listing, path, camera, rectified)
     if "calibration" in listing.origins:

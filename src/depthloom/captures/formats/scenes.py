@@ -39,11 +39,11 @@ def list_capture(path: Path, *, job: Job, key: str | None = None, exif: Exif = "
         paths += [folder]
         entry = Entry(
             path.resolve().name if folder == path else folder.relative_to(path).as_posix(),
-            partial(read_measured, depth, key) if depth else None,
+            partial(read_measured, depth, key, exif=exif) if depth else None,
             partial(read_image, image, exif=exif) if image else None,
             partial(read_calibration, calibration) if calibration else None,
-            truth=partial(read_depth, truth, key) if truth else None,
-            shrunk={int(each.stem[1:]): partial(read_depth, each, key) for each in small},
+            truth=partial(read_depth, truth, key, exif) if truth else None,
+            shrunk={int(each.stem[1:]): partial(read_depth, each, key, exif) for each in small},
             suffix=leader.suffix.lower(),
             path=leader,
         )

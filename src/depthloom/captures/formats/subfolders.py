@@ -44,9 +44,11 @@ def list_capture(
     unused = {"tolerance", "camera", "rectified"}
     listing = Listing(LAYOUT, [], [leader, *filter(None, [truth])], unused=unused, shrinks_images=image is None)
     calibrations = _folder(path, ("calib",))
-    entries = file_entries(measured_files(leader), key, calibrated or calibrations is not None)
+    entries = file_entries(measured_files(leader), key, calibrated or calibrations is not None, exif)
     if depth is None:
-        entries = [replace(each, measured=None, truth=partial(read_depth, each.path or "", key)) for each in entries]
+        entries = [
+            replace(each, measured=None, truth=partial(read_depth, each.path or "", key, exif)) for each in entries
+        ]
     listing = replace(listing, entries=entries)
 
     if poses is None:
@@ -54,11 +56,11 @@ def list_capture(
     else:
         listing = additions.with_poses(replace(listing, unused=unused - {"tolerance"}), poses, tolerance)
     if depth and truth and job == "score":
-        listing = additions.with_truth(listing, truth, tolerance)
+        listing = additions.with_truth(listing, truth, tolerance, exif)
     if images := image or _image_folder(path, camera):
         listing = additions.with_images(listing, images, exif, tolerance, strict=job == "score")
     if confidence := _folder(path, ("confidence", "conf")):
-        listing = additions.with_confidence(listing, confidence, tolerance)
+        listing = additions.with_confidence(listing, confidence, tolerance, exif)
     if calibrations and not calibrated:
         listing = additions.with_calibration(listing, calibrations, camera, rectified)
     elif not calibrated:
