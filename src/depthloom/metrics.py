@@ -45,6 +45,14 @@ def uncertainty_quality(depth: np.ndarray, uncertainty: np.ndarray, truth: np.nd
     return {"uncertainty": float(expected.mean()), "error_removed": float(removed)}
 
 
+def normal_errors(normals: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+    """The angles, in degrees, between N×3 normals of any length. A missing one, 0, is 90° off, like a guess."""
+    angles = np.degrees(np.arctan2(np.linalg.norm(np.cross(normals, truth), axis=1), (normals * truth).sum(axis=1)))
+    angles[~normals.any(axis=1)] = 90
+    errors = {"mean": angles.mean(), "median": np.median(angles), "11.25": np.mean(angles < 11.25)}
+    return {f"normals_{name}": float(value) for name, value in errors.items()}
+
+
 def _scored(values: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     known = np.isfinite(truth) & (truth > SMALLEST_TRUTH)
     if not known.any():

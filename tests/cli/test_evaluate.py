@@ -1,6 +1,8 @@
 import json
+import os
 import subprocess
 import sys
+from dataclasses import replace
 from html.parser import HTMLParser
 from io import BytesIO
 from pathlib import Path
@@ -16,8 +18,10 @@ import depthloom
 from depthloom.captures.inputs import Inputs
 from depthloom.cli import main
 from depthloom.evaluation.benchmark_frames import open_dataset
+from depthloom.evaluation.methods import Method
 from depthloom.metrics import depth_errors
 from depthloom.models.checkpoint import build_model, save_model
+from depthloom.result import Result
 
 
 @pytest.fixture(autouse=True)
@@ -114,6 +118,77 @@ def test_no_scores_are_left_when_the_report_cannot_be_written(monkeypatch):
     monkeypatch.setattr("depthloom.evaluation.report.report", lambda _: "")
     assert status("data --baselines only --json scores.json --report data/depth/0.png/report.html") == 2
     assert [path.name for path in Path().iterdir()] == ["data"]
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    def run(depth, image, size):
+        return Result(np.full(size, 3, np.float32), np.ones(size, np.float32), depth > 5)
+
+    monkeypatch.setattr("depthloom.evaluation.methods.load_method", lambda name, *_: Method(name, run, is_model=True))
+
+
+def leaves(content, path=()):
+    if not isinstance(content, dict) or not content:
+        return {path: content}
+    return {place: leaf for key, value in content.items() for place, leaf in leaves(value, (*path, key)).items()}
+
+
+def test_json_keeps_the_first_releases_keys_and_values(stand_in):
+    trees.plain(Path("data"), frames=1)
+    assert status("data --unit mm --protocol outliers --json scores.json") == 0
+    now = leaves(json.loads(Path("scores.json").read_text("utf-8")))
+    first = leaves(json.loads(Path(__file__).with_name("scores_0.1.json").read_text("utf-8")))
+    assert first.keys() <= now.keys()
+    for path in (path for path in first if not {"dcga-lite", "depthloom"} & {*path}):
+        assert now[path] == (pytest.approx(first[path]) if isinstance(first[path], float) else first[path])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_names_may_be_latin_1_or_long(stand_in, capsys, monkeypatch):
+    monkeypatch.setattr("depthloom.evaluation.report.WORST_FRAMES", 1)
+    root = trees.plain(Path(os.fsdecode(b"donn\xe9es")))
+    names = [os.fsdecode(b"caf\xe9"), os.fsdecode(b"caf\xe8"), "n" * 240]
+    for path in list(root.glob("*/*.png")):
+        path.rename(path.with_stem(names[int(path.stem)]))
+    assert status(f"{root} --write-inputs {root}2") == 0
+    assert (
+        status(f"{root} --baselines none --predictions {root}2/depth --model {root} --json s.json --report r.html") == 0
+    )
+    frames = json.loads(Path("s.json").read_text("utf-8"))["settings"]["sensor"]["frames"]
+    assert set(frames[r"donn\xe9es"]) == set(frames["depth"]) == {r"caf\xe9", r"caf\xe8", "n" * 240}
+    assert r"| donn\xe9es |" in capsys.readouterr().out
+    assert r"(RMSE: donn\xe9es " in Path("r.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [("--baselines only --json", "transforms.json"), ("--report", "index.html"), ("--submission", "photos.zip")],
+)
+def test_only_earlier_outputs_are_replaced(options, name, stand_in, monkeypatch):
+    monkeypatch.setattr("depthloom.evaluation.report._picture", lambda *_: "")
+    monkeypatch.setattr("depthloom.evaluation.figures._png", lambda *_, **__: b"")
+    root = trees.kitti(Path("kitti"))
+    if name.endswith(".zip"):
+        with ZipFile(name, "w") as archive:
+            archive.write(next(root.rglob("*.png")), "0000000000.png")
+    else:
+        Path(name).write_text('{"format": 1}')
+    before = Path(name).read_bytes()
+    command = f"kitti {options} {name}" + " --frames 1" * ("zip" not in name)
+    assert status(command) == 2 and Path(name).read_bytes() == before
+    assert status(f"{command} --overwrite") == 0 and Path(name).read_bytes() != before
+    assert status(command) == 0
+
+
+def test_a_frame_that_fails_to_load_is_named_and_the_capture_is_closed(monkeypatch, capsys):
+    trees.plain(Path("data"))
+    trees.save(Path("data/truth/2.png"), trees.scene(2)[1], 256)
+    closed = []
+    capture = replace(open_dataset(Inputs(Path("data"))), close=lambda: closed.append(True))
+    monkeypatch.setattr("depthloom.evaluation.benchmark_frames.open_dataset", lambda _: capture)
+    assert status("data --baselines only") == 2
+    assert "error: frame 2: " in capsys.readouterr().err and closed
 
 
 def test_classical_methods_need_no_pytorch():

@@ -6,7 +6,7 @@ from depthloom import InputError
 from depthloom.captures.capture import Source
 from depthloom.captures.frame import Frame
 from depthloom.evaluation.protocols import default_protocol, find_protocol
-from depthloom.evaluation.scoring import make_case
+from depthloom.evaluation.trials import make_case
 
 IMAGE, TRUTH = trees.scene(0)
 LINES = np.indices(TRUTH.shape)[0]
@@ -50,6 +50,12 @@ def test_shrinking_cuts_to_a_whole_factor_and_the_paper_uses_no_image():
     assert all(case.image is None for case in cases("middlebury-clean", Frame(IMAGE, truth=TRUTH)))
 
 
+@pytest.mark.parametrize("name", ["holes", "holdout", "points-50", "sensor"])
+def test_a_larger_image_of_the_same_view_is_shrunk(name):
+    (case,) = cases(name, Frame(IMAGE.repeat(3, 0).repeat(3, 1), SCAN.depth, TRUTH))
+    assert np.array_equal(case.image, IMAGE)
+
+
 @pytest.mark.parametrize(
     ("frame", "name"),
     [
@@ -57,6 +63,7 @@ def test_shrinking_cuts_to_a_whole_factor_and_the_paper_uses_no_image():
         (Frame(IMAGE, truth=TRUTH), "points-500"),
         (SCAN, "lines-32"),
         (Frame(IMAGE, SCAN.depth), "holdout"),
+        (Frame(IMAGE, SCAN.depth[::2, ::2]), "holdout"),
         (Frame(IMAGE, TRUTH), "holes"),
         (Frame(IMAGE, TRUTH[::2, ::2]), "shrink-2"),
         (Frame(IMAGE, truth=TRUTH, shrunk={4: TRUTH[::4, ::4]}), "noisy-4"),
@@ -76,7 +83,8 @@ def test_the_default_suits_the_frame(frame, name):
         ("lines-64", SCAN, "nothing to score"),
         ("lines-16", Frame(IMAGE, SCAN.depth), "--calib"),
         ("noisy-4", Frame(truth=TRUTH), "x4.png"),
-        ("holes", Frame(IMAGE, TRUTH[::2, ::2]), "differ in size"),
+        ("holes", Frame(IMAGE, TRUTH[::2]), "differ in size"),
+        ("shrink-2", Frame(IMAGE, TRUTH[::2]), "differ in size"),
     ],
 )
 def test_an_unsuitable_protocol_says_why(name, frame, cause):

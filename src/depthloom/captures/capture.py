@@ -39,6 +39,7 @@ class Capture:
     paths: Sequence[Path] = ()  # the files and folders that are read, and so must not be written
     close: Callable[[], None] = lambda: None
     depth_range: tuple[float, float] | None = None  # of a reconstruction's points, less the extremes
+    step: float | None = None  # the metres in a step of its integer files, where the format or the user says
 
     def __len__(self) -> int:
         return len(self.sources)

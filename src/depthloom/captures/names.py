@@ -11,7 +11,8 @@ IMAGE_WORDS = {"image", "images", "img", "imgs", "rgb", "color", "colour", "phot
 DEPTH_WORDS = {"depth", "depths", "sparse", "raw", "lidar", "velodyne", "scan", "points", "cloud", "disp", "disparity"}
 TRUTH_WORDS = {"truth", "gt", "groundtruth"}
 CONFIDENCE_WORDS = {"conf", "confidence"}
-_ROLE_WORDS = {*IMAGE_WORDS, *DEPTH_WORDS, *TRUTH_WORDS, *CONFIDENCE_WORDS, "pose", "prior", "mask"}
+_RESULT_WORDS = {"pred", "prediction"}
+_ROLE_WORDS = {*IMAGE_WORDS, *DEPTH_WORDS, *TRUTH_WORDS, *CONFIDENCE_WORDS, "pose", "prior", "mask", *_RESULT_WORDS}
 
 
 def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:

@@ -117,7 +117,9 @@ def open_inputs(inputs: Inputs, job: Job) -> Capture:
     unit = listing.scale or (UNKNOWN_STEPS if is_unknown else METRES)
     stored_unit = listing.scale or unit_name(step if stored.leads_with_integers else units.floats)
     summary = summarise(listing, inputs.fov, stored_unit)
-    return Capture(root, listing.layout, unit, sources, summary, listing.paths, listing.close, listing.depth_range)
+    return Capture(
+        root, listing.layout, unit, sources, summary, listing.paths, listing.close, listing.depth_range, step
+    )
 
 
 def _without_truth(entry: Entry) -> Entry:

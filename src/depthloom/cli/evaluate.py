@@ -1,15 +1,14 @@
 """`depthloom evaluate`."""
 
-import json
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 import typer
 
-from depthloom.captures.inputs import Inputs
+from depthloom.captures.inputs import TOLERANCE, Inputs
 from depthloom.cli.options import with_settings
 from depthloom.errors import InputError
 from depthloom.pipeline.settings import DEFAULT_MODELS
@@ -43,41 +42,103 @@ def evaluate(
         Path | None, typer.Option(help="Instead, complete KITTI's test frames into this zip.")
     ] = None,
     device: Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1, mps and so on.")] = None,
+    predictions: Annotated[
+        list[Path] | None, typer.Option(metavar="FOLDER", help="Score another method's depth files; repeat to compare.")
+    ] = None,
+    prediction_unit: Annotated[
+        list[str] | None,
+        typer.Option(metavar="UNIT", help="By default floats are metres, and integers have the data's unit."),
+    ] = None,
+    align: Annotated[
+        list[str] | None,
+        typer.Option(metavar="HOW", help="Fit predictions to the truth: median, scale-shift, inverse or none."),
+    ] = None,
+    mask: Annotated[Path | None, typer.Option(help="Score only where this file, or a folder's, is above 0.")] = None,
+    write_inputs: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Instead, save the protocol's inputs, to run a method on.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files that are not earlier outputs.")] = False,
 ) -> None:
-    """Score models beside classical methods, against ground truth or on measurements that are held out."""
-    from depthloom.evaluation import methods, protocols, scoring
+    """Score models and others' predictions beside classical methods, against ground truth or held-out measurements."""
+    from depthloom.captures.capture import METRES
+    from depthloom.evaluation import methods, outputs, protocols, scoring, written_inputs
     from depthloom.evaluation.benchmark_frames import open_dataset
+    from depthloom.evaluation.masks import open_masks
+    from depthloom.evaluation.prediction_folders import PredictionFolders, row_names
+    from depthloom.evaluation.trials import load_frame
+    from depthloom.io.units import parse_unit
 
-    for path, suffixes in ((json_file, (".json",)), (report, (".html", ".htm")), (submission, (".zip",))):
-        _check_output(path, suffixes, inputs.calib)
+    folders, tolerance = predictions or [], TOLERANCE if inputs.tolerance is None else inputs.tolerance
+    units = _for_each(folders, "--prediction-unit", prediction_unit, parse_unit)
+    alignments = _for_each(folders, "--align", align, _parse_alignment)
+    _check_outputs({"--json": json_file, "--report": report, "--submission": submission}, inputs, overwrite)
+    scores_something = json_file or report or folders or mask
     if submission:
-        if protocol or json_file or report or frames or inputs.split or no_image or len(model or ()) > 1:
+        if scores_something or protocol or frames or inputs.split or no_image or write_inputs or len(model or ()) > 1:
             raise InputError("--submission completes every test frame with one model; give only --model and --device.")
         _submit(inputs, model[0] if model else DEFAULT_MODELS["complete"], device, submission)
         return
+    if write_inputs and (scores_something or model):
+        raise InputError(
+            "--write-inputs scores nothing; leave out --model, --predictions, --mask, --json and --report."
+        )
     if model and baselines == "only":
         raise InputError("--baselines only leaves out every model; drop it or --model.")
 
-    dataset = open_dataset(inputs)
-    typer.echo(dataset.summary, err=True)
-    dataset = dataset.every_kth(frames) if frames else dataset
-    first = dataset.sources[0].load()
-    chosen = protocols.find_protocol(protocol or protocols.default_protocol(first), first)
-    chosen = replace(chosen, uses_image=False) if no_image else chosen
-    rows = [] if baselines == "none" else methods.classical_methods(chosen.job)
-    if baselines != "only":
-        names = dict.fromkeys(model or chosen.models or [DEFAULT_MODELS[chosen.job]])
-        rows += [methods.load_method(name, chosen.job, dataset.unit, device) for name in names]
-    with _progress(len(dataset.sources)) as advance:
-        evaluation = scoring.evaluate(dataset, chosen, rows, seed, advance)
+    with closing(open_dataset(inputs)) as whole:
+        typer.echo(outputs.printable(whole.summary), err=True)
+        dataset = whole.every_kth(frames) if frames else whole
+        first = load_frame(dataset.sources[0])
+        chosen = protocols.find_protocol(protocol or protocols.default_protocol(first), first)
+        chosen = replace(chosen, uses_image=False) if no_image else chosen
+        if write_inputs:
+            with _progress(len(dataset)) as advance:
+                count = written_inputs.write_inputs(dataset, chosen, seed, write_inputs, overwrite, advance)
+            unit = "metres" if dataset.unit == METRES else dataset.unit
+            typer.echo(f"frames: {count} written to {write_inputs}, to {chosen.job} under {chosen.name}; unit: {unit}")
+            return
 
-    _print(evaluation)
-    texts = {json_file: json.dumps(evaluation.as_json(), indent=1, ensure_ascii=False) + "\n"} if json_file else {}
-    if report:
-        from depthloom.evaluation.report import report as as_html
+        masks = open_masks(mask, whole, dataset, tolerance) if mask else None
+        classical = [] if baselines == "none" else methods.classical_methods(chosen.job)
+        usual = [] if folders or baselines == "only" else chosen.models or [DEFAULT_MODELS[chosen.job]]
+        models = dict.fromkeys(model or usual)
+        names = row_names(folders, [*(method.name for method in classical), *models])
+        opener = PredictionFolders(whole, dataset, chosen, seed, masks, tolerance)
+        predicted = list(map(opener.open, names, folders, units, alignments))
+        loaded = [methods.load_method(name, chosen.job, dataset.unit, device) for name in models]
+        with _progress(len(dataset)) as advance:
+            evaluation = scoring.evaluate(dataset, chosen, [*classical, *loaded, *predicted], seed, advance, masks)
+        _present(evaluation, json_file, report)
 
-        texts[report] = as_html(evaluation)
-    _write(texts)
+
+def _for_each(folders: list[Path], flag: str, texts: list[str] | None, parse: Callable[[str], Any]) -> list[Any]:
+    if texts and not folders:
+        raise InputError(f"{flag} describes predictions; give --predictions, or leave it out.")
+    if texts and len(texts) not in (1, len(folders)):
+        raise InputError(f"give {flag} once, or once for each --predictions, in the same order.")
+    values = [parse(text) for text in texts] if texts else [None]
+    return values * (len(folders) // len(values))
+
+
+def _parse_alignment(text: str) -> str:
+    from depthloom.evaluation.alignment import Alignment
+
+    if text not in get_args(Alignment):
+        raise InputError(f"there is no --align {text}; choose from {', '.join(get_args(Alignment))}.")
+    return text
+
+
+def _check_outputs(paths: dict[str, Path | None], inputs: Inputs, overwrite: bool) -> None:
+    """Before the work, not after it."""
+    from depthloom.evaluation.outputs import check_output
+
+    for flag, path in paths.items():
+        if path is None:
+            continue
+        place = path.resolve()
+        if place.parent.name.lower() == "calib" or (inputs.calib and inputs.calib.resolve() == place):
+            raise InputError(f"{path} is where the calibration is; write the scores elsewhere.")
+        check_output(flag, path, (inputs.source, inputs.calib, inputs.poses), overwrite)
 
 
 def _submit(inputs: Inputs, model: str, device: str | None, path: Path) -> None:
@@ -95,16 +156,6 @@ def _submit(inputs: Inputs, model: str, device: str | None, path: Path) -> None:
     typer.echo(f"wrote {len(dataset.sources)} frames to {path}")
 
 
-def _check_output(path: Path | None, suffixes: tuple[str, ...], calib: Path | None) -> None:
-    """Before the work, not after it. A calibration is the only input that has an output's suffix."""
-    if path is None:
-        return
-    if path.suffix.lower() not in suffixes or path.is_dir():
-        raise InputError(f"{path} must be a file whose name ends in {suffixes[0]}.")
-    if (calib and path.resolve() == calib.resolve()) or path.resolve().parent.name.lower() == "calib":
-        raise InputError(f"{path} is where the calibration is; write the scores elsewhere.")
-
-
 @contextmanager
 def _progress(total: int) -> Iterator[Callable[[], None]]:
     from rich.console import Console
@@ -116,21 +167,17 @@ def _progress(total: int) -> Iterator[Callable[[], None]]:
         yield lambda: progress.advance(task)
 
 
-def _print(evaluation: "Evaluation") -> None:
+def _present(evaluation: "Evaluation", json_file: Path | None, report: Path | None) -> None:
+    from depthloom.evaluation.outputs import json_text, printable, write_texts
     from depthloom.evaluation.tables import summary, tables
 
-    typer.echo(summary(evaluation))
-    for table in tables(evaluation):
-        typer.echo(f"\n{table.title}\n\n{table.as_markdown()}")
-        for note in table.notes:
-            typer.echo(f"\n{note}")
+    paragraphs = (text for table in tables(evaluation) for text in (table.title, table.as_markdown(), *table.notes))
+    typer.echo(printable("\n\n".join([summary(evaluation), *paragraphs])))
+    texts = {json_file: json_text(evaluation.as_json())} if json_file else {}
+    if report:
+        from depthloom.evaluation.report import report as as_html
 
-
-def _write(texts: dict[Path, str]) -> None:
-    from depthloom.io.atomic import atomic_path
-
-    with ExitStack() as together:
-        for path, text in texts.items():
-            together.enter_context(atomic_path(path)).write_text(text, encoding="utf-8", errors="replace")
+        texts[report] = as_html(evaluation)
+    write_texts(texts)
     for path in texts:
         typer.echo(f"wrote {path}", err=True)

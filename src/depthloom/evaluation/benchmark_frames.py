@@ -8,13 +8,16 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from depthloom.camera.calibration import Calibration
 from depthloom.captures.capture import Capture, Source
 from depthloom.captures.formats import nyu
-from depthloom.captures.frame import Frame
+from depthloom.captures.frame import Frame, size_of
 from depthloom.captures.inputs import Inputs
 from depthloom.captures.opening import open_inputs
 
 _NYU_CROP = np.s_[6:234, 8:312]  # 228×304, from the middle of the halved frame
+# The colour camera of NYU's toolbox, which the depth is registered to.
+_NYU_CAMERA = np.array([[518.8579, 0, 325.5824], [0, 519.4696, 253.7362], [0, 0, 1]])
 
 Resize = Callable[[np.ndarray, tuple[int, int]], np.ndarray]  # to (width, height)
 
@@ -45,6 +48,15 @@ def resized(frame: Frame, scale: float, resize: Resize = _bilinear) -> Frame:
 
 
 def _cropped(source: Source, resize: Resize) -> Frame:
-    half = resized(source.load(), 0.5, resize)
+    frame = source.load()
+    half = resized(frame, 0.5, resize)
     image = None if half.image is None else half.image[_NYU_CROP].copy()
-    return replace(half, image=image, truth=half.best_depth[_NYU_CROP].copy())
+    truth = half.best_depth[_NYU_CROP].copy()
+    camera = (frame.calibration or Calibration(_NYU_CAMERA, size=nyu.FULL_SIZE)).resized(size_of(half.best_depth))
+    camera = camera.cropped(_NYU_CROP[0].start, _NYU_CROP[1].start, size_of(truth))
+    return replace(half, image=image, truth=truth, calibration=camera)
+
+
+def cropped_mask(mask: np.ndarray) -> np.ndarray:
+    """A mask of a whole NYU frame, on the benchmark's grid. A pixel is inside if all the four behind it are."""
+    return (_area(mask.astype(np.float32), (mask.shape[1] // 2, mask.shape[0] // 2)) == 1)[_NYU_CROP]

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from depthloom.captures.frame import Frame
+from depthloom.camera.calibration import Calibration, Size
+from depthloom.captures.frame import Frame, shows_same_view, size_of
 from depthloom.captures.lines import FULL_LINES
 from depthloom.errors import InputError
 from depthloom.evaluation import thinning
+from depthloom.metrics import SMALLEST_TRUTH
 
 Generator = np.random.Generator
 
@@ -19,10 +21,29 @@ class Case:
     depth: np.ndarray
     truth: np.ndarray  # 0 where not scored
     outliers: np.ndarray | None = None  # the measurements that were falsified
+    whole: np.ndarray | None = None  # the map that `truth` is a part of, if it is only a part
+    uncut: Size | None = None  # the frame's size, if its bottom and right were cut off
+    camera: Calibration | None = None  # of the truth's grid
+    name: str = ""  # the frame's
+    setting: str = ""
+    is_from_integers: bool = False  # whether the sensor's depth was stored so
 
     @property
     def size(self) -> tuple[int, int]:
         return self.truth.shape[0], self.truth.shape[1]
+
+    @property
+    def view(self) -> Size:
+        return self.uncut or self.size
+
+    @property
+    def surface(self) -> np.ndarray:
+        """The best depth there is, scored or not."""
+        return self.truth if self.whole is None else self.whole
+
+    @property
+    def can_be_scored(self) -> bool:
+        return bool(self.depth.any() and (self.truth > SMALLEST_TRUTH).any())
 
     @property
     def density(self) -> float:
@@ -86,10 +107,20 @@ def shrunk(frame: Frame, generator: Generator, factor: int) -> Case:
     if not height or not width:
         raise InputError(f"it is under {factor} pixels across; choose a smaller factor.")
     truth = frame.best_depth[:height, :width]
-    image = frame.image
-    if image is not None:  # a phone's image is larger than its depth
-        image = cv2.resize(image, frame.best_depth.shape[::-1], interpolation=cv2.INTER_AREA)[:height, :width].copy()
-    return Case(image, thinning.shrink(truth, factor), truth)
+    return with_image(Case(frame.image, thinning.shrink(truth, factor), truth, uncut=size_of(frame.best_depth)))
+
+
+def with_image(case: Case) -> Case:
+    """With the image on the truth's grid. A phone's is larger than its depth."""
+    if case.image is None or size_of(case.image) == case.size:
+        return case
+    if not shows_same_view(size_of(case.image), case.view):
+        raise InputError(
+            f"its image ({case.image.shape[1]}×{case.image.shape[0]}) and the depth to score "
+            f"({case.view[1]}×{case.view[0]}) differ in size and in shape; crop them to one view, or give --no-image."
+        )
+    image = cv2.resize(case.image, case.view[::-1], interpolation=cv2.INTER_AREA)
+    return replace(case, image=image[: case.size[0], : case.size[1]].copy())
 
 
 def thinned(case: Case, generator: Generator, share: float) -> Case:
@@ -103,4 +134,4 @@ def thinned(case: Case, generator: Generator, share: float) -> Case:
 def _held_out(frame: Frame, kept: np.ndarray) -> Case:
     assert frame.depth is not None
     scored = frame.depth if frame.lines is None else thinning.visible(frame.depth)
-    return Case(frame.image, kept, scored * (kept == 0))
+    return Case(frame.image, kept, scored * (kept == 0), whole=scored)

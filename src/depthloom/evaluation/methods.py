@@ -10,6 +10,7 @@ import numpy as np
 import depthloom
 from depthloom.captures.capture import UNKNOWN_STEPS
 from depthloom.errors import InputError
+from depthloom.evaluation.cases import Case
 from depthloom.evaluation.classical import CLASSICAL, Classical, Size
 from depthloom.result import Result
 
@@ -22,6 +23,13 @@ class Method:
     name: str
     run: Callable[[np.ndarray, np.ndarray | None, Size], Result]
     is_model: bool = False
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+    def estimate(self, case: Case) -> Result:
+        return self.run(case.depth, case.image, case.size)
 
 
 def classical_methods(job: str) -> list[Method]:

@@ -32,6 +32,8 @@ class Setting:
     name: str
     description: str
     make: Callable[[Frame, np.random.Generator], cases.Case]
+    holds_out: bool = True  # whether the data has depth that a method is not given
+    is_random: bool = True
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ def default_protocol(frame: Frame) -> str:
         return "points-500"
     if frame.truth is not None:
         return "sensor"
-    if frame.image is not None and frame.image.shape[:2] != frame.depth.shape:
+    if frame.image is not None and frame.image.shape[:2] != frame.depth.shape and is_dense(frame.depth):
         return "shrink-2"
     if frame.lines is not None:
         return "lines-32"
@@ -75,7 +77,8 @@ def find_protocol(name: str, frame: Frame) -> Protocol:
     match kind, number:
         case "sensor", None:
             enlarges = frame.depth is not None and frame.depth.shape != frame.best_depth.shape
-            setting = Setting(name, "the sensor's depth, against ground truth", cases.as_measured)
+            description = "the sensor's depth, against ground truth"
+            setting = Setting(name, description, cases.as_measured, holds_out=False, is_random=False)
             return Protocol(name, "upsample" if enlarges else "complete", [setting])
         case "points", int(count):
             return Protocol(name, "complete", [_points(count, frame)])
@@ -117,13 +120,15 @@ def _points(count: int, frame: Frame) -> Setting:
 def _lines(count: int, frame: Frame) -> Setting:
     kept = "every LiDAR line" if count == 64 else f"one LiDAR line in {64 // count}"
     against = "the other lines" if frame.truth is None else "ground truth"
-    return Setting(f"lines-{count}", f"{kept}, against {against}", partial(cases.lines, count=count))
+    make = partial(cases.lines, count=count)
+    return Setting(f"lines-{count}", f"{kept}, against {against}", make, holds_out=count < 64, is_random=False)
 
 
 def _noisy(factor: int) -> Setting:
-    return Setting(f"noisy-{factor}", f"the benchmark's noisy ×{factor} input", partial(cases.noisy, factor=factor))
+    make = partial(cases.noisy, factor=factor)
+    return Setting(f"noisy-{factor}", f"the benchmark's noisy ×{factor} input", make, holds_out=False, is_random=False)
 
 
 def _shrink(factor: int) -> Setting:
     description = f"shrunk {factor} times with Pillow's anti-aliased bicubic filter, unrounded"
-    return Setting(f"shrink-{factor}", description, partial(cases.shrunk, factor=factor))
+    return Setting(f"shrink-{factor}", description, partial(cases.shrunk, factor=factor), is_random=False)

@@ -5,10 +5,14 @@ from collections.abc import Iterator, Sequence
 from html import escape
 
 from depthloom.evaluation.figures import density_figure, frame_figure
-from depthloom.evaluation.scoring import Evaluation, Outcome, evaluate, make_case
+from depthloom.evaluation.methods import Method
+from depthloom.evaluation.outputs import printable
+from depthloom.evaluation.scoring import Evaluation, Outcome, Row, evaluate
 from depthloom.evaluation.tables import Table, summary, tables
+from depthloom.evaluation.trials import load_frame, make_case
 
 WORST_FRAMES = 3
+SHOWN_PREDICTIONS = 3
 SWEEP_FRAMES = 8
 SWEEP_SHARES = (1, 1 / 4, 1 / 16, 1 / 64)
 
@@ -30,6 +34,7 @@ img { max-width: 100% }
 def report(evaluation: Evaluation) -> str:
     title = escape(f"depthloom: {evaluation.protocol.name} on {evaluation.dataset.root.resolve().name}")
     models = {method.name for method in evaluation.methods if method.is_model}
+    models |= {row.label for row in evaluation.predictions}
     parts = [
         '<!doctype html><html lang="en"><head><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
@@ -42,7 +47,7 @@ def report(evaluation: Evaluation) -> str:
         *_worst_frames(evaluation),
         "</body></html>\n",
     ]
-    return "\n".join(parts)
+    return printable("\n".join(parts))
 
 
 def _table(table: Table, models: set[str]) -> str:
@@ -62,32 +67,39 @@ def _density(evaluation: Evaluation) -> Iterator[str]:
     if len({tuple(outcome.densities) for outcome in outcomes}) == 1:
         sample = evaluation.dataset.only(_scored_frames(outcomes[0])).every_kth(SWEEP_FRAMES)
         protocol = evaluation.protocol.thinned(outcomes[0].setting, SWEEP_SHARES)
-        methods = [method for method in evaluation.methods if method.name in outcomes[0].frames]
+        methods = [each for each in evaluation.methods if isinstance(each, Method) and each.name in outcomes[0].frames]
+        if evaluation.predictions:
+            yield _note("Predictions were made at one density, and so have no curve.")
+        if not methods:
+            return
         yield _note(
             f"{len(sample.sources)} of the frames, with the input of {outcomes[0].setting.name} thinned in steps."
         )
-        outcomes = evaluate(sample, protocol, methods, evaluation.seed).outcomes
+        outcomes = evaluate(sample, protocol, methods, evaluation.seed, masks=evaluation.masks).outcomes
     yield _picture(density_figure(outcomes), "RMSE, MAE and REL of each method against the density of its input")
 
 
 def _worst_frames(evaluation: Evaluation) -> Iterator[str]:
-    """The last model beside the best classical method, in the protocol's last setting."""
+    """The best classical method, the last model and the last predictions, in the protocol's last setting."""
     outcome = evaluation.outcomes[-1]
     means = outcome.means()
-    scored = [method for method in evaluation.methods if method.name in means]
+    scored = [method for method in evaluation.methods if isinstance(method, Method) and method.name in means]
     classical = sorted((method for method in scored if not method.is_model), key=lambda m: means[m.name]["rmse"])
-    shown = classical[:1] + [method for method in scored if method.is_model][-1:]
+    models = [method for method in scored if method.is_model]
+    shown: list[Row] = [*classical[:1], *models[-1:], *evaluation.predictions[-SHOWN_PREDICTIONS:]]
     if not shown:
         return
     frames = outcome.frames[shown[-1].name]
-    yield _note(f"By the RMSE of {shown[-1].name} under {outcome.setting.name}. Grey is unmeasured.")
+    yield _note(f"By the RMSE of {shown[-1].name} under {outcome.setting.name}. Grey is unmeasured, or not scored.")
     for name in sorted(frames, key=lambda name: -frames[name]["rmse"])[:WORST_FRAMES]:
         (source,) = evaluation.dataset.only([name]).sources
-        case = make_case(evaluation.protocol, outcome.setting, source, source.load(), evaluation.seed)
-        estimates = {method.name: method.run(case.depth, case.image, case.size) for method in shown}
-        errors = ", ".join(f"{method} {outcome.frames[method][name]['rmse']:.4g}" for method in estimates)
+        frame = load_frame(source)
+        case = make_case(evaluation.protocol, outcome.setting, source, frame, evaluation.seed, evaluation.masks)
+        estimates = {row.label: row.estimate(case) for row in shown}
+        errors = ", ".join(f"{row.label} {outcome.frames[row.name][name]['rmse']:.4g}" for row in shown)
         yield f"<h3>{escape(f'{name} (RMSE: {errors})')}</h3>"
-        yield _picture(frame_figure(case, estimates), f"Input, truth, results and residuals of frame {name}")
+        description = f"Photograph, input, truth, results, residuals and uncertainty of frame {name}"
+        yield _picture(frame_figure(case, frame.image, estimates), description)
 
 
 def _scored_frames(outcome: Outcome) -> set[str]:

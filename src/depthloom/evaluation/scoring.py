@@ -1,25 +1,24 @@
 """Run every method on every frame under a protocol."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-
-from depthloom.captures.capture import METRES, Capture, Source
-from depthloom.captures.frame import Frame
+from depthloom.captures.capture import Capture
 from depthloom.errors import InputError
 from depthloom.evaluation.cases import Case
+from depthloom.evaluation.masks import Masks
+from depthloom.evaluation.measures import Measures, Scores
 from depthloom.evaluation.methods import Method
+from depthloom.evaluation.predictions import Predictions
 from depthloom.evaluation.protocols import Protocol, Setting
-from depthloom.metrics import SMALLEST_TRUTH, depth_errors, uncertainty_quality
-from depthloom.result import Result
+from depthloom.evaluation.trials import load_frame, make_case
 
 FORMAT_VERSION = 1
 
-Scores = dict[str, float]
+Row = Method | Predictions
 
 
 @dataclass
@@ -31,6 +30,7 @@ class Outcome:
     densities: list[float] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)  # frames left with no input, or with nothing to score
     refusals: dict[str, str] = field(default_factory=dict)  # why a model has no scores
+    left_out: dict[str, dict[str, str]] = field(default_factory=dict)  # why a measure, then a frame, has none
 
     def means(self) -> dict[str, Scores]:
         return {method: _mean(list(frames.values())) for method, frames in self.frames.items()}
@@ -40,9 +40,14 @@ class Outcome:
 class Evaluation:
     dataset: Capture
     protocol: Protocol
-    methods: Sequence[Method]
+    methods: Sequence[Row]
     seed: int
     outcomes: Sequence[Outcome]
+    masks: Masks | None = None
+
+    @property
+    def predictions(self) -> list[Predictions]:
+        return [method for method in self.methods if isinstance(method, Predictions)]
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -54,6 +59,8 @@ class Evaluation:
             "protocol": self.protocol.name,
             "uses_image": self.protocol.uses_image,
             "seed": self.seed,
+            "mask": self.masks and str(self.masks.path),
+            "predictions": {row.name: row.as_json() for row in self.predictions},
             "settings": {
                 outcome.setting.name: {
                     "description": outcome.setting.description,
@@ -62,6 +69,7 @@ class Evaluation:
                     "frames": outcome.frames,
                     "skipped": outcome.skipped,
                     "refused": outcome.refusals,
+                    "left_out": outcome.left_out,
                 }
                 for outcome in self.outcomes
             },
@@ -71,17 +79,18 @@ class Evaluation:
 def evaluate(
     dataset: Capture,
     protocol: Protocol,
-    methods: Sequence[Method],
+    methods: Sequence[Row],
     seed: int = 0,
     after_frame: Callable[[], None] = lambda: None,
+    masks: Masks | None = None,
 ) -> Evaluation:
     outcomes = [Outcome(setting) for setting in protocol.settings]
     for source in dataset.sources:
-        frame = source.load()
+        frame = load_frame(source)
         for outcome in outcomes:
-            case = make_case(protocol, outcome.setting, source, frame, seed)
-            if case.depth.any() and (case.truth > SMALLEST_TRUTH).any():
-                _score_frame(outcome, source.name, case, methods, dataset.unit)
+            case = make_case(protocol, outcome.setting, source, frame, seed, masks)
+            if case.can_be_scored:
+                _score_frame(outcome, case, methods, dataset.unit)
             else:
                 outcome.skipped.append(source.name)
         after_frame()
@@ -89,51 +98,32 @@ def evaluate(
     if not outcomes:
         raise InputError(
             f"under {protocol.name}, no frame of {dataset.root} has both an input and something left to score; "
-            "choose a protocol that takes fewer points, or check --unit."
+            f"choose a protocol that takes fewer points, or check --unit{' and --mask' if masks else ''}."
         )
     for method in methods:
         if all(method.name in outcome.refusals for outcome in outcomes):
             raise InputError(f"{method.name} cannot be scored: {outcomes[0].refusals[method.name]}")
-    return Evaluation(dataset, protocol, methods, seed, outcomes)
+    return Evaluation(dataset, protocol, methods, seed, outcomes, masks)
 
 
-def make_case(protocol: Protocol, setting: Setting, source: Source, frame: Frame, seed: int) -> Case:
-    try:
-        case = setting.make(frame if protocol.uses_image else replace(frame, image=None), source.generator(seed))
-        if protocol.job == "complete" and case.depth.shape != case.size:
-            raise InputError("its depth and its truth differ in size; try sensor, which enlarges the depth.")
-        if case.image is not None and case.image.shape[:2] != case.size:
-            raise InputError("its image and the depth to score differ in size; try shrink-2, or --no-image.")
-    except InputError as error:
-        raise InputError(f"{setting.name} does not suit frame {source.name}: {error}") from error
-    return case
-
-
-def _score_frame(outcome: Outcome, name: str, case: Case, methods: Sequence[Method], unit: str) -> None:
+def _score_frame(outcome: Outcome, case: Case, methods: Sequence[Row], unit: str) -> None:
     outcome.densities.append(case.density)
+    measures = Measures(case, unit)
+    for measure, reason in measures.left_out.items():
+        outcome.left_out.setdefault(measure, {})[case.name] = reason
     for method in methods:
         if method.name in outcome.refusals:
             continue
         try:
-            estimate = method.run(case.depth, case.image, case.size)
+            estimate = method.estimate(case)
         except InputError as error:
+            if isinstance(method, Predictions):
+                raise
             # A mean over fewer frames would not compare with the other rows.
-            outcome.refusals[method.name] = f"frame {name}: {error}"
+            outcome.refusals[method.name] = f"frame {case.name}: {error}"
             outcome.frames.pop(method.name, None)
         else:
-            outcome.frames.setdefault(method.name, {})[name] = _scores(estimate, case, unit)
-
-
-def _scores(estimate: Result, case: Case, unit: str) -> Scores:
-    scores = depth_errors(estimate.depth, case.truth)
-    if unit != METRES:
-        del scores["irmse"], scores["imae"]
-    if estimate.uncertainty is not None:
-        scores |= uncertainty_quality(estimate.depth, estimate.uncertainty, case.truth)
-    if estimate.rejected is not None and case.outliers is not None and case.outliers.any():
-        scores["outliers_rejected"] = float(np.mean(estimate.rejected[case.outliers]))
-        scores["inliers_rejected"] = float(np.mean(estimate.rejected[(case.depth > 0) & ~case.outliers]))
-    return scores
+            outcome.frames.setdefault(method.name, {})[case.name] = measures.of(estimate)
 
 
 def _mean(frames: Sequence[Scores]) -> Scores:

@@ -9,6 +9,8 @@ import numpy as np
 
 from depthloom.captures.capture import Capture
 from depthloom.evaluation.methods import Method
+from depthloom.evaluation.outputs import printable
+from depthloom.evaluation.trials import load_frame
 from depthloom.io.atomic import atomic_path
 from depthloom.io.units import PRESETS, Encoding
 
@@ -17,8 +19,9 @@ def write_submission(dataset: Capture, method: Method, path: Path, after_frame: 
     encoding = Encoding(np.dtype(np.uint16), PRESETS["kitti"], saturates=True)
     with atomic_path(path) as partial, ZipFile(partial, "w") as archive:
         for source in dataset.sources:
-            frame = source.load()
+            frame = load_frame(source)
             assert frame.depth is not None
             depth = method.run(frame.depth, frame.image, frame.depth.shape).depth
-            archive.writestr(f"{source.name}.png", cv2.imencode(".png", encoding.encode(depth))[1].tobytes())
+            png = cv2.imencode(".png", encoding.encode(depth))[1].tobytes()
+            archive.writestr(printable(f"{source.name}.png"), png)
             after_frame()
