@@ -121,6 +121,20 @@ def test_a_depth_camera_in_another_frame_is_registered(options):
     assert next(iter(open_capture(bag.save(), **options))).depth[0].tolist() == [0, 0, 1, 1, 1, 1, 1, 1]
 
 
+def test_a_lidars_transform_in_a_file_is_not_the_depth_cameras():
+    bag = depth_camera(np.full((6, 8), 1000), "depth", K)
+    bag.link("color", "depth", (0.2, 0, 0))
+    Path("rig.json").write_text(json.dumps({"intrinsics": K.tolist(), "camera_from_lidar": np.eye(4).tolist()}))
+    assert next(iter(open_capture(bag.save(), calib="rig.json"))).depth[0].tolist() == [0, 0, 1, 1, 1, 1, 1, 1]
+
+
+def test_an_aligned_topic_beside_the_depth_cameras_own_info_is_left_as_it_is():
+    bag = depth_camera(np.zeros((6, 8)), "depth", K * [[2], [2], [1]])
+    bag.image("/cam/depth/image_registered", "color", 0, np.full((6, 8), 1000, np.uint16), "16UC1")
+    (frame,) = open_capture(bag.save(), depth_topic="/cam/depth/image_registered")
+    assert frame.depth.all() and frame.calibration.depth_camera is None
+
+
 def test_equal_frame_ids_are_no_alignment_where_the_cameras_differ():
     depth = np.zeros((6, 8))
     depth[3, 5] = 1000

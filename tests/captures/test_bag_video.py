@@ -3,6 +3,7 @@ import pytest
 from recorder import Recorder, encoded
 
 from depthloom import InputError, open_capture
+from depthloom.io.bag.wire import known_types
 
 COUNT = 24
 
@@ -39,7 +40,7 @@ def shown(capture):
         ("mcap", "CompressedVideo", "h264", "libx264", "keyint=8:bframes=0"),
         ("in.bag", "CompressedVideo", "h264", "libx264", "keyint=8:bframes=2"),
         ("sqlite", "FFMPEGPacket", "hevc;yuv420p;bgr8;bgr8", "libx265", "keyint=8:bframes=2:log-level=0:pools=none"),
-        ("in.bag", "CompressedImage", "h264", "libx264", "keyint=8:bframes=3"),
+        ("in.bag", "CompressedImage", "h264", "libx264", "keyint=8:bframes=3:open-gop=1"),
     ],
 )
 def test_each_stamp_gets_its_own_picture(name, kind, form, encoder, settings, stamped_in_turn):
@@ -68,6 +69,15 @@ def test_parameter_sets_sent_once_in_a_message_of_their_own():
     packets = [(n, content.rpartition(b"\0\0\1")) for n, content in encoded("libx264", COUNT, "keyint=8:bframes=0")]
     slices = [(number, start + last) for number, (_, start, last) in packets]
     assert shown(opened("mcap", "CompressedImage", "h264", [(0, packets[0][1][0]), *slices])) == list(range(COUNT))
+
+
+def test_ros_1_packets_are_read_by_the_bags_own_definition():
+    bag, kind = Recorder("in.bag"), "ffmpeg_image_transport_msgs/FFMPEGPacket"
+    bag.store = known_types.__wrapped__(True, "Header header\nuint8[] data\nint32 img_width\nstring encoding")
+    for number, content in encoded("libx264", 3, "bframes=0"):
+        bag.image("/depth", "optical", 100 * number, np.full((48, 64), number + 1, np.float32), "32FC1")
+        bag.add("/video", kind, bag.header("optical", 100 * number), np.frombuffer(content, np.uint8), 64, "h264_nvenc")
+    assert shown(open_capture(bag.save())) == [0, 1, 2]
 
 
 def test_no_key_frame():

@@ -1,6 +1,7 @@
 """Small bags, of either ROS version."""
 
 from fractions import Fraction
+from functools import cache
 
 import numpy as np
 from rosbags import rosbag1, rosbag2, typesys
@@ -13,13 +14,15 @@ MS = 10**6
 START = 1_700_000_000 * 10**9
 TO_OPTICAL = (-0.5, 0.5, -0.5, 0.5)
 
+own_types = cache(known_types.__wrapped__)  # so that what a test defines stays unknown to the reader
+
 
 class Recorder:
     """`name` ends in .bag, or is the folder "mcap", or any other for SQLite. Messages are logged in turn."""
 
     def __init__(self, name):
         self.name, self.ros1, self.messages = str(name), str(name).endswith(".bag"), []
-        self.store = known_types(self.ros1)
+        self.store = own_types(self.ros1)
 
     def define(self, kind, definition):
         self.store.register(typesys.get_types_from_msg(definition, kind.replace("/", "/msg/")))

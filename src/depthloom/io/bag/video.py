@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Generator, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +27,8 @@ class Packet(NamedTuple):
 
     has_picture: bool = False
     is_key: bool = False  # decoding can start at it
-    looks_back: bool = False  # it follows a key frame, is shown before it, and needs the frames before that
+    is_open: bool = False  # a key frame that is no IDR picture
+    looks_back: bool = False  # right after an open key frame, it is shown first and needs the pictures before
     parameters: bytes = b""
 
 
@@ -38,10 +40,14 @@ def inspect_packet(codec: str, content: bytes) -> Packet:
         parameters = b""
     if codec == "hevc":
         is_key = any(16 <= kind <= 21 for kind in kinds)
-        return Packet(any(kind < 32 for kind in kinds), is_key, 8 in kinds or 9 in kinds, parameters)
-    # Some cameras send one IDR picture, and then only I slices after parameter sets. These bits begin such a slice.
-    is_intra = any(kind == 1 and (u[1] == 0x88 or u[1] >> 4 == 0xB) for u, kind in zip(units, kinds, strict=True))
-    return Packet(1 in kinds or 5 in kinds, 5 in kinds or (is_intra and bool(parameters)), False, parameters)
+        is_open = is_key and 19 not in kinds and 20 not in kinds
+        return Packet(any(kind < 32 for kind in kinds), is_key, is_open, 8 in kinds or 9 in kinds, parameters)
+    # The first byte of a picture's first slice gives its type, in either of two codes.
+    heads = [unit[1] for unit, kind in zip(units, kinds, strict=True) if kind == 1]
+    is_b = any(head >> 4 == 0b1010 or head >> 2 == 0b100111 for head in heads)
+    # Some cameras send one IDR picture, and from then on I slices after parameter sets.
+    is_open = bool(parameters) and any(head >> 4 == 0b1011 or head == 0b10001000 for head in heads)
+    return Packet(1 in kinds or 5 in kinds, 5 in kinds or is_open, is_open, is_b, parameters)
 
 
 class _Start(NamedTuple):
@@ -66,7 +72,8 @@ class Video:
         shown: list[int] = []
         for parameters, group in groups:
             ordered = sorted(group, key=stamps.__getitem__)
-            leading = max(ordered.index(group[0]), sum(packets[message].looks_back for message in group))
+            looking_back = list(takewhile(lambda message: packets[message].looks_back, group[1:]))
+            leading = max(ordered.index(group[0]), len(looking_back) * packets[group[0]].is_open)
             if not self._starts:
                 ordered, leading = ordered[leading:], 0
             self._starts.append(_Start(group[0], len(shown) + leading, parameters))

@@ -2,6 +2,7 @@
 
 import re
 import struct
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -34,13 +35,14 @@ def is_transforms(kind: str) -> bool:
     return _OTHER_NAMES.get(kind, kind) == TRANSFORMS
 
 
-def known_types(ros1: bool, definitions: dict[str, str] | None = None) -> Any:
-    """The types that are read, whether or not a bag defines them. `definitions` replace ours."""
+@lru_cache(8)  # rosbags compiles each type's codec as it is first used
+def known_types(ros1: bool, ffmpeg_packet: str | None = None) -> Any:
+    """The types that are read, whether or not a bag defines them."""
     typesys = require("rosbags.typesys", "sensors")
     store = typesys.get_typestore(typesys.Stores.ROS1_NOETIC if ros1 else typesys.Stores.ROS2_HUMBLE)
     added = {
         kind: typesys.get_types_from_msg(definition, kind)[kind]
-        for kind, definition in (_DEFINITIONS | (definitions or {})).items()
+        for kind, definition in (_DEFINITIONS | ({_FFMPEG_PACKET: ffmpeg_packet} if ffmpeg_packet else {})).items()
         if kind not in store.types
     }
     store.register(added)
@@ -51,8 +53,7 @@ class Decoder:
     def __init__(self, ros1: bool, recorded_definitions: dict[str, str]) -> None:
         self._ros1 = ros1
         # ROS 1's FFMPEGPacket had several layouts.
-        own = {kind: text for kind, text in recorded_definitions.items() if ros1 and kind == _FFMPEG_PACKET}
-        self._store = known_types(ros1, own)
+        self._store = known_types(ros1, recorded_definitions.get(_FFMPEG_PACKET) if ros1 else None)
 
     def decode(self, kind: str, content: bytes) -> Any:
         if is_livox(kind):

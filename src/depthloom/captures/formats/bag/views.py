@@ -58,8 +58,10 @@ class Rig:
             origin = ", ".join(filter(None, (request.info.name, camera.note)))
         if self.sensor.role == "cloud":
             return self._of_cloud(camera, origin, request.is_stereo_file)
-        if request.pictures is None or (request.given and request.given.depth_camera):
-            return View(camera, self._stated(camera) if request.pictures else None, self.sensor.frame, origin)
+        if request.given and request.given.depth_camera:
+            return View(camera, self._stated(camera), self.sensor.frame, origin)
+        if request.pictures is None:
+            return View(camera, None, self.sensor.frame, origin)
         return self._of_depth(request, camera, self.sensor.frame not in ("", *named) and bool(named), origin)
 
     def _of_cloud(self, camera: Camera, origin: str, is_stereo_file: bool) -> View:
@@ -95,9 +97,7 @@ class Rig:
         if own.frame == camera.frame and np.allclose(own.camera_from_frame, camera.camera_from_frame):
             message = f"{infos[0].name} and {origin.partition(',')[0]} differ, though they name one frame"
             warn(f"{message}; the depth is registered as if both cameras stood at one point.", stacklevel=1)
-        transforms = self._stated(camera)
-        if transforms is None:
-            transforms = self._from_tf(camera, own.frame) @ inverted(own.camera_from_frame)
+        transforms = self._from_tf(camera, own.frame) @ inverted(own.camera_from_frame)
         camera = camera._replace(calibration=replace(camera.calibration, depth_camera=own.calibration))
         # Poses go by the camera's frame, since the depth camera may stand apart from its own.
         return View(camera, transforms, "", origin)
