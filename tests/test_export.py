@@ -52,6 +52,12 @@ def check_empty(run, feed):
     assert np.isnan(uncertainty).all()
 
 
+def check_marks(run, feed):
+    for mark in (65535, 65.535):
+        marked = np.where(feed["depth"] > 0, feed["depth"], np.float32(mark))
+        np.testing.assert_array_equal(run(feed | {"depth": marked})[0], run(feed)[0])
+
+
 @pytest.mark.parametrize("name", ["dcga-lite", "atgv-lite"])
 def test_one_standard_file_matches_the_library_at_any_size(name, tmp_path):
     runtime = onnxruntime.InferenceSession(exported(tmp_path, name))
@@ -61,7 +67,8 @@ def test_one_standard_file_matches_the_library_at_any_size(name, tmp_path):
     for size in ((1, 1), (37, 51), (150, 8), (400, 520)):
         feed, expected = frame(name, size, "float32")
         check(runtime.run(None, feed), expected, 1e-4, 5e-3)
-    check_empty(lambda feed: runtime.run(None, feed), feed)
+    for each in (check_empty, check_marks):
+        each(lambda feed: runtime.run(None, feed), feed)
 
 
 @pytest.mark.parametrize(("name", "more"), [("dcga-lite", ()), ("atgv-lite", ("--depth-size", "33x25"))])

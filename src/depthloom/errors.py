@@ -1,5 +1,6 @@
 """The one error that a user's mistake raises, and the checks that every layer shares."""
 
+import re
 from importlib import import_module
 from types import ModuleType
 
@@ -18,6 +19,12 @@ def check_size(height: int, width: int, what: str) -> None:
         raise InputError(
             f"{what} is {width}×{height}, over the limit of {MAX_PIXELS // 10**6} megapixels; shrink or crop it."
         )
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """PyTorch, OpenVINO, OpenCV and threads each say so with a general error, in words of their own."""
+    words = r"can't allocate memory|(enough|out of|insufficient) memory|failed to allocate|bad.alloc|new thread"
+    return isinstance(error, MemoryError) or re.search(words, str(error), re.IGNORECASE) is not None
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -11,7 +11,7 @@ from io import TextIOWrapper
 import typer
 
 from depthloom.cli.allocator import keep_freed_memory
-from depthloom.errors import InputError
+from depthloom.errors import InputError, is_out_of_memory
 
 # Each is a module of this package that holds a function of the same name.
 COMMANDS = [
@@ -60,6 +60,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(2)
     except OSError as error:
         typer.echo(f"error: {error}. Check the path, its permissions and the free space.", err=True)
+        sys.exit(2)
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        typer.echo("error: out of memory. Free some, or use smaller frames or batches.", err=True)
         sys.exit(2)
     finally:
         gc.set_threshold(*thresholds)

@@ -16,6 +16,7 @@ from depthloom.errors import InputError, require
 from depthloom.export.int8 import quantised
 from depthloom.io.atomic import atomic_path
 from depthloom.models.base import Network
+from depthloom.ops.saturation import NO_DEPTH
 
 OPSET = 18
 Size = tuple[int, int]
@@ -90,6 +91,8 @@ class _Graph(nn.Module):
 
     def forward(self, depth: Tensor, image: Tensor) -> list[Tensor]:
         size = () if self.network.job == "complete" else ((image.shape[2], image.shape[3]),)
+        for mark in NO_DEPTH:
+            depth = torch.where((depth - mark).abs() < 3e-7 * mark, 0, depth)
         # A graph cannot refuse a frame with no measurement, and any number would be taken for an obstacle.
         answered = ((depth > 0) & (depth < math.inf)).float().amax((2, 3), keepdim=True) > 0
         outputs = []

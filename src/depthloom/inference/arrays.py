@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from depthloom.errors import InputError, check_size
+from depthloom.inference.marks import without_top_step
 
 Size = tuple[int, int]
 
@@ -52,7 +53,7 @@ def as_depth(depth: Any) -> Depth:
         raise InputError(
             f"{which} has no valid point: all are 0, negative, NaN or infinite. Give at least one above 0."
         )
-    return Depth(values, shape[:-2], is_tensor)
+    return Depth(without_top_step(values), shape[:-2], is_tensor)
 
 
 def as_image(image: Any, frames: int) -> Tensor | None:

@@ -1,6 +1,5 @@
 """Sparse or holed depth to dense depth."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,8 +9,11 @@ from torch import Tensor
 
 from depthloom.errors import InputError
 from depthloom.inference.arrays import Size, as_depth, as_image, as_size, describe, resize_image
+from depthloom.inference.marks import saturated
 from depthloom.inference.precision import Precision
+from depthloom.inference.regrid import regrid
 from depthloom.inference.running import Device, Model, find_network, predict
+from depthloom.inference.tiles import Run, in_tiles, needs_tiles, overview_size, shrunk
 from depthloom.models.base import Prediction
 from depthloom.result import Result
 
@@ -58,27 +60,43 @@ def complete_and_judge(
             f"the image is {describe(pixels.shape)} but the depth is {describe(given.size)}; give an image of that "
             "size and view. To enlarge the depth to the image, set size to the image's, or use upsample."
         )
+    whole = overview_size(size) if needs_tiles(size) else size
     priors = []
     if prior is not None:
         from depthloom.inference.prior.maps import as_priors  # only a prior needs OpenCV and SciPy
 
-        priors = as_priors(prior, len(given.values), given.size, size)
+        priors = as_priors(prior, len(given.values), given.size, whole)
     network = find_network(model, "complete", device, given.values)
-    sparse, sources = (given.values, None) if size == given.size else _regrid(given.values, size)
+    sparse, sources = (given.values, None) if size == given.size else regrid(given.values, size)
     pixels = resize_image(pixels, size)
-    run = partial(predict, network, size=size, precision=precision)
-    prediction = run(sparse, pixels)
-    believed = [_apply_prior(prediction, sparse, pixels, frame, each, run) for frame, each in enumerate(priors)]
+    marks = saturated(sparse) if network.scale_free else None
+    usable = sparse if marks is None else sparse * ~marks
+    run = partial(predict, network, precision=precision)
+    if whole == size:
+        prediction, believed = _complete_whole(run, usable, pixels, priors)
+    else:
+        overview, believed = _complete_whole(run, shrunk(usable, size), resize_image(pixels, whole), priors)
+        prediction = in_tiles(run, usable, pixels, size, overview)
     dense, uncertainty, rejected, sky = prediction
+    if rejected is not None and marks is not None:
+        rejected = rejected | marks.to(rejected.device)
     if keep_measured:
         sparse = sparse.to(dense.device)
         dense = torch.where(sparse > 0, sparse, dense)
         sky = None if sky is None else sky * (sparse == 0)
     if rejected is not None and sources is not None:
-        marks = torch.zeros(given.values.numel(), dtype=torch.bool, device=sources.device)
-        marks[sources[rejected.to(sources.device)]] = True
-        rejected = marks.view_as(given.values)
+        moved = torch.zeros(given.values.numel(), dtype=torch.bool, device=sources.device)
+        moved[sources[rejected.to(sources.device)]] = True
+        rejected = moved.view_as(given.values)
     return Result(given.like(dense), given.like(uncertainty), given.like(rejected), given.like(sky)), believed
+
+
+def _complete_whole(
+    run: Run, sparse: Tensor, pixels: Tensor | None, priors: list[np.ndarray]
+) -> tuple[Prediction, list[bool]]:
+    size = sparse.shape[2], sparse.shape[3]
+    prediction = run(sparse, pixels, size)
+    return prediction, [_apply_prior(prediction, sparse, pixels, *each, run) for each in enumerate(priors)]
 
 
 def _apply_prior(
@@ -87,7 +105,7 @@ def _apply_prior(
     pixels: Tensor | None,
     frame: int,
     prior: np.ndarray,
-    run: Callable[[Tensor, Tensor | None], Prediction],
+    run: Run,
 ) -> bool:
     """`blend_prior`, on one frame of a batch."""
     from depthloom.inference.prior.blending import blend_prior
@@ -95,17 +113,4 @@ def _apply_prior(
     own = slice(frame, frame + 1)
     alone = Prediction._make(None if maps is None else maps[own] for maps in prediction)
     image = None if pixels is None else pixels[own]
-    return blend_prior(alone, sparse[own], image, prior, lambda fewer: run(fewer, image))
-
-
-def _regrid(depth: Tensor, size: Size) -> tuple[Tensor, Tensor]:
-    """The points on another grid, and each one's flat index in `depth`. The one nearest a pixel's centre takes it."""
-    frame, _, row, column = (depth > 0).nonzero(as_tuple=True)
-    y, x = (row + 0.5) * (size[0] / depth.shape[2]), (column + 0.5) * (size[1] / depth.shape[3])
-    target = (frame * size[0] + y.long().clamp(max=size[0] - 1)) * size[1] + x.long().clamp(max=size[1] - 1)
-    off_centre = ((y % 1 - 0.5).square() + (x % 1 - 0.5).square()).mul(1024).long()
-    count, unused = depth.numel(), 1024 * depth.numel()
-    keys = off_centre * count + (frame * depth.shape[2] + row) * depth.shape[3] + column
-    best = keys.new_full((len(depth) * size[0] * size[1],), unused).scatter_reduce_(0, target, keys, "amin")
-    best = best.view(len(depth), 1, *size)
-    return depth.flatten()[best % count] * (best < unused), best % count
+    return blend_prior(alone, sparse[own], image, prior, lambda fewer: run(fewer, image, prior.shape))

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from depthloom.errors import InputError
 from depthloom.inference.arrays import Size
+from depthloom.inference.layers import in_layers
 from depthloom.inference.precision import Precision, running_at
 from depthloom.models.base import Job, Network, Prediction
 from depthloom.models.checkpoint import load_model, weights_path
@@ -38,9 +39,13 @@ def find_network(model: Model, job: Job, device: Device, depth: Tensor) -> Netwo
 def predict(network: Network, depth: Tensor, image: Tensor | None, size: Size, precision: Precision) -> Prediction:
     network.check_input(depth, image, size)
     place = _place(network)
-    inputs = (depth.to(place), None if image is None else image.to(place))
-    with torch.no_grad(), running_at(precision, network, place, size):
-        return network(*inputs) if network.job == "complete" else network(*inputs, size)
+
+    def run(depth: Tensor, image: Tensor | None) -> Prediction:
+        inputs = (depth.to(place), None if image is None else image.to(place))
+        with torch.no_grad(), running_at(precision, network, place, size):
+            return network(*inputs) if network.job == "complete" else network(*inputs, size)
+
+    return in_layers(run, network.job, depth, image) if network.scale_free else run(depth, image)
 
 
 @functools.lru_cache(4)

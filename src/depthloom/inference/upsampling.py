@@ -1,6 +1,7 @@
 """A small or noisy depth map to a large, clean one."""
 
 import math
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -9,8 +10,11 @@ from torch.nn import functional
 
 from depthloom.errors import InputError
 from depthloom.inference.arrays import Size, as_depth, as_image, as_size, describe, resize_image
+from depthloom.inference.marks import saturated
 from depthloom.inference.precision import Precision
 from depthloom.inference.running import Device, Model, find_network, predict
+from depthloom.inference.tiles import in_tiles, needs_tiles, overview_size, shrunk
+from depthloom.models.base import Network, Prediction
 from depthloom.result import Result
 
 ASPECT_TOLERANCE = 0.02
@@ -42,12 +46,24 @@ def upsample(
         raise InputError(f"depth has values over {LARGEST_VALUE:g}; if they mark holes, set them to 0 or NaN.")
     network = find_network(model, "upsample", device, given.values)
     dense, uncertainty = given.values, None
+    if network.scale_free and (marks := saturated(dense)) is not None:
+        dense = dense * ~marks
     for stage in _stages(given.size, size):
         earlier = uncertainty
-        dense, uncertainty, *_ = predict(network, dense, resize_image(pixels, stage), stage, precision)
+        dense, uncertainty, *_ = _enlarge(network, dense, resize_image(pixels, stage), stage, precision)
         if earlier is not None and uncertainty is not None:
-            uncertainty = uncertainty + functional.interpolate(earlier, stage, mode="bilinear")
+            uncertainty += functional.interpolate(earlier, stage, mode="bilinear")
     return Result(given.like(dense), given.like(uncertainty))
+
+
+def _enlarge(network: Network, depth: Tensor, image: Tensor | None, size: Size, precision: Precision) -> Prediction:
+    run = partial(predict, network, precision=precision)
+    if not needs_tiles(size):
+        return run(depth, image, size)
+    network.check_input(depth, image, size)
+    small = overview_size(size)
+    overview = None if depth.all() else run(shrunk(depth, size), resize_image(image, small), small)
+    return in_tiles(run, depth, image, size, overview)
 
 
 def _output_size(small: Size, image: Tensor | None, size: Any, scale: Any) -> Size:

@@ -48,6 +48,7 @@ class AtgvLite(Network):
     architecture = "atgv-lite"
     job = "upsample"
     mixed_precision = True
+    scale_free = True
 
     def __init__(self, config: AtgvLiteConfig) -> None:
         super().__init__()

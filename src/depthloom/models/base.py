@@ -1,5 +1,6 @@
 """What every depthloom network has in common."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
@@ -18,6 +19,10 @@ class Prediction(NamedTuple):
     rejected: Tensor | None = None
     sky: Tensor | None = None  # the chance that a pixel has no finite depth
 
+    @classmethod
+    def joined(cls, frames: Sequence["Prediction"]) -> "Prediction":
+        return cls._make(None if maps[0] is None else torch.cat(maps) for maps in zip(*frames, strict=True))
+
 
 class Network(nn.Module):
     """A model that its frozen dataclass `config` rebuilds.
@@ -30,6 +35,8 @@ class Network(nn.Module):
     job: ClassVar[Job]
     # Whether it keeps depth in float32 under autocast, so that its convolutions may run in bfloat16.
     mixed_precision: ClassVar[bool] = False
+    # Whether it takes any unit and any holes, so that a frame may be given to it a layer at a time.
+    scale_free: ClassVar[bool] = False
     config: Any
 
     def __init__(self, config: Any = None) -> None:
@@ -49,6 +56,16 @@ class Network(nn.Module):
 
     def check_input(self, depth: Tensor, image: Tensor | None, size: tuple[int, int]) -> None:
         """Raise `InputError` for input outside the limits that this network was built for."""
+
+
+def with_sky_behind(prediction: Prediction) -> Prediction:
+    """A prediction that was made of several, with all its sky at the farthest depth again. It is changed in place."""
+    if prediction.sky is not None:
+        is_sky, farthest = prediction.sky > 0.5, prediction.depth.amax((2, 3), keepdim=True)
+        for maps in prediction[:2]:
+            if maps is not None:
+                torch.where(is_sky, farthest, maps, out=maps)
+    return prediction
 
 
 def widened(depth: Tensor, image: Tensor | None) -> tuple[Tensor, Tensor | None]:

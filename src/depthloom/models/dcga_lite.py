@@ -49,6 +49,7 @@ class DcgaLite(Network):
     architecture = "dcga-lite"
     job = "complete"
     mixed_precision = True
+    scale_free = True
     trunk_class: type[DcgaLiteTrunk] = DcgaLiteTrunk
 
     def __init__(self, config: DcgaLiteConfig) -> None:

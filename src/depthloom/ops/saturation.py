@@ -8,6 +8,9 @@ from depthloom.ops.levels import Levels
 from depthloom.ops.windows import window_max
 
 FAR, FLAT, DENSE, ISOLATED = 10.0, 0.99, 0.3, 0.8
+# What 16-bit cameras write for "no depth": as stored, and as millimetres in metres.
+TOP_STEP = 65535
+NO_DEPTH = (TOP_STEP, TOP_STEP / 1000)
 
 
 def unsaturated(given: Levels) -> Tensor:
