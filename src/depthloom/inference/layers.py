@@ -52,7 +52,8 @@ def in_layers(run: Run, job: Job, depth: Tensor, image: Tensor | None, cuts_left
     beyond = depth > cuts[0]
     near, far = (in_layers(run, job, depth * own, image, cuts_left - 1) for own in (~beyond, beyond))
     outline = run(torch.where(beyond, CONTRAST[job], (depth > 0).float()), image)
-    return _joined(near, far, outline, *(each.to(near.depth.device) for each in (depth > 0, beyond)), job)
+    place = near.depth.device
+    return _joined(near, far, outline, (depth > 0).to(place), beyond.to(place), job)
 
 
 def _joined(
@@ -69,7 +70,8 @@ def _joined(
         is_far &= ~on_near | ((farness > 0.5 + DOUBT) & (far.depth < LONGEST_FALL * near.depth))
     dense = torch.where(is_far, far.depth, near.depth)
     uncertainty, rejected, sky = (
-        None if one is None else torch.where(is_far, other, one) for one, other in zip(near[1:], far[1:], strict=True)
+        None if one is None or other is None else torch.where(is_far, other, one)
+        for one, other in zip(near[1:], far[1:], strict=True)
     )
     if uncertainty is not None and outline.uncertainty is not None:
         margin = (farness - 0.5).abs() - outline.uncertainty / outline.depth
