@@ -4,8 +4,11 @@ import json
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
+
+pytestmark = pytest.mark.skipif(find_spec("openvino") is None, reason="needs the engine")
 
 PROGRAM = """
 import ctypes, json, os, sys

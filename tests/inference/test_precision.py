@@ -1,4 +1,5 @@
 import multiprocessing
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -29,6 +30,7 @@ def run(name, scene):
     return lambda kind, model=name, scale=1: job(scale * depth, image, model=model, precision=kind).depth
 
 
+@pytest.mark.skipif(find_spec("openvino") is None, reason="needs the engine")
 def test_int8_is_as_accurate_as_float32_and_scales_with_its_input(run, scene):
     exact, quick = run("float32"), run("int8")
     assert 0 < apart(quick, exact) < 0.002

@@ -1,4 +1,5 @@
 import sys
+from importlib.util import find_spec
 
 import narrow
 import numpy as np
@@ -27,6 +28,7 @@ def test_tokens_are_bounded_at_any_size(size, random_dinov2, monkeypatch):
     assert 1 <= tokens[0, 0].numel() <= 110
 
 
+@pytest.mark.skipif(find_spec("openvino") is None, reason="needs the engine")
 def test_the_engine_gives_pytorchs_answer(random_dinov2, monkeypatch):
     monkeypatch.setenv("DEPTHLOOM_DINOV2", str(random_dinov2))
     model, image = load_model("dcga-vit"), np.random.default_rng(0).random((40, 40, 3))

@@ -19,9 +19,11 @@ from depthloom.models.base import Prediction, with_sky_behind
 from depthloom.ops.windows import window_max, window_mean
 
 LARGEST_WHOLE = 3840 * 2160
-SIDE, OVERLAP = 1536, 192
+SIDE, OVERLAP = 1280, 192
 # In the overview's pixels. The tiles' say fades out at REACH ± FADE from the nearest measurement.
 REACH, FADE = 12, 4
+# With less weight than this at a pixel, a tile can neither reject it nor call it sky.
+HEARD = 0.2
 
 Run = Callable[[Tensor, Tensor | None, Size], Prediction]
 
@@ -59,13 +61,12 @@ def in_tiles(run: Run, depth: Tensor, image: Tensor | None, size: Size, overview
     remoteness = window_mean(1 - window_max(occupied, REACH), FADE)
     remote = functional.interpolate(remoteness, depth.shape[2:], mode="bilinear") > 0.999
     propped = functional.interpolate(coarse, depth.shape[2:], mode="nearest-exact").mul_(remote).add_(depth)
-    dense, uncertainty, rejected, share = _stitched(run, propped, image, size)
+    dense, uncertainty, rejected, tiles_sky = _stitched(run, propped, image, size)
     del propped
 
-    # Each tile puts its sky at a depth of its own.
-    remoteness = functional.interpolate(remoteness, size, mode="bilinear")
-    share = remoteness if share is None else share.clamp_(min=remoteness)
-    del remoteness
+    share = functional.interpolate(remoteness, size, mode="bilinear")
+    if tiles_sky is not None:
+        share.masked_fill_(tiles_sky, 1)  # each tile puts its sky at a depth of its own
     for fine, rough in ((dense, coarse), (uncertainty, coarse_error)):
         if fine is not None and rough is not None:
             fine.lerp_(functional.interpolate(rough, size, mode="bilinear"), share)
@@ -80,7 +81,7 @@ def in_tiles(run: Run, depth: Tensor, image: Tensor | None, size: Size, overview
 
 
 def _stitched(run: Run, depth: Tensor, image: Tensor | None, size: Size) -> Prediction:
-    """Its `sky` is the share of the tiles that found sky."""
+    """Its `sky` is true where a tile found sky."""
     totals: dict[str, Tensor] = {}
     sides = [max(SIDE, SIDE**2 // across) for across in size[::-1]]  # a narrow frame takes long tiles
     for rows, columns in product(*map(_spans, depth.shape[2:], size, sides)):
@@ -90,10 +91,9 @@ def _stitched(run: Run, depth: Tensor, image: Tensor | None, size: Size) -> Pred
         for name, maps in tile._replace(sky=None if tile.sky is None else tile.sky > 0.5)._asdict().items():
             if maps is not None:
                 if name not in totals:
-                    totals[name] = depth.new_zeros(len(depth), 1, *size)
-                totals[name][..., rows.result, columns.result] += weight * maps.to(depth.device)
-    if "rejected" in totals:
-        totals["rejected"] = totals["rejected"] > 0.5
+                    totals[name] = torch.zeros(len(depth), 1, *size, dtype=maps.dtype, device=depth.device)
+                maps, total = maps.to(depth.device), totals[name][..., rows.result, columns.result]
+                total += weight * maps if maps.is_floating_point() else maps & (weight > HEARD)
     return Prediction(**totals)
 
 

@@ -48,7 +48,8 @@ class Encoding:
     def encode(self, depth: np.ndarray) -> np.ndarray:
         if self.dtype.kind == "f":
             return (depth / self.step).astype(self.dtype)
-        steps = np.rint(depth / np.float64(self.step))
+        steps = np.divide(depth, self.step, dtype=np.float64)
+        np.rint(steps, out=steps)
         top = np.iinfo(self.dtype).max
         if steps.max() > top:
             if not self.saturates:
@@ -59,4 +60,6 @@ class Encoding:
             warn(f"values over {top} do not fit {self.dtype} and were capped; .npy holds them.", stacklevel=1)
         elif not self.saturates and depth.any() and not steps.any():
             raise InputError(f"every depth rounds to 0 at {self.step:g} m a step; give a finer --out-unit.")
-        return np.where(depth > 0, steps.clip(1, top), 0).astype(self.dtype)  # 0 would mean "not measured"
+        steps.clip(1, top, out=steps)  # 0 would mean "not measured"
+        steps[~(depth > 0)] = 0
+        return steps.astype(self.dtype)
