@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from depthloom import complete, upsample
-from depthloom.inference import regrid, tiles
+from depthloom.inference import arrays, regrid, tiles
 from depthloom.models.base import Prediction
 
 
@@ -71,6 +71,15 @@ def test_tiles_that_disagree_leave_no_step(tiled, given, size):
     assert [depth.min(), depth.max()] == pytest.approx([1, 2])
     assert max(depth.diff(dim=axis).abs().max() for axis in (0, 1)) < 0.3
     assert len(sizes) == 1
+
+
+@pytest.mark.parametrize("channels", [slice(None, None, -1), 0])
+def test_a_picture_held_in_8_bits_gives_the_same(scene, tiled, channels, monkeypatch):
+    image, truth = scene[0][..., channels], scene[1]
+    sparse = truth * (np.random.default_rng(0).random(truth.shape) < 0.05)
+    expected = tiled(complete, sparse, image).depth
+    monkeypatch.setattr(arrays, "MOST_FLOAT_PIXELS", 6000)
+    assert error(tiled(complete, sparse, image), expected) < 1e-3
 
 
 def test_points_move_to_another_grid_alike_in_any_number_of_steps(scene, monkeypatch):

@@ -14,6 +14,8 @@ from depthloom.errors import InputError, check_size
 from depthloom.inference.marks import without_top_step
 
 Size = tuple[int, int]
+# As floats, a larger picture would be the largest thing in memory.
+MOST_FLOAT_PIXELS = 16_000_000
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def as_depth(depth: Any) -> Depth:
 
 
 def as_image(image: Any, frames: int) -> Tensor | None:
-    """B×3×H×W, from 0 to 1."""
+    """B×3×H×W, from 0 to 1. A large 8-bit array stays so, until `as_shares` converts the part that is needed."""
     if image is None:
         return None
     is_tensor = isinstance(image, Tensor)
@@ -74,9 +76,15 @@ def as_image(image: Any, frames: int) -> Tensor | None:
         layout = "3×H×W" if is_tensor else "H×W×3"
         raise InputError(f"image has shape {shape}; give {layout} (RGB) or H×W (grey), one for each depth map.")
     check_size(stored.shape[2], stored.shape[3], "image")
+    if not is_tensor and stored.dtype == np.uint8 and stored[0, 0].size > MOST_FLOAT_PIXELS:
+        return torch.from_numpy(stored[:, :3].copy("K")).expand(-1, 3, -1, -1)
     pixels: Any = stored[:, :3].to(torch.float32, copy=True) if is_tensor else _as_floats(stored[:, :3], "K")
     pixels /= _white(str(stored.dtype).removeprefix("torch."), pixels)
     return (pixels if is_tensor else torch.from_numpy(pixels)).expand(-1, 3, -1, -1)
+
+
+def as_shares(image: Tensor | None) -> Tensor | None:
+    return image.float().div_(255) if image is not None and image.dtype == torch.uint8 else image
 
 
 def as_size(size: Any) -> Size:

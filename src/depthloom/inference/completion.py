@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from depthloom.errors import InputError
-from depthloom.inference.arrays import Size, as_depth, as_image, as_size, describe, resize_image
+from depthloom.inference.arrays import Size, as_depth, as_image, as_shares, as_size, describe, resize_image
 from depthloom.inference.marks import saturated
 from depthloom.inference.precision import Precision
 from depthloom.inference.regrid import regrid
@@ -112,5 +112,5 @@ def _apply_prior(
 
     own = slice(frame, frame + 1)
     alone = Prediction._make(None if maps is None else maps[own] for maps in prediction)
-    image = None if pixels is None else pixels[own]
+    image = None if pixels is None else as_shares(pixels[own])
     return blend_prior(alone, sparse[own], image, prior, lambda fewer: run(fewer, image, prior.shape))

@@ -18,6 +18,8 @@ from depthloom.ops.dispatch import has_bfloat16
 Precision = Literal["auto", "float32", "bfloat16", "int8"]
 # Smaller frames are quick anyway, so they get float32's exactness and wait for no compiler.
 LARGE_FROM_PIXELS = 200_000
+# PyTorch has no public way to ask for a layer's hooks. Should these names go, it runs every layer itself.
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks")
 
 
 @contextmanager
@@ -51,5 +53,5 @@ def _suits_engine(trunk: Trunk) -> bool:
     return (
         find_spec("openvino") is not None
         and all(weight.dtype == torch.float32 for weight in trunk.parameters())
-        and not any(layer._forward_hooks or layer._forward_pre_hooks for layer in trunk.modules())
+        and not any(getattr(layer, hooks, True) for layer in trunk.modules() for hooks in _HOOKS)
     )

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from depthloom.errors import InputError
-from depthloom.inference.arrays import Size
+from depthloom.inference.arrays import Size, as_shares
 from depthloom.inference.layers import in_layers
 from depthloom.inference.precision import Precision, running_at
 from depthloom.models.base import Job, Network, Prediction
@@ -38,7 +38,7 @@ def find_network(model: Model, job: Job, device: Device, depth: Tensor) -> Netwo
 
 def predict(network: Network, depth: Tensor, image: Tensor | None, size: Size, precision: Precision) -> Prediction:
     network.check_input(depth, image, size)
-    place = _place(network)
+    place, image = _place(network), as_shares(image)
 
     def run(depth: Tensor, image: Tensor | None) -> Prediction:
         inputs = (depth.to(place), None if image is None else image.to(place))

@@ -43,8 +43,8 @@ def choose_encoding(frame: Frame, source_suffix: str, suffix: str, out_unit: flo
 
 def encode(values: np.ndarray, encoding: Encoding, sky: np.ndarray) -> np.ndarray:
     """The sky's depth means only "far", so the end of an integer format serves as well."""
-    if encoding.dtype.kind != "f":
-        values = np.where(sky, np.minimum(values, np.iinfo(encoding.dtype).max * encoding.step), values)
+    if encoding.dtype.kind != "f" and sky.any():
+        values = np.minimum(values, np.iinfo(encoding.dtype).max * encoding.step, out=values.copy(), where=sky)
     return encoding.encode(values)
 
 
@@ -60,6 +60,8 @@ def trusted(result: Result, limit: UncertaintyLimit | None, step: float) -> np.n
 
 
 def blank_uncertain(result: Result, limit: UncertaintyLimit | None, step: float) -> Result:
+    if limit is None:
+        return result
     kept = trusted(result, limit, step)
     if result.uncertainty is not None and not kept.any():
         raise InputError(
