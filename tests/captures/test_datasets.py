@@ -122,7 +122,8 @@ def test_tum_pairs_by_time_and_interpolates_its_poses(by_number):
             )
     write("desk/groundtruth.txt", "# poses\n1305031102.1 0 0 0 0 0 0 1\n1305031102.2 1 0 0 0 0 0.70710678 0.70710678\n")
     with pytest.warns(UserWarning, match="1 of 3 frames have no image"):
-        first, second = open_capture("desk")
+        first, second, late = open_capture("desk")
+    assert late.image is None
     assert (first.image.max(), second.image.max(), first.depth.max(), first.calibration.intrinsics[0, 0]) == (
         1,
         2,

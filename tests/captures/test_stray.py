@@ -143,17 +143,31 @@ def test_options_replace_what_the_capture_has(capture):
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "cause"),
+    ("content", "cause", "focal"),
     [
-        ("odometry.csv", row(0), "lacks the app's header"),
-        ("odometry.csv", HEADER + row(0) + row(0), "lines 2 and 3 are both for frame 0"),
-        ("odometry.csv", HEADER + row(0).replace("55", ""), "line 2: fx, fy, cx and cy"),
-        ("odometry.csv", HEADER + row(0) + row(1)[:30], "line 3 is not a pose"),
-        ("odometry.csv", HEADER + row(0).replace("000000", "0.5"), "no whole frame number"),
-        ("rgb.mp4", "not a video", "cannot be read as a video"),
+        (row(0), "lacks the app's header", 50),
+        (HEADER + row(0) + row(0), "lines 2 and 3 are both for frame 0", 50),
+        (HEADER + row(0).replace("55", ""), "line 2: fx, fy, cx and cy", 50),
+        (HEADER + row(0).replace("000000", "0.5"), "no whole frame number", 50),
+        (HEADER + row(0).replace("0.6", "0.1"), "quaternion", 60),
     ],
 )
-def test_damage_is_named(capture, name, content, cause):
-    (capture / name).write_text(content)
-    with pytest.raises(InputError, match=cause):
+def test_damaged_odometry_is_named_and_left_out(capture, content, cause, focal):
+    (capture / "odometry.csv").write_text(content)
+    with pytest.warns(UserWarning, match=cause):
+        frame = open_capture(capture).sources[0].load()
+    assert (frame.world_from_camera, frame.calibration.intrinsics[0, 0]) == (None, focal)
+
+
+@pytest.mark.parametrize("length", [3, 30, 50])
+def test_a_cut_last_line_costs_one_pose(capture, length):
+    (capture / "odometry.csv").write_text(HEADER + row(0) + row(1)[:length])
+    with pytest.warns(UserWarning, match="line 3 is cut short"):
+        first, second, *_ = open_capture(capture)
+    assert first.world_from_camera is not None and second.world_from_camera is None
+
+
+def test_a_damaged_video_is_named(capture):
+    (capture / "rgb.mp4").write_text("not a video")
+    with pytest.raises(InputError, match="cannot be read as a video"):
         list(open_capture(capture))

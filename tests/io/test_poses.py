@@ -3,7 +3,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from depthloom import InputError
-from depthloom.io.poses import parse_stamp, read_poses
+from depthloom.io.poses import read_poses
+from depthloom.io.stamps import parse_stamp
 
 TURNS = Rotation.from_rotvec(np.random.default_rng(0).normal(size=(4, 3)))
 POSES = np.tile(np.eye(4), (4, 1, 1))

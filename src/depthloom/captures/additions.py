@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
+from warnings import warn
 
 from depthloom.camera import Calibration
 from depthloom.captures.inputs import TOLERANCE
@@ -25,12 +26,19 @@ Files = Path | Sequence[Path] | Mapping[Path, int]
 
 
 def with_images(
-    listing: Listing, files: Files, exif: Exif = "auto", tolerance: float = TOLERANCE, strict: bool = False
+    listing: Listing,
+    files: Files,
+    exif: Exif = "auto",
+    tolerance: float = TOLERANCE,
+    strict: bool = False,
+    optional: bool = False,
 ) -> Listing:
-    """If `strict`, a file without a partner is an error now; otherwise a frame without one fails when it is read."""
+    """A frame without one fails when it is read; if `strict`, now; and if images are `optional`, not at all."""
+    listing = replace(listing, image_is_spare=False)
     if isinstance(files, Path) and str(files) == "none" and not files.exists():
         return replace(listing, entries=[replace(entry, image=None) for entry in listing.entries])
-    return _with_part(listing, "image", files, IMAGE_SUFFIXES, partial(read_image, exif=exif), tolerance, strict)
+    read = partial(read_image, exif=exif)
+    return _with_part(listing, "image", files, IMAGE_SUFFIXES, read, tolerance, strict, optional)
 
 
 def with_truth(listing: Listing, files: Files, tolerance: float = TOLERANCE, exif: Exif = "auto") -> Listing:
@@ -71,6 +79,8 @@ def with_poses(listing: Listing, files: Files, tolerance: float = TOLERANCE) -> 
         origin = f"{files.name}, {how}"
     else:
         partners = _pairs(listing, files, (".txt", ".csv"), tolerance).partners
+        if not partners:
+            raise InputError(f"no pose in {_folder(files)} has the name or the number of a frame; rename them.")
         poses = [_only_pose(partners[entry.name]) if entry.name in partners else None for entry in listing.entries]
         origin = _origin(files)
     entries = [replace(entry, world_from_camera=pose) for entry, pose in zip(listing.entries, poses, strict=True)]
@@ -92,6 +102,7 @@ def _with_part(
     read: Callable[..., Any],
     tolerance: float = TOLERANCE,
     strict: bool = False,
+    optional: bool = False,
 ) -> Listing:
     if isinstance(files, Path) and len(listing.entries) == 1 and not files.is_dir():
         return _with_shared(listing, part, files, partial(read, files))
@@ -100,9 +111,14 @@ def _with_part(
     if by_stamp and not partners:
         raise InputError(f"no {part} in {_folder(files)} is within --tolerance {tolerance:g} s of a frame; raise it.")
     if by_stamp:
+        listing = replace(listing, unused={*listing.unused} - {"tolerance"})
+    if optional:
+        if lacking := [entry.name for entry in entries if entry.name not in partners]:
+            message = f"{len(lacking)} of {len(entries)} frames have no {part}, and go without; one is {lacking[0]}."
+            warn(message, stacklevel=1)
+    elif by_stamp:
         warn_of_unpaired(len(entries) - len(partners), len(entries), part, tolerance)
         entries = [entry for entry in entries if entry.name in partners]
-        listing = replace(listing, unused={*listing.unused} - {"tolerance"})
     elif strict:
         if lonely := [entry.path or entry.name for entry in entries if entry.name not in partners]:
             raise unpaired_error(lonely, f"in {_folder(files)}")
@@ -112,7 +128,9 @@ def _with_part(
             raise unpaired_error(spare, f"in {entries[0].path.parent}")
 
     def reader(name: str) -> dict[str, Any]:
-        return {part: partial(read, partners[name]) if name in partners else partial(_missing, part, name)}
+        if name in partners:
+            return {part: partial(read, partners[name])}
+        return {part: None if optional else partial(_missing, part, name)}
 
     listing = replace(listing, entries=[replace(entry, **reader(entry.name)) for entry in entries])
     return _noted(listing, part, files, _origin(files) + ", by stamp" * by_stamp)

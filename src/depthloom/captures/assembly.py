@@ -33,7 +33,7 @@ class Assembly:
             truth=self.units.of_map(entry.truth(), f"the truth of {label}")[0] if entry.truth else None,
             shrunk={factor: self.units.of_map(read(), label)[0] for factor, read in entry.shrunk.items()},
             name=entry.name,
-            calibration=entry.calibration() if entry.calibration else None,
+            calibration=self._calibration(entry),
             world_from_camera=entry.world_from_camera,
             nanoseconds=entry.nanoseconds,
             frame_id=entry.frame_id,
@@ -48,11 +48,47 @@ class Assembly:
             if measured is not None:
                 depth, unit = self.units.of_map(measured, label)
                 frame = replace(frame, depth=self._confident(depth, entry), unit=unit, stored=measured.encoding)
+            frame = self._without_doubtful_rig(frame, entry) if measured is not None else frame
             is_apart = measured is not None and frame.calibration and frame.calibration.depth_camera
             frame = self._registered(frame, entry) if is_apart else self._aligned(frame, entry)
         if frame.depth is not None and frame.truth is not None:
             check_comparable(frame.depth, frame.truth, label)
         return frame
+
+    def _calibration(self, entry: Entry) -> Calibration | None:
+        try:
+            return entry.calibration() if entry.calibration else None
+        except InputError as error:
+            self._do_without_calibration(error)
+            return None
+
+    def _do_without_calibration(self, error: InputError) -> None:
+        if not self.listing.calibration_is_spare:
+            raise error
+        warn(f"{self.listing.origins['calibration']} is not used: {error}", stacklevel=1)
+
+    def _without_doubtful_rig(self, frame: Frame, entry: Entry) -> Frame:
+        """A rig that was only found moves depth if the sizes show that it has not been moved already."""
+        rig = frame.calibration
+        if rig is None or rig.depth_camera is None or not self.listing.calibration_is_spare or self.job == "project":
+            return frame
+        if entry.image and frame.unit and rig.depth_camera.size == size_of(frame.measured) != rig.size:
+            return frame
+        self._do_without_calibration(InputError("it would move the depth to another camera; --calib asks for that."))
+        return replace(frame, calibration=None)
+
+    def _image_of(self, size: Size, entry: Entry) -> np.ndarray | None:
+        image = entry.image(size) if entry.image else None
+        if image is None or not self.listing.image_is_spare or self.job == "read":
+            return image
+        if shows_same_view(size_of(image), size) or size_of(image) == self.size:
+            return image
+        warn(
+            f"the image ({self.listing.origins['image']}) is not used: it is {image.shape[1]}×{image.shape[0]} and the "
+            f"depth {size[1]}×{size[0]}, which is another view. Give --calib with a depth_camera.",
+            stacklevel=1,
+        )
+        return None
 
     def _confident(self, depth: np.ndarray, entry: Entry) -> np.ndarray:
         if entry.confidence is None or self.min_confidence == 0:
@@ -74,20 +110,20 @@ class Assembly:
                 "a depth map is projected only if the calibration has a depth_camera; add one, or give a scan."
             )
         size = size_of(frame.best_depth)
-        image = entry.image(size) if entry.image else None
+        image = self._image_of(size, entry)
         sizes = [size_of(each) for each in (image, frame.depth, frame.truth) if each is not None]
         calibration = frame.calibration if self.fov is None else Calibration.from_fov(self.fov, sizes[0])
         try:
             calibration = calibration and fit(calibration, sizes)
         except InputError as error:
-            if not self.listing.calibration_is_spare:
-                raise
-            warn(f"{self.listing.origins['calibration']} is not used: {error}", stacklevel=1)
+            self._do_without_calibration(error)
             calibration = None
         if self.job == "complete" and self.listing.shrinks_images and image is not None:
             image = resize_image(image, self.size or size) if shows_same_view(sizes[0], size) else image
         lines = None
-        if self._wants_lines and calibration and frame.depth is not None and not is_dense(frame.depth):
+        # Sparse depth need not be a LiDAR's, and a calibration that was only found does not say that it is.
+        has_lines = self._wants_lines and (self.fov is not None or not self.listing.calibration_is_spare)
+        if has_lines and calibration and frame.depth is not None and not is_dense(frame.depth):
             lines = lines_by_pitch(frame.depth, calibration.resized(size_of(frame.depth)).intrinsics)
         return replace(frame, image=image, calibration=calibration, lines=lines)
 

@@ -1,7 +1,4 @@
-"""The calibration and the poses that lie beside a user's frames, under their usual names.
-
-Nobody asked for them, so one that cannot be used is named in a warning, and the run goes on without it.
-"""
+"""What lies beside the frames under a usual name. Nobody asked for it, so what does not fit is named and left out."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -9,42 +6,85 @@ from dataclasses import replace
 from pathlib import Path
 from warnings import warn
 
-from depthloom.captures.additions import Files, with_calibration, with_poses
+from depthloom.captures import additions
+from depthloom.captures.additions import Files
+from depthloom.captures.inputs import Job
 from depthloom.captures.listing import Listing
-from depthloom.captures.names import list_files, list_folders, only, words_in
+from depthloom.captures.names import IMAGE_WORDS, is_output, list_files, list_folders, only, words_in
 from depthloom.errors import InputError
 from depthloom.io.calibration import CALIBRATION_SUFFIXES
+from depthloom.io.image import IMAGE_SUFFIXES, Exif
+from depthloom.io.mask import MASK_SUFFIXES
 
-_CALIBRATION = r"k|cam_?k|rig|calib(ration)?|camera([-_]?(info|matrix))?|(cam(era)?[-_]?)?intrinsics?"
-_POSES = r"(camera[-_]?)?(poses?|traj(ectory)?)|groundtruth"
+CALIBRATION = r"k|cam_?k|rig|calib(ration)?|camera([-_]?(info|matrix))?|(cam(era)?[-_]?)?intrinsics?"
+POSES = r"(camera[-_]?)?(poses?|traj(ectory)?)|groundtruth"
+_IMAGES = "|".join([*IMAGE_WORDS, "colou?rs"])
+_POSE_SUFFIXES = (".txt", ".csv", ".log")
 
 
-def is_description(path: Path) -> bool:
-    """Whether its name makes it a calibration or poses, and so no frame."""
-    return re.fullmatch(f"{_CALIBRATION}|{_POSES}", path.stem.lower()) is not None or "pose" in words_in(path.stem)
+def attempt(listing: Listing, flag: str, add: Callable[[], Listing]) -> Listing:
+    try:
+        return add()
+    except InputError as error:
+        warn(f"{error} Going on without it; {flag} names the one to use.", stacklevel=1)
+        return listing
+
+
+def image_folders(root: Path) -> list[Path]:
+    return _folders(root, _IMAGES, IMAGE_SUFFIXES)
+
+
+def with_found_images(
+    listing: Listing, found: Sequence[Files], job: Job, exif: Exif, tolerance: float, given: Path | None = None
+) -> Listing:
+    """`found` are the rivals, of which there should be one. A frame may lack its image, unless it is to be scored."""
+    if given is not None:
+        return additions.with_images(listing, given, exif, tolerance, strict=job == "score")
+
+    def add() -> Listing:
+        only([each for each in found if isinstance(each, Path)])
+        added = additions.with_images(listing, found[0], exif, tolerance, job == "score", optional=job != "score")
+        return replace(added, image_is_spare=True, shrinks_images=True)
+
+    return attempt(listing, "--image", add) if found else listing
+
+
+def with_found_confidence(listing: Listing, root: Path, tolerance: float, exif: Exif) -> Listing:
+    found = _folders(root, "conf(idence)?", MASK_SUFFIXES)
+    return _with_one(listing, found, "--confidence", lambda at: additions.with_confidence(listing, at, tolerance, exif))
 
 
 def with_found_calibration(listing: Listing, root: Path, camera: str | None, rectified: bool | None) -> Listing:
-    def add(path: Path) -> Listing:
-        return replace(with_calibration(listing, path, camera, rectified), calibration_is_spare=True)
+    found = _named(list_files(root, CALIBRATION_SUFFIXES), CALIBRATION)
+    return with_spare_calibration(listing, found, camera, rectified)
 
-    return _with_found(listing, _named(list_files(root, CALIBRATION_SUFFIXES), _CALIBRATION), add, "--calib")
+
+def with_spare_calibration(
+    listing: Listing, found: Sequence[Path], camera: str | None = None, rectified: bool | None = None
+) -> Listing:
+    def add(path: Path) -> Listing:
+        return replace(additions.with_calibration(listing, path, camera, rectified), calibration_is_spare=True)
+
+    return _with_one(listing, found, "--calib", add)
 
 
 def with_found_poses(listing: Listing, root: Path, tolerance: float) -> Listing:
-    notes = list_files(root, (".txt", ".csv", ".log"))
-    each: Files = [path for path in notes if "pose" in words_in(path.stem) and not _named([path], _POSES)]
-    found = [*_named(notes, _POSES), *_named(list_folders(root), _POSES)] or notes[:1] * bool(each)
-    return _with_found(listing, found, lambda path: with_poses(listing, each or path, tolerance), "--poses")
+    notes = list_files(root, _POSE_SUFFIXES)
+    if found := [*_named(notes, POSES), *_folders(root, POSES, _POSE_SUFFIXES)]:
+        return _with_one(listing, found, "--poses", lambda path: additions.with_poses(listing, path, tolerance))
+    each = [path for path in notes if "pose" in words_in(path.stem)]
+    return attempt(listing, "--poses", lambda: additions.with_poses(listing, each, tolerance)) if each else listing
 
 
 def _named(paths: Sequence[Path], pattern: str) -> list[Path]:
     return [path for path in paths if re.fullmatch(pattern, path.stem.lower())]
 
 
-def _with_found(listing: Listing, found: Sequence[Path], add: Callable[[Path], Listing], flag: str) -> Listing:
-    try:
-        return add(path) if (path := only(found)) else listing
-    except InputError as error:
-        warn(f"{error} Going on without it; {flag} names the one to use.", stacklevel=1)
-        return listing
+def _folders(root: Path, pattern: str, suffixes: Sequence[str]) -> list[Path]:
+    """An earlier run's previews are not the camera's images, nor is its uncertainty a confidence."""
+    named = (folder for folder in list_folders(root) if re.fullmatch(pattern, folder.name.lower()))
+    return [folder for folder in named if not is_output(folder) and list_files(folder, suffixes)]
+
+
+def _with_one(listing: Listing, found: Sequence[Path], flag: str, add: Callable[[Path], Listing]) -> Listing:
+    return attempt(listing, flag, lambda: add(path) if (path := only(found)) else listing)

@@ -12,6 +12,7 @@ from depthloom.captures.frame import Frame
 
 METRES = "m"
 UNKNOWN_STEPS = "the files' own steps"
+_BY_NAME = ("plain", "ScanNet", "TUM")  # layouts whose frames saved scores and training runs know in name order
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Source:
     load: Callable[[], Frame]
     suffix: str = ".npy"  # the depth format that suits its output
     nanoseconds: int | None = None
+    path: Path | None = None  # of the measurements, if they have a file of their own
 
     def generator(self, seed: int) -> np.random.Generator:
         """Random numbers that depend on this frame's name, and not on which frames are beside it."""
@@ -40,6 +42,7 @@ class Capture:
     close: Callable[[], None] = lambda: None
     depth_range: tuple[float, float] | None = None  # of a reconstruction's points, less the extremes
     step: float | None = None  # the metres in a step of its integer files, where the format or the user says
+    keeps_integers: bool = False  # whether they stay integers in every format that can hold them
 
     def __len__(self) -> int:
         return len(self.sources)
@@ -53,7 +56,14 @@ class Capture:
 
     def every_kth(self, count: int) -> "Capture":
         """At most `count` frames, at the widest whole stride that gives so many."""
-        return replace(self, sources=self.sources[:: max(1, len(self) // count)][:count])
+        chosen = self.in_lasting_order().sources[:: max(1, len(self) // count)][:count]
+        return self.only({source.name for source in chosen})
+
+    def in_lasting_order(self) -> "Capture":
+        """So that a choice by place gives the frames that it gave in version 0.1, which had 10 before 9."""
+        if self.layout not in _BY_NAME:
+            return self
+        return replace(self, sources=sorted(self.sources, key=lambda source: source.name + "."))
 
     def only(self, names: Collection[str]) -> "Capture":
         return replace(self, sources=[source for source in self.sources if source.name in names])

@@ -46,6 +46,8 @@ class Listing:
     shrinks_images: bool = False  # whether a larger image shows the depth's view, so that `complete` may shrink it
     may_have_lines: bool = True  # whether sparse depth may come from a spinning LiDAR
     calibration_is_spare: bool = False  # whether it was only found lying there, so that depth maps can do without it
+    image_is_spare: bool = False  # likewise
+    keeps_integers: bool = False  # whether, without --unit, a TIFF gets the integers and not metres by `unit`
     close: Callable[[], None] = lambda: None  # lets go of what this thread has open; a later read opens it again
 
 

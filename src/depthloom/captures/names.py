@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Collection, Sequence
-from decimal import Decimal
 from pathlib import Path
 
 from depthloom.errors import InputError
+from depthloom.io.stamps import parse_stamp
+
+RECORD = ".depthloom.json"  # in every folder that a run writes
 
 IMAGE_WORDS = {"image", "images", "img", "imgs", "rgb", "color", "colour", "photo", "photos"}
 DEPTH_WORDS = {"depth", "depths", "sparse", "raw", "lidar", "velodyne", "scan", "points", "cloud", "disp", "disparity"}
 TRUTH_WORDS = {"truth", "gt", "groundtruth"}
 CONFIDENCE_WORDS = {"conf", "confidence"}
 _RESULT_WORDS = {"pred", "prediction"}
-_ROLE_WORDS = {*IMAGE_WORDS, *DEPTH_WORDS, *TRUTH_WORDS, *CONFIDENCE_WORDS, "pose", "prior", "mask", *_RESULT_WORDS}
+ROLE_WORDS = {*IMAGE_WORDS, *DEPTH_WORDS, *TRUTH_WORDS, *CONFIDENCE_WORDS, "pose", "prior", "mask", *_RESULT_WORDS}
 
 
 def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
@@ -26,6 +28,10 @@ def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
 def list_folders(root: Path) -> list[Path]:
     paths = root.iterdir() if root.is_dir() else ()
     return sorted(path for path in paths if not path.name.startswith((".", "__")) and path.is_dir())
+
+
+def is_output(folder: Path) -> bool:
+    return (folder / RECORD).is_file()
 
 
 def only(candidates: Sequence[Path]) -> Path | None:
@@ -63,7 +69,7 @@ def words_in(name: str) -> set[str]:
 
 def without_role(name: str) -> tuple[str, ...]:
     """What `kitchen_depth` and `kitchen.rgb` share."""
-    return tuple(part for part in re.findall(r"[^\W\d_]+|\d+", name.lower()) if part not in _ROLE_WORDS)
+    return tuple(part for part in re.findall(r"[^\W\d_]+|\d+", name.lower()) if part not in ROLE_WORDS)
 
 
 def numbers_in(name: str) -> tuple[int, ...]:
@@ -86,9 +92,9 @@ def _stamp_in(name: str) -> int | None:
     if not found:
         return None
     whole, point, _ = found[-1].partition(".")
-    if point and len(whole) <= 10:
-        exponent: int | None = 9
-    else:
-        exponent = 0 if len(whole) == 19 else {13: 6, 16: 3, 18: 0}.get(len(whole.lstrip("0")))
-    stamp = None if exponent is None else int(Decimal(found[-1]).scaleb(exponent))
-    return stamp if stamp is not None and stamp < 2**63 else None
+    digits = len(whole if len(whole) == 19 else whole.lstrip("0"))
+    unit = "s" if point and len(whole) <= 10 else {13: "ms", 16: "us", 18: "ns", 19: "ns"}.get(digits)
+    try:
+        return parse_stamp(found[-1], unit) if unit else None
+    except InputError:  # beyond any date
+        return None

@@ -5,8 +5,9 @@ from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple
 
+from depthloom.captures.arguments import check_arguments
 from depthloom.captures.assembly import Assembly
 from depthloom.captures.capture import METRES, UNKNOWN_STEPS, Capture, Source
 from depthloom.captures.choosing import list_cameras, part_of
@@ -16,7 +17,6 @@ from depthloom.captures.summary import summarise, unit_name
 from depthloom.captures.units import Units
 from depthloom.errors import InputError, check_size
 from depthloom.io.depth import DepthMap
-from depthloom.io.image import Exif
 from depthloom.io.units import parse_unit
 
 Location = str | PathLike[str]
@@ -58,11 +58,11 @@ def open_capture(
     Each option is the command line's of that name, and `size` is (height, width). One that does not apply is an error.
     """
 
+    check_arguments(locals())
+
     def several(value: Any, kind: Any) -> Any:
         return None if value is None else list(map(kind, value if isinstance(value, list | tuple) else [value]))
 
-    if exif not in get_args(Exif) or split not in (None, *get_args(Split)):
-        raise InputError(f"exif is one of {get_args(Exif)}, and split one of {get_args(Split)}; mend the call.")
     if size is not None:
         check_size(*size, "size")
     inputs = Inputs(
@@ -70,11 +70,11 @@ def open_capture(
         image=several(image, Path),
         calib=None if calib is None else Path(calib),
         camera=several(camera, str),
-        rectified=rectified,
-        fov=fov,
+        rectified=None if rectified is None else bool(rectified),
+        fov=None if fov is None else float(fov),
         poses=None if poses is None else Path(poses),
         unit=None if unit is None else parse_unit(str(unit)),
-        size=size and (size[0], size[1]),
+        size=None if size is None else (int(size[0]), int(size[1])),
         key=key,
         exif=exif,
         drop_hidden=drop_hidden,
@@ -112,13 +112,23 @@ def open_inputs(inputs: Inputs, job: Job) -> Capture:
         units = Units(step, inputs.unit or 1.0)
     assembly = Assembly(listing, job, units, inputs.size, inputs.fov, inputs.drop_hidden, inputs.min_confidence)
     sources = [
-        Source(each.name, partial(assembly.frame, each), each.suffix, each.nanoseconds) for each in listing.entries
+        Source(each.name, partial(assembly.frame, each), each.suffix, each.nanoseconds, each.path)
+        for each in listing.entries
     ]
     unit = listing.scale or (UNKNOWN_STEPS if is_unknown else METRES)
     stored_unit = listing.scale or unit_name(step if stored.leads_with_integers else units.floats)
     summary = summarise(listing, inputs.fov, stored_unit)
     return Capture(
-        root, listing.layout, unit, sources, summary, listing.paths, listing.close, listing.depth_range, step
+        root,
+        listing.layout,
+        unit,
+        sources,
+        summary,
+        listing.paths,
+        listing.close,
+        listing.depth_range,
+        step,
+        listing.keeps_integers and inputs.unit is None,
     )
 
 

@@ -25,8 +25,9 @@ def pair(frames: Frames, files: Sequence[Path], tolerance: float = TOLERANCE) ->
     in it (`depth_007`, `rgb_7`). Where names are times that mostly differ, the nearest within `tolerance` serves.
     """
     offered = stamps_in([frame_name(path) for path in files])
-    if not offered or None in frames.values() or 2 * len(offered.keys() & frames.keys()) >= len(frames):
-        return Pairs(_by_name(frames, files), by_stamp=False)
+    named = _by_name(frames, files)
+    if not offered or None in frames.values() or 2 * len(named) >= len(frames):
+        return Pairs(named, by_stamp=False)
     return pair_by_stamp(frames, {path: offered[frame_name(path)] for path in files}, tolerance)
 
 
@@ -36,7 +37,15 @@ def pair_by_stamp(frames: Frames, stamped: Mapping[Path, int], tolerance: float)
     # Among stamps that match, a frame without its own partner must not take its neighbour's.
     exact = 2 * np.count_nonzero(gaps == 0) >= len(frames)
     close = gaps <= (0 if exact else tolerance)
-    return Pairs({name: files[i] for name, i, kept in zip(frames, indices, close, strict=True) if kept}, not exact)
+    partners = {name: files[index] for name, index, kept in zip(frames, indices, close, strict=True) if kept}
+    last = {stamp: path for path, stamp in stamped.items()}
+    first = {stamp: path for path, stamp in reversed(list(stamped.items()))}
+    for name, path in partners.items():
+        # A recorder may give two pictures one time. Their names repeat it only if they hold different things.
+        rivals = [ends[stamped[path]] for ends in (first, last)]
+        if rivals[0] != rivals[1] and stamps_in([frame_name(path)]):
+            raise _rivals_error(name, rivals)
+    return Pairs(partners, not exact)
 
 
 def pair_with_folder(
@@ -83,6 +92,10 @@ def unpaired_error(files: Sequence[Path | str], wanted: str) -> InputError:
     return InputError(f"{files[0]} has no partner {wanted}{others}; add what is missing, or move the file away.")
 
 
+def _rivals_error(name: str, rivals: Sequence[Path]) -> InputError:
+    return InputError(f"{name} could pair with {rivals[0]} or {rivals[1]}; move one of them away.")
+
+
 def _by_name(frames: Collection[str], files: Sequence[Path]) -> dict[str, Path]:
     """Two candidates for one frame are an error, since the wrong one would go unnoticed."""
     partners: dict[str, Path] = {}
@@ -98,7 +111,7 @@ def _by_name(frames: Collection[str], files: Sequence[Path]) -> dict[str, Path]:
             if name in partners or (key is numbers_in and (not key(name) or sharing[key(name)] > 1)):
                 continue
             if len(found := candidates[key(name)]) > 1:
-                raise InputError(f"{name} could pair with {found[0]} or {found[1]}; move one of them away.")
+                raise _rivals_error(name, found)
             if found:
                 partners[name] = found[0]
     return partners

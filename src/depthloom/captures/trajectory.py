@@ -1,6 +1,7 @@
 """Which pose belongs to which frame."""
 
 from collections.abc import Sequence
+from warnings import warn
 
 import numpy as np
 
@@ -55,12 +56,25 @@ def poses_of(entries: Sequence[Entry], poses: Poses, tolerance: float) -> tuple[
             )
         return matched, "by stamp"
     known = [pose if np.isfinite(pose).all() else None for pose in poses.world_from_camera]
+    numbers = [each[0] for entry in entries if len(each := numbers_in(entry.name)) == 1]
+    is_numbered = len(numbers) == len(entries)
+    if poses.stamps is not None:
+        labelled = dict(zip(poses.stamps.tolist(), known, strict=True))
+        are_counts = len(labelled) == len(known) and not (poses.stamps % 10**9).any()
+        if is_numbered and are_counts and all(number * 10**9 in labelled for number in numbers):
+            return [labelled[number * 10**9] for number in numbers], "by frame number"
+        known = [known[index] for index in np.argsort(poses.stamps, kind="stable")]
     if len(known) == len(entries):
         return known, "in order"
     # Some of a sequence's frames, numbered from 0, with all its poses. Keyframes' stamped poses have no such order.
-    numbers = [numbers_in(entry.name) for entry in entries]
-    if poses.stamps is None and all(len(each) == 1 and each[0] < len(known) for each in numbers):
-        return [known[number] for (number,) in numbers], "by frame number, from 0"
+    if poses.stamps is None and is_numbered and max(numbers) < len(known):
+        if min(numbers) == 1 and not stamps:
+            warn(
+                f"the frames begin at 1, and get the second of {len(known)} poses on. If they count from 1, give one "
+                "pose for each frame, or begin each line with its frame's number.",
+                stacklevel=1,
+            )
+        return [known[number] for number in numbers], "by frame number, from 0"
     raise InputError(
         f"it has {len(known)} poses for {len(entries)} frames; give one for each frame, or stamps on both."
     )

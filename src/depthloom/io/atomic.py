@@ -1,10 +1,11 @@
 """Writes that leave either the whole output or nothing."""
 
+import os
 import secrets
 import shutil
 import sys
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -56,14 +57,33 @@ def _workshop(parent: Path) -> Iterator[Path]:
         try:
             with lock:
                 _take(lock, wait=True)
-                if (folder / _LOCK).exists():
+                if _is_in_place(lock, folder / _LOCK):
                     yield folder
                     return
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _take(lock: IO[str], wait: bool = False) -> bool:
+@contextmanager
+def alone_in(folder: Path) -> Iterator[None]:
+    """Wait until no other run is in such a block for `folder`. Where there are no locks, or no folder yet, go on."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            handle = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, handle)
+            _take(handle, wait=True)
+        yield
+
+
+def _is_in_place(lock: IO[str], path: Path) -> bool:
+    """A run that clears away may have removed the file, and another may have made a new one."""
+    try:
+        return os.path.samestat(os.fstat(lock.fileno()), path.stat())
+    except FileNotFoundError:
+        return False
+
+
+def _take(lock: IO[str] | int, wait: bool = False) -> bool:
     """False where there are no locks, so that nothing is ever cleared away there."""
     if sys.platform == "win32":
         return False

@@ -16,7 +16,7 @@ _AXIS = re.compile(r"(.*[._: ])?([xyz])")  # x, Points_x
 _OTHER_COLUMN = re.compile(r"(.*_)?(t|time\w*|stamp|id|idx|index|i|intensity|ring|frame|label|class)")
 _POLAR = re.compile(r"azimuth|theta|bearing")
 _METRES = ("", "m", "metres", "meters")
-_WIDEST = 32  # columns with no header: a wider table is a depth map
+_WIDEST = 32  # columns with no header: a wider table of no negative number is a depth map
 _NAME_THEM = "Name the columns in a first line, as in time,x,y,z."
 
 Line = tuple[int, str]
@@ -64,6 +64,8 @@ def read_text_cloud(path: Path) -> np.ndarray:
                 )
     points = reader.finish().reshape(-1, 3)
     _check_stated_count(path, preamble, count)
+    if not layout.is_named and (width := layout.widths[-1]) > _WIDEST and not (points < 0).any():
+        raise InputError(f"{path} has {width} unnamed columns. {_NAME_THEM} Save a depth map as NPY or TIFF.")
     if not layout.is_named and layout.widths[-1] - len(blanks) > 3 and _starts_with_counter(points):
         raise InputError(f"{path}: the first column looks like an index or a time, not x. {_NAME_THEM}")
     return points
@@ -94,7 +96,7 @@ def _find_layout(path: Path, preamble: list[Line], delimiter: str, fields: list[
             is_shifted = count > 3 and min(axes) > 0 and _OTHER_COLUMN.fullmatch(names[min(axes) - 1])
             if is_shifted or (max(axes) - min(axes) == 2 and axes != sorted(axes)):
                 raise InputError(f"{where} does not name each of the {count} columns once. {_NAME_THEM}")
-        elif any(map(_POLAR.fullmatch, names)) or (
+        elif (any(map(_POLAR.fullmatch, names)) and not any(character.isdigit() for character in line)) or (
             not is_comment and (len(names) >= count or (len(names) > 1 and is_number(names[0])))
         ):
             raise InputError(
@@ -102,8 +104,8 @@ def _find_layout(path: Path, preamble: list[Line], delimiter: str, fields: list[
                 "Rename the columns, or start the line with #."
             )
     filled = [index for index, field in enumerate(fields) if field and index >= skipped]
-    if not 3 <= len(filled) <= _WIDEST:
-        raise InputError(f"{path} has {len(filled)} unnamed columns. {_NAME_THEM} Save a depth map as NPY or TIFF.")
+    if len(filled) < 3:
+        raise InputError(f"{path} has {len(filled)} unnamed columns. {_NAME_THEM}")
     return _Layout(filled[:3], range(count, count + 1), is_named=False)
 
 

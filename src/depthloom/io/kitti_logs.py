@@ -21,7 +21,12 @@ def read_times(path: Path, numbers: Sequence[int]) -> list[int]:
 
     A raw drive has dates, taken as UTC, and leaves the line of a lost frame blank. A sequence has seconds.
     """
-    times = {line - 1: _time(text.strip(), path, line) for line, text in _lines(path)}
+    lines = _lines(path)
+    times = {line - 1: _time(text.strip(), path, line) for line, text in lines}
+    if not _DATE.match(lines[0][1].strip(' \t"') if lines else "") or (
+        len(times) > 2 and all(n % 2 == 0 for n in times)
+    ):
+        times = dict(enumerate(times.values()))  # these blank lines stand for no frame
     if len(times) == len(numbers):
         return list(times.values())
     if missing := [number for number in numbers if number not in times]:

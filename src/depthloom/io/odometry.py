@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import NamedTuple
+from warnings import warn
 
 import numpy as np
 
@@ -25,9 +26,14 @@ def read_odometry(path: Path) -> dict[int, Record]:
     """By frame number. The app has already turned ARKit's camera axes to x right, y down and z forward."""
     names, rows = _table(path)
     numbers, intrinsics = _frame_numbers(path, names, rows), _intrinsics(path, rows)
+    without_poses = {number: Record(intrinsics=each) for number, each in zip(numbers, intrinsics, strict=True)}
     if not rows or _POSE.isdisjoint(names):
-        return {number: Record(intrinsics=each) for number, each in zip(numbers, intrinsics, strict=True)}
-    matrices, stamps = read_poses(path)
+        return without_poses
+    try:
+        matrices, stamps = read_poses(path, last_line=max(rows))
+    except InputError as error:
+        warn(f"{error} Going on without poses.", stacklevel=1)
+        return without_poses
     if len(matrices) != len(rows):
         raise InputError(f"{path} has {len(rows)} rows under its header, and {len(matrices)} poses; mend the others.")
     times = [None] * len(rows) if stamps is None else stamps.tolist()
@@ -45,14 +51,17 @@ def _table(path: Path) -> tuple[list[str], dict[int, dict[str, str]]]:
                 break
         else:
             raise InputError(f"{path} lacks the app's header, which names x, y, z, qx, qy, qz and qw; copy it again.")
-        rows = {}
+        rows, widths = {}, []
         for number, line in lines:
             if not COMMENT.match(line):
                 cells = split(line, delimiter_of(header))
                 if len(cells) > len(names):
                     raise InputError(f"{path}, line {number} has more values than the header has names; mend it.")
                 rows[number] = dict(zip(names, cells, strict=False))
-        return names, rows
+                widths.append(line.count(delimiter_of(header)))
+    if len(rows) > 1 and widths[-1] < min(widths[:-1]):  # the app was stopped while it wrote
+        warn(f"{path}, line {rows.popitem()[0]} is cut short, so its frame has no pose.", stacklevel=1)
+    return names, rows
 
 
 def _frame_numbers(path: Path, names: list[str], rows: dict[int, dict[str, str]]) -> list[int]:

@@ -3,7 +3,7 @@
 import re
 from array import array
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,8 +15,6 @@ from depthloom.io.pose_columns import Layout, find_layout
 from depthloom.io.reading import decoding, existing_file
 from depthloom.io.stamps import parse_stamp
 from depthloom.io.text import NumberReader, delimiter_of, filled_lines, is_number, split
-
-__all__ = ["Poses", "parse_stamp", "read_poses"]
 
 MAX_BYTES = 10**9
 _TOLERANCE = 0.01  # three decimals pass
@@ -31,13 +29,13 @@ class Poses(NamedTuple):
     stamps: np.ndarray | None  # int64 nanoseconds
 
 
-def read_poses(path: Path) -> Poses:
+def read_poses(path: Path, last_line: int | None = None) -> Poses:
     """Read poses in the file's order."""
     path = existing_file(path)
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES // 10**9} GB for poses; thin or split it.")
     with decoding(path, "poses"), path.open(encoding="utf-8-sig") as stream:
-        lines = ((number, _WINDOWS_NAN.sub("nan", line)) for number, line in filled_lines(stream))
+        lines = ((number, _WINDOWS_NAN.sub("nan", line)) for number, line in filled_lines(islice(stream, last_line)))
         preamble = []
         for first in lines:
             delimiter = delimiter_of(first[1])

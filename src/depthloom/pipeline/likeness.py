@@ -30,7 +30,8 @@ def is_plainly_foreign(flag: str, path: Path) -> bool:
             if flag != "--preview":
                 return picture.mode in ("RGB", "RGBA", "P")
             pixels = np.asarray(picture.convert("L"))
-            # A preview is a white page, with a margin.
-            return picture.mode != "RGB" or min(pixels[:2].min(), pixels[:, :2].min()) < 235
+            # A preview is a white page, with a margin and a band for titles. Some photographs have a thin white border.
+            is_page = min(pixels[:2].min(), pixels[:, :2].min()) >= 235 and np.median(pixels[:32]) >= 250
+            return picture.mode != "RGB" or not is_page
     except (OSError, ValueError, Image.DecompressionBombError):
         return False

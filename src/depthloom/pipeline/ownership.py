@@ -1,5 +1,6 @@
 """Whose the files at a run's destinations are: finished frames to skip, or files that it may not replace."""
 
+import os
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 from warnings import warn
 
 from depthloom.errors import InputError
+from depthloom.io.atomic import alone_in
 from depthloom.pipeline.destinations import Destinations
 from depthloom.pipeline.likeness import is_plainly_foreign
 from depthloom.pipeline.record import Claim, place_of, read_record, write_record
@@ -37,7 +39,8 @@ class Ownership:
             return
         for flag, path in where.targets.items():
             if flag in self._claims:
-                self._look_at_folder(flag, path)
+                with alone_in(path):
+                    self._look_at_folder(flag, path)
             elif is_plainly_foreign(flag, path):
                 raise InputError(f"{flag} {path} exists, and depthloom did not write it. {_REMEDY}")
         for flag in self._unrecorded:
@@ -51,6 +54,13 @@ class Ownership:
     def is_finished(self, name: str) -> bool:
         return all(self._has(flag, name) for flag in self._where.targets)
 
+    def is_outdated(self, name: str, input_file: Path | None) -> bool:
+        """Whether a finished frame's input has changed since."""
+        try:
+            return bool(input_file and input_file.stat().st_mtime > self._where.paths(name)["--output"].stat().st_mtime)
+        except OSError:
+            return False
+
     def kept(self, name: str) -> set[str]:
         """The outputs of a frame that exist, are vouched for by no record, and so stay as they are."""
         return {flag for flag in self._unrecorded if self._has(flag, name)}
@@ -58,25 +68,26 @@ class Ownership:
     def claim(self) -> None:
         """Record this run, just before its first file."""
         for flag, mine in {} if self._is_claimed else self._claims.items():
-            if flag in self._unrecorded:
-                continue
-            folder, names = self._where.targets[flag], set(mine.files)
-            claims = read_record(folder) or []
-            if not self._overwrite:  # another run may have begun meanwhile
-                self._refuse_others(folder, mine, claims)
-            same = [claim for claim in claims if _is_same_run(claim, mine)]
-            others = [
-                replace(claim, files=[n for n in claim.files if n not in names])
-                for claim in claims
-                if claim not in same
-            ]
-            replaces = not same and self._overwrite and any((folder / name).exists() for name in names)
-            files = list(dict.fromkeys([name for claim in (*same, mine) for name in claim.files]))
-            since = same[0].since if same else _now_at(folder) if replaces else 0
-            updated = [*(claim for claim in others if claim.files), replace(mine, files=files, since=since)]
-            if not (same and same[0].files == files):
-                write_record(folder, updated)
+            if flag not in self._unrecorded:
+                (folder := self._where.targets[flag]).mkdir(parents=True, exist_ok=True)
+                with alone_in(folder):
+                    self._add_claim(folder, mine)
         self._is_claimed = True
+
+    def _add_claim(self, folder: Path, mine: Claim) -> None:
+        names, claims = set(mine.files), read_record(folder) or []
+        if not self._overwrite:  # another run may have begun meanwhile
+            self._refuse_others(folder, mine, claims)
+        same = [claim for claim in claims if _is_same_run(claim, mine)]
+        others = [
+            replace(claim, files=[n for n in claim.files if n not in names]) for claim in claims if claim not in same
+        ]
+        replaces = not same and self._overwrite and any((folder / name).exists() for name in names)
+        files = list(dict.fromkeys([name for claim in (*same, mine) for name in claim.files]))
+        since = same[0].since if same else _now_at(folder) if replaces else 0
+        updated = [*(claim for claim in others if claim.files), replace(mine, files=files, since=since)]
+        if not (same and same[0].files == files):
+            write_record(folder, updated)
 
     def _has(self, flag: str, name: str) -> bool:
         return self._where.file_name(flag, name) in self._finished[flag]
@@ -107,7 +118,7 @@ class Ownership:
             changed = [key for key in keys if claim.settings.get(key) != mine.settings.get(key)]
             if clash and (claim.output != mine.output or not changed):
                 raise InputError(f"{folder / clash} is the {claim.output} of a run on {claim.source[0]}. {_REMEDY}")
-            if claim.output == mine.output and changed and any((folder / name).exists() for name in claim.files):
+            if claim.output == mine.output and changed and any(os.path.lexists(folder / name) for name in claim.files):
                 then, now = (each.settings.get(changed[0], "not given") for each in (claim, mine))
                 raise InputError(
                     f"{folder} was made with other settings: {changed[0]} was {then}, and is now {now}. {_REMEDY}"

@@ -26,10 +26,14 @@ def is_sky(result: Result) -> np.ndarray:
     return np.zeros(result.depth.shape, bool) if result.sky is None else result.sky > 0.5
 
 
-def choose_encoding(frame: Frame, source_suffix: str, suffix: str, out_unit: float | None) -> Encoding:
+def choose_encoding(
+    frame: Frame, source_suffix: str, suffix: str, out_unit: float | None, keeps_integers: bool
+) -> Encoding:
     """Integers stay as they were in a format made for them, or in their own; all else is metres, or --out-unit."""
     is_raster = suffix in (*INTEGER_SUFFIXES, *_TIFF)
-    stays_integer = suffix in INTEGER_SUFFIXES or (frame.unit is None and suffix in (*_TIFF, source_suffix))
+    stays_integer = suffix in INTEGER_SUFFIXES or (
+        (keeps_integers or frame.unit is None) and suffix in (*_TIFF, source_suffix)
+    )
     if frame.stored.kind in "iu" and out_unit is None and stays_integer:
         dtype = np.dtype(np.uint16) if is_raster and frame.stored != np.uint8 else frame.stored
         if frame.measured.max() / (frame.unit or 1) < np.iinfo(dtype).max + 0.5:

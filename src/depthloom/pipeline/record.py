@@ -7,10 +7,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from depthloom.captures.names import RECORD
 from depthloom.errors import InputError
 from depthloom.io.atomic import atomic_path
 
-RECORD = ".depthloom.json"
 FORMAT_VERSION = 1
 _LARGEST_DIGESTED = 64_000_000  # bytes. A larger file is known by its size
 
@@ -25,6 +25,12 @@ class Claim:
     files: list[str]
     since: int = 0  # files from before this time, in nanoseconds, are still an earlier run's
 
+    def __post_init__(self) -> None:
+        kinds = (self.output, str), (self.source, list), (self.settings, dict), (self.files, list), (self.since, int)
+        are_right = all(isinstance(value, kind) for value, kind in kinds) and len(self.source) == 2
+        if not are_right or not all(isinstance(name, str) for name in (*self.source, *self.files)):
+            raise TypeError("a claim has a value of the wrong kind")
+
     def shares_source(self, other: "Claim") -> bool:
         return any(mine == theirs for mine, theirs in zip(self.source, other.source, strict=True))
 
@@ -38,7 +44,7 @@ def read_record(folder: Path) -> list[Claim] | None:
         return [Claim(**claim) for claim in content["claims"]]
     except (FileNotFoundError, NotADirectoryError):
         return None
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
+    except (IsADirectoryError, ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(
             f"{path} is damaged or from a later depthloom ({error}); delete it, or write to another folder."
         ) from error

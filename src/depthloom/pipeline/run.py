@@ -7,13 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from warnings import warn
 
-from depthloom.captures.capture import Source
+from depthloom.captures.capture import Capture, Source
 from depthloom.captures.frame import Frame
 from depthloom.captures.inputs import Inputs, Job, flag
 from depthloom.captures.opening import open_inputs
 from depthloom.errors import InputError
 from depthloom.io.atomic import remove_abandoned
+from depthloom.io.calibration import CALIBRATION_SUFFIXES
 from depthloom.io.units import UnknownUnitError
 from depthloom.pipeline import ranks, trainers
 from depthloom.pipeline.destinations import Destinations
@@ -33,6 +35,7 @@ _SHAPED_BY = {
     "--cloud": ("cloud_format", "cloud_frame", "max_uncertainty"),
     "--preview": (),
 }
+_DESCRIPTION_SUFFIXES = (*CALIBRATION_SUFFIXES, ".log")
 
 
 @dataclass
@@ -59,19 +62,24 @@ def run(job: Job, inputs: Inputs, outputs: Outputs, load_predictor: Callable[[],
     """`method` has the options that shape the predictor, for the folders' records. Its `prior` is also read here."""
     if outputs.cloud is None and (outputs.cloud_frame, outputs.cloud_format) != ("camera", "ply"):
         raise InputError("--cloud-frame and --cloud-format describe a cloud; give --cloud, or leave them out.")
-    capture = with_priors(open_inputs(inputs, job), method.get("prior"))
+    capture = open_inputs(inputs, job)
+    found = _found_files(capture, inputs)
+    capture = with_priors(capture, method.get("prior"))
     if not ranks.local_rank():
         print(capture.summary, file=sys.stderr)
     outputs = trainers.settle(outputs, capture)
     where = Destinations(outputs, capture)
     if where.is_bag and ranks.world_size() > 1:
         raise InputError("several ranks cannot write one bag; give -o a folder, or run without torchrun.")
-    settings = _settings(job, inputs, outputs, method)
+    settings = {output: each | found for output, each in _settings(job, inputs, outputs, method).items()}
     settings["--output"] |= trainers.settings(outputs, capture)
     ownership = Ownership(where, capture.root, settings, outputs.overwrite)
     sources = ranks.own_share(capture.sources)
     remove_abandoned({path for source in sources for path in where.paths(source.name).values()})
     todo = [source for source in sources if not ownership.is_finished(source.name)]
+    finished = (source for source in sources if ownership.is_finished(source.name))
+    if changed := next((source.path for source in finished if ownership.is_outdated(source.name, source.path)), None):
+        warn(f"{changed} is newer than its output, which is kept; --overwrite does the frames again.", stacklevel=1)
     report = Report(list(where.targets.values()), len(capture) == 1, skipped=len(sources) - len(todo))
     if todo:
         sink = Sink(outputs, where, ownership, job, capture)
@@ -96,6 +104,13 @@ def _settings(job: Job, inputs: Inputs, outputs: Outputs, method: dict[str, Any]
         return {"command": job} | {flag(name): described(value, inputs.source) for name, value in options.items()}
 
     return {output: of(names) for output, names in _SHAPED_BY.items()}
+
+
+def _found_files(capture: Capture, inputs: Inputs) -> dict[str, Any]:
+    """A calibration or poses that lay in the capture count as those that were given do."""
+    given = (inputs.calib, inputs.poses, inputs.confidence, inputs.source)
+    files = (path for path in capture.paths if path not in given and path.suffix.lower() in _DESCRIPTION_SUFFIXES)
+    return {path.name: described(path, inputs.source) for path in files if path.is_file()}
 
 
 def _process(

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
+from warnings import warn
 
 import numpy as np
 
@@ -31,6 +32,7 @@ class Sink(ExitStack):
         self._outputs, self._where, self._ownership, self._job = outputs, where, ownership, job
         self._capture = capture
         self._bag: DepthBag | None = None
+        self._places: dict[str, np.ndarray] = {}  # where each camera last was
         self._has_several_cameras = len({name.rpartition("/")[0] for name in where.source_suffixes}) > 1
 
     def check(self, frame: Frame) -> None:
@@ -42,11 +44,18 @@ class Sink(ExitStack):
             )
         self._encodings(frame)
         if self._outputs.cloud_frame == "world":
-            products.in_world(frame, np.empty((0, 3)))
+            self._check_step(frame)
         if self._where.is_bag or "--cloud" in self._where.targets:
             products.metric_camera(frame, "a bag's CameraInfo" if self._where.is_bag else "--cloud")
             if frame.scale is None:
                 warn_unless_metres(frame.measured)
+
+    def _check_step(self, frame: Frame) -> None:
+        """Poses in millimetres scatter the clouds, and nothing else shows it."""
+        camera, place = frame.name.rpartition("/")[0], products.in_world(frame, np.zeros(3))
+        step, self._places[camera] = np.linalg.norm(place - self._places.get(camera, place)), place
+        if frame.scale is None and step > 2 * np.median(frame.measured[frame.measured > 0]):
+            warn("between frames the camera moves further than it sees; are the poses in metres?", stacklevel=1)
 
     def check_result(self, result: Result) -> None:
         """Raise if the model lacks something that was asked for, as it then will for every frame."""
@@ -99,9 +108,8 @@ class Sink(ExitStack):
         paths, out_unit = self._where.paths(frame.name), self._outputs.out_unit
 
         def encoding(flag: str) -> Encoding:
-            return products.choose_encoding(
-                frame, self._where.source_suffixes[frame.name], paths[flag].suffix.lower(), out_unit
-            )
+            suffixes = self._where.source_suffixes[frame.name], paths[flag].suffix.lower()
+            return products.choose_encoding(frame, *suffixes, out_unit, self._capture.keeps_integers)
 
         encodings = {"--output": Encoding(np.dtype(np.float32)) if self._where.is_bag else encoding("--output")}
         if "--uncertainty" in paths:

@@ -8,7 +8,6 @@ import numpy as np
 
 from depthloom.captures.capture import Capture
 from depthloom.captures.choosing import has_splits
-from depthloom.captures.formats import subfolders
 from depthloom.captures.frame import Frame, resize_image, shows_same_view, size_of
 from depthloom.captures.inputs import Inputs
 from depthloom.errors import InputError
@@ -64,8 +63,7 @@ def open_part(recipe: Recipe, data: Inputs | None, validation: bool, cropped: bo
     else:
         has_train = (data.source / "train").is_dir()
         dataset = open_dataset(replace(data, split="train" if has_train else None), cropped=cropped)
-        if dataset.layout == subfolders.LAYOUT:  # the order by which saved runs know their frames
-            dataset = replace(dataset, sources=sorted(dataset.sources, key=lambda source: source.name + "."))
+        dataset = dataset.in_lasting_order()
         if len(dataset.sources) < 2:
             raise InputError(f"{dataset.root} has one frame; training needs another to validate on.")
         held_out = max(1, len(dataset.sources) // VALIDATION_SHARE)

@@ -8,10 +8,11 @@ import numpy as np
 
 from depthloom.camera.calibration import Size, same_shape
 from depthloom.camera.projection import land
+from depthloom.captures.files import has_frames
 from depthloom.captures.formats import colmap_project as project
 from depthloom.captures.inputs import Job
 from depthloom.captures.listing import Entry, Listing
-from depthloom.captures.names import counting_order
+from depthloom.captures.names import counting_order, is_output
 from depthloom.errors import InputError
 from depthloom.io.colmap.model import Model, View, read_model
 from depthloom.io.image import Exif, read_image, read_orientation
@@ -26,6 +27,8 @@ _ENOUGH_POINTS = 100
 
 def recognises(path: Path, job: Job) -> bool:
     is_plain = (path / "image").is_dir() and any((path / name).is_dir() for name in ("depth", "truth"))
+    # Sensor depth beside a model is what was meant, unless it is an earlier run's output.
+    is_plain |= (path / "depth").is_dir() and has_frames(path / "depth") and not is_output(path / "depth")
     return not is_plain and bool(project.find_models(path))
 
 

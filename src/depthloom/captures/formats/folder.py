@@ -1,32 +1,22 @@
 """Frames side by side in one folder, where names and suffixes tell depth from images."""
 
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from warnings import warn
 
 from depthloom.captures import additions, beside
 from depthloom.captures.files import MEASURED_SUFFIXES, file_entries
 from depthloom.captures.inputs import TOLERANCE, Job
 from depthloom.captures.listing import Listing
-from depthloom.captures.names import (
-    CONFIDENCE_WORDS,
-    DEPTH_WORDS,
-    IMAGE_WORDS,
-    TRUTH_WORDS,
-    frame_name,
-    list_files,
-    without_notes,
-    words_in,
-)
-from depthloom.captures.pairing import pair
-from depthloom.errors import InputError
-from depthloom.io.image import IMAGE_SUFFIXES, Exif, open_picture
+from depthloom.captures.names import list_files, words_in
+from depthloom.captures.roles import by_role, is_description, pairs_with_most
+from depthloom.io.image import Exif
 
 LAYOUT = "folder"
 
 
 def recognises(path: Path, job: Job) -> bool:
-    return any(not beside.is_description(each) for each in list_files(path, MEASURED_SUFFIXES))
+    return any(not is_description(each) for each in list_files(path, MEASURED_SUFFIXES))
 
 
 def list_capture(
@@ -42,7 +32,7 @@ def list_capture(
     exif: Exif = "auto",
     tolerance: float = TOLERANCE,
 ) -> Listing:
-    roles = _by_role(path, job)
+    roles = by_role(path, job, tolerance)
     unused = {"camera", "rectified"} | (set() if poses else {"tolerance"})
     entries = file_entries(roles["depth"], key, calibrated, exif)
     listing = Listing(LAYOUT, entries, [path], unused=unused, shrinks_images=image is None)
@@ -51,60 +41,22 @@ def list_capture(
     else:
         listing = additions.with_poses(listing, poses, tolerance)
 
-    def pairs(files: list[Path]) -> bool:
-        """A stray picture or two among the frames is not their camera."""
-        return 2 * len(pair({each.name: each.nanoseconds for each in entries}, files, tolerance).partners) >= len(
-            entries
-        )
-
-    if image is not None and not (image.is_dir() and image.samefile(path)):
-        listing = additions.with_images(listing, image, exif, tolerance, strict=job == "score")
-    elif pairs(roles["image"]):
-        listing = additions.with_images(listing, roles["image"], exif, tolerance, strict=job == "score")
-    elif len(entries) == len(roles["image"]) == 1 and "preview" not in words_in(roles["image"][0].stem):
-        listing = additions.with_images(listing, roles["image"][0], exif)
-    elif image is not None:
-        raise InputError(f"no images in {path} pair with frames such as {entries[0].name}; give partners one number.")
+    pictures = [each for each in roles["image"] if "preview" not in words_in(each.stem)]
+    if image is not None:
+        is_here = image.is_dir() and image.samefile(path) and pairs_with_most(roles["depth"], roles["image"], tolerance)
+        listing = additions.with_images(listing, roles["image"] if is_here else image, exif, tolerance, job == "score")
+    elif pairs_with_most(roles["depth"], pictures, tolerance):
+        listing = beside.with_found_images(listing, [pictures], job, exif, tolerance)
+    elif len(entries) == len(pictures) == 1:
+        listing = beside.with_found_images(listing, pictures, job, exif, tolerance)
+    elif pictures:
+        warn(f"{pictures[0]} and any like it are not used, as most frames have no such image.", stacklevel=1)
     if roles["truth"]:
         listing = additions.with_truth(listing, roles["truth"], tolerance, exif)
-    if pairs(roles["confidence"]):
+    if roles["confidence"]:
         listing = additions.with_confidence(listing, roles["confidence"], tolerance, exif)
     if not calibrated:
         listing = beside.with_found_calibration(listing, path, camera, rectified)
     if "calibration" in listing.origins:
         listing = replace(listing, unused={*listing.unused} - {"camera", "rectified"})
     return listing
-
-
-def _by_role(folder: Path, job: Job) -> dict[str, list[Path]]:
-    files = [
-        path for path in list_files(folder, {*MEASURED_SUFFIXES, *IMAGE_SUFFIXES}) if not beside.is_description(path)
-    ]
-    namesakes = Counter(frame_name(path) for path in without_notes(files) if path.suffix.lower() in MEASURED_SUFFIXES)
-    roles: dict[str, list[Path]] = {"depth": [], "image": [], "truth": [], "confidence": []}
-    for path in files:
-        words, suffix = words_in(path.stem), path.suffix.lower()
-        if suffix not in MEASURED_SUFFIXES:
-            role = "image"
-        elif words & CONFIDENCE_WORDS:
-            role = "confidence"
-        elif words & TRUTH_WORDS and job == "score":
-            role = "truth"
-        elif suffix in IMAGE_SUFFIXES and not words & DEPTH_WORDS:
-            role = "image" if (words & IMAGE_WORDS or namesakes[frame_name(path)] > 1) and _is_8_bit(path) else "depth"
-        else:
-            role = "depth"
-        roles[role].append(path)
-    if not roles["depth"]:  # then the names misled
-        roles = {role: [] for role in roles} | {
-            "depth": [each for each in files if each.suffix.lower() in MEASURED_SUFFIXES]
-        }
-    return roles | {"depth": without_notes(roles["depth"])}
-
-
-def _is_8_bit(path: Path) -> bool:
-    try:
-        with path.open("rb") as stream:
-            return not open_picture(stream, path).mode.startswith(("I", "F"))
-    except (ValueError, OSError):  # as a frame, it is reported with its cause
-        return False

@@ -9,31 +9,42 @@ import numpy as np
 from depthloom.captures import additions
 from depthloom.captures.files import file_entries, measured_files
 from depthloom.captures.formats.kitti_common import camera_folder, frame_numbers
+from depthloom.captures.formats.subfolders import has_own_folders
 from depthloom.captures.inputs import Job
-from depthloom.captures.listing import Listing
+from depthloom.captures.listing import Entry, Listing
 from depthloom.errors import InputError
 from depthloom.io import kitti
 from depthloom.io.calibration import read_calibration
+from depthloom.io.image import Exif
 from depthloom.io.kitti_logs import read_times
 
 
 def recognises(path: Path, job: Job) -> bool:
     """With a folder that only the plain layout reads, it is that."""
-    if not (path / "velodyne").is_dir() or any((path / name).is_dir() for name in ("truth", "image", "calib")):
+    if not (path / "velodyne").is_dir() or has_own_folders(path, "depth"):
         return False
     calibration = path / "calib.txt"
     return calibration.is_file() and kitti.is_benchmark(calibration.read_bytes()[:9999].decode("utf-8-sig", "replace"))
 
 
-def list_capture(path: Path, *, calibrated: bool, camera: str | None = None, poses: Path | None = None) -> Listing:
-    entries = file_entries(measured_files(path / "velodyne"))
-    if (path / "times.txt").exists():
-        stamps = read_times(path / "times.txt", frame_numbers([entry.path for entry in entries if entry.path]))
-        entries = [replace(entry, nanoseconds=stamp) for entry, stamp in zip(entries, stamps, strict=True)]
-    listing = Listing("KITTI odometry", entries, [path / "velodyne"])
-    camera, images = camera_folder(path, "image_", camera)
-    if images:
-        listing = additions.with_images(listing, images)
+def list_capture(
+    path: Path,
+    *,
+    job: Job,
+    calibrated: bool,
+    image: Path | None = None,
+    camera: str | None = None,
+    poses: Path | None = None,
+    key: str | None = None,
+    exif: Exif = "auto",
+) -> Listing:
+    listing = Listing(
+        "KITTI odometry", _timed(file_entries(measured_files(path / "velodyne"), key), path), [path / "velodyne"]
+    )
+    # Images or a calibration that the user gives are camera 2's, whichever camera's images lie here.
+    camera, images = camera_folder(path, "image_", camera or ("2" if image or calibrated else None))
+    if pictures := image or images:
+        listing = additions.with_images(listing, pictures, exif, strict=job == "score")
     if not calibrated:
         listing = additions.with_calibration(listing, path / "calib.txt", camera)
     if poses:
@@ -46,6 +57,17 @@ def list_capture(path: Path, *, calibrated: bool, camera: str | None = None, pos
         except InputError as error:
             warn(f"{error} Going on without it.", stacklevel=1)
     return listing
+
+
+def _timed(entries: list[Entry], sequence: Path) -> list[Entry]:
+    if not (sequence / "times.txt").exists():
+        return entries
+    try:
+        stamps = read_times(sequence / "times.txt", frame_numbers([entry.path for entry in entries if entry.path]))
+    except InputError as error:
+        warn(f"{error} Going on without times.txt.", stacklevel=1)
+        return entries
+    return [replace(entry, nanoseconds=stamp) for entry, stamp in zip(entries, stamps, strict=True)]
 
 
 def _with_poses(listing: Listing, poses: Path, calibration: Path, camera: str | None) -> Listing:

@@ -16,7 +16,7 @@ from depthloom.captures.names import list_files
 from depthloom.captures.trajectory import poses_at
 from depthloom.errors import InputError
 from depthloom.io import kitti
-from depthloom.io.image import IMAGE_SUFFIXES
+from depthloom.io.image import IMAGE_SUFFIXES, Exif
 from depthloom.io.kitti_logs import read_oxts, read_times
 from depthloom.io.poses import Poses
 from depthloom.io.reading import decoding, existing_file
@@ -34,21 +34,26 @@ def list_capture(
     path: Path,
     *,
     calib: Path | None = None,
+    image: Path | None = None,
     camera: str | None = None,
     rectified: bool | None = None,
+    exif: Exif = "auto",
     tolerance: float = TOLERANCE,
 ) -> Listing:
     drives = [path] if (path / _SCANS).is_dir() else _drives_under(path)
-    return joined({drive.name: _list_drive(drive, calib, camera, rectified, tolerance) for drive in drives})
+    if image and str(image) != "none":  # they are camera 2's, whichever camera's images lie here
+        camera = camera or "2"
+    listing = joined({drive.name: _list_drive(drive, calib, camera, rectified, tolerance, exif) for drive in drives})
+    return additions.with_images(listing, image, exif, tolerance) if image else listing
 
 
 def _drives_under(root: Path) -> list[Path]:
     drives = (drive for days in ("", "*/") for drive in root.glob(f"{days}*_drive_*")) if root.is_dir() else ()
-    return sorted(drive for drive in drives if (drive / _SCANS).is_dir())
+    return sorted(drive for drive in drives if (drive / _SCANS).is_dir() and drive.parent.name != "__MACOSX")
 
 
 def _list_drive(
-    drive: Path, calib: Path | None, camera: str | None, rectified: bool | None, tolerance: float
+    drive: Path, calib: Path | None, camera: str | None, rectified: bool | None, tolerance: float, exif: Exif
 ) -> Listing:
     # Such a drive has its sensors' own rates and the cameras' raw pictures.
     is_unsynchronised = drive.resolve().name.endswith("_extract")
@@ -61,9 +66,9 @@ def _list_drive(
     if images and is_unsynchronised:
         files = list_files(images / "data", IMAGE_SUFFIXES)
         stamped = dict(zip(files, _stamps(images / "data", files, needed=True), strict=True))
-        listing = additions.with_images(listing, stamped, tolerance=tolerance)
+        listing = additions.with_images(listing, stamped, exif, tolerance)
     elif images:
-        listing = additions.with_images(listing, images / "data")
+        listing = additions.with_images(listing, images / "data", exif)
     listing = replace(listing, origins={"image": f"{images.name}/"} if images else {})
 
     days = (drive, drive.absolute().parent, drive.resolve().parent)

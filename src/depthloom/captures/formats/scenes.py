@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from functools import partial
 from pathlib import Path
 
+from depthloom.camera import Calibration
 from depthloom.captures.files import has_frames, read_measured
 from depthloom.captures.inputs import Job
 from depthloom.captures.listing import Entry, Listing
@@ -17,8 +18,8 @@ _FILES = {
     "depth": (DEPTH_SUFFIXES, ("depth", "sparse_depth", "raw_depth", "lidar")),
     "truth": (DEPTH_SUFFIXES, ("truth", "gt", "gt_depth")),
     "image": (IMAGE_SUFFIXES, ("image", "rgb", "color")),
-    "calibration": (CALIBRATION_SUFFIXES, ("intrinsics", "k", "rig")),
 }
+_CALIBRATIONS = ("intrinsics", "k", "rig")
 # The left view's disparity and image in Middlebury's scenes, newest first. The right view lies beside them.
 _MIDDLEBURY_VIEWS = {"disp0": "im0", "disp0gt": "im0", "disp1": "view1", "disp2": "im2"}
 
@@ -31,7 +32,8 @@ def recognises(path: Path, job: Job) -> bool:
 def list_capture(path: Path, *, job: Job, key: str | None = None, exif: Exif = "auto") -> Listing:
     entries, paths, scale = [], [], None
     for folder, files in _scenes(path):
-        depth, truth, image, calibration = (files[kind] for kind in _FILES)
+        depth, truth, image = (files[kind] for kind in _FILES)
+        cameras = [each for each in list_files(folder, CALIBRATION_SUFFIXES) if each.stem.lower() in _CALIBRATIONS]
         small = [each for each in list_files(folder, DEPTH_SUFFIXES) if re.fullmatch(r"[xX][0-9]+", each.stem)]
         leader = depth or truth
         assert leader is not None
@@ -41,7 +43,7 @@ def list_capture(path: Path, *, job: Job, key: str | None = None, exif: Exif = "
             path.resolve().name if folder == path else folder.relative_to(path).as_posix(),
             partial(read_measured, depth, key, exif=exif) if depth else None,
             partial(read_image, image, exif=exif) if image else None,
-            partial(read_calibration, calibration) if calibration else None,
+            partial(_only_calibration, cameras) if cameras else None,
             truth=partial(read_depth, truth, key, exif) if truth else None,
             shrunk={int(each.stem[1:]): partial(read_depth, each, key, exif) for each in small},
             suffix=leader.suffix.lower(),
@@ -52,9 +54,13 @@ def list_capture(path: Path, *, job: Job, key: str | None = None, exif: Exif = "
     return Listing("scene", entries, paths, origins, scale=scale, shrinks_images=True, calibration_is_spare=True)
 
 
+def _only_calibration(files: list[Path]) -> Calibration:
+    return read_calibration(only(files) or files[0])
+
+
 def _scenes(root: Path, levels: int = 2) -> Iterator[tuple[Path, dict[str, Path | None]]]:
     """`root` is one scene, or has scenes up to `levels` folders under it."""
-    files = list_files(root, {*DEPTH_SUFFIXES, *IMAGE_SUFFIXES, *CALIBRATION_SUFFIXES})
+    files = list_files(root, {*DEPTH_SUFFIXES, *IMAGE_SUFFIXES})
 
     def named(suffixes: Collection[str], names: Collection[str]) -> Path | None:
         return only([path for path in files if path.stem.lower() in names and path.suffix.lower() in suffixes])

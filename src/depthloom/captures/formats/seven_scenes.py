@@ -11,12 +11,12 @@ from depthloom.camera import Calibration
 from depthloom.camera.calibration import Size
 from depthloom.captures import additions, beside
 from depthloom.captures.files import file_entries
-from depthloom.captures.inputs import Job
+from depthloom.captures.inputs import TOLERANCE, Job
 from depthloom.captures.listing import Entry, ImageReader, Listing
 from depthloom.captures.names import list_files
 from depthloom.captures.units import NO_DEPTH
 from depthloom.io.depth import read_depth
-from depthloom.io.image import IMAGE_SUFFIXES
+from depthloom.io.image import IMAGE_SUFFIXES, Exif
 from depthloom.io.units import PRESETS
 
 _SIZE = (480, 640)
@@ -29,11 +29,11 @@ def recognises(path: Path, job: Job) -> bool:
     return path.is_dir() and bool(_files(path, "depth")) and bool(_files(path, "pose"))
 
 
-def list_capture(path: Path, *, calibrated: bool) -> Listing:
-    listing = Listing("7-Scenes", file_entries(_files(path, "depth")), [path], unit=PRESETS["mm"], may_have_lines=False)
-    listing = additions.with_poses(listing, _files(path, "pose"))
-    if images := _files(path, "color"):
-        listing = replace(additions.with_images(listing, images), shrinks_images=True)
+def list_capture(path: Path, *, job: Job, calibrated: bool, exif: Exif = "auto") -> Listing:
+    entries, images = file_entries(_files(path, "depth")), _files(path, "color")
+    bare = Listing("7-Scenes", entries, [path], unit=PRESETS["mm"], may_have_lines=False, keeps_integers=True)
+    listing = beside.attempt(bare, "--poses", lambda: additions.with_poses(bare, _files(path, "pose")))
+    listing = beside.with_found_images(listing, [images] if images else [], job, exif, TOLERANCE)
     if calibrated:
         return listing
     for folder in (path, path.resolve().parent):  # 3DMatch has one for all of a scene's sequences
@@ -44,7 +44,11 @@ def list_capture(path: Path, *, calibrated: bool) -> Listing:
     if "calibration" not in listing.origins:
         listing = additions.with_usual_calibration(listing, _DEPTH_CAMERA, "7-Scenes' default")
     found = listing.entries[0].calibration
-    if not images or found is None or not np.array_equal(found().intrinsics, _DEPTH_CAMERA.intrinsics):
+    if (
+        "image" not in listing.origins
+        or found is None
+        or not np.array_equal(found().intrinsics, _DEPTH_CAMERA.intrinsics)
+    ):
         return listing
     origins = {**listing.origins, "image": f"{listing.origins['image']}, moved onto the depth"}
     return replace(listing, entries=[_registered(entry) for entry in listing.entries], origins=origins)
@@ -56,7 +60,8 @@ def _files(folder: Path, role: str) -> list[Path]:
 
 
 def _registered(entry: Entry) -> Entry:
-    assert entry.image is not None and entry.path is not None
+    if entry.image is None or entry.path is None:
+        return entry
     return replace(entry, image=partial(_seen_from_depth_camera, entry.image, entry.path))
 
 

@@ -16,6 +16,7 @@ from depthloom.captures.inputs import Job
 from depthloom.captures.listing import Entry, Listing
 from depthloom.errors import InputError
 from depthloom.io.calibration import read_calibration
+from depthloom.io.image import Exif
 from depthloom.io.odometry import Record, read_odometry
 from depthloom.io.units import PRESETS
 from depthloom.io.video import Video, to_rgb
@@ -25,12 +26,12 @@ def recognises(path: Path, job: Job) -> bool:
     return (path / "rgb.mp4").is_file() and (path / "depth").is_dir()
 
 
-def list_capture(path: Path, *, calibrated: bool) -> Listing:
+def list_capture(path: Path, *, calibrated: bool, image: Path | None = None, exif: Exif = "auto") -> Listing:
     entries = file_entries(measured_files(path / "depth"))
     if strays := [entry.path for entry in entries if not entry.name.isdecimal()]:
         raise InputError(f"{strays[0]} is not named by its frame number in the video; move it away.")
     odometry, matrix = path / "odometry.csv", path / "camera_matrix.csv"
-    records = read_odometry(odometry) if odometry.exists() and odometry.stat().st_size else {}
+    records = _records(odometry)
     shared = read_calibration(matrix) if matrix.exists() and not calibrated else None
     video = Video(path / "rgb.mp4")
     cursor = Cursor(video.pictures_from)
@@ -45,7 +46,7 @@ def list_capture(path: Path, *, calibrated: bool) -> Listing:
                 stacklevel=1,
             )
 
-    def image(number: int, _: object) -> np.ndarray:
+    def picture_of(number: int, _: object) -> np.ndarray:
         check_count()
         if (picture := cursor.get(number)) is None:
             raise InputError(f"rgb.mp4 has no picture for frame {number}; copy the capture again.")
@@ -64,7 +65,7 @@ def list_capture(path: Path, *, calibrated: bool) -> Listing:
         record = records.get(int(entry.name), Record())
         return replace(
             entry,
-            image=partial(image, int(entry.name)),
+            image=partial(picture_of, int(entry.name)),
             calibration=partial(calibration, record) if shared or record.intrinsics is not None else None,
             nanoseconds=record.nanoseconds,
             world_from_camera=record.world_from_camera,
@@ -80,7 +81,17 @@ def list_capture(path: Path, *, calibrated: bool) -> Listing:
         PRESETS["mm"],
         shrinks_images=True,
         may_have_lines=False,
+        keeps_integers=image is not None,
         close=cursor.close,
     )
-    has_confidence = any((path / "confidence").glob("*.[pP][nN][gG]"))
+    listing = additions.with_images(listing, image, exif) if image else listing
+    has_confidence = any((path / "confidence").glob("[!.]*.[pP][nN][gG]"))
     return additions.with_confidence(listing, path / "confidence") if has_confidence else listing
+
+
+def _records(odometry: Path) -> dict[int, Record]:
+    try:
+        return read_odometry(odometry) if odometry.exists() and odometry.stat().st_size else {}
+    except InputError as error:
+        warn(f"{error} Going on without it.", stacklevel=1)
+        return {}

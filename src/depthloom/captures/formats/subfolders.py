@@ -3,12 +3,13 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from warnings import warn
 
 from depthloom.captures import additions, beside
 from depthloom.captures.files import file_entries, has_frames, measured_files
 from depthloom.captures.inputs import TOLERANCE, Job
 from depthloom.captures.listing import Listing
-from depthloom.captures.names import IMAGE_WORDS, list_folders, only
+from depthloom.captures.names import list_folders, only
 from depthloom.errors import InputError
 from depthloom.io.depth import read_depth
 from depthloom.io.image import Exif
@@ -25,6 +26,11 @@ def recognises(path: Path, job: Job) -> bool:
     return _folder(path, _DEPTH[2]) is not None and not has_frames(path)
 
 
+def has_own_folders(path: Path, *more: str) -> bool:
+    """A data set's folder that was given one of these is read as anyone's own, so that they are not left unused."""
+    return any(folder.name.lower() in ("truth", "image", "calib", *more) for folder in list_folders(path))
+
+
 def list_capture(
     path: Path,
     *,
@@ -38,7 +44,9 @@ def list_capture(
     exif: Exif = "auto",
     tolerance: float = TOLERANCE,
 ) -> Listing:
-    depth, truth = _folder(path, *_DEPTH), _folder(path, *_TRUTH)
+    depth, truth = _folder(path, *_DEPTH), _folder(path, *_TRUTH) if job == "score" else None
+    if depth and (scans := _folder(path, _DEPTH[1])) not in (None, depth):
+        warn(f"{depth} is read, and not {scans}; give that folder to read the scans.", stacklevel=1)
     leader = depth or truth
     assert leader is not None
     unused = {"tolerance", "camera", "rectified"}
@@ -59,8 +67,10 @@ def list_capture(
         listing = additions.with_truth(listing, truth, tolerance, exif)
     if images := image or _image_folder(path, camera):
         listing = additions.with_images(listing, images, exif, tolerance, strict=job == "score")
-    if confidence := _folder(path, ("confidence", "conf")):
-        listing = additions.with_confidence(listing, confidence, tolerance, exif)
+    else:
+        listing = beside.with_found_images(listing, beside.image_folders(path), job, exif, tolerance)
+    if leader.name.lower() != "velodyne":
+        listing = beside.with_found_confidence(listing, path, tolerance, exif)
     if calibrations and not calibrated:
         listing = additions.with_calibration(listing, calibrations, camera, rectified)
     elif not calibrated:
@@ -71,8 +81,8 @@ def list_capture(
 
 
 def _image_folder(root: Path, camera: str | None) -> Path | None:
-    found = _folder(root, ("image",), (f"image_{(camera or '2')[-1:]}",), (*IMAGE_WORDS, "colors", "colours"))
-    if found is None and _folder(root, ("image_2",)):
+    found = _folder(root, ("image",), (f"image_{(camera or '2')[-1:]}",))
+    if found is None and _folder(root, ("image_2",)) and not beside.image_folders(root):
         raise InputError(f"image_2 holds camera 2's images; put those of camera {camera} in image/, or give --image.")
     return found
 
