@@ -1,6 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-LOWEST_PYTHON ?= 3.10
 LOWEST ?= .venv/lowest
 INSTALL_LOWEST = uv pip install --quiet --resolution lowest-direct --python
 
@@ -19,15 +18,15 @@ test: .venv/dev.stamp
 	$(BIN)/lint-imports
 	$(BIN)/pytest
 
-# Needs uv. Exporting asks for a later PyTorch than the rest, so it has an environment of its own.
+# Needs uv. Exporting asks for a later PyTorch, and the engine for a later Python, so they have a second environment.
 test-lowest: DEPTHLOOM_OPENCV := opencv-python-headless
 test-lowest:
-	uv venv --quiet --allow-existing --python $(LOWEST_PYTHON) $(LOWEST)/base
+	uv venv --quiet --allow-existing --python 3.10 $(LOWEST)/base
 	$(INSTALL_LOWEST) $(LOWEST)/base --editable ".[colmap,demo,hub,sensors,test,train]"
 	$(LOWEST)/base/bin/pytest --ignore tests/test_export.py
-	uv venv --quiet --allow-existing --python $(LOWEST_PYTHON) $(LOWEST)/export
+	uv venv --quiet --allow-existing --python 3.11 $(LOWEST)/export
 	$(INSTALL_LOWEST) $(LOWEST)/export --editable ".[export,test]"
-	$(LOWEST)/export/bin/pytest tests/test_export.py
+	$(LOWEST)/export/bin/pytest tests/test_export.py tests/engine
 
 .venv/%.stamp: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
