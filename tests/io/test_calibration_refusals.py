@@ -112,3 +112,7 @@ def test_damaged_files_are_read_or_refused_with_a_cause(tmp_path):
         except InputError as error:
             outcomes.add(type(error.__cause__ or error).__name__)  # any other cause is a slip of the parser
     assert outcomes == {"Calibration", "InputError"}
+
+
+def test_a_focal_length_in_millimetres_is_a_note_beside_the_matrix(tmp_path):
+    assert read(tmp_path, f"{CAMERA}focal_length_mm: 4").intrinsics.tolist() == ROWS

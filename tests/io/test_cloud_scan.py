@@ -56,3 +56,12 @@ def test_real_scans_at_other_widths(real_data, tmp_path):
     for columns in ([0, 1, 2], [0, 1, 2, 3], [0, 1, 2, 3, 3, 3], [0, 1, 2, 3, 3, 3, 3]):
         scan[:, columns].tofile(tmp_path / "scan.bin")
         np.testing.assert_array_equal(read_points(tmp_path / "scan.bin"), scan[:, :3])
+
+
+@pytest.mark.parametrize("count", [2, 5, 3000])
+def test_a_scan_cut_to_a_side_cameras_view(tmp_path, count):
+    for seed in range(10):
+        across, up, reach, reflectance = np.random.default_rng(seed).random((4, count))
+        points = np.column_stack([0.2 + 0.3 * across, 0.2 + 0.3 * up, np.ones(count)]) * (2 + 40 * reach[:, None])
+        np.column_stack([points, reflectance]).astype("<f4").tofile(tmp_path / "scan.bin")
+        np.testing.assert_array_equal(read_points(tmp_path / "scan.bin"), points.astype("f4"))

@@ -38,7 +38,7 @@ def _are_doubles(content: bytes) -> bool:
 
 
 def _width(values: np.ndarray, is_named_nuscenes: bool) -> int | None:
-    period = _period(values)
+    period = _period(values) if len(values) >= _LONGEST_PERIOD else 1  # fewer values show one by chance
     published = [width for width in (5, 4) if _fits_published(values, width)]
     if period == 1:
         if is_named_nuscenes and len(values) % 5 == 0:
@@ -140,4 +140,7 @@ def _are_coordinates(points: np.ndarray) -> bool:
     if is_wild.mean(axis=0).max() > 0.12:
         return False
     levels = np.arcsinh(sample[np.isfinite(sample).all(axis=1) & sample.any(axis=1)])
-    return len(levels) < _FEW or not (np.corrcoef(levels.T) > 0.6).all()
+    if len(levels) < _FEW or not (np.corrcoef(levels.T) > 0.6).all():
+        return True
+    # They also rise together in a narrow sector off the axes, but there each has a spread of their own.
+    return bool(np.ptp(np.quantile(levels, _OCTILES, axis=0), axis=1).mean() > 0.25 * levels.std())

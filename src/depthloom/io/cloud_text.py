@@ -101,7 +101,7 @@ def _find_layout(path: Path, preamble: list[Line], delimiter: str, fields: list[
         ):
             raise InputError(
                 f"{where}: {line.strip()[:60]!r} is neither a point nor a header that names x, y and z once each. "
-                "Rename the columns, or start the line with #."
+                f"Rename the columns, or {'remove the line' if is_comment else 'start the line with #'}."
             )
     filled = [index for index, field in enumerate(fields) if field and index >= skipped]
     if len(filled) < 3:

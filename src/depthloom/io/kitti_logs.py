@@ -22,10 +22,9 @@ def read_times(path: Path, numbers: Sequence[int]) -> list[int]:
     A raw drive has dates, taken as UTC, and leaves the line of a lost frame blank. A sequence has seconds.
     """
     lines = _lines(path)
-    times = {line - 1: _time(text.strip(), path, line) for line, text in lines}
-    if not _DATE.match(lines[0][1].strip(' \t"') if lines else "") or (
-        len(times) > 2 and all(n % 2 == 0 for n in times)
-    ):
+    times = {line - 1: _time(text, path, line) for line, text in lines}
+    is_double_spaced = len(times) > 2 and all(number % 2 == 0 for number in times)
+    if is_double_spaced or not any(_DATE.match(text) for _, text in lines[:1]):
         times = dict(enumerate(times.values()))  # these blank lines stand for no frame
     if len(times) == len(numbers):
         return list(times.values())
@@ -49,7 +48,7 @@ def read_oxts(paths: Sequence[Path]) -> np.ndarray:
 
 def _lines(path: Path) -> list[tuple[int, str]]:
     with decoding(existing_file(path), "KITTI's text"), path.open(encoding="utf-8-sig") as stream:
-        return list(filled_lines(stream))
+        return [(number, line.replace('"', "").strip(" \t,;\xa0")) for number, line in filled_lines(stream)]
 
 
 def _time(text: str, path: Path, line: int) -> int:

@@ -56,6 +56,8 @@ _LET_BE_BESIDE = {
     "fl_x": "transform_matrix applied_transform camera_angle_x camera_angle_y offset",
     "sensor_token": "rotation translation",
     "lidar2cam": "lidar2img lidar2ego",
+    "camera_matrix": "focal_length_mm",
+    "cam2img": "focal_length_mm",
     "flags": "extrinsic_parameters",
     "avg_reprojection_error": "extrinsic_parameters",
 }
