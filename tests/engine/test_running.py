@@ -2,6 +2,7 @@ import copy
 import gc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -65,6 +66,16 @@ def test_any_trunk_runs_in_any_numbers(trunk, numbers, limit):
     trunk.ranges = ranges
     assert {name: each.signed for name, each in ranges.items()} == {"stem": True, "side": False, "head": False}
     torch.testing.assert_close(run_trunk(trunk, given, numbers), expected, atol=limit, rtol=0)
+
+
+@pytest.mark.parametrize(("numbers", "hint"), [("f32", "f32"), ("int8", "f32"), ("bf16", "bf16")])
+def test_openvino_is_never_left_to_choose_its_floats(trunk, numbers, hint, monkeypatch):
+    """It would choose bfloat16, but only on a processor that has it, so elsewhere the outputs cannot tell."""
+    core = Mock(wraps=running._core())
+    monkeypatch.setattr(running, "_core", lambda: core)
+    running._compiled.cache_clear()
+    run_trunk(trunk, inputs(), numbers)
+    assert core.compile_model.call_args.args[2]["INFERENCE_PRECISION_HINT"] == hint
 
 
 class One(Trunk):

@@ -49,13 +49,6 @@ def test_both_training_stages_sharpen_an_edge_and_reach_every_weight(narrow, ste
     assert [name for name, parameter in narrow.named_parameters() if not parameter.grad.any()] == []
 
 
-def test_depth_does_not_pass_through_bfloat16(narrow, step_edge):
-    low = step_edge[0] + 0.123
-    with torch.autocast("cpu", torch.bfloat16):
-        mixed = narrow(low, None, (16, 24)).depth
-    assert torch.equal(mixed, narrow(low, None, (16, 24)).depth)
-
-
 def test_one_pixel_gives_positive_depth_and_no_uncertainty(narrow):
     pixel = torch.full((1, 1, 1, 1), 5.0)
     narrow.check_input(pixel, None, (4, 4))

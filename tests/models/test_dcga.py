@@ -83,6 +83,13 @@ def test_depth_keeps_its_precision_under_autocast():
     assert torch.equal(depth[sparse > 0], sparse[sparse > 0])
 
 
+@torch.no_grad()
+def test_it_runs_in_double():
+    model, (sparse, image, _) = Dcga(NARROW).eval(), frame(32, 32)
+    expected = model(sparse, image).depth.double()
+    torch.testing.assert_close(model.double()(sparse.double(), image.double()).depth, expected, atol=1e-4, rtol=0)
+
+
 def test_config_survives_json():
     assert DcgaConfig(**json.loads(json.dumps(asdict(NARROW)))) == NARROW
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from depthloom.ops.galerkin import Projections, galerkin, galerkin_folded, galerkin_plain
+from depthloom.ops.galerkin import Projections, _fold, _Moments, galerkin, galerkin_folded, galerkin_plain
 
 
 def problem(tokens, channels=32, dtype=torch.float32):
@@ -65,6 +65,16 @@ def test_folding_in_bfloat16_is_as_accurate_as_the_definition():
     assert worst_error(value_and_gradients(galerkin, *inputs, autocast=True), exact) < allowed < 0.05
     with torch.autocast("cpu", torch.bfloat16):
         assert worst_error([galerkin(*inputs)], exact[:1]) < 0.01
+        assert worst_error([galerkin_folded(*inputs)], exact[:1]) < 0.01
+
+
+def test_the_moments_are_summed_and_folded_in_float32_under_autocast():
+    _, context, weights = problem(50)
+    with torch.autocast("cpu", torch.bfloat16):
+        products, means = _Moments.apply(context.repeat(1, 1, 2).mT.bfloat16(), 4, 50)
+        folded = _fold(products, means, weights)
+    assert products.dtype == means.dtype == torch.float32
+    assert_close(folded, _fold(products, means, weights), atol=0, rtol=0)
 
 
 def test_an_empty_context_gives_finite_values_and_gradients():

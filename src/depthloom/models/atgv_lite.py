@@ -68,7 +68,7 @@ class AtgvLite(Network):
 
     def refine(self, estimate: Estimate) -> Tensor:
         """The solver, in a unit that follows the noise."""
-        unit = self.log_solver_unit.to(estimate.g.dtype).exp()
+        unit = self.log_solver_unit.exp()
         weight = functional.interpolate(estimate.known, estimate.g.shape[-2:])
         return self.solver(estimate.g / unit, estimate.h, weight) * unit
 
@@ -132,5 +132,4 @@ class AtgvLite(Network):
 def _resize(maps: Tensor, size: tuple[int, int]) -> Tensor:
     if not is_traced() and maps.shape[2:] == size:
         return maps
-    with torch.autocast(maps.device.type, enabled=False):
-        return functional.interpolate(maps, size, mode="bilinear")
+    return functional.interpolate(maps, size, mode="bilinear")

@@ -54,7 +54,7 @@ class Head(nn.Module):
     def forward(self, features: Tensor, stem: Tensor) -> Tensor:
         joined = torch.cat((self.hidden(features), stem), 1)
         with torch.autocast(stem.device.type, enabled=False):  # half precision would round the depth
-            return self.output(joined.float())
+            return self.output(joined)
 
 
 class Dcga(Network):

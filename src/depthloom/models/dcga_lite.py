@@ -77,22 +77,20 @@ class DcgaLite(Network):
         height, width = level.shape[-2:]
         if image is None:
             image = level.new_zeros(len(level), 3, height, width)
-        with torch.autocast(level.device.type, enabled=False):
-            blocks, colour = image_cells(image)
-            candidates = prefill(level, measured, colour)
+        blocks, colour = image_cells(image)
+        candidates = prefill(level, measured, colour)
 
         # Stages 1 and 2: the embedding at an eighth of the size, the encoder-decoder, and back to the cells.
         heads = iter(self.trunk(blocks, candidates.features, *self.context(image)))
 
-        with torch.autocast(level.device.type, enabled=False):
-            # Stage 3: propagation, which reaches farther where the points are farther apart.
-            cells, error, reach = blend(candidates, next(heads))
-            if self.nlspn is not None:
-                guide = next(heads)
-                cells = self.nlspn(cells, guide[:, 1:], chance(guide[:, :1]), reach=reach)
-            dense, error = (full[..., :height, :width] for full in subpixel(cells, error, next(heads)))
-            doubt = with_misfit(pixel_logits(next(heads), (height, width), -6), dense, level)
-            return Estimate(dense, error, doubt, *(pixel_logits(sky, (height, width), -3) for sky in heads))
+        # Stage 3: propagation, which reaches farther where the points are farther apart.
+        cells, error, reach = blend(candidates, next(heads))
+        if self.nlspn is not None:
+            guide = next(heads)
+            cells = self.nlspn(cells, guide[:, 1:], chance(guide[:, :1]), reach=reach)
+        dense, error = (full[..., :height, :width] for full in subpixel(cells, error, next(heads)))
+        doubt = with_misfit(pixel_logits(next(heads), (height, width), -6), dense, level)
+        return Estimate(dense, error, doubt, *(pixel_logits(sky, (height, width), -3) for sky in heads))
 
     def context(self, image: Tensor) -> tuple[Tensor, ...]:
         """The trunk's further inputs."""

@@ -57,6 +57,4 @@ class PrimalDual(nn.Module):
 
     def forward(self, g: Tensor, h: Tensor, weight: Tensor | None = None) -> Tensor:
         """Refine `g` (B×1×H×W) given its edges `h` (B×2×H×W). `weight` (B×1×H×W, 0 at holes) multiplies λ."""
-        # Under autocast these may come from a convolution as bfloat16.
-        h, weight = h.to(g.dtype), None if weight is None else weight.to(g.dtype)
         return tgv(g, nagel_enkelmann(h, self.log_beta.exp(), self.log_gamma.exp()), self.rates(), weight)

@@ -71,7 +71,7 @@ def galerkin(target: Tensor, context: Tensor, weights: Projections) -> Tensor:
         products, means = moments_triton(context, _centred_projection(weights), len(weights.key_gain), EPSILON)
         return target @ _fold(products, means, weights)
     inputs = (target, context, *weights)
-    if suits_numba(*inputs) and not needs_gradient(*inputs) and not torch.is_autocast_enabled("cpu"):
+    if suits_numba(*inputs) and not needs_gradient(*inputs):
         from depthloom.ops.cpu.galerkin import moments_fused, times_each
 
         require_shape((context.shape[2],) * 2, key=weights.key, value=weights.value)
@@ -114,7 +114,7 @@ class _Moments(torch.autograd.Function):
         centred = centred.unflatten(1, (2, heads, -1))
         # Each side carries 1/√n, so that no sum overflows float16.
         ctx.share = count**-0.5
-        scale = ((centred * centred).mean(3, keepdim=True).float() + EPSILON).rsqrt_().mul_(ctx.share).to(centred.dtype)
+        scale = ((centred * centred).mean(3, keepdim=True) + EPSILON).rsqrt_().mul_(ctx.share)
         unit = centred * scale
         ctx.save_for_backward(unit, scale)
         return (unit[:, 0] @ unit[:, 1].mT).float(), unit.sum(4).float() * ctx.share
