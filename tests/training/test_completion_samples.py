@@ -5,8 +5,9 @@ import trees
 
 from depthloom.captures.inputs import Inputs
 from depthloom.training.batches import Batches
+from depthloom.training.completion_scans import ScanUse, split_scan
 from depthloom.training.objectives import OBJECTIVES
-from depthloom.training.outdoor_frames import SKY, Scan, scan_window
+from depthloom.training.outdoor_frames import SKY, Scan, read_scan, scan_window
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +41,7 @@ def test_a_scans_points_stay_on_their_part_of_the_picture(seed):
     rows, columns = np.indices((200, 250))
     pixels = np.argwhere((rows % 7 == 0) & (columns % 3 == 0))
     image, ones = np.dstack((rows, columns, rows)).astype(np.uint8), np.ones(len(pixels))
-    window = scan_window(np.random.default_rng(seed), Scan(image, pixels, *pixels.T, ones), (64, 80))
+    window = scan_window(np.random.default_rng(seed), Scan(image, pixels, *pixels.T, ones, ones), (64, 80))
     seen = 255 * window.image[tuple(window.pixels.T)]
     assert len(seen) > 50 and np.abs(seen[:, :2] - np.c_[window.depth, window.line]).max() < 1.5
 
@@ -51,3 +52,25 @@ def test_echoed_steps_are_mirror_images_wherever_a_run_resumes(data):
     whole, resumed = ([batch["depth"] for batch in batches.over(range(first, 6), 0)] for first in (0, 3))
     assert whole[2].equal(whole[0].flip(-1)) and whole[3].equal(whole[1].flip(-1)) and not whole[4].equal(whole[0])
     assert all(again.equal(first) for again, first in zip(resumed, whole[3:], strict=True))
+
+
+@pytest.fixture(scope="module")
+def wall_scan(tmp_path_factory):
+    """A wall at 10 m on the left, before one at 30 m, which also shows through it at row 30, column 20."""
+    path = tmp_path_factory.mktemp("scan") / "0.jpg"
+    depth = np.zeros((64, 96))
+    depth[::2, ::2] = np.where(np.arange(0, 96, 2) < 48, 10, 30)
+    depth[30, 20] = 30
+    trees.save(path, np.zeros((64, 96, 3), np.uint8))
+    trees.save(path.with_suffix(".png"), depth, 256)
+    return read_scan(path)
+
+
+@pytest.mark.parametrize(
+    ("use", "through", "beside"), [(ScanUse(), 0, 0), (ScanUse(0, True), 10, 0), (ScanUse(1), 10, 30)]
+)
+def test_a_scan_is_scored_where_it_shows_through_and_beside_edges_as_the_recipe_says(wall_scan, use, through, beside):
+    splits = [split_scan(np.random.default_rng(seed), wall_scan, 1, use) for seed in range(20)]
+    assert {truth[30, 20] for depth, truth, _ in splits if depth[30, 20] == 30} == {through}
+    assert {truth[10, 48] for _, truth, _ in splits} == {beside}
+    assert all(((truth > 0) & (depth == 0)).any() for depth, truth, _ in splits)

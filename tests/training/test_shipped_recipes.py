@@ -31,6 +31,7 @@ def data(tmp_path_factory):
 @pytest.mark.parametrize("name", sorted(path.stem for path in RECIPES.glob("*.yaml")))
 def test_a_recipe_draws_from_each_of_its_sources_and_takes_a_step(name, data, random_dinov2, monkeypatch):
     monkeypatch.setenv("DEPTHLOOM_DINOV2", str(random_dinov2))
+    monkeypatch.setattr("depthloom.training.learner.WATCHED_SAMPLES", 4)
     recipe = narrow.recipe(name)
     root = Inputs(data[next((kind for kind in data if kind in name), "sources")])
     start = Start({"finetune": "dcga-lite", "atgv-paper-joint": "atgv-cnn"}.get(name))
@@ -51,7 +52,7 @@ def test_a_recipe_draws_from_each_of_its_sources_and_takes_a_step(name, data, ra
         ("dcga-lite", ["dcga-lite"]),
         ("dcga-nano", ["dcga-lite", "dcga-nano"]),
         ("dcga-vit", ["dcga-lite", "dcga-vit"]),
-        ("dcga-street", ["dcga-lite", "dcga-street"]),
+        ("dcga-street", ["dcga-lite", "dcga-street", "dcga-street-further"]),
         ("atgv", ["atgv-cnn", "atgv"]),
     ],
 )
@@ -111,6 +112,16 @@ def test_fine_tuning_from_the_earlier_dcga_lite_weights_resumes(data, tmp_path, 
     saved = loop.train(narrow.recipe("finetune"), data["finetune"], tmp_path / "run", str(earlier), cpu=True)
     as_first_released(tmp_path / "run/state.safetensors")
     assert loop.train(narrow.recipe("finetune"), data["finetune"], tmp_path / "run", "dcga-lite", cpu=True) == saved
+
+
+def test_a_run_from_a_name_resumes_after_that_names_weights_are_renewed(data, tmp_path, monkeypatch):
+    earlier, recipe = build_model("dcga-lite", read_recipe("dcga-nano").config), narrow.recipe("finetune", steps=1)
+    save_model(earlier, path := tmp_path / "earlier.safetensors")
+    saved = loop.train(recipe, data["finetune"], tmp_path / "run", str(path), cpu=True)
+    with pytest.raises(InputError, match="differs in its starting weights"):
+        loop.train(recipe, data["finetune"], tmp_path / "run", "dcga-nano", cpu=True)
+    monkeypatch.setattr(earlier_runs, "SUPERSEDED", {("dcga-nano", plan._digest(earlier))})
+    assert loop.train(recipe, data["finetune"], tmp_path / "run", "dcga-nano", cpu=True) == saved
 
 
 def test_the_dcga_lite_recipe_still_carries_on_from_weights_of_the_earlier_shape(tmp_path, capsys):

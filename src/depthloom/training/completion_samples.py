@@ -9,6 +9,7 @@ import numpy as np
 from depthloom.synthetic import lidar, sensors
 from depthloom.synthetic.builder import log_uniform
 from depthloom.training import completion_views as views
+from depthloom.training.completion_scans import PLAIN_USE, ScanUse, split_scan
 from depthloom.training.frames import RealFrames, developed, displace, photograph, recolour
 from depthloom.training.outdoor_frames import SOLID, UNLABELLED, Size, photo_window, scan_window
 
@@ -35,14 +36,19 @@ class Measured:
 
 
 def completion_sample(
-    rng: np.random.Generator, real: RealFrames, source: str, size: Size, rendered: Callable[[], views.Rendering]
+    rng: np.random.Generator,
+    real: RealFrames,
+    source: str,
+    size: Size,
+    rendered: Callable[[], views.Rendering],
+    scans: ScanUse = PLAIN_USE,
 ) -> Sample:
     """`image` (3×H×W, 8-bit), `depth`, `truth`, `weight` and `sky` (1×H×W), and `metric`: the weights of MAE and RMSE.
 
     `rendered` gives the scene of a synthetic source, which several samples may share.
     """
     view = rendered() if source in views.SCENES else None
-    while not (frame := _measured(rng, real, source, size, view)).depth.any():
+    while not (frame := _measured(rng, real, source, size, view, scans)).depth.any():
         view = view and views.rendering(rng, real, source, size)
     indoors = source in (*ROOMS, "rooms", "clutter")
     if rng.random() < (0.08 if indoors else 0.03):
@@ -64,10 +70,10 @@ def completion_sample(
 
 
 def _measured(
-    rng: np.random.Generator, real: RealFrames, source: str, size: Size, view: views.Rendering | None
+    rng: np.random.Generator, real: RealFrames, source: str, size: Size, view: views.Rendering | None, scans: ScanUse
 ) -> Measured:
     if source in SCANS:
-        return _real_scan(rng, real, source, size)
+        return _real_scan(rng, real, source, size, scans)
     if source in PHOTOS:
         return _photograph(rng, real, source, size)
     if view and source in views.OUTDOORS:
@@ -112,21 +118,11 @@ def _scan(rng: np.random.Generator, frame: Measured, view: views.Rendering, base
         frame.depth = sensors.random_points(rng, frame.depth, log_uniform(rng, 0.03, 0.7))
 
 
-def _real_scan(rng: np.random.Generator, real: RealFrames, source: str, size: Size) -> Measured:
-    """There is no truth, so the model sees some of the points and is scored on those that the camera sees."""
-    scan, pattern = scan_window(rng, real.scan(rng, source), size), rng.random()
-    period = rng.choice((2, 3, 4, 6, 8, 16), p=(0.13, 0.1, 0.55, 0.06, 0.08, 0.08)) * SCANS[source]
-    chosen, metric = scan.line % period == rng.integers(period), THIN_SCAN
-    if pattern < 0.12:
-        chosen = ~chosen if rng.random() < 0.4 else rng.random(len(chosen)) < rng.uniform(0.7, 0.92)
-    elif pattern < 0.35:
-        chosen, metric = scan.visible & (rng.random(len(chosen)) < log_uniform(rng, 0.003, 0.08)), RELATIVE
-    elif pattern < 0.45:
-        chosen &= scan.visible
-    depth, truth = np.zeros((2, *size), np.float32)
-    for layer, points in ((depth, chosen), (truth, scan.visible)):
-        layer[tuple(scan.pixels[points].T)] = scan.depth[points]
+def _real_scan(rng: np.random.Generator, real: RealFrames, source: str, size: Size, use: ScanUse) -> Measured:
+    scan = scan_window(rng, real.scan(rng, source), size)
+    depth, truth, density = split_scan(rng, scan, SCANS[source], use)
     sky = np.where(truth > 0, SOLID, UNLABELLED).astype(np.int8)
+    metric = {"full": FULL_SCAN, "lines": THIN_SCAN, "points": RELATIVE}[density]
     return Measured(scan.image, depth, truth, sky, np.ones(size, bool), metric)
 
 

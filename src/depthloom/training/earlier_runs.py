@@ -1,4 +1,4 @@
-"""Resuming a run that began when `dcga-lite` named other weights and another recipe."""
+"""Resuming a run that began when a shipped name stood for other weights or another recipe."""
 
 import dataclasses
 import json
@@ -10,10 +10,16 @@ from depthloom.training.recipe import Recipe, read_recipe
 
 # The digest of the weights that were first shipped as dcga-lite. Their recipe is now dcga-lite-cpu.
 FIRST_DCGA_LITE = "da11b523918df0a0bf74ada62934bb62e0f70d322aa86b25f331b6171dde0341"
+# The digests of weights that a name has stood for in its present shape.
+SUPERSEDED = {
+    ("dcga-street", "b8aa9a0c804970667df02eb51bac9e8dc97b4bc19be473d69e7b9fb0aab66d78"),
+}
 
 
 def as_it_began(identity: dict[str, Any] | None, recipe: Recipe, start: Start) -> tuple[Recipe, Start]:
     """What the same command meant when the run with this `identity` was saved."""
+    if identity and (start.model or recipe.start, identity["starting weights"]) in SUPERSEDED:
+        return recipe, replace(start, lost=identity["starting weights"])
     if identity is None or "reuse" in identity:  # only such runs lack that key
         return recipe, start
     if start.model == "dcga-lite" and identity["starting weights"] == FIRST_DCGA_LITE:

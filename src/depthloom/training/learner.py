@@ -3,6 +3,7 @@
 import copy
 import math
 from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -14,13 +15,17 @@ from torch.utils.data import default_collate
 from depthloom.errors import InputError
 from depthloom.models.base import Network
 from depthloom.ops.dispatch import has_bfloat16
+from depthloom.training.conditioning import Seen, soften, watch
 from depthloom.training.muon import Muon
 from depthloom.training.objectives import Batch
 from depthloom.training.plan import Plan
 from depthloom.training.recipe import Recipe
 from depthloom.training.replay import Replayed
+from depthloom.training.whitened import WhitenedMuon
 
 SGD_MOMENTUM = 0.9
+# How many samples show what each convolution sees.
+WATCHED_SAMPLES = 48
 
 
 class NotFiniteError(InputError):
@@ -52,8 +57,11 @@ class Learner:
         self.model = plan.model.to(accelerator.device)
         if accelerator.device.type == "cuda" and accelerator.num_processes > 1:
             nn.SyncBatchNorm.convert_sync_batchnorm(self.model)
-        self.kept = copy.deepcopy(self.model) if recipe.average else self.model  # what is validated and saved
-        self.optimiser = _optimiser(recipe, self.model)
+        if recipe.soften:
+            soften(self.model, self._watch(), recipe.soften)
+        self._average = copy.deepcopy(self.model) if recipe.average else self.model
+        self.kept = copy.deepcopy(self.model) if recipe.pooled else self._average  # what is validated and saved
+        self.optimiser = _optimiser(recipe, self.model, self._watch)
         self._loss = accelerator.prepare_model(_Loss(plan, self.model, accelerator.device))
         alone_on_gpu = accelerator.device.type == "cuda" and accelerator.num_processes == 1
         self._replayed = None
@@ -88,6 +96,8 @@ class Learner:
         for what, value in (("loss", losses["loss"]), ("gradient", losses.pop("gradient"))):
             if not math.isfinite(value):
                 raise NotFiniteError(what, step + 1)
+        if recipe.pooled and recipe.validates_after(step + 1):
+            _move_towards(self.kept, self._average, 1 / (2 + step // recipe.validate_every))
         return losses
 
     def _learn(self, batch: Batch, step: int, rate: float | Tensor, share: float | Tensor) -> dict[str, Tensor]:
@@ -96,8 +106,8 @@ class Learner:
         for group in self.optimiser.param_groups:
             group["lr"] = rate
         self.optimiser.step()
-        if self.kept is not self.model:
-            self._update_average(share)
+        if self._average is not self.model:
+            _move_towards(self._average, self.model, share)
         return losses | {"gradient": norm}
 
     @torch.no_grad()
@@ -137,18 +147,34 @@ class Learner:
         groups = self.optimiser.state_dict()["param_groups"]
         self.optimiser.load_state_dict({"state": {i: s for i, s in state.items() if s}, "param_groups": groups})
 
+    def _watch(self) -> dict[nn.Conv2d, Seen]:
+        """Every process watches the same samples, and so does a resumed run."""
+        plan, loss = self.plan, _Loss(self.plan, self.model.eval(), self.accelerator.device)
+        places = (divmod(index, plan.recipe.batch) for index in range(WATCHED_SAMPLES))
+        batches = (default_collate([plan.samples(*place)]) for place in places)
+        return watch(self.model, lambda: [loss(batch, plan.recipe.steps - 1) for batch in batches])
+
     def _models(self) -> list[tuple[str, Network]]:
-        return [("model", self.model), *([] if self.kept is self.model else [("average", self.kept)])]
+        recipe = self.plan.recipe
+        parts = (
+            ("model", self.model, True),
+            ("average", self._average, recipe.average),
+            ("pool", self.kept, recipe.pooled),
+        )
+        return [(part, model) for part, model, wanted in parts if wanted]
 
-    @torch.no_grad()
-    def _update_average(self, share: float | Tensor) -> None:
-        for kept, current in zip(self.kept.parameters(), self.model.parameters(), strict=True):
-            kept.lerp_(current, share)
-        for statistic, latest in zip(self.kept.buffers(), self.model.buffers(), strict=True):
-            statistic.copy_(latest)
+
+@torch.no_grad()
+def _move_towards(mean: Network, model: Network, share: float | Tensor) -> None:
+    for kept, current in zip(mean.parameters(), model.parameters(), strict=True):
+        kept.lerp_(current, share)
+    for statistic, latest in zip(mean.buffers(), model.buffers(), strict=True):
+        statistic.copy_(latest)
 
 
-def _optimiser(recipe: Recipe, model: Network) -> torch.optim.Optimizer:
+def _optimiser(recipe: Recipe, model: Network, watched: Callable[[], dict[nn.Conv2d, Seen]]) -> torch.optim.Optimizer:
+    if recipe.optimiser == "whitened":
+        return WhitenedMuon(model, recipe.rate, recipe.weight_decay, watched())
     if recipe.optimiser == "adamw":
         return torch.optim.AdamW(model.parameters(), recipe.rate, weight_decay=recipe.weight_decay)
     if recipe.optimiser == "sgd":

@@ -54,7 +54,7 @@ def train(
             losses, done = learner.step(batch, step), step + 1
             if monitor:
                 monitor.stepped(done, losses | {"rate": recipe.rate_at(step)})
-            if done % recipe.validate_every == 0 or done == recipe.steps:
+            if recipe.validates_after(done):
                 progress = progress.after(done, _validate(learner, done))
                 if monitor:
                     folder.write_state(progress, learner.state())

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from depthloom.camera.visibility import hidden_points
 from depthloom.captures.inputs import Inputs
 from depthloom.captures.opening import open_inputs
 from depthloom.evaluation import thinning
@@ -32,7 +33,8 @@ class Scan(NamedTuple):
     pixels: np.ndarray  # (row, column)
     depth: np.ndarray
     line: np.ndarray
-    visible: np.ndarray  # whether the camera sees it too
+    visible: np.ndarray  # whether the camera surely sees it too: nothing much nearer lies beside it
+    surface: np.ndarray  # its depth or, if nearer points surround it, theirs
 
 
 @functools.lru_cache(2048)
@@ -61,9 +63,11 @@ def read_scan(image: Path) -> Scan:
     pixels = pixels[np.argsort(-frame.depth[frame.depth > 0], kind="stable")]
     at = tuple(pixels.T)
     visible = thinning.visible(frame.depth)[at] > 0
+    front = cv2.erode(np.where(frame.depth > 0, frame.depth, frame.depth.max()), np.ones((7, 7), np.uint8))
+    surface = np.where(hidden_points(frame.depth)[at] & ~visible, front[at], frame.depth[at])
     # Where a LiDAR's lines lie as close as pixels, pairs of rows stand for them.
     line = pixels[:, 0] // 2 if frame.lines is None else frame.lines[at]
-    return Scan(frame.image, pixels.astype(np.int16), frame.depth[at], line.astype(np.int16), visible)
+    return Scan(frame.image, pixels.astype(np.int16), frame.depth[at], line.astype(np.int16), visible, surface)
 
 
 def photo_window(rng: np.random.Generator, photo: Photo, size: Size, upper_share: float = 1.0) -> Photo:
@@ -90,4 +94,4 @@ def scan_window(rng: np.random.Generator, scan: Scan, size: Size) -> Scan:
     image = cv2.warpAffine(scan.image, warp, size[::-1], borderMode=cv2.BORDER_REFLECT) / np.float32(255)
     pixels = np.rint(scan.pixels[:, ::-1] @ warp[:, :2].T + warp[:, 2]).astype(np.intp)[:, ::-1]
     inside = ((pixels >= 0) & (pixels < size)).all(1)
-    return Scan(image, pixels[inside], scan.depth[inside], scan.line[inside], scan.visible[inside])
+    return Scan(image, pixels[inside], *(each[inside] for each in scan[2:]))

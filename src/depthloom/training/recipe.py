@@ -29,13 +29,15 @@ class Recipe:
     teacher: str | None = None  # weights whose answers the `completion` objective follows, beside the truth
     reuse: int = 1  # the steps for which that objective keeps each rendered scene, measuring it anew each time
     echo: bool = False  # the second half of those steps are the first half mirrored, for a GPU that outruns the workers
+    full_scans: float = 0.0  # the share of its real scans that are shown nearly whole, and scored up to their edges
+    see_through: bool = False  # in its other real scans too, points that show through nearer things count as wrong
 
     protocol: str = "sensor"  # how the `dcga` objective makes its input
     frames: int = 0  # the size of its seeded subset of the frames; 0 for all
     top_crop: int = 0  # the rows that it drops from each training frame
     max_depth: float = 0.0  # where its loss stops following depth; 0 for nowhere
 
-    optimiser: Literal["muon", "adamw", "sgd"] = "muon"
+    optimiser: Literal["muon", "whitened", "adamw", "sgd"] = "muon"
     rate: float
     weight_decay: float = 0.0
     warmup: int = 0  # steps over which the rate rises
@@ -44,6 +46,8 @@ class Recipe:
     solver_from: float = 0.0  # the share of the steps after which an upsampler's solver joins in
     clip: float = 1.0  # the largest norm of the gradient; 0 for no limit
     average: float = 0.0  # the saved weights are a moving average that keeps this share each step
+    pooled: bool = False  # the saved weights are the mean of the first ones and those at each validation
+    soften: float = 0.0  # capped units are first scaled down to this deviation, so that they learn again; 0 for not
     freeze_norms: bool = False  # batch normalisation keeps the statistics that it starts with
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
 
@@ -58,12 +62,15 @@ class Recipe:
                     raise InputError(f"{name} must be finite and not negative, and it is {number}.")
                 if name in ("crop", "batch", "reuse", "rate", "validate_every", "validation_samples") and not number:
                     raise InputError(f"{name} must be more than 0.")
-                if name in ("decay_share", "halve_at", "solver_from", "average") and number > 1:
+                if name in ("decay_share", "halve_at", "solver_from", "average", "full_scans") and number > 1:
                     raise InputError(f"{name} is a share, from 0 to 1, and it is {number:g}.")
         if self.echo and self.reuse % 2:
             raise InputError("echo repeats half of each `reuse` steps, so reuse must be even.")
         if not self.steps and not self.epochs:
             raise InputError("steps or epochs must be more than 0.")
+
+    def validates_after(self, done: int) -> bool:
+        return done % self.validate_every == 0 or done == self.steps
 
     def rate_at(self, step: int) -> float:
         falling = (self.steps - step) / max(1.0, self.decay_share * self.steps)
