@@ -50,7 +50,7 @@ def test_a_recipe_draws_from_each_of_its_sources_and_takes_a_step(name, data, ra
     ("model", "recipes"),
     [
         ("dcga-lite", ["dcga-lite"]),
-        ("dcga-nano", ["dcga-lite", "dcga-nano"]),
+        ("dcga-nano", ["dcga-lite", "dcga-nano", "dcga-nano-further"]),
         ("dcga-vit", ["dcga-lite", "dcga-vit"]),
         ("dcga-street", ["dcga-lite", "dcga-street", "dcga-street-further"]),
         ("atgv", ["atgv-cnn", "atgv"]),

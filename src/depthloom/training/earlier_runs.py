@@ -12,6 +12,7 @@ from depthloom.training.recipe import Recipe, read_recipe
 FIRST_DCGA_LITE = "da11b523918df0a0bf74ada62934bb62e0f70d322aa86b25f331b6171dde0341"
 # The digests of weights that a name has stood for in its present shape.
 SUPERSEDED = {
+    ("dcga-nano", "c906ca69f98bea94d44b06db6f49b1cdc3b74a952d1b5d3949792cd9bd3bf74c"),
     ("dcga-street", "b8aa9a0c804970667df02eb51bac9e8dc97b4bc19be473d69e7b9fb0aab66d78"),
 }
 
