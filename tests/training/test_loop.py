@@ -103,7 +103,7 @@ import os, pathlib, sys, narrow
 from depthloom.training import loop
 write = pathlib.Path.write_bytes
 def write_or_die(path, content):
-    if path.with_name("best.safetensors").exists():
+    if pathlib.Path(sys.argv[2], "best.safetensors").exists():
         write(path, content[:100])
         os.kill(os.getpid(), 9)
     write(path, content)
