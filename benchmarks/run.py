@@ -78,6 +78,7 @@ def jobs(model):
     smoother = partial(CLASSICAL["complete"]["smoother"], size=KITTI)
     yield "complete", partial(depthloom.complete, model=model), street_frame, KITTI, smoother, 3 if HAS_VNNI else 4
     yield "upsample", depthloom.upsample, small_frame, MIDDLEBURY, resized_smoother, 8 if HAS_VNNI else 12
+    yield "denoise", depthloom.denoise, holed_frame, (480, 640), partial(smoother, size=(480, 640)), 5
 
 
 def frame_rows(model):
@@ -120,7 +121,7 @@ def export_rows(model):
     options.intra_op_num_threads = torch.get_num_threads()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # or it would slow the next contender
     settings = {"INFERENCE_NUM_THREADS": torch.get_num_threads(), "INFERENCE_PRECISION_HINT": "f32"}
-    for (name, job, make, size, *_), weights in zip(jobs(model), (model, "atgv-lite"), strict=True):
+    for (name, job, make, size, *_), weights in zip(jobs(model), (model, "atgv-lite"), strict=False):
         depth, image = make(size)
         feed = {"depth": depth[None, None], "image": (image / np.float32(255)).transpose(2, 0, 1)[None].copy()}
         with tempfile.TemporaryDirectory() as folder:
@@ -139,6 +140,7 @@ def sensor_rows(model):
     sensors = (
         ("64-line LiDAR", "complete", street_frame, KITTI),
         ("Kinect", "complete", holed_frame, (480, 640)),
+        ("Kinect, denoised", "denoise", holed_frame, (480, 640)),
         ("RealSense", "complete", holed_frame, (480, 848)),
         ("RealSense", "complete", holed_frame, (720, 1280)),
         ("time of flight, ×4", "upsample", small_frame, (480, 640)),
@@ -146,9 +148,10 @@ def sensor_rows(model):
     )
     for sensor, name, make, size in sensors:
         frame = make(size)
-        job = partial(depthloom.complete, model=model) if name == "complete" else depthloom.upsample
-        methods = ("smoother", "linear") if name == "complete" else ("smoother", "bicubic")
-        classical = (partial(CLASSICAL[name][method], *frame, size) for method in methods)
+        job = partial(depthloom.complete, model=model) if name == "complete" else getattr(depthloom, name)
+        kind, second = ("upsample", "bicubic") if name == "upsample" else ("complete", "linear")
+        methods = ("smoother", second)
+        classical = (partial(CLASSICAL[kind][method], *frame, size) for method in methods)
         ours, smoother = milliseconds(partial(job, *frame), next(classical), repeats=6)
         (plain,) = milliseconds(next(classical), repeats=2)
         against = f"smoother: {smoother:.0f} ms, {methods[1]}: {plain:.0f} ms"

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from depthloom.preview import Panel, depth_scale, draw_panels, error_scale
+from depthloom.preview import Panel, depth_scale, draw_panels, error_scale, shaded_normals
 
 
 def count(picture, colour):
@@ -31,3 +31,12 @@ def test_any_constant_frame_is_painted(shape):
     scale = depth_scale(depth)
     picture = draw_panels([Panel("é × $x$", depth, scale), Panel("error", 0 * depth, error_scale(0 * depth))])
     assert count(picture, scale.colours(depth)[0, 0]) >= 64 * 64
+
+
+def test_a_plane_has_its_own_normal_everywhere():
+    y, x = np.indices((40, 60))
+    normal = np.array([0.36, -0.48, -0.8])  # it faces right, up and the camera
+    depth = -2 / (np.dstack(((x - 20) / 50, (y - 25) / 70, np.ones_like(x))) @ normal)
+    depth[:5] = 0
+    colours = shaded_normals(depth.astype(np.float32), np.array([[50, 0, 20], [0, 70, 25], [0, 0, 1]]))
+    assert abs(colours[7:-1, 1:-1] - 127.5 * (1 + abs(normal))).max() <= 1.5 and colours[:5].max() < 50

@@ -8,7 +8,7 @@ from depthloom.errors import InputError
 if TYPE_CHECKING:
     from depthloom.camera import project
     from depthloom.captures.opening import open_capture
-    from depthloom.inference import complete, upsample
+    from depthloom.inference import complete, denoise, upsample
     from depthloom.io.calibration import read_calibration
     from depthloom.io.cloud import read_points
     from depthloom.models.checkpoint import load_model
@@ -18,6 +18,7 @@ __all__ = [
     "InputError",
     "Result",
     "complete",
+    "denoise",
     "load_model",
     "open_capture",
     "project",
@@ -30,6 +31,7 @@ __all__ = [
 _HOMES = {
     "Result": "result",
     "complete": "inference",
+    "denoise": "inference",
     "upsample": "inference",
     "load_model": "models.checkpoint",
     "open_capture": "captures.opening",

@@ -65,6 +65,21 @@ def error_scale(error: np.ndarray) -> ColourScale:
     return ColourScale(0, (float(np.percentile(finite, 98)) if finite.size else 0) or 1, "error")
 
 
+def shaded_normals(depth: np.ndarray, intrinsics: np.ndarray) -> np.ndarray:
+    """Which way each pixel faces, as uint8 RGB: right is red, up is green, the camera is blue. Holes are dark."""
+    (focal_x, _, middle_x), (_, focal_y, middle_y) = intrinsics[:2].tolist()
+    nearness = np.divide(
+        np.median(depth[depth > 0]), depth, out=np.full(depth.shape, np.nan, np.float32), where=depth > 0
+    )
+    # On a plane, inverse depth is linear in the pixel's position, and its coefficients are the normal.
+    across, down = (cv2.Sobel(nearness, -1, 1 - axis, axis, ksize=1, scale=0.5) for axis in (0, 1))
+    y, x = np.arange(len(depth), dtype=np.float32)[:, None], np.arange(depth.shape[1], dtype=np.float32)
+    ahead = nearness - across * (x - middle_x) - down * (y - middle_y)
+    normals = np.dstack((-focal_x * across, focal_y * down, ahead))
+    normals /= np.linalg.norm(normals, axis=2, keepdims=True)
+    return np.nan_to_num(127.5 + 127.5 * normals, nan=_MISSING).astype(np.uint8)
+
+
 def write_panels(path: str | Path, panels: Sequence[Panel], columns: int | None = None) -> None:
     picture = draw_panels(panels, columns)
     with atomic_path(path) as partial:

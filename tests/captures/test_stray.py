@@ -61,7 +61,8 @@ def test_each_depth_gets_its_own_picture_in_any_order(capture, codec, step):
     path.write_bytes(turned.join(path.read_bytes().rsplit(upright, 1)))
     with av.open(str(path)) as video:
         played = list(video.decode(video=0))
-    assert (len(played), abs(played[0].rotation)) == (COUNT - 1, 90)
+    assert len(played) == COUNT - 1
+    assert av.__version__ < "15" or abs(played[0].rotation) == 90  # earlier ones do not tell
 
     opened = open_capture(capture)
     assert [number_of(frame) for frame in opened] == list(range(COUNT))

@@ -54,6 +54,15 @@ def test_a_scan_gives_what_the_library_gives():
     np.testing.assert_allclose(np.median(depthloom.read_points("c.ply")[:, 2]), 5, rtol=0.05)
 
 
+def test_denoise_gives_what_the_library_gives_and_shows_normals():
+    depth = read_depth("d.png").values
+    assert status("denoise d.png --image i.png --unit 1 -o o.npy --preview p.png --filler dcga-lite") == 0
+    wanted = depthloom.denoise(depth, np.asarray(Image.open("i.png")), filler="dcga-lite").depth
+    np.testing.assert_array_equal(np.load("o.npy"), wanted)
+    assert status("complete d.png --image i.png -o o.png --preview without.png") == 0
+    assert Image.open("p.png").height > 1.4 * Image.open("without.png").height
+
+
 @pytest.mark.parametrize("options", ["--scale 4", "--size 32x24", "--image i.png"])
 def test_upsample_keeps_eight_bits(options):
     write_depth("small.png", np.full((6, 8), 90, np.uint8))
@@ -79,6 +88,8 @@ def test_upsample_keeps_eight_bits(options):
         ("complete d.png -o i.png/o.png", "i.png"),
         ("complete d.png -o o.png --preview i.png/p.png", "i.png"),
         ("upsample scan.npy --calib rig.yaml -o o.png", "depthloom complete"),
+        ("denoise scan.npy --calib rig.yaml -o o.png", "denoise takes a depth map"),
+        ("denoise d.png -o o.png --model dcga-lite", "not denoise"),
         ("project scan.npy --calib rig.yaml -o o.png --unit kitti", "--out-unit"),
     ],
 )

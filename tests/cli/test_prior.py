@@ -1,6 +1,7 @@
 """--prior, as a user runs it. The estimator is a tiny Depth Anything with random weights."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -127,4 +128,4 @@ def test_an_unsafe_or_damaged_estimator_is_refused(estimator, flaw, capsys):
 @pytest.mark.parametrize("option", ["--prior", "--sky"])
 def test_only_complete_offers_them(command, option, capsys):
     assert status(f"{command} depth/a.npy {option} depth/b.npy -o o.npy") == 2
-    assert f"No such option: {option}" in capsys.readouterr().err
+    assert re.search(f"No such option:? '?{option}", capsys.readouterr().err)

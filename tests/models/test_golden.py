@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from depthloom import InputError, complete, load_model, upsample
+from depthloom import InputError, complete, denoise, load_model, upsample
 from depthloom.models.checkpoint import CHECKOUT_ONLY, read_card, shipped_names, weights_path
 
 GOLDEN = Path(__file__).with_name("golden.json")
@@ -24,6 +24,8 @@ def outputs(name):
     image = np.dstack((disc * 120 + 40, 3 * x, 100 + 4 * ripple)).astype(np.uint8)
     if load_model(name).job == "complete":
         result = complete(depth * ((x * 7 + y * 13) % 41 == 0), image, model=name)
+    elif load_model(name).job == "denoise":
+        result = denoise(depth, image, model=name)
     else:
         result = upsample(depth[1::4, 1::4], image, model=name)
     layers = {"depth": result.depth, "uncertainty": result.uncertainty}

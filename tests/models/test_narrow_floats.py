@@ -38,7 +38,7 @@ def copied(values, dtype):
 
 
 @pytest.mark.parametrize("gradients", [False, True], ids=["fused", "plain"])
-@pytest.mark.parametrize("name", ["dcga", "dcga-lite", "atgv", "atgv-lite"])
+@pytest.mark.parametrize("name", ["dcga", "dcga-lite", "atgv", "atgv-lite", "atgv-lite-denoise"])
 def test_autocast_changes_nothing_but_the_hidden_layers(name, gradients):
     """A float32 run, given what those layers answered in bfloat16, asks them the same and ends the same."""
     model, inputs = with_inputs(name)
@@ -46,7 +46,8 @@ def test_autocast_changes_nothing_but_the_hidden_layers(name, gradients):
 
     def record_or_replay(layer, asked, answer):
         if layer not in calls:
-            assert (answer[0] if isinstance(answer, tuple) else answer).dtype == torch.bfloat16
+            first = answer[0] if isinstance(answer, tuple) else answer
+            assert first.dtype == torch.bfloat16 or model.job == "denoise"  # which scales its answers by an input
             calls[layer] = copied((asked, answer), torch.float32)
             return answer
         asked_before, answer = calls.pop(layer)
@@ -63,7 +64,7 @@ def test_autocast_changes_nothing_but_the_hidden_layers(name, gradients):
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("name", ["dcga-lite", "atgv-lite"])
+@pytest.mark.parametrize("name", ["dcga-lite", "atgv-lite", "atgv-lite-denoise"])
 @torch.no_grad()
 def test_narrow_inputs_are_widened_before_any_arithmetic(name, dtype):
     model, inputs = with_inputs(name)

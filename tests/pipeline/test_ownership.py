@@ -137,6 +137,9 @@ def test_a_folder_without_a_record_resumes_with_a_warning_and_loses_nothing(proc
         report = process(source="ds/depth", output="out", preview="pictures")
     assert (report.skipped, report.written, read_depth("out/1.png").values.max()) == (1, 1, 7)
     assert Path("pictures/1.png").exists()
+    with pytest.warns(UserWarning, match="no record"):
+        assert process(source="ds/depth", output="out", uncertainty="errors").written == 2
+    assert read_depth("out/1.png").values.max() == 7
 
 
 def test_a_stored_record_still_holds_after_a_move(process):

@@ -185,7 +185,7 @@ def test_what_is_not_finite_stops_the_run_and_spares_its_last_save(what, spoil, 
 def later_format(path):
     with safe_open(path, "pt") as stored:
         card = json.loads(stored.metadata()["depthloom-run"])
-    save_file({}, path, {"depthloom-run": json.dumps(card | {"format": 2})})
+    save_file({"later": torch.zeros(1)}, path, {"depthloom-run": json.dumps(card | {"format": 2})})
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,7 @@ def test_a_recipe_draws_from_each_of_its_sources_and_takes_a_step(name, data, ra
         ("dcga-nano", ["dcga-lite", "dcga-nano", "dcga-nano-further"]),
         ("dcga-vit", ["dcga-lite", "dcga-vit"]),
         ("dcga-street", ["dcga-lite", "dcga-street", "dcga-street-further"]),
+        ("atgv-lite-denoise", ["atgv-lite-denoise"]),
         ("atgv", ["atgv-cnn", "atgv"]),
     ],
 )

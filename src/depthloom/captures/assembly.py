@@ -6,10 +6,11 @@ from warnings import warn
 import numpy as np
 
 from depthloom.camera.calibration import Calibration, Size
+from depthloom.camera.padding import find_content
 from depthloom.camera.projection import project, unproject
 from depthloom.captures.fitting import fit, implied_size
 from depthloom.captures.frame import Frame, is_dense, resize_image, shows_same_view, size_of
-from depthloom.captures.inputs import Job
+from depthloom.captures.inputs import MAP_JOBS, Job
 from depthloom.captures.lines import lines_by_pitch, lines_of_projection
 from depthloom.captures.listing import Entry, Listing
 from depthloom.captures.units import Units, check_comparable, warn_unless_metres
@@ -118,8 +119,17 @@ class Assembly:
         except InputError as error:
             self._do_without_calibration(error)
             calibration = None
-        if self.job == "complete" and self.listing.shrinks_images and image is not None:
-            image = resize_image(image, self.size or size) if shows_same_view(sizes[0], size) else image
+        content = None if image is None else find_content(frame.measured, sizes[0])
+        own = content.size if content else size
+        if (
+            content and calibration
+        ):  # the padding is no part of the view, and stays only in a result of the depth's size
+            calibration = calibration.cropped(0, 0, own) if calibration.size == size else calibration.resized(own)
+            calibration = calibration if self.job == "upsample" or self.size else replace(calibration, size=size)
+        shrinks = self.job == "complete" and self.listing.shrinks_images and shows_same_view(sizes[0], own)
+        if shrinks and image is not None:
+            margins = (0, size[0] - own[0]), (0, size[1] - own[1]), (0, 0)
+            image = resize_image(image, self.size) if self.size else np.pad(resize_image(image, own), margins, "edge")
         lines = None
         # Sparse depth need not be a LiDAR's, and a calibration that was only found does not say that it is.
         has_lines = self._wants_lines and (self.fov is not None or not self.listing.calibration_is_spare)
@@ -134,16 +144,16 @@ class Assembly:
         own = fit(frame.calibration.depth_camera, [size_of(frame.measured)])
         image, camera = self._target(frame, entry)
         assert camera.size is not None
-        # Upsampling wants a small dense map, not the same points scattered over a large one.
-        zoom = min(own.intrinsics[0, 0] / camera.intrinsics[0, 0], 1) if self.job == "upsample" else 1
+        # These jobs want a small dense map, not the same points scattered over a large one.
+        zoom = min(own.intrinsics[0, 0] / camera.intrinsics[0, 0], 1) if self.job in MAP_JOBS else 1
         grid = camera.resized((max(round(camera.size[0] * zoom), 1), max(round(camera.size[1] * zoom), 1)))
         points = unproject(frame.measured, own)
         depth = project(points, grid, drop_hidden=True) if len(points) else np.zeros(grid.size or 0, np.float32)
         return replace(frame, depth=depth, image=image, calibration=camera)
 
     def _from_scan(self, frame: Frame, entry: Entry, points: np.ndarray) -> Frame:
-        if self.job == "upsample":
-            raise InputError("upsample takes a depth map, and this is a point cloud; use `depthloom complete`.")
+        if self.job in MAP_JOBS:
+            raise InputError(f"{self.job} takes a depth map, and this is a point cloud; use `depthloom complete`.")
         if entry.confidence is not None:
             raise InputError("a confidence map lies on a depth map's pixels, and this is a point cloud; leave it out.")
         image, camera = self._target(frame, entry)

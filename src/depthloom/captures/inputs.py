@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 # What the frames are for. "score" is evaluation and training, which also want the truth and the LiDAR's lines.
-Job = Literal["read", "complete", "upsample", "project", "score"]
+Job = Literal["read", "complete", "denoise", "upsample", "project", "score"]
+MAP_JOBS = ("denoise", "upsample")  # which take a dense map, and no scan
 Split = Literal["train", "val", "selection", "test"]
 
 TOLERANCE = 0.05  # seconds between the stamps of a pair

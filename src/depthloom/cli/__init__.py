@@ -17,6 +17,7 @@ from depthloom.errors import InputError, is_out_of_memory
 COMMANDS = [
     "demo",
     "complete",
+    "denoise",
     "upsample",
     "project",
     "evaluate",

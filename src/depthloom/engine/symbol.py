@@ -90,6 +90,9 @@ class Symbol:
     def gelu(self, approximate: str = "none") -> "Symbol":
         return self._of(opset.gelu(self.node, "ERF" if approximate == "none" else "TANH"))
 
+    def exp(self) -> "Symbol":
+        return self._of(opset.exp(self.node))
+
     def sigmoid(self) -> "Symbol":
         return self._of(opset.sigmoid(self.node))
 

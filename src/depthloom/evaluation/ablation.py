@@ -1,4 +1,4 @@
-"""Copies of an upsampler that show what its solver, and training the solver, are worth."""
+"""Copies of an upsampler or denoiser that show what its solver, and training the solver, are worth."""
 
 from copy import deepcopy
 
@@ -9,7 +9,7 @@ from depthloom.models.base import Network
 
 
 class _NoSolver(nn.Module):
-    def forward(self, g: Tensor, h: Tensor, weight: Tensor | None = None) -> Tensor:
+    def forward(self, g: Tensor, *_: object) -> Tensor:
         return g
 
 

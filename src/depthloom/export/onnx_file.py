@@ -72,7 +72,7 @@ def export_onnx(
 
 
 def _check(network: Network, size: Size | None, depth_size: Size | None, precision: str) -> None:
-    if not network.trunks():
+    if not network.trunks() or network.job == "denoise":
         raise InputError(f"{network.architecture} does not export; use dcga-lite or atgv-lite.")
     if precision == "int8" and not any(trunk.ranges for trunk in network.trunks().values()):
         raise InputError("these weights have no int8 ranges; export float32, or train them on, which writes ranges.")

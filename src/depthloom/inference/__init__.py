@@ -1,6 +1,7 @@
-"""The two calls, `complete` and `upsample`."""
+"""The public calls."""
 
 from depthloom.inference.completion import complete
+from depthloom.inference.denoising import denoise
 from depthloom.inference.upsampling import upsample
 
-__all__ = ["complete", "upsample"]
+__all__ = ["complete", "denoise", "upsample"]

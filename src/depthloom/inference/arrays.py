@@ -10,6 +10,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
+from depthloom.camera.padding import Content, find_content
 from depthloom.errors import InputError, check_size
 from depthloom.inference.marks import without_top_step
 
@@ -36,6 +37,18 @@ class Depth:
             return None
         maps = maps.reshape(self.leading + maps.shape[2:]).to(self.values.device).contiguous()
         return maps if self.is_tensor else maps.numpy()
+
+    def content(self, view: Size) -> Content | None:
+        return None if view == self.size else find_content(self.values.cpu().numpy(), view)
+
+    def beside(self, maps: Any) -> Tensor | None:
+        """A copy of another of a `Result`'s maps, in the form of `values`."""
+        if maps is None:
+            return None
+        copy = maps.detach().clone() if isinstance(maps, Tensor) else torch.tensor(_as_floats(as_array(maps, "a map")))
+        if copy.shape != (*self.leading, *self.size):
+            raise InputError(f"the Result has a map of shape {tuple(copy.shape)}, unlike its depth; crop them alike.")
+        return copy.to(self.values).reshape(self.values.shape)
 
 
 def as_depth(depth: Any) -> Depth:
@@ -100,6 +113,12 @@ def resize_image(image: Tensor | None, size: Size) -> Tensor | None:
     if image is None or image.shape[2:] == size:
         return image
     return functional.interpolate(image, size, mode="bilinear", antialias=True)
+
+
+def extended_to(maps: Tensor, size: Size) -> Tensor:
+    """With its last row and column repeated."""
+    right, below = size[1] - maps.shape[3], size[0] - maps.shape[2]
+    return functional.pad(maps, (0, right, 0, below), mode="replicate") if right or below else maps
 
 
 def describe(size: Any) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from depthloom.errors import InputError
 from depthloom.inference.arrays import Size, as_depth, as_image, as_shares, as_size, describe, resize_image
@@ -67,7 +68,8 @@ def complete_and_judge(
 
         priors = as_priors(prior, len(given.values), given.size, whole)
     network = find_network(model, "complete", device, given.values)
-    sparse, sources = (given.values, None) if size == given.size else regrid(given.values, size)
+    rows, columns = content.size if (content := given.content(size)) else given.size
+    sparse, sources = (given.values, None) if size == given.size else regrid(given.values[..., :rows, :columns], size)
     pixels = resize_image(pixels, size)
     marks = saturated(sparse) if network.scale_free else None
     usable = sparse if marks is None else sparse * ~marks
@@ -85,9 +87,11 @@ def complete_and_judge(
         dense = torch.where(sparse > 0, sparse, dense)
         sky = None if sky is None else sky * (sparse == 0)
     if rejected is not None and sources is not None:
-        moved = torch.zeros(given.values.numel(), dtype=torch.bool, device=sources.device)
+        moved = torch.zeros(len(sparse) * rows * columns, dtype=torch.bool, device=sources.device)
         moved[sources[rejected.to(sources.device)]] = True
-        rejected = moved.view_as(given.values)
+        rejected = functional.pad(
+            moved.view(-1, 1, rows, columns), (0, given.size[1] - columns, 0, given.size[0] - rows)
+        )
     return Result(given.like(dense), given.like(uncertainty), given.like(rejected), given.like(sky)), believed
 
 

@@ -9,12 +9,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from depthloom.errors import InputError
-from depthloom.inference.arrays import Size, as_depth, as_image, as_size, describe, resize_image
+from depthloom.inference.arrays import Size, as_depth, as_image, as_size, describe, extended_to, resize_image
 from depthloom.inference.marks import saturated
 from depthloom.inference.precision import Precision
 from depthloom.inference.running import Device, Model, find_network, predict
 from depthloom.inference.tiles import in_tiles, needs_tiles, overview_size, shrunk
-from depthloom.models.base import Network, Prediction
+from depthloom.models.base import Network, Prediction, with_sky_behind
 from depthloom.result import Result
 
 ASPECT_TOLERANCE = 0.02
@@ -35,25 +35,46 @@ def upsample(
 ) -> Result:
     """Enlarge and denoise a depth or disparity map, and fill its holes.
 
-    `depth` is H×W in any unit, or a batch; 0, negative, NaN and infinite values are holes. The result has `size`
-    (height, width), or `scale` times the input's size, or else the size of `image`: RGB (H×W×3, or 3×H×W as a tensor)
-    or grey, of the same view. `precision` is that of the convolutions: depth itself stays float32.
+    `depth` is H×W in any unit, or a batch; 0, negative, NaN and infinite values are holes. Given a `Result`, its
+    uncertainty and sky are carried along. The result has `size` (height, width), or `scale` times the input's size, or
+    else the size of `image`: RGB (H×W×3, or 3×H×W as a tensor) or grey, of the same view. `precision` is that of the
+    convolutions: depth itself stays float32.
     """
-    given = as_depth(depth)
+    source = depth if isinstance(depth, Result) else Result(depth)
+    given = as_depth(source.depth)
     pixels = as_image(image, len(given.values))
-    size = _output_size(given.size, pixels, size, scale)
+    view = (pixels.shape[2], pixels.shape[3]) if pixels is not None else None if size is None else as_size(size)
+    content = given.content(view) if view else None
+    small = content.size if content else given.size
+    whole = size = _output_size(given.size, pixels, size, scale, checks_view=content is None)
+    if view and content:
+        size = as_size(
+            [round(side * part / full) for side, part, full in zip(whole, content.covered, view, strict=True)]
+        )
+        pixels = None if pixels is None else pixels[..., : content.covered[0], : content.covered[1]]
     if given.values.max() > LARGEST_VALUE:
         raise InputError(f"depth has values over {LARGEST_VALUE:g}; if they mark holes, set them to 0 or NaN.")
     network = find_network(model, "upsample", device, given.values)
-    dense, uncertainty = given.values, None
-    if network.scale_free and (marks := saturated(dense)) is not None:
+    dense = given.values[..., : small[0], : small[1]].contiguous()
+    uncertainty, sky = (
+        None if maps is None else maps[..., : small[0], : small[1]]
+        for maps in map(given.beside, (source.uncertainty, source.sky))
+    )
+    if network.scale_free and sky is None and (marks := saturated(dense)) is not None:
         dense = dense * ~marks
-    for stage in _stages(given.size, size):
+    for stage in _stages(small, size):
         earlier = uncertainty
         dense, uncertainty, *_ = _enlarge(network, dense, resize_image(pixels, stage), stage, precision)
-        if earlier is not None and uncertainty is not None:
-            uncertainty += functional.interpolate(earlier, stage, mode="bilinear")
-    return Result(given.like(dense), given.like(uncertainty))
+        if earlier is not None:
+            earlier = functional.interpolate(earlier.to(dense.device), stage, mode="bilinear")
+            uncertainty = earlier if uncertainty is None else uncertainty.add_(earlier)
+    if sky is not None:
+        sky = functional.interpolate(sky.to(dense.device), size, mode="bilinear")
+        if (sky > 0.5).any():
+            dense, uncertainty, _, sky = with_sky_behind(Prediction(dense, uncertainty, None, sky))
+    return Result(
+        *(None if maps is None else given.like(extended_to(maps, whole)) for maps in (dense, uncertainty, None, sky))
+    )
 
 
 def _enlarge(network: Network, depth: Tensor, image: Tensor | None, size: Size, precision: Precision) -> Prediction:
@@ -66,10 +87,10 @@ def _enlarge(network: Network, depth: Tensor, image: Tensor | None, size: Size, 
     return in_tiles(run, depth, image, size, overview)
 
 
-def _output_size(small: Size, image: Tensor | None, size: Any, scale: Any) -> Size:
+def _output_size(small: Size, image: Tensor | None, size: Any, scale: Any, checks_view: bool) -> Size:
     if size is not None and scale is not None:
         raise InputError("both size and scale are given; give one of them.")
-    if size is None and image is not None:
+    if size is None and image is not None and checks_view:
         mismatch = (image.shape[3] / image.shape[2]) / (small[1] / small[0])
         if abs(mismatch - 1) > ASPECT_TOLERANCE:
             raise InputError(

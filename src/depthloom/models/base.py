@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from depthloom.nn.trunk import Trunk
 
-Job = Literal["complete", "upsample"]
+Job = Literal["complete", "denoise", "upsample"]
 
 
 class Prediction(NamedTuple):
@@ -27,7 +27,7 @@ class Prediction(NamedTuple):
 class Network(nn.Module):
     """A model that its frozen dataclass `config` rebuilds.
 
-    A completer is called as `model(depth, image)`, an upsampler as `model(depth, image, (height, width))`.
+    A completer or denoiser is called as `model(depth, image)`, an upsampler as `model(depth, image, (height, width))`.
     `depth` is B×1×H×W float32 with 0 where unmeasured; `image` is B×3×H×W from 0 to 1, or None.
     """
 

@@ -29,6 +29,7 @@ ARCHITECTURES = {
     "dcga-vit": "DcgaVit",
     "atgv": "Atgv",
     "atgv-lite": "AtgvLite",
+    "atgv-denoise": "AtgvDenoise",
 }
 
 

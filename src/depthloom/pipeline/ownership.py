@@ -45,8 +45,8 @@ class Ownership:
                 raise InputError(f"{flag} {path} exists, and depthloom did not write it. {_REMEDY}")
         for flag in self._unrecorded:
             folder, name = where.targets[flag], min(self._finished[flag])
-            # A run that was stopped has left something in each of its folders. One for a trainer has left a record.
-            if where.is_for_trainer or not all(self._finished.values()) or is_plainly_foreign(flag, folder / name):
+            # An earlier run has left depth, whatever else it wrote. One for a trainer has left a record.
+            if where.is_for_trainer or not self._finished["--output"] or is_plainly_foreign(flag, folder / name):
                 raise InputError(f"{flag} {folder} holds {name}, and no record that depthloom wrote it. {_REMEDY}")
         for folder in sorted({where.targets[flag] for flag in self._unrecorded}):
             warn(f"{folder} has no record of what made its files, so they are taken for this run's.", stacklevel=1)

@@ -1,6 +1,7 @@
 """The model's step. PyTorch is imported only here, once a frame has been read and found sound."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal
 from warnings import warn
 
@@ -19,12 +20,13 @@ _UNUSED_PRIOR = (
 
 
 def load_predictor(
-    job: Literal["complete", "upsample"], runtime: Runtime, prior: str | None, **options: Any
+    job: Literal["complete", "denoise", "upsample"], runtime: Runtime, prior: str | None, **options: Any
 ) -> Predictor:
-    """`prior` is --prior, and `options` go to `complete` or `upsample`."""
+    """`prior` is --prior, and `options` go to the call of that name."""
     import torch
 
     from depthloom.inference.completion import complete_and_judge
+    from depthloom.inference.denoising import denoise
     from depthloom.inference.running import find_network
     from depthloom.inference.upsampling import upsample
     from depthloom.pipeline.monocular import load_estimator
@@ -34,13 +36,16 @@ def load_predictor(
     device = runtime.device
     if ranks.world_size() > 1 and device == "cuda" and torch.cuda.is_available():
         device = f"cuda:{ranks.local_rank() % torch.cuda.device_count()}"
-    model = find_network(runtime.model or DEFAULT_MODELS[job], job, device or "cpu", torch.empty(0))
+    find = partial(find_network, device=device or "cpu", depth=torch.empty(0))
+    model = find(runtime.model or DEFAULT_MODELS[job], job)
+    if job == "denoise":
+        options["filler"] = find(options["filler"], "complete")
     options |= {"model": model, "device": None, "precision": runtime.precision}
     estimate = load_estimator(prior, torch.device(device or "cpu")) if prior and names_estimator(prior) else None
 
     def predict(frame: Frame) -> Result:
-        if job == "upsample":
-            result = upsample(frame.depth, frame.image, **options)
+        if job != "complete":
+            result = (denoise if job == "denoise" else upsample)(frame.depth, frame.image, **options)
         else:
             relative = frame.prior if estimate is None or frame.image is None else estimate(frame.image)
             # A turned frame was brought to --size before its turn.

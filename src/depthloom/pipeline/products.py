@@ -8,17 +8,18 @@ import numpy as np
 from depthloom.camera import Calibration
 from depthloom.camera.projection import unproject
 from depthloom.camera.visibility import flying_pixels
-from depthloom.captures.frame import Frame, resize_image
+from depthloom.captures.frame import Frame, resize_image, size_of
 from depthloom.errors import InputError
 from depthloom.io.depth import INTEGER_SUFFIXES
 from depthloom.io.units import PRESETS, Encoding, UnknownUnitError
 from depthloom.pipeline.settings import UncertaintyLimit
-from depthloom.preview import ColourScale, Panel, depth_scale, error_scale
+from depthloom.preview import ColourScale, Panel, depth_scale, error_scale, shaded_normals
 from depthloom.result import Result
 
 CLOUD_LIMIT = UncertaintyLimit(0.05, is_relative=True)
 
 _SATURATED = 0.98 * 65535  # depth cameras store "too far" at the end of the 16-bit range
+_USUAL_FOV = 65
 _TIFF = (".tif", ".tiff")
 
 
@@ -118,6 +119,16 @@ def result_panels(frame: Frame, result: Result) -> list[Panel]:
         highest = min(error_scale(share[~sky]).high, 20)
         panels.append(Panel("uncertainty (% of depth)", share, ColourScale(0, highest, "error"), sky=sky))
     return panels
+
+
+def normal_panels(frame: Frame, result: Result) -> list[Panel]:
+    """Noise that depth's colours hide is plain in the normals."""
+    camera = frame.calibration or Calibration.from_fov(_USUAL_FOV, size_of(frame.measured))
+    note = "" if frame.calibration else f", if the view is {_USUAL_FOV}° wide"
+    return [
+        Panel(f"{name}'s normals{note}", shaded_normals(depth, camera.resized(size_of(depth)).intrinsics))
+        for name, depth in (("input", frame.measured), ("result", result.depth))
+    ]
 
 
 def kept_panel(result: Result, kept: np.ndarray) -> Panel:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-DEFAULT_MODELS = {"complete": "dcga-lite", "upsample": "atgv-lite"}
+DEFAULT_MODELS = {"complete": "dcga-lite", "denoise": "atgv-lite", "upsample": "atgv-lite"}
+DEFAULT_FILLER = "dcga-nano"
 
 
 @dataclass(frozen=True)

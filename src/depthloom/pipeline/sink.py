@@ -8,7 +8,7 @@ import numpy as np
 
 from depthloom.captures.capture import Capture
 from depthloom.captures.frame import Frame
-from depthloom.captures.inputs import Job
+from depthloom.captures.inputs import MAP_JOBS, Job
 from depthloom.captures.units import warn_unless_metres
 from depthloom.errors import InputError
 from depthloom.io.atomic import atomic_path
@@ -94,7 +94,8 @@ class Sink(ExitStack):
             if "--preview" in partials:
                 panels = products.overlay_panels if self._job == "project" else products.result_panels
                 written = [] if masked is None or self._job == "project" else [products.kept_panel(result, masked)]
-                write_panels(partials["--preview"], [*panels(frame, result), *written])
+                normals = products.normal_panels(frame, result) if self._job in MAP_JOBS else []
+                write_panels(partials["--preview"], [*panels(frame, result), *written, *normals])
             if bag_path:
                 camera = products.metric_camera(frame, "a bag's CameraInfo").resized(result.depth.shape[:2])
                 self._bag = self._bag or self.enter_context(create_bag(bag_path))

@@ -10,7 +10,7 @@ from depthloom.synthetic.indoors import clutter, room
 from depthloom.synthetic.raycast import Pinhole, Scene, render
 from depthloom.synthetic.skies import painted_sky, with_glare
 from depthloom.synthetic.streets import landmark, street
-from depthloom.training.frames import Frame, RealFrames, composite, crop, turned_crop
+from depthloom.training.frames import Pictured, RealFrames, composite, crop, turned_crop
 from depthloom.training.outdoor_frames import SKY, SOLID, Size, photo_window
 
 SCENES = {"rooms": room, "clutter": clutter, "streets": street, "landmarks": landmark}
@@ -60,10 +60,10 @@ def under_a_sky(rng: np.random.Generator, real: RealFrames, view: Rendering) -> 
     return with_glare(rng, light + haze[..., None] * (np.float32(0.8) - light)), sky
 
 
-def real_room(rng: np.random.Generator, real: RealFrames, source: str, size: Size) -> Frame:
+def real_room(rng: np.random.Generator, real: RealFrames, source: str, size: Size) -> Pictured:
     if source == "middlebury":
         image, disparity = crop(rng, real.middlebury(rng), size, log_uniform(rng, 0.6, 1.5), blend_depth=False)
-        return Frame(image, (disparity > 0) / (disparity + np.float32(rng.uniform(1, 80))))
+        return Pictured(image, (disparity > 0) / (disparity + np.float32(rng.uniform(1, 80))))
     close = source == "nyu-holes" or rng.random() < 0.2
     frame = _nyu_room(rng, real, size, close)
     if rng.random() < (0.15 if source == "nyu-holes" else 0.06):
@@ -84,7 +84,7 @@ def guessed_street(rng: np.random.Generator, sky: np.ndarray) -> np.ndarray:
     return solid / np.maximum(ground, walls)
 
 
-def _nyu_room(rng: np.random.Generator, real: RealFrames, size: Size, close: bool) -> Frame:
+def _nyu_room(rng: np.random.Generator, real: RealFrames, size: Size, close: bool) -> Pictured:
     if close:
         image, depth = crop(rng, real.nyu(rng), size, rng.choice((1, 1, rng.uniform(0.7, 1.15))), blend_depth=True)
     else:
@@ -92,4 +92,4 @@ def _nyu_room(rng: np.random.Generator, real: RealFrames, size: Size, close: boo
     # Adding a plane to inverse depth keeps planes flat, and makes another room of the same picture.
     y, x = (np.linspace(-0.5, 0.5, side, dtype=np.float32) for side in size)
     offset, across, down = rng.uniform(-0.2, 0.2, 3).astype(np.float32) / depth.max()
-    return Frame(image, 1 / (1 / depth + offset + across * x + down * y[:, None]))
+    return Pictured(image, 1 / (1 / depth + offset + across * x + down * y[:, None]))

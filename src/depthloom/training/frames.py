@@ -31,7 +31,9 @@ FILES = {
 OPTIONAL = ("photos", "pandaset")
 
 
-class Frame(NamedTuple):
+class Pictured(NamedTuple):
+    """An image with its dense depth: all that a sample needs of a frame."""
+
     image: np.ndarray  # H×W×3
     depth: np.ndarray  # H×W, up to scale; 0 where unknown
 
@@ -67,10 +69,10 @@ class RealFrames:
                 patches.append(image[top : top + side, left : left + side])
         return np.concatenate((make_textures(rng, patches), self.textures[PATTERNS::3]))
 
-    def nyu(self, rng: np.random.Generator) -> Frame:
+    def nyu(self, rng: np.random.Generator) -> Pictured:
         return _read_nyu(self._any(rng, "nyu"))
 
-    def middlebury(self, rng: np.random.Generator) -> Frame:
+    def middlebury(self, rng: np.random.Generator) -> Pictured:
         """Its `depth` is disparity."""
         return _read_middlebury(self._any(rng, "middlebury"))
 
@@ -96,7 +98,7 @@ def source_files(root: Path | None, source: str) -> list[Path]:
     return sorted(root.glob(FILES[source])) if root else []
 
 
-def crop(rng: np.random.Generator, frame: Frame, size: tuple[int, int], zoom: float, blend_depth: bool) -> Frame:
+def crop(rng: np.random.Generator, frame: Pictured, size: tuple[int, int], zoom: float, blend_depth: bool) -> Pictured:
     """A window at about this zoom, its image from 0 to 1. Unless `blend_depth`, depth edges stay one pixel wide."""
     stretch = 1.0 if zoom == 1 else log_uniform(rng, 0.9, 1.11)  # at a zoom of 1 nothing is resampled
     zooms = (zoom * stretch, zoom / stretch)
@@ -105,10 +107,12 @@ def crop(rng: np.random.Generator, frame: Frame, size: tuple[int, int], zoom: fl
     image, depth = (layer[top : top + tall, left : left + wide] for layer in frame)
     smooth = cv2.INTER_AREA if zoom < 0.75 else cv2.INTER_LINEAR
     image = cv2.resize(image, size[::-1], interpolation=smooth).astype(np.float32) / 255
-    return Frame(image, cv2.resize(depth, size[::-1], interpolation=smooth if blend_depth else cv2.INTER_NEAREST_EXACT))
+    return Pictured(
+        image, cv2.resize(depth, size[::-1], interpolation=smooth if blend_depth else cv2.INTER_NEAREST_EXACT)
+    )
 
 
-def turned_crop(rng: np.random.Generator, frame: Frame, size: tuple[int, int], zoom: float) -> Frame:
+def turned_crop(rng: np.random.Generator, frame: Pictured, size: tuple[int, int], zoom: float) -> Pictured:
     """A window at a zoom of about a half, a little turned and sheared. Beyond the frame lies its mirror image."""
     steps = (np.eye(2) + rng.normal(0, 0.04, (2, 2)) * (rng.random() < 0.8)) / (2 * zoom)
     whole, doubled = np.array(frame.depth.shape[::-1]), 2 * np.array(size[::-1])
@@ -116,15 +120,15 @@ def turned_crop(rng: np.random.Generator, frame: Frame, size: tuple[int, int], z
     warp, flags = np.c_[steps, centre - steps @ doubled / 2], cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     turned = (cv2.warpAffine(layer, warp, doubled, flags=flags, borderMode=cv2.BORDER_REFLECT) for layer in frame)
     image, depth = (cv2.resize(layer, size[::-1], interpolation=cv2.INTER_AREA) for layer in turned)
-    return Frame(image / np.float32(255), depth)
+    return Pictured(image / np.float32(255), depth)
 
 
-def composite(front: Frame, back: Frame, share: float, gap: float) -> Frame:
+def composite(front: Pictured, back: Pictured, share: float, gap: float) -> Pictured:
     """The nearest `share` of `front`, pasted on `back` and at least `gap` times nearer than all that it hides."""
     pasted = front.depth <= np.quantile(front.depth, share)
     scale = back.depth[pasted].min() / front.depth[pasted].max() / np.float32(gap)
     cover = cv2.GaussianBlur(pasted.astype(np.float32), (0, 0), 0.6)[..., None]
-    return Frame(back.image + cover * (front.image - back.image), np.where(pasted, scale * front.depth, back.depth))
+    return Pictured(back.image + cover * (front.image - back.image), np.where(pasted, scale * front.depth, back.depth))
 
 
 def recolour(rng: np.random.Generator, image: np.ndarray, natural: bool = False) -> np.ndarray:
@@ -172,13 +176,13 @@ def without_steps(stored: np.ndarray) -> np.ndarray:
 
 
 @functools.lru_cache(1024)
-def _read_nyu(path: Path) -> Frame:
+def _read_nyu(path: Path) -> Pictured:
     depth = (without_steps(read_depth(path).values[NYU_BORDER]) + 0.5) / 255
-    return Frame(read_image(path.with_suffix(".jpg"))[NYU_BORDER], np.maximum(depth, 0.01))
+    return Pictured(read_image(path.with_suffix(".jpg"))[NYU_BORDER], np.maximum(depth, 0.01))
 
 
 @functools.lru_cache(64)
-def _read_middlebury(path: Path) -> Frame:
+def _read_middlebury(path: Path) -> Pictured:
     disparity = read_depth(path).values
     image = read_image(path.with_name(path.name.replace("disparity", "color")))
-    return Frame(image, without_steps(disparity) * (disparity > 0))
+    return Pictured(image, without_steps(disparity) * (disparity > 0))

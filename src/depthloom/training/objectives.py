@@ -19,6 +19,8 @@ from depthloom.training.completion_scans import ScanUse
 from depthloom.training.completion_views import Rendering, rendering
 from depthloom.training.dcga_loss import dcga_loss
 from depthloom.training.dcga_samples import dcga_samples
+from depthloom.training.denoising import SOURCES as DENOISING_SOURCES
+from depthloom.training.denoising import denoising_loss, denoising_sample
 from depthloom.training.finetune_samples import finetune_samples
 from depthloom.training.frames import RealFrames
 from depthloom.training.recipe import Recipe
@@ -69,6 +71,16 @@ def _upsampling_samples(recipe: Recipe, data: Inputs | None, validation: bool) -
     return sample
 
 
+def _denoising_samples(recipe: Recipe, data: Inputs | None, validation: bool) -> Samples:
+    real = RealFrames(data.source if data else None, validation)
+
+    def sample(step: int, slot: int) -> Sample:
+        rng = np.random.default_rng((recipe.seed, validation, step, slot))
+        return denoising_sample(rng, real, _source(recipe, step, slot), recipe.crop)
+
+    return sample
+
+
 def _atgv_samples(recipe: Recipe, data: Inputs | None, validation: bool) -> Samples:
     real, factor = RealFrames(data.source if data else None, validation), recipe.config.get("factor", AtgvConfig.factor)
 
@@ -114,6 +126,12 @@ OBJECTIVES = {
         lambda model, batch, recipe, step: upsampling_loss(model, batch, _with_solver(recipe, step)),
         ("atgv-lite",),
         UPSAMPLING_SOURCES,
+    ),
+    "denoising": Objective(
+        _denoising_samples,
+        lambda model, batch, recipe, step: denoising_loss(model, batch),
+        ("atgv-denoise",),
+        DENOISING_SOURCES,
     ),
     "atgv": Objective(
         _atgv_samples,

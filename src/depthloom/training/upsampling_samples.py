@@ -8,7 +8,7 @@ from depthloom.synthetic.indoors import blocks, clutter, room
 from depthloom.synthetic.low_resolution import NOISES, RESAMPLERS, add_noise, shrink, with_holes, wobble
 from depthloom.synthetic.raycast import Pinhole, render
 from depthloom.training.completion_samples import Sample
-from depthloom.training.frames import Frame, RealFrames, crop, displace, photograph, recolour
+from depthloom.training.frames import Pictured, RealFrames, crop, displace, photograph, recolour
 
 Size = tuple[int, int]
 SCENES = {"blocks": blocks, "clutter": clutter, "rooms": room}
@@ -60,10 +60,10 @@ def paper_sample(rng: np.random.Generator, real: RealFrames, source: str, factor
     return _arranged(rng, depth=depth.clip(1, 255), truth=truth)
 
 
-def _frame(rng: np.random.Generator, real: RealFrames, source: str, size: Size) -> Frame:
+def _frame(rng: np.random.Generator, real: RealFrames, source: str, size: Size) -> Pictured:
     if source == "nyu":
         image, depth = crop(rng, real.nyu(rng), size, 1, blend_depth=True)
-        return Frame(image, depth * 255)
+        return Pictured(image, depth * 255)
     if source == "middlebury":
         zoom = 1.0 if rng.random() < 0.5 else rng.uniform(1.5, 3)
         image, disparity = crop(rng, real.middlebury(rng), size, zoom, blend_depth=False)
@@ -72,7 +72,7 @@ def _frame(rng: np.random.Generator, real: RealFrames, source: str, size: Size) 
             disparity = cv2.medianBlur(disparity, 5)
         if zoom > 1.3:
             disparity = cv2.bilateralFilter(disparity, 5, 1.5, 2)
-        return Frame(image, np.maximum(disparity * np.float32(rng.uniform(0.7, 1.1)), 5))
+        return Pictured(image, np.maximum(disparity * np.float32(rng.uniform(0.7, 1.1)), 5))
     focal = log_uniform(rng, 280, 1100)
     centre = np.array(size[::-1]) / 2 + rng.uniform(-0.33, 0.33, 2) * focal
     image, depth = render(SCENES[source](rng, len(real.textures)), Pinhole(*size, focal, *centre), real.textures)
@@ -81,7 +81,7 @@ def _frame(rng: np.random.Generator, real: RealFrames, source: str, size: Size) 
     top = np.float32(rng.uniform(90, 235))
     # Stereo disparity comes with an offset, which flattens the scene.
     flattening = np.float32(rng.choice((1, rng.uniform(0.2, 1))))
-    return Frame(photograph(rng, image), np.maximum(top * (1 + flattening * (values / values.max() - 1)), 5))
+    return Pictured(photograph(rng, image), np.maximum(top * (1 + flattening * (values / values.max() - 1)), 5))
 
 
 def _arranged(rng: np.random.Generator, **layers: np.ndarray) -> Sample:

@@ -10,7 +10,7 @@ from depthloom.camera.calibration import Size, same_shape
 from depthloom.camera.projection import land
 from depthloom.captures.files import has_frames
 from depthloom.captures.formats import colmap_project as project
-from depthloom.captures.inputs import Job
+from depthloom.captures.inputs import MAP_JOBS, Job
 from depthloom.captures.listing import Entry, Listing
 from depthloom.captures.names import counting_order, is_output
 from depthloom.errors import InputError
@@ -42,8 +42,8 @@ def list_capture(
     unit: float | None = None,
     poses: Path | None = None,
 ) -> Listing:
-    if job == "upsample":
-        raise InputError(f"upsample takes depth maps, and {path} is a COLMAP model; use `depthloom complete`.")
+    if job in MAP_JOBS:
+        raise InputError(f"{job} takes depth maps, and {path} is a COLMAP model; use `depthloom complete`.")
     if calibrated or poses or unit:
         raise InputError(
             "a COLMAP model has its own cameras, poses and scale; leave out --calib, --fov, --poses and --unit. For "

@@ -22,7 +22,7 @@ from depthloom.captures.formats.bag.topics import (
 )
 from depthloom.captures.formats.bag.views import Request, Rig
 from depthloom.captures.formats.bag.world import find_world
-from depthloom.captures.inputs import TOLERANCE, Job
+from depthloom.captures.inputs import MAP_JOBS, TOLERANCE, Job
 from depthloom.captures.listing import Listing
 from depthloom.errors import InputError
 from depthloom.io.bag.reader import Bag, is_bag
@@ -62,7 +62,7 @@ def list_capture(
         with decoding(path, "a ROS bag"):
             decoder = Decoder(bag.ros1, bag.definitions)
         topics = realsense.with_stream_frames(survey(bag, decoder))
-        sensors = choose_measurements(topics, depth_topic, ("depth",) if job == "upsample" else ("cloud", "depth"))
+        sensors = choose_measurements(topics, depth_topic, ("depth",) if job in MAP_JOBS else ("cloud", "depth"))
         sensor, pictures = sensors[0], choose_pictures(topics, image_topic, sensors)
         requests = _requests(topics, sensor, pictures, None if is_replaced else info_topic, camera if calib else ())
         if calib is not None:

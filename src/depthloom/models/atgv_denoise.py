@@ -1,0 +1,120 @@
+"""ATGV-Net for a depth camera's noise: a trunk finds the edges, and the solver flattens the rest, coarse to fine.
+
+It sees log depth in units of the local roughness, so it needs no noise level, and far pixels do not spoil near ones.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from depthloom.errors import InputError
+from depthloom.models.base import Network, Prediction, widened
+from depthloom.nn.coarse_to_fine import CoarseToFine
+from depthloom.nn.trunk import Trunk
+from depthloom.nn.unet import Residual, add_doubled, conv
+from depthloom.ops.bends import bends, bent_cells, pressed, roughness
+from depthloom.ops.cells import image_cells
+from depthloom.ops.pyramid import halved
+from depthloom.ops.windows import fill_holes
+
+STEPS = (4, 6, 6, 6, 6)  # of the solver, at each level from the finest
+BOUNDS = 4  # that it takes for each pixel of a level
+# Log depth is counted in thousandths, which keeps the bounds within half precision's range.
+STEP = 1e-3
+LEAST_ROUGHNESS = 0.02
+
+
+@dataclass(frozen=True)
+class AtgvDenoiseConfig:
+    widths: tuple[int, ...] = (24, 32, 48, 64)
+
+
+class EdgeFinder(Trunk):
+    """An encoder-decoder on 2×2 cells, with a width for each level but the finest. Each level has its own head."""
+
+    def __init__(self, widths: Sequence[int]) -> None:
+        super().__init__()
+        if len(widths) != len(STEPS) - 1:
+            raise InputError(f"widths must have {len(STEPS) - 1} numbers, one for each level but the finest.")
+        self.stem = conv(24, widths[0], gain=1.4)
+        self.shrink = nn.ModuleList(conv(fine, coarse, stride=2) for fine, coarse in pairwise(widths))
+        self.stems = nn.ModuleList(conv(2, width) for width in widths[1:])
+        self.encoders = nn.ModuleList(
+            Residual(width, True, 3 if level else 1) for level, width in enumerate(widths[1:])
+        )
+        self.grow = nn.ModuleList(conv(coarse, fine, 1, gain=0.7) for fine, coarse in pairwise(widths))
+        self.decoders = nn.ModuleList(Residual(width, True, 1) for width in widths[:-1])
+        # A cell's head also has bounds and a correction for each of its pixels, and the expected error.
+        self.heads = nn.ModuleList(
+            conv(width, BOUNDS if level else 5 * BOUNDS + 5, 1, gain=0.05) for level, width in enumerate(widths)
+        )
+
+    def forward(self, cells: Tensor, *levels: Tensor) -> tuple[Tensor, ...]:
+        """`levels` are the roughness of each level from the cells up, then the pressed bends of those above the cells.
+
+        Returns the pixels' correction, the cells' expected error, and each level's bounds from the pixels up.
+        """
+        rough, bent = levels[: len(self.heads)], levels[len(self.heads) :]
+        skips = [self.stem(cells).relu()]
+        for shrink, stem, encode, own in zip(self.shrink, self.stems, self.encoders, bent, strict=True):
+            skips.append(encode(shrink(skips[-1]) + stem(own).relu()))
+        for level in reversed(range(len(self.decoders))):
+            skips[level] = self.decoders[level](add_doubled(skips[level], self.grow[level](skips[level + 1])))
+        heads = [head(features) for head, features in zip(self.heads, skips, strict=True)]
+
+        def bounds(head: Tensor, scale: Tensor) -> Tensor:
+            return (4 * functional.hardtanh(head, -2.5, 1.5)).exp() * scale
+
+        cell = heads[0]
+        correction = functional.pixel_shuffle(cell[:, 5 * BOUNDS : -1] * rough[0], 2)
+        error = (4 * functional.hardtanh(cell[:, -1:], -2.0, 2.0)).exp() * rough[0]
+        pixels = functional.pixel_shuffle(bounds(cell[:, BOUNDS : 5 * BOUNDS], rough[0]), 2)
+        return correction, error, pixels, *map(bounds, (cell[:, :BOUNDS], *heads[1:]), rough)
+
+
+class AtgvDenoise(Network):
+    architecture = "atgv-denoise"
+    job = "denoise"
+    mixed_precision = True
+
+    def __init__(self, config: AtgvDenoiseConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.finder = EdgeFinder(config.widths)
+        self.solver = CoarseToFine(STEPS)
+
+    def forward(self, depth: Tensor, image: Tensor | None = None) -> Prediction:
+        """Holes get only a smooth fill here. `depthloom.denoise` has a completion model fill them."""
+        depth, image = widened(depth, image)
+        measured = (depth > 0) & (depth < math.inf)
+        return self.clean(fill_holes(torch.where(measured, depth, 0), measured.to(depth.dtype)), measured, image)
+
+    def clean(self, depth: Tensor, measured: Tensor, image: Tensor | None) -> Prediction:
+        """`depth` has no holes; `measured` is false where one was filled. A black image counts as none."""
+        depth, image = widened(depth, image)
+        batch, _, height, width = depth.shape
+        typical = depth[..., :: 1 + height // 8, :: 1 + width // 8].flatten(1).median(1).values.view(-1, 1, 1, 1)
+        pyramid = [(depth / typical).clamp_(1e-30, 1e30).log_().div_(STEP)]
+        for _ in STEPS[1:]:
+            pyramid.append(halved(pyramid[-1]))
+        bent = [bends(level) for level in pyramid[1:]]
+        known = functional.avg_pool2d(measured.to(depth.dtype), 2, ceil_mode=True)
+        rough = [roughness(bent[0], known + 0.02, LEAST_ROUGHNESS)]
+        log_rough = rough[0].log()
+        others = torch.cat((pressed(bent[0], rough[0]), 2 - 2 * known, 0.5 * (log_rough + math.log(STEP)) + 3), 1)
+        for _ in bent[1:]:
+            log_rough = functional.avg_pool2d(log_rough, 2, ceil_mode=True)
+            rough.append(log_rough.exp())
+        blocks, _ = image_cells(depth.new_zeros(batch, 3, height, width) if image is None else image)
+
+        cells = bent_cells(pyramid[0], rough[0], others, blocks)
+        correction, error, pixels, *coarser = self.finder(cells, *rough, *map(pressed, bent[1:], rough[1:]))
+        u = self.solver(pyramid[0] + correction[..., :height, :width], [pixels[..., :height, :width], *coarser])
+        cleaned = depth * ((u - pyramid[0]) * STEP).exp_()
+        error = functional.interpolate(error * STEP, scale_factor=2.0, mode="bilinear")[..., :height, :width]
+        return Prediction(cleaned, error * cleaned.detach())

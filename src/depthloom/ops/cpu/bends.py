@@ -1,0 +1,61 @@
+"""The fused step from a map to the description of its cells."""
+
+import numpy as np
+from torch import Tensor
+
+from depthloom.ops.cpu.runtime import as_array, empty, kernel, run_in_bands
+
+
+def bent_cells_fused(maps: Tensor, rough: Tensor, others: Tensor, blocks: Tensor, ceiling: float) -> Tensor:
+    """`bent_cells_plain`, without gradients."""
+    height, width = rough.shape[2:]
+    cells = empty(len(maps), height, width, 8 + others.shape[1] + blocks.shape[1])
+    parts = as_array(maps)[:, 0], as_array(rough)[:, 0], as_array(others), as_array(blocks.permute(0, 2, 3, 1))
+    for frame in zip(*parts, cells.numpy(), strict=True):
+        run_in_bands(_cell_rows, height, 4 * width, *frame, np.float32(1 / ceiling))
+    return cells.permute(0, 3, 1, 2)
+
+
+@kernel
+def _cell_rows(
+    start: int,
+    stop: int,
+    level: np.ndarray,
+    rough: np.ndarray,
+    others: np.ndarray,
+    blocks: np.ndarray,
+    cells: np.ndarray,
+    pressure: np.float32,
+) -> None:
+    height, width = level.shape
+    # Along x and along y, for the cell's upper and lower row. What is never written is the border's 0.
+    bent, scale = np.zeros((4, width + 1), np.float32), np.empty(width + 1, np.float32)
+    for row in range(start, stop):
+        for x in range(rough.shape[1]):
+            scale[2 * x] = scale[2 * x + 1] = rough[row, x]
+        for lower in range(2):
+            y = min(2 * row + lower, height - 1)
+            line, across, down = level[y], bent[lower], bent[2 + lower]
+            _press(across[1:], line[:-2], line[1:], line[2:], scale[1:], pressure)
+            if 0 < y < height - 1:
+                _press(down, level[y - 1], line, level[y + 1], scale, pressure)
+            else:
+                down[:] = 0
+            down[width] = down[width - 1]
+        for x in range(rough.shape[1]):
+            cell, block = cells[row, x], blocks[row, x]
+            for pair in range(4):
+                cell[2 * pair], cell[2 * pair + 1] = bent[pair, 2 * x], bent[pair, 2 * x + 1]
+            for channel in range(len(others)):
+                cell[8 + channel] = others[channel, row, x]
+            for channel in range(len(block)):
+                cell[8 + len(others) + channel] = block[channel]
+
+
+@kernel
+def _press(
+    out: np.ndarray, before: np.ndarray, here: np.ndarray, after: np.ndarray, rough: np.ndarray, pressure: np.float32
+) -> None:
+    for x in range(len(before)):
+        bend = (after[x] - here[x]) - (here[x] - before[x])
+        out[x] = bend / (rough[x] + abs(bend) * pressure)

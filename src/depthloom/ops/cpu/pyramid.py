@@ -1,0 +1,65 @@
+"""The fused step from one level of the solver's pyramid to the next."""
+
+import numpy as np
+from torch import Tensor
+
+from depthloom.ops.cpu.runtime import as_array, empty, kernel, run_in_bands
+
+_QUARTER = np.float32(0.25)
+
+
+def finer_start_fused(g: Tensor, noise: Tensor, coarse_g: Tensor, u: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
+    """`finer_start_plain`, without gradients."""
+    height, width = g.shape[2:]
+    coarse = np.concatenate((as_array(coarse_g), as_array(u) - as_array(coarse_g), as_array(v) / 2), 1)
+    framed = np.pad(coarse, ((0, 0), (0, 0), (1, 1), (1, 1)), "reflect", reflect_type="odd")
+    fields = empty(len(g), 3, height, width)
+    for frame in zip(as_array(g)[:, 0], as_array(noise)[:, 0], framed, fields.numpy(), strict=True):
+        run_in_bands(_start_rows, height, width, *frame)
+    return fields[:, :1], fields[:, 1:]
+
+
+@kernel
+def _start_rows(start: int, stop: int, g: np.ndarray, noise: np.ndarray, framed: np.ndarray, field: np.ndarray) -> None:
+    width = g.shape[1]
+    between, doubled = np.empty(framed.shape[2], np.float32), np.empty((4, width + 1), np.float32)
+    links, others = np.empty(width + 1, np.float32), np.empty(width, np.float32)
+    for y in range(start, stop):
+        for plane in range(4):
+            near, far, line = framed[plane, y // 2 + 1], framed[plane, y // 2 + 2 * (y % 2)], doubled[plane]
+            for x in range(len(between)):
+                between[x] = near[x] + _QUARTER * (far[x] - near[x])
+            left, middle, right = between[:-2], between[1:-1], between[2:]
+            for x in range(len(middle)):
+                line[2 * x] = middle[x] + _QUARTER * (left[x] - middle[x])
+                line[2 * x + 1] = middle[x] + _QUARTER * (right[x] - middle[x])
+        # The links before and after each pixel. At the border, the one link stands for both.
+        data, top, bottom = g[y], max(y - 1, 0), min(y + 1, len(g) - 1)
+        above, below = (top, y) if y else (y, bottom), (y, bottom) if bottom > y else (top, y)
+        _subtract(links[1:], data[1:], data)
+        links[0], links[width] = (links[1], links[width - 1]) if width > 1 else (np.float32(0), np.float32(0))
+        _toward_gentler(field[1, y], links, links[1:], doubled[2], noise[y])
+        _subtract(links, g[above[1]], g[above[0]])
+        _subtract(others, g[below[1]], g[below[0]])
+        _toward_gentler(field[2, y], links, others, doubled[3], noise[y])
+        u, change = field[0, y], doubled[1]
+        _toward_gentler(u, data, data, doubled[0], noise[y])
+        for x in range(width):
+            u[x] += change[x]
+
+
+@kernel
+def _subtract(out: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
+    for x in range(len(first)):
+        out[x] = first[x] - second[x]
+
+
+@kernel
+def _toward_gentler(
+    out: np.ndarray, one: np.ndarray, other: np.ndarray, offered: np.ndarray, noise: np.ndarray
+) -> None:
+    for x in range(len(out)):
+        first, second = one[x], other[x]
+        own = first if abs(first) < abs(second) else second
+        ratio = (offered[x] - own) / noise[x]
+        out[x] = own + (offered[x] - own) / (np.float32(1) + ratio * ratio)

@@ -1,0 +1,98 @@
+"""What depth cameras add to a true map. Real noise comes in blotches and bands, and seldom pixel by pixel.
+
+Each function takes dense depth and gives dense depth. `strength` is the relative error at the typical depth.
+"""
+
+import cv2
+import numpy as np
+
+from depthloom.synthetic.builder import log_uniform
+from depthloom.synthetic.textures import smooth_noise
+
+
+def stereo(rng: np.random.Generator, depth: np.ndarray, image: np.ndarray, strength: float) -> np.ndarray:
+    """Matching windows make blotches, and sub-pixel matching is drawn to whole disparities, which makes ripples."""
+    true = np.median(depth) / depth
+    error = _blotches(rng, depth.shape) * _patchy(rng, depth.shape) * true ** rng.uniform(0, 1)
+    if rng.random() < 0.6:
+        phase = (true / strength + rng.uniform(0, 1) * error) / log_uniform(rng, 8, 50)
+        error = error + _ripples(rng, phase)
+    if rng.random() < 0.4:
+        error = error + _ripples(rng, _across_bands(rng, depth.shape) + rng.uniform(0, 0.04) * error)
+    disparity = np.maximum(true + strength * error, 0.5 * true)
+    if rng.random() < 0.35:
+        disparity = _stepped(disparity, strength * log_uniform(rng, 0.2, 2))
+    return np.median(depth) / disparity
+
+
+def structured_light(rng: np.random.Generator, depth: np.ndarray, image: np.ndarray, strength: float) -> np.ndarray:
+    """Disparity in coarse steps, with ragged risers, and a shift for each band of columns."""
+    disparity = np.median(depth) / depth
+    bands = np.repeat(rng.normal(0, 0.3 * rng.integers(2), depth.shape[1]), rng.integers(8, 60))[: depth.shape[1]]
+    error = log_uniform(rng, 0.2, 1) * _blotches(rng, depth.shape) + bands.astype(np.float32)
+    noisy = np.maximum(disparity + strength * error, 0.5 * disparity)
+    return np.median(depth) / _stepped(noisy, strength * rng.uniform(1.5, 3.5))
+
+
+def time_of_flight(rng: np.random.Generator, depth: np.ndarray, image: np.ndarray, strength: float) -> np.ndarray:
+    """Nearly white noise, stronger on dark things and far away."""
+    white = _unit(cv2.GaussianBlur(rng.standard_normal(depth.shape, np.float32), (0, 0), log_uniform(rng, 0.2, 1)))
+    darkness = (0.5 / (cv2.blur(image.mean(2), (3, 3)).clip(0, 1) + 0.1)) ** rng.uniform(0, 0.6)
+    error = (white + rng.uniform(0, 0.7) * _blotches(rng, depth.shape)) * darkness
+    return depth * np.exp(strength * error * (depth / np.median(depth)).clip(0.2, 4) ** rng.uniform(-0.5, 1))
+
+
+def realigned(rng: np.random.Generator, depth: np.ndarray) -> np.ndarray:
+    """As depth comes when it is moved to a sharper colour camera: some rows and columns repeat."""
+    zoom = rng.uniform(1.05, 2.2)
+    rows, columns = (((np.arange(side) + rng.uniform(0, 9)) // zoom + 0.5) * zoom for side in depth.shape)
+    rows, columns = ((each - (each - np.arange(len(each))).mean()).astype(np.float32) for each in (rows, columns))
+    x, y = np.meshgrid(columns, rows)
+    moved = cv2.remap(depth, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    return np.where(abs(moved / depth - 1) < 0.015, moved, depth)
+
+
+def _blotches(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    """A few sizes of them, often drawn out along the rows or the columns, and sometimes with sharp rims."""
+    total = np.zeros(shape, np.float32)
+    stretch = np.exp(rng.normal(0, 0.35))
+    for low, high, least in ((0.4, 1.3, 0.05), (1.1, 3, 0.4), (3, 9, 0.15)):
+        size, aspect = log_uniform(rng, low, high), stretch * np.exp(rng.normal(0, 0.25))
+        field = cv2.GaussianBlur(rng.standard_normal(shape, np.float32), (0, 0), size * aspect, sigmaY=size / aspect)
+        total += log_uniform(rng, least, 1) * _unit(field)
+    if rng.random() < 0.35:
+        total = cv2.medianBlur(total + 0.5 * total.std() * np.sign(smooth_noise(rng, shape, rng.uniform(3, 8))), 3)
+    return _unit(total)
+
+
+def _ripples(rng: np.random.Generator, phase: np.ndarray) -> np.ndarray:
+    """One for each whole `phase`: a wave, or a drift that ends in a jump, which may overshoot."""
+    phase = (phase + rng.random()).astype(np.float32)
+    if rng.random() < 0.25:
+        return rng.uniform(0.3, 2) * np.sin(2 * np.pi * phase)
+    teeth = _softened(1 - 2 * (phase % 1), rng) * rng.choice((1, 1, -1))
+    teeth = teeth - rng.choice((0, rng.random())) * cv2.GaussianBlur(teeth, (0, 0), log_uniform(rng, 1.5, 8))
+    return log_uniform(rng, 0.8, 5) * teeth * _patchy(rng, phase.shape)
+
+
+def _across_bands(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    """Rises by 1 from each band to the next. Most lie nearly along the rows or the columns."""
+    angle = rng.choice((0, np.pi / 2)) + rng.normal(0, 0.1 if rng.random() < 0.7 else 1)
+    y, x = np.indices(shape, np.float32)
+    return (y * np.cos(angle) + x * np.sin(angle)) / log_uniform(rng, 10, 70)
+
+
+def _patchy(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    return np.exp(rng.uniform(0, 0.55) * smooth_noise(rng, shape, log_uniform(rng, 5, 80)))
+
+
+def _softened(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return cv2.GaussianBlur(values, (0, 0), log_uniform(rng, 0.2, 1.2))
+
+
+def _stepped(disparity: np.ndarray, step: float) -> np.ndarray:
+    return np.maximum(np.rint(disparity / step), 1) * np.float32(step)
+
+
+def _unit(field: np.ndarray) -> np.ndarray:
+    return field / (field.std() + np.float32(1e-12))

@@ -1,0 +1,15 @@
+# The shipped denoiser. --data is a folder that holds middlebury/train and, for textures, nyu/train.
+model: atgv-denoise
+objective: denoising
+sources: {middlebury: 0.45, clutter: 0.25, rooms: 0.3}
+crop: [128, 128]
+batch: 5
+steps: 7500
+rate: 0.0025
+weight_decay: 0.05
+warmup: 30
+decay_share: 0.7
+clip: 1.0
+average: 0.997
+validate_every: 750
+validation_samples: 64
