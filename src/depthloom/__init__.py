@@ -7,8 +7,10 @@ from depthloom.errors import InputError
 
 if TYPE_CHECKING:
     from depthloom.camera import project
+    from depthloom.camera.clouds import to_points
     from depthloom.captures.opening import open_capture
     from depthloom.inference import complete, denoise, upsample
+    from depthloom.inference.stream import Stream
     from depthloom.io.calibration import read_calibration
     from depthloom.io.cloud import read_points
     from depthloom.models.checkpoint import load_model
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 __all__ = [
     "InputError",
     "Result",
+    "Stream",
     "complete",
     "denoise",
     "load_model",
@@ -24,12 +27,14 @@ __all__ = [
     "project",
     "read_calibration",
     "read_points",
+    "to_points",
     "upsample",
 ]
 
 # Loaded on first use, so that the readers and `--help` do not pay for PyTorch.
 _HOMES = {
     "Result": "result",
+    "Stream": "inference.stream",
     "complete": "inference",
     "denoise": "inference",
     "upsample": "inference",
@@ -38,6 +43,7 @@ _HOMES = {
     "project": "camera",
     "read_calibration": "io.calibration",
     "read_points": "io.cloud",
+    "to_points": "camera.clouds",
 }
 
 

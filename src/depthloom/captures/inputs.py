@@ -26,6 +26,7 @@ class Inputs:
     key: str | None = None
     exif: Literal["auto", "apply", "ignore"] = "auto"
     drop_hidden: bool = False
+    deskew: bool | None = None
     confidence: Path | None = None
     min_confidence: float | None = None
     depth_topic: list[str] | None = None

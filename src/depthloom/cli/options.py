@@ -59,6 +59,9 @@ _OPTIONS = {
     "key": typer.Option(metavar="NAME", help="Which array or channel, in a file that holds several."),
     "exif": typer.Option(help="Whether the image's EXIF rotation brings it onto the depth."),
     "drop_hidden": typer.Option("--drop-hidden", help="Drop scan points that the camera cannot see."),
+    "deskew": typer.Option(
+        "--deskew/--no-deskew", help="Move a sweep's points to the moment of the picture.", show_default=False
+    ),
     "confidence": typer.Option(help="A confidence map or mask for the depth, or a folder of them. 0 is ignored."),
     "min_confidence": typer.Option(min=0, metavar="N", help="Ignore depth of lower confidence; 0 keeps it all."),
     "depth_topic": typer.Option(metavar="TOPIC", help="Bags: the cloud or depth image. Repeat to merge LiDARs."),
@@ -82,6 +85,8 @@ _OPTIONS = {
     "cloud_frame": typer.Option(help="Whose axes the cloud has. The world's need poses."),
     "trainer": typer.Option(help="COLMAP models: whose form the depth has. The default is nerfstudio's."),
     "overwrite": typer.Option("--overwrite", help="Do finished frames again, and replace files that other runs wrote."),
+    "view": typer.Option("--view", help="Show the frames in Rerun's viewer as they are made."),
+    "rrd": typer.Option(metavar="FILE", help="Save what --view shows here."),
     "model": typer.Option(metavar="NAME|FILE", help="A shipped model, or a weights file."),
     "device": typer.Option("--device", metavar="DEVICE", help="cpu (the default), cuda, cuda:1 and so on."),
     "threads": typer.Option(min=1, metavar="N", help="How many CPU threads the model uses."),

@@ -28,6 +28,8 @@ class Outputs:
     cloud_frame: Literal["camera", "world"] = "camera"
     trainer: Literal["nerfstudio", "graphdeco", "dn-splatter"] | None = None
     overwrite: bool = False
+    view: bool = False
+    rrd: Path | None = None
 
 
 @dataclass(frozen=True)

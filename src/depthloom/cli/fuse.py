@@ -1,0 +1,2 @@
+def fuse() -> None:
+    raise NotImplementedError
