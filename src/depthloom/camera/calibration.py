@@ -9,6 +9,7 @@ from depthloom.camera.lens import Lens
 from depthloom.errors import InputError, check_size
 
 Size = tuple[int, int]  # height, width
+MAX_TIME_OFFSET = 0.5  # seconds; a velocity says little about a longer time
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +19,7 @@ class Calibration:
     size: Size | None = None  # of the images that `intrinsics` describes, where the file says
     lens: Lens = field(default_factory=Lens)
     depth_camera: "Calibration | None" = None  # an unregistered depth camera; it then plays the LiDAR's part
+    time_offset: float = 0.0  # seconds from a picture's stamp to the moment that it was taken, on the LiDAR's clock
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "intrinsics", _checked_intrinsics(self.intrinsics))
@@ -25,6 +27,11 @@ class Calibration:
             object.__setattr__(self, "camera_from_lidar", rigid(self.camera_from_lidar))
         if self.size is not None:
             check_size(*self.size, "the calibrated image")
+        if not abs(self.time_offset) <= MAX_TIME_OFFSET:
+            raise InputError(
+                f"time_offset is {self.time_offset:g}; give it in seconds, up to {MAX_TIME_OFFSET:g} either way. "
+                "Clocks that are further apart need the stamps themselves corrected."
+            )
 
     @classmethod
     def from_projection(

@@ -56,8 +56,17 @@ def _camera(entry: Entry, transform_roles: tuple[str, str], rectified: bool) -> 
         if rectified_camera is None and not entry.spells("rectification_matrix") and (rotation != np.eye(3)).any():
             raise InputError("R may be a rectification or a pose; add projection_matrix, or use camera_from_lidar.")
     camera = _windowed(ros_camera(raw, rotation, rectified_camera, rectified), entry, rectified)
+    camera = replace(camera, time_offset=_time_offset(entry))
     entry.refuse_untaken()
     return camera
+
+
+def _time_offset(entry: Entry) -> float:
+    """Only a rig file's is read. Other tools' keys of that name concern other clocks, with either sign."""
+    stated = [(key, value) for key, value in entry.take("time_offset") if not is_blank(value)]
+    if not stated or not (entry.spells("camera_from_lidar") or entry.spells("lidar_from_camera")):
+        return 0.0
+    return float(numbers(*stated[0], 1)[0])
 
 
 def _padded(key: str, value: object) -> np.ndarray:

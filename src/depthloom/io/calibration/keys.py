@@ -48,6 +48,7 @@ _SYNONYMS = {
     "depth_camera": "",
     "camera_from_depth": "",
     "depth_from_camera": "",
+    "time_offset": "",
 }
 
 # What is known to concern another frame (an IMU, a vehicle, the world, a board) or to repeat what is read.
