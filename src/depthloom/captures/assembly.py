@@ -8,6 +8,7 @@ import numpy as np
 from depthloom.camera.calibration import Calibration, Size
 from depthloom.camera.padding import find_content
 from depthloom.camera.projection import project, unproject
+from depthloom.camera.scan import Scan
 from depthloom.captures.fitting import fit, implied_size
 from depthloom.captures.frame import Frame, is_dense, resize_image, shows_same_view, size_of
 from depthloom.captures.inputs import MAP_JOBS, Job
@@ -43,8 +44,8 @@ class Assembly:
             scale=self.listing.scale,
         )
         measured = entry.measured() if entry.measured else None
-        if isinstance(measured, np.ndarray):
-            frame = self._from_scan(frame, entry, self.units.of_points(measured, label))
+        if isinstance(measured, Scan):
+            frame = self._from_scan(frame, entry, self.units.of_scan(measured.returns(), label))
         else:
             if measured is not None:
                 depth, unit = self.units.of_map(measured, label)
@@ -151,13 +152,13 @@ class Assembly:
         depth = project(points, grid, drop_hidden=True) if len(points) else np.zeros(grid.size or 0, np.float32)
         return replace(frame, depth=depth, image=image, calibration=camera)
 
-    def _from_scan(self, frame: Frame, entry: Entry, points: np.ndarray) -> Frame:
+    def _from_scan(self, frame: Frame, entry: Entry, scan: Scan) -> Frame:
         if self.job in MAP_JOBS:
             raise InputError(f"{self.job} takes a depth map, and this is a point cloud; use `depthloom complete`.")
         if entry.confidence is not None:
             raise InputError("a confidence map lies on a depth map's pixels, and this is a point cloud; leave it out.")
         image, camera = self._target(frame, entry)
-        depth = project(points, camera, drop_hidden=self.drop_hidden)
+        depth = project(scan.points, camera, drop_hidden=self.drop_hidden)
         # These mistakes can leave some points in view, so that the projection does not fail.
         if camera.camera_from_lidar is None:
             warn("no camera_from_lidar is given, so the points are taken to be in the camera's frame.", stacklevel=1)
@@ -165,8 +166,9 @@ class Assembly:
             warn(f"the camera is {offset:.4g} m from the scan's origin; is the transform in metres?", stacklevel=1)
         if frame.scale is None:
             warn_unless_metres(depth)
-        lines = lines_of_projection(points, camera) if self._wants_lines else None
-        return replace(frame, depth=depth, image=image, calibration=camera, lines=lines)
+        lines = lines_of_projection(scan.points, camera) if self._wants_lines else None
+        scan = replace(scan, points=scan.points.astype(np.float32, copy=False))
+        return replace(frame, depth=depth, image=image, calibration=camera, lines=lines, scan=scan)
 
     def _target(self, frame: Frame, entry: Entry) -> tuple[np.ndarray | None, Calibration]:
         """The image and the camera that points are projected into, both at --size if that is given."""

@@ -5,13 +5,12 @@ from functools import partial
 from pathlib import Path
 from warnings import warn
 
-import numpy as np
-
+from depthloom.camera.scan import Scan
 from depthloom.captures.listing import Entry
 from depthloom.captures.names import by_frame_name, list_files, stamps_in, without_notes
 from depthloom.errors import InputError
 from depthloom.io.arrays import ARRAY_SUFFIXES
-from depthloom.io.cloud import CLOUD_SUFFIXES, holds_points, read_points
+from depthloom.io.cloud import CLOUD_SUFFIXES, holds_points, read_cloud
 from depthloom.io.depth import DEPTH_SUFFIXES, DepthMap, read_depth
 from depthloom.io.image import Exif
 
@@ -49,11 +48,9 @@ def file_entries(
     ]
 
 
-def read_measured(
-    path: Path, key: str | None = None, calibrated: bool = True, exif: Exif = "auto"
-) -> DepthMap | np.ndarray:
+def read_measured(path: Path, key: str | None = None, calibrated: bool = True, exif: Exif = "auto") -> DepthMap | Scan:
     if holds_points(path, calibrated, key):
-        return read_points(path, key)
+        return read_cloud(path, key)
     measured = read_depth(path, key, exif)
     rows, columns = measured.values.shape
     if path.suffix.lower() in ARRAY_SUFFIXES and 3 <= columns <= 7 and rows > 10 * columns:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from depthloom.camera.calibration import Calibration, Size
+from depthloom.camera.scan import Scan
 
 DENSE_SHARE = 0.25  # a 128-line scan covers less of its image, and a depth camera more
 
@@ -30,6 +31,8 @@ class Frame:
     prior: np.ndarray | None = None  # a monocular network's map, as stored
     orientation: int = 1  # the EXIF orientation that would set all of the frame upright
     scale: str | None = None  # what depths are in, if that is no length: "the model's own units"
+    scan: Scan | None = None  # the whole sweep's returns as they were projected, in float32 metres
+    velocity: np.ndarray | None = None  # the camera's: a rotation vector, then a translation, a second, in its own axes
 
     @property
     def stamp(self) -> float | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from depthloom.camera.calibration import Calibration, Size
+from depthloom.camera.scan import Scan
 from depthloom.io.depth import DepthMap
 
 ImageReader = Callable[[Size | None], np.ndarray]  # given a size that shows which way up the image belongs
@@ -17,7 +18,7 @@ class Entry:
     """How to read each part of one frame. Readers may be called in any order, and from any thread or forked child."""
 
     name: str  # a relative path without a suffix: with several cameras, CAMERA/FRAME
-    measured: Callable[[], DepthMap | np.ndarray] | None  # a map, or N×3 points in the sensor's frame
+    measured: Callable[[], DepthMap | Scan] | None
     image: ImageReader | None = None
     calibration: Callable[[], Calibration] | None = None
     confidence: Callable[[], np.ndarray] | None = None

@@ -1,10 +1,11 @@
 """Bringing a capture's files into one unit. A unit is never guessed: without one, integers stay as they are stored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from warnings import warn
 
 import numpy as np
 
+from depthloom.camera.scan import Scan
 from depthloom.captures.frame import is_dense
 from depthloom.errors import InputError
 from depthloom.io.depth import DepthMap
@@ -34,13 +35,14 @@ class Units:
             values = values * (values < NO_DEPTH)
         return values * np.float32(self.integers or 1), self.integers
 
-    def of_points(self, points: np.ndarray, label: str) -> np.ndarray:
+    def of_scan(self, scan: Scan, label: str) -> Scan:
         if self.floats in (PRESETS["kitti"], PRESETS["tum"]):
             raise InputError(
                 "--unit describes the input, and a scan is not stored in that unit; leave out --unit. To set the "
                 "output's, give --out-unit."
             )
-        return points * self._float_step(label)
+        step = self._float_step(label)
+        return replace(scan, points=scan.points * step, origins=None if scan.origins is None else scan.origins * step)
 
     def _float_step(self, label: str) -> float:
         if self.floats is None:

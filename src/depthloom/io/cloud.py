@@ -1,11 +1,13 @@
 """Point clouds: raw scans, PCD, PLY, LAS, arrays and text."""
 
 from codecs import BOM_UTF8
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 
+from depthloom.camera.scan import Scan
 from depthloom.errors import InputError, require
 from depthloom.io.arrays import ARRAY_SUFFIXES
 from depthloom.io.atomic import atomic_path
@@ -13,7 +15,8 @@ from depthloom.io.cloud_arrays import holds_array_cloud, read_array_cloud
 from depthloom.io.cloud_scan import read_scan
 from depthloom.io.cloud_text import read_text_cloud
 from depthloom.io.pcd import read_pcd
-from depthloom.io.points import check_count, xyz_fields
+from depthloom.io.point_fields import scan_of_fields
+from depthloom.io.points import check_count, scan_of_records
 from depthloom.io.reading import decoding, existing_file
 
 TEXT_SUFFIXES = (".xyz", ".csv", ".tsv", ".txt")
@@ -26,14 +29,20 @@ def read_points(path: str | Path, key: str | None = None) -> np.ndarray:
 
     `key` names the array in a file that holds several.
     """
+    return read_cloud(path, key).points
+
+
+def read_cloud(path: str | Path, key: str | None = None) -> Scan:
+    """The same points, with their intensity and their times on the file's own clock."""
     path = existing_file(path)
     suffix = path.suffix.lower()
     if suffix not in CLOUD_SUFFIXES:
         raise InputError(f"{path} is not a cloud format that is read; use one of {' '.join(CLOUD_SUFFIXES)}.")
     readers = {".bin": _read_bin, ".pcd": read_pcd, ".ply": _read_ply, ".las": _read_las}
     with decoding(path, f"a {suffix[1:].upper()} cloud"):
-        points = read_array_cloud(path, key) if suffix in ARRAY_SUFFIXES else readers.get(suffix, read_text_cloud)(path)
-    return points[np.isfinite(points).all(axis=1)].astype(np.result_type(points.dtype, np.float32).name)
+        scan = read_array_cloud(path, key) if suffix in ARRAY_SUFFIXES else readers.get(suffix, read_text_cloud)(path)
+    scan = scan[np.isfinite(scan.points).all(axis=1)]
+    return replace(scan, points=scan.points.astype(np.result_type(scan.points.dtype, np.float32).name))
 
 
 def holds_points(path: Path, calibrated: bool, key: str | None = None) -> bool:
@@ -60,12 +69,12 @@ def write_cloud(path: str | Path, points: np.ndarray, colours: np.ndarray) -> No
         partial.write_bytes("\n".join([*header, ""]).encode() + records.tobytes())
 
 
-def _read_bin(path: Path) -> np.ndarray:
+def _read_bin(path: Path) -> Scan:
     check_count(path.stat().st_size // 20, path)
     return read_scan(path)
 
 
-def _read_ply(path: Path) -> np.ndarray:
+def _read_ply(path: Path) -> Scan:
     content = path.read_bytes().removeprefix(BOM_UTF8)
     header = [line.split() for line in content.partition(b"end_header")[0].splitlines()]
     counts = [int(words[2]) for words in header if words[:1] == [b"element"]]
@@ -81,13 +90,14 @@ def _read_ply(path: Path) -> np.ndarray:
         source: BytesIO | Path = BytesIO(b"\n".join([*lines, b""]))
     else:
         source = path  # plyfile maps a file into memory, but reads a stream row by row
-    return xyz_fields(require("plyfile", "sensors").PlyData.read(source)["vertex"].data, path)
+    return scan_of_records(require("plyfile", "sensors").PlyData.read(source)["vertex"].data, path)
 
 
-def _read_las(path: Path) -> np.ndarray:
+def _read_las(path: Path) -> Scan:
     with require("laspy", "sensors").open(path) as reader:
         header = reader.header
         check_count(header.point_count, path)
         if header.offset_to_point_data + header.point_count * header.point_format.size > path.stat().st_size:
             raise ValueError(f"it is too short for the {header.point_count} points in its header")
-        return np.asarray(reader.read().xyz)
+        cloud = reader.read()
+    return scan_of_fields(np.asarray(cloud.xyz), list(cloud.point_format.dimension_names), cloud.__getitem__, "s")

@@ -1,13 +1,17 @@
 """Point clouds in NPY, NPZ, MAT and HDF5, which may as well hold depth maps."""
 
 import math
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from depthloom.camera.scan import Scan
 from depthloom.errors import MAX_PIXELS, InputError
 from depthloom.io.arrays import Shape, list_arrays, load_array, main_arrays, named_key, several_arrays
-from depthloom.io.points import check_count, xyz_fields
+from depthloom.io.point_fields import scan_of_fields, scan_of_table
+from depthloom.io.points import check_count, scan_of_records
 
 _NAMES = ("points", "xyz", "pts", "cloud", "pointcloud", "point_cloud", "scan", "lidar", "vertices")
 _MANY = 4096  # no depth map this long is under 8 pixels wide
@@ -27,7 +31,7 @@ def holds_array_cloud(path: Path, calibrated: bool, key: str | None) -> bool:
     return name != "depth" and _is_table(shape, calibrated or _is_cloud_name(name))
 
 
-def read_array_cloud(path: Path, key: str | None) -> np.ndarray:
+def read_array_cloud(path: Path, key: str | None) -> Scan:
     shapes = list_arrays(path)
     names = _candidates(path, shapes, key)
     for name in names:
@@ -39,15 +43,22 @@ def read_array_cloud(path: Path, key: str | None) -> np.ndarray:
     else:
         raise several_arrays(path, shapes, "points")
     if stored.dtype.names:
-        return xyz_fields(stored, path)
+        return scan_of_records(stored, path)
+    scan = scan_of_table(_as_table(stored, path))
+    beside = [name for name in shapes if name not in names and math.prod(shapes[name]) == len(scan)]
+    named = scan_of_fields(scan.points, beside, partial(load_array, path))
+    return named if named.intensity is not None else replace(named, intensity=scan.intensity)
+
+
+def _as_table(stored: np.ndarray, path: Path) -> np.ndarray:
     table = stored if stored.ndim == 2 else stored.squeeze()
     if stored.dtype.kind in "iuf" and table.ndim == 2:
         if 3 <= table.shape[1] <= 7:
-            return table[:, :3]
+            return table
         if _is_table(table.shape, True):
-            return table[:3].T
+            return table.T
     if _is_grid(table.shape) and _is_organised(table):
-        return table[..., :3].reshape(-1, 3)
+        return table.reshape(-1, table.shape[2])
     raise InputError(f"{path} holds {stored.dtype} of shape {stored.shape}; save a cloud as N×3 numbers.")
 
 

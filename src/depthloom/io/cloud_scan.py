@@ -4,7 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from depthloom.camera.scan import Scan
 from depthloom.errors import InputError
+from depthloom.io.point_fields import scan_of_table
 
 _WIDEST = 8
 _LONGEST_PERIOD = 40
@@ -13,14 +15,14 @@ _FEW = 100  # points: fewer show no layout but KITTI's or nuScenes'
 _OCTILES = np.arange(1, 8) / 8
 
 
-def read_scan(path: Path) -> np.ndarray:
+def read_scan(path: Path) -> Scan:
     content = path.read_bytes()
     if len(content) % 4 == 0:
         with np.errstate(all="ignore"):
             values = np.frombuffer(content, "<f8" if _are_doubles(content) else "<f4")
             width = _width(values, path.name.lower().endswith(".pcd.bin"))
-            if width and _are_coordinates(points := values.reshape(-1, width)[:, :3]):
-                return points
+            if width and _are_coordinates((table := values.reshape(-1, width))[:, :3]):
+                return scan_of_table(table)
     raise InputError(
         f"{path} is truncated, or holds neither KITTI's float32 x, y, z, reflectance nor other records of 3 to "
         f"{_WIDEST} floats that its values make plain. Copy it again, or save the points as an N×3 .npy."

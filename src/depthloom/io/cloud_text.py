@@ -1,16 +1,19 @@
 """Point clouds as XYZ or CSV text."""
 
 import re
-from dataclasses import dataclass
+from array import array
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from warnings import warn
 
 import numpy as np
 
+from depthloom.camera.scan import Scan
 from depthloom.errors import InputError
 from depthloom.io.header import COMMENT, Column, columns_of, counts_columns
-from depthloom.io.text import NumberReader, delimiter_of, filled_lines, is_number, split
+from depthloom.io.point_fields import INTENSITY_NAMES, TIME_NAMES, find_field, scan_of_fields
+from depthloom.io.text import NumberReader, delimiter_of, filled_lines, is_number, split, to_float
 
 _AXIS = re.compile(r"(.*[._: ])?([xyz])")  # x, Points_x
 _OTHER_COLUMN = re.compile(r"(.*_)?(t|time\w*|stamp|id|idx|index|i|intensity|ring|frame|label|class)")
@@ -27,9 +30,11 @@ class _Layout:
     columns: list[int]  # of x, y and z
     widths: range  # how many fields a row may have; its empty last cells are not counted
     is_named: bool = True
+    others: dict[str, int] = field(default_factory=dict)  # the columns of the intensity and the time, by name
+    time_unit: str = ""
 
 
-def read_text_cloud(path: Path) -> np.ndarray:
+def read_text_cloud(path: Path) -> Scan:
     with path.open(encoding="utf-8-sig") as stream:
         lines = filled_lines(stream)
         preamble: list[Line] = []
@@ -48,6 +53,7 @@ def read_text_cloud(path: Path) -> np.ndarray:
         marks = first[1].count(delimiter) if delimiter != " " and not layout.is_named else -1
 
         reader, count = NumberReader(path), 0
+        others = {name: array("d") for name in layout.others}
         for number, line in chain([first], lines):
             if COMMENT.match(line):
                 continue
@@ -62,13 +68,22 @@ def read_text_cloud(path: Path) -> np.ndarray:
                     f"{path}, line {number}: {line.strip()[:60]!r} is not a point like the others, with "
                     f"{layout.widths[-1]} columns and numbers for x, y and z. Mend or remove it."
                 )
+            for name, column in layout.others.items():
+                others[name].append(_number_at(fields, column))
     points = reader.finish().reshape(-1, 3)
     _check_stated_count(path, preamble, count)
     if not layout.is_named and (width := layout.widths[-1]) > _WIDEST and not (points < 0).any():
         raise InputError(f"{path} has {width} unnamed columns. {_NAME_THEM} Save a depth map as NPY or TIFF.")
     if not layout.is_named and layout.widths[-1] - len(blanks) > 3 and _starts_with_counter(points):
         raise InputError(f"{path}: the first column looks like an index or a time, not x. {_NAME_THEM}")
-    return points
+    return scan_of_fields(points, others, lambda name: np.frombuffer(others[name]), layout.time_unit)
+
+
+def _number_at(fields: list[str], column: int) -> float:
+    try:
+        return to_float(fields[column])
+    except (IndexError, ValueError):
+        return np.nan
 
 
 def _find_layout(path: Path, preamble: list[Line], delimiter: str, fields: list[str]) -> _Layout:
@@ -78,7 +93,7 @@ def _find_layout(path: Path, preamble: list[Line], delimiter: str, fields: list[
         names, axes, is_comment = [column.name for column in columns], _axes(columns), COMMENT.match(line)
         if counts_columns(columns) and not is_comment:
             skipped = int(not names[0])
-            if not skipped and all(field.lstrip("-").isdigit() for field in fields):
+            if not skipped and all(cell.lstrip("-").isdigit() for cell in fields):
                 raise InputError(f"{where} may be a point or a header of column numbers. Put x,y,z above or for it.")
             break
         if axes:
@@ -92,7 +107,10 @@ def _find_layout(path: Path, preamble: list[Line], delimiter: str, fields: list[
                 )
             if not is_comment or len(names) == count:
                 # Without a delimiter, a short row would shift its columns.
-                return _Layout(axes, range(len(names) if delimiter == " " else max(axes) + 1, len(names) + 1))
+                widths = range(len(names) if delimiter == " " else max(axes) + 1, len(names) + 1)
+                intensity, time = find_field(names, INTENSITY_NAMES), find_field(names, TIME_NAMES)
+                others = {name: names.index(name) for name in (intensity, time) if name}
+                return _Layout(axes, widths, True, others, columns[others[time]].unit if time else "")
             is_shifted = count > 3 and min(axes) > 0 and _OTHER_COLUMN.fullmatch(names[min(axes) - 1])
             if is_shifted or (max(axes) - min(axes) == 2 and axes != sorted(axes)):
                 raise InputError(f"{where} does not name each of the {count} columns once. {_NAME_THEM}")
@@ -103,10 +121,10 @@ def _find_layout(path: Path, preamble: list[Line], delimiter: str, fields: list[
                 f"{where}: {line.strip()[:60]!r} is neither a point nor a header that names x, y and z once each. "
                 f"Rename the columns, or {'remove the line' if is_comment else 'start the line with #'}."
             )
-    filled = [index for index, field in enumerate(fields) if field and index >= skipped]
+    filled = [index for index, cell in enumerate(fields) if cell and index >= skipped]
     if len(filled) < 3:
         raise InputError(f"{path} has {len(filled)} unnamed columns. {_NAME_THEM}")
-    return _Layout(filled[:3], range(count, count + 1), is_named=False)
+    return _Layout(filled[:3], range(count, count + 1), False, {"i": filled[3]} if len(filled) in (4, 5) else {})
 
 
 def _axes(columns: list[Column]) -> list[int]:

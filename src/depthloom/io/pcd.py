@@ -8,14 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
+from depthloom.camera.scan import Scan
 from depthloom.errors import require
-from depthloom.io.points import check_count, xyz_fields
+from depthloom.io.point_fields import INTENSITY_NAMES, TIME_NAMES, bare_name, find_field
+from depthloom.io.points import check_count, scan_of_records
 
 _DATA_LINE = re.compile(rb"[\r\n][ \t]*DATA[ \t]+(\w+)[ \t]*(\r\n|\n|\r|\Z)")
 _LZF_GREATEST_RATIO = 88
 
 
-def read_pcd(path: Path) -> np.ndarray:
+def read_pcd(path: Path) -> Scan:
     pypcd4 = require("pypcd4", "sensors")
     content = path.read_bytes().removeprefix(BOM_UTF8)
     end = _DATA_LINE.search(content)
@@ -40,7 +42,7 @@ def read_pcd(path: Path) -> np.ndarray:
             raise ValueError("its points do not decompress") from None
     if len(records) != header.points:
         raise ValueError(f"it has {len(records)} of the {header.points} points in its header")
-    return xyz_fields(records, path)
+    return scan_of_records(records, path)
 
 
 def _current_header(text: bytes) -> list[str]:
@@ -51,6 +53,8 @@ def _current_header(text: bytes) -> list[str]:
     if not names or not given.keys() & {"POINTS", "WIDTH"}:
         raise ValueError("its header lacks FIELDS or POINTS")
     count = int(given["POINTS"][0]) if "POINTS" in given else int(given["WIDTH"][0]) * int(given.get("HEIGHT", "1")[0])
+    wanted = [find_field(names, each) for each in (INTENSITY_NAMES, TIME_NAMES)]
+    names = [bare_name(name) if name in wanted and bare_name(name) not in names else name for name in names]
     fields = {"FIELDS": [name if name.isalnum() else f"field{index}" for index, name in enumerate(names)]}
     for key, default in (("SIZE", "4"), ("TYPE", "F"), ("COUNT", "1")):
         fields[key] = given.get(key, [default] * len(names))

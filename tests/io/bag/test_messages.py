@@ -38,7 +38,7 @@ def test_cloud_with_reordered_fields_and_padded_big_endian_rows():
     cloud = Message(
         fields=fields, height=2, width=3, point_step=22, row_step=88, is_bigendian=True, data=records.tobytes()
     )
-    np.testing.assert_array_equal(messages.to_points(cloud), points.reshape(-1, 3))
+    np.testing.assert_array_equal(messages.to_scan(cloud).points, points.reshape(-1, 3))
 
 
 @pytest.mark.parametrize("big_endian", [False, True])

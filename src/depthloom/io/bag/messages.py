@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from depthloom.camera.scan import Scan
 from depthloom.errors import InputError, check_size
 from depthloom.io.bag.rvl import decode_rvl
 from depthloom.io.depth import DepthMap, as_depth_map, decode_raster
 from depthloom.io.image import decode_image, stretch_grey
+from depthloom.io.point_fields import scan_of_fields
 
 _POINT_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"], 1))
 _DEPTH_TYPES = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4", "64FC1": "f8"}
@@ -44,27 +46,25 @@ def is_infrared(topic: str) -> bool:
     return re.search(r"(?i)/(ir|infra\w*)/", topic) is not None
 
 
-def to_points(message: Any) -> np.ndarray:
-    fields = {field.name: field for field in message.fields}
+def to_scan(message: Any) -> Scan:
+    """A PointCloud2's returns. Times count from its stamp, unless they are on another clock."""
+    fields = {field.name: field for field in message.fields if field.datatype in _POINT_TYPES}
     if not fields.keys() >= set("xyz"):
         raise InputError(f"the cloud has no fields x, y and z (it has {', '.join(fields)}); choose another topic.")
     order = ">" if message.is_bigendian else "<"
     # Some drivers leave row_step at 0.
     strides = (max(message.row_step, message.width * message.point_step), message.point_step)
     if not message.height * message.width:
-        return np.empty((0, 3), np.float32)
+        return Scan(np.empty((0, 3), np.float32))
     check_size(message.height, message.width, "the cloud")
-    columns = [
-        np.ndarray(
-            (message.height, message.width),
-            order + _POINT_TYPES[fields[axis].datatype],
-            message.data,
-            fields[axis].offset,
-            strides,
-        ).ravel()
-        for axis in "xyz"
-    ]
-    return np.column_stack(columns)
+
+    def column(name: str) -> np.ndarray:
+        kind = np.dtype(order + _POINT_TYPES[fields[name].datatype])
+        return np.ndarray((message.height, message.width), kind, message.data, fields[name].offset, strides).ravel()
+
+    whole = [name for name, field in fields.items() if field.offset + _size_of(field) <= message.point_step]
+    scan = scan_of_fields(np.column_stack([column(axis) for axis in "xyz"]), whole, column)
+    return scan.returns() if scan.times is None else scan.returns().counted_from(stamp_of(message))
 
 
 def to_depth(message: Any) -> DepthMap:
@@ -112,6 +112,10 @@ def to_pose(message: Any) -> tuple[float, ...]:
     is_pose = hasattr(message, "position")
     shift, turn = (message.position, message.orientation) if is_pose else (message.translation, message.rotation)
     return shift.x, shift.y, shift.z, turn.x, turn.y, turn.z, turn.w
+
+
+def _size_of(field: Any) -> int:
+    return np.dtype(_POINT_TYPES[field.datatype]).itemsize
 
 
 def _pixels(message: Any, kind: str, channels: int) -> np.ndarray:

@@ -20,7 +20,8 @@ _DEFINITIONS = {
     ),
 }
 _OTHER_NAMES = {"tf/msg/tfMessage": TRANSFORMS, "foxglove.CompressedVideo": _FOXGLOVE_VIDEO}
-_FLOAT32 = 7  # PointField's code
+_UINT8, _UINT32, _FLOAT32 = 2, 6, 7  # PointField's codes
+_LIVOX_FIELDS = {"offset_time": _UINT32, "x": _FLOAT32, "y": _FLOAT32, "z": _FLOAT32, "reflectivity": _UINT8}
 
 
 def is_livox(kind: str) -> bool:
@@ -88,7 +89,10 @@ class Decoder:
         (count,) = struct.unpack_from(f"{order}I", content, start - 4)
         if not -1 <= len(content) - start - count * step <= 3:
             raise ValueError(f"{len(content) - start} bytes for {count} points")
-        fields = [SimpleNamespace(name=axis, offset=4 + 4 * i, datatype=_FLOAT32) for i, axis in enumerate("xyz")]
+        fields = [
+            SimpleNamespace(name=name, offset=4 * i, datatype=code)
+            for i, (name, code) in enumerate(_LIVOX_FIELDS.items())
+        ]
         layout = {"height": 1, "width": count, "point_step": step, "row_step": 0, "is_bigendian": order == ">"}
         return SimpleNamespace(header=header, fields=fields, data=content[start:], **layout)
 

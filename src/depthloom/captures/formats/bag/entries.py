@@ -9,6 +9,7 @@ from warnings import warn
 import numpy as np
 
 from depthloom.camera import Calibration
+from depthloom.camera.scan import Scan
 from depthloom.captures.formats.bag.merging import pair_by_stamp
 from depthloom.captures.formats.bag.views import Request, Rig, View
 from depthloom.captures.formats.bag.world import World
@@ -21,7 +22,7 @@ from depthloom.io.depth import DepthMap
 
 
 def list_entries(
-    rig: Rig, request: Request, view: View, world: World | None, read: Callable[[int], DepthMap | np.ndarray]
+    rig: Rig, request: Request, view: View, world: World | None, read: Callable[[int], DepthMap | Scan]
 ) -> list[Entry]:
     recording, sensor, pictures, camera = rig.recording, rig.sensor, request.pictures, view.camera
     stamps = recording.stamps[sensor.name]

@@ -5,6 +5,7 @@ from warnings import warn
 
 import numpy as np
 
+from depthloom.camera.scan import Scan, merged
 from depthloom.captures.formats.bag.recording import Recording
 from depthloom.captures.formats.bag.topics import Topic
 from depthloom.captures.formats.bag.views import require_joined
@@ -38,14 +39,12 @@ class Clouds:
                 warn(f"{message}, within --tolerance {tolerance:g} s, and go without.", stacklevel=1)
             self._others.append((topic.name, items, transforms))
 
-    def read(self, item: int) -> np.ndarray:
-        clouds = [self._recording.points(self._first.name, item)]
+    def read(self, item: int) -> Scan:
+        scans = [self._recording.scan(self._first.name, item)]
         for topic, items, transforms in self._others:
             if is_known(transform := transforms[item]):
-                points = self._recording.points(topic, int(items[item]))
-                points = points[np.isfinite(points).all(axis=1) & points.any(axis=1)]  # the origin means no return
-                clouds.append(points @ transform[:3, :3].T + transform[:3, 3])
-        return np.concatenate(clouds)
+                scans.append(self._recording.scan(topic, int(items[item])).moved(transform))
+        return merged(scans)
 
 
 def pair_by_stamp(recording: Recording, first: Topic, other: Topic, tolerance: float) -> tuple[np.ndarray, np.ndarray]:

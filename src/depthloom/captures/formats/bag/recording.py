@@ -10,6 +10,7 @@ from warnings import warn
 
 import numpy as np
 
+from depthloom.camera.scan import Scan
 from depthloom.captures.cursor import Cursor
 from depthloom.captures.formats.bag.topics import Topic
 from depthloom.captures.transform_tree import Track, TransformTree
@@ -40,9 +41,9 @@ class Recording:
         self._messages = {name: Cursor(partial(self._stream, name), _LEAP) for name in self.stamps}
         self._pictures = {topic.name: self._video(topic.name, topic.codec) for topic in topics if topic.codec}
 
-    def points(self, topic: str, item: int) -> np.ndarray:
+    def scan(self, topic: str, item: int) -> Scan:
         with decoding(f"a message on {topic}", "points"), np.errstate(invalid="ignore"):
-            return messages.to_points(self._message(topic, item))
+            return messages.to_scan(self._message(topic, item))
 
     def depth(self, topic: str, item: int, unit: float) -> DepthMap:
         """In steps of `unit`, where the message has a unit of its own."""
