@@ -20,14 +20,16 @@ class Result:
 
     `depth` is float32, finite and positive, in the input's unit. `uncertainty` is each pixel's expected absolute
     error, in the same unit. `rejected`, at the input's size, marks the measurements that `complete` judged wrong.
-    `sky` is the chance, from 0 to 1, that a pixel has no finite depth. A model that does not estimate one of the last
-    three leaves it None.
+    `sky` is the chance, from 0 to 1, that a pixel has no finite depth. A model that does not estimate one of those
+    three leaves it None. `measured` is the input, at its own size and with 0 where it held no depth, so that a cloud
+    can keep what the sensor saw.
     """
 
     depth: Any
     uncertainty: Any = None
     rejected: Any = None
     sky: Any = None
+    measured: Any = None
 
     def at(self, xy: Any) -> Any:
         """Depth at sub-pixel positions, without blending across edges.

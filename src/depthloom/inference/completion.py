@@ -92,7 +92,14 @@ def complete_and_judge(
         rejected = functional.pad(
             moved.view(-1, 1, rows, columns), (0, given.size[1] - columns, 0, given.size[0] - rows)
         )
-    return Result(given.like(dense), given.like(uncertainty), given.like(rejected), given.like(sky)), believed
+    is_unmarked = size == given.size and network.scale_free
+    measured = usable if is_unmarked else _without_marks(given.values[..., :rows, :columns])
+    return Result(*map(given.like, (dense, uncertainty, rejected, sky, measured))), believed
+
+
+def _without_marks(depth: Tensor) -> Tensor:
+    marks = saturated(depth)
+    return depth if marks is None else depth * ~marks
 
 
 def _complete_whole(

@@ -1,5 +1,6 @@
 """A depth camera's frame to a whole, clean one of the same size."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -41,11 +42,11 @@ def denoise(
     filling = find_network(filler, "complete", device, given.values)
     dense, measured = given.values, given.values > 0
     before, sky = given.beside(earlier.uncertainty), given.beside(earlier.sky)
-    rejected = torch.zeros_like(measured)
+    rejected, sensed = torch.zeros_like(measured), given.like(given.values)
     if not measured.all() or (sky is None and saturated(dense) is not None):
         whole = complete(dense, pixels, model=filling, precision=precision)
         dense, rejected = whole.depth, rejected if whole.rejected is None else whole.rejected
-        measured = measured & ~rejected
+        measured, sensed = measured & ~rejected, given.like(whole.measured)
         if whole.uncertainty is not None:
             before = torch.where(measured, 0 if before is None else before, whole.uncertainty)
         sky = whole.sky if sky is None else sky
@@ -54,7 +55,8 @@ def denoise(
         cleaned = torch.where(sky > 0.5, dense, cleaned)
     if uncertainty is not None and before is not None:
         uncertainty = torch.maximum(uncertainty, before)
-    return Result(*map(given.like, (cleaned, uncertainty, rejected, sky)))
+    result = Result(*map(given.like, (cleaned, uncertainty, rejected, sky)))
+    return replace(result, measured=earlier.measured if earlier is depth else sensed)
 
 
 def _on_grid(image: Tensor | None, given: Depth) -> Tensor | None:
