@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from depthloom.camera.calibration import Calibration, Size
+from depthloom.camera.scan import Scan
 from depthloom.errors import InputError, check_size
 
 
 def project(
-    points: np.ndarray, calibration: Calibration, size: Size | None = None, *, drop_hidden: bool = False
+    points: np.ndarray | Scan, calibration: Calibration, size: Size | None = None, *, drop_hidden: bool = False
 ) -> np.ndarray:
     """Project N×3 points, in metres in the sensor's frame, to a float32 map of the camera's z, 0 where none lands.
 
@@ -17,7 +18,7 @@ def project(
     removes points that the sensor sees but that lie behind a nearer surface for the camera.
     """
     try:
-        points = np.asarray(points)
+        points = np.asarray(points.points if isinstance(points, Scan) else points)
     except ValueError as error:
         raise InputError("points has rows of different lengths; give an N×3 array.") from error
     if points.ndim != 2 or points.shape[1] < 3 or points.dtype.kind not in "iuf":
