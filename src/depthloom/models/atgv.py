@@ -38,6 +38,7 @@ class Atgv(Network):
 
     architecture = "atgv"
     job = "upsample"
+    adjustable = ("factor",)
     config: AtgvConfig
 
     def __init__(self, config: AtgvConfig) -> None:

@@ -15,7 +15,7 @@ from depthloom.ops.backproject import backproject
 from depthloom.ops.cells import image_cells
 from depthloom.ops.dispatch import is_traced
 from depthloom.ops.snap import snap, surfaces
-from depthloom.ops.windows import fill_holes, slopes, window_mean, window_min
+from depthloom.ops.windows import fill_holes, slopes, wide_mean, window_mean, window_min
 
 # No pixel comes out nearer than this share of the nearest input around it.
 FLOOR = 0.5
@@ -30,6 +30,7 @@ class AtgvLiteConfig:
     high_down: tuple[int, ...] = (0, 0, 1, 1)
     high_up: tuple[int, ...] = (0, 1, 1, 0)
     steps: int = 3
+    local: bool = False  # whether the grain is each neighbourhood's own, and not the whole frame's
 
 
 class Estimate(NamedTuple):
@@ -40,6 +41,7 @@ class Estimate(NamedTuple):
     error: Tensor  # in grains, like g
     mean: Tensor
     grain: Tensor  # the input's mean departure from its neighbours: about the noise level, where there is noise
+    local: Tensor  # at the input's size: the same around each pixel, in grains
     filled: Tensor  # the input without holes
     known: Tensor
 
@@ -49,6 +51,8 @@ class AtgvLite(Network):
     job = "upsample"
     mixed_precision = True
     scale_free = True
+    adjustable = ("local",)
+    config: AtgvLiteConfig
 
     def __init__(self, config: AtgvLiteConfig) -> None:
         super().__init__()
@@ -70,7 +74,10 @@ class AtgvLite(Network):
         """The solver, in a unit that follows the noise."""
         unit = self.log_solver_unit.exp()
         weight = functional.interpolate(estimate.known, estimate.g.shape[-2:])
-        return self.solver(estimate.g / unit, estimate.h, weight) * unit
+        refined = self.solver(estimate.g / unit, estimate.h, weight) * unit
+        if not self.config.local:
+            return refined
+        return estimate.g.lerp(refined, functional.interpolate(estimate.local.clamp(max=1), estimate.g.shape[-2:]))
 
     def estimate(self, depth: Tensor, image: Tensor | None, size: tuple[int, int]) -> Estimate:
         """The network alone. A black image counts as none."""
@@ -81,52 +88,63 @@ class AtgvLite(Network):
         relative = filled / mean - 1
         detail = relative - window_mean(relative, 1)
         grain = detail.abs().mean((2, 3), keepdim=True) + 3e-4
+        local, level = torch.ones_like(detail), torch.ones_like(detail)
+        if self.config.local:
+            roughness, level = wide_mean(torch.cat((detail.abs(), filled / mean), 1)).clamp(min=1e-20).chunk(2, 1)
+            local = (roughness + 3e-4 * level) / grain
         ratios = [depth.new_ones(size[axis]).sum() / depth.new_ones(depth.shape[2 + axis]).sum() for axis in (0, 1)]
         factors = torch.stack(ratios).log().clamp(max=3).view(1, 2, 1, 1) - 1.4
 
-        coarse, features = self._denoise(relative, detail, known, grain, factors)
-        g, h, error = self._sharpen(coarse, features, image, factors, size)
-        return Estimate(g, h, error, mean, grain * mean, filled, known)
+        setting = torch.cat((((relative + 1) / level - 1).clamp(max=2), 0.5 * (grain * local / level).log() + 2), 1)
+        coarse, features = self._denoise(relative / grain, detail / grain, local, known, factors, setting)
+        g, h, error = self._sharpen(coarse, local, features, image, factors, size)
+        return Estimate(g, h, error, mean, grain * mean, local, filled, known)
 
     def _denoise(
-        self, relative: Tensor, detail: Tensor, known: Tensor, grain: Tensor, factors: Tensor
+        self, depth: Tensor, detail: Tensor, local: Tensor, known: Tensor, factors: Tensor, setting: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Depth in grains, and features in units of the local contrast, both at twice the input's size."""
-        depth, detail = relative / grain, detail / grain
         across, down = slopes(depth)
+        rise = torch.cat((-across - down, across - down, down - across, across + down), 1) / 4
+        detail, across, down = detail / local, across / local, down / local
         contrast = window_mean(detail.abs() + 0.5 * (across.abs() + down.abs()), 1) + 0.5
         # Flags are scaled by the contrast, so that a tall edge is treated as a low one is.
         inputs = (
             detail,
             across,
             down,
-            0.5 * (depth - window_mean(depth, 3)),
+            0.5 * (depth - window_mean(depth, 3)) / local,
             0.5 * contrast,
             2 * contrast * (1 - known),
             1 - known,
             0.5 * contrast * factors,
-            relative.clamp(max=2),
-            (0.5 * grain.log() + 2).expand_as(depth),
+            setting,
             (window_mean(detail.abs().clamp(max=3), 3) + 0.02).log() / 2,
         )
         correction, features = self.denoiser(torch.cat(inputs, 1), contrast)
-        rise = torch.cat((-across - down, across - down, down - across, across + down), 1) / 4
+        correction = correction * functional.interpolate(local, scale_factor=2.0)
         return functional.pixel_shuffle(depth + rise, 2) + correction, features
 
     def _sharpen(
-        self, coarse: Tensor, features: Tensor, image: Tensor | None, factors: Tensor, size: tuple[int, int]
+        self,
+        coarse: Tensor,
+        local: Tensor,
+        features: Tensor,
+        image: Tensor | None,
+        factors: Tensor,
+        size: tuple[int, int],
     ) -> tuple[Tensor, ...]:
         """g, h and the expected error, from a trunk on the output's 2×2 cells."""
         cells = ((size[0] + 1) // 2, (size[1] + 1) // 2)
-        near, far = surfaces(coarse.detach())
-        base, low, high = (_resize(layer, cells) for layer in (coarse.detach(), near, far))
-        span = high - low + 0.5
+        near, far = surfaces(coarse.detach(), whole_windows=self.config.local)
+        base, low, high, local = (_resize(layer, cells) for layer in (coarse.detach(), near, far, local))
+        span = high - low + 0.5 * local
         across, down = slopes(base)
         shape = [part * (2 / span) for part in (across * 3, down * 3, high - base, base - low)]
-        hints = torch.cat((*shape, 0.5 * span.log(), 1 / span, factors.expand(len(base), -1, *cells)), 1)
+        hints = torch.cat((*shape, 0.5 * (span / local).log(), local / span, factors.expand(len(base), -1, *cells)), 1)
         blocks, _ = image_cells(coarse.new_zeros(len(coarse), 3, *size) if image is None else image)
         (outputs,) = self.sharpener(blocks, _resize(features, cells), hints)
-        return snap(coarse, near, far, outputs, size)
+        return snap(coarse, near, far, outputs, local, size)
 
 
 def _resize(maps: Tensor, size: tuple[int, int]) -> Tensor:

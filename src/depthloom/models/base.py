@@ -37,6 +37,7 @@ class Network(nn.Module):
     mixed_precision: ClassVar[bool] = False
     # Whether it takes any unit and any holes, so that a frame may be given to it a layer at a time.
     scale_free: ClassVar[bool] = False
+    adjustable: ClassVar[tuple[str, ...]] = ()  # the fields of its config that a run from trained weights may change
     config: Any
 
     def __init__(self, config: Any = None) -> None:

@@ -12,34 +12,45 @@ from depthloom.ops.tgv import gradient
 from depthloom.ops.windows import window_max, window_min
 
 SNAP_CHANNELS = 16
+Size = tuple[int, int]
 
 
-def surfaces(depth: Tensor) -> tuple[Tensor, Tensor]:
-    """The near and the far surface around each pixel. A plane lies midway between its extremes, and is both."""
+def surfaces(depth: Tensor, whole_windows: bool = False) -> tuple[Tensor, Tensor]:
+    """The near and the far surface around each pixel. A plane lies midway between its extremes, and is both.
+
+    In a window that the border cuts, a slope looks like a bend; `whole_windows` heeds only the others.
+    """
     near, far = window_min(depth, 2), window_max(depth, 2)
-    bend = window_max((near + far).sub_(depth, alpha=2).abs_(), 2)
-    share = (4 * bend / (far - near + 1e-6)).clamp_(max=1)
+    bend = (near + far).sub_(depth, alpha=2).abs_()
+    if whole_windows:
+        bend = bend * window_min(functional.pad(torch.ones_like(depth[:1]), (1, 1, 1, 1)), 2)[..., 1:-1, 1:-1]
+    share = (4 * window_max(bend, 2) / (far - near + 1e-6)).clamp_(max=1)
     return depth.lerp(near, share), depth.lerp(far, share)
 
 
-def snap_plain(coarse: Tensor, near: Tensor, far: Tensor, outputs: Tensor, size: tuple[int, int]) -> tuple[Tensor, ...]:
+def snap_plain(
+    coarse: Tensor, near: Tensor, far: Tensor, outputs: Tensor, grain: Tensor, size: Size
+) -> tuple[Tensor, ...]:
     """Depth g, its edges h and its expected error, at `size`.
 
     The three maps are B×1×h×w, at any size. `outputs` is on the 2×2 cells of `size`: 4 quantities × 4 pixels.
+    `grain` has one value a cell: the size of a move where the two surfaces coincide.
     """
     side, residual, edge, error = functional.pixel_shuffle(outputs, 2)[..., : size[0], : size[1]].split(1, 1)
     base, low, high = (functional.interpolate(layer, size, mode="bilinear") for layer in (coarse, near, far))
-    span, side = high - low + 0.5, side.tanh()
+    least = functional.interpolate(0.5 * grain, scale_factor=2.0)[..., : size[0], : size[1]]
+    span, side = high - low + least, side.tanh()
     g = base + side.abs() * (torch.where(side > 0, high, low) - base) + 0.2 * span * residual
     return g, gradient(g.detach()) * (edge + 1), span * (error.clamp(-6, 6) - 2.5).exp()
 
 
-def snap(coarse: Tensor, near: Tensor, far: Tensor, outputs: Tensor, size: tuple[int, int]) -> tuple[Tensor, ...]:
+def snap(coarse: Tensor, near: Tensor, far: Tensor, outputs: Tensor, grain: Tensor, size: Size) -> tuple[Tensor, ...]:
     """`snap_plain`, by the fastest route that suits the inputs."""
-    if suits_numba(coarse, near, far, outputs) and not needs_gradient(coarse, near, far, outputs):
+    if suits_numba(coarse, near, far, outputs, grain) and not needs_gradient(coarse, near, far, outputs, grain):
         from depthloom.ops.cpu.snap import snap_fused
 
         require_shape(coarse.shape, near=near, far=far)
         require_shape((len(coarse), SNAP_CHANNELS, (size[0] + 1) // 2, (size[1] + 1) // 2), outputs=outputs)
-        return snap_fused(coarse, near, far, outputs, size)
-    return snap_plain(coarse, near, far, outputs, size)
+        require_shape((len(coarse), 1, *outputs.shape[2:]), grain=grain)
+        return snap_fused(coarse, near, far, outputs, grain, size)
+    return snap_plain(coarse, near, far, outputs, grain, size)

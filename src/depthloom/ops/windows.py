@@ -24,6 +24,15 @@ def window_min(maps: Tensor, radius: int) -> Tensor:
     return _reduce(maps, radius, torch.minimum)
 
 
+def wide_mean(maps: Tensor) -> Tensor:
+    """A smooth mean over some 40 pixels each way, or as many of them as lie in the map."""
+    summed = torch.cat((maps, torch.ones_like(maps)), 1)
+    blocks = functional.avg_pool2d(functional.pad(summed, (0, 7, 0, 7)), 8)
+    total, weight = functional.avg_pool2d(functional.pad(blocks, (2, 2, 2, 2)), 5, 1).chunk(2, 1)
+    enlarged = functional.interpolate(total / weight, scale_factor=8.0, mode="bilinear")
+    return enlarged[..., : maps.shape[2], : maps.shape[3]]
+
+
 def slopes(maps: Tensor) -> tuple[Tensor, Tensor]:
     """Central differences along x and along y."""
     padded = functional.pad(maps, (1, 1, 1, 1), mode="replicate")

@@ -29,6 +29,25 @@ def wobble(rng: np.random.Generator, values: np.ndarray) -> np.ndarray:
     return cv2.remap(values, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
+def as_a_phone_sees(rng: np.random.Generator, truth: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """A phone's map comes out of a network: smooth, with low edges soft, and all of them up to two pixels astray."""
+    factor = truth.shape[0] / size[0]
+    amount, wavelength, offset = log_uniform(rng, 0.12, 0.6), log_uniform(rng, 2, 12), log_uniform(rng, 0.1, 0.6)
+    y, x = (
+        axis + factor * (amount * smooth_noise(rng, truth.shape, factor * wavelength) + float(rng.normal(0, offset)))
+        for axis in np.indices(truth.shape, np.float32)
+    )
+    small = shrink(cv2.remap(truth, x, y, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE), size, "area")
+    if rng.random() < 0.6:
+        low, high = (extreme(small, np.ones((3, 3))) for extreme in (cv2.erode, cv2.dilate))
+        side = np.tanh(rng.uniform(1, 4) * (2 * small - low - high) / (high - low + 1e-6))
+        tall = (10 * (1 - low / high) - 0.5).clip(0, 1)
+        small = small + (0.5 * (low + high + side * (high - low)) - small) * tall
+    lowest_sharp_step = log_uniform(rng, 0.02, 0.5)
+    blurred = cv2.bilateralFilter(np.log(small), 7, lowest_sharp_step, rng.uniform(0.4, 1.2))
+    return np.exp(blurred + np.float32(log_uniform(rng, 2e-4, 2e-3)) * smooth_noise(rng, size, rng.uniform(1, 5)))
+
+
 def add_noise(rng: np.random.Generator, values: np.ndarray, kind: str, strength: float = 1.0) -> np.ndarray:
     """For values from 0 to 255. `inverse` at strength 1 is ATGV-Net's deviation of 651 / value."""
     if kind == "none":

@@ -66,7 +66,7 @@ def _upsampling_samples(recipe: Recipe, data: Inputs | None, validation: bool) -
     def sample(step: int, slot: int) -> Sample:
         sizes = draw_sizes(np.random.default_rng((recipe.seed, validation, step, 0, 1)), recipe.crop)
         rng = np.random.default_rng((recipe.seed, validation, step, slot))
-        return upsampling_sample(rng, real, _source(recipe, step, slot), *sizes)
+        return upsampling_sample(rng, real, _source(recipe, step, slot), *sizes, recipe.phones)
 
     return sample
 

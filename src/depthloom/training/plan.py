@@ -128,6 +128,7 @@ def _first_model(recipe: Recipe, start: Start) -> Network:
         model = load_model(start.model)
         if recipe.model and recipe.model != model.architecture:
             model = _grown(model, recipe, start.model)
+        model = _adjusted(model, recipe)
         for key, wanted in _binding_config(recipe, model).items():
             if json.dumps(wanted) != json.dumps(actual := getattr(model.config, key, None)):
                 raise InputError(f"the recipe's config has {key} {wanted}, and {start.model} has {actual}; change one.")
@@ -145,6 +146,17 @@ def _first_model(recipe: Recipe, start: Start) -> Network:
         if start.pvt:
             load_pvt(model.backbone, start.pvt)
     return model
+
+
+def _adjusted(model: Network, recipe: Recipe) -> Network:
+    """Some settings change what a model does and not its layers, so that its weights are still a good start."""
+    config = dataclasses.asdict(model.config)
+    wanted = config | {key: recipe.config[key] for key in model.adjustable if key in recipe.config}
+    if wanted == config:
+        return model
+    adjusted = build_model(model.architecture, wanted)
+    adjusted.load_state_dict(model.state_dict())
+    return adjusted
 
 
 def _binding_config(recipe: Recipe, model: Network) -> dict[str, Any]:

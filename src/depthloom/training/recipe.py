@@ -31,6 +31,7 @@ class Recipe:
     echo: bool = False  # the second half of those steps are the first half mirrored, for a GPU that outruns the workers
     full_scans: float = 0.0  # the share of its real scans that are shown nearly whole, and scored up to their edges
     see_through: bool = False  # in its other real scans too, points that show through nearer things count as wrong
+    phones: float = 0.0  # the share of the `upsampling` objective's suitable samples that are like a phone's depth
 
     protocol: str = "sensor"  # how the `dcga` objective makes its input
     frames: int = 0  # the size of its seeded subset of the frames; 0 for all
@@ -62,7 +63,7 @@ class Recipe:
                     raise InputError(f"{name} must be finite and not negative, and it is {number}.")
                 if name in ("crop", "batch", "reuse", "rate", "validate_every", "validation_samples") and not number:
                     raise InputError(f"{name} must be more than 0.")
-                if name in ("decay_share", "halve_at", "solver_from", "average", "full_scans") and number > 1:
+                if name in ("decay_share", "halve_at", "solver_from", "average", "full_scans", "phones") and number > 1:
                     raise InputError(f"{name} is a share, from 0 to 1, and it is {number:g}.")
         if self.echo and self.reuse % 2:
             raise InputError("echo repeats half of each `reuse` steps, so reuse must be even.")

@@ -5,7 +5,15 @@ import numpy as np
 
 from depthloom.synthetic.builder import log_uniform
 from depthloom.synthetic.indoors import blocks, clutter, room
-from depthloom.synthetic.low_resolution import NOISES, RESAMPLERS, add_noise, shrink, with_holes, wobble
+from depthloom.synthetic.low_resolution import (
+    NOISES,
+    RESAMPLERS,
+    add_noise,
+    as_a_phone_sees,
+    shrink,
+    with_holes,
+    wobble,
+)
 from depthloom.synthetic.raycast import Pinhole, render
 from depthloom.training.completion_samples import Sample
 from depthloom.training.frames import Pictured, RealFrames, crop, displace, photograph, recolour
@@ -24,7 +32,9 @@ def draw_sizes(rng: np.random.Generator, crop_size: Size) -> tuple[Size, Size]:
     return (max(1, round(tall / factors[0])), max(1, round(wide / factors[1]))), (tall, wide)
 
 
-def upsampling_sample(rng: np.random.Generator, real: RealFrames, source: str, small: Size, size: Size) -> Sample:
+def upsampling_sample(
+    rng: np.random.Generator, real: RealFrames, source: str, small: Size, size: Size, phones: float = 0.0
+) -> Sample:
     """`depth` (1×h×w), `image` (3×H×W; black for none) and `truth` (1×H×W)."""
     # NYU's edges are a few pixels wide, so it has little to teach at small factors and much at large ones.
     if source == "nyu" and size[0] < 5 * small[0] and rng.random() < 0.85:
@@ -32,6 +42,10 @@ def upsampling_sample(rng: np.random.Generator, real: RealFrames, source: str, s
     # The error is at the edges, so of a few real windows the one with the most is taken.
     windows = [_frame(rng, real, source, size) for _ in range(1 if source in SCENES else rng.integers(1, 5))]
     image, truth = max(windows, key=lambda window: np.square(cv2.Laplacian(window.depth, -1)).sum())
+    # NYU's own edges are astray, so it cannot teach where they belong.
+    if phones and source != "nyu" and 2.5 < size[0] / small[0] < 12 and rng.random() < phones:
+        depth = as_a_phone_sees(rng, np.maximum(truth, 1), small)
+        return _arranged(rng, image=recolour(rng, image), depth=depth, truth=truth)
     noise = rng.choice(NOISES, p=(0.82, 0.06, 0.09, 0.03) if source == "nyu" else (0.2, 0.34, 0.07, 0.39))
     usual = "area" if source == "nyu" else "bicubic"
     depth = shrink(

@@ -9,23 +9,32 @@ from depthloom.ops.cpu.lanes import LANES, read, where_above, write
 from depthloom.ops.cpu.runtime import as_array, empty, kernel, run_in_bands
 
 
-def snap_fused(coarse: Tensor, near: Tensor, far: Tensor, outputs: Tensor, size: tuple[int, int]) -> tuple[Tensor, ...]:
+def snap_fused(
+    coarse: Tensor, near: Tensor, far: Tensor, outputs: Tensor, grain: Tensor, size: tuple[int, int]
+) -> tuple[Tensor, ...]:
     """`snap_plain`, without gradients."""
     batch = len(coarse)
     base, low, high = (functional.interpolate(layer, size, mode="bilinear") for layer in (coarse, near, far))
     h = empty(batch, 2, *size)
-    run_in_bands(_snap_rows, batch * size[0], size[1], *map(as_array, (base, low, high, outputs, h)))
+    run_in_bands(_snap_rows, batch * size[0], size[1], *map(as_array, (base, low, high, outputs, grain, h)))
     run_in_bands(_edge_rows, batch * size[0], size[1], base.numpy(), h.numpy())
     return base, h, low
 
 
 @kernel
 def _snap_rows(
-    start: int, stop: int, base: np.ndarray, low: np.ndarray, high: np.ndarray, outputs: np.ndarray, h: np.ndarray
+    start: int,
+    stop: int,
+    base: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    outputs: np.ndarray,
+    grain: np.ndarray,
+    h: np.ndarray,
 ) -> None:
     """In place: `base` becomes g, `low` the error, and the first plane of `h` the gain of the edges."""
     height, width = base.shape[2:]
-    shuffled = np.empty((4, 2 * outputs.shape[3]), np.float32)
+    shuffled = np.empty((5, 2 * outputs.shape[3]), np.float32)
     for row in range(start, stop):
         b, y = divmod(row, height)
         for quantity in range(4):
@@ -36,10 +45,12 @@ def _snap_rows(
             line = shuffled[quantity]
             for x in range(len(even)):
                 line[2 * x], line[2 * x + 1] = even[x], odd[x]
+        for x in range(grain.shape[3]):
+            shuffled[4, 2 * x] = shuffled[4, 2 * x + 1] = 0.5 * grain[b, 0, y // 2, x]
         for x in range(0, width, LANES):
             at = (b, 0, y, x)
             middle, near, far, side = read(base, at), read(low, at), read(high, at), tanh(read(shuffled, (0, x)))
-            span, towards = far - near + 0.5, where_above(side, 0, far, near)
+            span, towards = far - near + read(shuffled, (4, x)), where_above(side, 0, far, near)
             write(base, at, middle + absolute(side) * (towards - middle) + 0.2 * span * read(shuffled, (1, x)))
             write(h, at, read(shuffled, (2, x)) + 1)
             write(low, at, span * exp(smaller(larger(read(shuffled, (3, x)), -6), 6) - 2.5))
