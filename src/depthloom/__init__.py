@@ -7,7 +7,7 @@ from depthloom.errors import InputError
 
 if TYPE_CHECKING:
     from depthloom.camera import project
-    from depthloom.camera.clouds import to_points
+    from depthloom.camera.clouds import to_cloud, to_points
     from depthloom.captures.opening import open_capture
     from depthloom.inference import complete, denoise, upsample
     from depthloom.inference.stream import Stream
@@ -27,6 +27,7 @@ __all__ = [
     "project",
     "read_calibration",
     "read_points",
+    "to_cloud",
     "to_points",
     "upsample",
 ]
@@ -43,6 +44,7 @@ _HOMES = {
     "project": "camera",
     "read_calibration": "io.calibration",
     "read_points": "io.cloud",
+    "to_cloud": "camera.clouds",
     "to_points": "camera.clouds",
 }
 

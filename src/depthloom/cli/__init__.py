@@ -39,7 +39,9 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     for name in COMMANDS:
-        app.command(name)(getattr(import_module(f"depthloom.cli.{name}"), name))
+        # What `node` does not know is ROS's to read.
+        settings = {"allow_extra_args": True, "ignore_unknown_options": True} if name == "node" else None
+        app.command(name, context_settings=settings)(getattr(import_module(f"depthloom.cli.{name}"), name))
     return app
 
 
