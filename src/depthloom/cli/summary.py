@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import typer
 
 if TYPE_CHECKING:
-    from depthloom.pipeline.run import Report
+    from depthloom.pipeline.report import Report
 
 
 def finish(report: "Report") -> None:

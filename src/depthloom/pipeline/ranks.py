@@ -12,13 +12,19 @@ def world_size() -> int:
     return int(os.environ.get("WORLD_SIZE", 1))
 
 
+def rank() -> int:
+    return int(os.environ.get("RANK", 0)) if world_size() > 1 else 0
+
+
 def local_rank() -> int:
     return int(os.environ.get("LOCAL_RANK", 0))
 
 
-def own_share(frames: Sequence[Item]) -> Sequence[Item]:
+def own_share(frames: Sequence[Item], *, unbroken: bool = False) -> Sequence[Item]:
     """By place among all the frames, finished or not, so that ranks agree whenever each one starts."""
-    return frames[int(os.environ.get("RANK", 0)) :: world_size()] if world_size() > 1 else frames
+    if unbroken:
+        return frames[len(frames) * rank() // world_size() : len(frames) * (rank() + 1) // world_size()]
+    return frames[rank() :: world_size()]
 
 
 def wait_for_the_others() -> None:

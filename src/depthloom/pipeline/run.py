@@ -1,31 +1,31 @@
-"""The loop: one thread reads a frame ahead and another writes a frame behind, so memory stays flat."""
+"""A run of a frame command: what there is to do, and a thread that stores each result while the next is made."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 from warnings import warn
 
-from depthloom.captures.capture import Capture, Source
+from depthloom.captures.capture import Capture
 from depthloom.captures.frame import Frame
 from depthloom.captures.inputs import Inputs, Job, flag
 from depthloom.captures.opening import open_inputs
 from depthloom.errors import InputError
 from depthloom.io.atomic import remove_abandoned
 from depthloom.io.calibration import CALIBRATION_SUFFIXES
-from depthloom.io.units import UnknownUnitError
-from depthloom.pipeline import ranks, trainers
+from depthloom.pipeline import history, ranks, trainers
 from depthloom.pipeline.destinations import Destinations
 from depthloom.pipeline.ownership import Ownership
 from depthloom.pipeline.predict import Predictor
+from depthloom.pipeline.predictions import predictions
 from depthloom.pipeline.priors import with_priors
 from depthloom.pipeline.record import described
+from depthloom.pipeline.report import Report
 from depthloom.pipeline.settings import Outputs
 from depthloom.pipeline.sink import Sink
-from depthloom.pipeline.upright import predict_upright
+from depthloom.result import Result
 
 # The fields of `Outputs` that change what each output holds.
 _SHAPED_BY = {
@@ -38,28 +38,8 @@ _SHAPED_BY = {
 _DESCRIPTION_SUFFIXES = (*CALIBRATION_SUFFIXES, ".log")
 
 
-@dataclass
-class Report:
-    targets: list[Path]
-    is_single: bool
-    written: int = 0
-    skipped: int = 0
-    failed: list[str] = field(default_factory=list)
-
-    @contextmanager
-    def attempt(self, name: str) -> Iterator[None]:
-        """One bad frame among many is reported, and the rest go on."""
-        try:
-            yield
-        except (InputError, PermissionError) as error:
-            if self.is_single or isinstance(error, UnknownUnitError):
-                raise
-            self.failed.append(name)
-            print(f"error: frame {name}: {error}", file=sys.stderr)
-
-
 def run(job: Job, inputs: Inputs, outputs: Outputs, load_predictor: Callable[[], Predictor], **method: Any) -> Report:
-    """`method` has the options that shape the predictor, for the folders' records. Its `prior` is also read here."""
+    """`method` has the options that shape the predictor, for the folders' records. `prior` and `history` act here."""
     if outputs.cloud is None and (outputs.cloud_frame, outputs.cloud_format) != ("camera", "ply"):
         raise InputError("--cloud-frame and --cloud-format describe a cloud; give --cloud, or leave them out.")
     capture = open_inputs(inputs, job)
@@ -67,6 +47,9 @@ def run(job: Job, inputs: Inputs, outputs: Outputs, load_predictor: Callable[[],
     capture = with_priors(capture, method.get("prior"))
     if not ranks.local_rank():
         print(capture.summary, file=sys.stderr)
+    if has_history := bool(method.pop("history", False)):
+        history.sequences(capture)
+        found |= history.settings()
     outputs = trainers.settle(outputs, capture)
     where = Destinations(outputs, capture)
     if where.is_bag and ranks.world_size() > 1:
@@ -74,7 +57,7 @@ def run(job: Job, inputs: Inputs, outputs: Outputs, load_predictor: Callable[[],
     settings = {output: each | found for output, each in _settings(job, inputs, outputs, method).items()}
     settings["--output"] |= trainers.settings(outputs, capture)
     ownership = Ownership(where, capture.root, settings, outputs.overwrite)
-    sources = ranks.own_share(capture.sources)
+    sources = ranks.own_share(capture.sources, unbroken=has_history)
     remove_abandoned({path for source in sources for path in where.paths(source.name).values()})
     todo = [source for source in sources if not ownership.is_finished(source.name)]
     finished = (source for source in sources if ownership.is_finished(source.name))
@@ -83,11 +66,11 @@ def run(job: Job, inputs: Inputs, outputs: Outputs, load_predictor: Callable[[],
     report = Report(list(where.targets.values()), len(capture) == 1, skipped=len(sources) - len(todo))
     if todo:
         sink = Sink(outputs, where, ownership, job, capture)
-        with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
+        results = predictions(capture, todo, load_predictor, report, history=has_history, check=sink.check)
+        with closing(results), ThreadPoolExecutor(1) as writer:
             try:
-                _process(_read_ahead(todo, reader), load_predictor, sink, writer, report, len(todo))
+                _write_behind(results, sink, writer, report)
             finally:
-                reader.submit(capture.close).result()
                 writer.submit(sink.__exit__, *sys.exc_info()).result()
     if report.written or report.skipped:
         trainers.write_sidecar(outputs, capture)
@@ -113,15 +96,9 @@ def _found_files(capture: Capture, inputs: Inputs) -> dict[str, Any]:
     return {path.name: described(path, inputs.source) for path in files if path.is_file()}
 
 
-def _process(
-    frames: Iterator[tuple[str, Future[Frame]]],
-    load_predictor: Callable[[], Predictor],
-    sink: Sink,
-    writer: ThreadPoolExecutor,
-    report: Report,
-    total: int,
+def _write_behind(
+    results: Iterable[tuple[Frame, Result]], sink: Sink, writer: ThreadPoolExecutor, report: Report
 ) -> None:
-    predict = None
     writing: list[tuple[str, Future[None]]] = []
 
     def finish_writing() -> None:
@@ -131,42 +108,8 @@ def _process(
                 written.result()
                 report.written += 1
 
-    with _progress(total) as advance:
-        for name, loaded in frames:
-            frame = result = None
-            with report.attempt(name):
-                sink.check(loaded.result())
-                frame = loaded.result()
-            if frame is not None:
-                predict = predict or load_predictor()  # outside any attempt: without a model, no frame can go on
-                with report.attempt(name):
-                    result = predict_upright(predict, frame)
-            finish_writing()
-            if frame is not None and result is not None:
-                sink.check_result(result)
-                writing.append((name, writer.submit(sink.write, frame, result)))
-            advance()
+    for frame, result in results:
         finish_writing()
-
-
-def _read_ahead(sources: Sequence[Source], reader: ThreadPoolExecutor) -> Iterator[tuple[str, Future[Frame]]]:
-    """Give each frame once the reading of the next has begun."""
-    current = sources[0].name, reader.submit(sources[0].load)
-    for source in sources[1:]:
-        current, earlier = (source.name, reader.submit(source.load)), current
-        yield earlier
-    yield current
-
-
-@contextmanager
-def _progress(total: int) -> Iterator[Callable[[], None]]:
-    if total == 1 or ranks.local_rank():
-        yield lambda: None
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
-
-    columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(elapsed_when_finished=True)
-    with Progress(*columns, console=Console(stderr=True)) as progress:
-        task = progress.add_task("", total=total)
-        yield lambda: progress.advance(task)
+        sink.check_result(result)
+        writing.append((frame.name, writer.submit(sink.write, frame, result)))
+    finish_writing()

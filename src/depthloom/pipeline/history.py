@@ -1,0 +1,65 @@
+"""Which earlier frames each result rests on, under --history.
+
+A camera's frames fall into stretches at fixed places, and each stretch has a stream of its own that begins a little
+before it. So a result depends on the capture alone: not on the ranks, nor on where a run was resumed.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+
+from depthloom.captures.capture import Capture
+from depthloom.captures.formats import colmap, nyu
+from depthloom.captures.frame import Frame
+from depthloom.errors import InputError
+from depthloom.pipeline.predict import FramePredictor, Predictor
+from depthloom.result import Result
+
+STRETCH = 100  # frames. A resumed run, or a rank, may have to go over this many again
+LEAD_IN = 8
+
+_UNRELATED = (colmap.LAYOUT, *nyu.LAYOUTS, "scene", "KITTI selection", "KITTI test")
+_NAMED_BY_DRIVE = ("KITTI train", "KITTI val")  # DRIVE_FRAME_CAMERA, all in one folder
+
+
+class Stretch:
+    def __init__(self) -> None:
+        self._predict: Predictor | None = None
+
+    def predict(self, predictor: Predictor, frame: Frame) -> Result:
+        assert isinstance(predictor, FramePredictor)
+        self._predict = self._predict or predictor.with_history()
+        return self._predict(frame)
+
+
+def sequences(capture: Capture) -> list[list[str]]:
+    """The names of each camera's or drive's frames, in order. It is an error if there is no sequence."""
+    if capture.layout in _UNRELATED:
+        raise InputError(
+            f"--history is for the consecutive frames of a recording, which {capture.root} ({capture.layout}) does not "
+            "hold. Leave it out."
+        )
+    found = defaultdict(list)
+    for name in (source.name for source in capture.sources):
+        key = re.sub(r"_\d{10}_", "", name) if capture.layout in _NAMED_BY_DRIVE else name.rpartition("/")[0]
+        found[key].append(name)
+    if len(found) == len(capture):
+        raise InputError(f"--history needs earlier frames, and {capture.root} has one for each camera. Leave it out.")
+    return list(found.values())
+
+
+def stretches(capture: Capture, wanted: Collection[str]) -> dict[str, list[Stretch]]:
+    """Each frame that the `wanted` ones rest on, with the stretches that it goes to. A wanted frame's own is first."""
+    fed = defaultdict(list)
+    for names in sequences(capture):
+        for start in range(0, len(names), STRETCH):
+            places = [place for place, name in enumerate(names[start : start + STRETCH], start) if name in wanted]
+            stretch = Stretch()
+            for name in names[max(start - LEAD_IN, 0) : places[-1] + 1] if places else ():
+                fed[name].append(stretch)
+    return dict(fed)
+
+
+def settings() -> dict[str, str]:
+    """For the folders' records."""
+    return {"--history": f"in stretches of {STRETCH} frames after {LEAD_IN}"}

@@ -1,0 +1,59 @@
+"""Frames in, results out. A thread reads one frame ahead, so memory stays flat."""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+
+from depthloom.captures.capture import Capture, Source
+from depthloom.captures.frame import Frame
+from depthloom.pipeline.history import stretches
+from depthloom.pipeline.predict import Predictor
+from depthloom.pipeline.report import Report, progress
+from depthloom.pipeline.upright import predict_upright
+from depthloom.result import Result
+
+
+def predictions(
+    capture: Capture,
+    sources: Sequence[Source],
+    load_predictor: Callable[[], Predictor],
+    report: Report,
+    *,
+    history: bool = False,
+    check: Callable[[Frame], None] = lambda frame: None,
+) -> Generator[tuple[Frame, Result], None, None]:
+    """Each of `sources`, in the capture's order, with its result. Closing this closes the capture.
+
+    A frame that cannot be read or predicted, or that `check` refuses, goes into `report` instead.
+    """
+    wanted = {source.name for source in sources}
+    fed = stretches(capture, wanted) if history else {}
+    needed = [source for source in capture.sources if source.name in wanted or source.name in fed]
+    load_predictor = cache(load_predictor)
+    with ThreadPoolExecutor(1) as reader, progress(len(needed)) as advance:
+        try:
+            for name, loaded in _read_ahead(needed, reader):
+                own = fed.pop(name, [])  # so a stretch's stream is let go after its last frame
+                frame, results = None, []
+                with report.attempt(name, counts=name in wanted):
+                    check(loaded.result())
+                    frame = loaded.result()
+                if frame is not None:
+                    predict = load_predictor()  # outside any attempt: without a model, no frame can go on
+                    with report.attempt(name, counts=name in wanted):
+                        results = [each.predict(predict, frame) for each in own] or [predict_upright(predict, frame)]
+                    if results and name in wanted:
+                        yield frame, results[0]
+                advance()
+        finally:
+            reader.submit(capture.close).result()
+
+
+def _read_ahead(sources: Sequence[Source], reader: ThreadPoolExecutor) -> Iterator[tuple[str, Future[Frame]]]:
+    """Give each frame once the reading of the next has begun."""
+    begun: list[tuple[str, Future[Frame]]] = []
+    for source in sources:
+        begun.append((source.name, reader.submit(source.load)))
+        if len(begun) > 1:
+            yield begun.pop(0)
+    yield from begun
