@@ -10,7 +10,8 @@ CHILD = """
 import json, resource, signal, sys
 from pathlib import Path
 import numpy as np
-from depthloom.io.cloud import WRITTEN_CLOUD_SUFFIXES, write_cloud
+from depthloom.camera.point_cloud import Cloud
+from depthloom.io.cloud_writer import WRITTEN_CLOUD_SUFFIXES, write_cloud
 from depthloom.io.depth import DEPTH_SUFFIXES, INTEGER_SUFFIXES, write_depth
 from depthloom.preview import PREVIEW_SUFFIXES, Panel, write_panels
 
@@ -18,7 +19,7 @@ folder, random = Path(sys.argv[1]), np.random.default_rng(0)
 depth, colours = random.random((40, 60), np.float32), random.integers(0, 256, (2, 30, 3), np.uint8)
 steps = (depth * 60000).astype(np.uint16)
 jobs = [(f"d{end}", write_depth, [steps if end in INTEGER_SUFFIXES else depth]) for end in DEPTH_SUFFIXES]
-jobs += [(f"c{end}", write_cloud, [depth[:30, :3], colours[0]]) for end in WRITTEN_CLOUD_SUFFIXES]
+jobs += [(f"c{end}", write_cloud, [Cloud(depth[:30, :3], None, colours[0])]) for end in WRITTEN_CLOUD_SUFFIXES]
 jobs += [(f"p{end}", write_panels, [[Panel("", colours)]]) for end in PREVIEW_SUFFIXES]
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 usual, refusals = resource.getrlimit(resource.RLIMIT_FSIZE), {}

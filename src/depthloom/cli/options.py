@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from depthloom.errors import InputError, check_size
-from depthloom.pipeline.settings import UncertaintyLimit
+from depthloom.pipeline.settings import UncertaintyLimit, is_cloud_option
 
 Command = Callable[..., None]
 
@@ -74,7 +74,7 @@ _OPTIONS = {
     "output": typer.Option("-o", "--output", help="The depth to write: a file, a folder for many frames, or a bag."),
     "out_unit": typer.Option(metavar="UNIT", help="Of the output. Metres go into a PNG as mm unless this is given."),
     "preview": typer.Option(help="Write a picture here."),
-    "cloud": typer.Option(help="Write a coloured point cloud here, as .ply or .pcd."),
+    "cloud": typer.Option(help="Write a point cloud here: a coloured .ply or .pcd, or KITTI's .bin."),
     "uncertainty": typer.Option(help="Write each pixel's expected error here, stored like depth."),
     "sky": typer.Option(help="Write each pixel's chance of being sky here: 0 to 255 in a PNG, or else 0 to 1."),
     "max_uncertainty": typer.Option(
@@ -83,6 +83,9 @@ _OPTIONS = {
     "format": typer.Option(metavar="SUFFIX", help="Folders: the depth format, such as png or npy."),
     "cloud_format": typer.Option(help="Folders: the cloud format."),
     "cloud_frame": typer.Option(help="Whose axes the cloud has. The world's need poses."),
+    "cloud_normals": typer.Option("--cloud-normals", help="Give each point its surface's normal."),
+    "cloud_voxel": typer.Option(metavar="METRES", help="Keep one point in each cube of this side."),
+    "cloud_merge": typer.Option("--cloud-merge", help="Write one cloud from all the cameras at each moment."),
     "trainer": typer.Option(help="COLMAP models: whose form the depth has. The default is nerfstudio's."),
     "overwrite": typer.Option("--overwrite", help="Do finished frames again, and replace files that other runs wrote."),
     "view": typer.Option("--view", help="Show the frames in Rerun's viewer as they are made."),
@@ -97,15 +100,18 @@ _OPTIONS = {
 def with_settings(*without: str, **own: Any) -> Callable[[Command], Command]:
     """Spread each dataclass parameter of a command into its fields' options, less those named.
 
-    `own` gives a field an annotation of this command's, and makes it optional.
+    `own` gives a field an annotation of this command's, and makes it optional. The cloud's options go with "cloud".
     """
+
+    def is_wanted(name: str) -> bool:
+        return name not in without and not (is_cloud_option(name) and "cloud" in without)
 
     def decorate(command: Command) -> Command:
         parameters: list[inspect.Parameter] = []
         groups: dict[str, tuple[Any, list[str]]] = {}
         for parameter in inspect.signature(command).parameters.values():
             if dataclasses.is_dataclass(parameter.annotation):
-                fields = [field for field in dataclasses.fields(parameter.annotation) if field.name not in without]
+                fields = [field for field in dataclasses.fields(parameter.annotation) if is_wanted(field.name)]
                 groups[parameter.name] = parameter.annotation, [field.name for field in fields]
                 parameters += [_parameter(field, own.get(field.name)) for field in fields]
             else:

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-from depthloom.captures.capture import Capture
+from depthloom.captures.capture import Capture, Source
 from depthloom.captures.formats import file
 from depthloom.errors import InputError
 from depthloom.io.bag.reader import BAG_SUFFIXES
-from depthloom.io.cloud import WRITTEN_CLOUD_SUFFIXES
+from depthloom.io.cloud_writer import WRITTEN_CLOUD_SUFFIXES
 from depthloom.io.depth import DEPTH_SUFFIXES
 from depthloom.pipeline import trainers
+from depthloom.pipeline.cloud_plan import check_cloud_options, moment_name, moments_of
 from depthloom.pipeline.settings import Outputs
 from depthloom.preview import PREVIEW_SUFFIXES
 
@@ -28,6 +29,10 @@ class Destinations:
         self.source_suffixes = {source.name: source.suffix for source in capture.sources}
         given = (outputs.output, outputs.uncertainty, outputs.sky, outputs.cloud, outputs.preview)
         self.targets = {flag: path for flag, path in zip(_FORMATS, given, strict=True) if path is not None}
+        check_cloud_options(outputs)
+        # The frames that share a cloud, which one process must take together.
+        self.moments: list[list[Source]] = moments_of(outputs, capture)
+        self.is_merged = len(self.moments) < len(capture)
         self.is_bag = outputs.output.suffix.lower() in BAG_SUFFIXES
         if outputs.format is not None and self._depth_suffix("") not in DEPTH_SUFFIXES:
             raise InputError(f"--format {outputs.format} is not written; use one of {' '.join(DEPTH_SUFFIXES)}.")
@@ -46,7 +51,8 @@ class Destinations:
 
     def file_name(self, flag: str, name: str) -> str:
         suffixes = {"--cloud": f".{self._outputs.cloud_format}", "--preview": ".png"}
-        return name + (suffixes.get(flag) or self._depth_suffix(name))
+        stem = moment_name(name) if flag == "--cloud" and self.is_merged else name
+        return stem + (suffixes.get(flag) or self._depth_suffix(name))
 
     def _depth_suffix(self, name: str) -> str:
         if self._outputs.format is not None:
@@ -65,9 +71,10 @@ class Destinations:
         names_a_file = path.suffix.lower() in _FORMATS[flag] and not path.is_dir()
         if self._is_one_file and not names_a_file:
             raise InputError(f"{flag} {path} must be a file that ends in one of {' '.join(_FORMATS[flag])}.")
-        if names_a_file and len(self._capture) > 1:
+        count = len(self.moments if flag == "--cloud" else self._capture)
+        if names_a_file and count > 1:
             raise InputError(
-                f"there are {len(self._capture)} frames, so {flag} must name a folder, not {path}. "
+                f"there are {count} frames, so {flag} must name a folder, not {path}. "
                 "--format and --cloud-format choose what is written there."
             )
         if not names_a_file and path.is_file():

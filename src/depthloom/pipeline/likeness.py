@@ -5,12 +5,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from depthloom.io.cloud import WRITTEN_CLOUD_SUFFIXES
+from depthloom.io.cloud_writer import WRITTEN_CLOUD_SUFFIXES
 from depthloom.io.image import IMAGE_SUFFIXES
 
 # What the header of each cloud that we write holds, and a sensor's does not.
 _CLOUD_MARKS = (
-    b"property float z\nproperty uchar red\nproperty uchar green\nproperty uchar blue\nend_header",
+    b" z\nproperty uchar red\nproperty uchar green\nproperty uchar blue\nend_header",
+    b"property uchar blue\nproperty float nx\nproperty float ny\nproperty float nz\nend_header",
+    b"x y z rgb normal_x normal_y normal_z\n",
     b"x y z rgb\n",
 )
 
@@ -19,6 +21,8 @@ def is_plainly_foreign(flag: str, path: Path) -> bool:
     """Whether `path` holds something that this output never is. Depth maps all look alike, so those pass."""
     if not path.is_file() or not path.stat().st_size:
         return False
+    if path.suffix.lower() == ".bin":  # with no header, ours looks like a sensor's
+        return True
     if path.suffix.lower() in WRITTEN_CLOUD_SUFFIXES:
         with path.open("rb") as stream:
             header = stream.read(400)

@@ -28,7 +28,10 @@ class Ownership:
                 flag,
                 place_of(source, folder),
                 settings[flag],
-                [*(where.file_name(flag, name) for name in where.source_suffixes), *where.sidecars.get(flag, ())],
+                [
+                    *dict.fromkeys(where.file_name(flag, name) for name in where.source_suffixes),
+                    *where.sidecars.get(flag, ()),
+                ],
             )
             for flag, folder in where.folders.items()
         }
@@ -42,7 +45,8 @@ class Ownership:
                 with alone_in(path):
                     self._look_at_folder(flag, path)
             elif is_plainly_foreign(flag, path):
-                raise InputError(f"{flag} {path} exists, and depthloom did not write it. {_REMEDY}")
+                why = "may be a sensor's scan" if path.suffix.lower() == ".bin" else "depthloom did not write it"
+                raise InputError(f"{flag} {path} exists, and {why}. {_REMEDY}")
         for flag in self._unrecorded:
             folder, name = where.targets[flag], min(self._finished[flag])
             # An earlier run has left depth, whatever else it wrote. One for a trainer has left a record.
@@ -64,6 +68,9 @@ class Ownership:
     def kept(self, name: str) -> set[str]:
         """The outputs of a frame that exist, are vouched for by no record, and so stay as they are."""
         return {flag for flag in self._unrecorded if self._has(flag, name)}
+
+    def has_cloud(self, name: str) -> bool:
+        return self._has("--cloud", name)
 
     def claim(self) -> None:
         """Record this run, just before its first file."""

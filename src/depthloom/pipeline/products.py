@@ -1,14 +1,12 @@
-"""What is made from a frame's result: stored depth, a clean cloud, and a picture."""
+"""What is made from a frame's result: stored depth, and pictures."""
 
 from dataclasses import replace
-from warnings import warn
 
 import numpy as np
 
 from depthloom.camera import Calibration
-from depthloom.camera.projection import unproject
-from depthloom.camera.visibility import flying_pixels
-from depthloom.captures.frame import Frame, resize_image, size_of
+from depthloom.camera.clouds import USUAL_LIMIT
+from depthloom.captures.frame import Frame, size_of
 from depthloom.errors import InputError
 from depthloom.io.depth import INTEGER_SUFFIXES
 from depthloom.io.units import PRESETS, Encoding, UnknownUnitError
@@ -16,10 +14,9 @@ from depthloom.pipeline.settings import UncertaintyLimit
 from depthloom.preview import ColourScale, Panel, depth_scale, error_scale, shaded_normals
 from depthloom.result import Result
 
-CLOUD_LIMIT = UncertaintyLimit(0.05, is_relative=True)
+CLOUD_LIMIT = UncertaintyLimit(USUAL_LIMIT, is_relative=True)
 
-_SATURATED = 0.98 * 65535  # depth cameras store "too far" at the end of the 16-bit range
-_USUAL_FOV = 65
+USUAL_FOV = 65
 _TIFF = (".tif", ".tiff")
 
 
@@ -84,30 +81,9 @@ def metric_camera(frame: Frame, purpose: str) -> Calibration:
     return frame.calibration
 
 
-def coloured_cloud(frame: Frame, result: Result, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The `kept` pixels that lie on a surface, as points in the camera's frame, with the image's colours or depth's."""
-    size = result.depth.shape[:2]
-    camera = metric_camera(frame, "--cloud").resized(size)
-    kept = kept & ~is_sky(result) & ~flying_pixels(result.depth, camera.intrinsics[0, 0])
-    if frame.stored == np.uint16 and frame.unit is not None:
-        kept &= result.depth < _SATURATED * frame.unit
-    image = _ground_scale(result).colours(result.depth) if frame.image is None else resize_image(frame.image, size)
-    points = unproject(result.depth * kept, camera)
-    if not len(points):
-        warn("a cloud is empty, as no pixel is certain enough; --max-uncertainty sets the cut.", stacklevel=1)
-    in_view = np.isfinite(points[:, 0])
-    return points[in_view], image[kept][in_view]
-
-
-def in_world(frame: Frame, points: np.ndarray) -> np.ndarray:
-    if (pose := frame.world_from_camera) is None:
-        raise InputError("--cloud-frame world needs the camera's pose, and this frame has none; give --poses.")
-    return points @ pose[:3, :3].T + pose[:3, 3]
-
-
 def result_panels(frame: Frame, result: Result) -> list[Panel]:
     unit = frame.scale or ("as stored" if frame.unit is None else "m")
-    scale, sky = _ground_scale(result), is_sky(result)
+    scale, sky = ground_scale(result), is_sky(result)
     height, width = frame.measured.shape
     panels = [] if frame.image is None else [Panel("image", frame.image)]
     panels.append(
@@ -123,8 +99,8 @@ def result_panels(frame: Frame, result: Result) -> list[Panel]:
 
 def normal_panels(frame: Frame, result: Result) -> list[Panel]:
     """Noise that depth's colours hide is plain in the normals."""
-    camera = frame.calibration or Calibration.from_fov(_USUAL_FOV, size_of(frame.measured))
-    note = "" if frame.calibration else f", if the view is {_USUAL_FOV}° wide"
+    camera = frame.calibration or Calibration.from_fov(USUAL_FOV, size_of(frame.measured))
+    note = "" if frame.calibration else f", if the view is {USUAL_FOV}° wide"
     return [
         Panel(f"{name}'s normals{note}", shaded_normals(depth, camera.resized(size_of(depth)).intrinsics))
         for name, depth in (("input", frame.measured), ("result", result.depth))
@@ -132,7 +108,7 @@ def normal_panels(frame: Frame, result: Result) -> list[Panel]:
 
 
 def kept_panel(result: Result, kept: np.ndarray) -> Panel:
-    return Panel(f"written: {(kept > 0).mean():.0%} of the pixels, and the rest 0", kept, _ground_scale(result))
+    return Panel(f"written: {(kept > 0).mean():.0%} of the pixels, and the rest 0", kept, ground_scale(result))
 
 
 def overlay_panels(frame: Frame, result: Result) -> list[Panel]:
@@ -140,5 +116,5 @@ def overlay_panels(frame: Frame, result: Result) -> list[Panel]:
     return [Panel(title, result.depth, depth_scale(result.depth), backdrop=frame.image)]
 
 
-def _ground_scale(result: Result) -> ColourScale:
+def ground_scale(result: Result) -> ColourScale:
     return depth_scale(result.depth[~is_sky(result)])

@@ -1,7 +1,7 @@
 """A run of a frame command: what there is to do, and a thread that stores each result while the next is made."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -27,21 +27,11 @@ from depthloom.pipeline.settings import Outputs
 from depthloom.pipeline.sink import Sink
 from depthloom.result import Result
 
-# The fields of `Outputs` that change what each output holds.
-_SHAPED_BY = {
-    "--output": ("out_unit", "format", "max_uncertainty", "trainer"),
-    "--uncertainty": ("out_unit", "format"),
-    "--sky": ("format",),
-    "--cloud": ("cloud_format", "cloud_frame", "max_uncertainty"),
-    "--preview": (),
-}
 _DESCRIPTION_SUFFIXES = (*CALIBRATION_SUFFIXES, ".log")
 
 
 def run(job: Job, inputs: Inputs, outputs: Outputs, load_predictor: Callable[[], Predictor], **method: Any) -> Report:
     """`method` has the options that shape the predictor, for the folders' records. `prior` and `history` act here."""
-    if outputs.cloud is None and (outputs.cloud_frame, outputs.cloud_format) != ("camera", "ply"):
-        raise InputError("--cloud-frame and --cloud-format describe a cloud; give --cloud, or leave them out.")
     capture = open_inputs(inputs, job)
     found = _found_files(capture, inputs)
     capture = with_priors(capture, method.get("prior"))
@@ -57,7 +47,7 @@ def run(job: Job, inputs: Inputs, outputs: Outputs, load_predictor: Callable[[],
     settings = {output: each | found for output, each in _settings(job, inputs, outputs, method).items()}
     settings["--output"] |= trainers.settings(outputs, capture)
     ownership = Ownership(where, capture.root, settings, outputs.overwrite)
-    sources = ranks.own_share(capture.sources, unbroken=has_history)
+    sources = [source for moment in ranks.own_share(where.moments, unbroken=has_history) for source in moment]
     remove_abandoned({path for source in sources for path in where.paths(source.name).values()})
     todo = [source for source in sources if not ownership.is_finished(source.name)]
     finished = (source for source in sources if ownership.is_finished(source.name))
@@ -82,11 +72,11 @@ def _settings(job: Job, inputs: Inputs, outputs: Outputs, method: dict[str, Any]
     """For each output, all that the user said which bears on it."""
     shared = inputs.given() | {name: Path(v) if isinstance(v, str) else v for name, v in method.items() if v}
 
-    def of(names: Sequence[str]) -> dict[str, Any]:
-        options = shared | {name: value for name in names if (value := getattr(outputs, name)) is not None}
+    def of(own: dict[str, Any]) -> dict[str, Any]:
+        options = shared | own
         return {"command": job} | {flag(name): described(value, inputs.source) for name, value in options.items()}
 
-    return {output: of(names) for output, names in _SHAPED_BY.items()}
+    return {output: of(own) for output, own in outputs.shaping().items()}
 
 
 def _found_files(capture: Capture, inputs: Inputs) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
-from warnings import warn
 
 import numpy as np
 
@@ -13,10 +12,11 @@ from depthloom.captures.units import warn_unless_metres
 from depthloom.errors import InputError
 from depthloom.io.atomic import atomic_path
 from depthloom.io.bag.writer import DepthBag, Origin, create_bag
-from depthloom.io.cloud import write_cloud
+from depthloom.io.cloud_writer import write_cloud
 from depthloom.io.depth import write_depth
 from depthloom.io.units import Encoding
 from depthloom.pipeline import products, trainers
+from depthloom.pipeline.cloud_gathering import CloudGatherer
 from depthloom.pipeline.destinations import Destinations
 from depthloom.pipeline.ownership import Ownership
 from depthloom.pipeline.settings import Outputs
@@ -32,7 +32,7 @@ class Sink(ExitStack):
         self._outputs, self._where, self._ownership, self._job = outputs, where, ownership, job
         self._capture = capture
         self._bag: DepthBag | None = None
-        self._places: dict[str, np.ndarray] = {}  # where each camera last was
+        self._clouds = self.enter_context(CloudGatherer(outputs, where.moments))
         self._has_several_cameras = len({name.rpartition("/")[0] for name in where.source_suffixes}) > 1
 
     def check(self, frame: Frame) -> None:
@@ -43,19 +43,12 @@ class Sink(ExitStack):
                 "the sensor."
             )
         self._encodings(frame)
-        if self._outputs.cloud_frame == "world":
-            self._check_step(frame)
+        if "--cloud" in self._where.targets:
+            self._clouds.check(frame)
         if self._where.is_bag or "--cloud" in self._where.targets:
             products.metric_camera(frame, "a bag's CameraInfo" if self._where.is_bag else "--cloud")
             if frame.scale is None:
                 warn_unless_metres(frame.measured)
-
-    def _check_step(self, frame: Frame) -> None:
-        """Poses in millimetres scatter the clouds, and nothing else shows it."""
-        camera, place = frame.name.rpartition("/")[0], products.in_world(frame, np.zeros(3))
-        step, self._places[camera] = np.linalg.norm(place - self._places.get(camera, place)), place
-        if frame.scale is None and step > 2 * np.median(frame.measured[frame.measured > 0]):
-            warn("between frames the camera moves further than it sees; are the poses in metres?", stacklevel=1)
 
     def check_result(self, result: Result) -> None:
         """Raise if the model lacks something that was asked for, as it then will for every frame."""
@@ -63,6 +56,10 @@ class Sink(ExitStack):
             raise InputError("this model gives no uncertainty; use a -lite one, or drop the uncertainty options.")
         if result.sky is None and "--sky" in self._where.targets:
             raise InputError("this model does not estimate the sky; use one that does, or drop --sky.")
+
+    def step(self, frame: Frame) -> float:
+        """The metres in a step of the written depth."""
+        return self._encodings(frame)["--output"].step
 
     def write(self, frame: Frame, result: Result) -> None:
         paths, encodings, limit = self._where.paths(frame.name), self._encodings(frame), self._outputs.max_uncertainty
@@ -81,16 +78,17 @@ class Sink(ExitStack):
             stored["--sky"] = products.encode_chance(result.sky, paths["--sky"].suffix.lower())
         bag_path = paths.pop("--output") if self._where.is_bag else None
         paths = {flag: path for flag, path in paths.items() if flag not in self._ownership.kept(frame.name)}
+        # A merged cloud that is finished stays, when only some of its cameras' other files are missing.
+        wants_cloud = "--cloud" in paths and not (self._where.is_merged and self._ownership.has_cloud(frame.name))
+        if (cloud := self._clouds.add(frame, result, step) if wants_cloud else None) is None:
+            paths.pop("--cloud", None)
         self._ownership.claim()
         with ExitStack() as together:  # no file takes its place until all are written
             partials = {flag: together.enter_context(atomic_path(path)) for flag, path in paths.items()}
             for flag in stored.keys() & partials.keys():
                 write_depth(partials[flag], stored[flag])
-            if "--cloud" in partials:
-                kept = products.trusted(result, limit or products.CLOUD_LIMIT, step)
-                points, colours = products.coloured_cloud(frame, result, kept)
-                in_world = self._outputs.cloud_frame == "world"
-                write_cloud(partials["--cloud"], products.in_world(frame, points) if in_world else points, colours)
+            if cloud is not None:
+                write_cloud(partials["--cloud"], cloud)
             if "--preview" in partials:
                 panels = products.overlay_panels if self._job == "project" else products.result_panels
                 written = [] if masked is None or self._job == "project" else [products.kept_panel(result, masked)]

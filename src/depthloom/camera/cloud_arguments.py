@@ -1,0 +1,127 @@
+"""Checking what `to_points` and `to_cloud` are given, and bringing it to NumPy."""
+
+import math
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from depthloom.camera.calibration import Calibration, Size, rigid, same_shape
+from depthloom.camera.fitting import fit
+from depthloom.errors import InputError
+
+_SMALLEST_VOXEL = 1e-9
+
+
+class Maps(NamedTuple):
+    """One frame of a `Result`, as float32 arrays."""
+
+    depth: np.ndarray
+    uncertainty: np.ndarray | None
+    sky: np.ndarray | None
+    measured: np.ndarray | None
+
+    @property
+    def size(self) -> Size:
+        return self.depth.shape[0], self.depth.shape[1]
+
+
+def as_maps(result: Any) -> Maps:
+    if not all(hasattr(result, name) for name in Maps._fields) or result.depth is None:
+        raise InputError(
+            f"result is a {type(result).__name__}; give what complete, denoise or upsample returned, or Result(depth)."
+        )
+    maps = Maps(_map(result.depth, "depth"), *(_optional_map(getattr(result, name), name) for name in Maps._fields[1:]))
+    for values in (maps.uncertainty, maps.sky):
+        if values is not None and values.shape != maps.size:
+            raise InputError(f"the Result has a map of shape {values.shape}, unlike its depth; crop them alike.")
+    return maps
+
+
+def camera_of(maps: Maps, calibration: Any) -> Calibration:
+    """The calibration on the result's grid, whether it describes that, the input's, or a scaled copy."""
+    if not isinstance(calibration, Calibration):
+        raise InputError(f"calibration must come from read_calibration, not be a {type(calibration).__name__}.")
+    if calibration.size == maps.size:
+        return calibration
+    others = [] if maps.measured is None else [(maps.measured.shape[0], maps.measured.shape[1])]
+    return fit(calibration, [maps.size, *others]).resized(maps.size)
+
+
+def as_picture(image: Any, size: Size) -> np.ndarray:
+    """uint8 RGB, H×W×3, at its own size."""
+    pixels = _array(image, "image")
+    if is_tensor(image) and pixels.ndim > 2:
+        pixels = np.moveaxis(pixels, -3, -1)
+    pixels = pixels[..., None] if pixels.ndim == 2 else pixels[0] if pixels.ndim == 4 and len(pixels) == 1 else pixels
+    if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or not same_shape((len(pixels), pixels.shape[1]), size):
+        raise InputError(
+            f"image has shape {tuple(np.shape(image))}; give the view of the {size[1]}×{size[0]} depth, at any size, "
+            "as H×W×3 (RGB; 3×H×W as a tensor) or H×W (grey)."
+        )
+    pixels = pixels[..., :3]
+    if pixels.dtype != np.uint8:
+        white = 65535 if pixels.dtype == np.uint16 else 1 if pixels.max() <= 1.5 else 255
+        if not -0.25 * white <= pixels.min() <= pixels.max() <= 1.5 * white:
+            raise InputError("image has values outside 0 to 1 and 0 to 255; give it without normalising it.")
+        pixels = np.rint(pixels * (255 / white)).clip(0, 255).astype(np.uint8)
+    return np.broadcast_to(pixels, (*pixels.shape[:2], 3))
+
+
+def frame_from_camera(frame: Any, camera: Calibration, world_from_camera: Any) -> np.ndarray | None:
+    """None for the camera's own frame."""
+    if not isinstance(frame, str) or frame not in ("camera", "lidar", "world"):
+        raise InputError(f"frame is {frame!r}; give 'camera', 'lidar' or 'world'.")
+    if (frame == "world") != (world_from_camera is not None):
+        raise InputError("frame='world' and world_from_camera, the camera's pose, go together; give both or neither.")
+    if frame == "lidar":
+        if camera.camera_from_lidar is None:
+            raise InputError("the calibration does not say where the LiDAR is; add camera_from_lidar to it.")
+        return np.linalg.inv(camera.camera_from_lidar)
+    return None if frame == "camera" else rigid(_array(world_from_camera, "world_from_camera"))
+
+
+def check_limit(limit: Any) -> None:
+    if not isinstance(limit, Real) or not float(limit) >= 0:
+        raise InputError(
+            f"max_uncertainty is {limit!r}; give a share of depth, such as 0.05, or math.inf for no limit."
+        )
+
+
+def check_voxel(voxel: Any, name: str) -> None:
+    if voxel is None:
+        return
+    if isinstance(voxel, bool) or not isinstance(voxel, Real) or not _SMALLEST_VOXEL <= float(voxel) < math.inf:
+        raise InputError(f"{name} is {voxel!r}; give the side of a cube, such as 0.1 for 10 cm.")
+
+
+def is_tensor(value: Any) -> bool:
+    """Without importing PyTorch."""
+    return hasattr(value, "new_tensor")
+
+
+def _optional_map(value: Any, name: str) -> np.ndarray | None:
+    return None if value is None else _map(value, name)
+
+
+def _map(value: Any, name: str) -> np.ndarray:
+    values = _array(value, f"the Result's {name}")
+    if values.ndim < 2 or not values.size or math.prod(values.shape[:-2]) != 1:
+        raise InputError(
+            f"the Result's {name} has shape {values.shape}, and a cloud is of one H×W frame; of a batch, give "
+            "each frame a Result of its own, with every map indexed alike."
+        )
+    return np.ascontiguousarray(values.reshape(values.shape[-2:]), np.float32)
+
+
+def _array(value: Any, name: str) -> np.ndarray:
+    if is_tensor(value):
+        value = value.detach().cpu()
+        value = value.float() if value.is_floating_point() and value.element_size() < 4 else value
+    try:
+        values = np.asarray(value)
+    except ValueError as error:
+        raise InputError(f"{name} is not a rectangular array; give a NumPy array or a tensor.") from error
+    if values.dtype.kind not in "buif":
+        raise InputError(f"{name} is a {type(value).__name__} of {values.dtype}; give an array of numbers or a tensor.")
+    return values

@@ -1,0 +1,76 @@
+"""Surface normals from a map of points, smoothed within each surface and never across an edge."""
+
+import numpy as np
+
+from depthloom.camera.flying import EDGE_ON, STEEP
+
+_STRIDES = (1, 2, 4)  # together they reach 7 pixels each way
+
+
+def surface_normals(points: np.ndarray, kept: np.ndarray, focal: float) -> np.ndarray:
+    """Unit normals, towards the camera, of the `kept` pixels of 3×H×W `points`.
+
+    Every chord of a plane lies in it, whatever the lens, so chords are summed along rows and along columns and then
+    crossed. Where a pixel has no neighbour on its surface, its normal points at the camera.
+    """
+    if not kept.any():
+        return np.empty((0, 3), np.float32)
+    rows = np.flatnonzero(kept.any(axis=1))
+    band = slice(rows[0], rows[-1] + 1)
+    kept = kept[band]
+    points = np.where(kept, points[:, band], 0)
+    nearness = np.divide(1, points[2], out=np.zeros_like(points[2]), where=kept)
+    links = _links(nearness, focal), np.ascontiguousarray(_links(nearness.T, focal).T)
+    pixels = np.flatnonzero(kept)
+    sight, down, across = (
+        _unit(each.reshape(3, -1).take(pixels, 1))
+        for each in (points, *(_chords(points, links, axis) for axis in (0, 1)))
+    )
+    normals = np.cross(down, across, axis=0)
+    # On a wire or a thin post only one direction is known.
+    thin = np.flatnonzero(~normals.any(axis=0))
+    along = _unit(down[:, thin] + across[:, thin])
+    normals[:, thin] = sight[:, thin] - along * _dot(along, sight[:, thin])
+    normals *= np.where(_dot(normals, sight) > 0, np.float32(-1), np.float32(1))
+    return np.ascontiguousarray(_unit(normals).T)
+
+
+def _links(nearness: np.ndarray, focal: float) -> np.ndarray:
+    """Whether each pixel and the one below it lie on one surface. On a plane, inverse depth is linear."""
+    slopes, unit = np.diff(nearness, axis=0), np.minimum(nearness[:-1], nearness[1:]) / focal
+    bends = np.pad(abs(np.diff(slopes, axis=0)), ((1, 1), (0, 0)), constant_values=np.inf)[: len(slopes) + 1]
+    bend = np.minimum(np.minimum(bends[:-1], bends[1:]), abs(slopes))
+    return (unit > 0) & (bend <= STEEP * unit) & (abs(slopes) <= EDGE_ON * unit)
+
+
+def _chords(points: np.ndarray, links: tuple[np.ndarray, np.ndarray], axis: int) -> np.ndarray:
+    """The steps to the next pixel along `axis`, summed over the linked pixels around each."""
+    steps = np.diff(points, axis=axis + 1) * links[axis]
+    sums = np.zeros_like(points)
+    for part in _pair(axis, 1):
+        sums[part] += steps
+    for direction, joined in enumerate(links):
+        for stride in _STRIDES:
+            first, second = _pair(direction, stride)
+            weights = joined.astype(np.float32)
+            for channel in sums:
+                forward, backward = channel[second] * weights, channel[first] * weights
+                channel[first] += forward
+                channel[second] += backward
+            joined = joined[first] & joined[second]
+    return sums
+
+
+def _pair(axis: int, stride: int) -> list[tuple]:
+    """Indices of the pixels of a map that have another `stride` further along `axis`, and of those others."""
+    return [(..., part, slice(None))[: 3 - axis] for part in (slice(None, -stride), slice(stride, None))]
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    """3×N, where those of no length stay so."""
+    lengths = np.sqrt(np.einsum("ij,ij->j", vectors, vectors, dtype=np.float64)).astype(np.float32)
+    return vectors / np.where(lengths > 0, lengths, 1)
+
+
+def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->j", first, second)

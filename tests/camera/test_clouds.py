@@ -1,0 +1,215 @@
+import math
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import depthloom
+from depthloom import InputError, Result, to_points
+from depthloom.camera import Calibration
+from depthloom.camera.clouds import cloud_depth, to_cloud
+from depthloom.camera.lens import Lens
+from depthloom.camera.point_cloud import Cloud
+from depthloom.camera.projection import unproject
+
+SIZE = 60, 80
+FROM_LIDAR = np.array([[0, -1, 0, 0.1], [0, 0, -1, -0.2], [1, 0, 0, -0.3], [0, 0, 0, 1]])
+CAMERA = Calibration(np.array([[700, 0, 39.5], [0, 700, 29.5], [0, 0, 1]]), FROM_LIDAR, SIZE)
+WIDE = Calibration(np.array([[90, 0, 39.5], [0, 90, 29.5], [0, 0, 1]]), FROM_LIDAR, SIZE)
+WALL = np.full(SIZE, 40, np.float32)
+
+
+def scanned(depth):
+    sparse = np.zeros_like(depth)
+    sparse[2::4, ::2] = depth[2::4, ::2]
+    return sparse
+
+
+def with_post(depth, at=16):
+    depth = depth.copy()
+    depth[:, 40] = at
+    return depth
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        Result(WALL),
+        Result(with_post(WALL)),
+        Result(with_post(WALL, 25)),
+        Result(WALL, uncertainty=WALL),
+        Result(WALL, sky=np.ones(SIZE)),
+    ],
+    ids=["erased", "thin", "moved", "uncertain", "sky"],
+)
+def test_a_post_keeps_its_returns_whatever_the_model_made_of_it(result):
+    measured = scanned(with_post(WALL))
+    cloud = to_cloud(replace(result, measured=measured), CAMERA, max_uncertainty=0.01)
+    np.testing.assert_allclose(cloud.points[cloud.is_measured], unproject(measured, CAMERA), atol=1e-5)
+    assert np.count_nonzero(cloud.points[:, 2] < 39) == 15
+
+
+def test_returns_that_show_through_go_even_if_the_result_kept_them():
+    near = WALL / 4
+    measured = scanned(near)
+    measured[4::8, 1::6] = 40
+    for dense in (near, np.maximum(near, measured)):
+        assert set(to_points(Result(dense, measured=measured), CAMERA)[:, 2]) == {10}
+
+
+def test_a_distant_road_keeps_returns_that_have_nearer_ones_close_below():
+    road = np.repeat(1000 / (np.arange(60, dtype=np.float32)[:, None] + 8), 80, axis=1)
+    measured = np.zeros_like(road)
+    measured[::3, ::3] = road[::3, ::3]
+    np.testing.assert_array_equal(cloud_depth(Result(road, road, measured=measured), CAMERA), measured)
+
+
+def test_specks_of_estimate_between_a_scans_lines_go():
+    uncertainty = WALL.copy()
+    uncertainty[4, 11] = uncertainty[30:] = 0
+    depth = cloud_depth(Result(WALL, uncertainty, measured=scanned(WALL)), CAMERA)
+    assert depth[30:].all() and not depth[4].any()
+
+
+@pytest.mark.parametrize("camera", [CAMERA, replace(CAMERA, camera_from_lidar=None)])
+def test_a_depth_camera_keeps_a_wire_but_not_its_flying_pixels_or_specks(camera):
+    clean = np.tile(np.float32([2] * 20 + [3] * 60), (60, 1))
+    measured = with_post(clean, 1.5)
+    measured[:30, 20:22] = 2.3, 2.7
+    measured[30:, 20:22] = 0, 2.6  # beside a shadow
+    measured[10, 60] = measured[20, 60:62] = 1
+    for dense in (clean, np.where(measured > 0, measured, 2.3)):
+        depth = cloud_depth(Result(dense, measured=measured), camera)
+        assert (depth[1:-1, 40] == 1.5).all()
+        assert not ((depth > 2) & (depth < 3)).any() and depth[10, 60] != 1
+
+
+def test_a_depth_cameras_pixels_stay_denoised():
+    noisy = WALL * np.random.default_rng(0).normal(1, 0.02, SIZE)
+    np.testing.assert_array_equal(cloud_depth(Result(WALL, measured=noisy), CAMERA), WALL)
+
+
+def test_an_unregistered_depth_cameras_scattered_pixels_are_no_scan():
+    measured = scanned(with_post(WALL, 25))
+    assert set(to_points(Result(WALL, measured=measured), replace(CAMERA, depth_camera=CAMERA))[:, 2]) == {40}
+
+
+@pytest.mark.parametrize("size", [(30, 40), (150, 200)])
+def test_returns_follow_the_result_to_another_grid(size):
+    measured = scanned(with_post(WALL))
+    points = to_points(Result(np.full(size, 40.0), measured=measured), replace(CAMERA, size=None))
+    np.testing.assert_allclose(points[points[:, 2] < 39], unproject(measured * (measured < 39), CAMERA), atol=0.012)
+
+
+def test_the_limit_is_a_share_of_depth():
+    result = Result(WALL, WALL * np.repeat([0.01, 0.04, 0.2], 20)[:, None])
+    counts = [len(to_points(result, CAMERA, max_uncertainty=limit)) for limit in (0.02, 0.05, math.inf)]
+    assert counts == [1600, 3200, 4800]
+
+
+@pytest.mark.filterwarnings("error")
+def test_blanked_pixels_give_no_points():
+    depth = WALL.copy()
+    depth[:10], depth[10:12], depth[12:14], depth[14] = 0, np.nan, np.inf, -1
+    assert to_points(Result(depth), CAMERA).shape == (45 * 80, 3)
+    assert to_cloud(Result(0 * WALL), CAMERA, normals=True, voxel=1).normals.shape == (0, 3)
+
+
+@pytest.mark.parametrize("lens", [Lens(), Lens("plumb_bob", (-0.9, 0, 0.01, 0)), Lens("equidistant", (0.1, 0, 0, 0))])
+def test_points_in_the_lidars_frame_project_back_to_their_pixels(lens):
+    camera = replace(WIDE, lens=lens)
+    result = Result(WALL + np.arange(80) / 10)
+    depth = cloud_depth(result, camera)
+    assert (depth > 0).mean() > 0.7
+    np.testing.assert_allclose(depthloom.project(to_points(result, camera, frame="lidar"), camera), depth, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("place", "dtype"), [(3, np.float32), (5e6, np.float64)])
+def test_the_worlds_frame_keeps_millimetres_far_from_its_origin(place, dtype):
+    pose = FROM_LIDAR.copy()
+    pose[:3, 3] = place
+    points = to_points(Result(WALL), CAMERA, frame="world", world_from_camera=pose)
+    assert points.dtype == dtype
+    np.testing.assert_allclose((points - place) @ pose[:3, :3], unproject(WALL, CAMERA), atol=1e-4)
+
+
+@pytest.mark.parametrize("lens", [Lens(), Lens("equidistant", (0.1, 0, 0, 0))])
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+def test_normals_are_each_planes_own_right_up_to_an_edge(lens, unit):
+    camera = replace(CAMERA, lens=lens)
+    rays = unproject(np.ones(SIZE), camera).reshape(*SIZE, 3)
+    is_box = np.pad(np.ones((20, 30), bool), ((20, 20), (25, 25)))
+    expected = np.where(is_box[..., None], (0.6, 0, -0.8), (0, -0.96, -0.28))
+    depth = unit * np.where(is_box, -2, -1) / (rays * expected).sum(-1)
+    cloud = to_cloud(Result(depth), camera, normals=True, frame="lidar")
+    np.testing.assert_allclose(cloud.normals, expected.reshape(-1, 3) @ FROM_LIDAR[:3, :3], atol=2e-3)
+
+
+def test_normals_smooth_noise_and_those_of_lone_returns_face_the_camera():
+    noisy = WALL + np.random.default_rng(0).normal(0, 0.02, SIZE)
+    assert to_cloud(Result(noisy), CAMERA, normals=True).normals[:, 2].mean() < -0.999
+    lone = to_cloud(Result(WALL, WALL, measured=scanned(WALL)), WIDE, normals=True)
+    np.testing.assert_allclose(lone.normals, -lone.points / np.linalg.norm(lone.points, axis=1)[:, None], atol=1e-6)
+
+
+def test_thinning_keeps_one_true_point_of_each_cube_and_prefers_a_return():
+    random = np.random.default_rng(0)
+    points = random.normal(0, 1, (3000, 3)).astype(np.float32)
+    points[0], points[1] = 1e30, points[2]
+    cloud = Cloud(points, random.random(3000) < 0.1, reflectance=np.arange(3000))
+    thin = cloud.thinned(0.5)
+
+    def cubes(points):
+        return sorted(map(tuple, np.floor(points / 0.5)))
+
+    assert cubes(thin.points) == sorted(set(cubes(points)))
+    assert cubes(thin.points[thin.is_measured]) == sorted(set(cubes(points[cloud.is_measured])))
+    np.testing.assert_array_equal(thin.points, points[thin.reflectance])
+    row = Cloud(np.float32([[0.1, 0, 0], [0.2, 0, 0], [0.45, 0, 0]]), np.zeros(3, bool))
+    assert row.thinned(1).points[0, 0] == np.float32(0.2)
+
+
+def test_tensors_give_a_tensor_and_pictures_may_have_any_form():
+    picture = np.random.default_rng(0).integers(0, 256, (*SIZE, 3), np.uint8)
+    result = Result(torch.from_numpy(WALL)[None, None].requires_grad_())
+    assert torch.equal(to_points(result, CAMERA), torch.from_numpy(to_points(Result(WALL), CAMERA)))
+    for image in (picture, picture.repeat(2, 0).repeat(2, 1), torch.from_numpy(picture).permute(2, 0, 1) / 255):
+        np.testing.assert_array_equal(to_cloud(result, CAMERA, image).colours, picture.reshape(-1, 3))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"result": WALL}, r"Result\(depth\)"),
+        ({"result": Result(np.stack([WALL, WALL]))}, "batch"),
+        ({"result": Result(WALL, WALL[1:])}, "crop them alike"),
+        ({"result": Result(WALL[:30])}, "calibration is for 80×60"),
+        ({"result": Result(WALL[::4, ::4]), "calibration": replace(CAMERA, size=None)}, "another size"),
+        ({"calibration": np.eye(3)}, "read_calibration"),
+        ({"frame": "velodyne"}, "'lidar'"),
+        ({"frame": "lidar", "calibration": replace(CAMERA, camera_from_lidar=None)}, "camera_from_lidar"),
+        ({"frame": "world"}, "go together"),
+        ({"world_from_camera": np.eye(4)}, "go together"),
+        ({"frame": "world", "world_from_camera": FROM_LIDAR.T}, "transpose"),
+        ({"max_uncertainty": "5%"}, "share of depth"),
+        ({"max_uncertainty": math.nan}, "share of depth"),
+        ({"voxel": 0}, "side of a cube"),
+        ({"image": np.zeros((80, 60, 3), np.uint8)}, "give the view"),
+    ],
+)
+def test_a_mistake_names_its_cause(arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        to_cloud(**{"result": Result(WALL), "calibration": CAMERA} | arguments)
+
+
+def test_points_need_no_pytorch():
+    code = """
+import sys, numpy, depthloom
+from depthloom.camera import Calibration
+assert len(depthloom.to_points(depthloom.Result(numpy.ones((6, 8))), Calibration.from_fov(60, (6, 8)))) == 48
+assert "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

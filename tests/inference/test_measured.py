@@ -1,0 +1,23 @@
+import numpy as np
+import pytest
+
+from depthloom import complete, denoise, to_points
+from depthloom.camera import Calibration
+
+
+@pytest.mark.parametrize("size", [None, (48, 64)])
+def test_a_result_holds_the_measurements_without_a_cameras_marks(size):
+    depth = np.full((96, 128), 2, np.float32)
+    depth[30:50, 30:50] = 0
+    expected = depth.copy()
+    depth[35:45, 35:45] = 65.3
+    np.testing.assert_array_equal(complete(depth, model="dcga-nano", size=size, precision="float32").measured, expected)
+
+
+def test_a_lone_return_before_a_wall_outlasts_the_model_and_denoising():
+    sparse = np.zeros((96, 128), np.float32)
+    sparse[2::4, ::2] = 40
+    sparse[50, 64] = 16
+    result = complete(sparse, model="dcga-nano", precision="float32")
+    for each in (result, denoise(result, precision="float32")):
+        assert 16 in to_points(each, Calibration.from_fov(10, sparse.shape))[:, 2]
