@@ -69,6 +69,20 @@ def test_a_raw_drive_has_stamps_and_poses_east_north_up(root):
     np.testing.assert_allclose(last.world_from_camera @ (0.1, 0, 8, 1), (0, 11, 0, 1), atol=1e-4)
 
 
+def test_a_raw_drives_sweep_is_deskewed_by_azimuth_and_its_pose_brought_to_its_time():
+    name = drive()
+    for file, late in (("velodyne_points/timestamps", 1), ("oxts/timestamps", 1.02)):
+        write(f"{name}/{file}.txt", "".join(f"2011-09-26 00:00:0{late + n / 10:.3f}\n" for n in range(3)))
+    for end, late in (("start", 0.95), ("end", 1.05)):
+        times = "".join(f"2011-09-26 00:00:0{late + n / 10:.3f}\n" for n in range(3))
+        write(f"{name}/velodyne_points/timestamps_{end}.txt", times)
+    np.array([[9, 0, 0, 0], [0, 5, 0, 0.5], [0, -5, 0, 1]], "<f4").tofile(f"{name}/velodyne_points/data/0000000001.bin")
+    frame, stored = (list(open_capture(name, deskew=choice))[1] for choice in (None, False))
+    # At 10 m/s, the left is swept 25 ms before the picture, and the right as long after it.
+    np.testing.assert_allclose(frame.scan.points, [[9, 0, 0], [-0.25, 5, 0], [0.25, -5, 0]], atol=1e-3)
+    assert frame.world_from_camera[1, 3] - stored.world_from_camera[1, 3] == pytest.approx(-0.2, abs=1e-3)
+
+
 def test_each_camera_and_each_drive_has_its_own_frames():
     frames = list(open_capture(drive(), camera=[2, 3]))
     assert [(frame.name, frame.image.max()) for frame in frames[:2]] == [("2/0000000000", 20), ("3/0000000000", 30)]
@@ -107,6 +121,7 @@ def test_an_odometry_sequence_moves_camera_0s_poses_to_its_camera(poses, given):
     frame = next(iter(open_capture("sequences/07", poses=poses if given else None)))
     assert (frame.stamp, frame.image.max(), frame.depth.max()) == (0.1036, 1, 9)
     np.testing.assert_allclose(frame.world_from_camera[:3, 3], (-0.1, 0, 1))
+    assert "compensated already" in open_capture("sequences/07", deskew=True).summary
 
 
 @pytest.mark.parametrize("by_number", [False, True])

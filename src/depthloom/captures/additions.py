@@ -8,9 +8,10 @@ from typing import Any, NoReturn
 from warnings import warn
 
 from depthloom.camera import Calibration
+from depthloom.captures.course import Course
 from depthloom.captures.inputs import TOLERANCE
 from depthloom.captures.listing import Listing
-from depthloom.captures.names import list_files
+from depthloom.captures.names import frame_name, list_files, stamps_in
 from depthloom.captures.pairing import Pairs, pair, pair_by_stamp, pair_with_folder, unpaired_error, warn_of_unpaired
 from depthloom.captures.trajectory import poses_of
 from depthloom.errors import InputError
@@ -70,6 +71,7 @@ def with_usual_calibration(listing: Listing, calibration: Calibration, origin: s
 
 def with_poses(listing: Listing, files: Files, tolerance: float = TOLERANCE) -> Listing:
     """From one file of them all, or from a file for each frame. A frame that has none keeps None."""
+    course = None
     if isinstance(files, Path) and not files.is_dir():
         trajectory = read_poses(files)
         try:
@@ -77,13 +79,19 @@ def with_poses(listing: Listing, files: Files, tolerance: float = TOLERANCE) -> 
         except InputError as error:
             raise InputError(f"{files}: {error}") from error
         origin = f"{files.name}, {how}"
+        course = Course(lambda: trajectory) if how == "by stamp" else None
     else:
         partners = _pairs(listing, files, (".txt", ".csv"), tolerance).partners
         if not partners:
             raise InputError(f"no pose in {_folder(files)} has the name or the number of a frame; rename them.")
         poses = [_only_pose(partners[entry.name]) if entry.name in partners else None for entry in listing.entries]
         origin = _origin(files)
-    entries = [replace(entry, world_from_camera=pose) for entry, pose in zip(listing.entries, poses, strict=True)]
+    entries = [
+        replace(
+            entry, world_from_camera=pose, pose_nanoseconds=None, course=course, sweep=replace(entry.sweep, course=None)
+        )
+        for entry, pose in zip(listing.entries, poses, strict=True)
+    ]
     return _noted(replace(listing, entries=entries), "poses", files, origin)
 
 
@@ -105,7 +113,8 @@ def _with_part(
     optional: bool = False,
 ) -> Listing:
     if isinstance(files, Path) and len(listing.entries) == 1 and not files.is_dir():
-        return _with_shared(listing, part, files, partial(read, files))
+        entry = replace(listing.entries[0], **_stamp_of(part, files, files))
+        return _with_shared(replace(listing, entries=[entry]), part, files, partial(read, files))
     partners, by_stamp = _pairs(listing, files, suffixes, tolerance)
     entries = listing.entries
     if by_stamp and not partners:
@@ -129,11 +138,16 @@ def _with_part(
 
     def reader(name: str) -> dict[str, Any]:
         if name in partners:
-            return {part: partial(read, partners[name])}
+            return {part: partial(read, partners[name]), **_stamp_of(part, partners[name], files)}
         return {part: None if optional else partial(_missing, part, name)}
 
     listing = replace(listing, entries=[replace(entry, **reader(entry.name)) for entry in entries])
     return _noted(listing, part, files, _origin(files) + ", by stamp" * by_stamp)
+
+
+def _stamp_of(part: str, path: Path, files: Files) -> dict[str, Any]:
+    stamp = files[path] if isinstance(files, Mapping) else stamps_in([frame_name(path)]).get(frame_name(path))
+    return {"picture_nanoseconds": stamp} if part == "image" and stamp is not None else {}
 
 
 def _with_shared(listing: Listing, part: str, path: Path, reader: Any) -> Listing:

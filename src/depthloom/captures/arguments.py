@@ -42,7 +42,7 @@ def _several(test: Test) -> Test:
 _WANTED: dict[str, tuple[Test, str]] = {
     **dict.fromkeys(("path", "calib", "poses", "confidence"), (_is_path, "a path")),
     **dict.fromkeys(("fov", "min_confidence", "tolerance"), (_is_amount, "a number from 0 up")),
-    **dict.fromkeys(("rectified", "drop_hidden"), (_of(bool, np.bool_), "True or False")),
+    **dict.fromkeys(("rectified", "drop_hidden", "deskew"), (_of(bool, np.bool_), "True or False")),
     **dict.fromkeys(("depth_topic", "image_topic", "info_topic"), (_several(_of(str)), "a topic, or a list of them")),
     "image": (_several(_is_path), "a path, or a list of them"),
     "camera": (_several(_of(str, Integral)), "a name or a number, or a list of them"),

@@ -9,6 +9,7 @@ from depthloom.camera.calibration import Calibration, Size
 from depthloom.camera.padding import find_content
 from depthloom.camera.projection import project, unproject
 from depthloom.camera.scan import Scan
+from depthloom.captures.deskewing import place, velocity_of
 from depthloom.captures.fitting import fit, implied_size
 from depthloom.captures.frame import Frame, is_dense, resize_image, shows_same_view, size_of
 from depthloom.captures.inputs import MAP_JOBS, Job
@@ -28,6 +29,7 @@ class Assembly:
     fov: float | None
     drop_hidden: bool
     min_confidence: float | None
+    deskew: bool | None = None
 
     def frame(self, entry: Entry) -> Frame:
         label = str(entry.path or entry.name)
@@ -47,6 +49,7 @@ class Assembly:
         if isinstance(measured, Scan):
             frame = self._from_scan(frame, entry, self.units.of_scan(measured.returns(), label))
         else:
+            frame = replace(frame, velocity=velocity_of(entry))
             if measured is not None:
                 depth, unit = self.units.of_map(measured, label)
                 frame = replace(frame, depth=self._confident(depth, entry), unit=unit, stored=measured.encoding)
@@ -158,7 +161,12 @@ class Assembly:
         if entry.confidence is not None:
             raise InputError("a confidence map lies on a depth map's pixels, and this is a point cloud; leave it out.")
         image, camera = self._target(frame, entry)
-        depth = project(scan.points, camera, drop_hidden=self.drop_hidden)
+        others = entry.sweep.partners() if entry.sweep.partners else []
+        partners = [each._replace(scan=self.units.of_scan(each.scan, entry.name)) for each in others]
+        measured_points = scan.points
+        scan, camera, pose, velocity = place(entry, scan, partners, camera, self.deskew)
+        frame = replace(frame, world_from_camera=pose, velocity=velocity)
+        depth = project(scan, camera, drop_hidden=self.drop_hidden)
         # These mistakes can leave some points in view, so that the projection does not fail.
         if camera.camera_from_lidar is None:
             warn("no camera_from_lidar is given, so the points are taken to be in the camera's frame.", stacklevel=1)
@@ -166,7 +174,7 @@ class Assembly:
             warn(f"the camera is {offset:.4g} m from the scan's origin; is the transform in metres?", stacklevel=1)
         if frame.scale is None:
             warn_unless_metres(depth)
-        lines = lines_of_projection(scan.points, camera) if self._wants_lines else None
+        lines = lines_of_projection(scan.points, camera, measured_points) if self._wants_lines else None
         scan = replace(scan, points=scan.points.astype(np.float32, copy=False))
         return replace(frame, depth=depth, image=image, calibration=camera, lines=lines, scan=scan)
 

@@ -3,7 +3,7 @@
 import os
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,7 @@ class Source:
     suffix: str = ".npy"  # the depth format that suits its output
     nanoseconds: int | None = None
     path: Path | None = None  # of the measurements, if they have a file of their own
+    world_from_camera: np.ndarray | None = field(default=None, compare=False)  # the frame's, before any deskewing
 
     def generator(self, seed: int) -> np.random.Generator:
         """Random numbers that depend on this frame's name, and not on which frames are beside it."""

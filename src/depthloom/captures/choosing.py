@@ -12,10 +12,11 @@ from depthloom.captures import additions
 from depthloom.captures.formats import FORMATS, kitti_completion, subfolders
 from depthloom.captures.inputs import TOLERANCE, Job, flag
 from depthloom.captures.listing import Listing, joined
+from depthloom.captures.trajectory import with_motion
 from depthloom.errors import InputError
 
 # `assembly` applies these, whatever the format.
-_ALWAYS = {"unit", "size", "fov", "drop_hidden", "min_confidence"}
+_ALWAYS = {"unit", "size", "fov", "drop_hidden", "deskew", "min_confidence"}
 # Each can be added to any format, and brings the options that go with it.
 _ADDED = {"image": ("exif",), "calib": ("camera", "rectified"), "poses": ("tolerance",), "confidence": ()}
 
@@ -98,7 +99,7 @@ def _list_camera(module: ModuleType, path: Path, job: Job, options: dict[str, An
         used -= {"min_confidence"}
     if unused := sorted(options.keys() - used):
         raise InputError(f"{flag(unused[0])} does not apply to {path} ({listing.layout}); {_hint(unused[0])}")
-    return listing
+    return replace(listing, entries=with_motion(listing.entries))
 
 
 def _hint(option: str) -> str:

@@ -8,14 +8,13 @@ from depthloom.camera.projection import land
 FULL_LINES = 64
 
 
-def lines_of_projection(points: np.ndarray, calibration: Calibration) -> np.ndarray:
-    """The line of the point that wins each pixel."""
+def lines_of_projection(points: np.ndarray, calibration: Calibration, as_measured: np.ndarray) -> np.ndarray:
+    """The line of the return that wins each pixel. Deskewing bends lines, so the points `as_measured` tell."""
     assert calibration.size is not None
-    points = points[np.isfinite(points).all(axis=1) & points.any(axis=1)]
     landed, pixels, z = land(points.astype(np.float64), calibration)
     order = np.argsort(-z)  # the nearest is written last
     lines = np.zeros(calibration.size, np.int16)
-    lines[pixels[order, 1], pixels[order, 0]] = lines_of_scan(points, landed[order])
+    lines[pixels[order, 1], pixels[order, 0]] = lines_of_scan(as_measured, landed[order])
     return lines
 
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from depthloom.camera.calibration import Calibration, Size
 from depthloom.camera.scan import Scan
+from depthloom.captures.course import Course
+from depthloom.captures.sweep import Sweep
 from depthloom.io.depth import DepthMap
 
 ImageReader = Callable[[Size | None], np.ndarray]  # given a size that shows which way up the image belongs
@@ -31,6 +33,10 @@ class Entry:
     frame_id: str = ""
     camera_from_frame: np.ndarray | None = None
     orientation: Callable[[], int] | None = None  # see `Frame`
+    picture_nanoseconds: int | None = None  # the image's own stamp
+    pose_nanoseconds: int | None = None  # the moment of `world_from_camera`, if that is not the frame's
+    course: Course | None = None  # the camera's
+    sweep: Sweep = field(default_factory=Sweep)
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from depthloom.camera.scan import Scan
 from depthloom.captures.arguments import check_arguments
 from depthloom.captures.assembly import Assembly
 from depthloom.captures.capture import METRES, UNKNOWN_STEPS, Capture, Source
 from depthloom.captures.choosing import list_cameras, part_of
+from depthloom.captures.deskewing import announce
 from depthloom.captures.inputs import Inputs, Job, Split
 from depthloom.captures.listing import Entry, Listing
 from depthloom.captures.summary import summarise, unit_name
@@ -29,6 +31,7 @@ class _Stored(NamedTuple):
     is_map: bool = False
     leads_with_integers: bool = False
     has_integers: bool = False
+    scan: tuple[Entry, Scan] | None = None
 
 
 def open_capture(
@@ -45,6 +48,7 @@ def open_capture(
     key: str | None = None,
     exif: Literal["auto", "apply", "ignore"] = "auto",
     drop_hidden: bool = False,
+    deskew: bool | None = None,
     confidence: Location | None = None,
     min_confidence: float | None = None,
     depth_topic: str | Sequence[str] | None = None,
@@ -78,6 +82,7 @@ def open_capture(
         key=key,
         exif=exif,
         drop_hidden=drop_hidden,
+        deskew=None if deskew is None else bool(deskew),
         confidence=None if confidence is None else Path(confidence),
         min_confidence=min_confidence,
         depth_topic=several(depth_topic, str),
@@ -103,6 +108,10 @@ def open_inputs(inputs: Inputs, job: Job) -> Capture:
     stored = _peek(listing)
     if inputs.drop_hidden and stored.is_map and not _is_unregistered(listing.entries[0]):
         raise InputError(f"--drop-hidden does not apply to {root}: it is for scans, and this is a map. Leave it out.")
+    if inputs.deskew is not None and stored.is_map:
+        flag = "--deskew" if inputs.deskew else "--no-deskew"
+        raise InputError(f"{flag} does not apply to {root}: it is for scans, and this is a map. Leave it out.")
+    deskewing = announce(*stored.scan, inputs.deskew) if stored.scan else ""
 
     step = inputs.unit or listing.unit
     is_unknown = step is None and stored.leads_with_integers
@@ -110,14 +119,18 @@ def open_inputs(inputs: Inputs, job: Job) -> Capture:
         units = Units(step, None if is_unknown else 1.0 if stored.has_integers else inputs.unit or 1.0, compared=True)
     else:
         units = Units(step, inputs.unit or 1.0)
-    assembly = Assembly(listing, job, units, inputs.size, inputs.fov, inputs.drop_hidden, inputs.min_confidence)
+    assembly = Assembly(
+        listing, job, units, inputs.size, inputs.fov, inputs.drop_hidden, inputs.min_confidence, inputs.deskew
+    )
     sources = [
-        Source(each.name, partial(assembly.frame, each), each.suffix, each.nanoseconds, each.path)
+        Source(
+            each.name, partial(assembly.frame, each), each.suffix, each.nanoseconds, each.path, each.world_from_camera
+        )
         for each in listing.entries
     ]
     unit = listing.scale or (UNKNOWN_STEPS if is_unknown else METRES)
     stored_unit = listing.scale or unit_name(step if stored.leads_with_integers else units.floats)
-    summary = summarise(listing, inputs.fov, stored_unit)
+    summary = summarise(listing, inputs.fov, stored_unit, deskewing)
     return Capture(
         root,
         listing.layout,
@@ -148,7 +161,9 @@ def _peek(listing: Listing) -> _Stored:
         finally:
             listing.close()
         integers = [isinstance(part, DepthMap) and part.is_integer for part in parts]
-        return _Stored(isinstance(parts[0], DepthMap), integers[0], any(integers))
+        if isinstance(parts[0], Scan):
+            return _Stored(False, False, any(integers), (entry, parts[0].returns()))
+        return _Stored(True, integers[0], any(integers))
     return _Stored()
 
 

@@ -4,7 +4,7 @@ from depthloom.captures.listing import Listing
 from depthloom.io.units import PRESETS
 
 
-def summarise(listing: Listing, fov: float | None, unit: str) -> str:
+def summarise(listing: Listing, fov: float | None, unit: str, deskewing: str) -> str:
     entries = listing.entries
 
     def part(name: str, count: int) -> str:
@@ -20,7 +20,7 @@ def summarise(listing: Listing, fov: float | None, unit: str) -> str:
     ]
     if with_confidence := sum(entry.confidence is not None for entry in entries):
         parts.append(part("confidence", with_confidence))
-    return "; ".join([*parts, f"unit: {unit}"])
+    return "; ".join(filter(None, [*parts, deskewing, f"unit: {unit}"]))
 
 
 def unit_name(step: float | None) -> str:

@@ -1,18 +1,19 @@
 """Which pose belongs to which frame."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from warnings import warn
 
 import numpy as np
 
+from depthloom.captures.course import LONGEST_GAP, Course
 from depthloom.captures.inputs import TOLERANCE
 from depthloom.captures.listing import Entry
 from depthloom.captures.names import numbers_in
 from depthloom.captures.pairing import nearest_stamps
+from depthloom.captures.sweep import Sweep, with_period
 from depthloom.errors import InputError
 from depthloom.io.poses import Poses
-
-LONGEST_GAP = 0.5  # seconds between two poses that are still interpolated
 
 
 def poses_at(
@@ -42,6 +43,27 @@ def poses_at(
         pose if inside and gap else matrices[index] if gap <= tolerance else None
         for pose, inside, index, gap in zip(blended, between, nearest, gaps, strict=True)
     ]
+
+
+def with_motion(entries: Sequence[Entry]) -> Sequence[Entry]:
+    """One camera's entries, with what their own stamps and poses tell of the sweeps' period and the camera's course."""
+    stamps = [entry.nanoseconds for entry in entries if entry.nanoseconds is not None]
+    if len(stamps) < len(entries):
+        return entries
+    period = with_period(Sweep(), stamps).period
+    entries = [
+        each if each.sweep.period else replace(each, sweep=replace(each.sweep, period=period)) for each in entries
+    ]
+    posed = [each for each in entries if each.world_from_camera is not None]
+    if not posed or any(entry.course for entry in entries):
+        return entries
+    # A pose that came without a stamp is the camera's, as it took the picture.
+    poses = Poses(
+        np.array([each.world_from_camera for each in posed]),
+        np.array([each.picture_nanoseconds or each.nanoseconds for each in posed], np.int64),
+    )
+    course = Course(lambda: poses)
+    return [replace(each, course=course, pose_nanoseconds=each.picture_nanoseconds) for each in entries]
 
 
 def poses_of(entries: Sequence[Entry], poses: Poses, tolerance: float) -> tuple[list[np.ndarray | None], str]:

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from depthloom.captures.trajectory import LONGEST_GAP, poses_at
+from depthloom.captures.course import LONGEST_GAP
+from depthloom.captures.trajectory import poses_at
 from depthloom.io.bag.messages import frame_of, stamp_of, to_pose
 from depthloom.io.poses import Poses
 
@@ -31,6 +32,10 @@ class Track:
         if all(abs(value) < 1e9 for value in pose) and 0.5 < sum(value * value for value in pose[3:]) < 2:
             self._stamps.append(stamp)
             self._poses.extend(pose)
+
+    @property
+    def stamps(self) -> list[int]:
+        return self._stamps.tolist()
 
     @property
     def moves(self) -> bool:
@@ -84,7 +89,10 @@ class TransformTree:
         return self._search(target, source, not static) is not None
 
     def moves(self, target: str, source: str) -> bool:
-        return self.joins(target, source) and any(track.moves for track, _ in self._path(target, source))
+        return bool(self.moving_tracks(target, source))
+
+    def moving_tracks(self, target: str, source: str) -> list[Track]:
+        return [track for track, _ in self._path(target, source) if track.moves] if self.joins(target, source) else []
 
     def between(self, target: str, source: str, stamps: Sequence[int], tolerance: float) -> np.ndarray:
         """target_from_source at each stamp, for frames that are joined."""

@@ -41,8 +41,7 @@ class Units:
                 "--unit describes the input, and a scan is not stored in that unit; leave out --unit. To set the "
                 "output's, give --out-unit."
             )
-        step = self._float_step(label)
-        return replace(scan, points=scan.points * step, origins=None if scan.origins is None else scan.origins * step)
+        return replace(scan, points=scan.points * self._float_step(label))
 
     def _float_step(self, label: str) -> float:
         if self.floats is None:

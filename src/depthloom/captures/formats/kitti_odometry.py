@@ -12,6 +12,7 @@ from depthloom.captures.formats.kitti_common import camera_folder, frame_numbers
 from depthloom.captures.formats.subfolders import has_own_folders
 from depthloom.captures.inputs import Job
 from depthloom.captures.listing import Entry, Listing
+from depthloom.captures.sweep import Sweep
 from depthloom.errors import InputError
 from depthloom.io import kitti
 from depthloom.io.calibration import read_calibration
@@ -38,9 +39,9 @@ def list_capture(
     key: str | None = None,
     exif: Exif = "auto",
 ) -> Listing:
-    listing = Listing(
-        "KITTI odometry", _timed(file_entries(measured_files(path / "velodyne"), key), path), [path / "velodyne"]
-    )
+    entries = _timed(file_entries(measured_files(path / "velodyne"), key), path)
+    entries = [replace(entry, sweep=Sweep(is_compensated=True)) for entry in entries]
+    listing = Listing("KITTI odometry", entries, [path / "velodyne"])
     # Images or a calibration that the user gives are camera 2's, whichever camera's images lie here.
     camera, images = camera_folder(path, "image_", camera or ("2" if image or calibrated else None))
     if pictures := image or images:

@@ -1,9 +1,8 @@
 """ROS bags: `topics` chooses, `recording` indexes and reads, `views` and `world` place, and `entries` pairs."""
 
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
-from itertools import zip_longest
 from pathlib import Path
 
 from depthloom.captures import additions
@@ -20,14 +19,13 @@ from depthloom.captures.formats.bag.topics import (
     short_names,
     survey,
 )
-from depthloom.captures.formats.bag.views import Request, Rig
+from depthloom.captures.formats.bag.views import Request, Rig, calibrated
 from depthloom.captures.formats.bag.world import find_world
 from depthloom.captures.inputs import MAP_JOBS, TOLERANCE, Job
 from depthloom.captures.listing import Listing
 from depthloom.errors import InputError
 from depthloom.io.bag.reader import Bag, is_bag
 from depthloom.io.bag.wire import Decoder, is_livox
-from depthloom.io.calibration import read_calibration
 from depthloom.io.reading import decoding
 from depthloom.io.units import PRESETS
 
@@ -48,7 +46,6 @@ def list_capture(
     rectified: bool | None = None,
     fov: float | None = None,
     poses: Path | None = None,
-    unit: float | None = None,
     depth_topic: Sequence[str] = (),
     image_topic: Sequence[str] = (),
     info_topic: Sequence[str] = (),
@@ -66,7 +63,7 @@ def list_capture(
         sensor, pictures = sensors[0], choose_pictures(topics, image_topic, sensors)
         requests = _requests(topics, sensor, pictures, None if is_replaced else info_topic, camera if calib else ())
         if calib is not None:
-            requests = _calibrated(requests, calib, camera, rectified)
+            requests = calibrated(requests, calib, camera, rectified)
         if poses is not None and len(requests) > 1:
             raise InputError("--poses holds one camera's poses; run each camera by itself, or use the bag's poses.")
         recording = Recording(bag, decoder, [*sensors, *pictures])
@@ -78,9 +75,17 @@ def list_capture(
         views = [rig.view(request) for request in requests]
     frames = [views[0].camera.frame, views[0].sensor_frame]
     world = find_world(recording, frames, stamps, tolerance) if poses is None or sensors[1:] else None
-    clouds = Clouds(recording, sensors, world, tolerance, unit or 1)
-    read = clouds.read if sensor.role == "cloud" else partial(recording.depth, sensor.name, unit=step)
-    entries = [each for pair in zip(requests, views, strict=True) for each in list_entries(rig, *pair, world, read)]
+    clouds = Clouds(recording, sensors, world, tolerance)
+    read = (
+        partial(recording.scan, sensor.name)
+        if sensor.role == "cloud"
+        else partial(recording.depth, sensor.name, unit=step)
+    )
+    entries = [
+        each
+        for pair in zip(requests, views, strict=True)
+        for each in list_entries(rig, *pair, world, read, clouds.sweep)
+    ]
 
     origins = {
         "image": ", ".join(topic.name for topic in pictures),
@@ -128,15 +133,3 @@ def _requests(
                 raise InputError("no CameraInfo in the bag goes with the image; give --info-topic, or --calib.")
         requests.append(Request(name, own, info))
     return requests
-
-
-def _calibrated(requests: list[Request], path: Path, cameras: Sequence[str], rectified: bool | None) -> list[Request]:
-    if len(requests) > max(len(cameras), 1):
-        raise InputError("with several cameras, give --camera for each --image-topic, in the same order.")
-    calibrated = []
-    for request, name in zip_longest(requests, cameras):
-        given, is_stereo_file = read_calibration(path, name, rectified=rectified), False
-        with suppress(InputError):  # some files have only the rectified camera
-            is_stereo_file = read_calibration(path, name, rectified=False).camera_from_lidar is None
-        calibrated.append(request._replace(given=given, is_stereo_file=is_stereo_file))
-    return calibrated

@@ -11,10 +11,12 @@ import numpy as np
 from depthloom.camera import Calibration
 from depthloom.camera.scan import Scan
 from depthloom.captures.formats.bag.merging import pair_by_stamp
+from depthloom.captures.formats.bag.motion import courses_of
 from depthloom.captures.formats.bag.views import Request, Rig, View
 from depthloom.captures.formats.bag.world import World
 from depthloom.captures.listing import Entry
 from depthloom.captures.pairing import warn_of_unpaired
+from depthloom.captures.sweep import Sweep
 from depthloom.captures.transform_tree import inverted, is_known
 from depthloom.errors import InputError
 from depthloom.io.bag.messages import encoding_of
@@ -22,7 +24,12 @@ from depthloom.io.depth import DepthMap
 
 
 def list_entries(
-    rig: Rig, request: Request, view: View, world: World | None, read: Callable[[int], DepthMap | Scan]
+    rig: Rig,
+    request: Request,
+    view: View,
+    world: World | None,
+    read: Callable[[int], DepthMap | Scan],
+    sweep: Callable[[int], Sweep],
 ) -> list[Entry]:
     recording, sensor, pictures, camera = rig.recording, rig.sensor, request.pictures, view.camera
     stamps = recording.stamps[sensor.name]
@@ -33,6 +40,7 @@ def list_entries(
         warn_of_unpaired(int((~is_close).sum()), len(stamps), partner, rig.tolerance)
         kept &= is_close
     poses = _poses(view, world, stamps, rig.tolerance)
+    course, sensor_course = courses_of(view, world, rig.tolerance)
     is_integer = sensor.role != "cloud" and encoding_of(sensor.first) in ("16UC1", "mono16")
     entries, repeats = [], Counter[int]()
     for index, stamp in sorted(enumerate(stamps), key=lambda item: item[1]):
@@ -49,6 +57,9 @@ def list_entries(
                 suffix=".png" if is_integer else ".npy",
                 frame_id=camera.frame,
                 camera_from_frame=camera.camera_from_frame,
+                picture_nanoseconds=recording.stamps[pictures.name][items[index]] if pictures else None,
+                course=course,
+                sweep=replace(sweep(index), course=sensor_course),
             )
             entries.append(entry)
     return entries

@@ -5,6 +5,7 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Collection, Generator
 from functools import partial
+from statistics import median
 from typing import Any
 from warnings import warn
 
@@ -44,6 +45,11 @@ class Recording:
     def scan(self, topic: str, item: int) -> Scan:
         with decoding(f"a message on {topic}", "points"), np.errstate(invalid="ignore"):
             return messages.to_scan(self._message(topic, item))
+
+    def lag(self, topic: str) -> float:
+        """The usual seconds from an item's stamp to its being recorded."""
+        logged = [self._log_times[topic][number] for number in self._numbers[topic]]
+        return median([late - stamp for late, stamp in zip(logged, self.stamps[topic], strict=True)] or [0]) / 1e9
 
     def depth(self, topic: str, item: int, unit: float) -> DepthMap:
         """In steps of `unit`, where the message has a unit of its own."""

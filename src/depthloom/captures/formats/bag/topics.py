@@ -50,7 +50,8 @@ def survey(bag: Bag, decoder: wire.Decoder) -> Topics:
 
 def choose_measurements(topics: Topics, given: Sequence[str], roles: tuple[Role, ...]) -> list[Topic]:
     chosen = [_named(topics, roles, name, "--depth-topic") for name in given]
-    chosen = chosen or _only(_fitting(topics, roles), "--depth-topic")
+    fitting = [topic for topic in _fitting(topics, roles) if not topic.name.endswith("uncertainty")]
+    chosen = chosen or _only(fitting, "--depth-topic")
     if not chosen:
         raise InputError(f"the bag has no {' or '.join(roles)} topic; record one. It has:{_listed(topics.values())}")
     if len(chosen) > 1 and (maps := [topic for topic in chosen if topic.role != "cloud"]):

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import zip_longest
+from pathlib import Path
 from typing import NamedTuple
 from warnings import warn
 
@@ -17,6 +19,7 @@ from depthloom.captures.ros_camera import Camera, Neighbour, camera_of, has_own_
 from depthloom.captures.transform_tree import inverted
 from depthloom.errors import InputError
 from depthloom.io.bag.camera_info import CameraInfo
+from depthloom.io.calibration import read_calibration
 from depthloom.io.reading import decoding
 
 
@@ -162,3 +165,15 @@ def require_joined(recording: Recording, target: str, source: str, remedy: str) 
         raise InputError(
             f"/tf and /tf_static in {recording.path} do not join {source!r} to {target!r} (they have {known}). {remedy}"
         )
+
+
+def calibrated(requests: list[Request], path: Path, cameras: Sequence[str], rectified: bool | None) -> list[Request]:
+    if len(requests) > max(len(cameras), 1):
+        raise InputError("with several cameras, give --camera for each --image-topic, in the same order.")
+    chosen = []
+    for request, name in zip_longest(requests, cameras):
+        given, is_stereo_file = read_calibration(path, name, rectified=rectified), False
+        with suppress(InputError):  # some files have only the rectified camera
+            is_stereo_file = read_calibration(path, name, rectified=False).camera_from_lidar is None
+        chosen.append(request._replace(given=given, is_stereo_file=is_stereo_file))
+    return chosen

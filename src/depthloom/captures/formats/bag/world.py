@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from warnings import warn
 
 import numpy as np
@@ -30,6 +30,20 @@ class World:
             return np.full((len(stamps), 4, 4), np.nan)
         anchor_from_frame = self.tree.between(self.anchor, frame, stamps, tolerance)
         return anchor_from_frame if self.track is None else self.track.at(stamps, tolerance) @ anchor_from_frame
+
+    def stamps(self, frame: str) -> list[int]:
+        """Those of the quickest track that moves the frame."""
+        tracks = [*self.tree.moving_tracks(self.anchor, frame), *([self.track] if self.track else [])]
+        return max(tracks, key=len).stamps if tracks else []
+
+    def without_jumps(self, frame: str) -> "World":
+        """By REP 105, localisation makes a robot jump in `map`, and never in `odom` below it."""
+        moving = (name for name in self.tree.above(frame) if is_world(name) and self.tree.moves(name, frame))
+        return self if self.track else replace(self, anchor=next(moving, self.anchor))
+
+
+def is_world(frame: str) -> bool:
+    return _WORLD.search(frame) is not None
 
 
 def find_world(recording: Recording, frames: Sequence[str], stamps: Sequence[int], tolerance: float) -> World | None:
