@@ -1,6 +1,6 @@
 import numpy as np
 
-from depthloom.camera.visibility import flying_pixels, hidden_points
+from depthloom.camera.visibility import hidden_points
 
 FOCAL = 700
 
@@ -20,16 +20,7 @@ def test_background_between_a_foregrounds_scan_lines_is_hidden():
     assert not hidden.any()
 
 
-def test_a_road_is_neither_hidden_nor_flying():
+def test_a_road_is_not_hidden():
     sparse = np.zeros((80, 60), np.float32)
     sparse[::6, ::2] = road(80, 60)[::6, ::2]
     assert not hidden_points(sparse).any()
-    assert not flying_pixels(road(80, 60), FOCAL).any()
-
-
-def test_only_the_pixels_between_two_surfaces_fly():
-    profile = np.array([2.0] * 30 + [2.06, 2.12, 2.18] + [2.24] * 30, np.float32)
-    depth = np.tile(profile, (20, 1))
-    expected = (depth > 2.01) & (depth < 2.23)
-    np.testing.assert_array_equal(flying_pixels(depth, FOCAL), expected)
-    np.testing.assert_array_equal(flying_pixels(depth.T, FOCAL), expected.T)

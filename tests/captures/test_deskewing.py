@@ -112,7 +112,7 @@ def test_a_stamp_just_before_the_recording_is_the_sweeps_end():
 
 
 def test_what_is_missing_is_named():
-    with pytest.raises(InputError, match="no poses to tell the motion. Give --poses"):
+    with pytest.raises(InputError, match="no poses to tell the motion"):
         open_capture(rig("ouster", odometry=()).save(), deskew=True)
     np.save("map.npy", np.ones((20, 20), np.float32))
     with pytest.raises(InputError, match="--deskew does not apply"):
@@ -124,7 +124,7 @@ def test_a_sweep_beyond_the_poses_is_left_with_a_warning_or_refused():
     with pytest.warns(UserWarning, match="some sweeps are not deskewed"):
         first, _, last = open_capture(path)
     assert error(first, LATE) < 0.2 and last.scan.origins is None
-    with pytest.raises(InputError, match="no poses under 0.5 s apart"):
+    with pytest.raises(InputError, match="apart cover the sweep"):
         list(open_capture(path, deskew=True))
 
 
@@ -158,7 +158,7 @@ def test_merged_lidars_are_each_deskewed_from_their_own_place():
     frame = list(open_capture(bag.save(), depth_topic=["/points", "/rear"]))[1]
     assert len(frame.scan) == 2880 and error(frame, 100 + LATE) < 0.003
     at_picture = 1440 + np.argmin(abs(frame.scan.times[1440:]))
-    np.testing.assert_allclose(frame.scan.origins[at_picture], np.subtract(rear, LIDAR) + (0.1, 0, 0), atol=0.06)
+    np.testing.assert_allclose(frame.scan.origins[at_picture], np.subtract(rear, LIDAR), atol=0.06)
 
 
 def folder(named, late, driver="ouster", **rig_keys):
@@ -218,3 +218,15 @@ def test_a_course_is_not_drawn_through_a_leap_or_a_gap():
     for stamp in (0.2, 0.3, 2):
         np.testing.assert_allclose(course.velocity(int(stamp * 1e9)), [0, 0, 0, 2, 0, 0], atol=1e-6)
     assert course.velocity(10**9) is None
+
+
+def test_given_poses_are_the_first_cameras_and_the_rig_places_the_other():
+    options = folder(stamp_name, LATE)
+    back = pose((0.3, 0, -2), (0, 1, 0, 0)) @ CAMERA_FROM_LIDAR
+    mounts = {"front": CAMERA_FROM_LIDAR, "back": back}
+    cameras = {name: {"intrinsics": K.tolist(), "camera_from_lidar": each.tolist()} for name, each in mounts.items()}
+    Path("rig.json").write_text(json.dumps(cameras))
+    frame = list(open_capture("scans", **options | {"image": ["images"] * 2}, camera=list(mounts)))[3]
+    assert frame.name.startswith("back/")
+    np.testing.assert_allclose(frame.world_from_camera @ back, camera_at(0.13) @ CAMERA_FROM_LIDAR, atol=1e-3)
+    assert off_the_walls(frame.scan.points, frame.world_from_camera @ back) < 0.003

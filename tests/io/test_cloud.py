@@ -5,7 +5,7 @@ import pypcd4
 import pytest
 
 from depthloom import InputError, read_points
-from depthloom.io.cloud import write_cloud
+from depthloom.io.cloud import read_cloud
 
 POINTS = np.random.default_rng(0).normal(0, 9, (20, 3)).astype(np.float32)
 TWO = [[1.5, -2.25, 3], [4, 5.5, -6.125]]
@@ -105,23 +105,6 @@ def test_doubtful_text_names_its_cause(tmp_path, text, cause):
         read_points(tmp_path / "c.csv")
 
 
-@pytest.mark.parametrize("suffix", [".ply", ".pcd"])
-def test_written_clouds_open_in_other_libraries_and_absurd_counts_are_refused(tmp_path, suffix):
-    path = tmp_path / f"c{suffix}"
-    colours = np.random.default_rng(0).integers(0, 256, (20, 3), np.uint8)
-    write_cloud(path, POINTS, colours)
-    np.testing.assert_array_equal(read_points(path), POINTS)
-    if suffix == ".ply":
-        vertices = plyfile.PlyData.read(path, mmap=False)["vertex"]
-        found = np.column_stack([vertices[name] for name in ("red", "green", "blue")])
-    else:
-        found = pypcd4.PointCloud.decode_rgb(pypcd4.PointCloud.from_path(path).pc_data["rgb"])
-    np.testing.assert_array_equal(found, colours)
-    path.write_bytes(path.read_bytes().replace(b" 20\n", b" 99000000000\n"))
-    with pytest.raises(InputError, match="over the limit"):
-        read_points(path)
-
-
 def test_a_point_may_look_like_column_numbers_under_a_header(tmp_path):
     (tmp_path / "c.csv").write_text("x,y,z\n0,1,2\n3.5,4,5\n")
     assert read_points(tmp_path / "c.csv").tolist() == [[0, 1, 2], [3.5, 4, 5]]
@@ -143,3 +126,73 @@ def test_real_specimens(real_data):
     assert [len(clouds[name]) for name in ("ascii.ply", "color.ply", "lamppost.pcd")] == [7, 3017, 1771]
     assert 0 < len(clouds["kinect_organized.pcd"]) < 640 * 480
     assert len(read_points(real_data / "nuscenes/lidar_top.pcd.bin")) == 34688
+
+
+TIMES, BRIGHT = np.linspace(0, 0.095, 20), np.arange(20)
+
+
+def save_fields(path, **others):
+    records = np.rec.fromarrays([*POINTS.T, *others.values()], names=["x", "y", "z", *others])
+    if path.suffix == ".ply":
+        plyfile.PlyData([plyfile.PlyElement.describe(records, "vertex")]).write(path)
+    elif path.suffix == ".pcd":
+        kinds = [records.dtype[name] for name in records.dtype.names]
+        sizes, types = (
+            " ".join(each) for each in zip(*((str(k.itemsize), k.kind.upper()) for k in kinds), strict=True)
+        )
+        header = f"FIELDS {' '.join(records.dtype.names)}\nSIZE {sizes}\nTYPE {types}\nPOINTS 20\nDATA binary\n"
+        path.write_bytes(header.encode() + records.tobytes())
+    elif path.suffix == ".npz":
+        np.savez(path, points=POINTS, **others)
+    else:
+        rows = [records.dtype.names, *records.tolist()]
+        path.write_text("".join(",".join(map(str, row)) + "\r\n" for row in rows), encoding="utf-8-sig")
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".pcd", ".npz", ".csv"])
+@pytest.mark.parametrize(
+    ("name", "stored", "start"),
+    [
+        ("time", (TIMES - 0.1).astype("f4"), -0.1),
+        ("offset_time", (TIMES * 1e9).astype("u4"), 0),
+        ("Timestamp", 1.7e9 + TIMES, 1.7e9),
+        ("time_stamp", 1.7e18 + TIMES * 1e9, 1.7e9),
+        ("t", (TIMES * 1e6).round().astype("u4"), 0),
+    ],
+)
+def test_intensity_and_times_are_read_in_each_drivers_unit(tmp_path, suffix, name, stored, start):
+    save_fields(tmp_path / f"c{suffix}", scalar_Intensity=BRIGHT.astype("u2"), **{name: stored})
+    scan = read_cloud(tmp_path / f"c{suffix}")
+    np.testing.assert_array_equal(scan.points, POINTS)
+    np.testing.assert_array_equal(scan.intensity, BRIGHT)
+    np.testing.assert_allclose(scan.times - start, TIMES, atol=1e-6)
+
+
+def test_times_that_say_nothing_are_none_and_a_header_may_give_their_unit(tmp_path):
+    path = tmp_path / "c.csv"
+    for times in (np.zeros(20), np.array(["noon"] * 20)):
+        save_fields(path, time=times)
+        assert read_cloud(path).times is None
+    save_fields(path, **{"time (ms)": TIMES * 1000})
+    np.testing.assert_allclose(read_cloud(path).times, TIMES)
+
+
+def test_a_fourth_column_is_the_intensity_of_the_points_that_are_kept(tmp_path):
+    table = np.column_stack([POINTS, BRIGHT / 20]).astype("<f4")
+    table[0, 0] = np.nan
+    table.tofile(tmp_path / "c.bin")
+    np.save(tmp_path / "c.npy", table)
+    np.savetxt(tmp_path / "c.xyz", table)
+    for suffix in ("bin", "npy", "xyz"):
+        np.testing.assert_array_equal(read_cloud(tmp_path / f"c.{suffix}").intensity, table[1:, 3])
+    np.save(tmp_path / "c.npy", np.hstack([POINTS, abs(POINTS)]))
+    assert read_cloud(tmp_path / "c.npy").intensity is None
+
+
+def test_las_has_intensity_and_gps_time(tmp_path):
+    cloud = laspy.create(point_format=1)
+    cloud.x, cloud.y, cloud.z = POINTS.T
+    cloud.intensity, cloud.gps_time = BRIGHT, 4e8 + TIMES
+    cloud.write(tmp_path / "c.las")
+    scan = read_cloud(tmp_path / "c.las")
+    np.testing.assert_array_equal([scan.intensity, scan.times], [BRIGHT, 4e8 + TIMES])

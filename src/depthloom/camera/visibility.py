@@ -6,8 +6,6 @@ import cv2
 import numpy as np
 
 _NEARER = 1.15  # a point this many times nearer belongs to another surface
-_STEEP = 1 / math.tan(math.radians(7))  # depth gained per unit across the line of sight
-_EDGE_ON = 1 / math.tan(math.radians(1))
 
 
 def hidden_points(sparse: np.ndarray) -> np.ndarray:
@@ -26,27 +24,6 @@ def hidden_points(sparse: np.ndarray) -> np.ndarray:
     for top, left in ((0, 1), (down, 0), (down + 1, across), (1, across + 1)):  # a pinwheel around the pixel
         hidden = hidden & (nearest[top : top + height, left : left + width] > _NEARER * nearness)
     return hidden
-
-
-def flying_pixels(depth: np.ndarray, focal: float) -> np.ndarray:
-    """Pixels that hang between a foreground and its background, in a dense map with a focal length in pixels.
-
-    They lie steeply apart from the neighbours on both sides. So does a distant road, but on a plane inverse depth is
-    linear, and the slope carries on; at an edge it stops.
-    """
-    span = int(np.clip(focal / 60, 3, 64))
-    return _flying_along_columns(1 / depth, focal, span) | _flying_along_columns(1 / depth.T, focal, span).T
-
-
-def _flying_along_columns(nearness: np.ndarray, focal: float, span: int) -> np.ndarray:
-    padded = np.pad(nearness, ((span, span), (0, 0)), mode="reflect", reflect_type="odd")
-
-    def gentler_slope(step: int) -> np.ndarray:
-        before, after = (padded[start : start + len(nearness)] for start in (span - step, span + step))
-        return np.minimum(abs(before - nearness), abs(after - nearness)) * (focal / step) / nearness
-
-    local = gentler_slope(1)
-    return (local > _EDGE_ON) | ((local > _STEEP) & (local > 1.5 * gentler_slope(span)))
 
 
 def _neighbour_reach(measured: np.ndarray) -> tuple[int, int]:

@@ -6,11 +6,11 @@ from warnings import warn
 import numpy as np
 
 from depthloom.camera.calibration import Calibration, Size
+from depthloom.camera.fitting import fit, implied_size
 from depthloom.camera.padding import find_content
 from depthloom.camera.projection import project, unproject
 from depthloom.camera.scan import Scan
 from depthloom.captures.deskewing import place, velocity_of
-from depthloom.captures.fitting import fit, implied_size
 from depthloom.captures.frame import Frame, is_dense, resize_image, shows_same_view, size_of
 from depthloom.captures.inputs import MAP_JOBS, Job
 from depthloom.captures.lines import lines_by_pitch, lines_of_projection

@@ -12,6 +12,7 @@ from depthloom.captures import additions
 from depthloom.captures.formats import FORMATS, kitti_completion, subfolders
 from depthloom.captures.inputs import TOLERANCE, Job, flag
 from depthloom.captures.listing import Listing, joined
+from depthloom.captures.mounting import placed_by_the_first
 from depthloom.captures.trajectory import with_motion
 from depthloom.errors import InputError
 
@@ -47,7 +48,8 @@ def list_cameras(path: Path, job: Job, options: dict[str, Any]) -> Listing:
     module = _format_of(path, job)
     if "image_topic" in inspect.signature(module.list_capture).parameters:  # a bag lists all its cameras in one pass
         return _list_camera(module, path, job, options)
-    return joined({name: _list_camera(module, path, job, each) for name, each in _each_camera(options)})
+    listings = {name: _list_camera(module, path, job, each) for name, each in _each_camera(options)}
+    return joined(placed_by_the_first(listings))
 
 
 def _format_of(path: Path, job: Job) -> ModuleType:

@@ -46,6 +46,10 @@ class Course:
         ends = self.at(stamp, seconds + np.array([-_BASELINE, _BASELINE]) / 2)
         return None if ends is None else velocity_between(ends[0], ends[1], _BASELINE)
 
+    def mounted(self, mount: np.ndarray) -> "Course":
+        """The course of something that has this pose on it."""
+        return Course(lambda: Poses(self._tracked[1] @ mount, self._tracked[0]))
+
     def _stretch(self, stamp: int) -> tuple[np.ndarray, np.ndarray]:
         """The unbroken poses nearest to the stamp, and their seconds after it."""
         stamps, poses = self._tracked

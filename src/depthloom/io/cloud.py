@@ -10,7 +10,6 @@ import numpy as np
 from depthloom.camera.scan import Scan
 from depthloom.errors import InputError, require
 from depthloom.io.arrays import ARRAY_SUFFIXES
-from depthloom.io.atomic import atomic_path
 from depthloom.io.cloud_arrays import holds_array_cloud, read_array_cloud
 from depthloom.io.cloud_scan import read_scan
 from depthloom.io.cloud_text import read_text_cloud
@@ -21,7 +20,6 @@ from depthloom.io.reading import decoding, existing_file
 
 TEXT_SUFFIXES = (".xyz", ".csv", ".tsv", ".txt")
 CLOUD_SUFFIXES = (".bin", ".pcd", ".ply", ".las", *ARRAY_SUFFIXES, *TEXT_SUFFIXES)
-WRITTEN_CLOUD_SUFFIXES = (".ply", ".pcd")
 
 
 def read_points(path: str | Path, key: str | None = None) -> np.ndarray:
@@ -51,22 +49,6 @@ def holds_points(path: Path, calibrated: bool, key: str | None = None) -> bool:
         return path.suffix.lower() in CLOUD_SUFFIXES
     with decoding(existing_file(path), path.suffix[1:].upper()):
         return holds_array_cloud(path, calibrated, key)
-
-
-def write_cloud(path: str | Path, points: np.ndarray, colours: np.ndarray) -> None:
-    """Write N×3 points with uint8 RGB colours as binary PLY or PCD."""
-    count = len(points)
-    if Path(path).suffix.lower() == ".ply":
-        properties = [f"float {axis}" for axis in "xyz"] + [f"uchar {name}" for name in ("red", "green", "blue")]
-        header = ["ply", "format binary_little_endian 1.0", f"element vertex {count}"]
-        header += [*(f"property {text}" for text in properties), "end_header"]
-    else:
-        header = ["VERSION 0.7", "FIELDS x y z rgb", "SIZE 4 4 4 4", "TYPE F F F F", "COUNT 1 1 1 1"]
-        header += [f"WIDTH {count}", "HEIGHT 1", "VIEWPOINT 0 0 0 1 0 0 0", f"POINTS {count}", "DATA binary"]
-        colours = np.pad(colours[:, ::-1], ((0, 0), (0, 1)))  # PCL packs 0x00RRGGBB into a float's bytes
-    records = np.hstack([np.ascontiguousarray(points, "<f4").view(np.uint8), colours])
-    with atomic_path(path) as partial:
-        partial.write_bytes("\n".join([*header, ""]).encode() + records.tobytes())
 
 
 def _read_bin(path: Path) -> Scan:

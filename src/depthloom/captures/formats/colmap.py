@@ -8,6 +8,7 @@ import numpy as np
 
 from depthloom.camera.calibration import Size, same_shape
 from depthloom.camera.projection import land
+from depthloom.camera.scan import Scan
 from depthloom.captures.files import has_frames
 from depthloom.captures.formats import colmap_project as project
 from depthloom.captures.inputs import MAP_JOBS, Job
@@ -129,14 +130,14 @@ def _sound_points(model: Model, is_accurate: np.ndarray, view: View) -> np.ndarr
     return points[points[:, 2] > 0]
 
 
-def _points(model: Model, is_accurate: np.ndarray, view: View) -> np.ndarray:
+def _points(model: Model, is_accurate: np.ndarray, view: View) -> Scan:
     points = _sound_points(model, is_accurate, view)
     if not len(land(points, view.camera.calibration())[0]):
         raise InputError(
             f"{view.name} saw {len(view.seen)} of the model's points, and no accurate one lies in its view; match it "
             "with more images, or remove it with `colmap image_deleter`."
         )
-    return points
+    return Scan(points)
 
 
 def _depth_range(model: Model, is_accurate: np.ndarray) -> tuple[float, float]:

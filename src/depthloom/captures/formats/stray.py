@@ -8,10 +8,10 @@ from warnings import warn
 import numpy as np
 
 from depthloom.camera import Calibration
+from depthloom.camera.fitting import fit
 from depthloom.captures import additions
 from depthloom.captures.cursor import Cursor
 from depthloom.captures.files import file_entries, measured_files
-from depthloom.captures.fitting import fit
 from depthloom.captures.inputs import Job
 from depthloom.captures.listing import Entry, Listing
 from depthloom.errors import InputError

@@ -1,3 +1,0 @@
-from depthloom.camera.fitting import fit, implied_size
-
-__all__ = ["fit", "implied_size"]
