@@ -1,0 +1,79 @@
+"""A frame's two halves: what is recalled before the model runs, and what is remembered after it."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+
+from depthloom.camera.calibration import Calibration
+from depthloom.errors import InputError
+from depthloom.inference.arrays import describe
+from depthloom.inference.stream.estimates import filtered
+from depthloom.inference.stream.memory import Memory
+from depthloom.inference.stream.odometry import Moment, Odometry
+from depthloom.inference.stream.points import MOST_POINTS
+from depthloom.inference.stream.recalling import Recalled, recall
+from depthloom.inference.stream.view import SHORTEST_SIDE, View
+from depthloom.models.base import Job
+from depthloom.motion.scans import Trail
+from depthloom.ops.steady import Estimate
+from depthloom.result import Result
+
+
+class Step(NamedTuple):
+    kind: np.ndarray
+    view: View
+    moment: Moment
+    picture: np.ndarray | None
+    trail: Trail | None
+    recalled: Recalled | None  # None for a fresh start
+
+
+@dataclass
+class History:
+    """Only `finish` changes the memory, so a frame that fails leaves it as it was."""
+
+    max_gap: float
+    memory: Memory | None = None
+    odometry: Odometry = field(default_factory=Odometry)
+    view: View | None = None  # kept for its rays
+    calibration: Calibration | None = None  # the last frame's
+
+    def begin(
+        self, job: Job, view: View, calibration: Calibration | None, moment: Moment, image: Any, measured: np.ndarray
+    ) -> Step:
+        if self.view is None or not np.array_equal(self.view.signature, view.signature):
+            self.view = view
+        view, memory = self.view, self.memory
+        kind = np.r_[get_args(Job).index(job), view.signature]
+        if memory is not None and calibration is self.calibration and memory.depth.shape != view.size:
+            raise InputError(
+                f"this frame is {describe(view.size)}, and those before it were {describe(memory.depth.shape)}. Give "
+                "each camera a Stream of its own, or call reset() when the size changes."
+            )
+        self.calibration = calibration
+        if min(view.size) < SHORTEST_SIDE:
+            return Step(kind, view, moment, None, None, None)
+        if memory is not None and not (np.array_equal(kind, memory.kind) and moment.follows(memory, self.max_gap)):
+            memory = None
+        picture = view.picture(image)
+        new_from_old, trail = self.odometry.step(memory, moment, calibration)
+        recalled = None if memory is None else recall(memory, view, new_from_old, picture, measured)
+        return Step(kind, view, moment, picture, trail, recalled)
+
+    def finish(self, step: Step, result: Result, points: np.ndarray) -> Estimate:
+        """`result` is the model's, and `points` are the frame's own."""
+        recalled = step.recalled
+        estimate = filtered(result, recalled, step.view.cell)
+        self.memory = Memory(
+            step.kind,
+            1 if recalled is None else recalled.memory.frames + 1,
+            *estimate,
+            points if recalled is None else np.concatenate((points, recalled.landed.points))[:MOST_POINTS],
+            step.picture,
+            None if recalled is None else recalled.lean,
+            step.moment.stamp,
+            step.moment.world_from_camera,
+            *(step.trail or (None, None)),
+        )
+        return estimate

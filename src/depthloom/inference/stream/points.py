@@ -1,0 +1,100 @@
+"""Earlier measurements, which join a sparse frame's own before the model sees them."""
+
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from depthloom.camera.calibration import Size
+from depthloom.camera.projection import land
+from depthloom.inference.arrays import Depth
+from depthloom.inference.stream.changes import earlier_pixels
+from depthloom.inference.stream.frames import as_plane, like
+from depthloom.inference.stream.memory import Memory
+from depthloom.inference.stream.view import View
+from depthloom.ops.steady import Passage
+
+NO_POINTS = np.empty((0, 4), np.float32)
+MOST_POINTS = 12_000
+# A frame in which more than this share is measured keeps no points: its estimate says as much.
+DENSE = 0.1
+# Points stay this many cells from newer ones. Any closer, and their small differences would pass for slopes.
+SPACING = 2
+# A point that is this far from the estimate in its place is hidden.
+HIDDEN = 0.05
+# A point is worth keeping while its error is under this much for each cell between it and a new one.
+WORTH, MOST_ERROR = 0.002, 0.05
+AGEING = 0.0002
+LEAST_TRUST = 0.5
+
+
+class Landed(NamedTuple):
+    points: np.ndarray  # N×4, as `Memory` holds them
+    rows: np.ndarray
+    columns: np.ndarray
+
+    def where(self, chosen: np.ndarray) -> "Landed":
+        return Landed(*(each[chosen] for each in self))
+
+    def on_grid(self, view: View, size: Size) -> tuple[np.ndarray, np.ndarray]:
+        """Their rows and columns on another grid of the same view."""
+        rows, columns = (
+            (2 * at + 1) * new // (2 * old) for at, new, old in zip(self[1:], size, view.size, strict=True)
+        )
+        return rows, columns
+
+
+def lifted(measured: np.ndarray, view: View) -> np.ndarray:
+    """A sparse map's points. With no camera, each is (column, row, depth)."""
+    at = np.flatnonzero(measured > 0)
+    if len(at) > DENSE * measured.size:
+        return NO_POINTS
+    at = at[:: -(-len(at) // MOST_POINTS) or 1]
+    points = np.zeros((len(at), 4), np.float32)
+    points[:, 1], points[:, 0] = np.divmod(at, view.size[1])
+    points[:, 2] = measured.take(at)
+    if view.camera is not None:
+        inverse = np.linalg.inv(view.camera.intrinsics)
+        points[:, :2] = view.camera.lens.undistort(points[:, :2] @ inverse[:2, :2].T + inverse[:2, 2]) * points[:, 2:3]
+    return points
+
+
+def joined(given: Depth, landed: Landed, view: View) -> Any:
+    """The frame's own points and the earlier ones, in the form of `given`."""
+    both, at = as_plane(given.values).copy(), landed.on_grid(view, given.size)
+    both[at] = np.where(both[at] > 0, both[at], landed.points[:, 2])
+    return like(given, both)
+
+
+def still_there(
+    memory: Memory, view: View, new_from_old: np.ndarray | None, passage: Passage, measured: np.ndarray
+) -> Landed:
+    """The remembered points that are in view, unchanged, not hidden, and not outdone by a newer one."""
+    landed = _moved(memory.points, view, new_from_old)
+    points, rows, columns = landed
+    cells = view.cell_of(rows, columns)
+    surface = memory.depth.take(earlier_pixels(passage, view, rows, columns, cells)) * passage.gain.take(cells)
+    points[:, 3] += passage.drift.take(cells) + AGEING
+
+    empty = np.ones(view.cells, np.uint8)
+    empty.put(view.cell_of(*np.divmod(np.flatnonzero(measured > 0), view.size[1])), 0)
+    room = cv2.distanceTransform(empty, cv2.DIST_L1, 3, dstType=cv2.CV_8U).take(cells)
+    landed = landed.where(
+        (passage.trust.take(cells) > LEAST_TRUST)
+        & (abs(points[:, 2] - surface) < HIDDEN * surface)
+        & (room >= SPACING)
+        & (points[:, 3] < np.minimum(WORTH * room, MOST_ERROR))
+    )
+    side = SPACING * view.cell
+    squares = landed.rows // side * view.size[1] + landed.columns // side
+    return landed.where(np.sort(np.unique(squares, return_index=True)[1]))
+
+
+def _moved(points: np.ndarray, view: View, new_from_old: np.ndarray | None) -> Landed:
+    points = points.copy()
+    if view.camera is None:
+        return Landed(points, points[:, 1].astype(np.intp), points[:, 0].astype(np.intp))
+    if new_from_old is not None:
+        points[:, :3] = points[:, :3] @ new_from_old[:3, :3].T + new_from_old[:3, 3]
+    inside, pixels, _ = land(points[:, :3], view.camera)
+    return Landed(points[inside], pixels[:, 1], pixels[:, 0])

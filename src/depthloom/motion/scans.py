@@ -1,0 +1,53 @@
+"""Motion from a LiDAR, by KISS-ICP (Vizzo et al., 2023).
+
+Its own pipeline keeps a map that cannot be saved. Here its parts work on plain arrays, so that a run can be resumed.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from depthloom.errors import require
+
+# A voxel, as a share of the median range: a metre in a street, and a decimetre or two in a room.
+VOXEL = 0.07
+MOST_POINTS = 20_000
+MOST_MATCHED = 1000
+FEWEST_POINTS = 50
+MAP_POINTS = 12_000
+POINTS_PER_VOXEL = 10
+ITERATIONS = 30
+
+
+class Trail(NamedTuple):
+    points: np.ndarray  # of the last scans, newest first, in the frame of the newest
+    step: np.ndarray | None  # old_from_new, between the last two
+
+
+def follow(trail: Trail | None, scan: np.ndarray) -> Trail | None:
+    """`trail` with an N×3 `scan` registered to it. None if the scan has too few points."""
+    thinned = require("kiss_icp.voxelization", "motion").voxel_down_sample
+    scan = scan[:: -(-len(scan) // MOST_POINTS) or 1, :3].astype(np.float64)
+    ranges = np.sqrt(np.einsum("ij,ij->i", scan, scan))
+    valid = np.isfinite(ranges) & (ranges > 0)
+    if valid.sum() < FEWEST_POINTS:
+        return None
+    voxel = VOXEL * float(np.median(ranges[valid]))
+    points = thinned(scan[valid & (ranges < 1000 * voxel)], voxel / 2)
+    if trail is None:
+        return Trail(points, None)
+    source = thinned(points, 1.5 * voxel)
+    source = source[:: -(-len(source) // MOST_MATCHED)]
+    # Neighbours are sought only one voxel away, so a first step, which has no guess, starts with large ones.
+    step = _aligned(source, trail.points, np.eye(4), 3 * voxel) if trail.step is None else trail.step
+    step = _aligned(source, trail.points, step, voxel)
+    earlier = (trail.points - step[:3, 3]) @ step[:3, :3]
+    return Trail(np.concatenate((points, earlier))[: min(MAP_POINTS, 5 * len(points))], step)
+
+
+def _aligned(source: np.ndarray, target: np.ndarray, guess: np.ndarray, voxel: float) -> np.ndarray:
+    voxels = require("kiss_icp.mapping", "motion").VoxelHashMap(voxel, np.inf, POINTS_PER_VOXEL)
+    voxels.add_points(target)
+    # On more threads, its sums would come in no fixed order.
+    solver = require("kiss_icp.registration", "motion").Registration(ITERATIONS, 1e-3 * voxel, max_num_threads=1)
+    return solver.align_points_to_map(source, voxels, guess, 1.5 * voxel, (voxel / 3) ** 2)
