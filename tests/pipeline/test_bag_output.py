@@ -5,8 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from recorder import MS, START, TO_OPTICAL, K, lidar_rig, played
+from rosbags.highlevel import AnyReader
 
-from depthloom import InputError
+from depthloom import InputError, open_capture
+from depthloom.camera import Calibration
+from depthloom.io.bag import messages
+from depthloom.io.bag.composing import Origin, links_of
+from depthloom.io.bag.writer import create_bag
 
 
 @pytest.mark.parametrize(("name", "output"), [("in.bag", "out.mcap"), ("mcap", "out.db3"), ("sqlite", "out.bag")])
@@ -72,19 +77,76 @@ def test_a_written_bag_keeps_the_baseline_or_names_the_cameras_own_frame(process
     assert (info.header.frame_id, info.P[3]) == (frame, pytest.approx(kept))
 
 
+@pytest.mark.parametrize(("name", "output"), [("in.bag", "out.mcap"), ("mcap", "out.db3"), ("sqlite", "out.bag")])
+def test_a_bag_has_the_uncertainty_and_the_inputs_tf_and_reads_back(process, name, output):
+    bag = lidar_rig(name)
+    for ms in (0, 100, 200):
+        bag.link("odom", "base", (ms / 100, 0, 0), ms=ms)
+    process(source=bag.save(), output=output)
+    topics = played(Path(output))
+    errors = topics["/depthloom/depth/uncertainty"]
+    assert [each.header for each in errors] == [each.header for each in topics["/depthloom/depth/image"]]
+    assert messages.to_depth(errors[0]).values[3, 5:7].tolist() == pytest.approx([2.5, 0.01])
+    assert [[link.child for link in links_of(each)] for each in topics["/tf_static"]] == [["lidar", "optical"]]
+    assert [links_of(each)[0][1:3] for each in topics["/tf"]] == [("odom", "base")] * 3
+    with AnyReader([Path(output)]) as reader:
+        (static,) = (each.ext for each in reader.connections if each.topic == "/tf_static")
+    assert (
+        static.latching if output == "out.bag" else static.offered_qos_profiles[0].durability.name == "TRANSIENT_LOCAL"
+    )
+    for read, made in zip(open_capture(output), process.frames, strict=True):
+        assert read.depth[3, 6] == made.depth[3, 6]
+        np.testing.assert_allclose(read.world_from_camera, made.world_from_camera, atol=1e-9)
+
+
+@pytest.mark.parametrize(("top", "world"), [("base", "world"), ("world", "depthloom_world")])
+def test_poses_from_elsewhere_go_on_top_of_the_tree(process, top, world):
+    bag = lidar_rig("in.bag")
+    if top != "base":
+        bag.link(top, "base", (0, 0, 3))
+    Path("poses.txt").write_text("".join(f"0 -1 0 {x} 1 0 0 0 0 0 1 0\n" for x in range(3)))
+    process(source=bag.save(), poses="poses.txt", output="out.mcap")
+    assert {links_of(each)[0][1:3] for each in played(Path("out.mcap"))["/tf"]} == {(world, top)}
+    for read, made in zip(open_capture("out.mcap"), process.frames, strict=True):
+        np.testing.assert_allclose(read.world_from_camera, made.world_from_camera, atol=1e-9)
+
+
+def test_the_cloud_goes_in_the_bag_in_the_frame_that_its_header_names(process):
+    bag = lidar_rig("in.bag")
+    bag.image("/right/image_rect", "optical", 0, np.tile(np.uint8([10, 20, 30]), (6, 8, 1)), "rgb8")
+    bag.info("/right/camera_info", "optical", p=np.column_stack([K, (-5, 0, 0)]))
+    bag.link("optical", "right", (0.5, 0, 0))
+    settings = {"source": bag.save(), "image_topic": "/right/image_rect", "tolerance": 1.0}
+    process(output="out.mcap", cloud="out.mcap", **settings)
+    cloud = played(Path("out.mcap"))["/depthloom/depth/points"][0]
+    assert cloud.header.frame_id == "optical" and cloud.data[12:15].tolist() == [30, 20, 10]
+    np.testing.assert_allclose(messages.to_scan(cloud).points, [[1, 0, 5]], atol=1e-6)
+    with pytest.raises(InputError, match="the bag that -o names"):
+        process(output="again.mcap", cloud="other.mcap", **settings)
+
+
+@pytest.mark.parametrize("name", ["flat.mcap", "flat.bag"])
+def test_bags_are_compressed(tmp_path, name):
+    with create_bag(tmp_path / name) as bag:
+        bag.write(np.ones((480, 640)), Calibration.from_fov(60, (480, 640)), Origin(0, "camera"))
+    assert (tmp_path / name).stat().st_size < 480 * 640 * 4 / 20
+    assert (next(iter(open_capture(tmp_path / name))).depth == 1).all()
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
 def test_a_short_write_names_the_bag_and_leaves_nothing(tmp_path):
     script = """
 import resource, pathlib, numpy as np
 from depthloom.camera import Calibration
-from depthloom.io.bag.writer import Origin, create_bag
+from depthloom.io.bag.composing import Origin
+from depthloom.io.bag.writer import create_bag
 resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 for name in ("a.db3", "a.mcap", "a.bag"):
     for frames in (1, 12):  # the first fails on closing
         try:
             with create_bag(pathlib.Path(name)) as bag:
                 for stamp in range(frames):
-                    bag.write(np.ones((240, 320)), Calibration.from_fov(60, (240, 320)), Origin(stamp, "camera"))
+                    bag.write(np.random.rand(240, 320), Calibration.from_fov(60, (240, 320)), Origin(stamp, "camera"))
         except OSError as error:
             print(name in str(error))
 """

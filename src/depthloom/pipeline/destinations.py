@@ -34,6 +34,9 @@ class Destinations:
         self.moments: list[list[Source]] = moments_of(outputs, capture)
         self.is_merged = len(self.moments) < len(capture)
         self.is_bag = outputs.output.suffix.lower() in BAG_SUFFIXES
+        self.has_cloud_topic = self.is_bag and (outputs.cloud or Path()).suffix.lower() in BAG_SUFFIXES
+        if self.has_cloud_topic:
+            self._check_cloud_topic(self.targets.pop("--cloud"))
         if outputs.format is not None and self._depth_suffix("") not in DEPTH_SUFFIXES:
             raise InputError(f"--format {outputs.format} is not written; use one of {' '.join(DEPTH_SUFFIXES)}.")
         self.folders = {flag: path for flag, path in self.targets.items() if self._is_folder(flag, path)}
@@ -53,6 +56,15 @@ class Destinations:
         suffixes = {"--cloud": f".{self._outputs.cloud_format}", "--preview": ".png"}
         stem = moment_name(name) if flag == "--cloud" and self.is_merged else name
         return stem + (suffixes.get(flag) or self._depth_suffix(name))
+
+    def _check_cloud_topic(self, path: Path) -> None:
+        if path.resolve() != self._outputs.output.resolve():
+            raise InputError("a cloud goes in the bag that -o names; give --cloud that path, or a folder.")
+        if set(self._outputs.cloud_options()) - {"cloud_normals", "cloud_voxel"}:
+            raise InputError(
+                "a bag has a PointCloud2 for each camera, in that camera's frame; leave out --cloud-format, "
+                "--cloud-frame and --cloud-merge."
+            )
 
     def _depth_suffix(self, name: str) -> str:
         if self._outputs.format is not None:

@@ -11,12 +11,13 @@ from depthloom.captures.inputs import MAP_JOBS, Job
 from depthloom.captures.units import warn_unless_metres
 from depthloom.errors import InputError
 from depthloom.io.atomic import atomic_path
-from depthloom.io.bag.writer import DepthBag, Origin, create_bag
 from depthloom.io.cloud_writer import write_cloud
 from depthloom.io.depth import write_depth
 from depthloom.io.units import Encoding
 from depthloom.pipeline import products, trainers
+from depthloom.pipeline.bag_output import BagOutput
 from depthloom.pipeline.cloud_gathering import CloudGatherer
+from depthloom.pipeline.cloud_products import frame_cloud
 from depthloom.pipeline.destinations import Destinations
 from depthloom.pipeline.ownership import Ownership
 from depthloom.pipeline.settings import Outputs
@@ -31,9 +32,8 @@ class Sink(ExitStack):
         super().__init__()
         self._outputs, self._where, self._ownership, self._job = outputs, where, ownership, job
         self._capture = capture
-        self._bag: DepthBag | None = None
+        self._bag: BagOutput | None = None
         self._clouds = self.enter_context(CloudGatherer(outputs, where.moments))
-        self._has_several_cameras = len({name.rpartition("/")[0] for name in where.source_suffixes}) > 1
 
     def check(self, frame: Frame) -> None:
         """Raise, before the model runs, whatever the frame alone shows to be impossible."""
@@ -95,13 +95,9 @@ class Sink(ExitStack):
                 normals = products.normal_panels(frame, result) if self._job in MAP_JOBS else []
                 write_panels(partials["--preview"], [*panels(frame, result), *written, *normals])
             if bag_path:
-                camera = products.metric_camera(frame, "a bag's CameraInfo").resized(result.depth.shape[:2])
-                self._bag = self._bag or self.enter_context(create_bag(bag_path))
-                self._bag.write(stored["--output"], camera, self._origin(frame))
-
-    def _origin(self, frame: Frame) -> Origin:
-        camera = frame.name.rpartition("/")[0] if self._has_several_cameras else ""
-        return Origin(frame.nanoseconds or 0, frame.frame_id or camera or "camera", frame.camera_from_frame, camera)
+                self._bag = self._bag or self.enter_context(BagOutput(bag_path, self._capture))
+                in_bag = frame_cloud(frame, result, self._outputs, step) if self._where.has_cloud_topic else None
+                self._bag.write(frame, stored["--output"], result.uncertainty, in_bag)
 
     def _encodings(self, frame: Frame) -> dict[str, Encoding]:
         paths, out_unit = self._where.paths(frame.name), self._outputs.out_unit

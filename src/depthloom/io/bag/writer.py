@@ -1,44 +1,45 @@
-"""Write depth to a bag, as REP 118 has it: 32FC1 metres, NaN where there is none, with a CameraInfo beside it."""
+"""Write results and TF to a bag of one file."""
 
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from depthloom.camera import Calibration
+from depthloom.camera.point_cloud import Cloud
 from depthloom.errors import InputError, require
 from depthloom.io.atomic import atomic_path
-from depthloom.io.bag.camera_info import info_matrices
-from depthloom.io.bag.wire import known_types
-
-
-class Origin(NamedTuple):
-    """When and from where a depth map is seen."""
-
-    nanoseconds: int
-    frame_id: str
-    camera_from_frame: np.ndarray | None = None
-    camera: str = ""  # its name, if there are several
+from depthloom.io.bag.composing import TOPICS, Composer, Link, Origin
+from depthloom.io.bag.wire import TRANSFORMS
 
 
 @contextmanager
 def create_bag(path: Path) -> Iterator["DepthBag"]:
-    """One file: ROS 1 for .bag, ROS 2 for .mcap and .db3. It appears only if the block succeeds."""
+    """One file: ROS 1 for .bag, ROS 2 for .mcap and .db3. It appears only if the block succeeds.
+
+    The first two are compressed in chunks, which their readers undo. SQLite's form has no chunks.
+    """
     suffix = path.suffix.lower()
     if suffix == ".db3" and re.search(r"[?#]|%[0-9a-fA-F]{2}", str(path.parent)):  # rosbags opens it as a URI
         raise InputError(f"a .db3 cannot be written in {path.parent}, for its ?, # or %; write a .mcap instead.")
     with atomic_path(path) as partial, _as_os_error(path):
         if suffix == ".bag":
-            with require("rosbags.rosbag1", "sensors").Writer(partial) as writer:
+            writer = require("rosbags.rosbag1", "sensors").Writer(partial)
+            writer.set_compression(writer.CompressionFormat.LZ4)
+            with writer:
                 yield DepthBag(path, writer, ros1=True)
             return
         rosbag2 = require("rosbags.rosbag2", "sensors")
         storage = rosbag2.StoragePlugin.MCAP if suffix == ".mcap" else rosbag2.StoragePlugin.SQLITE3
-        with rosbag2.Writer(partial, version=8, storage_plugin=storage) as writer:
+        writer = rosbag2.Writer(partial, version=8, storage_plugin=storage)
+        if suffix == ".mcap":
+            writer.set_compression(rosbag2.CompressionMode.STORAGE, rosbag2.CompressionFormat.ZSTD)
+        with writer:
             yield DepthBag(path, writer, ros1=False)
         # rosbags writes a folder, whose storage file is a whole bag by itself.
         (partial / "metadata.yaml").unlink()
@@ -50,41 +51,54 @@ def create_bag(path: Path) -> Iterator["DepthBag"]:
 
 class DepthBag:
     def __init__(self, path: Path, writer: Any, ros1: bool) -> None:
-        self._path, self._writer, self._ros1 = path, writer, ros1
-        self._store = known_types(ros1)
-        self._connections: dict[str, list[Any]] = {}
-        self._counts: dict[str, int] = {}
+        self._path, self._writer, self._ros1, self._composer = path, writer, ros1, Composer(ros1)
+        self._connections: dict[str, Any] = {}
+        self._cameras: dict[str, str] = {}  # by namespace
+        self._counts = Counter[str]()
 
-    def write(self, depth: np.ndarray, camera: Calibration, origin: Origin) -> None:
-        """`depth` is in metres, 0 where blank; `camera` describes its grid."""
-        types, count = self._store.types, self._counts.get(origin.camera, 0)
-        time = types["builtin_interfaces/msg/Time"](*divmod(origin.nanoseconds, 10**9))
-        header = types["std_msgs/msg/Header"](*([count] if self._ros1 else []), time, origin.frame_id)
-        height, width = depth.shape
-        pixels = np.where(depth > 0, depth, np.nan).astype("<f4").ravel().view(np.uint8)
-        image = types["sensor_msgs/msg/Image"](header, height, width, "32FC1", 0, 4 * width, pixels)
-        whole_image = types["sensor_msgs/msg/RegionOfInterest"](0, 0, 0, 0, False)
-        matrices = info_matrices(camera, origin.camera_from_frame)
-        info = types["sensor_msgs/msg/CameraInfo"](
-            header, height, width, camera.lens.model, *matrices, 0, 0, whole_image
-        )
-        serialize = self._store.serialize_ros1 if self._ros1 else self._store.serialize_cdr
+    def write(
+        self,
+        depth: np.ndarray,
+        camera: Calibration,
+        origin: Origin,
+        uncertainty: np.ndarray | None = None,
+        cloud: Cloud | None = None,
+    ) -> None:
+        """As `Composer.frame` takes them."""
+        space = self._namespace(origin.camera)
+        self._composer.sequence = self._counts[space]
+        for name, content in self._composer.frame(depth, camera, origin, uncertainty, cloud).items():
+            self._add(f"{space}/{name}", TOPICS[name], origin.nanoseconds, content)
+        self._counts[space] += 1
+
+    def write_moving(self, links: Sequence[Link], nanoseconds: int) -> None:
+        self._add("/tf", TRANSFORMS, nanoseconds, self._composer.transforms(links))
+
+    def write_static(self, links: Sequence[Link], nanoseconds: int) -> None:
+        """All of them at once, since a player keeps only the last message for those who subscribe late."""
+        latched = {"latching": 1} if self._ros1 else {"offered_qos_profiles": [_transient_local()]}
+        self._add("/tf_static", TRANSFORMS, nanoseconds, self._composer.transforms(links), **latched)
+
+    def _namespace(self, camera: str) -> str:
+        name = re.sub(r"^(?=[\d_])", "camera_", re.sub(r"[^A-Za-z0-9]+", "_", camera))  # as ROS allows it
+        space = f"/depthloom/{name}" if name else "/depthloom"
+        if self._cameras.setdefault(space, camera) != camera:
+            raise InputError(f"two cameras would both be written as {space}/depth; give them plainer names.")
+        return space
+
+    def _add(self, topic: str, kind: str, nanoseconds: int, content: bytes, **options: Any) -> None:
         with _as_os_error(self._path):
-            for connection, message in zip(self._connections_of(origin.camera), (image, info), strict=True):
-                self._writer.write(connection, origin.nanoseconds, serialize(message, connection.msgtype))
-        self._counts[origin.camera] = count + 1
+            if topic not in self._connections:
+                store = self._composer.store
+                self._connections[topic] = self._writer.add_connection(topic, kind, typestore=store, **options)
+            self._writer.write(self._connections[topic], nanoseconds, content)
 
-    def _connections_of(self, camera: str) -> list[Any]:
-        if camera not in self._connections:
-            name = re.sub(r"^(?=[\d_])", "camera_", re.sub(r"[^A-Za-z0-9]+", "_", camera))  # as ROS allows it
-            space = f"/depthloom/{name}/depth" if name else "/depthloom/depth"
-            if any(each.topic == f"{space}/image" for each, _ in self._connections.values()):
-                raise InputError(f"two cameras would both be written as {space}; give them plainer names.")
-            self._connections[camera] = [
-                self._writer.add_connection(f"{space}/{topic}", f"sensor_msgs/msg/{kind}", typestore=self._store)
-                for topic, kind in (("image", "Image"), ("camera_info", "CameraInfo"))
-            ]
-        return self._connections[camera]
+
+def _transient_local() -> Any:
+    from rosbags.interfaces import Qos, QosDurability, QosHistory, QosLiveliness, QosReliability, QosTime
+
+    unset, kept = QosTime(0, 0), (QosHistory.KEEP_LAST, 1, QosReliability.RELIABLE, QosDurability.TRANSIENT_LOCAL)
+    return Qos(*kept, unset, unset, QosLiveliness.AUTOMATIC, unset, False)
 
 
 @contextmanager

@@ -1,0 +1,134 @@
+"""Results as the bytes of ROS messages, for a bag or a live topic."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from depthloom.camera import Calibration
+from depthloom.camera.point_cloud import Cloud
+from depthloom.io.bag.camera_info import info_matrices
+from depthloom.io.bag.messages import frame_of, stamp_of, to_pose
+from depthloom.io.bag.wire import TRANSFORMS, known_types
+
+IMAGE, INFO, POINTS = (f"sensor_msgs/msg/{name}" for name in ("Image", "CameraInfo", "PointCloud2"))
+DIAGNOSTICS = "diagnostic_msgs/msg/DiagnosticArray"
+TOPICS = {"depth/image": IMAGE, "depth/camera_info": INFO, "depth/uncertainty": IMAGE, "depth/points": POINTS}
+
+_FLOAT32 = 7  # PointField's code
+
+
+class Origin(NamedTuple):
+    """When and from where a depth map is seen."""
+
+    nanoseconds: int
+    frame_id: str
+    camera_from_frame: np.ndarray | None = None
+    camera: str = ""  # its name, if there are several
+
+
+class Link(NamedTuple):
+    """One transform of TF."""
+
+    nanoseconds: int
+    parent: str
+    child: str
+    pose: tuple[float, ...]  # x, y, z, qx, qy, qz, qw
+
+
+class Composer:
+    def __init__(self, ros1: bool = False) -> None:
+        self._ros1, self.store = ros1, known_types(ros1)
+        self.sequence = 0  # which only ROS 1's headers have
+
+    def frame(
+        self,
+        depth: np.ndarray,
+        camera: Calibration,
+        origin: Origin,
+        uncertainty: np.ndarray | None = None,
+        cloud: Cloud | None = None,
+    ) -> dict[str, bytes]:
+        """Messages by their names in `TOPICS`. As in REP 118, maps are 32FC1 metres, and NaN where depth is 0.
+
+        `camera` describes the maps' grid, and `cloud` is in its frame.
+        """
+        is_known = depth > 0
+        maps = {"depth/image": depth, "depth/uncertainty": uncertainty}
+        messages = {"depth/camera_info": self.info(camera, origin)}
+        for name, values in maps.items():
+            if values is not None:
+                pixels = np.where(is_known, values, np.float32(np.nan)).astype("<f4", copy=False)
+                messages[name] = self.image(pixels, "32FC1", origin)
+        return messages if cloud is None else messages | {"depth/points": self.cloud(cloud, origin)}
+
+    def image(self, pixels: np.ndarray, encoding: str, origin: Origin) -> bytes:
+        content, (height, width) = pixels.ravel().view(np.uint8), pixels.shape[:2]
+        return self._bytes(
+            IMAGE, self._header(*origin[:2]), height, width, encoding, 0, len(content) // height, content
+        )
+
+    def info(self, camera: Calibration, origin: Origin) -> bytes:
+        assert camera.size is not None
+        whole_image = self._make("sensor_msgs/msg/RegionOfInterest", 0, 0, 0, 0, False)
+        matrices = info_matrices(camera, origin.camera_from_frame)
+        header = self._header(*origin[:2])
+        return self._bytes(INFO, header, *camera.size, camera.lens.model, *matrices, 0, 0, whole_image)
+
+    def cloud(self, cloud: Cloud, origin: Origin) -> bytes:
+        """In the frame that the header names, with PCL's fields."""
+        points, normals, mount = cloud.points, cloud.normals, origin.camera_from_frame
+        if mount is not None and not np.array_equal(mount, np.eye(4)):
+            turn, shift = mount[:3, :3].astype(np.float32), mount[:3, 3].astype(np.float32)
+            points, normals = (points - shift) @ turn, None if normals is None else normals @ turn
+        columns = dict(zip("xyz", points.T, strict=True))
+        if cloud.colours is not None:
+            packed = np.zeros((len(points), 4), np.uint8)
+            packed[:, 2], packed[:, 1], packed[:, 0] = cloud.colours.T
+            columns["rgb"] = packed.view("<f4")[:, 0]
+        if normals is not None:
+            columns |= {f"normal_{axis}": values for axis, values in zip("xyz", normals.T, strict=True)}
+        fields = [self._make("sensor_msgs/msg/PointField", name, 4 * i, _FLOAT32, 1) for i, name in enumerate(columns)]
+        content = np.stack(list(columns.values()), axis=1, dtype="<f4").ravel().view(np.uint8)
+        layout = 1, len(points), fields, False, 4 * len(fields), len(content)
+        return self._bytes(POINTS, self._header(*origin[:2]), *layout, content, True)
+
+    def transforms(self, links: Iterable[Link]) -> bytes:
+        def stamped(link: Link) -> Any:
+            shift = self._make("geometry_msgs/msg/Vector3", *link.pose[:3])
+            turn = self._make("geometry_msgs/msg/Quaternion", *link.pose[3:])
+            transform = self._make("geometry_msgs/msg/Transform", shift, turn)
+            return self._make("geometry_msgs/msg/TransformStamped", self._header(*link[:2]), link.child, transform)
+
+        return self._bytes(TRANSFORMS, [stamped(link) for link in links])
+
+    def diagnostics(self, nanoseconds: int, name: str, level: int, words: str, values: Mapping[str, str]) -> bytes:
+        pairs = [self._make("diagnostic_msgs/msg/KeyValue", *pair) for pair in values.items()]
+        status = self._make("diagnostic_msgs/msg/DiagnosticStatus", level, name, words, "none", pairs)
+        return self._bytes(DIAGNOSTICS, self._header(nanoseconds, ""), [status])
+
+    def _header(self, nanoseconds: int, frame_id: str) -> Any:
+        time = self._make("builtin_interfaces/msg/Time", *divmod(nanoseconds, 10**9))
+        return self._make("std_msgs/msg/Header", *[self.sequence] * self._ros1, time, frame_id)
+
+    def _make(self, kind: str, *fields: Any) -> Any:
+        return self.store.types[kind](*fields)
+
+    def _bytes(self, kind: str, *fields: Any) -> bytes:
+        serialize = self.store.serialize_ros1 if self._ros1 else self.store.serialize_cdr
+        return bytes(serialize(self._make(kind, *fields), kind))
+
+
+def links_of(message: Any) -> list[Link]:
+    """Those of a TFMessage."""
+    return [
+        Link(stamp_of(each), frame_of(each), each.child_frame_id.lstrip("/"), to_pose(each.transform))
+        for each in message.transforms
+    ]
+
+
+def link_between(nanoseconds: int, parent: str, child: str, parent_from_child: np.ndarray) -> Link:
+    from scipy.spatial.transform import Rotation
+
+    turn = Rotation.from_matrix(parent_from_child[:3, :3]).as_quat()
+    return Link(nanoseconds, parent, child, (*parent_from_child[:3, 3].tolist(), *turn.tolist()))
