@@ -72,8 +72,9 @@ def land(points: np.ndarray, calibration: Calibration) -> tuple[np.ndarray, np.n
     assert calibration.size is not None
     coordinates, z = image_coordinates(points, calibration)
     pixels = np.floor(coordinates + 0.5)
-    inside = ((pixels >= 0) & (pixels < calibration.size[::-1])).all(axis=1)
-    return np.flatnonzero(inside), pixels[inside].astype(np.intp), z[inside]
+    (columns, rows), (height, width) = pixels.T, calibration.size
+    inside = np.flatnonzero((columns >= 0) & (columns < width) & (rows >= 0) & (rows < height))
+    return inside, pixels.take(inside, axis=0).astype(np.intp), z[inside]
 
 
 def _why_none_land(points: np.ndarray, calibration: Calibration) -> str:

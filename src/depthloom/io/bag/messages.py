@@ -100,7 +100,9 @@ def to_image(message: Any) -> np.ndarray:
         raise InputError(f"the image encoding {encoding!r} is not read; record rgb8, bgr8, mono8 or a Bayer topic.")
     layout, kind = named[1], "u1" if named[2] == "8" else "u2"
     if layout.startswith(("rgb", "bgr")):
-        colours = _pixels(message, kind, len(layout))[..., [layout.index(channel) for channel in "rgb"]]
+        colours = _pixels(message, kind, len(layout))
+        if layout != "rgb":
+            colours = np.stack([colours[..., layout.index(channel)] for channel in "rgb"], axis=2)
         return np.ascontiguousarray(colours if kind == "u1" else colours >> 8, np.uint8)
     pixels = _pixels(message, kind, 1)
     grey = np.repeat(pixels, 3, axis=2) if kind == "u1" else stretch_grey(pixels[..., 0])
