@@ -95,7 +95,7 @@ def test_a_bag_has_the_uncertainty_and_the_inputs_tf_and_reads_back(process, nam
         static.latching if output == "out.bag" else static.offered_qos_profiles[0].durability.name == "TRANSIENT_LOCAL"
     )
     for read, made in zip(open_capture(output), process.frames, strict=True):
-        assert read.depth[3, 6] == made.depth[3, 6]
+        assert (read.depth == made.depth.max()).all()
         np.testing.assert_allclose(read.world_from_camera, made.world_from_camera, atol=1e-9)
 
 
@@ -123,6 +123,16 @@ def test_the_cloud_goes_in_the_bag_in_the_frame_that_its_header_names(process):
     np.testing.assert_allclose(messages.to_scan(cloud).points, [[1, 0, 5]], atol=1e-6)
     with pytest.raises(InputError, match="the bag that -o names"):
         process(output="again.mcap", cloud="other.mcap", **settings)
+
+
+def test_the_sky_is_infinite_unless_it_is_blanked(tmp_path):
+    depth, is_sky = np.float32([[9, 0, 2, 0]]), np.array([[True, True, False, False]])
+    with create_bag(tmp_path / "sky.mcap") as bag:
+        bag.write(depth, Calibration.from_fov(60, (1, 4)), Origin(0, "camera"), depth / 2, is_sky=is_sky)
+    topics = played(tmp_path / "sky.mcap")
+    for name, value in (("image", 2), ("uncertainty", 1)):
+        pixels = topics[f"/depthloom/depth/{name}"][0].data.view("<f4")
+        np.testing.assert_array_equal(pixels, [np.inf, np.nan, value, np.nan])
 
 
 @pytest.mark.parametrize("name", ["flat.mcap", "flat.bag"])

@@ -14,7 +14,8 @@ from depthloom.io.bag import wire
 from depthloom.io.bag.composing import Link, Origin, link_between, links_of
 from depthloom.io.bag.reader import Bag
 from depthloom.io.bag.writer import create_bag
-from depthloom.pipeline.products import metric_camera
+from depthloom.pipeline.products import is_sky, metric_camera
+from depthloom.result import Result
 
 
 class BagOutput(ExitStack):
@@ -34,14 +35,14 @@ class BagOutput(ExitStack):
             self.push(opening.pop_all())
         return self
 
-    def write(self, frame: Frame, depth: np.ndarray, uncertainty: np.ndarray | None, cloud: Cloud | None) -> None:
-        """`depth` is in metres, 0 where blank. `cloud` is in the camera's frame."""
+    def write(self, frame: Frame, depth: np.ndarray, result: Result, cloud: Cloud | None) -> None:
+        """`depth` is the result's in metres, 0 where blank. `cloud` is in the camera's frame."""
         name = frame.name.rpartition("/")[0] if self._has_several_cameras else ""
         origin = Origin(frame.nanoseconds or 0, frame.frame_id or name or "camera", frame.camera_from_frame, name)
         if frame.world_from_camera is not None:
             self._place(origin, frame.world_from_camera)
         camera = metric_camera(frame, "a bag's CameraInfo").resized(size_of(depth))
-        self._bag.write(depth, camera, origin, uncertainty, cloud)
+        self._bag.write(depth, camera, origin, result.uncertainty, cloud, is_sky(result))
 
     def _place(self, origin: Origin, world_from_camera: np.ndarray) -> None:
         """A frame can have only one parent, so it is the root above the camera that is placed."""

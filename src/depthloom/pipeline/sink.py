@@ -97,7 +97,7 @@ class Sink(ExitStack):
             if bag_path:
                 self._bag = self._bag or self.enter_context(BagOutput(bag_path, self._capture))
                 in_bag = frame_cloud(frame, result, self._outputs, step) if self._where.has_cloud_topic else None
-                self._bag.write(frame, stored["--output"], result.uncertainty, in_bag)
+                self._bag.write(frame, stored["--output"], result, in_bag)
 
     def _encodings(self, frame: Frame) -> dict[str, Encoding]:
         paths, out_unit = self._where.paths(frame.name), self._outputs.out_unit

@@ -48,17 +48,20 @@ class Composer:
         origin: Origin,
         uncertainty: np.ndarray | None = None,
         cloud: Cloud | None = None,
+        is_sky: np.ndarray | bool = False,
     ) -> dict[str, bytes]:
-        """Messages by their names in `TOPICS`. As in REP 118, maps are 32FC1 metres, and NaN where depth is 0.
+        """Messages by their names in `TOPICS`. `camera` describes the maps' grid, and `cloud` is in its frame.
 
-        `camera` describes the maps' grid, and `cloud` is in its frame.
+        As in REP 118, maps are 32FC1 metres: NaN where depth is 0, and otherwise infinite in the sky.
         """
-        is_known = depth > 0
+        is_blank = ~(depth > 0)
         maps = {"depth/image": depth, "depth/uncertainty": uncertainty}
         messages = {"depth/camera_info": self.info(camera, origin)}
         for name, values in maps.items():
             if values is not None:
-                pixels = np.where(is_known, values, np.float32(np.nan)).astype("<f4", copy=False)
+                pixels = values.astype("<f4")
+                np.copyto(pixels, np.inf, where=is_sky)
+                np.copyto(pixels, np.nan, where=is_blank)
                 messages[name] = self.image(pixels, "32FC1", origin)
         return messages if cloud is None else messages | {"depth/points": self.cloud(cloud, origin)}
 

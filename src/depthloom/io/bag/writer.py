@@ -63,11 +63,12 @@ class DepthBag:
         origin: Origin,
         uncertainty: np.ndarray | None = None,
         cloud: Cloud | None = None,
+        is_sky: np.ndarray | bool = False,
     ) -> None:
         """As `Composer.frame` takes them."""
         space = self._namespace(origin.camera)
         self._composer.sequence = self._counts[space]
-        for name, content in self._composer.frame(depth, camera, origin, uncertainty, cloud).items():
+        for name, content in self._composer.frame(depth, camera, origin, uncertainty, cloud, is_sky).items():
             self._add(f"{space}/{name}", TOPICS[name], origin.nanoseconds, content)
         self._counts[space] += 1
 
