@@ -11,7 +11,7 @@ export DEPTHLOOM_OPENCV := opencv-contrib-python-headless
 demo: .venv/demo.stamp
 	$(BIN)/depthloom demo -o demo
 
-test: .venv/dev.stamp
+test: .venv/dev.stamp .venv/ros/stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -27,6 +27,12 @@ test-lowest:
 	uv venv --quiet --allow-existing --python 3.11 $(LOWEST)/export
 	$(INSTALL_LOWEST) $(LOWEST)/export --editable ".[export,test]"
 	$(LOWEST)/export/bin/pytest tests/test_export.py tests/engine
+
+# A ROS 2 for the node's tests. It stays off the environment's path, so that nothing else can come to need it.
+.venv/ros/stamp: tests/support/ros/requirements.txt | .venv/dev.stamp
+	rm -rf $(@D) && mkdir $(@D)
+	$(BIN)/pip install --quiet --no-deps --only-binary :all: --no-compile --ignore-installed --prefix $(@D) -r $<
+	touch $@
 
 .venv/%.stamp: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -1,0 +1,92 @@
+"""Which measurement is worked on next, and with which picture."""
+
+import math
+from collections import deque
+from typing import NamedTuple
+
+SILENCE = 1.0  # seconds without a message, after which a topic has stopped
+_MOST_KEPT = 32
+
+
+class Parcel(NamedTuple):
+    """A message that has not been decoded."""
+
+    name: str  # of its input
+    stamp: int  # nanoseconds, on the sensor's clock
+    arrived: float  # seconds, on ours
+    content: bytes
+
+
+class Pair(NamedTuple):
+    measurement: Parcel
+    picture: Parcel | None
+
+
+class Inbox:
+    """Gives the newest measurement that has no picture left to wait for, and drops those before it.
+
+    Newer ones may be waiting for theirs. If they replaced it, a camera that lags by a frame would starve the node.
+    """
+
+    def __init__(self, tolerance: float, max_wait: float) -> None:
+        self._tolerance, self._max_wait = tolerance * 1e9, max_wait
+        self._measurements: deque[Parcel] = deque()
+        self._pictures: deque[Parcel] = deque(maxlen=_MOST_KEPT)  # by rising stamp
+        self._last_stamp = 0
+        self._period = 0  # of the pictures, in nanoseconds; 0 until it is known
+        self._last_picture_came = -math.inf
+        self.dropped = 0
+
+    def add_measurement(self, parcel: Parcel) -> None:
+        if parcel.stamp < self._last_stamp:  # time has gone back, and pictures from before that would pair again
+            middle = (parcel.stamp + self._last_stamp) / 2
+            while self._pictures and self._pictures[-1].stamp > max(middle, parcel.stamp + self._tolerance):
+                self._pictures.pop()
+        self._last_stamp = parcel.stamp
+        self._measurements.append(parcel)
+        self._drop(max(self._newest_ready(parcel.arrived), len(self._measurements) - _MOST_KEPT))
+
+    def add_picture(self, parcel: Parcel) -> None:
+        while self._pictures and self._pictures[-1].stamp >= parcel.stamp:
+            self._pictures.pop()
+        if self._pictures:  # a lost picture makes one step long
+            step = parcel.stamp - self._pictures[-1].stamp
+            self._period = min(step, self._period * 9 // 8 or step)
+        self._pictures.append(parcel)
+        self._last_picture_came = parcel.arrived
+
+    def has_pictures(self, now: float) -> bool:
+        """Whether they are still coming."""
+        return now - self._last_picture_came <= SILENCE
+
+    def take(self, now: float) -> Pair | None:
+        if (index := self._newest_ready(now)) < 0:
+            return None
+        self._drop(index)
+        measurement = self._measurements.popleft()
+        while len(self._pictures) > 1 and self._pictures[1].stamp <= measurement.stamp - self._tolerance:
+            self._pictures.popleft()
+        return Pair(measurement, self._partner(measurement))
+
+    def patience(self, now: float) -> float:
+        """The seconds until a measurement stops waiting."""
+        return self._measurements[0].arrived + self._max_wait - now if self._measurements else math.inf
+
+    def _drop(self, count: int) -> None:
+        for _ in range(count):
+            self._measurements.popleft()
+            self.dropped += 1
+
+    def _newest_ready(self, now: float) -> int:
+        """Its index, or -1."""
+        return max((index for index, each in enumerate(self._measurements) if self._is_ready(each, now)), default=-1)
+
+    def _is_ready(self, measurement: Parcel, now: float) -> bool:
+        if not self.has_pictures(now) or now >= measurement.arrived + self._max_wait:
+            return True
+        no_nearer_from = measurement.stamp - min(self._period / 2, self._tolerance)
+        return bool(self._pictures) and self._pictures[-1].stamp >= no_nearer_from
+
+    def _partner(self, measurement: Parcel) -> Parcel | None:
+        near = (picture for picture in self._pictures if abs(picture.stamp - measurement.stamp) <= self._tolerance)
+        return min(near, key=lambda picture: abs(picture.stamp - measurement.stamp), default=None)

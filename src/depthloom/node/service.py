@@ -1,0 +1,203 @@
+"""The node without its middleware. One thread calls `receive` and `status`, and another calls `step`."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import Protocol
+
+import numpy as np
+
+from depthloom.alignment.check import AlignmentCheck
+from depthloom.camera.calibration import Size
+from depthloom.camera.point_cloud import Cloud
+from depthloom.captures.frame import Frame, size_of
+from depthloom.errors import InputError
+from depthloom.io.bag.composing import Composer, Origin
+from depthloom.io.bag.wire import Decoder
+from depthloom.io.reading import decoding
+from depthloom.node.framing import Framer
+from depthloom.node.health import ERROR, WARN, Health, Status
+from depthloom.node.inbox import SILENCE, Inbox, Pair, Parcel
+from depthloom.node.predicting import Predictor
+from depthloom.node.rig import Picture
+from depthloom.node.settings import Settings
+from depthloom.node.topics import SENSORS, Input
+from depthloom.node.transforms import Transforms
+from depthloom.pipeline import products
+from depthloom.pipeline.cloud_products import frame_cloud
+from depthloom.result import Result
+
+
+class Outlet(Protocol):
+    """Outputs go by their names in `composing.TOPICS`."""
+
+    def is_heard(self, name: str) -> bool: ...
+
+    def publish(self, name: str, content: bytes) -> None: ...
+
+    def now(self) -> int:
+        """Nanoseconds, on the clock of the stamps."""
+
+
+class Service:
+    def __init__(
+        self,
+        settings: Settings,
+        inputs: Mapping[str, Input],
+        outlet: Outlet,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._settings, self._inputs, self._outlet, self._clock = settings, inputs, outlet, clock
+        self._decoder, self._composer, self._transforms = Decoder(False, {}), Composer(), Transforms()
+        self._framer, self._alignment = Framer(settings, inputs, self._transforms), AlignmentCheck()
+        self._predict = Predictor(settings)
+        self._news = threading.Condition()  # which also guards the inbox and the health
+        self._inbox, self._health = Inbox(settings.tolerance, settings.max_wait), Health(clock())
+        self._last_measurement: Parcel | None = None
+        self._last_size: Size | None = None
+
+    @property
+    def expected_size(self) -> Size | None:
+        """Of the output, as far as can be told before a measurement comes."""
+        return self._settings.size or self._framer.rig.stated_size
+
+    def receive(self, name: str, content: bytes) -> None:
+        """Pictures and measurements are decoded only if they are used."""
+        try:
+            with decoding(f"a message on {self._inputs[name].topic}", self._inputs[name].kind):
+                if name in SENSORS:
+                    self._deliver(Parcel(name, self._decoder.stamp(content), self._clock(), content))
+                elif name.startswith("tf"):
+                    self._transforms.add(self._decoder.decode(self._inputs[name].kind, content), name == "tf_static")
+                else:
+                    self._framer.rig.infos[name] = self._decoder.decode(self._inputs[name].kind, content)
+        except InputError as error:
+            self._trouble(name, WARN, str(error))
+
+    def step(self, timeout: float) -> bool:
+        """Work on one measurement, if one is ready within `timeout` seconds."""
+        end = self._clock() + timeout
+        with self._news:
+            while (pair := self._inbox.take(now := self._clock())) is None:
+                if now >= end:
+                    return False
+                self._news.wait(min(end - now, self._inbox.patience(now)))
+        self._work(pair)
+        return True
+
+    def status(self) -> Status:
+        topics = " or ".join(self._inputs[name].topic for name in ("points", "depth") if name in self._inputs)
+        with self._news:
+            self._health.counts["dropped"] = self._inbox.dropped
+            return self._health.status(self._clock(), f"nothing comes on {topics}; check the driver and the remapping.")
+
+    def _deliver(self, parcel: Parcel) -> None:
+        with self._news:
+            last = self._last_measurement
+            if parcel.name == "image":
+                self._inbox.add_picture(parcel)
+            elif last and last.name != parcel.name and parcel.arrived - last.arrived < SILENCE:
+                words = f"{self._inputs[parcel.name].topic} is not used while {self._inputs[last.name].topic} comes."
+                self._trouble("sensors", WARN, words)
+            else:
+                self._inbox.add_measurement(parcel)
+                self._health.received(parcel.arrived)
+                self._last_measurement = parcel
+            self._news.notify()
+
+    def _work(self, pair: Pair) -> None:
+        measurement, picture, frame, result = pair.measurement, self._picture(pair), None, None
+        try:
+            frame = self._framer.frame(measurement, picture)
+            if frame is not None and frame.measured.any():
+                result = self._result(frame)
+            else:
+                self._trouble("frame", WARN, "a measurement is empty, so its depth is NaN.", "empty")
+        except InputError as error:
+            self._trouble("frame", ERROR, str(error), "failed")
+        if (camera := self._framer.camera) is None or camera.calibration is None:
+            return
+        stamp = picture.stamp if picture and self._settings.picture_stamp else measurement.stamp
+        origin = Origin(stamp, camera.frame, camera.camera_from_frame)
+        if frame is None or result is None:
+            self._publish_nothing(frame, origin)
+        else:
+            self._publish(frame, result, origin)
+        with self._news:
+            now = self._clock()
+            self._health.published(now, now - measurement.arrived, (self._outlet.now() - stamp) / 1e9)
+        if frame is not None and result is not None:
+            self._review(frame)
+
+    def _picture(self, pair: Pair) -> Picture | None:
+        topic = self._inputs["image"].topic
+        if pair.picture is not None:
+            try:
+                return self._framer.picture(pair.picture)
+            except InputError as error:
+                words = str(error)
+        elif not self._inbox.has_pictures(self._clock()):
+            is_expected = self._framer.rig.last_picture is not None or self._inputs["image"].is_remapped
+            words = f"no picture comes on {topic}, so the depth is made without." if is_expected else ""
+        else:
+            words = (
+                f"the pictures on {topic} are late or out of step; raise max_wait or tolerance, or check the clocks."
+            )
+        self._trouble("picture", WARN, words, "without picture")
+        return None
+
+    def _result(self, frame: Frame) -> Result:
+        result = self._predict(frame, self._whole_size())
+        if self._settings.max_uncertainty and result.uncertainty is None:
+            raise InputError("this model gives no uncertainty; use a -lite one, or leave max_uncertainty out.")
+        return result
+
+    def _whole_size(self) -> Size | None:
+        last, camera = self._framer.rig.last_picture, self._framer.camera
+        stated = camera.calibration.size if camera and camera.calibration else None
+        return self._settings.size or (size_of(last.pixels) if last else stated)
+
+    def _publish(self, frame: Frame, result: Result, origin: Origin) -> None:
+        assert frame.calibration is not None
+        limit, self._last_size = self._settings.max_uncertainty, size_of(result.depth)
+        camera = frame.calibration.resized(self._last_size)
+        depth = result.depth if limit is None else result.depth * products.trusted(result, limit, 1)
+        uncertainty = result.uncertainty if self._outlet.is_heard("depth/uncertainty") else None
+        messages = self._composer.frame(depth, camera, origin, uncertainty, is_sky=products.is_sky(result))
+        for name, content in messages.items():
+            self._outlet.publish(name, content)
+        if self._settings.cloud and self._outlet.is_heard("depth/points"):
+            cloud = frame_cloud(frame, result, self._settings.outputs)
+            self._outlet.publish("depth/points", self._composer.cloud(cloud, origin))
+
+    def _publish_nothing(self, frame: Frame | None, origin: Origin) -> None:
+        """So that a consumer does not go on believing the last frame."""
+        assert self._framer.camera is not None and self._framer.camera.calibration is not None
+        own = size_of(frame.measured) if frame and self._settings.job != "upsample" else None
+        if (size := self._last_size or self._settings.size or own or self._whole_size()) is None:
+            return
+        camera = frame.calibration if frame and frame.calibration else self._framer.camera.calibration
+        camera = camera.resized(size) if camera.size else camera.fitted(size)
+        empty = Cloud(np.empty((0, 3), np.float32), np.empty(0, bool), np.empty((0, 3), np.uint8))
+        blank = np.zeros(size, np.float32)
+        for name, content in self._composer.frame(blank, camera, origin, blank, empty).items():
+            if name != "depth/points" or self._settings.cloud:
+                self._outlet.publish(name, content)
+
+    def _review(self, frame: Frame) -> None:
+        if disagreement := self._alignment.see(frame):
+            with self._news:
+                self._health.trouble(self._clock(), "alignment", WARN, disagreement, math.inf)
+        wanted, world = self._settings.fixed_frame, self._framer.world
+        if wanted and world is None:
+            self._trouble("poses", WARN, f"TF does not place {frame.frame_id!r} in {wanted!r} at the frames' stamps.")
+        with self._news:
+            self._health.facts = {"fixed frame": world or "none", "history": str(self._predict.stream.frames)}
+
+    def _trouble(self, subject: str, level: int, words: str, count: str | None = None) -> None:
+        with self._news:
+            if words:
+                self._health.trouble(self._clock(), subject, level, words)
+            if count:
+                self._health.counts[count] += 1

@@ -1,0 +1,42 @@
+"""The node's inputs: their names before remapping, and the type that a name implies."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from depthloom.errors import InputError
+from depthloom.io.bag.composing import IMAGE, INFO, POINTS
+from depthloom.io.bag.wire import TRANSFORMS
+
+COMPRESSED = "sensor_msgs/msg/CompressedImage"
+SENSORS = ("points", "depth", "image")
+_INFOS = {"camera_info": "image", "depth_camera_info": "depth"}
+_TRANSPORT = r"/(compressed|compressedDepth)$"
+
+
+class Input(NamedTuple):
+    topic: str
+    kind: str
+    is_remapped: bool = False
+
+
+def find_inputs(remap: Callable[[str], str | None], namespace: str = "") -> dict[str, Input]:
+    """`remap` gives the topic that the user put in a name's place, if any.
+
+    As in image_transport, a CameraInfo is looked for beside its image, and a name's last part says if it is compressed.
+    """
+    topics = {name: remap(name) or f"{namespace.rstrip('/')}/{name}" for name in (*SENSORS, *_INFOS)}
+    kinds = {"points": POINTS, "camera_info": INFO, "depth_camera_info": INFO}
+    for info, image in _INFOS.items():
+        if re.search(r"/(theora|ffmpeg|zstd|foxglove)$", topics[image]):
+            raise InputError(f"{topics[image]} is not read live; remap {image} to the raw or the compressed topic.")
+        kinds[image] = COMPRESSED if re.search(_TRANSPORT, topics[image]) else IMAGE
+        if remap(image) and not remap(info):
+            topics[info] = re.sub(_TRANSPORT, "", topics[image]).rpartition("/")[0] + "/camera_info"
+    if remap("points") and remap("depth"):
+        raise InputError("both points and depth are remapped, and a node takes one sensor; start a node for each.")
+    unused = ("depth", "depth_camera_info") if remap("points") else ("points",) if remap("depth") else ()
+    inputs = {
+        name: Input(topic, kinds[name], bool(remap(name))) for name, topic in topics.items() if name not in unused
+    }
+    return inputs | {name: Input(remap(f"/{name}") or f"/{name}", TRANSFORMS) for name in ("tf", "tf_static")}
