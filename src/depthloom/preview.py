@@ -111,7 +111,7 @@ def _paint(panel: Panel, height: int, width: int) -> np.ndarray:
     values: np.ndarray = panel.pixels.astype(np.float32)
     measured = np.isfinite(values) & (values > 0)
     if panel.scale.kind == "depth" and measured.mean() < 0.2:
-        values = _dots(values, measured, height, width)
+        values = dots(values, measured, height, width)
     else:
         values = cv2.resize(values, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
     colours = panel.scale.colours(values)
@@ -125,7 +125,7 @@ def _paint(panel: Panel, height: int, width: int) -> np.ndarray:
     return colours
 
 
-def _dots(depth: np.ndarray, measured: np.ndarray, height: int, width: int) -> np.ndarray:
+def dots(depth: np.ndarray, measured: np.ndarray, height: int, width: int) -> np.ndarray:
     """Sparse points as dots large enough to see, the nearest on top; resampling would lose most of them."""
     rows, columns = np.nonzero(measured)
     places = (

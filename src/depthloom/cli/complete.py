@@ -4,12 +4,13 @@ from typing import Annotated
 import typer
 
 from depthloom.captures.inputs import Inputs
+from depthloom.cli.frames import History, OptionalOutput
 from depthloom.cli.options import with_settings
 from depthloom.cli.summary import finish
 from depthloom.pipeline.settings import Outputs, Runtime
 
 
-@with_settings()
+@with_settings(output=OptionalOutput)
 def complete(
     inputs: Inputs,
     outputs: Outputs,
@@ -22,6 +23,7 @@ def complete(
         ),
     ] = None,
     keep_measured: Annotated[bool, typer.Option("--keep-measured", help="Leave measured pixels untouched.")] = False,
+    history: History = False,
 ) -> None:
     """Fill in a sparse or holed depth map, or a LiDAR scan."""
     from depthloom.pipeline.predict import load_predictor
@@ -37,5 +39,6 @@ def complete(
             model=runtime.other_model("complete"),
             prior=prior,
             keep_measured=keep_measured,
+            history=history,
         )
     )

@@ -10,11 +10,13 @@ if TYPE_CHECKING:
 
 def finish(report: "Report") -> None:
     """Say what was written. Exit 1 if some frames failed, and 2 if all did."""
-    targets = ", ".join(map(str, report.targets))
-    if report.is_single and report.written:
-        typer.echo(f"wrote {targets}")
+    recordings = [report.recording] if report.recording and report.shown else []
+    if report.is_single and (wrote := [*(report.targets if report.written else ()), *recordings]):
+        typer.echo(f"wrote {', '.join(map(str, wrote))}")
         return
-    parts = [f"{report.written} written to {targets}"]
+    parts = [f"{report.written} written to {', '.join(map(str, report.targets))}"] if report.targets else []
+    if report.shown or not report.targets:
+        parts.append(f"{report.shown} recorded in {recordings[0]}" if recordings else f"{report.shown} shown")
     if report.skipped:
         parts.append(f"{report.skipped} skipped as finished (--overwrite does them again)")
     if report.failed:
@@ -23,4 +25,4 @@ def finish(report: "Report") -> None:
         )
     typer.echo(f"frames: {'; '.join(parts)}")
     if report.failed:
-        raise typer.Exit(1 if report.written or report.skipped else 2)
+        raise typer.Exit(1 if report.written or report.skipped or (report.shown and not report.targets) else 2)

@@ -25,6 +25,7 @@ _UNUSED_PRIOR = (
     "a frame's points bore the prior out nowhere, so it had next to no effect there. It may show another view, or "
     "the model may do better alone with this many points."
 )
+_FRESH_STARTS = "as it does after every gap in time, jump in pose, or change of size or calibration."
 
 
 class FramePredictor:
@@ -56,7 +57,22 @@ class FramePredictor:
         """A predictor for one camera's frames, in order, with an empty history."""
         from depthloom.inference.stream import Stream
 
-        return partial(self._continue, Stream(None, **self._network))
+        stream, last_size = Stream(None, **self._network), None
+
+        def predict(frame: Frame) -> Result:
+            nonlocal last_size
+            guide = frame.image if self._job == "upsample" else None
+            size = frame.measured.shape, None if guide is None else guide.shape
+            is_first = not stream.frames
+            if size != last_size:
+                stream.reset()
+            last_size, result = size, self._continue(stream, frame)
+            if stream.frames == 1 and not is_first and not self._has_started_afresh:
+                self._has_started_afresh = True
+                warn(f"--history starts afresh at frame {frame.name}, {_FRESH_STARTS}", stacklevel=1)
+            return result
+
+        return predict
 
     def _continue(self, stream: "Stream", frame: Frame) -> Result:
         if frame.world_from_camera is not None:
@@ -64,7 +80,6 @@ class FramePredictor:
                 raise UnknownUnitError(frame.measured, "--history with poses")
             if frame.calibration is None:
                 raise InputError("--history with poses needs the camera's intrinsics; give --calib, or --fov.")
-        is_first = not stream.frames
         options = self._options_for(frame) | ({} if frame.scan is None else {"scan": frame.scan.points})
         stream.calibration = frame.calibration
         result: Result = getattr(stream, self._job)(
@@ -72,13 +87,6 @@ class FramePredictor:
         )
         if self._job == "complete":
             _warn_unless_believed(stream.believed)
-        if stream.frames == 1 and not is_first and not self._has_started_afresh:
-            self._has_started_afresh = True
-            warn(
-                f"--history starts afresh at frame {frame.name}, as it does after every gap in time, jump in pose, or "
-                "change of size or calibration.",
-                stacklevel=1,
-            )
         return result
 
     def _options_for(self, frame: Frame) -> dict[str, Any]:

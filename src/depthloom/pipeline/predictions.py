@@ -4,8 +4,11 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 
+from depthloom.alignment.check import AlignmentCheck
 from depthloom.captures.capture import Capture, Source
 from depthloom.captures.frame import Frame
+from depthloom.errors import InputError
+from depthloom.pipeline import ranks
 from depthloom.pipeline.history import stretches
 from depthloom.pipeline.predict import Predictor
 from depthloom.pipeline.report import Report, progress
@@ -29,24 +32,36 @@ def predictions(
     wanted = {source.name for source in sources}
     fed = stretches(capture, wanted) if history else {}
     needed = [source for source in capture.sources if source.name in wanted or source.name in fed]
-    load_predictor = cache(load_predictor)
+    load_predictor, alignment = cache(load_predictor), AlignmentCheck()
     with ThreadPoolExecutor(1) as reader, progress(len(needed)) as advance:
         try:
             for name, loaded in _read_ahead(needed, reader):
                 own = fed.pop(name, [])  # so a stretch's stream is let go after its last frame
                 frame, results = None, []
                 with report.attempt(name, counts=name in wanted):
-                    check(loaded.result())
+                    check(_measured(loaded.result()))
                     frame = loaded.result()
                 if frame is not None:
+                    if not ranks.rank():
+                        alignment.see(frame)
                     predict = load_predictor()  # outside any attempt: without a model, no frame can go on
                     with report.attempt(name, counts=name in wanted):
                         results = [each.predict(predict, frame) for each in own] or [predict_upright(predict, frame)]
                     if results and name in wanted:
                         yield frame, results[0]
                 advance()
+            alignment.finish()
         finally:
             reader.submit(capture.close).result()
+
+
+def _measured(frame: Frame) -> Frame:
+    if not frame.measured.any():
+        raise InputError(
+            "the depth has no valid point: every value is 0, negative, NaN, infinite or 65535. Check the file and the "
+            "sensor."
+        )
+    return frame
 
 
 def _read_ahead(sources: Sequence[Source], reader: ThreadPoolExecutor) -> Iterator[tuple[str, Future[Frame]]]:

@@ -37,11 +37,6 @@ class Sink(ExitStack):
 
     def check(self, frame: Frame) -> None:
         """Raise, before the model runs, whatever the frame alone shows to be impossible."""
-        if not frame.measured.any():
-            raise InputError(
-                "the depth has no valid point: every value is 0, negative, NaN, infinite or 65535. Check the file and "
-                "the sensor."
-            )
         self._encodings(frame)
         if "--cloud" in self._where.targets:
             self._clouds.check(frame)

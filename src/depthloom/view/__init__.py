@@ -1,0 +1,1 @@
+"""Frames and their results in Rerun: in its viewer, or in a file for it."""

@@ -1,0 +1,80 @@
+"""Starting Rerun's viewer, so that it hears only this machine and calls no other."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+from warnings import warn
+
+from depthloom.errors import InputError
+from depthloom.view.runtime import rr
+
+_LOOPBACK = "127.0.0.1"
+_PATIENCE = 60  # seconds
+_REMEDY = "Save the frames with --rrd FILE instead, and open that with `rerun` on another machine."
+# The welcome screen fetches examples. Rerun's isolated mode, which its --help leaves out, records no statistics and
+# keeps the viewer from the user's stored servers, credentials and layouts.
+_OFFLINE = ("--hide-welcome-screen", "--integration-test")
+
+
+@dataclass(frozen=True)
+class Window:
+    process: subprocess.Popen[bytes]
+    url: str
+
+    @property
+    def is_open(self) -> bool:
+        return self.process.poll() is None
+
+
+def check_screen() -> None:
+    has_own_screen = sys.platform in ("darwin", "win32")
+    if not has_own_screen and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "WAYLAND_SOCKET"))):
+        raise InputError(f"--view needs a screen, and neither DISPLAY nor WAYLAND_DISPLAY is set. {_REMEDY}")
+
+
+@contextmanager
+def open_window() -> Iterator[Window]:
+    """A new viewer, on a port of its own. It stays when the block or this process ends, or is interrupted."""
+    with socket.create_server((_LOOPBACK, 0)) as spare:
+        port = spare.getsockname()[1]
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(
+            [sys.executable, "-m", "rerun_cli", "--bind", _LOOPBACK, "--port", str(port), *_OFFLINE],
+            cwd=Path.cwd().anchor,  # so that it neither imports from the user's folder nor holds it open
+            env=os.environ | {"NO_COLOR": "1"},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+        window, deadline = Window(process, f"rerun+http://{_LOOPBACK}:{port}/relay"), time.monotonic() + _PATIENCE
+        while not _answers(window.url):
+            if not window.is_open or time.monotonic() > deadline:
+                why = f"no answer in {_PATIENCE} s" if window.is_open else _last_words(log)
+                raise InputError(f"the viewer did not start ({why}). {_REMEDY}")
+            time.sleep(0.1)
+        yield window
+        if process.poll():
+            warn(f"the viewer stopped with status {process.returncode}: {_last_words(log)}", stacklevel=1)
+
+
+def _answers(url: str) -> bool:
+    """An open port is not enough: the viewer listens before it knows whether the graphics driver will do."""
+    try:
+        rr.Viewer.connect(url).get_state()
+    except (RuntimeError, OSError):
+        return False
+    return True
+
+
+def _last_words(log: IO[bytes]) -> str:
+    log.seek(0)
+    return log.read().decode(errors="replace").strip().rpartition("\n")[2]
