@@ -1,0 +1,255 @@
+"""`depthloom fuse`, as a user runs it."""
+
+import shutil
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+
+import box_room as room
+import colmap_models
+import numpy as np
+import pytest
+import yaml
+from PIL import Image
+from plyfile import PlyData
+from scipy.spatial import KDTree
+
+from depthloom import Result
+from depthloom.camera.projection import unproject
+from depthloom.cli import main
+from depthloom.fusion import jobs, run, sizing, volume
+
+pytestmark = pytest.mark.skipif(find_spec("open3d") is None, reason="needs the mesh extra")
+
+
+@pytest.fixture
+def fuse(tmp_path, monkeypatch, capsys):
+    """Returns all that it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def fuse(options="--job none", status=0, source="room", output="mesh.ply"):
+        if source == "room" and not Path(source).exists():
+            room.write_capture(source, room.walk(3))
+        with pytest.raises(SystemExit) as stop:
+            main(["fuse", source, "-o", output, *options.split()])
+        printed = "".join(capsys.readouterr())
+        assert stop.value.code == status, printed
+        assert not list(tmp_path.glob(".depthloom*"))
+        return printed
+
+    return fuse
+
+
+@pytest.fixture
+def model(monkeypatch):
+    """Stands in for the models. It knows the room, and `spoil` changes what it says."""
+
+    def load(job, *_, **__):
+        def predict(frame):
+            model.seen.append((job, frame))
+            size = frame.depth.shape if frame.image is None else frame.image.shape[:2]
+            depth = room.view(frame.world_from_camera, frame.calibration.resized(size))[0]
+            return model.spoil(Result(depth, 0.002 * depth, sky=np.zeros_like(depth)))
+
+        return predict
+
+    def model(spoil):
+        model.spoil = spoil
+
+    model.seen, model.spoil = [], lambda result: result
+    monkeypatch.setattr(run, "load_predictor", load)
+    return model
+
+
+def vertices(path="mesh.ply"):
+    data = PlyData.read(path, known_list_len={"face": {"vertex_indices": 3}})
+    assert set(data["face"]["vertex_indices"].ravel()) == set(range(data["vertex"].count))
+    return np.column_stack([data["vertex"][axis] for axis in "xyz"])
+
+
+def assert_is_the_room(points, within=0.01):
+    assert len(points) > 3000 and np.percentile(room.off_surface(points), 75) < within
+
+
+def thinned(depth, share=0.05):
+    return depth * (np.random.default_rng(round(depth.sum())).random(depth.shape) < share)
+
+
+@pytest.mark.parametrize(
+    ("sensor", "options", "job", "within"),
+    [(lambda depth: depth, "", "denoise", 0.01), (thinned, "--model dcga-nano", "complete", 0.03)],
+)
+def test_the_real_models_make_the_room(fuse, sensor, options, job, within):
+    room.write_capture("room", room.walk(3), sensor=sensor)
+    assert f"job: {job}" in fuse(options)
+    assert_is_the_room(vertices(), within)
+
+
+def test_a_phone_is_upsampled_only_as_far_as_a_mesh_can_show(fuse, model, monkeypatch):
+    monkeypatch.setattr(jobs, "UPSAMPLED_SIDE", 200)
+    room.write_capture("room", room.walk(2), picture=room.CAMERA.resized((240, 320)))
+    fuse("")
+    assert [(job, frame.image.shape) for job, frame in model.seen] == [("upsample", (150, 200, 3))] * 2
+    assert_is_the_room(vertices())
+
+
+def test_a_large_photograph_is_completed_smaller_with_its_points_in_place(fuse, model, monkeypatch):
+    monkeypatch.setattr(jobs, "MOST_PIXELS", 45 * 60)
+    room.write_capture("room", room.walk(1), sensor=thinned)
+    fuse("")
+    ((job, frame),) = model.seen
+    assert (job, frame.depth.shape, frame.image.shape) == ("complete", (45, 60), (45, 60, 3))
+    pose = frame.world_from_camera
+    assert np.median(room.off_surface(unproject(frame.depth, frame.calibration) @ pose[:3, :3].T + pose[:3, 3])) < 0.01
+
+
+def test_a_lidar_with_two_cameras_makes_one_mesh(fuse, model):
+    turns = {"left": room.pose((0, -0.6, 0)), "right": room.pose((0, 0.6, 0))}
+    Path("scans").mkdir()
+    sweep = [unproject(thinned(room.view(turn)[0]), room.CAMERA) @ turn[:3, :3].T for turn in turns.values()]
+    np.save("scans/0.npy", np.concatenate(sweep))
+    camera = {"width": 80, "height": 60, "intrinsics": room.CAMERA.intrinsics.tolist()}
+    cameras = {name: camera | {"camera_from_lidar": turn.T.tolist()} for name, turn in turns.items()}
+    Path("rig.yaml").write_text(yaml.safe_dump({"cameras": cameras}))
+    np.savetxt("poses.txt", [turns["left"].ravel()])
+    fuse("--calib rig.yaml --camera left --camera right --poses poses.txt", source="scans")
+    assert [frame.world_from_camera for _, frame in model.seen] == [pytest.approx(turn) for turn in turns.values()]
+    assert_is_the_room(vertices())
+    assert np.ptp(vertices()[:, 0]) == pytest.approx(3.2, abs=0.1)
+
+
+def test_a_colmap_model_gets_a_voxel_in_its_own_units(fuse, monkeypatch):
+    colmap_models.read_in_this_process(monkeypatch)
+    colmap_models.write_project(Path("model"), scale=1000)
+    assert "voxel: 60 units" in fuse("--model dcga-nano", source="model")
+    assert np.median(abs(vertices()[:, 2] / (1000 * colmap_models.WALL) - 1)) < 0.005
+
+
+def test_a_world_far_from_the_origin_loses_nothing(fuse):
+    offset = np.array([4_510_000.25, 5_430_000.5, 310])
+    room.write_capture("far", room.walk(3), stated=lambda pose: room.pose(place=offset) @ pose)
+    fuse(source="far")
+    assert_is_the_room(vertices() - offset)
+    fuse()
+    assert vertices().dtype == np.float32
+
+
+@pytest.mark.parametrize("field", ["sky", "uncertainty"])
+def test_sky_and_distrusted_pixels_are_left_out(fuse, model, field):
+    def spoil(result):
+        upper = np.arange(60)[:, None] < 20
+        wrong = replace(result, depth=np.where(upper, np.float32(1), result.depth))
+        return replace(wrong, **{field: np.where(upper, np.float32(0.9), getattr(result, field))})
+
+    model(spoil)
+    fuse("")
+    assert room.off_surface(vertices()).max() < 0.3
+    fuse("--max-uncertainty 95%")
+    assert (room.off_surface(vertices()).max() > 0.5) == (field == "uncertainty")
+
+
+def test_an_error_of_many_voxels_is_distrusted_and_an_empty_mesh_is_not_written(fuse, model, monkeypatch):
+    monkeypatch.setattr(sizing, "TRUSTED_VOXELS", 2)  # 10 cm, which is 4.9 % of 2 m
+    model(lambda result: replace(result, uncertainty=0.049 * result.depth))
+    fuse("--max-uncertainty 5%")
+    whole, before = len(vertices()), Path("mesh.ply").read_bytes()
+    assert "no surface came of it" in fuse("--max-uncertainty 0.01", 2)
+    assert Path("mesh.ply").read_bytes() == before
+    fuse("")
+    assert len(vertices()) < 0.8 * whole
+
+
+def test_the_voxel_and_the_reach_can_be_set(fuse):
+    fuse("--job none --voxel 0.08")
+    assert np.median(KDTree(vertices()).query(vertices(), [2])[0]) == pytest.approx(0.08, rel=0.02)
+    assert vertices()[:, 2].max() > 2.9
+    fuse("--job none --max-depth 2")
+    assert vertices()[:, 2].max() < 2.3
+
+
+def test_frames_without_a_pose_or_that_are_damaged_are_named(fuse):
+    room.write_capture("room", stated=lambda pose: pose * np.nan if pose[1, 3] == 0.03 else pose)
+    assert "1 of 6 frames have no pose, and are left out; one is 1" in fuse()
+    Path("room/depth/3.npy").write_bytes(b"cut")
+    printed = fuse(status=1)
+    assert "error: frame 3" in printed and "of 4 frames; 1 failed" in printed
+    assert_is_the_room(vertices())
+
+
+def test_wrong_poses_are_refused_unless_trusted(fuse):
+    room.write_capture("room", room.walk(3), stated=np.linalg.inv)
+    assert "invert each one" in fuse(status=2)
+    assert not Path("mesh.ply").exists()
+    fuse("--job none --trust-poses")
+
+
+def test_a_stray_pose_is_named(fuse):
+    room.write_capture("room", stated=lambda pose: room.pose(place=(1e7 * (pose[1, 3] == 0.03), 0, 0)) @ pose)
+    assert "frame 1 reaches 1e+07 m" in fuse(status=2)
+
+
+def test_too_large_a_volume_is_refused_before_any_model_runs_and_the_remedy_works(fuse, model, monkeypatch):
+    for module in (sizing, volume):
+        monkeypatch.setattr(module, "MOST_BLOCKS", 300)
+    printed = fuse("--voxel 0.02", 2)
+    assert "over the limit" in printed and not model.seen
+    remedy = printed.partition("Give ")[2].partition(",")[0]
+    fuse(remedy)
+    assert f"voxel: {remedy.split()[1]} m" in fuse("")
+    monkeypatch.setattr(volume, "MOST_BLOCKS", 10)
+    assert "reached its limit" in fuse("", 2)
+
+
+def test_the_volume_is_estimated_along_the_whole_path(fuse, monkeypatch):
+    volumes = []
+    monkeypatch.setattr(
+        run, "Volume", lambda *given: volumes.append((given[2], volume.Volume(*given))) or volumes[-1][1]
+    )
+    room.write_capture("room", [np.eye(4)] * 60)
+    np.savetxt("room/poses.txt", [room.pose(place=(4 * step, 0, 0)).ravel() for step in range(60)])
+    fuse("--job none --trust-poses --voxel 0.1")
+    ((estimate, filled),) = volumes
+    assert 0.5 < estimate / filled.blocks < 2  # the default voxel leaves room for twice the estimate
+
+
+def test_only_its_own_meshes_are_replaced(fuse):
+    Path("mesh.ply").write_bytes(theirs := b"ply\nformat binary_little_endian 1.0\ncomment VCGLIB generated\n")
+    assert "did not write it" in fuse(status=2)
+    assert Path("mesh.ply").read_bytes() == theirs
+    fuse("--job none --overwrite")
+    fuse()
+    Path("link.ply").symlink_to("room/poses.txt")
+    assert "also an input" in fuse("--job none --overwrite", 2, output="link.ply")
+    assert "among the frames" in fuse(status=2, output="room/depth/mesh.ply")
+    assert "ends in .ply" in fuse(status=2, output="mesh.obj")
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--voxel 0", "not a length"),
+        ("--max-depth nan", "not a length"),
+        ("--voxel 5", "too coarse"),
+        ("--voxel 0.001", "far finer than a pixel"),
+        ("--max-depth 0.1", "would leave nothing"),
+        ("--job none --history", "runs no model"),
+        ("--job denoise --prior room", "--prior helps to complete"),
+        ("--size 40x30", "--size does not apply"),
+    ],
+)
+def test_options_that_cannot_work_are_refused(fuse, options, words):
+    assert words in fuse(options, 2)
+
+
+def test_what_a_capture_lacks_is_named(fuse):
+    room.write_capture("room", room.walk(2), sensor=lambda depth: np.rint(1000 * depth).astype(np.uint16))
+    assert "--unit mm" in fuse(status=2)
+    Image.new("RGB", (80, 20)).save("room/image/0.png")
+    shutil.copy("room/image/0.png", "room/image/1.png")
+    assert "not one view" in fuse("--job none --unit mm --image room/image", 2)
+    fuse("--job none --unit mm --image none")
+    assert_is_the_room(vertices())
+    Path("room/rig.yaml").unlink()
+    assert "give --calib" in fuse("--unit mm --image none", 2)
+    Path("room/poses.txt").unlink()
+    assert "give --poses" in fuse("--unit mm --image none", 2)
