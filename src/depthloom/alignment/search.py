@@ -1,10 +1,13 @@
-"""The best of a grid of rotations, and how far it stands above chance."""
+"""The best of a grid of changes to a rig, and how far it stands above chance."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from depthloom.alignment.tiles import Tiles
+
+_PARALLAX, _STRIDES = np.radians(0.5), 4  # of a step in translation at the usual range, and how many are tried each way
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,9 +20,14 @@ class Search:
     def best(self) -> np.ndarray:
         return self.changes[self.scores.argmax()]
 
-    def within(self, angle: float) -> float:
-        """The best score of the rotations that turn by no more than `angle`."""
-        return float(self.scores[np.linalg.norm(self.changes[:, :3], axis=1) <= angle].max())
+    @property
+    def top(self) -> float:
+        return float(self.scores.max())
+
+    def within(self, angle: float, length: float = 0) -> float:
+        """The best score of the changes that turn and move by no more than this."""
+        angles, lengths = np.linalg.norm(self.changes.reshape(-1, 2, 3), axis=2).T
+        return float(self.scores[(angles <= angle) & (lengths <= length + 1e-9)].max())
 
     def rival(self, angle: float) -> float:
         """The best score of the rotations that are over `angle` from the best."""
@@ -35,8 +43,49 @@ def search_rotations(tiles: Tiles) -> Search:
     """Nearly all of a grid is wrong, and so shows what chance gives on these very frames, repeated or not."""
     shifts = np.arange(1 - tiles.reach, tiles.reach) * tiles.step
     rolls = np.arange(-(tiles.reach // 2), tiles.reach // 2 + 1) * 2 * tiles.step  # a roll moves points half as far
-    changes = grid(shifts, shifts, rolls, 0, 0, 0)
-    totals = tiles.pooled().totals(changes)
+    level = grid(shifts, 0, rolls, 0, 0, 0)
+    changes = (level[:, None] + grid(0, shifts, 0, 0, 0, 0)).reshape(-1, 6)
+    totals = tiles.pooled().totals_by_yaw(level, tiles.reach - 1).ravel()
     usual, high = np.percentile(totals, (50, 84.13))
-    spread = max(float(high - usual), 1e-3)
+    spread = max(float(high - usual), 0.1)  # a blank picture leaves only rounding
     return Search(changes, (totals - usual) / spread, (float(usual), spread))
+
+
+def search_translations(tiles: Tiles, chance: tuple[float, float]) -> Search:
+    """Along each axis, with the little turn that even a good rig needs. The span follows the scene's size."""
+    tiles = tiles.pooled(by_range=True)
+    turns = np.arange(-1, 2) * tiles.step
+    lengths = np.linspace(-1, 1, 61) * 2 * tiles.reach * tiles.step / np.median(tiles.nearness)
+    lines = (lengths, 0, 0), (0, lengths, 0), (0, 0, 2.5 * lengths)
+    changes = np.concatenate([grid(turns, turns, 0, *line) for line in lines])
+    return Search(changes, (tiles.totals(changes) - chance[0]) / chance[1], chance)
+
+
+def search_displaced(tiles: Tiles) -> np.ndarray:
+    """The best change of a rig whose translation is so far off that no rotation fits near and far things at once."""
+    tiles = tiles.pooled(by_range=True)
+    stride = _PARALLAX / np.median(tiles.nearness)
+
+    @cache
+    def at(*place: int) -> tuple[float, np.ndarray]:
+        translation = stride * np.multiply(place, (1, 1, 2))  # a move ahead shifts points half as far
+        search = search_rotations(tiles.translated(translation))
+        return search.top, np.r_[search.best[:3], translation]
+
+    best, counts = np.zeros(3, int), range(-_STRIDES, _STRIDES + 1)
+    for _ in range(3):
+        lines = (np.where(is_axis, count, best) for is_axis in np.eye(3, dtype=bool) for count in counts)
+        best = max(lines, key=lambda place: at(*place)[0])
+    return at(*best)[1]
+
+
+def search_both(tiles: Tiles) -> np.ndarray:
+    """The best change, by turns for each translation and the rotation that can stand in for it."""
+    tiles = tiles.pooled(by_range=True)
+    turns = np.arange(1 - tiles.reach, tiles.reach) * tiles.step
+    lengths = turns / np.median(tiles.nearness)
+    planes = grid(0, turns, 0, lengths, 0, 0), grid(turns, 0, 0, 0, lengths, 0), grid(turns, 0, 0, 0, 0, 2 * lengths)
+    best = np.zeros(6)
+    for plane in (*planes, grid(0, 0, turns, 0, 0, 0)) * 2:
+        best = best + plane[tiles.totals(best + plane).argmax()]
+    return best

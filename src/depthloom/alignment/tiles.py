@@ -1,7 +1,7 @@
 """How well each small part of a scan fits the picture, at each shift. Any small change of a rig is a shift for each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -10,8 +10,10 @@ from depthloom.alignment.cues import Cue
 from depthloom.alignment.panorama import Panorama, angles_of, panorama, rays_of
 from depthloom.camera.calibration import Calibration
 
-_TILE = np.radians(3)
-_CELL = np.radians([6, 9])  # of pooled tiles
+STEP, REACH = np.radians(0.15), 16  # a shift, and how many are tried each way
+AMPLE = 85  # the promise from which a scan and its own picture hardly ever fail to match
+_TILE = np.radians(4.5)
+_CELL = np.radians([4.5, 9])  # of pooled tiles
 _BANDS_AN_OCTAVE = 2  # of range
 
 
@@ -28,7 +30,7 @@ class Tiles:
         return self.scores.shape[1] // 2
 
     def rates(self) -> np.ndarray:
-        """T×2×6: the shift across and down for a rotation vector and a translation of the points, in the camera's axes."""
+        """T×2×6: the shift across and down, for a rotation vector and a translation in the camera's axes."""
         azimuth, elevation = self.angles.T
         rays = rays_of(self.angles)
         right = np.column_stack([np.cos(azimuth), np.zeros_like(azimuth), -np.sin(azimuth)])
@@ -45,6 +47,25 @@ class Tiles:
             across, down = (rates @ columns + np.float32(self.reach + 1.5)).clip(0, last).astype(np.int32)
             total += scores.ravel().take(down * (last + 1) + across)
         return total
+
+    def totals_by_yaw(self, changes: np.ndarray, reach: int) -> np.ndarray:
+        """`totals`, with each change also turned about y by up to `reach` steps: H×(2·reach + 1).
+
+        That turn shifts every tile straight across, so whole rows are added at once.
+        """
+        length, side = 2 * reach + 1, self.scores.shape[1]
+        rows = sliding_window_view(np.pad(self.scores, ((0, 0), (1, 1), (length, length))), length, axis=2)
+        across, down = np.floor(self.rates() @ changes.T + self.reach + 0.5).astype(np.intp).transpose(1, 0, 2)
+        tops, lefts = (down + 1).clip(0, side + 1), (across - reach + length).clip(0, side + length)
+        return np.asarray(sum(each[top, left] for each, top, left in zip(rows, tops, lefts, strict=True)))
+
+    def translated(self, translation: np.ndarray) -> "Tiles":
+        """As if the points had been moved, to the nearest shift."""
+        side = self.scores.shape[1]
+        shifts = np.rint(self.rates()[..., 3:] @ translation).astype(np.intp).clip(-side, side)
+        rim = int(abs(shifts).max())
+        windows = sliding_window_view(np.pad(self.scores, ((0, 0), (rim, rim), (rim, rim))), (side, side), (1, 2))
+        return replace(self, scores=windows[np.arange(len(shifts)), rim + shifts[:, 1], rim + shifts[:, 0]])
 
     def pooled(self, by_range: bool = False) -> "Tiles":
         """Fewer and larger tiles, which are quicker to search. Without `by_range`, they serve only for rotations."""
@@ -63,7 +84,17 @@ def joined(parts: Sequence[Tiles]) -> Tiles:
     return Tiles(*arrays, step=parts[0].step)  # type: ignore[misc]
 
 
-def score_tiles(cues: Sequence[Cue], image: np.ndarray, camera: Calibration, step: float, reach: int) -> Tiles:
+def promise_of(frames: Sequence[Tiles]) -> float:
+    """Of several frames together. Those of a rig at rest repeat each other, and count as one."""
+    pooled = [frame.pooled() for frame in frames]
+    apart = sum(float(np.square(each.scores).sum()) for each in pooled)
+    together = float(np.square(joined(pooled).pooled().scores).sum())
+    return sum(float(each.promise.sum()) for each in pooled) * min(apart / (together or 1), 1)
+
+
+def score_tiles(
+    cues: Sequence[Cue], image: np.ndarray, camera: Calibration, step: float = STEP, reach: int = REACH
+) -> Tiles:
     """For shifts of up to `reach` steps, each of `step` radians."""
     angles = [angles_of(cue.points) for cue in cues]
     every, rim = np.concatenate(angles), (reach + 2) * step
@@ -81,23 +112,28 @@ def _tiles_of(cue: Cue, angles: np.ndarray, picture: Panorama, reach: int) -> Ti
     scores = np.empty((len(starts), side * side), np.float32)
     for tile, part in enumerate(map(slice, starts, [*starts[1:], None])):
         scores[tile] = weights[part] @ windows[tops[part], lefts[part]].reshape(-1, side * side)
-
-    # In each tile's own standard deviations, so that one long kerb or a hedge does not outvote the rest.
-    scores -= scores.mean(axis=1, keepdims=True)
-    spread = np.sqrt(np.einsum("ij,ij->i", scores, scores)) / side
-    scores *= (1.5 / (spread + 0.3 * spread.mean() + 1e-6))[:, None]
-    # A tile may show nothing that the camera sees. So a good fit counts much for a shift, and a bad one little against.
-    scores = np.log1p(np.exp(np.minimum(scores - 1.5, 20)))
-    scores -= scores.mean(axis=1, keepdims=True)
-    scores *= cue.trust
-
+    scores = cue.trust * _as_evidence(scores.reshape(-1, side, side))
     mass = np.add.reduceat(abs(weights), starts)
     centres, near, textured = (
         np.add.reduceat(each.T * abs(weights), starts, axis=-1) / mass
         for each in (angles, nearness, picture.contrast[rows, columns] > 1)
     )
     promise = cue.trust**2 * textured * np.minimum(mass / 10, 1)
-    return Tiles(scores.reshape(-1, side, side), centres.T, near, promise, picture.step)
+    return Tiles(scores, centres.T, near, promise, picture.step)
+
+
+def _as_evidence(scores: np.ndarray) -> np.ndarray:
+    """T×S×S correlations, on one scale and with a mean of 0."""
+    # Any pole fits any other all along its length, and so does a kerb: such ridges say little.
+    for axis in (1, 2):
+        scores -= 0.7 * scores.mean(axis, keepdims=True)
+    scores -= scores.mean((1, 2), keepdims=True)
+    # By each tile's own spread, so that one hedge does not outvote the rest.
+    spread = np.sqrt(np.einsum("tij,tij->t", scores, scores)) / scores.shape[1]
+    scores *= (2.3 / (spread + spread.mean() + 1e-3))[:, None, None]
+    # A tile may hold nothing that the camera sees. So a good fit counts much for a shift, and a bad one little against.
+    scores = np.log1p(np.exp(np.minimum(scores - 1.5, 20)))
+    return scores - scores.mean((1, 2), keepdims=True)
 
 
 def _band(nearness: np.ndarray) -> np.ndarray:
