@@ -14,17 +14,19 @@ from depthloom.pipeline.cloud_products import cloud_from_camera, whole_cloud
 from depthloom.pipeline.settings import Outputs
 from depthloom.result import Result
 
+_MOST_WAITING = 8  # moments. The cameras' frames come nearly in turn, so an older one has lost a frame
+
 
 class CloudGatherer(AbstractContextManager["CloudGatherer"]):
     def __init__(self, outputs: Outputs, moments: Sequence[Sequence[Source]]) -> None:
         self._outputs = outputs
         self._together = {source.name: moment for moment in moments for source in moment}
-        self._waiting: dict[str, Cloud] = {}
+        self._waiting: dict[tuple[str, ...], dict[str, Cloud]] = {}
         self._places: dict[str, np.ndarray] = {}  # where each camera last was
 
     def __exit__(self, error: object, *_: object) -> None:
         if error is None:
-            self._abandon()
+            self._abandon(keeping=0)
 
     def check(self, frame: Frame) -> None:
         """Raise if the frame cannot be put in --cloud-frame, and warn of what would make its cloud useless."""
@@ -41,20 +43,23 @@ class CloudGatherer(AbstractContextManager["CloudGatherer"]):
 
     def add(self, frame: Frame, result: Result, step: float) -> Cloud | None:
         """The cloud to write, if this frame is the last that it needs."""
-        names = [source.name for source in self._together[frame.name]]
-        if not self._waiting.keys() <= set(names):
-            self._abandon()
-        self._waiting[frame.name] = whole_cloud(frame, result, self._outputs, step)
-        if len(self._waiting) < len(names):
+        names = tuple(source.name for source in self._together[frame.name])
+        cloud = whole_cloud(frame, result, self._outputs, step)
+        parts = self._waiting.setdefault(names, {})
+        parts[frame.name] = cloud
+        if len(parts) < len(names):
+            self._abandon(keeping=_MOST_WAITING)
             return None
-        cloud, voxel = merged([self._waiting.pop(name) for name in names]), self._outputs.cloud_voxel
+        del self._waiting[names]
+        cloud, voxel = merged([parts[name] for name in names]), self._outputs.cloud_voxel
         if not len(cloud):
             warn("a cloud is empty, as no pixel is certain enough; --max-uncertainty sets the cut.", stacklevel=1)
         return cloud if voxel is None else cloud.thinned(voxel)
 
-    def _abandon(self) -> None:
+    def _abandon(self, keeping: int) -> None:
         """A cloud that lacks a camera would show free space where nobody looked."""
-        if self._waiting:
-            name = moment_name(self._waiting.popitem()[0])
-            warn(f"the merged cloud of {name} is not written, as one of its cameras' frames failed.", stacklevel=1)
-            self._waiting.clear()
+        while len(self._waiting) > keeping:
+            names = next(iter(self._waiting))
+            del self._waiting[names]
+            name = moment_name(names[0])
+            warn(f"the merged cloud of {name} is not written, as one of its cameras' frames is missing.", stacklevel=1)
