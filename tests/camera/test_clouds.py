@@ -55,9 +55,15 @@ def test_a_post_keeps_its_returns_whatever_the_model_made_of_it(result):
 def test_returns_that_show_through_go_even_if_the_result_kept_them():
     near = WALL / 4
     measured = scanned(near)
-    measured[4::8, 1::6] = 40
+    measured[4:-4:8, 5:-4:6] = 40
     for dense in (near, np.maximum(near, measured)):
         assert set(to_points(Result(dense, measured=measured), CAMERA)[:, 2]) == {10}
+
+
+def test_returns_beside_a_post_stay_though_the_model_widened_it():
+    measured, widened = scanned(with_post(WALL)), WALL.copy()
+    widened[:, 36:45] = 16
+    assert (cloud_depth(Result(widened, measured=measured), CAMERA)[2::4, [38, 42]] == 40).all()
 
 
 def test_a_distant_road_keeps_returns_that_have_nearer_ones_close_below():

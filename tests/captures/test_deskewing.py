@@ -157,8 +157,10 @@ def test_merged_lidars_are_each_deskewed_from_their_own_place():
         add_sweep(bag, "/rear", "rear", "hesai", start, *sweep(start / 1000, mount=rear))
     frame = list(open_capture(bag.save(), depth_topic=["/points", "/rear"]))[1]
     assert len(frame.scan) == 2880 and error(frame, 100 + LATE) < 0.003
-    at_picture = 1440 + np.argmin(abs(frame.scan.times[1440:]))
-    np.testing.assert_allclose(frame.scan.origins[at_picture], np.subtract(rear, LIDAR), atol=0.06)
+    lidar_from_world = np.linalg.inv(camera_at(0.13) @ CAMERA_FROM_LIDAR)
+    for index in (1440, -1):
+        place = lidar_from_world @ pose(*base_at(0.13 + frame.scan.times[index])) @ (*rear, 1)
+        np.testing.assert_allclose(frame.scan.origins[index], place[:3], atol=0.003)
 
 
 def folder(named, late, driver="ouster", **rig_keys):

@@ -17,6 +17,7 @@ def project(
     `size` is (height, width), by default the calibration's. The nearest point wins a pixel. `drop_hidden` also
     removes points that the sensor sees but that lie behind a nearer surface for the camera.
     """
+    origins = points.origins if isinstance(points, Scan) else None
     try:
         points = np.asarray(points.points if isinstance(points, Scan) else points)
     except ValueError as error:
@@ -31,19 +32,19 @@ def project(
     size = int(size[0]), int(size[1])
     check_size(*size, "the depth map")
     calibration = calibration.fitted(size)
-    points = points[np.isfinite(points[:, :3]).all(axis=1), :3].astype(np.float64)
-    points = points[points.any(axis=1)]  # drivers put a beam with no return at the origin
+    scan = Scan(points[:, :3], origins=origins).returns()
+    scan = replace(scan, points=scan.points.astype(np.float64))
 
-    _, pixels, z = land(points, calibration)
+    _, pixels, z = land(scan.points, calibration)
     if not z.size:
-        raise InputError(f"no point lands in the {size[1]}×{size[0]} image. {_why_none_land(points, calibration)}")
+        raise InputError(f"no point lands in the {size[1]}×{size[0]} image. {_why_none_land(scan.points, calibration)}")
     depth = np.full(size, np.inf, np.float32)
     np.minimum.at(depth, (pixels[:, 1], pixels[:, 0]), z.astype(np.float32))
     depth[np.isinf(depth)] = 0
     if drop_hidden:
-        from depthloom.camera.visibility import hidden_points
+        from depthloom.camera.occlusion import hidden_pixels
 
-        depth[hidden_points(depth)] = 0
+        depth[hidden_pixels(depth, scan, calibration)] = 0
     return depth
 
 

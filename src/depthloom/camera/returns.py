@@ -6,8 +6,8 @@ import numpy as np
 
 from depthloom.camera.calibration import Calibration
 from depthloom.camera.flying import STEEP
+from depthloom.camera.visibility import NEARER, hidden_points
 
-NEARER = 1.15  # a point this many times nearer belongs to another surface
 _REACH = 3  # pixels, within which a nearer return may hide a farther one
 _LEVEL = 0.03  # of their depth: the most that neighbours on one surface differ, however coarse the map
 _LONE, _LONE_WITH_LIDAR = 0.25, 0.75  # a scan's returns have at most this share of their neighbours measured
@@ -29,10 +29,10 @@ def is_scan(measured: np.ndarray, camera: Calibration) -> bool:
 def visible_returns(measured: np.ndarray, dense: np.ndarray) -> np.ndarray:
     """A scan without the points that show through something nearer.
 
-    Such a point has a much nearer return close by, and the `dense` result puts that surface in front of it. Either sign
-    alone is not enough: the first holds for what is seen beside a post, and the second where a model missed a gap.
+    Such a point has much nearer returns all round it, one of them close by, and the `dense` result puts that surface
+    in front of it. No sign alone is enough: a fence surrounds what is seen through it, and a model may widen a post.
     """
-    places = np.flatnonzero(measured > 0)
+    places = np.flatnonzero(hidden_points(measured))
     limit = measured.ravel()[places] / NEARER
     returns = _neighbours(np.where(measured > 0, measured, np.inf), places, _REACH, np.inf)
     is_behind = np.zeros(len(places), bool)

@@ -5,7 +5,8 @@ import numpy as np
 
 from depthloom.camera.calibration import Calibration
 from depthloom.camera.flying import flying_pixels
-from depthloom.camera.returns import NEARER, is_scan, on_grid, solid_pixels, visible_returns
+from depthloom.camera.returns import is_scan, on_grid, solid_pixels, visible_returns
+from depthloom.camera.visibility import NEARER
 
 _SPECK = 3  # so few estimates in a 3×3 window are what is left of an edge, and no surface
 

@@ -1,11 +1,12 @@
 """Pixels of a depth map that lie on no surface that the camera sees."""
 
 import math
+from functools import reduce
 
 import cv2
 import numpy as np
 
-_NEARER = 1.15  # a point this many times nearer belongs to another surface
+NEARER = 1.15  # a point this many times nearer belongs to another surface
 
 
 def hidden_points(sparse: np.ndarray) -> np.ndarray:
@@ -13,17 +14,18 @@ def hidden_points(sparse: np.ndarray) -> np.ndarray:
 
     A slanted plane always recedes in one quadrant, so it keeps its points; so does the background beside an edge.
     """
-    measured = sparse > 0
-    down, across = _neighbour_reach(measured)
-    nearness = np.divide(1, sparse, out=np.zeros_like(sparse), where=measured)
-    padded = np.pad(nearness, ((down, down), (across, across)))
-    # The nearest point of the down×across window that starts at each pixel.
-    nearest = cv2.dilate(padded, np.ones((down, across), np.uint8), anchor=(0, 0))
+    nearness = np.divide(1, sparse, out=np.zeros_like(sparse), where=sparse > 0)
+    return np.asarray((sparse > 0) & (reduce(np.minimum, quadrant_maxima(nearness)) > NEARER * nearness))
+
+
+def quadrant_maxima(sparse: np.ndarray) -> list[np.ndarray]:
+    """For each pixel, the greatest value in four windows that lie around it as a pinwheel and reach the next points."""
+    down, across = _neighbour_reach(sparse > 0)
+    padded = np.pad(sparse, ((down, down), (across, across)))
+    greatest = cv2.dilate(padded, np.ones((down, across), np.uint8), anchor=(0, 0))  # of the window that starts there
     height, width = sparse.shape
-    hidden = measured
-    for top, left in ((0, 1), (down, 0), (down + 1, across), (1, across + 1)):  # a pinwheel around the pixel
-        hidden = hidden & (nearest[top : top + height, left : left + width] > _NEARER * nearness)
-    return hidden
+    corners = (0, 1), (down, 0), (down + 1, across), (1, across + 1)
+    return [greatest[top : top + height, left : left + width] for top, left in corners]
 
 
 def _neighbour_reach(measured: np.ndarray) -> tuple[int, int]:
