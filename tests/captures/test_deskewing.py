@@ -150,6 +150,20 @@ def test_a_compensated_cloud_is_only_moved_to_the_picture(topic, frame_id):
     assert frame_id != "odom" or off_the_walls(frame.scan.points, np.eye(4)) < 1e-4
 
 
+@pytest.mark.parametrize(("driver", "point"), [("ouster", 0), ("ouster", -1), ("hesai", -1)])
+def test_a_compensated_cloud_that_does_not_say_so_is_not_deskewed_twice(driver, point):
+    bag = rig()
+    for start in STARTS:
+        points, times = sweep(start / 1000)
+        shift, turn = base_at(start / 1000 + times)
+        own = pose(*base_at(start / 1000 + times[point])) @ pose(LIDAR)
+        points = (Rotation.from_quat(turn).apply(points + LIDAR) + shift - own[:3, 3]) @ own[:3, :3]
+        add_sweep(bag, "/points", "lidar", driver, start, points, times)
+    with pytest.warns(UserWarning, match="deskewed already"):
+        frame = list(open_capture(bag.save()))[1]
+    assert error(frame, 100 + DRIVERS[driver][2] + LATE) < 0.003
+
+
 def test_merged_lidars_are_each_deskewed_from_their_own_place():
     bag, rear = rig("ouster"), (-2, 0.5, 1)
     bag.link("base", "rear", rear)

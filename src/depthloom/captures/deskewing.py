@@ -8,6 +8,7 @@ from warnings import warn
 import numpy as np
 
 from depthloom.camera.calibration import Calibration
+from depthloom.camera.compensation import compensated_to
 from depthloom.camera.deskewing import knots_of, move_along
 from depthloom.camera.scan import Scan, merged
 from depthloom.captures.listing import Entry
@@ -65,7 +66,9 @@ def place(entry: Entry, scan: Scan, partners: Sequence[Partner], camera: Calibra
     """The scans, which are in metres, as one. What cannot be deskewed stays as it is, unless that was `wanted`."""
     timing = _plan(entry, scan, wanted)
     if timing.times is not None:
-        parts = [replace(scan, times=timing.times), *(_timed(partner, wanted) for partner in partners)]
+        first = Partner(replace(scan, times=timing.times), entry.sweep, 0, np.eye(4), np.eye(4))
+        first, *others = (_once(each, entry, camera) for each in (first, *(_timed(each, wanted) for each in partners)))
+        parts = [first.scan, *(_delayed(each, each.mount) for each in others)]
         picture = 0 if entry.picture_nanoseconds is None else entry.picture_nanoseconds - (entry.nanoseconds or 0)
         if placed := _at(picture / 1e9 + camera.time_offset, entry, merged(parts), camera):
             return placed._replace(scan=replace(placed.scan, times=None)) if entry.sweep.is_compensated else placed
@@ -91,7 +94,7 @@ def velocity_of(entry: Entry) -> np.ndarray | None:
     return None if entry.course is None or stamp is None else entry.course.velocity(stamp)
 
 
-def _timed(partner: Partner, wanted: bool | None) -> Scan:
+def _timed(partner: Partner, wanted: bool | None) -> Partner:
     """One with no times of its own moves as a whole."""
     times, note = timing_of(partner.scan, partner.sweep, may_guess=bool(wanted))
     if times is None and wanted:
@@ -99,7 +102,28 @@ def _timed(partner: Partner, wanted: bool | None) -> Scan:
     if times is None:
         warn(f"a merged scan is moved as a whole, and not deskewed: {note}.", stacklevel=1)
     scan = replace(partner.scan, times=np.zeros(len(partner.scan)) if times is None else times)
-    return _delayed(partner._replace(scan=scan), partner.mount)
+    return partner._replace(scan=scan)
+
+
+def _once(part: Partner, entry: Entry, camera: Calibration) -> Partner:
+    """A sweep that turns out to be deskewed has all its points at one time: its stamp, its start or its end."""
+    if part.sweep.turn or len(knots := knots_of(part.scan)) < 2:
+        return part
+    moments = np.array([0, knots[0], knots[-1]])
+    if (lidars := _lidar_poses(entry, camera, part.delay + np.concatenate([moments, knots]))) is None:
+        return part
+    lidars = lidars @ part.mount
+    if (found := compensated_to(part.scan, knots, lidars[3:], lidars[:3])) is None:
+        return part
+    warn("some sweeps show that they were deskewed already, so they are only moved to the picture.", stacklevel=1)
+    return part._replace(scan=replace(part.scan, times=np.full(len(part.scan), moments[found])))
+
+
+def _lidar_poses(entry: Entry, camera: Calibration, seconds: np.ndarray) -> np.ndarray | None:
+    assert entry.course is not None and entry.nanoseconds is not None
+    poses = (entry.sweep.course or entry.course).at(entry.nanoseconds, seconds)
+    is_placed = entry.sweep.course is not None or camera.camera_from_lidar is None
+    return poses if poses is None or is_placed else poses @ camera.camera_from_lidar
 
 
 def _delayed(partner: Partner, transform: np.ndarray) -> Scan:
@@ -113,12 +137,11 @@ def _at(moment: float, entry: Entry, scan: Scan, camera: Calibration) -> Placed 
     stamp, knots = entry.nanoseconds, knots_of(scan)
     posed = 0 if entry.pose_nanoseconds is None else (entry.pose_nanoseconds - stamp) / 1e9
     seconds = np.concatenate([[0, moment, posed], knots])
-    mount = np.eye(4) if camera.camera_from_lidar is None else camera.camera_from_lidar
-    if (cameras := entry.course.at(stamp, seconds)) is None:
-        return None
-    if (lidars := entry.sweep.course.at(stamp, seconds) if entry.sweep.course else cameras @ mount) is None:
+    cameras, lidars = entry.course.at(stamp, seconds), _lidar_poses(entry, camera, seconds)
+    if cameras is None or lidars is None:
         return None
     if entry.sweep.course:
+        mount = np.eye(4) if camera.camera_from_lidar is None else camera.camera_from_lidar
         mount = np.linalg.solve(cameras[1], cameras[0]) @ mount @ np.linalg.solve(lidars[0], lidars[1])
         camera = replace(camera, camera_from_lidar=mount)
     moved = move_along(scan, knots, np.linalg.inv(lidars[1]) @ lidars[3:])
