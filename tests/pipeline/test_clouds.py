@@ -9,6 +9,8 @@ from depthloom import InputError, Result, open_capture, read_points, to_points
 from depthloom.captures.inputs import Inputs
 from depthloom.captures.names import RECORD
 from depthloom.cli.project import project
+from depthloom.pipeline.cloud_gathering import CloudGatherer
+from depthloom.pipeline.cloud_plan import moments_of
 from depthloom.pipeline.run import run
 from depthloom.pipeline.settings import Outputs
 
@@ -90,6 +92,14 @@ def test_cameras_merge_into_one_cloud_a_moment_and_resume(write):
     assert write("clouds", **options).written == 3
     assert Path("clouds/a.ply").read_bytes() == Path("clouds/b.ply").read_bytes() == whole
     assert write("clouds", **options).skipped == 4
+
+
+def test_a_moment_waits_for_a_camera_whose_frame_comes_out_of_turn(write):
+    capture = open_capture("scans", image=BOTH, calib="rig.yaml", camera=BOTH)
+    outputs = Outputs(Path("out"), cloud=Path("clouds"), cloud_frame="lidar", cloud_merge=True)
+    with CloudGatherer(outputs, moments_of(outputs, capture)) as gatherer:
+        clouds = [gatherer.add(frame, filled(frame), 1) for frame in sorted(capture, key=lambda frame: frame.name)]
+    assert [cloud and len(cloud) for cloud in clouds] == [None, None, 2 * 32 * 24, 2 * 32 * 24]
 
 
 def test_ranks_never_split_a_moment(write, monkeypatch):
