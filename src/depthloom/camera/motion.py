@@ -41,5 +41,5 @@ def _crossing(vector: np.ndarray) -> np.ndarray:
 
 def _coefficients(angle: np.ndarray | np.floating) -> tuple[np.ndarray, np.ndarray]:
     """Of the square and the cube in a screw's exponential. Below 1e-4 they are at their limits."""
-    size = np.maximum(abs(angle), 1e-4)
+    size = np.maximum(np.abs(angle), 1e-4)
     return (1 - np.cos(size)) / size**2, (size - np.sin(size)) / size**3

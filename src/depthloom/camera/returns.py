@@ -57,7 +57,7 @@ def solid_pixels(measured: np.ndarray, places: np.ndarray, focal: float) -> np.n
     slack = own * min(STEEP / focal, _LEVEL)
     rises = np.array([around(*step) - own for step in _steps(1)])
     is_level = rises <= slack
-    return (rises >= -slack).all(axis=0) & (is_level & is_level[::-1]).any(axis=0)
+    return np.asarray((rises >= -slack).all(axis=0) & (is_level & is_level[::-1]).any(axis=0))
 
 
 def on_grid(places: np.ndarray, size: tuple[int, ...], other: tuple[int, ...]) -> np.ndarray:

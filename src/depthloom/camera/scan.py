@@ -21,7 +21,8 @@ class Scan:
         return len(self.points)
 
     def __getitem__(self, chosen: np.ndarray | slice) -> "Scan":
-        return Scan(*(None if part is None else part[chosen] for part in vars(self).values()))
+        others = (None if part is None else part[chosen] for part in (self.intensity, self.times, self.origins))
+        return Scan(self.points[chosen], *others)
 
     def returns(self) -> "Scan":
         """Without the beams that found nothing, which drivers put at the origin or make NaN."""

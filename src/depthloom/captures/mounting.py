@@ -17,7 +17,8 @@ def placed_by_the_first(listings: Mapping[str, Listing]) -> dict[str, Listing]:
 def _placed(listing: Listing, first: Listing) -> Listing:
     leaders = {entry.name: entry for entry in first.entries if entry.world_from_camera is not None}
     shared = [(entry, leaders[entry.name]) for entry in listing.entries if entry.name in leaders]
-    if not shared or not all(np.array_equal(*(np.asarray(each.world_from_camera) for each in pair)) for pair in shared):
+    poses = ([np.asarray(each.world_from_camera) for each in pair] for pair in shared)
+    if not shared or not all(np.array_equal(own, leaders_pose) for own, leaders_pose in poses):
         return listing  # its format has placed each camera
     entries, course = [], None
     for entry in listing.entries:

@@ -63,7 +63,8 @@ def _reflectance(frame: Frame, camera: Calibration) -> np.ndarray:
     columns, rows = pixels[order].T
     is_empty = np.ones(camera.size, np.uint8)
     is_empty[rows, columns] = 0
-    _, labels = cv2.distanceTransformWithLabels(is_empty, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
+    _, nearest = cv2.distanceTransformWithLabels(is_empty, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
+    labels = np.asarray(nearest, np.int32)
     by_label = np.zeros(labels.max() + 1, np.float32)
     by_label[labels[rows, columns]] = np.nan_to_num(frame.scan.intensity[index[order]])
     return by_label[labels]
