@@ -58,10 +58,21 @@ def start_torchrun(hosts: list[str], index: int, folder: Path) -> subprocess.Pop
         f"--rdzv-id walk --rdzv-conf is_host={int(index == 0)} --local-addr {ADDRESSES[index]}"
     )
     arguments = f"-m torch.distributed.run {options} {COMMAND} -o shared".split()
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": LINK}
     return subprocess.Popen(
-        ["ip", "netns", "exec", hosts[index], sys.executable, *arguments], cwd=folder, env=environment
+        ["ip", "netns", "exec", hosts[index], sys.executable, *arguments], cwd=folder
     )
+
+
+def is_second_rank(pid: int) -> bool:
+    return b"RANK=1" in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
+
+
+def wait_for(path: Path, launchers: list[subprocess.Popen[bytes]]) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while not path.exists():
+        if any(each.poll() is not None for each in launchers) or time.monotonic() > deadline:
+            sys.exit(f"the ranks did not get as far as {path.name}")
+        time.sleep(0.01)
 
 
 def files(folder: Path) -> dict[str, bytes | None]:
@@ -70,7 +81,7 @@ def files(folder: Path) -> dict[str, bytes | None]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--frames", type=int, default=240)
+    parser.add_argument("--frames", type=int, default=160)
     frames = parser.parse_args().frames
     with tempfile.TemporaryDirectory() as scratch, two_hosts() as hosts:
         folder = Path(scratch)
@@ -78,20 +89,14 @@ def main() -> None:
         subprocess.run([sys.executable, *COMMAND.split(), "-o", "unbroken"], cwd=folder, check=True)
 
         launchers = [start_torchrun(hosts, index, folder) for index in range(2)]
-        deadline = time.monotonic() + PATIENCE
-        while not (folder / f"shared/{frames * 5 // 8:04d}.npy").exists():  # a quarter of the second rank's share
-            if any(each.poll() is not None for each in launchers) or time.monotonic() > deadline:
-                sys.exit("the ranks did not get under way")
-            time.sleep(0.01)
-        (victim,) = [
-            pid
-            for host in hosts
-            for pid in processes(host)
-            if b"RANK=1" in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
-        ]
+        wait_for(folder / f"shared/{frames * 3 // 4:04d}.npy", launchers)
+        (victim,) = [pid for host in hosts for pid in processes(host) if is_second_rank(pid)]
+        # It hangs, and dies only when the first rank is done and waiting for it.
+        os.kill(victim, signal.SIGSTOP)
+        wait_for(folder / f"shared/{frames // 2 - 1:04d}.npy", launchers)
+        time.sleep(3)
         os.kill(victim, signal.SIGKILL)
-        done = len(list(folder.glob("shared/*.npy")))
-        if (folder / f"shared/{frames - 1:04d}.npy").exists():
+        if (done := len(list(folder.glob("shared/*.npy")))) == frames:
             sys.exit("the rank had finished before it was killed; give more --frames")
         statuses = [each.wait(PATIENCE) for each in launchers]
 

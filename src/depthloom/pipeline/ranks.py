@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import timedelta
 from typing import TypeVar
 
@@ -28,10 +29,16 @@ def own_share(frames: Sequence[Item], *, unbroken: bool = False) -> Sequence[Ite
 
 
 def wait_for_the_others() -> None:
-    """torchrun kills every rank as soon as one exits with a failure, so none may leave before all are done."""
+    """torchrun kills every rank as soon as one exits with a failure, so none may leave before all are done.
+
+    They meet in torchrun's own store. A process group would need routes between all hosts, and after a restart it
+    would find the addresses of dead ranks there.
+    """
     if world_size() > 1 and "TORCHELASTIC_RUN_ID" in os.environ:
         from torch import distributed
 
-        distributed.init_process_group("gloo", timeout=timedelta(days=7))
-        distributed.barrier()
-        distributed.destroy_process_group()
+        store, _, _ = next(distributed.rendezvous("env://", timeout=timedelta(days=7)))
+        keys = [f"depthloom/done/{each}" for each in range(world_size())]
+        with suppress(distributed.DistNetworkError):  # the store's host has seen them all, and left
+            store.set(keys[rank()], "")
+            store.wait(keys)
