@@ -58,9 +58,7 @@ def start_torchrun(hosts: list[str], index: int, folder: Path) -> subprocess.Pop
         f"--rdzv-id walk --rdzv-conf is_host={int(index == 0)} --local-addr {ADDRESSES[index]}"
     )
     arguments = f"-m torch.distributed.run {options} {COMMAND} -o shared".split()
-    return subprocess.Popen(
-        ["ip", "netns", "exec", hosts[index], sys.executable, *arguments], cwd=folder
-    )
+    return subprocess.Popen(["ip", "netns", "exec", hosts[index], sys.executable, *arguments], cwd=folder)
 
 
 def is_second_rank(pid: int) -> bool:

@@ -31,8 +31,7 @@ def own_share(frames: Sequence[Item], *, unbroken: bool = False) -> Sequence[Ite
 def wait_for_the_others() -> None:
     """torchrun kills every rank as soon as one exits with a failure, so none may leave before all are done.
 
-    They meet in torchrun's own store. A process group would need routes between all hosts, and after a restart it
-    would find the addresses of dead ranks there.
+    They meet in torchrun's own store. A process group would need the right interface, and a route between all hosts.
     """
     if world_size() > 1 and "TORCHELASTIC_RUN_ID" in os.environ:
         from torch import distributed
