@@ -48,6 +48,7 @@ class Maps:
     def _settled(self, name: str, values: np.ndarray, sky: np.ndarray, percentiles: tuple[int, int]) -> np.ndarray:
         ground = values[~sky & (values > 0)]
         own = np.percentile(ground, percentiles) * (1, 1.01) if ground.size else np.array([0.0, 1.0])
+        own[0] = max(own[0] - 0.1 * (own[1] - own[0]), 0)  # the darkest colour is for pixels with no value
         before = self._ends.get(name, own)
         self._ends[name] = before + _SETTLING * (own - before)
         return self._ends[name]

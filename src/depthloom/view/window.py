@@ -63,7 +63,7 @@ def open_window() -> Iterator[Window]:
             time.sleep(0.1)
         yield window
         if process.poll():
-            warn(f"the viewer stopped with status {process.returncode}: {_last_words(log)}", stacklevel=1)
+            warn(f"the viewer stopped with status {process.returncode} before the run was over.", stacklevel=1)
 
 
 def _answers(url: str) -> bool:
