@@ -3,6 +3,7 @@
 import os
 import sys
 from collections import defaultdict
+from importlib.util import find_spec
 from pathlib import Path
 
 import cv2
@@ -17,9 +18,13 @@ from depthloom.captures.inputs import Inputs
 from depthloom.cli import main
 from depthloom.pipeline.run import run
 from depthloom.pipeline.settings import Outputs, UncertaintyLimit
+from depthloom.view.timeline import Timeline
+
+if not find_spec("rerun"):
+    pytest.skip("needs rerun", allow_module_level=True)
+
 from depthloom.view import file, window
 from depthloom.view.runtime import chunk, rr, unreported
-from depthloom.view.timeline import Timeline
 
 RRD = Path("seen.rrd")
 
