@@ -158,7 +158,7 @@ if __name__ == "__main__":
     command.add_argument("--points", type=int)
     command.add_argument("--picture", type=Path)
     (command := commands.add_parser("memory")).set_defaults(measure=memory)
-    command.add_argument("frames", type=int, nargs="*", default=[50, 500])
+    command.add_argument("frames", type=int, nargs="*", default=[25, 250])
     split = [*sys.argv, "--"].index("--")
     arguments = parser.parse_args(sys.argv[1:split])
     with tempfile.TemporaryDirectory() as folder:

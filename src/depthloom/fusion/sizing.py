@@ -18,6 +18,7 @@ TRUSTED_VOXELS = 3
 
 _ROUND_NUMBERS = np.array([1, 1.5, 2, 3, 4, 5, 6, 8, 10])
 _FINEST = 0.25  # pixels to a voxel
+_LEEWAY = 2  # the estimate of the blocks may be off by about this factor, either way
 _MOST_POSES, _POINTS_A_POSE = 5000, 200
 
 
@@ -55,7 +56,7 @@ def plan_volume(capture: Capture, sketches: Sequence[Sketch], meshing: Meshing) 
         )
     # Blocks lie on surfaces, so their number goes with the inverse square of the voxel.
     area = _blocks(capture, sketches, origin, suited, reach) * suited**2
-    roomy = math.sqrt(2 * area / MOST_BLOCKS)
+    roomy = math.sqrt(_LEEWAY * area / MOST_BLOCKS)
     voxel = meshing.voxel or rounded_up(max(suited, roomy))
     if voxel < _FINEST * pixel:
         raise InputError(
@@ -67,7 +68,7 @@ def plan_volume(capture: Capture, sketches: Sequence[Sketch], meshing: Meshing) 
             f"--voxel {voxel:g} is too coarse for what is typically {typical:.3g}{unit} away; it is in{unit}, and "
             f"{rounded_up(suited):g} would suit."
         )
-    if (blocks := area / voxel**2) > MOST_BLOCKS:
+    if (blocks := area / voxel**2) > _LEEWAY * MOST_BLOCKS:
         raise InputError(
             f"at --voxel {voxel:g} this scene needs about {blocks * BLOCK**3 / 1e6:,.0f} million voxels, over the "
             f"limit of {MOST_BLOCKS * BLOCK**3 / 1e6:.0f} million. Give --voxel {rounded_up(roomy):g}, lower "

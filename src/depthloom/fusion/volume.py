@@ -30,8 +30,8 @@ class Volume:
     def __init__(self, voxel: float, origin: np.ndarray, expected_blocks: int) -> None:
         self._voxel, self._origin = voxel, origin
         self._open3d = open3d = load_open3d()
-        # Untouched room costs no memory, and growing copies all. Integer colours would darken with every frame.
-        room = min(max(4 * expected_blocks, 1000), 3 * MOST_BLOCKS // 2)
+        # Room takes its memory at once, and doubles when it is full. Integer colours would darken with every frame.
+        room = min(max(expected_blocks, 1000), 5 * MOST_BLOCKS // 4)
         self._grid = open3d.t.geometry.VoxelBlockGrid(
             ("tsdf", "weight", "color"), (open3d.core.float32,) * 3, (1, 1, 3), 1.0, BLOCK, room
         )
