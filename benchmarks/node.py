@@ -32,6 +32,7 @@ class Phase(NamedTuple):
     latencies: list[float]  # ms
     memory: list[float]  # MB, at each frame
     cpu: float  # the node's, in ms a frame
+    blind: int  # frames that went without their picture
     first: float  # seconds from starting the player to the first depth
 
 
@@ -87,22 +88,25 @@ def play(path, rate, lag):
 def usage(process):
     """Its CPU seconds, and its resident MB."""
     fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK"), int(fields[21]) * os.sysconf(
-        "SC_PAGESIZE"
-    ) / 1e6
+    ticks, pages = int(fields[11]) + int(fields[12]), int(fields[21])
+    return ticks / os.sysconf("SC_CLK_TCK"), pages * os.sysconf("SC_PAGESIZE") / 1e6
 
 
 def listen(path, seconds, options):
+    from diagnostic_msgs.msg import DiagnosticArray
     from rclpy.executors import SingleThreadedExecutor
     from sensor_msgs.msg import Image
 
-    listener, executor, heard = join("listener"), SingleThreadedExecutor(), []
+    listener, executor, heard, counts = join("listener"), SingleThreadedExecutor(), [], {"without picture": 0}
+
+    def note(report):
+        counts.update({pair.key: pair.value for pair in report.status[0].values})
 
     def hear(content):
         whole, part = struct.unpack_from("<iI", content, 4)
         (pixel,) = struct.unpack_from("<f", content, (len(content) - 4000) // 4 * 4)
         if pixel > 0:  # and not a frame of NaN
-            heard.append((time.time_ns(), whole * 10**9 + part, *usage(node)))
+            heard.append((time.time_ns(), whole * 10**9 + part, *usage(node), int(counts["without picture"])))
 
     def spin(seconds, until=lambda: False):
         end = time.monotonic() + seconds
@@ -116,16 +120,17 @@ def listen(path, seconds, options):
         spin(300, lambda: heard and began < heard[-1][1] + lag < time.time_ns())
         first = len(heard) - 1
         spin(seconds)
+        spin(300, lambda: len(heard) > first + 10)
         player.kill()
         player.wait()
-        times, stamps, cpu, memory = zip(*heard[first:], strict=True)
+        times, stamps, cpu, memory, blind = zip(*heard[first:], strict=True)
         latencies = [(when - stamp - lag) / 1e6 for when, stamp in zip(times, stamps, strict=True)]
-        frames = len(times) - 1
-        return Phase(
-            name, frames / seconds, latencies, memory, (cpu[-1] - cpu[0]) / frames * 1e3, (times[0] - began) / 1e9
-        )
+        frames, taken = len(times) - 1, max((times[-1] - times[0]) / 1e9, seconds)
+        spent, delay = (cpu[-1] - cpu[0]) / frames * 1e3, (times[0] - began) / 1e9
+        return Phase(name, frames / taken, latencies, memory, spent, blind[-1] - blind[0], delay)
 
     listener.create_subscription(Image, "/depthloom/depth/image", hear, 10, raw=True)
+    listener.create_subscription(DiagnosticArray, "/diagnostics", note, 10)
     executor.add_node(listener)
     remaps = [word for name in ("points", "image") for word in ("-r", f"{name}:={TOPICS[name]}")]
     node = subprocess.Popen(
@@ -144,16 +149,19 @@ def report(steady, fast, restarted):
         """The medians of the second fifth and the last, which leaves out the settling."""
         return [np.median(part) for part in np.array_split(values, 5)[1::3]]
 
-    print("| played | frames | a second | latency, median | 99th percentile | most | CPU a frame | memory |")
-    print("|---|" + "---:|" * 7)
+    print(
+        "| played | frames | a second | latency, median | 99th percentile | most | CPU a frame | memory | no picture |"
+    )
+    print("|---|" + "---:|" * 8)
     for each in (steady, fast, restarted):
         times = " | ".join(f"{value:.0f} ms" for value in (*np.percentile(each.latencies, (50, 99, 100)), each.cpu))
         memory = "{:.0f} to {:.0f} MB".format(*ends(each.memory))
-        print(f"| {each.name} | {len(each.latencies)} | {each.rate:.2f} | {times} | {memory} |")
+        print(f"| {each.name} | {len(each.latencies)} | {each.rate:.2f} | {times} | {memory} | {each.blind} |")
     worst, (early, late) = np.percentile(steady.latencies, 99), ends(fast.latencies)
     growth = np.subtract(*ends(steady.memory)[::-1])
     checks = {
         f"{steady.rate:.2f} frames a second at 10 Hz, of at least 9.5": steady.rate >= 9.5,
+        f"{steady.blind} of them went without their picture, under 1 %": steady.blind < 0.01 * len(steady.latencies),
         f"the 99th percentile of latency is {worst:.0f} ms, under 200": worst < 200,
         f"memory grows by {growth:.1f} MB, under 2 %": growth < 0.02 * steady.memory[-1],
         f"at 30 Hz the latency goes from {early:.0f} to {late:.0f} ms, by under a fifth": late < 1.2 * early,

@@ -43,7 +43,7 @@ def test_a_picture_just_before_the_scan_is_not_waited_on():
 def test_a_slow_worker_takes_the_newest_and_falls_no_further_behind(picture_lag):
     taken, inbox = simulate(steady(33, 300), steady(33, 300, lag=picture_lag), work=90)
     assert len(taken) > 105 and len(taken) + inbox.dropped == 300
-    assert all(picture == stamp for stamp, picture, _ in taken[1:])
+    assert all(picture == stamp for stamp, picture, _ in taken)
     assert max(start - stamp for stamp, _, start in taken[:-1]) < picture_lag + 33
 
 
@@ -52,6 +52,12 @@ def test_stopped_pictures_are_waited_for_only_until_they_are_known_to_have_stopp
     assert [picture is not None for _, picture, _ in taken] == [True] * 5 + [False] * 30 + [True] * 5
     waits = [start - stamp for stamp, _, start in taken]
     assert waits[6] == 80 and waits[16:] == [0] * 24
+
+
+@pytest.mark.parametrize("period", [100, 2000])
+def test_a_scan_after_a_silence_waits_for_the_first_picture(period):
+    taken, _ = simulate(steady(period, 3), steady(period, 3, lag=30))
+    assert taken == [(ms, ms, ms + 30) for ms in range(0, 3 * period, period)]
 
 
 def test_after_a_restart_no_old_picture_pairs_or_cuts_the_wait_short():

@@ -39,6 +39,7 @@ def test_it_serves_through_bursts_failing_sensors_and_a_restart(in_ros):
     [
         ("--modle dcga-nano", "--modle is no option"),
         ("--ros-args -r points", "check what follows --ros-args"),
+        ("--ros-args -p qos_overrides./diagnostics.publisher.reliability:=sure", "`sure`"),
         ("--ros-args -p modle:=x -p threads:=many", "modle is not known"),
     ],
 )

@@ -55,7 +55,7 @@ def _refusing_bad_arguments() -> Iterator[None]:
         yield
     except RuntimeError as error:
         reason = " ".join(re.sub(r", at \S+:\d+", "", str(error)).split())
-        raise InputError(f"ROS did not start ({reason}); check what follows --ros-args.") from error
+        raise InputError(f"ROS refuses an argument ({reason}); check what follows --ros-args.") from error
 
 
 @contextmanager
@@ -129,12 +129,13 @@ class Graph:
         warnings.showwarning = self.warn
         clocks, executor = _ros("rclpy.clock"), _ros("rclpy.executors").SingleThreadedExecutor()
         steady = clocks.Clock(clock_type=clocks.ClockType.STEADY_TIME)  # simulated time may stand still
-        self._node.create_timer(1, partial(self._report, Composer()), clock=steady)
+        timer = self._node.create_timer(1, partial(self._report, Composer()), clock=steady)
         executor.add_node(self._node)
         with _spinning(executor) as receiver:
             service = self._warm_service(settings, inputs)
             self._subscribe(service, {name: each for name, each in inputs.items() if name in SENSORS})
             self._log.info("listening to " + ", ".join(each.topic for each in inputs.values()))
+            timer.reset()  # a sensor has a second to be heard
             self._service = service
             while not (self.is_stopping or receiver.done()):
                 service.step(0.2)
@@ -160,12 +161,14 @@ class Graph:
         topic = self._node.resolve_topic_name(name)
         return None if topic == self._node.resolve_topic_name(name, only_expand=True) else str(topic)
 
+    @_refusing_bad_arguments()
     def _advertise(self, name: str, topic: str, kind: str) -> None:
         """Reliable, since that serves subscribers of either kind."""
         self._publishers[name] = self._node.create_publisher(
             _message_type(kind), topic, 1, qos_overriding_options=self._overridable()
         )
 
+    @_refusing_bad_arguments()
     def _subscribe(self, service: "Service", inputs: Mapping[str, Input]) -> None:
         latched = self._qos.DurabilityPolicy.TRANSIENT_LOCAL
         profiles = {"tf": _TF_QUEUE, "tf_static": self._qos.QoSProfile(depth=_TF_QUEUE, durability=latched)}

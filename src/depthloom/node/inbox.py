@@ -34,7 +34,7 @@ class Inbox:
         self._pictures: deque[Parcel] = deque(maxlen=_MOST_KEPT)  # by rising stamp
         self._last_stamp = 0
         self._period = 0  # of the pictures, in nanoseconds; 0 until it is known
-        self._last_picture_came = -math.inf
+        self._last_picture_came = self._last_measurement_came = self._resumed = -math.inf
         self.dropped = 0
 
     def add_measurement(self, parcel: Parcel) -> None:
@@ -42,7 +42,9 @@ class Inbox:
             middle = (parcel.stamp + self._last_stamp) / 2
             while self._pictures and self._pictures[-1].stamp > max(middle, parcel.stamp + self._tolerance):
                 self._pictures.pop()
-        self._last_stamp = parcel.stamp
+        if parcel.arrived - self._last_measurement_came > SILENCE:  # the first picture may be right behind
+            self._resumed = parcel.arrived
+        self._last_stamp, self._last_measurement_came = parcel.stamp, parcel.arrived
         self._measurements.append(parcel)
         self._drop(max(self._newest_ready(parcel.arrived), len(self._measurements) - _MOST_KEPT))
 
@@ -82,7 +84,8 @@ class Inbox:
         return max((index for index, each in enumerate(self._measurements) if self._is_ready(each, now)), default=-1)
 
     def _is_ready(self, measurement: Parcel, now: float) -> bool:
-        if not self.has_pictures(now) or now >= measurement.arrived + self._max_wait:
+        may_come = self.has_pictures(now) or measurement.arrived < self._resumed + self._max_wait
+        if not may_come or now >= measurement.arrived + self._max_wait:
             return True
         no_nearer_from = measurement.stamp - min(self._period / 2, self._tolerance)
         return bool(self._pictures) and self._pictures[-1].stamp >= no_nearer_from

@@ -16,7 +16,7 @@ from depthloom.node.settings import Settings
 from depthloom.node.topics import find_inputs
 
 USUAL_SIZE = 480, 640
-_FRAMES, _PERIOD = 3, 10**8
+_FRAMES, _PERIOD = 4, 10**8
 
 
 class _Nowhere:
@@ -40,7 +40,8 @@ def rehearse(settings: Settings, size: Size, takes_scans: bool) -> None:
     for number in range(1, _FRAMES + 1):
         origin = Origin(number * _PERIOD, "camera")
         pose = Link(origin.nanoseconds, "odom", "camera", (0.01 * number, 0, 0, 0, 0, 0, 1))
-        service.receive("tf", composer.transforms([pose]))
+        if number > 2:  # until then, the motion comes from the scans
+            service.receive("tf", composer.transforms([pose]))
         service.receive("camera_info", composer.info(camera, origin))
         if number < _FRAMES:
             service.receive("image", composer.image(generator.integers(0, 256, (*size, 3), np.uint8), "rgb8", origin))

@@ -1,14 +1,16 @@
-"""Run by loopback.sh: plays to `depthloom node` with rclpy's own messages, and checks what comes back.
+"""Run by loopback.sh: plays to the manual's first node with rclpy's own messages, and checks what comes back.
 
 A command that follows its name is run in place of the node's.
 """
 
+import re
 import signal
 import socket
 import subprocess
 import sys
 import time
 from array import array
+from pathlib import Path
 
 import numpy as np
 import rclpy
@@ -25,8 +27,10 @@ from depthloom.io.bag.composing import Composer, Link
 
 PATIENCE = 240  # seconds: enough to compile the kernels on a busy machine
 HEIGHT, WIDTH, K = 48, 64, [50.0, 0, 31.5, 0, 50, 23.5, 0, 0, 1]
-NODE = "node --model dcga-lite --threads 1 --ros-args -p model:=dcga-nano -p cloud:=true -p max_wait:=1"
-REMAPS = "-r points:=/lidar/points -r image:=/cam/image_raw -r __node:=front"
+P = np.column_stack([np.reshape(K, (3, 3)), np.zeros(3)]).ravel()
+MANUAL = (Path(__file__).parents[3] / "docs/ros.md").read_text("utf-8")
+EXAMPLE = re.search(r"^depthloom node .*", MANUAL, re.MULTILINE)[0]
+MORE = "-r __node:=front -p cloud:=true -p max_wait:=1 --max-wait 0 --threads 1"
 
 
 def header(frame, ms):
@@ -50,7 +54,7 @@ class Player:
         self.ms, self.context = ms, rclpy.Context()
         rclpy.init(args=[], context=self.context)
         self.node = node = rclpy.create_node("player", context=self.context)
-        kinds = {"/cam/camera_info": CameraInfo, "/cam/image_raw": Image, "/lidar/points": PointCloud2}
+        kinds = {"/camera/camera_info": CameraInfo, "/camera/image_rect": Image, "/velodyne_points": PointCloud2}
         self.info, self.image, self.points = (
             node.create_publisher(kind, topic, qos_profile_sensor_data) for topic, kind in kinds.items()
         )
@@ -62,7 +66,7 @@ class Player:
         self.ms += 100
         seen = header("optical", self.ms + 10)
         self.tf.publish(transform("odom", "optical", self.ms, 0))
-        self.info.publish(CameraInfo(header=seen, height=HEIGHT, width=WIDTH, k=np.array(K)))
+        self.info.publish(CameraInfo(header=seen, height=HEIGHT, width=WIDTH, k=np.array(K), p=P))
         if with_picture:
             pixels = array("B", [30, 40, 80] * HEIGHT * WIDTH)
             layout = {"height": HEIGHT, "width": WIDTH, "step": 3 * WIDTH}
@@ -166,7 +170,7 @@ def check_failing_sensors(listener, player):
     assert np.isnan(values_of(depth)).all() and np.isnan(values_of(uncertainty)).all() and cloud.width == 0
     assert abs(values_of(listener.answer(player, with_picture=False)[0]) - 5).max() < 0.1
     status, _ = listener.report(
-        lambda status, _: "no picture comes on /cam/image_raw" in status.message,
+        lambda status, _: "no picture comes on /camera/image_rect" in status.message,
         lambda: player.send(with_picture=False),
     )
     assert status.level == status.WARN
@@ -184,7 +188,7 @@ def check_a_restart(listener, player):
 
 def main():
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "run it through loopback.sh"
-    process = subprocess.Popen(sys.argv[1:] or [sys.executable, "-m", "depthloom", *NODE.split(), *REMAPS.split()])
+    process = subprocess.Popen(sys.argv[1:] or [sys.executable, "-m", *EXAMPLE.split(), *MORE.split()])
     listener, player = Listener(process), Player(10**9)
     check_a_frame(listener, player)
     check_parameters(listener)
