@@ -107,7 +107,8 @@ def _find_match(sightings: Sequence[Sighting], rig: Calibration) -> tuple[np.nda
     def guesses() -> Iterator[tuple[np.ndarray, float]]:
         yield search_rotations(wide).best, _MATCH
         yield np.zeros(6), _MATCH  # fine detail is lost on the wide search, which may then miss a match close by
-        yield search_displaced(wide), _MATCH + 1  # among so many more changes, chance goes further
+        displaced = Objective([wide], [None], np.zeros(7)).fit(np.r_[search_displaced(wide), 0], ROTATION + TRANSLATION)
+        yield displaced.change[:TIME], _MATCH + 1.5  # among so many more changes, chance goes further
 
     is_ambiguous = False
     for guess, needed in guesses():

@@ -80,8 +80,9 @@ class Tiles:
 
 
 def joined(parts: Sequence[Tiles]) -> Tiles:
-    arrays = (np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Tiles)[:-1])
-    return Tiles(*arrays, step=parts[0].step)  # type: ignore[misc]
+    names = (field.name for field in fields(Tiles) if field.name != "step")
+    scores, angles, nearness, promise = (np.concatenate([getattr(part, name) for part in parts]) for name in names)
+    return Tiles(scores, angles, nearness, promise, parts[0].step)
 
 
 def promise_of(frames: Sequence[Tiles]) -> float:
