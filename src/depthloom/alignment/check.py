@@ -80,7 +80,7 @@ def judge(frames: list[Tiles]) -> Verdict:
     angle, length = np.degrees(np.linalg.norm(turns.best)), np.linalg.norm(shifts.best[3:])
     # With few tiles, one lucky fit goes further.
     convincing = max(6.5, unturned + 1.2) if promise > AMPLE else max(7.5, unturned + 2)
-    is_turned = turns.top > max(convincing, shifts.top - 1) and angle > 0.6
+    is_turned = turns.top > max(convincing, as_given, shifts.top - 1) and angle > 0.6
     if shifts.top > max(convincing, as_given + 1.6, turns.top + is_turned) and length > 1.3 * _GOOD_LENGTH:
         return Verdict(
             f"they fit better with the camera about {length:.1f} m from where the rig has it. The picture may be "
