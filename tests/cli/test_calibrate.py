@@ -44,10 +44,9 @@ def contents():
     return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
-def test_the_manuals_commands_warn_mend_and_then_pass(capsys):
-    page = (Path(__file__).parents[2] / "docs/calibration.md").read_text("utf-8")
-    said = []
-    for command in re.findall(r"^depthloom (.*)", page, re.MULTILINE):
+def test_a_run_warns_until_the_rig_is_refined(capsys):
+    said, project = [], "project scans --image images --calib"
+    for command in (f"{project} rig.yaml -o before", f"{COMMAND} -o refined.yaml", f"{project} refined.yaml -o after"):
         assert status(command) == 0
         said.append(capsys.readouterr())
     before, calibrating, after = said
