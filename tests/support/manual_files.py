@@ -75,7 +75,7 @@ def calibration(text):
     Path("rig.yaml").write_bytes(encode_rig(yards.changed(yards.RIG, (1, 0, 0))))
 
 
-@page("captures.md", "clouds.md")
+@page("captures.md", "clouds.md", "streams.md")
 def captures(text):
     recordings.kitti_drive(Path("2011_09_26/2011_09_26_drive_0048_sync"))
     np.pad(lidar_frames(), ((0, 0), (0, 1))).tofile("sweep.pcd.bin")

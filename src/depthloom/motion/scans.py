@@ -1,6 +1,6 @@
 """Motion from a LiDAR, by KISS-ICP (Vizzo et al., 2023).
 
-Its own pipeline keeps a map that cannot be saved. Here its parts work on plain arrays, so that a run can be resumed.
+Its own pipeline has sizes that are set for streets. Here its parts work on a bounded array, at any scale.
 """
 
 from typing import NamedTuple
@@ -9,8 +9,8 @@ import numpy as np
 
 from depthloom.errors import require
 
-# A voxel, as a share of the median range: a metre in a street, and a decimetre or two in a room.
-VOXEL = 0.07
+# A voxel, as a share of the median range. With smaller ones the rings on the ground, which move with the sensor, win.
+VOXEL = 0.14
 MOST_POINTS = 20_000
 MOST_MATCHED = 1000
 FEWEST_POINTS = 50
@@ -50,4 +50,4 @@ def _aligned(source: np.ndarray, target: np.ndarray, guess: np.ndarray, voxel: f
     voxels.add_points(target)
     # On more threads, its sums would come in no fixed order.
     solver = require("kiss_icp.registration", "motion").Registration(ITERATIONS, 1e-3 * voxel, max_num_threads=1)
-    return solver.align_points_to_map(source, voxels, guess, 1.5 * voxel, (voxel / 3) ** 2)
+    return solver.align_points_to_map(source, voxels, guess, 2 * voxel, (voxel / 3) ** 2)

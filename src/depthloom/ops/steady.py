@@ -34,6 +34,8 @@ class Weights(NamedTuple):
     apart: float = 2.0
     # The share of the two estimates' difference that is left as doubt.
     doubt: float = 0.3
+    # The history loses its say as the two estimates' relative difference goes from 1 to 2 over this.
+    strictness: float = 0.0
 
 
 def steady_plain(
@@ -48,12 +50,13 @@ def steady_plain(
     # At a rim, a pixel may lie on another surface than its cell, which went another way.
     count = np.where(parallax * abs(1 / depth - 1 / was) > 1, 0, count * trust)
     gap, error = np.log(depth * gain / now.depth), error + drift
+    count = count * (2 - weights.strictness * abs(gap)).clip(0, 1)
 
     old = count * ((now.error + weights.least_error) / (error + weights.least_error)) ** 2
     blend = old / (old + 1)
     split = (abs(gap) / (weights.apart * (error + now.error) + EDGE) - 1).clip(0, 1)
     share = blend + split * ((old > 1) - blend)
-    agreed, outvoted = np.minimum(1 + count * blend, weights.most_count), count * (1 - 1 / np.maximum(old, 1))
+    agreed, outvoted = np.minimum(1 + np.minimum(old, count), weights.most_count), count * (1 - 1 / np.maximum(old, 1))
     return Estimate(
         now.depth * np.exp(share * gap),
         now.error + share * (error - now.error) + weights.doubt * blend * (1 - blend) * abs(gap),

@@ -1,13 +1,12 @@
 """`Stream`: the public calls, for frames that come in order."""
 
-from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
-import numpy as np
 import torch
 
 from depthloom.camera.calibration import Calibration, Size
+from depthloom.camera.scan import Scan
 from depthloom.errors import InputError
 from depthloom.inference.arrays import Depth, as_array, as_size
 from depthloom.inference.completion import complete_and_judge
@@ -17,9 +16,8 @@ from depthloom.inference.running import Device, Model
 from depthloom.inference.stream.estimates import as_result, with_measured, without_earlier_points
 from depthloom.inference.stream.frames import as_plane, covered, is_scan, on_grid, one_frame, projected, size_of
 from depthloom.inference.stream.history import History
-from depthloom.inference.stream.memory import Memory
 from depthloom.inference.stream.odometry import Moment
-from depthloom.inference.stream.points import NO_POINTS, joined, lifted
+from depthloom.inference.stream.points import NO_POINTS, joined, worth_keeping
 from depthloom.inference.stream.view import View
 from depthloom.inference.upsampling import upsample
 from depthloom.models.base import Job
@@ -48,7 +46,7 @@ class Stream:
         if not isinstance(max_gap, float | Real) or not max_gap > 0:
             raise InputError(f"max_gap is {max_gap!r}; give a number of seconds above 0.")
         self.calibration, self.model, self.device, self.precision = calibration, model, device, precision
-        self.believed: list[bool] = []
+        self.believed: list[bool] = []  # for the pipeline: whether the last frame's prior was borne out
         self._history = History(max_gap)
 
     @property
@@ -77,6 +75,7 @@ class Stream:
         `world_from_camera` is 4×4, in the depth's unit, and `stamp` is in seconds. With no pose, the motion comes from
         `depth` if that is a scan, or from `scan`: the sweep from which the map was projected.
         """
+        depth, scan = (each.points if isinstance(each, Scan) else each for each in (depth, scan))
         depth = depth if isinstance(depth, torch.Tensor) else as_array(depth, "depth")
         size, seen = None if size is None else as_size(size), size_of(image)
         scan = depth if scan is None and is_scan(depth) else scan
@@ -88,13 +87,15 @@ class Stream:
         measured = on_grid(given, view.size)
         step = self._history.begin("complete", view, self.calibration, moment, image, measured)
 
-        if step.recalled is not None:
-            depth = joined(given, step.recalled.landed, view)
+        earlier = step.recalled.landed if step.recalled is not None and len(step.recalled.landed.points) else None
+        depth = depth if earlier is None else joined(given, earlier, view)
         model = "dcga-lite" if self.model is None else self.model
         result, self.believed = complete_and_judge(depth, image, model, self.device, False, size, self.precision, prior)
-        estimate = self._history.finish(step, result, lifted(measured, step.view))
+        estimate = self._history.finish(step, result, worth_keeping(measured, step.view))
         if step.recalled is not None:
-            result = without_earlier_points(as_result(estimate, result, given), given)
+            result = as_result(estimate, result, given)
+        if earlier is not None:
+            result = without_earlier_points(result, given)
         return with_measured(result, measured, given) if keep_measured else result
 
     def denoise(
@@ -127,13 +128,6 @@ class Stream:
         given = one_frame(depth.depth if isinstance(depth, Result) else depth)
         result = upsample(depth, image, size=size, scale=scale, **self._options())
         return self._steadied("upsample", result, given, image, moment)
-
-    def state(self) -> dict[str, np.ndarray]:
-        """For the pipeline: all that `restore` needs to go on exactly. The arrays are never changed afterwards."""
-        return {} if self._history.memory is None else self._history.memory.to_arrays()
-
-    def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        self._history.memory = Memory.from_arrays(state) if len(state) else None
 
     def _options(self) -> dict[str, Any]:
         return {"device": self.device, "precision": self.precision} | (

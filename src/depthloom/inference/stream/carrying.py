@@ -20,7 +20,7 @@ class Carried(NamedTuple):
 
 def carry(memory: Memory, view: View, new_from_old: np.ndarray | None) -> Carried:
     """A cell that nothing reaches gets no trust. With no step, everything stays in its place."""
-    was = np.ascontiguousarray(view.on_cells(memory.depth))
+    was = np.ascontiguousarray(view.on_cells(memory.estimate.depth))
     if new_from_old is None:
         zeros, ones = np.zeros_like(was), np.ones_like(was)
         return Carried(Passage(zeros, zeros, was, ones, ones, zeros), 0)

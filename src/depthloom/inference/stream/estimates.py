@@ -6,34 +6,40 @@ import numpy as np
 
 from depthloom.inference.arrays import Depth
 from depthloom.inference.stream.frames import as_plane, like
+from depthloom.inference.stream.lag import leaning, promptness
 from depthloom.inference.stream.recalling import Recalled
+from depthloom.inference.stream.view import View
 from depthloom.ops.steady import Estimate, Weights, steady
 from depthloom.result import Result
 
-WEIGHTS = Weights()
+# In motion, edges are never carried exactly, so a wide difference says that the history is off.
+STRICTNESS = 20
 # For a model that gives no uncertainty.
 USUAL_ERROR = 0.02
-# The sky stays as far as it was, unless that is this many times too far.
+# In a still view the sky stays as far as it was, unless that is this many times too far.
 HORIZON_SLACK = 2
 
 
-def filtered(result: Result, recalled: Recalled | None, cell: int) -> Estimate:
-    """It shares no memory with `result`."""
+def filtered(result: Result, recalled: Recalled | None, view: View) -> tuple[Estimate, np.ndarray | None]:
+    """The estimate, which shares no memory with `result`, and its lean."""
     depth = as_plane(result.depth)
     error = np.full_like(depth, USUAL_ERROR) if result.uncertainty is None else as_plane(result.uncertainty) / depth
     sky = np.zeros_like(depth) if result.sky is None else as_plane(result.sky)
     if recalled is None:
-        return Estimate(depth.copy(), error, np.ones_like(depth), sky.copy())
-    past = recalled.memory.estimate
+        return Estimate(depth.copy(), error, np.ones_like(depth), sky.copy()), None
+    past, passage = recalled.memory.estimate, recalled.passage
+    lean = leaning(recalled.memory.lean, passage, view, depth, error)
+    passage = passage._replace(trust=passage.trust * promptness(lean, view))
+    weights = Weights(strictness=float(STRICTNESS * recalled.motion**2))
     # The new estimate's count is not read.
-    estimate = steady(past, recalled.passage, cell, recalled.parallax, Estimate(depth, error, depth, sky), WEIGHTS)
+    estimate = steady(past, passage, view.cell, recalled.parallax, Estimate(depth, error, depth, sky), weights)
     if (is_sky := estimate.sky > 0.5).any():
         horizon, earlier = depth.max(), past.depth.max()
-        horizon = max(horizon, earlier) if earlier < HORIZON_SLACK * horizon else horizon
+        horizon = max(horizon, earlier) if recalled.motion < 1 and earlier < HORIZON_SLACK * horizon else horizon
         np.minimum(estimate.depth, horizon, out=estimate.depth)
         np.copyto(estimate.depth, horizon, where=is_sky)
         np.copyto(estimate.error, 1, where=is_sky)
-    return estimate
+    return estimate, lean
 
 
 def as_result(estimate: Estimate, alone: Result, given: Depth) -> Result:

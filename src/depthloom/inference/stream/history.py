@@ -46,9 +46,10 @@ class History:
             self.view = view
         view, memory = self.view, self.memory
         kind = np.r_[get_args(Job).index(job), view.signature]
-        if memory is not None and calibration is self.calibration and memory.depth.shape != view.size:
+        if memory is not None and calibration is self.calibration and memory.estimate.depth.shape != view.size:
+            now, before = describe(view.size), describe(memory.estimate.depth.shape)
             raise InputError(
-                f"this frame is {describe(view.size)}, and those before it were {describe(memory.depth.shape)}. Give "
+                f"this frame is {now}, and those before it were {before}. Give "
                 "each camera a Stream of its own, or call reset() when the size changes."
             )
         self.calibration = calibration
@@ -64,16 +65,16 @@ class History:
     def finish(self, step: Step, result: Result, points: np.ndarray) -> Estimate:
         """`result` is the model's, and `points` are the frame's own."""
         recalled = step.recalled
-        estimate = filtered(result, recalled, step.view.cell)
+        estimate, lean = filtered(result, recalled, step.view)
         self.memory = Memory(
             step.kind,
             1 if recalled is None else recalled.memory.frames + 1,
-            *estimate,
-            points if recalled is None else np.concatenate((points, recalled.landed.points))[:MOST_POINTS],
+            estimate,
+            lean,
+            points if recalled is None else np.concatenate((points, recalled.points))[:MOST_POINTS],
             step.picture,
-            None if recalled is None else recalled.lean,
             step.moment.stamp,
             step.moment.world_from_camera,
-            *(step.trail or (None, None)),
+            step.trail,
         )
         return estimate

@@ -31,7 +31,10 @@ class Moment(NamedTuple):
             world_from_camera = on_host(world_from_camera, "world_from_camera")
             if world_from_camera.shape not in ((4, 4), (3, 4)):
                 raise InputError(f"world_from_camera has shape {world_from_camera.shape}; give a 4×4 matrix, or None.")
-            world_from_camera = rigid(world_from_camera)
+            try:
+                world_from_camera = rigid(world_from_camera)
+            except InputError as error:
+                raise InputError(f"world_from_camera is no pose: {error}") from None
         if scan is not None and not is_scan(scan := on_host(scan, "scan")):
             raise InputError(f"scan has shape {scan.shape}; give N×3 points in the LiDAR's frame.")
         return cls(None if stamp is None else float(stamp), world_from_camera, scan)
@@ -54,9 +57,8 @@ class Odometry:
             return np.linalg.solve(moment.world_from_camera, memory.world_from_camera), None
         if moment.scan is None or calibration is None or self.is_missing:
             return None, None
-        earlier = None if memory is None or memory.scans is None else Trail(memory.scans, memory.scan_step)
         try:
-            trail = follow(earlier, moment.scan)
+            trail = follow(None if memory is None else memory.trail, moment.scan)
         except InputError as error:
             self.is_missing = True
             warnings.warn(f"the scans give no poses, so history helps less; {error}", stacklevel=2)

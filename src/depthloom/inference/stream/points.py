@@ -8,7 +8,7 @@ import numpy as np
 from depthloom.camera.calibration import Size
 from depthloom.camera.projection import land
 from depthloom.inference.arrays import Depth
-from depthloom.inference.stream.changes import earlier_pixels
+from depthloom.inference.stream.changes import Verdict, earlier_pixels
 from depthloom.inference.stream.frames import as_plane, like
 from depthloom.inference.stream.memory import Memory
 from depthloom.inference.stream.view import View
@@ -16,14 +16,16 @@ from depthloom.ops.steady import Passage
 
 NO_POINTS = np.empty((0, 4), np.float32)
 MOST_POINTS = 12_000
-# A frame in which more than this share is measured keeps no points: its estimate says as much.
+# A frame in which more than these, or this share, are measured keeps no points: its estimate says as much.
 DENSE = 0.1
 # Points stay this many cells from newer ones. Any closer, and their small differences would pass for slopes.
 SPACING = 2
 # A point that is this far from the estimate in its place is hidden.
-HIDDEN = 0.05
+HIDDEN = 0.1
 # A point is worth keeping while its error is under this much for each cell between it and a new one.
-WORTH, MOST_ERROR = 0.002, 0.05
+WORTH, MOST_ERROR = 0.005, 0.05
+# Fewer than this share of the frame's own gain little, and unsettle the model where it has to guess.
+LEAST_GAIN = 0.4
 AGEING = 0.0002
 LEAST_TRUST = 0.5
 
@@ -33,7 +35,7 @@ class Landed(NamedTuple):
     rows: np.ndarray
     columns: np.ndarray
 
-    def where(self, chosen: np.ndarray) -> "Landed":
+    def where(self, chosen: np.ndarray | slice) -> "Landed":
         return Landed(*(each[chosen] for each in self))
 
     def on_grid(self, view: View, size: Size) -> tuple[np.ndarray, np.ndarray]:
@@ -44,12 +46,10 @@ class Landed(NamedTuple):
         return rows, columns
 
 
-def lifted(measured: np.ndarray, view: View) -> np.ndarray:
-    """A sparse map's points. With no camera, each is (column, row, depth)."""
+def lifted(measured: np.ndarray, view: View, most: int = MOST_POINTS) -> np.ndarray:
+    """A map's points. With no camera, each is (column, row, depth)."""
     at = np.flatnonzero(measured > 0)
-    if len(at) > DENSE * measured.size:
-        return NO_POINTS
-    at = at[:: -(-len(at) // MOST_POINTS) or 1]
+    at = at[:: -(-len(at) // most) or 1]
     points = np.zeros((len(at), 4), np.float32)
     points[:, 1], points[:, 0] = np.divmod(at, view.size[1])
     points[:, 2] = measured.take(at)
@@ -57,6 +57,11 @@ def lifted(measured: np.ndarray, view: View) -> np.ndarray:
         inverse = np.linalg.inv(view.camera.intrinsics)
         points[:, :2] = view.camera.lens.undistort(points[:, :2] @ inverse[:2, :2].T + inverse[:2, 2]) * points[:, 2:3]
     return points
+
+
+def worth_keeping(measured: np.ndarray, view: View) -> np.ndarray:
+    is_dense = np.count_nonzero(measured > 0) > min(DENSE * measured.size, MOST_POINTS)
+    return NO_POINTS if is_dense else lifted(measured, view)
 
 
 def joined(given: Depth, landed: Landed, view: View) -> Any:
@@ -67,27 +72,35 @@ def joined(given: Depth, landed: Landed, view: View) -> Any:
 
 
 def still_there(
-    memory: Memory, view: View, new_from_old: np.ndarray | None, passage: Passage, measured: np.ndarray
+    memory: Memory, view: View, new_from_old: np.ndarray | None, passage: Passage, verdict: Verdict
 ) -> Landed:
-    """The remembered points that are in view, unchanged, not hidden, and not outdone by a newer one."""
+    """The remembered points that are in view, unchanged and not hidden, with the `offset` that the new ones show."""
     landed = _moved(memory.points, view, new_from_old)
     points, rows, columns = landed
     cells = view.cell_of(rows, columns)
-    surface = memory.depth.take(earlier_pixels(passage, view, rows, columns, cells)) * passage.gain.take(cells)
-    points[:, 3] += passage.drift.take(cells) + AGEING
-
-    empty = np.ones(view.cells, np.uint8)
-    empty.put(view.cell_of(*np.divmod(np.flatnonzero(measured > 0), view.size[1])), 0)
-    room = cv2.distanceTransform(empty, cv2.DIST_L1, 3, dstType=cv2.CV_8U).take(cells)
-    landed = landed.where(
-        (passage.trust.take(cells) > LEAST_TRUST)
+    surface = memory.estimate.depth.take(earlier_pixels(passage, view, rows, columns, cells)) * passage.gain.take(cells)
+    is_there = (
+        (verdict.trust.take(cells) > LEAST_TRUST)
+        & verdict.is_clear.take(cells)
         & (abs(points[:, 2] - surface) < HIDDEN * surface)
-        & (room >= SPACING)
-        & (points[:, 3] < np.minimum(WORTH * room, MOST_ERROR))
     )
+    points[:, 3] += passage.drift.take(cells) + AGEING
+    points[:, 2 if view.camera is None else 0 : 3] *= 1 + verdict.offset.take(cells)[:, None]
+    return landed.where(is_there & (points[:, 3] < MOST_ERROR))
+
+
+def worth_adding(landed: Landed, view: View, measured: np.ndarray) -> Landed:
+    """Those that no newer one outdoes."""
+    if not len(landed.points):
+        return landed
+    at, empty = np.flatnonzero(measured > 0), np.ones(view.cells, np.uint8)
+    empty.put(view.cell_of(*np.divmod(at, view.size[1])), 0)
+    room = cv2.distanceTransform(empty, cv2.DIST_L1, 3, dstType=cv2.CV_8U).take(view.cell_of(*landed[1:]))
+    landed = landed.where((room >= SPACING) & (landed.points[:, 3] < WORTH * room))
     side = SPACING * view.cell
     squares = landed.rows // side * view.size[1] + landed.columns // side
-    return landed.where(np.sort(np.unique(squares, return_index=True)[1]))
+    newest = np.unique(squares, return_index=True)[1]
+    return landed.where(newest if len(newest) >= LEAST_GAIN * len(at) else slice(0))
 
 
 def _moved(points: np.ndarray, view: View, new_from_old: np.ndarray | None) -> Landed:

@@ -1,53 +1,81 @@
 """What the last frame has to say about a new one: how the camera moved, and which parts still hold."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from depthloom.camera.projection import land
 from depthloom.inference.stream.carrying import carry
-from depthloom.inference.stream.changes import hear_measurements, unchanged_colours
+from depthloom.inference.stream.changes import judge
 from depthloom.inference.stream.memory import Memory
-from depthloom.inference.stream.points import Landed, still_there
+from depthloom.inference.stream.points import Landed, lifted, still_there, worth_adding
 from depthloom.inference.stream.view import View
 from depthloom.motion.pictures import refined
 from depthloom.ops.steady import Passage
 
 # A step is a jump if it turns by this many radians, or goes this share of the way to the scene.
 JUMP_TURN, JUMP_SHIFT = np.radians(45), 0.5
+# The share of its weight that an estimate loses by being moved.
+FORGETTING = 0.3
+# Two steps are compared on this many measurements, and a misfit under this share is as good as none.
+JUDGES, CLOSE = 1000, 0.002
 
 
 class Recalled(NamedTuple):
     memory: Memory
     passage: Passage
     parallax: float
-    lean: np.ndarray
-    landed: Landed
+    motion: float  # from 0 for a still view, to 1 for one that has moved by a pixel or more
+    points: np.ndarray  # all that are still there
+    landed: Landed  # those of them that the model is given
 
 
 def recall(
     memory: Memory, view: View, new_from_old: np.ndarray | None, picture: np.ndarray | None, measured: np.ndarray
 ) -> Recalled | None:
     """None after a jump. `measured` is on the view's pixels."""
-    if new_from_old is not None and _is_jump(new_from_old, memory.depth):
+    if new_from_old is not None and _is_jump(new_from_old, memory.estimate.depth):
         return None
-    is_seen = memory.picture is not None and picture is not None
-    if memory.picture is not None and picture is not None and view.camera is not None:
-        old, new = (cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in (memory.picture, picture))
-        given = np.eye(4) if new_from_old is None else new_from_old
-        depth, error = view.on_cells(memory.depth), view.on_cells(memory.error)
-        new_from_old = refined(given, old, new, depth, error, view.cell_camera, is_guess=new_from_old is None)
+    is_posed = new_from_old is not None
+    if len(memory.points) or not is_posed:  # an estimate alone fades too soon for a pose's error to build up
+        new_from_old = _best_step(memory, view, new_from_old, picture, measured)
     if new_from_old is not None and abs(new_from_old - np.eye(4)).max() < 1e-9:
         new_from_old = None
     passage, parallax = carry(memory, view, new_from_old)
-    verdict = hear_measurements(memory, passage, view, measured, is_seen)
-    if verdict is None:
+    if (verdict := judge(memory, passage, view, picture, measured, is_posed)) is None:
         return None
-    trust = passage.trust * verdict.trust
-    if memory.picture is not None and picture is not None:
-        trust *= unchanged_colours(memory.picture, picture, passage, view.cell)
-    landed = still_there(memory, view, new_from_old, passage._replace(trust=trust), measured)
-    return Recalled(memory, passage._replace(trust=trust * verdict.promptness), parallax, verdict.lean, landed)
+    kept = still_there(memory, view, new_from_old, passage, verdict)
+    motion = min(float(np.mean(abs(passage.across[::4, ::4]) + abs(passage.down[::4, ::4]))), 1)
+    trust = verdict.trust * verdict.is_clear * np.float32(1 - FORGETTING * motion)
+    return Recalled(
+        memory, passage._replace(trust=trust), parallax, motion, kept.points, worth_adding(kept, view, measured)
+    )
+
+
+def _best_step(
+    memory: Memory, view: View, given: np.ndarray | None, picture: np.ndarray | None, measured: np.ndarray
+) -> np.ndarray | None:
+    """The pictures refine a `given` step, or stand in for one."""
+    if memory.picture is None or picture is None or view.camera is None:
+        return given
+    old, new = (cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in (memory.picture, picture))
+    start = np.eye(4) if given is None else given
+    depth, error = view.on_cells(memory.estimate.depth), view.on_cells(memory.estimate.error)
+    step = refined(start, old, new, depth, error, view.cell_camera, is_guess=given is None)
+    return step if step is not start and _fits_better(step, start, memory, view, measured) else given
+
+
+def _fits_better(step: np.ndarray, other: np.ndarray, memory: Memory, view: View, measured: np.ndarray) -> bool:
+    """Whether it takes the new measurements closer to the last estimate. A picture may be late, or a rig askew."""
+    assert view.camera is not None
+    points, misfits = lifted(measured, view, JUDGES)[:, :3], np.full((2, JUDGES), np.nan)
+    for misfit, new_from_old in zip(misfits, (step, other), strict=True):
+        inside, pixels, z = land(points, replace(view.camera, camera_from_lidar=np.linalg.inv(new_from_old)))
+        misfit[inside] = abs(np.log(z / memory.estimate.depth[pixels[:, 1], pixels[:, 0]]))
+    ours, theirs = np.log(misfits[:, np.isfinite(misfits).all(0)] + CLOSE).sum(1)
+    return bool(ours < theirs)
 
 
 def _is_jump(step: np.ndarray, depth: np.ndarray) -> bool:

@@ -53,7 +53,7 @@ def _steady_rows(
     settings: tuple[float, ...],
     out: Planes,
 ) -> None:
-    most_count, least_error, apart, doubt, edge = settings
+    most_count, least_error, apart, doubt, strictness, edge = settings
     (height, width), (rows, columns) = now[0].shape, passage[0].shape
     way, cell_of = np.empty((6, width), np.float32), np.empty(width, np.uint32)
     for x in range(width):
@@ -75,13 +75,14 @@ def _steady_rows(
             count = where_above(parallax * absolute(1 / depth - 1 / read(way, (2, x))), 1, 0, count)
             new_depth, new_error, new_sky = read(now[0], (y, x)), read(now[1], (y, x)), read(now[3], (y, x))
             gap = log(depth * read(way, (3, x)) / new_depth)
+            count = count * smaller(larger(2 - strictness * absolute(gap), 0), 1)
 
             ratio = (new_error + least_error) / (error + least_error)
             old = count * ratio * ratio
             blend = old / (old + 1)
             split = smaller(larger(absolute(gap) / (apart * (error + new_error) + edge) - 1, 0), 1)
             share = blend + split * where_above(old, 1, 1 - blend, 0 - blend)
-            agreed, outvoted = smaller(1 + count * blend, most_count), count * (1 - 1 / larger(old, 1))
+            agreed, outvoted = smaller(1 + smaller(old, count), most_count), count * (1 - 1 / larger(old, 1))
             sky = new_sky + count / (count + 1) * (_weighed(corners(past[3], top, left), weights) - new_sky)
             write(out[0], (y, x), new_depth * exp(share * gap))
             write(out[1], (y, x), new_error + share * (error - new_error) + doubt * blend * (1 - blend) * absolute(gap))

@@ -1,0 +1,239 @@
+import sys
+from functools import cache, partial
+
+import numpy as np
+import pytest
+import torch
+
+import depthloom
+from depthloom import InputError, Stream
+from depthloom.camera.calibration import Calibration
+from depthloom.camera.lens import Lens
+from depthloom.inference.stream.points import MOST_POINTS
+from depthloom.synthetic import sequences
+from depthloom.synthetic.raycast import Pinhole
+
+MODEL = "dcga-nano"
+CAMERA, SIZE = Pinhole(120, 160, 130, 79.5, 59.5), (120, 160)
+CALIBRATION = Calibration([[130, 0, 79.5], [0, 130, 59.5], [0, 0, 1]], size=SIZE)
+
+
+@cache
+def walk(speed):
+    """Shots of a room that a person crosses, each with 150 new points, and what they give alone."""
+    rng = np.random.default_rng(1)
+    shots = list(sequences.walk(rng, speed).shots(rng, CAMERA, 10))
+    inputs = [shot.depth * (rng.random(SIZE) < 150 / shot.depth.size) * rng.normal(1, 0.01, SIZE) for shot in shots]
+    alone = [
+        depthloom.complete(depth, shot.image, model=MODEL).depth for shot, depth in zip(shots, inputs, strict=True)
+    ]
+    return shots, inputs, np.array(alone)
+
+
+def streamed(speed, calibration=CALIBRATION, pose=lambda shot: shot.world_from_camera, unit=1):
+    stream, (shots, inputs, _) = Stream(calibration, MODEL), walk(speed)
+    frames = zip(shots, inputs, strict=True)
+    return np.array([stream.complete(unit * d, s.image, world_from_camera=pose(s)).depth / unit for s, d in frames])
+
+
+def error_ratio(depths, speed, where=True):
+    shots, _, alone = walk(speed)
+    truth = np.array([shot.depth for shot in shots])
+    ours, single = ((abs(each - truth) / truth.clip(0.1) * (truth > 0) * where)[4:].sum() for each in (depths, alone))
+    return ours / single
+
+
+def started(frames=2, **options):
+    stream, (shots, inputs, _) = Stream(CALIBRATION, MODEL, **options), walk(0)
+    for shot, depth in zip(shots[:frames], inputs, strict=False):
+        stream.complete(depth, shot.image, world_from_camera=np.eye(4), stamp=shot.stamp)
+    return stream, inputs[frames], shots[frames].image
+
+
+def shifted(x):
+    return np.array([[1, 0, 0, x], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1.0]])
+
+
+def noisy_wall(rng, depth=2.0):
+    """With noise in blotches, which no single frame can tell from shape."""
+    return depth * (1 + np.kron(rng.normal(0, 0.005, (24, 32)), np.ones((4, 4))))
+
+
+def test_poses_cut_the_error_and_the_first_frame_is_as_alone():
+    depths = streamed(0.4)
+    np.testing.assert_array_equal(depths[0], walk(0.4)[2][0])
+    assert error_ratio(depths, 0.4) < 0.85
+
+
+def test_the_unit_and_the_worlds_origin_do_not_matter():
+    def in_millimetres(shot):
+        pose = shifted(4e5) @ shot.world_from_camera
+        pose[:3, 3] *= 1000
+        return pose
+
+    assert np.median(abs(streamed(0.4, pose=in_millimetres, unit=1000) / streamed(0.4) - 1)[-1]) < 1e-3
+
+
+def test_a_still_view_is_steadied_and_a_person_leaves_no_trail():
+    (shots, _, alone), depths = walk(0), streamed(0, None, lambda shot: None)
+    moving = np.array([shot.moving for shot in shots])
+    ours, single = (
+        (abs(np.diff(np.log(each[4:]), axis=0)) > 0.05)[:, ~moving.any(0)].mean() for each in (depths, alone)
+    )
+    assert ours < single / 3
+    assert error_ratio(depths, 0, np.logical_or.accumulate(moving) & ~moving) < 1.05
+    assert error_ratio(depths, 0, moving) < 1.15
+
+
+@pytest.mark.parametrize(
+    ("calibration", "pose"),
+    [(None, lambda shot: None), (CALIBRATION, lambda shot: None), (CALIBRATION, lambda shot: np.eye(4))],
+    ids=["no camera", "no poses", "stuck poses"],
+)
+def test_a_camera_that_moves_unannounced_does_no_harm(calibration, pose):
+    assert error_ratio(streamed(0.4, calibration, pose), 0.4) < 1.03
+
+
+def test_nor_does_one_with_no_pictures():
+    stream, (shots, inputs, _) = Stream(None, MODEL), walk(0.4)
+    errors = [
+        [
+            abs(complete(depth).depth / shot.depth.clip(0.1) - 1).mean()
+            for shot, depth in zip(shots, inputs, strict=True)
+        ]
+        for complete in (stream.complete, partial(depthloom.complete, model=MODEL))
+    ]
+    assert sum(errors[0]) < 1.05 * sum(errors[1])
+
+
+def test_no_frame_of_a_turn_in_traffic_is_worse_than_alone():
+    rng, camera = np.random.default_rng(0), Pinhole(88, 304, 180, 151.5, 40)
+    calibration = Calibration([[180, 0, 151.5], [0, 180, 40], [0, 0, 1]], np.eye(4), (88, 304))
+    journey, stream = sequences.drive(rng), Stream(calibration, MODEL)
+    for shot in list(journey.shots(rng, camera, 15))[8:]:
+        scan = journey.sweep(rng, shot.stamp, np.eye(4))[1::4].reshape(-1, 3)
+        ours = stream.complete(scan, shot.image, world_from_camera=shot.world_from_camera)
+        alone = depthloom.complete(depthloom.project(scan, calibration), shot.image, model=MODEL)
+        scored = (shot.depth > 0) & (shot.depth < 80)
+        assert abs(ours.depth - shot.depth)[scored].mean() < 1.02 * abs(alone.depth - shot.depth)[scored].mean()
+        np.testing.assert_array_equal(ours.measured, alone.measured)
+    assert stream.frames == 7
+
+
+@pytest.mark.parametrize("job", ["denoise", "upsample"])
+def test_a_depth_cameras_noise_falls_and_a_new_thing_shows_at_once(job):
+    rng, stream, options = np.random.default_rng(0), Stream(None), {"scale": 2} if job == "upsample" else {}
+    for _ in range(8):
+        ours = getattr(stream, job)(depth := noisy_wall(rng), **options).depth
+    assert ours.std() < 0.7 * getattr(depthloom, job)(depth, **options).depth.std()
+    depth = noisy_wall(rng)
+    depth[16:32, 16:40] = 1.5
+    ours = getattr(stream, job)(depth, **options).depth
+    scale = options.get("scale", 1)
+    np.testing.assert_allclose(ours[18 * scale : 30 * scale, 18 * scale : 38 * scale], 1.5, rtol=0.01)
+
+
+def test_a_slow_approach_is_followed():
+    rng, stream = np.random.default_rng(0), Stream(None)
+    for distance in 2 * 0.994 ** np.arange(14):
+        result = stream.denoise(noisy_wall(rng, distance))
+    assert result.depth.mean() == pytest.approx(distance, rel=0.006)
+
+
+def test_measured_and_rejected_speak_of_this_frame_alone():
+    stream, depth, image = started(3)
+    result = stream.complete(depth, image, world_from_camera=np.eye(4), keep_measured=True)
+    np.testing.assert_array_equal(result.measured, depth.astype(np.float32))
+    np.testing.assert_array_equal(result.depth[depth > 0], result.measured[depth > 0])
+    assert not result.rejected[depth == 0].any()
+
+
+def test_tensors_give_what_arrays_give_and_results_are_the_callers_own():
+    (shots, inputs, _), arrays, tensors = walk(0.4), Stream(CALIBRATION, MODEL), Stream(CALIBRATION, MODEL)
+    for shot, depth in zip(shots[:3], inputs, strict=False):
+        expected = arrays.complete(depth, shot.image, world_from_camera=shot.world_from_camera)
+        image, pose = torch.tensor(shot.image).permute(2, 0, 1), torch.tensor(shot.world_from_camera)
+        result = tensors.complete(torch.tensor(depth)[None, None], image, world_from_camera=pose)
+        np.testing.assert_allclose(result.depth[0, 0].numpy(), expected.depth, rtol=1e-3)
+        for maps in (result.depth, result.uncertainty, result.sky, result.measured, image, pose):
+            maps.zero_()
+
+
+def test_another_size_and_a_lens_carry_history_too():
+    calibration = Calibration(CALIBRATION.intrinsics, size=SIZE, lens=Lens("plumb_bob", (0.01, 0, 0, 0, 0)))
+    stream, (shots, inputs, _) = Stream(calibration, MODEL), walk(0.4)
+    for shot, depth in zip(shots[:3], inputs, strict=False):
+        result = stream.complete(depth, shot.image, world_from_camera=shot.world_from_camera, size=(180, 240))
+    assert (stream.frames, result.depth.shape) == (3, (180, 240))
+    np.testing.assert_array_equal(result.measured, depth.astype(np.float32))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"stamp": 5.0}, {"stamp": -3.0}, {"world_from_camera": shifted(30)}, {"scale": 3}],
+    ids=["gap", "back in time", "jump in pose", "another scene"],
+)
+def test_it_starts_afresh(change):
+    stream, depth, image = started()
+    options = {"world_from_camera": np.eye(4), "stamp": 0.2} | change
+    depth = options.pop("scale", 1) * depth
+    result = stream.complete(depth, image, **options)
+    assert stream.frames == 1
+    np.testing.assert_array_equal(result.depth, depthloom.complete(depth, image, model=MODEL).depth)
+
+
+def test_max_gap_allows_a_slow_camera():
+    stream, depth, image = started(max_gap=10)
+    stream.complete(depth, image, stamp=5.0)
+    assert stream.frames == 3
+
+
+def test_memory_is_bounded():
+    rng, stream = np.random.default_rng(0), Stream(None, MODEL)
+    for _ in range(10):
+        stream.complete(2.0 * (rng.random(SIZE) < 0.09))
+    assert len(stream._history.memory.points) == MOST_POINTS
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"world_from_camera": np.eye(3)}, "4×4"),
+        ({"world_from_camera": np.full((4, 4), np.nan)}, "world_from_camera.*finite"),
+        ({"world_from_camera": shifted(1).T}, "transpose"),
+        ({"world_from_camera": np.diag((2, 2, 2, 1))}, "not a rotation"),
+        ({"stamp": "noon"}, "seconds"),
+        ({"scan": np.ones((9, 2))}, "N×3"),
+        ({"depth": np.zeros(SIZE)}, "no valid point"),
+        ({"depth": np.ones((2, *SIZE)), "image": None}, "one frame at a time"),
+        ({"depth": np.ones((60, 80)), "image": None}, "80×60, and those before it were 160×120.*reset"),
+        ({"depth": np.ones((60, 60)), "image": None}, "calibration is for 160×120"),
+    ],
+)
+def test_a_bad_frame_is_refused_and_costs_no_history(options, message):
+    stream, depth, image = started()
+    with pytest.raises(InputError, match=message):
+        stream.complete(**{"depth": depth, "image": image} | options)
+    result = stream.complete(depth, image)
+    np.testing.assert_array_equal(result.depth, started()[0].complete(depth, image).depth)
+
+
+def test_reset_allows_another_size():
+    stream, *_ = started()
+    stream.reset()
+    assert stream.complete(np.ones((60, 80))).depth.shape == (60, 80)
+
+
+def test_a_pose_needs_a_calibration():
+    with pytest.raises(InputError, match="give the Stream a calibration"):
+        Stream(None).complete(np.ones(SIZE), world_from_camera=np.eye(4))
+    with pytest.raises(InputError, match="read_calibration"):
+        Stream(np.eye(3))
+
+
+def test_without_kiss_icp_it_says_so_once_and_goes_on(monkeypatch):
+    monkeypatch.setitem(sys.modules, "kiss_icp.voxelization", None)
+    stream, scan = Stream(CALIBRATION, MODEL), np.random.default_rng(0).uniform((-1, -1, 2), (1, 1, 2), (300, 3))
+    with pytest.warns(UserWarning, match="'motion' extra") as caught:
+        stream.complete(scan), stream.complete(scan)
+    assert (len(caught), stream.frames) == (1, 2)

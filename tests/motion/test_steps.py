@@ -1,0 +1,54 @@
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+
+from depthloom.camera.calibration import Calibration
+from depthloom.inference.stream.odometry import Moment, Odometry
+from depthloom.motion.pictures import refined
+from depthloom.motion.scans import MAP_POINTS, follow
+from depthloom.synthetic import sequences
+from depthloom.synthetic.raycast import Pinhole
+
+INTRINSICS = [[200, 0, 119.5], [0, 200, 89.5], [0, 0, 1]]
+
+
+def difference(step, truth):
+    """In degrees and metres."""
+    rest = np.linalg.solve(truth, step)
+    return np.degrees(np.linalg.norm(cv2.Rodrigues(rest[:3, :3])[0])), np.linalg.norm(rest[:3, 3])
+
+
+def test_scans_give_the_cameras_steps_through_a_turn_in_traffic():
+    pytest.importorskip("kiss_icp")
+    rng = np.random.default_rng(0)
+    journey, odometry, memory = sequences.drive(rng), Odometry(), None
+    camera_from_lidar = np.array([[0, -1, 0, 0], [0, 0, -1, -0.1], [1, 0, 0, -0.3], [0, 0, 0, 1]])
+    level = np.eye(4)
+    level[:3, 3] = camera_from_lidar[:3, 3]
+    for time in 1.1 + sequences.INTERVAL * np.arange(4):
+        scan = journey.sweep(rng, time, level).reshape(-1, 3) @ camera_from_lidar[:3, :3]
+        step, trail = odometry.step(memory, Moment(None, None, scan), Calibration(INTRINSICS, camera_from_lidar))
+        memory = SimpleNamespace(trail=trail)
+    turn, shift = difference(step, np.linalg.solve(journey.pose_at(time), journey.pose_at(time - sequences.INTERVAL)))
+    assert turn < 0.3  # of some 2.5°
+    assert shift < 0.15  # of 0.8 m
+    assert len(trail.points) <= MAP_POINTS
+
+
+def test_a_scan_with_next_to_no_points_gives_no_step():
+    pytest.importorskip("kiss_icp")
+    assert follow(None, np.r_[np.ones((5, 3)), np.zeros((100, 3)), np.full((100, 3), np.nan)]) is None
+
+
+def test_pictures_give_a_step_and_leave_a_right_one_alone():
+    rng = np.random.default_rng(1)
+    shots = old, new = list(sequences.walk(rng).shots(rng, Pinhole(180, 240, 200, 119.5, 89.5), 2))
+    grey = [cv2.cvtColor(shot.image, cv2.COLOR_RGB2GRAY) for shot in shots]
+    frame = *grey, old.depth, np.full_like(old.depth, 0.01), Calibration(INTRINSICS, size=(180, 240))
+    truth = np.linalg.solve(new.world_from_camera, old.world_from_camera)
+    turn, shift = difference(refined(np.eye(4), *frame, is_guess=True), truth)
+    assert turn < 0.15  # of 1.5°
+    assert shift < 0.01  # of 4 cm
+    assert refined(truth, *frame, is_guess=False) is truth
