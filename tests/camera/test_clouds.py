@@ -47,7 +47,7 @@ def with_post(depth, at=16):
 )
 def test_a_post_keeps_its_returns_whatever_the_model_made_of_it(result):
     measured = scanned(with_post(WALL))
-    cloud = to_cloud(replace(result, measured=measured), CAMERA, max_uncertainty=0.01)
+    cloud = to_cloud(replace(result, measured=measured), CAMERA)
     np.testing.assert_allclose(cloud.points[cloud.is_measured], unproject(measured, CAMERA), atol=1e-5)
     assert np.count_nonzero(cloud.points[:, 2] < 39) == 15
 
@@ -144,6 +144,7 @@ def test_the_worlds_frame_keeps_millimetres_far_from_its_origin(place, dtype):
 
 @pytest.mark.parametrize("lens", [Lens(), Lens("equidistant", (0.1, 0, 0, 0))])
 @pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+@pytest.mark.filterwarnings("ignore:most of the depth is beyond")
 def test_normals_are_each_planes_own_right_up_to_an_edge(lens, unit):
     camera = replace(CAMERA, lens=lens)
     rays = unproject(np.ones(SIZE), camera).reshape(*SIZE, 3)
@@ -219,3 +220,24 @@ assert len(depthloom.to_points(depthloom.Result(numpy.ones((6, 8))), Calibration
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_units_that_disagree_are_not_joined_in_silence():
+    millimetres = Result(1000 * WALL, measured=scanned(1000 * WALL))
+    assert to_points(millimetres, CAMERA)[:, 2].min() == 40_000
+    with pytest.warns(UserWarning, match="is it in mm"):
+        to_points(millimetres, CAMERA, frame="lidar")
+    with pytest.raises(InputError, match="convert both"):
+        to_points(replace(millimetres, depth=WALL), CAMERA)
+
+
+def test_a_limit_needs_an_uncertainty():
+    with pytest.raises(InputError, match="no uncertainty"):
+        to_points(Result(WALL), CAMERA, max_uncertainty=0.01)
+
+
+def test_padding_does_not_move_the_measurements_of_an_enlarged_map():
+    small = np.zeros((20, 28), np.float32)  # 26 columns, decimated by 3 and padded
+    small[:, :26], small[10, 24] = scanned(WALL[:20, :26]), 16
+    camera = Calibration.from_fov(60, (60, 78))
+    assert np.argwhere(cloud_depth(Result(WALL[:, :78], measured=small), camera) == 16).tolist() == [[31, 73]]

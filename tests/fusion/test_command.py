@@ -253,3 +253,8 @@ def test_what_a_capture_lacks_is_named(fuse):
     assert "give --calib" in fuse("--unit mm --image none", 2)
     Path("room/poses.txt").unlink()
     assert "give --poses" in fuse("--unit mm --image none", 2)
+
+
+def test_a_limit_needs_a_model_with_an_uncertainty(fuse, model):
+    model(lambda result: replace(result, uncertainty=None))
+    assert "gives no uncertainty" in fuse("--max-uncertainty 1%", 2)

@@ -161,3 +161,10 @@ def test_a_depth_map_has_no_lidars_frame(process):
 def test_project_has_no_cloud_options():
     assert "preview" in project.__annotations__
     assert not [name for name in project.__annotations__ if "cloud" in name]
+
+
+def test_a_camera_without_a_frame_for_a_merged_cloud_is_reported(write):
+    capture = open_capture("scans", image=BOTH, calib="rig.yaml", camera=BOTH).only({"front/a", "back/a", "front/b"})
+    outputs = Outputs(Path("out"), cloud=Path("clouds"), cloud_frame="lidar", cloud_merge=True)
+    with pytest.warns(UserWarning, match="1 of 2 merged clouds lack a camera.*one is b"):
+        moments_of(outputs, capture)

@@ -3,14 +3,20 @@
 import math
 from numbers import Real
 from typing import Any, NamedTuple
+from warnings import warn
 
 import numpy as np
 
 from depthloom.camera.calibration import Calibration, Size, rigid, same_shape
 from depthloom.camera.fitting import fit
+from depthloom.camera.lengths import is_implausibly_far
+from depthloom.camera.returns import on_grid
 from depthloom.errors import InputError
 
+USUAL_LIMIT = 0.05  # of a pixel's expected error, as a share of its depth
+
 _SMALLEST_VOXEL = 1e-9
+_OTHER_UNIT = 10  # no model moves most of its measurements by this factor
 
 
 class Maps(NamedTuple):
@@ -81,11 +87,25 @@ def frame_from_camera(frame: Any, camera: Calibration, world_from_camera: Any) -
     return None if frame == "camera" else rigid(_array(world_from_camera, "world_from_camera"))
 
 
-def check_limit(limit: Any) -> None:
+def check_units(maps: Maps, transform: np.ndarray | None) -> None:
+    """A cloud joins the depth, the measurements and the transform, so they need one unit."""
+    if maps.measured is not None:
+        places = np.flatnonzero(maps.measured > 0)
+        estimates = maps.depth.take(on_grid(places, maps.measured.shape, maps.size))
+        ratios = maps.measured.take(places)[estimates > 0] / estimates[estimates > 0]
+        if len(ratios) and not 1 / _OTHER_UNIT < (ratio := np.median(ratios)) < _OTHER_UNIT:
+            raise InputError(f"the Result's measured is {ratio:.3g} times its depth; convert both to one unit.")
+    if transform is not None and transform[:3, 3].any() and is_implausibly_far(maps.depth):
+        warn("most of the depth is beyond 500, and the transform must be in its unit; is it in mm?", stacklevel=3)
+
+
+def check_limit(limit: Any, maps: Maps) -> None:
     if not isinstance(limit, Real) or not float(limit) >= 0:
         raise InputError(
             f"max_uncertainty is {limit!r}; give a share of depth, such as 0.05, or math.inf for no limit."
         )
+    if maps.uncertainty is None and limit not in (USUAL_LIMIT, math.inf):
+        raise InputError("the Result has no uncertainty for max_uncertainty to limit; use a -lite model, or drop it.")
 
 
 def check_voxel(voxel: Any, name: str) -> None:

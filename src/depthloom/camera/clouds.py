@@ -7,8 +7,9 @@ import numpy as np
 
 from depthloom.camera import cloud_arguments as arguments
 from depthloom.camera.calibration import Calibration
-from depthloom.camera.cloud_arguments import Maps
+from depthloom.camera.cloud_arguments import USUAL_LIMIT, Maps
 from depthloom.camera.normals import surface_normals
+from depthloom.camera.padding import find_content
 from depthloom.camera.point_cloud import Cloud
 from depthloom.camera.rays import pixel_rays
 from depthloom.camera.returns import on_grid
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from depthloom.result import Result
 
 Axes = Literal["camera", "lidar", "world"]
-USUAL_LIMIT = 0.05  # of a pixel's expected error, as a share of its depth
 
 
 def to_points(
@@ -67,6 +67,7 @@ def to_cloud(
     transform = arguments.frame_from_camera(frame, camera, world_from_camera)
     picture = None if image is None else arguments.as_picture(image, maps.size)
     arguments.check_voxel(voxel, "voxel")
+    arguments.check_units(maps, transform)
     cloud = lifted(maps, camera, _certain(maps, max_uncertainty), picture, normals)
     cloud = cloud if transform is None else cloud.moved(transform)
     return cloud if voxel is None else cloud.thinned(voxel)
@@ -105,7 +106,7 @@ def lifted(
 
 
 def _certain(maps: Maps, limit: float) -> np.ndarray:
-    arguments.check_limit(limit)
+    arguments.check_limit(limit, maps)
     if maps.uncertainty is None or limit == np.inf:
         return np.ones(maps.size, bool)
     return maps.uncertainty <= float(limit) * maps.depth
@@ -113,7 +114,10 @@ def _certain(maps: Maps, limit: float) -> np.ndarray:
 
 def _chosen(maps: Maps, camera: Calibration, certain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     sky = np.zeros(maps.size, bool) if maps.sky is None else maps.sky > 0.5
-    depth, is_measured = surface_depth(maps.depth, certain, sky, maps.measured, camera)
+    measured = maps.measured
+    if measured is not None and (content := find_content(measured, maps.size)):
+        measured = measured[: content.size[0], : content.size[1]]
+    depth, is_measured = surface_depth(maps.depth, certain, sky, measured, camera)
     if not camera.lens.is_ideal:
         depth[np.isnan(pixel_rays(camera)[0])] = 0
     return depth, is_measured

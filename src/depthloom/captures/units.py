@@ -5,6 +5,7 @@ from warnings import warn
 
 import numpy as np
 
+from depthloom.camera.lengths import is_implausibly_far
 from depthloom.camera.scan import Scan
 from depthloom.captures.frame import is_dense
 from depthloom.errors import InputError
@@ -62,5 +63,5 @@ def check_comparable(depth: np.ndarray, truth: np.ndarray, label: str) -> None:
 
 
 def warn_unless_metres(depth: np.ndarray) -> None:
-    if np.count_nonzero(depth > 500) > np.count_nonzero(depth) / 2:
+    if is_implausibly_far(depth):
         warn("most of the depth is beyond 500 m; if the input is in millimetres, give --unit mm.", stacklevel=1)

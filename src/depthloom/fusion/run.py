@@ -28,7 +28,7 @@ from depthloom.io.mesh import write_mesh
 from depthloom.pipeline import ranks
 from depthloom.pipeline.predict import Predictor, load_predictor
 from depthloom.pipeline.predictions import predictions
-from depthloom.pipeline.products import CLOUD_LIMIT, metric_camera, trusted
+from depthloom.pipeline.products import CLOUD_LIMIT, metric_camera, require_uncertainty, trusted
 from depthloom.pipeline.report import Report
 from depthloom.pipeline.settings import DEFAULT_FILLER, Runtime
 from depthloom.result import Result
@@ -119,7 +119,9 @@ def _add(volume: Volume, frame: Frame, result: Result, plan: Plan, meshing: Mesh
     size = size_of(result.depth)
     camera = metric_camera(frame, "A mesh").resized(size)
     certain = trusted(result, meshing.max_uncertainty or CLOUD_LIMIT, 1)
-    if meshing.max_uncertainty is None and result.uncertainty is not None:
+    if meshing.max_uncertainty is not None:
+        require_uncertainty(result)
+    elif result.uncertainty is not None:
         certain &= result.uncertainty <= plan.trusted_error
     depth = cloud_depth(result, camera, math.inf)
     depth = np.where(certain & (depth <= plan.reach), depth, 0)

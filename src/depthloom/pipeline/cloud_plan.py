@@ -1,6 +1,7 @@
 """What the cloud options ask for, checked before any work, and which frames share a cloud."""
 
 from pathlib import Path
+from warnings import warn
 
 from depthloom.camera.cloud_arguments import check_voxel
 from depthloom.captures.capture import Capture, Source
@@ -40,6 +41,13 @@ def moments_of(outputs: Outputs, capture: Capture) -> list[list[Source]]:
         )
     if outputs.cloud_frame == "camera":
         raise InputError("a cloud from several cameras needs axes that they share; give --cloud-frame lidar or world.")
+    cameras = len({source.name.partition("/")[0] for source in capture.sources})
+    if lacking := [name for (name, _), moment in moments.items() if len(moment) < cameras]:
+        warn(
+            f"{len(lacking)} of {len(moments)} merged clouds lack a camera, which has no frame then, so they show "
+            f"free space where nobody looked; one is {lacking[0]}.",
+            stacklevel=1,
+        )
     return list(moments.values())
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from depthloom.camera import Calibration
-from depthloom.camera.clouds import USUAL_LIMIT
+from depthloom.camera.cloud_arguments import USUAL_LIMIT
 from depthloom.captures.frame import Frame, size_of
 from depthloom.errors import InputError
 from depthloom.io.depth import INTEGER_SUFFIXES
@@ -52,6 +52,11 @@ def encode(values: np.ndarray, encoding: Encoding, sky: np.ndarray) -> np.ndarra
 
 def encode_chance(chance: np.ndarray, suffix: str) -> np.ndarray:
     return np.rint(255 * chance).astype(np.uint8) if suffix in INTEGER_SUFFIXES else chance
+
+
+def require_uncertainty(result: Result) -> None:
+    if result.uncertainty is None:
+        raise InputError("this model gives no uncertainty; use a -lite one, or drop the uncertainty options.")
 
 
 def trusted(result: Result, limit: UncertaintyLimit | None, step: float) -> np.ndarray:

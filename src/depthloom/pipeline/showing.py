@@ -16,7 +16,7 @@ from depthloom.captures.inputs import Job, flag
 from depthloom.errors import InputError
 from depthloom.pipeline import ranks
 from depthloom.pipeline.cloud_products import whole_cloud
-from depthloom.pipeline.products import USUAL_FOV, trusted
+from depthloom.pipeline.products import USUAL_FOV, require_uncertainty, trusted
 from depthloom.pipeline.report import Report
 from depthloom.pipeline.settings import Outputs
 from depthloom.preview import depth_scale
@@ -87,8 +87,8 @@ def show_only(results: Results, job: Job, outputs: Outputs, capture: Capture, re
 
 def _show(recording: "Recording", job: Job, outputs: Outputs, frame: Frame, result: Result, step: float) -> None:
     """The cloud is the one that --cloud writes. Where that would be refused, it is drawn as well as can be."""
-    if outputs.max_uncertainty and result.uncertainty is None:
-        raise InputError("this model gives no uncertainty; use a -lite one, or drop --max-uncertainty.")
+    if outputs.max_uncertainty:
+        require_uncertainty(result)
     if frame.unit is None and frame.world_from_camera is not None:
         warn("the viewer leaves the poses out, as the depth's unit is unknown; give --unit.", stacklevel=1)
         frame = replace(frame, world_from_camera=None)

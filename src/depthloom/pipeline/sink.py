@@ -47,8 +47,8 @@ class Sink(ExitStack):
 
     def check_result(self, result: Result) -> None:
         """Raise if the model lacks something that was asked for, as it then will for every frame."""
-        if result.uncertainty is None and (self._outputs.max_uncertainty or "--uncertainty" in self._where.targets):
-            raise InputError("this model gives no uncertainty; use a -lite one, or drop the uncertainty options.")
+        if self._outputs.max_uncertainty or "--uncertainty" in self._where.targets:
+            products.require_uncertainty(result)
         if result.sky is None and "--sky" in self._where.targets:
             raise InputError("this model does not estimate the sky; use one that does, or drop --sky.")
 
