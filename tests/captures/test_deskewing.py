@@ -25,6 +25,7 @@ DRIVERS = {
     "robosense": ("timestamp", "<f8", 100, lambda start, times: start / 1e9 + times),
     "livox": ("timestamp", "<f8", 0, lambda start, times: start + times * 1e9),
     "own clock": ("timestamp", "<f8", 0, lambda start, times: 5000 + times),
+    "shares": ("t", "<f4", 0, lambda start, times: times / 0.1),
     "none": ("ring", "<f4", 0, lambda start, times: 0),
 }
 
@@ -92,7 +93,10 @@ def test_no_deskew_leaves_the_points_as_stored():
     assert error(frame, LATE) > 0.5 and frame.velocity is None and "not deskewed" in capture.summary
 
 
-@pytest.mark.parametrize(("driver", "reason"), [("none", "have no times"), ("own clock", "not on the stamps' clock")])
+@pytest.mark.parametrize(
+    ("driver", "reason"),
+    [("none", "have no times"), ("own clock", "not on the stamps' clock"), ("shares", "from 0 to 1")],
+)
 def test_times_that_need_a_guess_are_used_only_when_asked_for(driver, reason):
     path = rig(driver).save()
     assert reason in open_capture(path).summary and error(list(open_capture(path))[1], 100 + LATE) > 0.5
@@ -246,3 +250,12 @@ def test_given_poses_are_the_first_cameras_and_the_rig_places_the_other():
     assert frame.name.startswith("back/")
     np.testing.assert_allclose(frame.world_from_camera @ back, camera_at(0.13) @ CAMERA_FROM_LIDAR, atol=1e-3)
     assert off_the_walls(frame.scan.points, frame.world_from_camera @ back) < 0.003
+
+
+def test_a_time_offset_says_that_it_leaves_a_map_alone():
+    np.save("map.npy", np.ones((20, 20), np.float32))
+    rig = {"intrinsics": np.diag([20, 20, 1]).tolist(), "camera_from_lidar": np.eye(4).tolist(), "time_offset": 0.02}
+    rig["intrinsics"][0][2] = rig["intrinsics"][1][2] = 9.5
+    Path("rig.json").write_text(json.dumps(rig))
+    with pytest.warns(UserWarning, match="time_offset is not applied"):
+        list(open_capture("map.npy", calib="rig.json"))

@@ -50,6 +50,8 @@ class Assembly:
             frame = self._from_scan(frame, entry, self.units.of_scan(measured.returns(), label))
         else:
             frame = replace(frame, velocity=velocity_of(entry))
+            if frame.calibration and frame.calibration.time_offset:
+                warn("the rig's time_offset is not applied: it is for scans, and this is a map.", stacklevel=1)
             if measured is not None:
                 depth, unit = self.units.of_map(measured, label)
                 frame = replace(frame, depth=self._confident(depth, entry), unit=unit, stored=measured.encoding)

@@ -43,12 +43,16 @@ def timing_of(scan: Scan, sweep: Sweep, may_guess: bool) -> Timing:
     """Unless it `may_guess`, only times whose place on the stamps' clock is known."""
     if sweep.is_compensated:
         return Timing(np.zeros(len(scan)), "compensated already")
-    if is_timed(scan):
+    if is_timed(scan) and not _are_shares(scan, sweep):
         return Timing(scan.times, "by the points' times")
     if sweep.turn:
         start, end = sweep.turn
         return Timing(start + (end - start) * spin.kitti_shares(scan.points), "by azimuth")
     anchor = f"with the stamp as the sweep's {'end' if sweep.is_stamped_last else 'start'}"
+    if scan.times is not None and sweep.period and _are_shares(scan, sweep):
+        if not may_guess:
+            return Timing(None, "the points' times run from 0 to 1, and are no seconds")
+        return Timing(sweep.period * (scan.times - sweep.is_stamped_last), f"by shares of a turn, {anchor}")
     if scan.times is not None:
         if (span := np.ptp(scan.times)) > LONGEST_SWEEP:
             return Timing(None, f"the points' times span {span:.4g} s, which is no single sweep")
@@ -56,6 +60,13 @@ def timing_of(scan: Scan, sweep: Sweep, may_guess: bool) -> Timing:
             return Timing(None, "the points' times are not on the stamps' clock")
         return Timing(scan.times - scan.times.min() - span * sweep.is_stamped_last, f"by the points' times, {anchor}")
     return _by_azimuth(scan, sweep, anchor) if may_guess else Timing(None, "the points have no times")
+
+
+def _are_shares(scan: Scan, sweep: Sweep) -> bool:
+    """Some tools scale a sweep's times to run from 0 to 1. As seconds, they would last several turns."""
+    if scan.times is None or not len(scan) or not sweep.period or sweep.period >= _PERIODS[1]:
+        return False
+    return bool(scan.times.min() >= 0 and scan.times.max() <= 1 and np.ptp(scan.times) > 0.9)
 
 
 def _by_azimuth(scan: Scan, sweep: Sweep, anchor: str) -> Timing:
