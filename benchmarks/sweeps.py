@@ -14,12 +14,15 @@ from scipy.spatial import KDTree
 
 import depthloom
 from depthloom.camera import Calibration
-from depthloom.camera.deskewing import deskew
 from depthloom.camera.motion import displacement
 from depthloom.camera.projection import image_coordinates, land
 from depthloom.camera.scan import Scan
 from depthloom.camera.visibility import hidden_points
+from depthloom.captures.course import Course
+from depthloom.captures.deskewing import place
 from depthloom.captures.frame import Frame
+from depthloom.captures.listing import Entry
+from depthloom.io.poses import Poses
 from depthloom.synthetic.raycast import Pinhole, Scene, cast
 from depthloom.synthetic.streets import street
 
@@ -59,6 +62,13 @@ def sweep(
     return Scan(points[returned], times=times[returned])
 
 
+def deskewed(scan: Scan, camera: Calibration) -> Scan:
+    """As a capture with odometry at 100 Hz would be."""
+    stamps = np.arange(-20, 21) * 10**7
+    course = Course(lambda: Poses(displacement(VELOCITY, stamps / 1e9), stamps))
+    return place(Entry("street", None, nanoseconds=0, course=course), scan, (), camera, True).scan
+
+
 def first_hits(scene: Scene, depth: np.ndarray, scan: Scan, camera: Calibration) -> np.ndarray:
     """For each pixel of the projected scan, the share of the way to its return at which the camera's ray ends."""
     index, pixels, z = land(scan.points, camera)
@@ -74,7 +84,7 @@ def simulated_deskewing(count: int) -> None:
     camera = rig(mount)
     for random, scene in streets(count):
         stored = sweep(random, scene, mount, moving=True)
-        scans = stored, deskew(stored, camera, VELOCITY), sweep(random, scene, mount)
+        scans = stored, deskewed(stored, camera), sweep(random, scene, mount)
         for found, scan in zip(errors.values(), scans, strict=True):
             hits = first_hits(scene, depthloom.project(scan, camera), scan, camera)
             found.append(abs(hits[~np.isnan(hits)] - 1))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.linalg import expm
 
-from depthloom.camera.motion import displacement, velocity_between, velocity_in
+from depthloom.camera.motion import displacement, velocity_between
 
 VELOCITY = np.array([0.3, -0.9, 0.2, 1.0, -0.5, 12.0])
 
@@ -15,9 +15,3 @@ def test_displacement_is_the_exponential_and_velocity_between_undoes_it(turning)
     poses = displacement(velocity, np.array([-0.4, 0, 1.5]))
     np.testing.assert_allclose(poses, [expm(rate * seconds) for seconds in (-0.4, 0, 1.5)], atol=1e-9)
     np.testing.assert_allclose(velocity_between(poses[0], poses[2], 1.9), velocity, atol=1e-9)
-
-
-def test_two_frames_of_one_body_move_together():
-    mount = displacement(np.array([1.0, 0.4, -2, 0.5, 1.5, -1]), 1)
-    expected = mount @ displacement(VELOCITY, 0.3) @ np.linalg.inv(mount)
-    np.testing.assert_allclose(displacement(velocity_in(mount, VELOCITY), 0.3), expected, atol=1e-9)

@@ -4,36 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from depthloom.camera.calibration import Calibration
-from depthloom.camera.motion import displacement, velocity_in
 from depthloom.camera.scan import LONGEST_SWEEP, Scan
-from depthloom.errors import InputError
 
 _KNOT_STEP = 0.005  # seconds. Between knots points move straight, which at a turn a second is 0.01 % of range off
-
-
-def deskew(scan: Scan, calibration: Calibration, velocity: np.ndarray, moment: float = 0.0) -> Scan:
-    """The scan at the picture's `moment`, which is on the clock of its times; the result's times count from then.
-
-    `velocity` is the camera's. The rig's `time_offset` is added to `moment`. A scan without times moves as a whole,
-    from time 0.
-    """
-    velocity = np.asarray(velocity, np.float64)
-    if velocity.shape != (6,) or not np.isfinite(velocity).all():
-        raise InputError("velocity must be 6 finite numbers: a rotation vector and a translation, a second.")
-    if calibration.camera_from_lidar is not None:
-        velocity = velocity_in(np.linalg.inv(calibration.camera_from_lidar), velocity)
-    scan = scan.returns()
-    timed = replace(
-        scan, times=(np.zeros(len(scan)) if scan.times is None else scan.times) - moment - calibration.time_offset
-    )
-    if not is_timed(timed):
-        raise InputError(
-            f"the points' times are over {LONGEST_SWEEP:g} s from the picture's; give both in seconds, on one clock."
-        )
-    knots = knots_of(timed)
-    moved = move_along(timed, knots, displacement(velocity, knots))
-    return moved if scan.times is not None else replace(moved, times=None)
 
 
 def is_timed(scan: Scan) -> bool:

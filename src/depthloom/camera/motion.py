@@ -27,13 +27,6 @@ def velocity_between(world_from_first: np.ndarray, world_from_second: np.ndarray
     )
 
 
-def velocity_in(target_from_source: np.ndarray, velocity: np.ndarray) -> np.ndarray:
-    """The velocity of one frame of a rigid body, from that of another."""
-    rotation, shift = target_from_source[:3, :3], target_from_source[:3, 3]
-    turn = rotation @ velocity[:3]
-    return np.concatenate([turn, rotation @ velocity[3:] + np.cross(shift, turn)])
-
-
 def _crossing(vector: np.ndarray) -> np.ndarray:
     x, y, z = vector
     return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
