@@ -153,6 +153,11 @@ def runs(text):
     posed_frames("walk")
 
 
+@page("streams.md")
+def streams(text):
+    recordings.kitti_drive(Path("2011_09_26/2011_09_26_drive_0048_sync"))
+
+
 @page("training.md")
 def training(text):
     trees.scans(Path("my_frames"))
