@@ -16,7 +16,7 @@ test: .venv/dev.stamp .venv/ros/stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # Needs uv. Exporting asks for a later PyTorch, and the engine for a later Python, so they have a second environment.
 test-lowest: DEPTHLOOM_OPENCV := opencv-python-headless
@@ -36,5 +36,5 @@ test-lowest:
 
 .venv/%.stamp: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$*]"
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[$*]"
 	touch $@

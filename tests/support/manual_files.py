@@ -65,6 +65,13 @@ def posed_frames(folder):
     box_room.write_capture(folder, box_room.walk(2), sensor=lambda depth: np.rint(1000 * depth).astype(np.uint16))
 
 
+@page("README.md")
+def readme(text):
+    if "scan.bin" in text:
+        for maker in (lidar, depth_cameras, colmap, evaluation):
+            maker(text)
+
+
 @page("calibration.md")
 def calibration(text):
     Path("scans").mkdir()

@@ -1,6 +1,7 @@
 """A small or noisy depth map to a large, clean one."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -72,10 +73,8 @@ def upsample(
         sky = functional.interpolate(sky.to(dense.device), size, mode="bilinear")
         if (sky > 0.5).any():
             dense, uncertainty, _, sky = with_sky_behind(Prediction(dense, uncertainty, None, sky))
-    dense, uncertainty, sky = (
-        None if maps is None else given.like(extended_to(maps, whole)) for maps in (dense, uncertainty, sky)
-    )
-    return Result(dense, uncertainty, sky=sky, measured=source.measured)
+    layers = (None if maps is None else extended_to(maps, whole) for maps in (dense, uncertainty, None, sky))
+    return replace(Result(*map(given.like, layers)), measured=source.measured)
 
 
 def _enlarge(network: Network, depth: Tensor, image: Tensor | None, size: Size, precision: Precision) -> Prediction:
