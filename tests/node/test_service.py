@@ -306,3 +306,13 @@ def test_the_rehearsal_finds_what_would_fail_on_every_frame():
     rehearse(replace(settings, job="upsample", model=None), SIZE, takes_scans=False)
     with pytest.raises(InputError, match="precision"):
         rehearse(replace(settings, precision="int4"), SIZE, takes_scans=True)
+
+
+@pytest.mark.parametrize(
+    ("depth", "settings", "words"), [(2000, {}, "unit to mm"), (2, {"drop_hidden": True}, "scans")]
+)
+def test_a_depth_image_that_does_not_suit_the_settings_is_reported(depth, settings, words):
+    robot = Robot(RGBD, **settings)
+    robot.info()
+    robot.send(np.full(SIZE, depth, np.float32), frame="optical")
+    robot.says(WARN, words)

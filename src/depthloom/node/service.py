@@ -10,6 +10,7 @@ import numpy as np
 
 from depthloom.alignment.check import AlignmentCheck
 from depthloom.camera.calibration import Size
+from depthloom.camera.lengths import is_implausibly_far
 from depthloom.camera.point_cloud import Cloud
 from depthloom.captures.frame import Frame, size_of
 from depthloom.errors import InputError
@@ -149,8 +150,8 @@ class Service:
 
     def _result(self, frame: Frame) -> Result:
         result = self._predict(frame, self._whole_size())
-        if self._settings.max_uncertainty and result.uncertainty is None:
-            raise InputError("this model gives no uncertainty; use a -lite one, or leave max_uncertainty out.")
+        if self._settings.max_uncertainty:
+            products.require_uncertainty(result)
         return result
 
     def _whole_size(self) -> Size | None:
@@ -189,6 +190,10 @@ class Service:
         if disagreement := self._alignment.see(frame):
             with self._news:
                 self._health.trouble(self._clock(), "alignment", WARN, disagreement, math.inf)
+        if is_implausibly_far(frame.measured):
+            self._trouble("unit", WARN, "most of the depth is beyond 500 m; if it is in millimetres, set unit to mm.")
+        if self._settings.drop_hidden and frame.scan is None:
+            self._trouble("hidden", WARN, "drop_hidden is for scans, and has no effect on a depth image.")
         wanted, world = self._settings.fixed_frame, self._framer.world
         if wanted and world is None:
             self._trouble("poses", WARN, f"TF does not place {frame.frame_id!r} in {wanted!r} at the frames' stamps.")
