@@ -224,6 +224,43 @@ def test_reset_allows_another_size():
     assert stream.complete(np.ones((60, 80))).depth.shape == (60, 80)
 
 
+def test_a_gap_or_another_call_allows_another_size():
+    stream, small = Stream(None), np.ones((24, 32))
+    stream.denoise(np.ones((12, 16)), stamp=0.0)
+    assert stream.denoise(small, stamp=5.0).depth.shape == (24, 32)
+    assert stream.upsample(small, scale=2).depth.shape == (48, 64)
+
+
+def test_a_new_calibration_allows_another_size_though_its_first_frame_fails():
+    stream, small = started()[0], np.ones((60, 80))
+    stream.calibration = CALIBRATION.resized((60, 80))
+    with pytest.raises(InputError, match="the image is"):
+        stream.complete(small, walk(0)[0][0].image)
+    assert stream.complete(small).depth.shape == (60, 80)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [(lambda n: {"stamp": n * 10**8}, "in seconds"), (lambda n: {"world_from_camera": shifted(30 * n)}, "one unit")],
+)
+def test_a_history_that_never_helps_says_why(options, cause):
+    stream = Stream(CALIBRATION, MODEL)
+    with pytest.warns(UserWarning, match=cause) as warned:
+        for number in range(6):
+            stream.complete(np.ones((24, 32)), **options(number))
+    assert len(warned) == 1
+
+
+@pytest.mark.parametrize(("depth_unit", "pose_unit", "count"), [(1000, 1, 1), (1000, 1000, 0), (1, 1, 0)])
+def test_depth_in_millimetres_with_poses_in_metres_is_reported(depth_unit, pose_unit, count, recwarn):
+    stream, (shots, inputs, _) = Stream(CALIBRATION, MODEL), walk(1)
+    for shot, depth in zip(shots[:2], inputs, strict=False):
+        pose = shot.world_from_camera.copy()
+        pose[:3, 3] *= pose_unit
+        stream.complete(depth_unit * depth, world_from_camera=pose)
+    assert sum("poses in metres" in str(each.message) for each in recwarn) == count
+
+
 def test_a_pose_needs_a_calibration():
     with pytest.raises(InputError, match="give the Stream a calibration"):
         Stream(None).complete(np.ones(SIZE), world_from_camera=np.eye(4))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, get_args
+from warnings import warn
 
 import numpy as np
 
@@ -19,10 +20,13 @@ from depthloom.motion.scans import Trail
 from depthloom.ops.steady import Estimate
 from depthloom.result import Result
 
+_IN_A_ROW = 4  # so many fresh starts are no accident
+
 
 class Step(NamedTuple):
     kind: np.ndarray
     view: View
+    calibration: Calibration | None
     moment: Moment
     picture: np.ndarray | None
     trail: Trail | None
@@ -38,6 +42,7 @@ class History:
     odometry: Odometry = field(default_factory=Odometry)
     view: View | None = None  # kept for its rays
     calibration: Calibration | None = None  # the last frame's
+    fresh_starts: int = 0  # in a row, without the first frame's
 
     def begin(
         self, job: Job, view: View, calibration: Calibration | None, moment: Moment, image: Any, measured: np.ndarray
@@ -46,26 +51,30 @@ class History:
             self.view = view
         view, memory = self.view, self.memory
         kind = np.r_[get_args(Job).index(job), view.signature]
+        if memory is not None and not (kind[0] == memory.kind[0] and moment.follows(memory, self.max_gap)):
+            memory = None
         if memory is not None and calibration is self.calibration and memory.estimate.depth.shape != view.size:
             now, before = describe(view.size), describe(memory.estimate.depth.shape)
             raise InputError(
                 f"this frame is {now}, and those before it were {before}. Give "
                 "each camera a Stream of its own, or call reset() when the size changes."
             )
-        self.calibration = calibration
         if min(view.size) < SHORTEST_SIDE:
-            return Step(kind, view, moment, None, None, None)
-        if memory is not None and not (np.array_equal(kind, memory.kind) and moment.follows(memory, self.max_gap)):
-            memory = None
+            return Step(kind, view, calibration, moment, None, None, None)
+        memory = memory if memory is not None and np.array_equal(kind, memory.kind) else None
         picture = view.picture(image)
         new_from_old, trail = self.odometry.step(memory, moment, calibration)
         recalled = None if memory is None else recall(memory, view, new_from_old, picture, measured)
-        return Step(kind, view, moment, picture, trail, recalled)
+        return Step(kind, view, calibration, moment, picture, trail, recalled)
 
     def finish(self, step: Step, result: Result, points: np.ndarray) -> Estimate:
         """`result` is the model's, and `points` are the frame's own."""
         recalled = step.recalled
         estimate, lean = filtered(result, recalled, step.view)
+        self.fresh_starts = self.fresh_starts + 1 if recalled is None and self.memory is not None else 0
+        if self.fresh_starts == _IN_A_ROW:
+            warn(f"history starts afresh frame after frame, so it does not help: {self._obstacle(step)}", stacklevel=1)
+        self.calibration = step.calibration
         self.memory = Memory(
             step.kind,
             1 if recalled is None else recalled.memory.frames + 1,
@@ -78,3 +87,13 @@ class History:
             step.trail,
         )
         return estimate
+
+    def _obstacle(self, step: Step) -> str:
+        assert self.memory is not None
+        if not step.moment.follows(self.memory, self.max_gap):
+            return f"each stamp must be later than the last, by {self.max_gap:g} at most. Are they in seconds?"
+        if not np.array_equal(step.kind, self.memory.kind):
+            return "the call or the camera keeps changing. Give each a Stream of its own."
+        if min(step.view.size) < SHORTEST_SIDE:
+            return f"a frame needs {SHORTEST_SIDE} pixels a side."
+        return "no frame fits the one before it. Check their order, and that poses and depth have one unit."

@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 from typing import NamedTuple
+from warnings import warn
 
 import cv2
 import numpy as np
 
+from depthloom.camera.lengths import is_implausibly_far
 from depthloom.camera.projection import land
 from depthloom.inference.stream.carrying import carry
 from depthloom.inference.stream.changes import judge
@@ -17,6 +19,8 @@ from depthloom.ops.steady import Passage
 
 # A step is a jump if it turns by this many radians, or goes this share of the way to the scene.
 JUMP_TURN, JUMP_SHIFT = np.radians(45), 0.5
+# A carried camera turns about a point that is under this many metres away, and over this many millimetres.
+PIVOT = 10
 # The share of its weight that an estimate loses by being moved.
 FORGETTING = 0.3
 # Two steps are compared on this many measurements, and a misfit under this share is as good as none.
@@ -38,6 +42,8 @@ def recall(
     """None after a jump. `measured` is on the view's pixels."""
     if new_from_old is not None and _is_jump(new_from_old, memory.estimate.depth):
         return None
+    if new_from_old is not None and _is_in_another_unit(new_from_old, memory.estimate.depth):
+        warn("the depth seems to be in millimetres and the poses in metres; history needs one unit.", stacklevel=1)
     is_posed = new_from_old is not None
     if len(memory.points) or not is_posed:  # an estimate alone fades too soon for a pose's error to build up
         new_from_old = _best_step(memory, view, new_from_old, picture, measured)
@@ -79,5 +85,12 @@ def _fits_better(step: np.ndarray, other: np.ndarray, memory: Memory, view: View
 
 
 def _is_jump(step: np.ndarray, depth: np.ndarray) -> bool:
-    turn = np.arccos(np.clip((np.trace(step[:3, :3]) - 1) / 2, -1, 1))
-    return bool(turn > JUMP_TURN or np.linalg.norm(step[:3, 3]) > JUMP_SHIFT * np.median(depth[::7, ::7]))
+    return bool(_turn(step) > JUMP_TURN or np.linalg.norm(step[:3, 3]) > JUMP_SHIFT * np.median(depth[::7, ::7]))
+
+
+def _is_in_another_unit(step: np.ndarray, depth: np.ndarray) -> bool:
+    return bool(1e-3 < np.linalg.norm(step[:3, 3]) < PIVOT * _turn(step)) and is_implausibly_far(depth[::7, ::7])
+
+
+def _turn(step: np.ndarray) -> float:
+    return float(np.arccos(np.clip((np.trace(step[:3, :3]) - 1) / 2, -1, 1)))
