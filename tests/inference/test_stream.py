@@ -261,6 +261,14 @@ def test_depth_in_millimetres_with_poses_in_metres_is_reported(depth_unit, pose_
     assert sum("poses in metres" in str(each.message) for each in recwarn) == count
 
 
+@pytest.mark.parametrize(("focal", "frames"), [(130.1, 3), (135, 1)])
+def test_a_camera_may_focus_but_not_zoom(focal, frames):
+    stream, depth, image = started()
+    stream.calibration = Calibration([[focal, 0, 79.55], [0, focal, 59.5], [0, 0, 1]], size=SIZE)
+    stream.complete(depth, image, world_from_camera=np.eye(4))
+    assert stream.frames == frames
+
+
 def test_a_pose_needs_a_calibration():
     with pytest.raises(InputError, match="give the Stream a calibration"):
         Stream(None).complete(np.ones(SIZE), world_from_camera=np.eye(4))

@@ -1,7 +1,7 @@
 """A frame's two halves: what is recalled before the model runs, and what is remembered after it."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 from warnings import warn
 
 import numpy as np
@@ -24,7 +24,7 @@ _IN_A_ROW = 4  # so many fresh starts are no accident
 
 
 class Step(NamedTuple):
-    kind: np.ndarray
+    job: Job
     view: View
     calibration: Calibration | None
     moment: Moment
@@ -40,32 +40,29 @@ class History:
     max_gap: float
     memory: Memory | None = None
     odometry: Odometry = field(default_factory=Odometry)
-    view: View | None = None  # kept for its rays
     calibration: Calibration | None = None  # the last frame's
     fresh_starts: int = 0  # in a row, without the first frame's
 
     def begin(
         self, job: Job, view: View, calibration: Calibration | None, moment: Moment, image: Any, measured: np.ndarray
     ) -> Step:
-        if self.view is None or not np.array_equal(self.view.signature, view.signature):
-            self.view = view
-        view, memory = self.view, self.memory
-        kind = np.r_[get_args(Job).index(job), view.signature]
-        if memory is not None and not (kind[0] == memory.kind[0] and moment.follows(memory, self.max_gap)):
+        memory = self.memory
+        if memory is not None and view.is_like(memory.view, 0):
+            view = memory.view  # which has its rays already
+        if memory is not None and not (job == memory.job and moment.follows(memory, self.max_gap)):
             memory = None
-        if memory is not None and calibration is self.calibration and memory.estimate.depth.shape != view.size:
-            now, before = describe(view.size), describe(memory.estimate.depth.shape)
+        if memory is not None and calibration is self.calibration and memory.view.size != view.size:
             raise InputError(
-                f"this frame is {now}, and those before it were {before}. Give "
+                f"this frame is {describe(view.size)}, and those before it were {describe(memory.view.size)}. Give "
                 "each camera a Stream of its own, or call reset() when the size changes."
             )
         if min(view.size) < SHORTEST_SIDE:
-            return Step(kind, view, calibration, moment, None, None, None)
-        memory = memory if memory is not None and np.array_equal(kind, memory.kind) else None
+            return Step(job, view, calibration, moment, None, None, None)
+        memory = memory if memory is not None and view.is_like(memory.view) else None
         picture = view.picture(image)
         new_from_old, trail = self.odometry.step(memory, moment, calibration)
         recalled = None if memory is None else recall(memory, view, new_from_old, picture, measured)
-        return Step(kind, view, calibration, moment, picture, trail, recalled)
+        return Step(job, view, calibration, moment, picture, trail, recalled)
 
     def finish(self, step: Step, result: Result, points: np.ndarray) -> Estimate:
         """`result` is the model's, and `points` are the frame's own."""
@@ -76,7 +73,8 @@ class History:
             warn(f"history starts afresh frame after frame, so it does not help: {self._obstacle(step)}", stacklevel=1)
         self.calibration = step.calibration
         self.memory = Memory(
-            step.kind,
+            step.job,
+            step.view,
             1 if recalled is None else recalled.memory.frames + 1,
             estimate,
             lean,
@@ -92,7 +90,7 @@ class History:
         assert self.memory is not None
         if not step.moment.follows(self.memory, self.max_gap):
             return f"each stamp must be later than the last, by {self.max_gap:g} at most. Are they in seconds?"
-        if not np.array_equal(step.kind, self.memory.kind):
+        if step.job != self.memory.job or not step.view.is_like(self.memory.view):
             return "the call or the camera keeps changing. Give each a Stream of its own."
         if min(step.view.size) < SHORTEST_SIDE:
             return f"a frame needs {SHORTEST_SIDE} pixels a side."

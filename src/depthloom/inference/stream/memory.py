@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from depthloom.inference.stream.view import View
+from depthloom.models.base import Job
 from depthloom.motion.scans import Trail
 from depthloom.ops.steady import Estimate
 
@@ -11,7 +13,8 @@ from depthloom.ops.steady import Estimate
 class Memory(NamedTuple):
     """The last frame. No array is changed once it is here."""
 
-    kind: np.ndarray  # the job and the view; a frame of another kind starts afresh
+    job: Job
+    view: View
     frames: int
     estimate: Estimate
     lean: np.ndarray | None  # see `lag.leaning`

@@ -15,6 +15,8 @@ from depthloom.inference.stream.frames import is_plain_picture
 CELLS = 110_000
 # A frame with a shorter side has no history.
 SHORTEST_SIDE = 8
+# A phone's intrinsics change with every frame. This much moves a pixel no further than a pose's error does.
+FOCUSING = 0.003
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +33,12 @@ class View:
         fitting = [each for each in sizes if calibration.size is None or same_shape(calibration.size, each)]
         return cls(size, replace(calibration.fitted((fitting or sizes)[0]).resized(size), camera_from_lidar=None))
 
-    @cached_property
-    def signature(self) -> np.ndarray:
-        """Equal for equal views."""
-        if self.camera is None:
-            return np.array(self.size, np.float64)
-        return np.r_[self.size, self.camera.intrinsics.ravel(), self.camera.lens.coefficients]
+    def is_like(self, other: "View", slack: float = FOCUSING) -> bool:
+        """Whether they are one camera's, with intrinsics that differ by at most `slack` of the focal length."""
+        if self.camera is None or other.camera is None:
+            return self.size == other.size and self.camera is other.camera
+        change = abs(self.camera.intrinsics - other.camera.intrinsics).max() / self.camera.intrinsics[0, 0]
+        return self.size == other.size and self.camera.lens == other.camera.lens and bool(change <= slack)
 
     @cached_property
     def cell(self) -> int:
