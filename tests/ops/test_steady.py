@@ -52,7 +52,7 @@ def test_equally_sure_estimates_are_averaged():
     for depth in depths[1:]:
         estimate = stepped(estimate, flat(depth), doubt=0)
     np.testing.assert_allclose(estimate.depth, np.exp(np.log(depths).mean()), rtol=1e-5)
-    np.testing.assert_allclose(estimate.count, 4, rtol=1e-5)
+    np.testing.assert_allclose(estimate.worth, 4, rtol=1e-5)
 
 
 def test_weights_are_inverse_variances():

@@ -12,7 +12,7 @@ class Estimate(NamedTuple):
 
     depth: np.ndarray
     error: np.ndarray  # the expected relative error
-    count: np.ndarray  # how many frames it is worth
+    worth: np.ndarray  # how many frames it is worth
     sky: np.ndarray
 
 
@@ -43,7 +43,7 @@ def steady_plain(
 ) -> Estimate:
     """`parallax` is the most that a pixel moves for each unit of inverse depth. Cells are `cell` pixels wide."""
     y, x = np.indices(now.depth.shape, np.float32)
-    sides = zip(y.shape, passage.was.shape, strict=True)
+    sides: list[tuple[int, int]] = list(zip(y.shape, passage.was.shape, strict=True))
     cells = np.ix_(*((np.arange(full) // cell).clip(max=few - 1) for full, few in sides))
     across, down, was, gain, trust, drift = (field[cells] for field in passage)
     depth, error, count, sky = _sampled(past, x + across, y + down)

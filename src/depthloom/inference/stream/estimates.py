@@ -31,7 +31,7 @@ def filtered(result: Result, recalled: Recalled | None, view: View) -> tuple[Est
     lean = leaning(recalled.memory.lean, passage, view, depth, error)
     passage = passage._replace(trust=passage.trust * promptness(lean, view))
     weights = Weights(strictness=float(STRICTNESS * recalled.motion**2))
-    # The new estimate's count is not read.
+    # The new estimate's worth is not read.
     estimate = steady(past, passage, view.cell, recalled.parallax, Estimate(depth, error, depth, sky), weights)
     if (is_sky := estimate.sky > 0.5).any():
         horizon, earlier = depth.max(), past.depth.max()

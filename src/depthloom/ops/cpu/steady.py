@@ -18,7 +18,7 @@ def steady_fused(
     """`steady_plain`."""
     height, width = now[0].shape
     out = tuple(np.empty((height, width), np.float32) for _ in now)
-    past, passage, now = (tuple(np.require(a, np.float32, "CW") for a in group) for group in (past, passage, now))
+    past, passage, now = (tuple(np.require(a, np.float32, ["C", "W"]) for a in group) for group in (past, passage, now))
     run_in_bands(_steady_rows, height, width, past, passage, cell, float(parallax), now, tuple(settings), out)
     return out
 
