@@ -15,7 +15,7 @@ from depthloom.ops.backproject import backproject
 from depthloom.ops.cells import image_cells
 from depthloom.ops.dispatch import is_traced
 from depthloom.ops.snap import snap, surfaces
-from depthloom.ops.windows import fill_holes, slopes, wide_mean, window_mean, window_min
+from depthloom.ops.windows import fill_holes, slopes, unevenness, wide_mean, window_max, window_mean, window_min
 
 # No pixel comes out nearer than this share of the nearest input around it.
 FLOOR = 0.5
@@ -86,7 +86,7 @@ class AtgvLite(Network):
         filled = fill_holes(torch.where(measured, depth, 0), known)
         mean = filled.mean((2, 3), keepdim=True).clamp(min=1e-37)
         relative = filled / mean - 1
-        detail = relative - window_mean(relative, 1)
+        detail = unevenness(relative) if self.config.local else relative - window_mean(relative, 1)
         grain = detail.abs().mean((2, 3), keepdim=True) + 3e-4
         local, level = torch.ones_like(detail), torch.ones_like(detail)
         if self.config.local:
@@ -104,7 +104,7 @@ class AtgvLite(Network):
         self, depth: Tensor, detail: Tensor, local: Tensor, known: Tensor, factors: Tensor, setting: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Depth in grains, and features in units of the local contrast, both at twice the input's size."""
-        across, down = slopes(depth)
+        across, down = slopes(depth, one_sided=self.config.local)
         rise = torch.cat((-across - down, across - down, down - across, across + down), 1) / 4
         detail, across, down = detail / local, across / local, down / local
         contrast = window_mean(detail.abs() + 0.5 * (across.abs() + down.abs()), 1) + 0.5
@@ -122,7 +122,11 @@ class AtgvLite(Network):
             (window_mean(detail.abs().clamp(max=3), 3) + 0.02).log() / 2,
         )
         correction, features = self.denoiser(torch.cat(inputs, 1), contrast)
-        correction = correction * functional.interpolate(local, scale_factor=2.0)
+        if self.config.local:
+            # A measured plane is left as it is, so that the image finds no edge there to move.
+            most = 8 * window_max(detail.abs() + 100 * (1 - known), 3) + 0.25
+            most, local = (functional.interpolate(each, scale_factor=2.0) for each in (most, local))
+            correction = local * correction.minimum(most).maximum(-most)
         return functional.pixel_shuffle(depth + rise, 2) + correction, features
 
     def _sharpen(

@@ -5,12 +5,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from depthloom.ops.dispatch import is_traced, may_branch
-from depthloom.ops.windows import window_max, window_mean
+from depthloom.ops.windows import unevenness, window_max, window_mean
 
 # An input pixel's footprint is sampled this many times each way.
 SAMPLES = 4
 # Each pair is (no correction, full correction). A misfit as large as the expected error is the input's noise.
-MISFIT_OVER_ERROR = (0.55, 0.4)
+MISFIT_OVER_ERROR = (0.45, 0.33)
 POINT_SAMPLING = (0.4, 0.15)
 FACTOR = (2.0, 3.0)
 LARGEST_MOVE = 3.0  # in expected errors
@@ -37,7 +37,7 @@ def backproject(large: Tensor, error: Tensor, small: Tensor, known: Tensor) -> T
     if may_branch(large) and not gain.any():
         return large
     # The expected error follows the image's texture, so on a plane nothing may move.
-    bend = window_max((window_mean(small, 1) - small).abs(), 1)
+    bend = window_max(unevenness(small).abs(), 1)
     moves = gain * (torch.minimum(torch.maximum(misfit, -bend), bend) / allowed).clamp(-LARGEST_MOVE, LARGEST_MOVE)
     return torch.addcmul(large, error, functional.interpolate(moves, large.shape[2:], mode="bicubic"))
 

@@ -33,9 +33,25 @@ def wide_mean(maps: Tensor) -> Tensor:
     return enlarged[..., : maps.shape[2], : maps.shape[3]]
 
 
-def slopes(maps: Tensor) -> tuple[Tensor, Tensor]:
-    """Central differences along x and along y."""
-    padded = functional.pad(maps, (1, 1, 1, 1), mode="replicate")
+def continued(maps: Tensor) -> Tensor:
+    """With one more pixel all round, where the slope at the border leads."""
+    for axis, padding in ((2, (0, 0, 1, 1)), (3, (1, 1, 0, 0))):
+        padded = functional.pad(maps, padding, mode="replicate")
+        first, last = (
+            2 * padded.narrow(axis, edge, 1) - padded.narrow(axis, inner, 1) for edge, inner in ((0, 2), (-1, -3))
+        )
+        maps = torch.cat((first, maps, last), axis)
+    return maps
+
+
+def unevenness(maps: Tensor) -> Tensor:
+    """Each pixel's departure from the mean of its 3×3 window. On a plane it is 0, at the border too."""
+    return maps - window_mean(continued(maps), 1)[..., 1:-1, 1:-1]
+
+
+def slopes(maps: Tensor, one_sided: bool = False) -> tuple[Tensor, Tensor]:
+    """Central differences along x and along y. At the border they are halved, unless `one_sided`."""
+    padded = continued(maps) if one_sided else functional.pad(maps, (1, 1, 1, 1), mode="replicate")
     return (padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]) / 2, (padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]) / 2
 
 
