@@ -25,10 +25,27 @@ def test_texture_does_not_print_on_a_plane():
     plane = np.broadcast_to(2 + np.arange(128, dtype=np.float32) / 256, (128, 128)).copy()
     checks = ((np.indices((128, 128)) // 12).sum(0) % 2 * 255).astype(np.uint8)
     error = np.abs(upsample(shrunk(plane, 4), checks).depth / plane - 1)
-    assert error[:, 20:-20].max() < 0.002
-    # Where the slope meets the frame's border it looks like a bend, and the image shows a little.
-    assert error.max() < 0.01
+    assert error.max() < 0.002
     assert error.mean() < 0.0005
+
+
+def test_far_noisy_pixels_do_not_spoil_near_ones():
+    y, x = np.indices((96, 512))
+    near = (1 + x / 4000 + 0.02 * ((x - 60) ** 2 + (y - 48) ** 2 < 700)).astype(np.float32)
+    small = shrunk(near, 4, 0.001)
+    beside_far = small.copy()
+    beside_far[:, 96:] = np.random.default_rng(1).uniform(30, 60, (24, 32))
+    alone, beside = (np.abs(upsample(each, scale=4).depth - near)[:, :128].mean() for each in (small, beside_far))
+    assert beside < 1.1 * alone
+
+
+def test_an_edge_that_wanders_in_the_map_follows_the_images_straight_one():
+    y, x = np.indices((192, 384))
+    edge = 80 + x / 12
+    image = np.where(y > edge, 60, 190).astype(np.uint8)
+    small = cv2.GaussianBlur(shrunk(np.where(y > edge + 7 * np.sin(x / 14), 1, 2).astype(np.float32), 8), (0, 0), 0.6)
+    found = (upsample(small, image).depth > 1.5).sum(0)
+    assert (found - edge[0]).std() < 0.3 * 7 / np.sqrt(2)
 
 
 def test_holes_fill_and_any_unit_serves(scene):

@@ -27,7 +27,8 @@ def outputs(name):
     elif load_model(name).job == "denoise":
         result = denoise(depth, image, model=name)
     else:
-        result = upsample(depth[1::4, 1::4], image, model=name)
+        factor = getattr(load_model(name).config, "factor", 4)
+        result = upsample(depth[1::factor, 1::factor], image, model=name)
     layers = {"depth": result.depth, "uncertainty": result.uncertainty}
     return {key: layer[3::9, 2::12].ravel().tolist() for key, layer in layers.items() if layer is not None}
 

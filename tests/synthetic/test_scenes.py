@@ -4,7 +4,7 @@ import pytest
 from depthloom.synthetic import lidar, sensors
 from depthloom.synthetic.builder import Builder, rotation
 from depthloom.synthetic.indoors import blocks, clutter, room
-from depthloom.synthetic.low_resolution import RESAMPLERS, add_noise, shrink
+from depthloom.synthetic.low_resolution import RESAMPLERS, add_noise, as_a_phone_sees, shrink
 from depthloom.synthetic.raycast import BOX, CYLINDER, ELLIPSOID, Pinhole, cast, render
 from depthloom.synthetic.streets import street
 from depthloom.synthetic.textures import make_textures
@@ -89,3 +89,11 @@ def test_resamplers_keep_pixel_centres(resampler):
 def test_the_papers_noise():
     noisy = add_noise(np.random.default_rng(0), np.full((100, 100), 93, np.float32), "inverse")
     assert noisy.std() == pytest.approx(651 / 93, rel=0.03)
+
+
+def test_a_phone_misplaces_an_edge_by_a_pixel_or_two_and_keeps_the_planes():
+    truth = np.where(np.arange(256) < 128, 50, 100).astype(np.float32) * np.ones((256, 1), np.float32)
+    seen = np.stack([as_a_phone_sees(np.random.default_rng(seed), truth, (32, 32)) for seed in range(20)])
+    astray = np.abs((seen > 75).sum(2) - 16)
+    assert 0.1 < astray.mean() < 1 and astray.max() <= 3
+    np.testing.assert_allclose(seen[..., :8], 50, rtol=0.02)

@@ -55,6 +55,7 @@ def test_a_recipe_draws_from_each_of_its_sources_and_takes_a_step(name, data, ra
         ("dcga-street", ["dcga-lite", "dcga-street", "dcga-street-further"]),
         ("atgv-lite-denoise", ["atgv-lite-denoise"]),
         ("atgv", ["atgv-cnn", "atgv"]),
+        ("atgv-x2", ["atgv-cnn", "atgv-cnn-x2", "atgv-x2"]),
     ],
 )
 def test_shipped_recipes_are_the_runs_behind_the_shipped_weights(model, recipes):

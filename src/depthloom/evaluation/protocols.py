@@ -18,6 +18,9 @@ NAMES = (
     "density, lines, outliers, middlebury-noisy, middlebury-clean"
 )
 SOLVER_ROWS = (
+    "atgv-cnn-x2:no-solver",
+    "atgv-cnn-x2:untrained-solver",
+    "atgv-x2",
     "atgv-cnn:no-solver",
     "atgv-cnn:untrained-solver",
     "atgv",

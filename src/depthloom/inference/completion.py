@@ -1,5 +1,6 @@
 """Sparse or holed depth to dense depth."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -9,13 +10,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from depthloom.errors import InputError
-from depthloom.inference.arrays import Size, as_depth, as_image, as_shares, as_size, describe, resize_image
+from depthloom.inference.arrays import Depth, Size, as_depth, as_image, as_shares, as_size, describe, resize_image
 from depthloom.inference.marks import saturated
 from depthloom.inference.precision import Precision
 from depthloom.inference.regrid import regrid
 from depthloom.inference.running import Device, Model, find_network, predict
 from depthloom.inference.tiles import Run, in_tiles, needs_tiles, overview_size, shrunk
-from depthloom.models.base import Prediction
+from depthloom.models.base import Network, Prediction
 from depthloom.result import Result
 
 
@@ -61,13 +62,26 @@ def complete_and_judge(
             f"the image is {describe(pixels.shape)} but the depth is {describe(given.size)}; give an image of that "
             "size and view. To enlarge the depth to the image, set size to the image's, or use upsample."
         )
-    whole = overview_size(size) if needs_tiles(size) else size
     priors = []
     if prior is not None:
         from depthloom.inference.prior.maps import as_priors  # only a prior needs OpenCV and SciPy
 
-        priors = as_priors(prior, len(given.values), given.size, whole)
+        priors = as_priors(prior, len(given.values), given.size, overview_size(size) if needs_tiles(size) else size)
     network = find_network(model, "complete", device, given.values)
+    return complete_checked(network, given, pixels, size, precision, keep_measured, priors)
+
+
+def complete_checked(
+    network: Network,
+    given: Depth,
+    pixels: Tensor | None,
+    size: Size,
+    precision: Precision,
+    keep_measured: bool = False,
+    priors: Sequence[np.ndarray] = (),
+) -> tuple[Result, list[bool]]:
+    """`complete_and_judge` on arguments that have been checked and copied."""
+    whole = overview_size(size) if needs_tiles(size) else size
     rows, columns = content.size if (content := given.content(size)) else given.size
     sparse, sources = (given.values, None) if size == given.size else regrid(given.values[..., :rows, :columns], size)
     pixels = resize_image(pixels, size)
@@ -103,7 +117,7 @@ def _without_marks(depth: Tensor) -> Tensor:
 
 
 def _complete_whole(
-    run: Run, sparse: Tensor, pixels: Tensor | None, priors: list[np.ndarray]
+    run: Run, sparse: Tensor, pixels: Tensor | None, priors: Sequence[np.ndarray]
 ) -> tuple[Prediction, list[bool]]:
     size = sparse.shape[2], sparse.shape[3]
     prediction = run(sparse, pixels, size)

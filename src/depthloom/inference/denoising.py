@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from depthloom.errors import InputError
 from depthloom.inference.arrays import Depth, Size, as_depth, as_image, as_shares, describe, extended_to
-from depthloom.inference.completion import complete
+from depthloom.inference.completion import complete_checked
 from depthloom.inference.marks import saturated
 from depthloom.inference.precision import Precision, running_at
 from depthloom.inference.running import Device, Model, find_network, place_of
@@ -44,17 +44,18 @@ def denoise(
     before, sky = given.beside(earlier.uncertainty), given.beside(earlier.sky)
     rejected, sensed = torch.zeros_like(measured), given.like(given.values)
     if not measured.all() or (sky is None and saturated(dense) is not None):
-        whole = complete(dense, pixels, model=filling, precision=precision)
+        whole, _ = complete_checked(filling, Depth(dense, (len(dense), 1), True), pixels, given.size, precision)
         dense, rejected = whole.depth, rejected if whole.rejected is None else whole.rejected
         measured, sensed = measured & ~rejected, given.like(whole.measured)
         if whole.uncertainty is not None:
             before = torch.where(measured, 0 if before is None else before, whole.uncertainty)
         sky = whole.sky if sky is None else sky
+        del whole  # at 48 megapixels, each map is 200 MB
     cleaned, uncertainty = _cleaned(network, dense, measured, pixels, precision)
     if sky is not None:  # it is no surface
-        cleaned = torch.where(sky > 0.5, dense, cleaned)
+        torch.where(sky > 0.5, dense, cleaned, out=cleaned)
     if uncertainty is not None and before is not None:
-        uncertainty = torch.maximum(uncertainty, before)
+        uncertainty.clamp_(min=before)
     result = Result(*map(given.like, (cleaned, uncertainty, rejected, sky)))
     return replace(result, measured=earlier.measured if earlier is depth else sensed)
 
@@ -81,9 +82,10 @@ def _cleaned(
         result = upsample(dense, image, size=size, model=network, precision=precision)
         return result.depth, result.uncertainty
     run = partial(_clean, network, precision)
-    # The sign takes the mask along into each tile.
-    signed = torch.where(measured, dense, -dense)
+    # The sign takes the mask along into each tile, with no further map in memory.
+    signed = torch.where(measured, dense, -dense, out=dense)
     cleaned = in_tiles(run, signed, image, size, None) if needs_tiles(size) else run(signed, image, size)
+    dense.abs_()
     assert cleaned.uncertainty is not None
     return cleaned.depth.to(dense.device), cleaned.uncertainty.to(dense.device)
 
