@@ -35,8 +35,9 @@ def test_far_noisy_pixels_do_not_spoil_near_ones():
     small = shrunk(near, 4, 0.001)
     beside_far = small.copy()
     beside_far[:, 96:] = np.random.default_rng(1).uniform(30, 60, (24, 32))
-    alone, beside = (np.abs(upsample(each, scale=4).depth - near)[:, :128].mean() for each in (small, beside_far))
-    assert beside < 1.1 * alone
+    alone, beside = (upsample(each, scale=4) for each in (small, beside_far))
+    np.testing.assert_allclose(beside.depth[:, :128], alone.depth[:, :128], rtol=1e-4)
+    np.testing.assert_allclose(beside.uncertainty[:, :128], alone.uncertainty[:, :128], rtol=0.02)
 
 
 def test_an_edge_that_wanders_in_the_map_follows_the_images_straight_one():

@@ -53,6 +53,7 @@ def test_a_recipe_draws_from_each_of_its_sources_and_takes_a_step(name, data, ra
         ("dcga-nano", ["dcga-lite", "dcga-nano", "dcga-nano-further"]),
         ("dcga-vit", ["dcga-lite", "dcga-vit"]),
         ("dcga-street", ["dcga-lite", "dcga-street", "dcga-street-further"]),
+        ("atgv-lite", ["atgv-lite-further", "atgv-lite-last"]),
         ("atgv-lite-denoise", ["atgv-lite-denoise"]),
         ("atgv", ["atgv-cnn", "atgv"]),
         ("atgv-x2", ["atgv-cnn", "atgv-cnn-x2", "atgv-x2"]),
@@ -60,7 +61,8 @@ def test_a_recipe_draws_from_each_of_its_sources_and_takes_a_step(name, data, ra
 )
 def test_shipped_recipes_are_the_runs_behind_the_shipped_weights(model, recipes):
     card = read_card(weights_path(model))
-    for run, name in zip(card["runs"], recipes, strict=True):
+    runs = card["runs"][1:] if model == "atgv-lite" else card["runs"]  # its first stands for several like its recipe
+    for run, name in zip(runs, recipes, strict=True):
         shipped, recorded = json.loads(json.dumps(dataclasses.asdict(read_recipe(name)))), run["recipe"]
         assert recorded == {key: shipped[key] for key in recorded} | {"config": recorded["config"] | shipped["config"]}
     assert any("Non-commercial" in text for text in card["terms"]) == (model == "dcga-street")
@@ -124,6 +126,15 @@ def test_a_run_from_a_name_resumes_after_that_names_weights_are_renewed(data, tm
         loop.train(recipe, data["finetune"], tmp_path / "run", "dcga-nano", cpu=True)
     monkeypatch.setattr(earlier_runs, "SUPERSEDED", {("dcga-nano", plan._digest(earlier))})
     assert loop.train(recipe, data["finetune"], tmp_path / "run", "dcga-nano", cpu=True) == saved
+
+
+def test_a_run_from_the_earlier_upsampler_resumes_on_the_whole_frames_scale(tmp_path, monkeypatch):
+    earlier, recipe = build_model("atgv-lite", {}), narrow.recipe("atgv-lite", sources={"blocks": 1}, steps=1)
+    save_model(earlier, path := tmp_path / "earlier.safetensors")
+    saved = loop.train(recipe, None, tmp_path / "run", str(path), cpu=True)
+    monkeypatch.setattr(earlier_runs, "SUPERSEDED", {("atgv-lite", plan._digest(earlier))})
+    assert loop.train(recipe, None, tmp_path / "run", "atgv-lite", cpu=True) == saved
+    assert not load_model(tmp_path / "run/model.safetensors").config.local
 
 
 def test_the_dcga_lite_recipe_still_carries_on_from_weights_of_the_earlier_shape(tmp_path, capsys):

@@ -124,7 +124,7 @@ class AtgvLite(Network):
         correction, features = self.denoiser(torch.cat(inputs, 1), contrast)
         if self.config.local:
             # A measured plane is left as it is, so that the image finds no edge there to move.
-            most = 8 * window_max(detail.abs() + 100 * (1 - known), 3) + 0.25
+            most = 8 * window_max(detail.abs() + 100 * (1 - known), 3) + 0.05
             most, local = (functional.interpolate(each, scale_factor=2.0) for each in (most, local))
             correction = local * correction.minimum(most).maximum(-most)
         return functional.pixel_shuffle(depth + rise, 2) + correction, features

@@ -12,6 +12,7 @@ from depthloom.training.recipe import Recipe, read_recipe
 FIRST_DCGA_LITE = "da11b523918df0a0bf74ada62934bb62e0f70d322aa86b25f331b6171dde0341"
 # The digests of weights that a name has stood for in its present shape.
 SUPERSEDED = {
+    ("atgv-lite", "38c77e507cb2e94d066dc000f2deec5b1c3f3339a2e5d70ad569ff23276a453f"),
     ("dcga-nano", "c906ca69f98bea94d44b06db6f49b1cdc3b74a952d1b5d3949792cd9bd3bf74c"),
     ("dcga-street", "b8aa9a0c804970667df02eb51bac9e8dc97b4bc19be473d69e7b9fb0aab66d78"),
 }
@@ -20,6 +21,8 @@ SUPERSEDED = {
 def as_it_began(identity: dict[str, Any] | None, recipe: Recipe, start: Start) -> tuple[Recipe, Start]:
     """What the same command meant when the run with this `identity` was saved."""
     if identity and (start.model or recipe.start, identity["starting weights"]) in SUPERSEDED:
+        if identity["model"] == "atgv-lite":  # the name now stands for weights that work on local scale
+            recipe = replace(recipe, config=recipe.config | {"local": identity["config"].get("local", False)})
         return recipe, replace(start, lost=identity["starting weights"])
     if identity is None or "reuse" in identity:  # only such runs lack that key
         return recipe, start

@@ -1,4 +1,4 @@
-# The last run behind the shipped upsampler: on local scale, and with a phone's misplaced edges.
+# The last run but one behind the shipped upsampler: on local scale, and with a phone's misplaced edges.
 extends: atgv-lite
 start: atgv-lite
 config: {local: true}

@@ -6,6 +6,5 @@ optimiser: whitened
 steps: 1800
 seed: 22
 rate: 0.0003
-solver_from: 0.95
-average: 0.997
-validate_every: 300
+pooled: true  # with one validation, this is the mean of the first and the last weights
+validate_every: 1800
