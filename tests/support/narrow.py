@@ -15,6 +15,7 @@ DCGA = {
 
 def recipe(name, **changes):
     shipped = read_recipe(name)
-    config = shipped.config | {"dcga": DCGA, "atgv": {"layers": 3, "width": 8}}.get(shipped.model, {})
+    shapes = {} if shipped.start else {"dcga": DCGA, "atgv": {"layers": 3, "width": 8}}
+    config = shipped.config | shapes.get(shipped.model, {})
     small = {"crop": (32, 48), "batch": 2, "steps": 2, "validation_samples": 2, "top_crop": min(shipped.top_crop, 8)}
     return replace(shipped, **small | {"config": config} | changes)

@@ -33,7 +33,7 @@ def test_a_recipe_draws_from_each_of_its_sources_and_takes_a_step(name, data, ra
     monkeypatch.setenv("DEPTHLOOM_DINOV2", str(random_dinov2))
     monkeypatch.setattr("depthloom.training.learner.WATCHED_SAMPLES", 4)
     recipe = narrow.recipe(name)
-    root = Inputs(data[next((kind for kind in data if kind in name), "sources")])
+    root = Inputs(data[next((kind for kind in data if kind in name), "nyu" if "narrow" in name else "sources")])
     start = Start({"finetune": "dcga-lite", "atgv-paper-joint": "atgv-cnn"}.get(name))
     for sources in [{source: 1} for source in recipe.sources]:
         sample = make_plan(replace(recipe, sources=sources, start=None, teacher=None), root, start).samples(1, 1)
