@@ -216,3 +216,9 @@ def test_evaluation_holds_points_out_and_claims_no_metres(tmp_path):
     capture = open_inputs(Inputs(tmp_path), "score")
     assert default_protocol(capture.sources[0].load()) == "holdout"
     assert capture.unit == "the model's own units"
+
+
+def test_the_summary_does_not_take_a_models_points_for_sweeps(tmp_path):
+    write_project(tmp_path)
+    summary = open_capture(tmp_path).summary
+    assert "(COLMAP)" in summary and "deskewed" not in summary

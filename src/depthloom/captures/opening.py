@@ -130,7 +130,7 @@ def open_inputs(inputs: Inputs, job: Job) -> Capture:
     ]
     unit = listing.scale or (UNKNOWN_STEPS if is_unknown else METRES)
     stored_unit = listing.scale or unit_name(step if stored.leads_with_integers else units.floats)
-    summary = summarise(listing, inputs.fov, stored_unit, deskewing)
+    summary = summarise(listing, inputs.fov, stored_unit, "" if listing.scale else deskewing)  # a model has no sweeps
     return Capture(
         root,
         listing.layout,
