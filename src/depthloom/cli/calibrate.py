@@ -21,7 +21,7 @@ def calibrate(
         bool, typer.Option("--overwrite", help="Replace files that calibrate did not write, but never an input.")
     ] = False,
 ) -> None:
-    """Refine a rig, by laying the edges of its scans on those of its pictures.
+    """Refine a rig, by laying its scans on its pictures.
 
     It mends a rotation of up to 5°, and the translation and time offset where the frames show them. If they cannot
     tell, it writes nothing.

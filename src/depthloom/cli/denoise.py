@@ -18,7 +18,7 @@ def denoise(
     filler: Annotated[str, typer.Option(metavar="NAME|FILE", help="The model that fills the holes.")] = DEFAULT_FILLER,
     history: History = False,
 ) -> None:
-    """Fill a depth camera's holes and flatten its noise, at the same size."""
+    """Fill a depth camera's holes and flatten its noise."""
     from depthloom.pipeline.predict import load_predictor
     from depthloom.pipeline.run import run
 

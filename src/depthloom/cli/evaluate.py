@@ -25,23 +25,28 @@ def evaluate(
     protocol: Annotated[
         str | None,
         typer.Option(
+            metavar="NAME",
             help="sensor, points-N, lines-N, holdout, holes, noisy-N, shrink-N, density, lines, outliers, "
-            "middlebury-noisy or middlebury-clean. By default, one that suits the data."
+            "middlebury-noisy or middlebury-clean. By default, one that suits the data.",
         ),
     ] = None,
     model: Annotated[
-        list[str] | None, typer.Option(help="A shipped name or a weights file; repeat to compare.")
+        list[str] | None, typer.Option(metavar="NAME|FILE", help="A shipped name or a weights file; repeat to compare.")
     ] = None,
     json_file: Annotated[Path | None, typer.Option("--json", help="Write every frame's scores here.")] = None,
     report: Annotated[Path | None, typer.Option(help="Write a self-contained HTML report here.")] = None,
     baselines: Annotated[Baselines, typer.Option(help="Whether classical methods are scored.")] = "also",
-    frames: Annotated[int | None, typer.Option(min=1, help="Score at most this many, at even steps.")] = None,
-    seed: Annotated[int, typer.Option(min=0, help="Decides which points are drawn.")] = 0,
+    frames: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Score at most this many, at even steps.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Decides which points are drawn.")] = 0,
     no_image: Annotated[bool, typer.Option("--no-image", help="Keep the images from every method.")] = False,
     submission: Annotated[
         Path | None, typer.Option(help="Instead, complete KITTI's test frames into this zip.")
     ] = None,
-    device: Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1, mps and so on.")] = None,
+    device: Annotated[
+        str | None, typer.Option("--device", metavar="DEVICE", help="cpu, cuda, cuda:1, mps and so on.")
+    ] = None,
     predictions: Annotated[
         list[Path] | None, typer.Option(metavar="FOLDER", help="Score another method's depth files; repeat to compare.")
     ] = None,
@@ -59,7 +64,10 @@ def evaluate(
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files that are not earlier outputs.")] = False,
 ) -> None:
-    """Score models and others' predictions beside classical methods, against ground truth or held-out measurements."""
+    """Score models and other methods on your frames.
+
+    They stand beside classical methods, against ground truth or held-out measurements.
+    """
     from depthloom.captures.capture import METRES
     from depthloom.evaluation import methods, outputs, protocols, scoring, written_inputs
     from depthloom.evaluation.benchmark_frames import open_dataset

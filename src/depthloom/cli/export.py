@@ -18,7 +18,7 @@ def export(
         Literal["float32", "int8"], typer.Option(help="Of the network's convolutions; depth itself stays float32.")
     ] = "float32",
 ) -> None:
-    """Write a model as one ONNX file, for one height and width or for any."""
+    """Write a model as one ONNX file, for one size or for any."""
     if output.suffix.lower() != ".onnx":
         raise InputError(f"{output} is not named as an ONNX file; end its name with .onnx.")
     fixed = None if size is None else parse_size(size)

@@ -38,7 +38,9 @@ def node(
 ) -> None:
     """Run as a ROS 2 node, on live topics.
 
-    Remap points or depth, and image: --ros-args -r points:=/lidar/points -r image:=/camera/image_rect
+    \b
+    Remap points or depth, and image:
+    --ros-args -r points:=/lidar/points -r image:=/camera/image_rect
 
     Each option is also a ROS parameter, which overrules it: --max-wait 0.2 is -p max_wait:=0.2.
     """

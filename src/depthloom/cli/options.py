@@ -44,7 +44,9 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 
 _OPTIONS = {
     "source": typer.Argument(metavar="INPUT", help="A file, a folder of frames, a bag, or another capture."),
-    "image": typer.Option(help="The camera's image, a folder of them, or none. Repeat for several cameras."),
+    "image": typer.Option(
+        metavar="PATH", help="The camera's image, a folder of them, or none. Repeat for several cameras."
+    ),
     "calib": typer.Option(help="A calibration file, or a folder with one for each frame."),
     "camera": typer.Option(
         metavar="NAME", help="Which camera of the calibration. KITTI's default is 2. May be repeated."
@@ -73,7 +75,7 @@ _OPTIONS = {
     "split": typer.Option(help="Which part of a divided data set."),
     "output": typer.Option("-o", "--output", help="The depth to write: a file, a folder for many frames, or a bag."),
     "out_unit": typer.Option(metavar="UNIT", help="Of the output. Metres go into a PNG as mm unless this is given."),
-    "preview": typer.Option(help="Write a picture here."),
+    "preview": typer.Option(help="Write a picture of the result here, to judge it by eye."),
     "cloud": typer.Option(help="Write a point cloud here: a coloured .ply or .pcd, or KITTI's .bin."),
     "uncertainty": typer.Option(help="Write each pixel's expected error here, stored like depth."),
     "sky": typer.Option(help="Write each pixel's chance of being sky here: 0 to 255 in a PNG, or else 0 to 1."),
@@ -90,7 +92,7 @@ _OPTIONS = {
     "overwrite": typer.Option("--overwrite", help="Do finished frames again, and replace files that other runs wrote."),
     "view": typer.Option("--view", help="Show the frames in Rerun's viewer as they are made."),
     "rrd": typer.Option(metavar="FILE", help="Save what --view shows here."),
-    "model": typer.Option(metavar="NAME|FILE", help="A shipped model, or a weights file."),
+    "model": typer.Option(metavar="NAME|FILE", help="One that `depthloom models` lists, or a weights file."),
     "device": typer.Option("--device", metavar="DEVICE", help="cpu (the default), cuda, cuda:1 and so on."),
     "threads": typer.Option(min=1, metavar="N", help="How many CPU threads the model uses."),
     "precision": typer.Option(help="Of the network's convolutions; depth itself stays float32."),

@@ -25,7 +25,10 @@ def train(
     workers: Annotated[int, typer.Option(min=0, help="Processes that make samples ahead; a GPU needs several.")] = 0,
     cpu: Annotated[bool, typer.Option("--cpu", help="Stay on the CPU where there is a GPU.")] = False,
 ) -> None:
-    """Train or fine-tune a model into RUN/model.safetensors. The same command resumes a run that was stopped."""
+    """Train or fine-tune a model into RUN/model.safetensors.
+
+    The same command resumes a run that was stopped.
+    """
     for module in ("accelerate", "tensorboard"):
         require(module, "train")
     from depthloom.training import loop

@@ -39,7 +39,8 @@ def _ros(module: str) -> ModuleType:
     except ImportError as error:
         reason = str(error).partition("\n")[0]
         raise InputError(
-            f"the node needs ROS 2 ({reason}): source its setup.bash, and install depthloom for the same Python."
+            f"the node needs ROS 2 ({reason}): source its setup.bash, and install depthloom with its 'sensors' extra "
+            "for the same Python."
         ) from error
 
 

@@ -56,7 +56,7 @@ def _hdf5_files(root: Path) -> Iterator[Path]:
 
 
 def _holds_a_frame(path: Path) -> bool:
-    with decoding(path, "an NYU frame"), require("h5py", "train").File(path, "r") as file:
+    with decoding(path, "an NYU frame"), require("h5py", "sensors").File(path, "r") as file:
         return "rgb" in file and "depth" in file
 
 
@@ -70,7 +70,7 @@ def _depth(path: Path) -> DepthMap:
 
 
 def _array(path: Path, name: str) -> np.ndarray:
-    with decoding(path, "an NYU frame"), require("h5py", "train").File(path, "r") as file:
+    with decoding(path, "an NYU frame"), require("h5py", "sensors").File(path, "r") as file:
         shapes = {name: getattr(file.get(name), "shape", None) for name in ("rgb", "depth")}
         if shapes != {"rgb": (3, *FULL_SIZE), "depth": FULL_SIZE} or file["depth"].dtype.kind != "f":
             raise InputError(
