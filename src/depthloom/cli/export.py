@@ -10,7 +10,7 @@ from depthloom.errors import InputError
 
 
 def export(
-    model: Annotated[str, typer.Argument(help="dcga-lite, atgv-lite, or a weights file of either.")],
+    model: Annotated[str, typer.Argument(help="dcga-lite, dcga-nano, atgv-lite, or a weights file of their kind.")],
     output: Annotated[Path, typer.Option("-o", "--output", help="The .onnx file to write.")],
     size: Annotated[str | None, typer.Option(metavar="WxH", help="Fix the output's size, which runs faster.")] = None,
     depth_size: Annotated[str | None, typer.Option(metavar="WxH", help="Fix the size of an upsampler's input.")] = None,
