@@ -5,9 +5,12 @@ import numpy as np
 import pytest
 
 from depthloom.camera.calibration import Calibration
+from depthloom.camera.projection import unproject
 from depthloom.inference.stream.odometry import Moment, Odometry
-from depthloom.motion.pictures import refined
+from depthloom.motion.fitting import fitted
+from depthloom.motion.pictures import tracked
 from depthloom.motion.scans import MAP_POINTS, follow
+from depthloom.motion.surfaces import touching
 from depthloom.synthetic import sequences
 from depthloom.synthetic.raycast import Pinhole
 
@@ -48,7 +51,32 @@ def test_pictures_give_a_step_and_leave_a_right_one_alone():
     grey = [cv2.cvtColor(shot.image, cv2.COLOR_RGB2GRAY) for shot in shots]
     frame = *grey, old.depth, np.full_like(old.depth, 0.01), Calibration(INTRINSICS, size=(180, 240))
     truth = np.linalg.solve(new.world_from_camera, old.world_from_camera)
-    turn, shift = difference(refined(np.eye(4), *frame, is_guess=True), truth)
+    tracks, depth = tracked(np.eye(4), *frame), np.median(old.depth)
+    step = fitted(np.eye(4), [tracks], depth, is_guess=True)
+    assert tracks.prefer(step, np.eye(4))
+    turn, shift = difference(step, truth)
     assert turn < 0.15  # of 1.5°
     assert shift < 0.01  # of 4 cm
-    assert refined(truth, *frame, is_guess=False) is truth
+    tracks = tracked(truth, *frame)
+    assert not tracks.prefer(fitted(truth, [tracks], depth, is_guess=False), truth)
+
+
+def test_new_points_on_the_old_surfaces_give_a_step():
+    rng, camera = np.random.default_rng(1), Calibration(INTRINSICS, size=(180, 240))
+    old, new = sequences.walk(rng).shots(rng, Pinhole(180, 240, 200, 119.5, 89.5), 2)
+    rays = unproject(np.ones_like(old.depth), camera).T.reshape(3, 180, 240)
+    points = rng.choice(unproject(new.depth, camera), 500)
+    contacts = touching(np.eye(4), points, old.depth.clip(0.1), np.zeros_like(old.depth), rays, camera)
+    step = fitted(np.eye(4), [contacts], np.median(old.depth), is_guess=True)
+    turn, shift = difference(step, np.linalg.solve(new.world_from_camera, old.world_from_camera))
+    assert turn < 0.15  # of 1.5°
+    assert shift < 0.01  # of 4 cm
+
+
+def test_rings_on_the_ground_do_not_hold_the_sensor_still():
+    pytest.importorskip("kiss_icp")
+    rng, trail = np.random.default_rng(11), None
+    journey = sequences.drive(rng)
+    for time in (0, 0.1, 0.2):
+        trail = follow(trail, journey.sweep(rng, time, np.eye(4))[1::4].reshape(-1, 3))
+    assert difference(trail.step, np.linalg.solve(journey.pose_at(0.1), journey.pose_at(0.2)))[1] < 0.15  # of 0.8 m

@@ -1,6 +1,7 @@
-"""Refining a step of the camera by corners that are tracked from one picture to the next."""
+"""What the pictures say of a step: corners that are tracked from one to the next."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -12,23 +13,40 @@ CORNERS = 150
 FEWEST_TRACKS = 20
 # How well a corner is found again, in pixels.
 PRECISION = 0.25
-# A turn is in doubt by this many radians, and a shift by this share of the scene's depth and this share of itself.
-TURN_DOUBT, SHIFT_DOUBT, STEP_DOUBT = 0.003, 0.001, 0.03
-# A step that is no more than a guess is in doubt by this many times as much.
-GUESSED = 30
-ROUNDS = (8, 4, 2, 1.5, 1.5)
 
 
-def refined(
+class Tracks(NamedTuple):
+    points: np.ndarray  # N×3, in the old frame
+    errors: np.ndarray  # of their depths, relative
+    seen: np.ndarray  # N×2 rays, in the new frame
+    precision: float  # of a ray
+
+    def misfits(self, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        shift = step[:3, 3]
+        at = self.points @ step[:3, :3].T + shift
+        nearness = 1 / np.maximum(at[:, 2], 1e-3 * self.points[:, 2])
+        (x, y), none = at[:, :2].T * nearness, np.zeros(len(at))
+        # A corner whose depth is in doubt says less, the more parallax it has.
+        spread = self.precision + self.errors * nearness * np.hypot(shift[0] - x * shift[2], shift[1] - y * shift[2])
+        across = (-x * y, 1 + x * x, -y, nearness, none, -x * nearness)
+        down = (-1 - y * y, x * y, x, none, nearness, -y * nearness)
+        return (((x, y) - self.seen.T) / spread).ravel(), np.hstack((across / spread, down / spread))
+
+    def prefer(self, step: np.ndarray, other: np.ndarray) -> bool:
+        """Whether most bear `step` out, and it fits them clearly better."""
+        ours, theirs = (float(np.median(np.hypot(*self.misfits(each)[0].reshape(2, -1)))) for each in (step, other))
+        return ours < 3 and ours < 0.7 * theirs and theirs > 0.4
+
+
+def tracked(
     new_from_old: np.ndarray,
     old: np.ndarray,
     new: np.ndarray,
     depth: np.ndarray,
     error: np.ndarray,
     camera: Calibration,
-    is_guess: bool,
-) -> np.ndarray:
-    """`new_from_old`, or a step near it that most corners bear out and that fits them clearly better.
+) -> Tracks | None:
+    """Corners, sought where `new_from_old` takes them. None if too few are found.
 
     `old` and `new` are 8-bit grey pictures by `camera`. `depth` and its relative `error` are those of `old`.
     """
@@ -39,17 +57,17 @@ def refined(
     expected = image_coordinates(points, replace(camera, camera_from_lidar=new_from_old))[0].astype(np.float32)
     in_view = ((expected >= 0) & (expected < old.shape[::-1])).all(1)
     if in_view.sum() < FEWEST_TRACKS:
-        return new_from_old
+        return None
     stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.03)
     found, status, _ = cv2.calcOpticalFlowPyrLK(
         old, new, corners[in_view], expected[in_view], None, None, (11, 11), 3, stop, cv2.OPTFLOW_USE_INITIAL_FLOW
     )
     seen = _rays(found, camera)
-    tracked = (status[:, 0] > 0) & np.isfinite(seen).all(1)
-    if tracked.sum() < FEWEST_TRACKS:
-        return new_from_old
-    points, errors = points[in_view][tracked], error[rows, columns][in_view][tracked]
-    return _fitted(new_from_old, points, errors, seen[tracked], PRECISION / camera.intrinsics[0, 0], is_guess)
+    kept = (status[:, 0] > 0) & np.isfinite(seen).all(1)
+    if kept.sum() < FEWEST_TRACKS:
+        return None
+    points, errors = points[in_view][kept], error[rows, columns][in_view][kept]
+    return Tracks(points, errors, seen[kept], PRECISION / camera.intrinsics[0, 0])
 
 
 def _corners(picture: np.ndarray) -> np.ndarray:
@@ -66,33 +84,3 @@ def _corners(picture: np.ndarray) -> np.ndarray:
 def _rays(pixels: np.ndarray, camera: Calibration) -> np.ndarray:
     inverse = np.linalg.inv(camera.intrinsics)
     return camera.lens.undistort(pixels @ inverse[:2, :2].T + inverse[:2, 2])
-
-
-def _fitted(
-    given: np.ndarray, points: np.ndarray, errors: np.ndarray, seen: np.ndarray, precision: float, is_guess: bool
-) -> np.ndarray:
-    """Gauss-Newton under Cauchy's loss, which narrows from round to round."""
-    unit = float(np.median(points[:, 2]))
-    moved, shift = (points @ given[:3, :3].T + given[:3, 3]) / unit, given[:3, 3] / unit
-    doubt = np.repeat((TURN_DOUBT, SHIFT_DOUBT + STEP_DOUBT * np.linalg.norm(shift)), 3) * (GUESSED if is_guess else 1)
-    change, misfits = np.zeros(6), []
-    for width in (*ROUNDS, 0):
-        turn = cv2.Rodrigues(change[:3])[0]
-        at = moved @ turn.T + change[3:]
-        nearness = 1 / at[:, 2].clip(1e-3)
-        (x, y), none, whole = at[:, :2].T * nearness, np.zeros(len(at)), shift + change[3:]
-        # A corner whose depth is in doubt says less, the more parallax it has.
-        spread = precision + errors * nearness * np.hypot(whole[0] - x * whole[2], whole[1] - y * whole[2])
-        residuals = (seen.T - (x, y)) / spread
-        misfits.append(np.hypot(*residuals))
-        if width:
-            across = (-x * y, 1 + x * x, -y, nearness, none, -x * nearness)
-            down = (-1 - y * y, x * y, x, none, nearness, -y * nearness)
-            slopes = np.hstack((across / spread, down / spread))
-            weighted = slopes / np.tile(1 + (misfits[-1] / width) ** 2, 2)
-            normal = weighted @ slopes.T + np.diag(doubt**-2)
-            change += np.linalg.solve(normal, weighted @ residuals.ravel() - change / doubt**2)
-    before, after = np.median(misfits[0]), np.median(misfits[-1])
-    if not (after < 3 and after < 0.7 * before and before > 0.4):
-        return given
-    return np.vstack((np.column_stack((turn, unit * change[3:])), (0, 0, 0, 1))) @ given

@@ -17,6 +17,8 @@ FEWEST_POINTS = 50
 MAP_POINTS = 12_000
 POINTS_PER_VOXEL = 10
 ITERATIONS = 30
+# The ground is the best of this many random planes, and points within this share of a voxel lie on it.
+PLANES, GROUND = 64, 0.15
 
 
 class Trail(NamedTuple):
@@ -34,6 +36,7 @@ def follow(trail: Trail | None, scan: np.ndarray) -> Trail | None:
         return None
     voxel = VOXEL * float(np.median(ranges[valid]))
     points = thinned(scan[valid & (ranges < 1000 * voxel)], voxel / 2)
+    points = _off_the_ground(points, GROUND * voxel)
     if trail is None:
         return Trail(points, None)
     source = thinned(points, 1.5 * voxel)
@@ -51,3 +54,13 @@ def _aligned(source: np.ndarray, target: np.ndarray, guess: np.ndarray, voxel: f
     # On more threads, its sums would come in no fixed order.
     solver = require("kiss_icp.registration", "motion").Registration(ITERATIONS, 1e-3 * voxel, max_num_threads=1)
     return solver.align_points_to_map(source, voxels, guess, 2 * voxel, (voxel / 3) ** 2)
+
+
+def _off_the_ground(points: np.ndarray, thickness: float) -> np.ndarray:
+    """Without the plane that holds the most. The rings on it move with the sensor, and match best with no step."""
+    a, b, c = points[np.random.default_rng(0).integers(len(points), size=(3, PLANES))]
+    normals = np.cross(b - a, c - a)
+    heights = abs(normals @ points.T - np.einsum("ij,ij->i", normals, a)[:, None])
+    is_on = heights < thickness * np.linalg.norm(normals, axis=1, keepdims=True)
+    rest = points[~is_on[is_on.sum(1).argmax()]]
+    return rest if len(rest) >= FEWEST_POINTS else points

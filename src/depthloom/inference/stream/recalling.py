@@ -14,16 +14,18 @@ from depthloom.inference.stream.changes import judge
 from depthloom.inference.stream.memory import Memory
 from depthloom.inference.stream.points import Landed, lifted, still_there, worth_adding
 from depthloom.inference.stream.view import View
-from depthloom.motion.pictures import refined
+from depthloom.motion.fitting import Evidence, fitted
+from depthloom.motion.pictures import Tracks, tracked
+from depthloom.motion.surfaces import touching
 from depthloom.ops.steady import Passage
 
 # A step is a jump if it turns by this many radians, or goes this share of the way to the scene.
 JUMP_TURN, JUMP_SHIFT = np.radians(45), 0.5
 # A carried camera turns about a point that is under this many metres away, and over this many millimetres.
 PIVOT = 10
-# The share of its weight that an estimate loses by being moved.
-FORGETTING = 0.3
-# Two steps are compared on this many measurements, and a misfit under this share is as good as none.
+# The share of its weight that an estimate loses by being moved: by a pose, and by a step from skewed scans.
+FORGETTING, SCAN_FORGETTING = 0.3, 0.7
+# A step is judged on this many measurements, and a misfit under this share is as good as none.
 JUDGES, CLOSE = 1000, 0.002
 
 
@@ -45,7 +47,10 @@ def recall(
     if new_from_old is not None and _is_in_another_unit(new_from_old, memory.estimate.depth):
         warn("the depth seems to be in millimetres and the poses in metres; history needs one unit.", stacklevel=1)
     is_posed = new_from_old is not None
-    if len(memory.points) or not is_posed:  # an estimate alone fades too soon for a pose's error to build up
+    forgetting = FORGETTING
+    if new_from_old is not None and memory.trail is not None:  # it comes from the scans
+        new_from_old, forgetting = _aligned(memory, view, new_from_old, picture, measured), SCAN_FORGETTING
+    elif len(memory.points) or not is_posed:  # an estimate alone fades too soon for a pose's error to build up
         new_from_old = _best_step(memory, view, new_from_old, picture, measured)
     if new_from_old is not None and abs(new_from_old - np.eye(4)).max() < 1e-9:
         new_from_old = None
@@ -54,7 +59,7 @@ def recall(
         return None
     kept = still_there(memory, view, new_from_old, passage, verdict)
     motion = min(float(np.mean(abs(passage.across[::4, ::4]) + abs(passage.down[::4, ::4]))), 1)
-    trust = verdict.trust * verdict.is_clear * np.float32(1 - FORGETTING * motion)
+    trust = verdict.trust * verdict.is_clear * np.float32(1 - forgetting * motion)
     return Recalled(
         memory, passage._replace(trust=trust), parallax, motion, kept.points, worth_adding(kept, view, measured)
     )
@@ -64,13 +69,31 @@ def _best_step(
     memory: Memory, view: View, given: np.ndarray | None, picture: np.ndarray | None, measured: np.ndarray
 ) -> np.ndarray | None:
     """The pictures refine a `given` step, or stand in for one."""
-    if memory.picture is None or picture is None or view.camera is None:
-        return given
-    old, new = (cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in (memory.picture, picture))
     start = np.eye(4) if given is None else given
+    if (tracks := _tracks(memory, view, start, picture)) is None:
+        return given
+    step = fitted(start, [tracks], float(np.median(tracks.points[:, 2])), is_guess=given is None)
+    return step if tracks.prefer(step, start) and _fits_better(step, start, memory, view, measured) else given
+
+
+def _aligned(
+    memory: Memory, view: View, rough: np.ndarray, picture: np.ndarray | None, measured: np.ndarray
+) -> np.ndarray:
+    """A `rough` step, fitted to the new measurements and the pictures together."""
     depth, error = view.on_cells(memory.estimate.depth), view.on_cells(memory.estimate.error)
-    step = refined(start, old, new, depth, error, view.cell_camera, is_guess=given is None)
-    return step if step is not start and _fits_better(step, start, memory, view, measured) else given
+    points = lifted(measured, view, JUDGES)[:, :3]
+    evidence: list[Evidence] = [touching(rough, points, depth, error, view.rays, view.cell_camera)]
+    if (tracks := _tracks(memory, view, rough, picture)) is not None:
+        evidence.append(tracks)
+    return fitted(rough, evidence, float(np.median(depth[::7, ::7])), is_guess=True)
+
+
+def _tracks(memory: Memory, view: View, step: np.ndarray, picture: np.ndarray | None) -> Tracks | None:
+    if memory.picture is None or picture is None or view.camera is None:
+        return None
+    old, new = (cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in (memory.picture, picture))
+    depth, error = view.on_cells(memory.estimate.depth), view.on_cells(memory.estimate.error)
+    return tracked(step, old, new, depth, error, view.cell_camera)
 
 
 def _fits_better(step: np.ndarray, other: np.ndarray, memory: Memory, view: View, measured: np.ndarray) -> bool:
