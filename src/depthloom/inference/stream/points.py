@@ -20,7 +20,7 @@ MOST_POINTS = 12_000
 DENSE = 0.1
 # Points stay this many cells from newer ones. Any closer, and their small differences would pass for slopes.
 SPACING = 2
-# A point that is this far from the estimate in its place is hidden.
+# A point that is this far behind the estimate in its place is hidden. One before it is a thin thing that was missed.
 HIDDEN = 0.1
 # A point is worth keeping while its error is under this much for each cell between it and a new one.
 WORTH, MOST_ERROR = 0.005, 0.05
@@ -82,7 +82,7 @@ def still_there(
     is_there = (
         (verdict.trust.take(cells) > LEAST_TRUST)
         & verdict.is_clear.take(cells)
-        & (abs(points[:, 2] - surface) < HIDDEN * surface)
+        & (points[:, 2] < (1 + HIDDEN) * surface)
     )
     points[:, 3] += passage.drift.take(cells) + AGEING
     points[:, 2 if view.camera is None else 0 : 3] *= 1 + verdict.offset.take(cells)[:, None]
