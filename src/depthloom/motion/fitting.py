@@ -10,7 +10,7 @@ import numpy as np
 TURN_DOUBT, SHIFT_DOUBT, STEP_DOUBT = 0.003, 0.001, 0.03
 # A step that is no more than a guess is in doubt by this many times as much.
 GUESSED = 30
-ROUNDS = (16, 8, 4, 2, 1.5, 1.5)
+ROUNDS = (8, 4, 2, 1.5, 1.5)
 
 
 class Evidence(Protocol):

@@ -17,8 +17,8 @@ FEWEST_POINTS = 50
 MAP_POINTS = 12_000
 POINTS_PER_VOXEL = 10
 ITERATIONS = 30
-# The ground is the best of this many random planes, and points within this share of a voxel lie on it.
-PLANES, GROUND = 64, 0.15
+# The ground is the best of this many random planes, by this many points. It is this share of a voxel thick, each way.
+PLANES, VOTERS, GROUND = 64, 400, 0.15
 
 
 class Trail(NamedTuple):
@@ -60,7 +60,7 @@ def _off_the_ground(points: np.ndarray, thickness: float) -> np.ndarray:
     """Without the plane that holds the most. The rings on it move with the sensor, and match best with no step."""
     a, b, c = points[np.random.default_rng(0).integers(len(points), size=(3, PLANES))]
     normals = np.cross(b - a, c - a)
-    heights = abs(normals @ points.T - np.einsum("ij,ij->i", normals, a)[:, None])
-    is_on = heights < thickness * np.linalg.norm(normals, axis=1, keepdims=True)
-    rest = points[~is_on[is_on.sum(1).argmax()]]
+    levels, limits = (normals * a).sum(1), thickness * np.linalg.norm(normals, axis=1)
+    best = (abs(points[:: len(points) // VOTERS + 1] @ normals.T - levels) < limits).sum(0).argmax()
+    rest = points[abs(points @ normals[best] - levels[best]) >= limits[best]]
     return rest if len(rest) >= FEWEST_POINTS else points

@@ -27,6 +27,7 @@ PIVOT = 10
 FORGETTING, SCAN_FORGETTING = 0.3, 0.7
 # A step is judged on this many measurements, and a misfit under this share is as good as none.
 JUDGES, CLOSE = 1000, 0.002
+CONTACTS = 500  # the measurements to which a step is fitted
 
 
 class Recalled(NamedTuple):
@@ -81,7 +82,7 @@ def _aligned(
 ) -> np.ndarray:
     """A `rough` step, fitted to the new measurements and the pictures together."""
     depth, error = view.on_cells(memory.estimate.depth), view.on_cells(memory.estimate.error)
-    points = lifted(measured, view, JUDGES)[:, :3]
+    points = lifted(measured, view, CONTACTS)[:, :3]
     evidence: list[Evidence] = [touching(rough, points, depth, error, view.rays, view.cell_camera)]
     if (tracks := _tracks(memory, view, rough, picture)) is not None:
         evidence.append(tracks)

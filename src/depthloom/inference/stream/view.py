@@ -1,7 +1,7 @@
 """The grid on which a stream works: the result's pixels, and the cells in which it follows motion."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import cv2
@@ -25,6 +25,7 @@ class View:
     camera: Calibration | None  # for `size`, taking points in its own frame
 
     @classmethod
+    @lru_cache(maxsize=4)  # checking a calibration anew for each frame takes a millisecond
     def of(cls, calibration: Calibration | None, size: Size, image: Size | None, depth: Size) -> "View":
         """A calibration that states no size is for the `image`, or for the `depth` if there is none."""
         if calibration is None:
