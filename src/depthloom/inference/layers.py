@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from depthloom.models.base import Job, Prediction, with_sky_behind
+from depthloom.ops.windows import window_mean
 
 Run = Callable[[Tensor, Tensor | None], Prediction]
 
@@ -62,11 +63,12 @@ def _joined(
     farness = outline.depth.log() / math.log(CONTRAST[job])
     is_far = farness > 0.5
     if job == "upsample":
-        on_near, on_far = (
+        lone = beyond & (window_mean(beyond.float(), 1) < 1.5 / 9)  # it has no outline to find
+        on_near, on_far, on_lone = (
             functional.interpolate(each.float(), farness.shape[2:], mode="nearest-exact") > 0
-            for each in (measured & ~beyond, beyond)
+            for each in (measured & ~beyond, beyond, lone)
         )
-        is_far = torch.where(on_far, farness > 0.5 - DOUBT, is_far)
+        is_far = torch.where(on_far, farness > 0.5 - DOUBT, is_far) | on_lone
         is_far &= ~on_near | ((farness > 0.5 + DOUBT) & (far.depth < LONGEST_FALL * near.depth))
     dense = torch.where(is_far, far.depth, near.depth)
     uncertainty, rejected, sky = (

@@ -12,7 +12,7 @@ DATA_TERMS = {
     "nyu": NYU,
     "nyu-holes": NYU,
     "middlebury": "Middlebury stereo scenes (Scharstein, Szeliski, Pal and Hirschmüller): cite them.",
-    "photos": "Outdoor photographs under their makers' licences: see depthloom's docs/training.md.",
+    "photos": "Outdoor photographs under their makers' licences: see depthloom's docs/models.md.",
     "pandaset": "PandaSet (Hesai and Scale AI): CC BY 4.0 and its own terms of use.",
     "kitti": "Non-commercial use only: KITTI (Geiger, Lenz, Stiller and Urtasun), CC BY-NC-SA 3.0.",
     "camvid": "Non-commercial use only: CamVid (Brostow, Fauqueur and Cipolla).",
