@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import narrow
+import torch
 from safetensors.torch import save_file
 
 from depthloom.captures.inputs import Inputs
@@ -15,8 +16,8 @@ from depthloom.training.plan import Start, make_plan
 RECIPE = narrow.recipe("dcga-kitti-16", batch=4, freeze_norms=True, config=narrow.DCGA | {"drop_path": 0})
 
 
-def gradients(root):
-    accelerator, plan = make_accelerator(cpu=True), make_plan(RECIPE, Inputs(root), Start())
+def gradients(root, cpu=True):
+    accelerator, plan = make_accelerator(cpu), make_plan(RECIPE, Inputs(root), Start())
     learner = Learner(plan, accelerator)
     (batch,) = Batches(plan.recipe, Inputs(root), plan.samples, own_slots(plan.recipe, accelerator)).over(range(1), 0)
     learner.gradients(batch, 0)
@@ -25,7 +26,7 @@ def gradients(root):
 
 if __name__ == "__main__":
     root, out = map(Path, sys.argv[1:])
-    found, own_samples = gradients(root)
+    found, own_samples = gradients(root, cpu=torch.cuda.is_available())  # with no GPU, --cpu is not needed
     assert own_samples == 2
     if make_accelerator(cpu=True).is_main_process:
         save_file({name: gradient.contiguous() for name, gradient in found.items()}, out / "gradients.safetensors")

@@ -5,6 +5,7 @@ import math
 from contextlib import ExitStack
 from pathlib import Path
 
+import torch
 from accelerate import Accelerator
 from accelerate.utils import DistributedDataParallelKwargs, gather_object
 
@@ -66,6 +67,8 @@ def train(
 
 
 def make_accelerator(cpu: bool) -> Accelerator:
+    # Unless told that it is on CPUs, Accelerate leaves each of torchrun's processes to do the whole run alone.
+    cpu = cpu or not (torch.cuda.is_available() or torch.backends.mps.is_available() or torch.xpu.is_available())
     # An upsampler's solver has no gradient until it joins in.
     return Accelerator(cpu=cpu, kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)])
 
