@@ -34,6 +34,7 @@ class DcgaLiteConfig:
     cell_hidden: int = 0  # the inner widths of the last two blocks; 0 for their outer widths
     quarter_hidden: int = 0
     sky: bool = False
+    hidden: tuple[int, ...] = ()  # the inner widths of the blocks at each of `widths`; none for those widths
 
 
 class Estimate(NamedTuple):

@@ -30,7 +30,7 @@ class DcgaLiteTrunk(Trunk):
         self.depth_shrink = conv(fine - IMAGE_WIDTH, quarter // 2, stride=2)
         sizes = quarter // 2, quarter, coarse, 2
         self.embedding = GalerkinEmbedding(*sizes, fused=False) if config.galerkin else PlainEmbedding(*sizes)
-        self.backbone = UNet(config.widths, config.down, config.up)
+        self.backbone = UNet(config.widths, config.down, config.up, hidden=config.hidden)
         self.quarter_grow = conv(coarse, quarter, 1, gain=0.7)
         self.quarter_refine = Residual(quarter, bounded=True, hidden=config.quarter_hidden)
         self.grow = conv(quarter, fine, 1)

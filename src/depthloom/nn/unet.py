@@ -34,14 +34,24 @@ class Residual(nn.Module):
 
 
 class UNet(nn.Module):
-    """Level i has `widths[i]` channels at 1/2ⁱ of the size, `down[i]` blocks going in and `up[i]` coming out."""
+    """Level i has `widths[i]` channels at 1/2ⁱ of the size, `down[i]` blocks going in and `up[i]` coming out.
 
-    def __init__(self, widths: Sequence[int], down: Sequence[int], up: Sequence[int], bounded: bool = True) -> None:
+    Those blocks are `hidden[i]` wide inside, where that is given.
+    """
+
+    def __init__(
+        self,
+        widths: Sequence[int],
+        down: Sequence[int],
+        up: Sequence[int],
+        bounded: bool = True,
+        hidden: Sequence[int] = (),
+    ) -> None:
         super().__init__()
         self.encoders, self.decoders = (
             nn.ModuleList(
-                nn.Sequential(*(Residual(width, bounded) for _ in range(count)))
-                for width, count in zip(widths, counts, strict=True)
+                nn.Sequential(*(Residual(width, bounded, hidden=inner) for _ in range(count)))
+                for width, inner, count in zip(widths, hidden or widths, counts, strict=True)
             )
             for counts in (down, up)
         )

@@ -174,7 +174,8 @@ def _move_towards(mean: Network, model: Network, share: float | Tensor) -> None:
 
 def _optimiser(recipe: Recipe, model: Network, watched: Callable[[], dict[nn.Conv2d, Seen]]) -> torch.optim.Optimizer:
     if recipe.optimiser == "whitened":
-        return WhitenedMuon(model, recipe.rate, recipe.weight_decay, watched())
+        # New units are unread at first, and have far to go.
+        return WhitenedMuon(model, recipe.rate, recipe.weight_decay, watched(), 0.3 if recipe.reshape else 0.1)
     if recipe.optimiser == "adamw":
         return torch.optim.AdamW(model.parameters(), recipe.rate, weight_decay=recipe.weight_decay)
     if recipe.optimiser == "sgd":

@@ -25,6 +25,7 @@ from depthloom.training.lineage import lineage
 from depthloom.training.objectives import OBJECTIVES, Objective, Samples
 from depthloom.training.recipe import Recipe, read_recipe
 from depthloom.training.recipe_file import suggestion
+from depthloom.training.reshaping import reshaped
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,15 @@ def make_plan(recipe: Recipe, data: Inputs | None, start: Start) -> Plan:
             f"objective {recipe.objective} trains {' or '.join(objective.architectures)}, not {model.architecture}; "
             "choose another model or recipe."
         )
-    recipe = replace(recipe, model=model.architecture, config=dataclasses.asdict(model.config))
+    config = dataclasses.asdict(model.config) | (recipe.config if recipe.reshape else {})
+    recipe = replace(recipe, model=model.architecture, config=config)
     samples, validation = (objective.samples(recipe, data, held_out) for held_out in (False, True))
     for part in (samples, validation):
         part(0, 0)  # unsuitable data shows now, and not at the first validation
 
     identity: dict[str, Any] = {"starting weights": start.lost or (_digest(model) if start != Start() else None)}
+    if recipe.reshape and start.model:
+        model = reshaped(model, recipe, samples)
     if recipe.teacher:
         identity["teacher's weights"] = _digest(_teacher(recipe))
     count, training_data = recipe.validation_samples, ", ".join(recipe.sources)
@@ -132,7 +136,7 @@ def _first_model(recipe: Recipe, start: Start) -> Network:
         for key, wanted in _binding_config(recipe, model).items():
             if json.dumps(wanted) != json.dumps(actual := getattr(model.config, key, None)):
                 raise InputError(f"the recipe's config has {key} {wanted}, and {start.model} has {actual}; change one.")
-    elif recipe.model:
+    elif recipe.model and (start.lost or not recipe.reshape):
         model = build_model(recipe.model, recipe.config)
     else:
         raise InputError("this recipe carries on from trained weights; name them with --from.")
@@ -161,6 +165,8 @@ def _adjusted(model: Network, recipe: Recipe) -> Network:
 
 def _binding_config(recipe: Recipe, model: Network) -> dict[str, Any]:
     """The dcga-lite recipe once named no shape, so it still carries on from weights of the shape that it then made."""
+    if recipe.reshape:
+        return {}
     shape = read_recipe("dcga-lite").config
     if not isinstance(model, DcgaLite) or model.config.sky or not shape.items() <= recipe.config.items():
         return recipe.config

@@ -26,6 +26,7 @@ class Recipe:
     epochs: int = 0  # passes over the frames, where `steps` is 0
     seed: int = 0
     start: str | None = None  # the weights to start from, unless the command names others
+    reshape: bool = False  # those weights are pruned or grown to fit `config`
     teacher: str | None = None  # weights whose answers the `completion` objective follows, beside the truth
     reuse: int = 1  # the steps for which that objective keeps each rendered scene, measuring it anew each time
     echo: bool = False  # the second half of those steps are the first half mirrored, for a GPU that outruns the workers

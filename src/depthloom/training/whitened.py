@@ -30,9 +30,11 @@ class Whitening(NamedTuple):
 class WhitenedMuon(Muon):
     """Convolutions that were not `seen`, and all other layers, get Muon's own steps."""
 
-    def __init__(self, model: nn.Module, rate: float, weight_decay: float, seen: dict[nn.Conv2d, Seen]) -> None:
+    def __init__(
+        self, model: nn.Module, rate: float, weight_decay: float, seen: dict[nn.Conv2d, Seen], least_spread: float = 0.1
+    ) -> None:
         super().__init__(model, rate, weight_decay)
-        self._whitenings = {layer: _whitening(layer, each) for layer, each in seen.items()}
+        self._whitenings = {layer: _whitening(layer, each, least_spread) for layer, each in seen.items()}
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -54,12 +56,12 @@ class WhitenedMuon(Muon):
         super().step()
 
 
-def _whitening(layer: nn.Conv2d, seen: Seen) -> Whitening:
+def _whitening(layer: nn.Conv2d, seen: Seen, least_spread: float) -> Whitening:
     covariance = seen.inputs.T.cov()
     taps = torch.cartesian_prod(*(torch.arange(side).to(covariance) for side in layer.kernel_size))
     channels = _inverse_root(covariance, DAMPING * covariance.diag().mean() + 1e-6)
     # A layer that starts at 0 has no spread yet.
-    spread = seen.outputs.std(0).mean().clamp(min=0.1)
+    spread = seen.outputs.std(0).mean().clamp(min=least_spread)
     return Whitening(seen.inputs.mean(0), channels, _inverse_root(LIKENESS ** torch.cdist(taps, taps), 0.0), spread)
 
 
