@@ -17,6 +17,7 @@ Sample = dict[str, np.ndarray]
 ROOMS, PHOTOS = ("nyu", "nyu-holes", "middlebury"), ("photos", "camvid")
 SCANS = {"pandaset": 2, "kitti": 1}  # how many of its lines lie between two of a usual 64-line LiDAR's
 SOURCES = (*ROOMS, *views.SCENES, *PHOTOS, *SCANS)
+SCANNED = {"streets": 0.7, "street-points": 0.0, "landmarks": 0.15}  # the share that a LiDAR measures
 # About as far as a LiDAR reaches, in metres.
 FARTHEST = 85.0
 # The loss's weights on MAE and RMSE. The rest of 1 is on the error in log depth.
@@ -94,10 +95,10 @@ def _outdoors(rng: np.random.Generator, real: RealFrames, source: str, view: vie
     in_range = view.depth * (view.depth < FARTHEST)
     frame = Measured(photograph(rng, light, 0.85), in_range, view.depth, sky, in_range > 0)
     pattern = rng.random()
-    if pattern < (0.7 if source == "streets" else 0.15):
+    if pattern < SCANNED[source]:
         _scan(rng, frame, view, log_uniform(rng, 0.15, 0.7))
     elif pattern < 0.94:
-        if source == "streets" and rng.random() < 0.7:
+        if source in views.STREETS and rng.random() < 0.7:
             frame.covered[: max(0, int(view.camera.centre_y - view.camera.focal * rng.uniform(-0.03, 0.1)))] = False
         frame.depth = _few_points(rng, in_range * frame.covered, frame.image, 0.8 if source == "landmarks" else 0.15)
     else:

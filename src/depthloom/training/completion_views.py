@@ -13,8 +13,9 @@ from depthloom.synthetic.streets import landmark, street
 from depthloom.training.frames import Pictured, RealFrames, composite, crop, turned_crop
 from depthloom.training.outdoor_frames import SKY, SOLID, Size, photo_window
 
-SCENES = {"rooms": room, "clutter": clutter, "streets": street, "landmarks": landmark}
-OUTDOORS = ("streets", "landmarks")
+SCENES = {"rooms": room, "clutter": clutter, "streets": street, "street-points": street, "landmarks": landmark}
+STREETS = ("streets", "street-points")
+OUTDOORS = (*STREETS, "landmarks")
 
 
 class Rendering(NamedTuple):
@@ -26,7 +27,7 @@ class Rendering(NamedTuple):
 
 def rendering(rng: np.random.Generator, real: RealFrames, source: str, size: Size) -> Rendering:
     height, width = size
-    if source == "streets":
+    if source in STREETS:
         usual = rng.random() < 0.55
         focal = rng.uniform(690, 750) if usual else log_uniform(rng, 220, 1300)
         horizon = rng.uniform(0.08, 0.45) if rng.random() < (0.8 if usual else 0.3) else rng.uniform(0, 0.9)
