@@ -47,6 +47,27 @@ def test_a_slow_worker_takes_the_newest_and_falls_no_further_behind(picture_lag)
     assert max(start - stamp for stamp, _, start in taken[:-1]) < picture_lag + 33
 
 
+@pytest.mark.parametrize("picture_lag", [0, 80])
+@pytest.mark.parametrize("work", [103, 110, 125, 190])
+def test_a_worker_that_just_fails_to_keep_up_starts_on_no_stale_frame(work, picture_lag):
+    taken, _ = simulate(steady(100, 200), steady(100, 200, lag=picture_lag), work)
+    assert max(start - stamp - picture_lag for stamp, _, start in taken[:-1]) <= 76
+    assert len(taken) > 0.93 * 200 * 100 / work
+
+
+def test_a_frame_that_was_passed_over_is_taken_if_no_other_comes():
+    taken, inbox = simulate(steady(100, 2), steady(100, 2), work=190)
+    assert taken == [(0, 0, 0), (100, 100, 225)] and inbox.dropped == 0
+
+
+def test_a_worker_that_waits_for_the_next_frame_sleeps_until_that_is_overdue():
+    inbox = Inbox(0.05, 0)
+    inbox.add_measurement(Parcel("points", 0, 0, b""))
+    assert inbox.take(0)
+    inbox.add_measurement(Parcel("points", 100 * MS, 0.1, b""))
+    assert inbox.take(0.19) is None and inbox.patience(0.19) == pytest.approx(0.035)
+
+
 def test_stopped_pictures_are_waited_for_only_until_they_are_known_to_have_stopped():
     taken, _ = simulate(steady(100, 40), steady(100, 5) + steady(100, 5, 3500, start=3499), max_wait=0.08)
     assert [picture is not None for _, picture, _ in taken] == [True] * 5 + [False] * 30 + [True] * 5

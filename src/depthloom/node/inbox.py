@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 SILENCE = 1.0  # seconds without a message, after which a topic has stopped
 _MOST_KEPT = 32
+_NEARLY_DUE = 0.25  # of the time between measurements
 
 
 class Parcel(NamedTuple):
@@ -26,6 +27,7 @@ class Inbox:
     """Gives the newest measurement that has no picture left to wait for, and drops those before it.
 
     Newer ones may be waiting for theirs. If they replaced it, a camera that lags by a frame would starve the node.
+    A worker that comes back when the next is nearly due waits for that one: a short pause, for a much fresher frame.
     """
 
     def __init__(self, tolerance: float, max_wait: float) -> None:
@@ -35,6 +37,10 @@ class Inbox:
         self._last_stamp = 0
         self._period = 0  # of the pictures, in nanoseconds; 0 until it is known
         self._last_picture_came = self._last_measurement_came = self._resumed = -math.inf
+        self._interval = 0.0  # between the measurements' arrivals, in seconds; 0 until it is known
+        self._is_working = False
+        self._passed_over: Parcel | None = None
+        self._overdue = -math.inf  # when that one is taken after all
         self.dropped = 0
 
     def add_measurement(self, parcel: Parcel) -> None:
@@ -42,8 +48,10 @@ class Inbox:
             middle = (parcel.stamp + self._last_stamp) / 2
             while self._pictures and self._pictures[-1].stamp > max(middle, parcel.stamp + self._tolerance):
                 self._pictures.pop()
-        if parcel.arrived - self._last_measurement_came > SILENCE:  # the first picture may be right behind
-            self._resumed = parcel.arrived
+        if (gap := parcel.arrived - self._last_measurement_came) > SILENCE:  # the first picture may be right behind
+            self._resumed, self._interval = parcel.arrived, 0
+        else:
+            self._interval = (3 * self._interval + gap) / 4 if self._interval else gap
         self._last_stamp, self._last_measurement_came = parcel.stamp, parcel.arrived
         self._measurements.append(parcel)
         self._drop(max(self._newest_ready(parcel.arrived), len(self._measurements) - _MOST_KEPT))
@@ -62,8 +70,14 @@ class Inbox:
         return now - self._last_picture_came <= SILENCE
 
     def take(self, now: float) -> Pair | None:
+        was_working, self._is_working = self._is_working, False
         if (index := self._newest_ready(now)) < 0:
             return None
+        if was_working:
+            self._pass_over_if_stale(self._measurements[index], now)
+        if self._measurements[index] is self._passed_over and now < self._overdue:
+            return None
+        self._is_working, self._passed_over = True, None
         self._drop(index)
         measurement = self._measurements.popleft()
         while len(self._pictures) > 1 and self._pictures[1].stamp <= measurement.stamp - self._tolerance:
@@ -72,7 +86,13 @@ class Inbox:
 
     def patience(self, now: float) -> float:
         """The seconds until a measurement stops waiting."""
-        return self._measurements[0].arrived + self._max_wait - now if self._measurements else math.inf
+        ends = [self._overdue, *(each.arrived + self._max_wait for each in self._measurements)]
+        return min((end - now for end in ends if end > now), default=math.inf)
+
+    def _pass_over_if_stale(self, measurement: Parcel, now: float) -> None:
+        due = max(measurement.arrived, (self._partner(measurement) or measurement).arrived) + self._interval
+        if now > due - _NEARLY_DUE * self._interval:
+            self._passed_over, self._overdue = measurement, due + _NEARLY_DUE * self._interval
 
     def _drop(self, count: int) -> None:
         for _ in range(count):
