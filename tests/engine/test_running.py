@@ -14,6 +14,7 @@ from depthloom.engine import running
 from depthloom.engine.running import run_trunk
 from depthloom.nn.ranges import LARGEST_WEIGHT, Range, observing
 from depthloom.nn.trunk import Trunk, standing_in
+from depthloom.nn.unet import add_doubled
 
 
 class Small(Trunk):
@@ -56,6 +57,18 @@ def test_in_float32_the_engine_gives_each_shipped_trunks_outputs(name):
     with standing_in(compare):
         model(*(depth, image) if model.job == "complete" else (depth[..., ::3, ::3], image, (45, 70)))
     assert compared == list(model.trunks().values())
+
+
+@pytest.mark.parametrize("size", [(1, 1), (5, 8), (6, 7), (3, 2047), (2045, 2), (3, 16383)])
+@pytest.mark.parametrize("cut", [0, 1])
+def test_a_doubled_map_is_cropped_to_the_very_same_pixels(size, cut):
+    class Doubling(Trunk):
+        def forward(self, fine, coarse):
+            return (add_doubled(fine, coarse),)
+
+    generator = torch.Generator().manual_seed(0)
+    given = [torch.rand(1, 4, *sides, generator=generator) for sides in (size, [(n + 1) // 2 + cut for n in size])]
+    assert torch.equal(run_trunk(Doubling(), given, "f32")[0], add_doubled(*given))
 
 
 @pytest.mark.parametrize(("numbers", "limit"), [("f32", 1e-5), ("bf16", 0.05), ("int8", 0.05)])

@@ -18,9 +18,10 @@ def stepped(past, now, trust=1, **weights):
     return steady(past, unmoved(past, trust), 2, 0, now, Weights(**weights))
 
 
-def test_the_fused_splat_matches_its_definition():
+@pytest.mark.parametrize("size", [(13, 21), (151, 240)])  # the second is shared among threads
+def test_the_fused_splat_matches_its_definition(size):
     rng = np.random.default_rng(0)
-    y, x = (np.indices((13, 21)) + rng.normal(0, 2, (2, 13, 21))).astype(np.float32)
+    y, x = (np.indices(size) + rng.normal(0, 2, (2, *size))).astype(np.float32)
     z = rng.uniform(-1, 5, x.shape).astype(np.float32)
     x[0, :3] = np.nan, np.inf, -np.inf
     with np.errstate(invalid="ignore"):

@@ -100,12 +100,17 @@ def rigid(matrix: np.ndarray) -> np.ndarray:
         raise InputError("a transform must be a 3×4 or 4×4 matrix of finite numbers.")
     transform = np.eye(4)
     transform[: matrix.shape[0], : matrix.shape[1]] = matrix
-    if not np.allclose(transform[3], (0, 0, 0, 1), atol=1e-6):
+    if not _ends_in_one(transform[3].tolist()):
         raise InputError("a transform's last row must be 0 0 0 1; if the translation is there, transpose the matrix.")
     rotation = transform[:3, :3]
-    if not np.allclose(rotation @ rotation.T, np.eye(3), atol=0.02) or np.linalg.det(rotation) < 0:
+    if not abs(rotation @ rotation.T - np.eye(3)).max() <= 0.02 or np.linalg.det(rotation) < 0:
         raise InputError("a transform's left 3×3 is not a rotation; check its signs, and that it is given row by row.")
     return transform
+
+
+def _ends_in_one(row: list[float]) -> bool:
+    """After zeros. A live frame makes a dozen calibrations, and `np.allclose` would take milliseconds over them."""
+    return max(map(abs, row[:-1])) <= 1e-6 and abs(row[-1] - 1) <= 1.1e-5
 
 
 def _stretch(y: float, x: float) -> np.ndarray:
@@ -116,7 +121,7 @@ def _checked_intrinsics(matrix: np.ndarray) -> np.ndarray:
     matrix = np.array(matrix, np.float64)
     if matrix.shape != (3, 3) or not np.isfinite(matrix).all():
         raise InputError("the intrinsics must be a 3×3 matrix of finite numbers.")
-    if not np.allclose([matrix[1, 0], *matrix[2]], (0, 0, 0, 1), atol=1e-6) or min(matrix[0, 0], matrix[1, 1]) <= 0:
+    if not _ends_in_one([matrix[1, 0], *matrix[2].tolist()]) or min(matrix[0, 0], matrix[1, 1]) <= 0:
         raise InputError(
             f"the intrinsics are {matrix.tolist()}, not of the form [[fx, 0, cx], [0, fy, cy], [0, 0, 1]] with "
             "positive fx and fy. Transpose the matrix if cx and cy are in its last row; zeros mean no calibration."

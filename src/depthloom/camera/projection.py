@@ -38,9 +38,10 @@ def project(
     _, pixels, z = land(scan.points, calibration)
     if not z.size:
         raise InputError(f"no point lands in the {size[1]}×{size[0]} image. {_why_none_land(scan.points, calibration)}")
-    depth = np.full(size, np.inf, np.float32)
-    np.minimum.at(depth, (pixels[:, 1], pixels[:, 0]), z.astype(np.float32))
-    depth[np.isinf(depth)] = 0
+    depth, at, z = np.zeros(size, np.float32), pixels[:, 1] * size[1] + pixels[:, 0], z.astype(np.float32)
+    at, z = at[z < np.inf], z[z < np.inf]
+    depth.put(at, z)
+    np.minimum.at(depth.ravel(), at, z)
     if drop_hidden:
         from depthloom.camera.occlusion import hidden_pixels
 
@@ -50,11 +51,18 @@ def project(
 
 def image_coordinates(points: np.ndarray, calibration: Calibration) -> tuple[np.ndarray, np.ndarray]:
     """Each point's (column, row), NaN if it is behind the camera or beyond the lens's field, and its z."""
+    places, z = _places(points, calibration)
+    return np.ascontiguousarray(places.T), z
+
+
+def _places(points: np.ndarray, calibration: Calibration) -> tuple[np.ndarray, np.ndarray]:
+    """The same as 2×N, since NumPy is several times quicker along long rows."""
+    axes, intrinsics = points.T, calibration.intrinsics
     if (transform := calibration.camera_from_lidar) is not None:
-        points = points @ transform[:3, :3].T + transform[:3, 3]
-    z = points[:, 2]
-    seen = calibration.lens.distort(points[:, :2] / np.where(z > 1e-9, z, np.nan)[:, None])
-    return seen @ calibration.intrinsics[:2, :2].T + calibration.intrinsics[:2, 2], z
+        axes = transform[:3, :3] @ axes + transform[:3, 3:]
+    z = axes[2]
+    seen = calibration.lens.distort((axes[:2] / np.where(z > 1e-9, z, np.nan)).T)
+    return intrinsics[:2, :2] @ seen.T + intrinsics[:2, 2:], z
 
 
 def unproject(depth: np.ndarray, calibration: Calibration) -> np.ndarray:
@@ -71,11 +79,11 @@ def unproject(depth: np.ndarray, calibration: Calibration) -> np.ndarray:
 def land(points: np.ndarray, calibration: Calibration) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The index, the pixel (column, row) and the z of each point that falls within the image."""
     assert calibration.size is not None
-    coordinates, z = image_coordinates(points, calibration)
-    pixels = np.floor(coordinates + 0.5)
-    (columns, rows), (height, width) = pixels.T, calibration.size
+    places, z = _places(points, calibration)
+    pixels = np.floor(places + 0.5)
+    (columns, rows), (height, width) = pixels, calibration.size
     inside = np.flatnonzero((columns >= 0) & (columns < width) & (rows >= 0) & (rows < height))
-    return inside, pixels.take(inside, axis=0).astype(np.intp), z[inside]
+    return inside, pixels.take(inside, axis=1).astype(np.intp).T, z[inside]
 
 
 def _why_none_land(points: np.ndarray, calibration: Calibration) -> str:

@@ -52,6 +52,8 @@ class Depth:
 
 
 def as_depth(depth: Any) -> Depth:
+    if isinstance(depth, Depth):
+        return depth
     is_tensor = isinstance(depth, Tensor)
     stored: Any = depth if is_tensor else as_array(depth, "depth")
     if not is_tensor and stored.ndim >= 3 and stored.shape[-1] <= 4 and stored.shape[-3] > 0:

@@ -88,7 +88,7 @@ class Stream:
         step = self._history.begin("complete", view, self.calibration, moment, image, measured)
 
         earlier = step.recalled.landed if step.recalled is not None and len(step.recalled.landed.points) else None
-        depth = depth if earlier is None else joined(given, earlier, view)
+        depth = given if earlier is None else joined(given, earlier, view)
         model = "dcga-lite" if self.model is None else self.model
         result, self.believed = complete_and_judge(depth, image, model, self.device, False, size, self.precision, prior)
         estimate = self._history.finish(step, result, worth_keeping(measured, step.view))
