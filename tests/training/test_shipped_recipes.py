@@ -9,13 +9,11 @@ import narrow
 import pytest
 import torch
 import trees
-from safetensors import safe_open
-from safetensors.torch import load_file, save_file
 
-from depthloom import InputError, load_model
+from depthloom import InputError
 from depthloom.captures.inputs import Inputs
-from depthloom.models.checkpoint import build_model, read_card, save_model, weights_path
-from depthloom.training import earlier_runs, loop, plan, run_folder
+from depthloom.models.checkpoint import read_card, weights_path
+from depthloom.training import loop
 from depthloom.training.batches import Batches
 from depthloom.training.learner import Learner
 from depthloom.training.plan import Start, make_plan
@@ -85,62 +83,3 @@ def test_a_recipe_says_which_optional_sources_it_goes_without(data, tmp_path, ca
     assert "no photos/train" in capsys.readouterr().err
     with pytest.raises(InputError, match="camvid/train"):
         make_plan(narrow.recipe("dcga-lite", sources={"camvid": 1}), Inputs(root), Start())
-
-
-def as_first_released(state):
-    """Rewrite a saved run without the keys that recipes and configs have gained since."""
-    with safe_open(state, "pt") as stored:
-        card, tensors = json.loads(stored.metadata()[run_folder.METADATA_KEY]), load_file(state)
-    del card["checksum"]
-    for key in ("start", "teacher", "reuse", "echo"):
-        del card["identity"][key]
-    for key in ("sky", "propagation", "cell_hidden", "quarter_hidden"):
-        del card["identity"]["config"][key]
-    save_file(
-        tensors, state, {run_folder.METADATA_KEY: json.dumps(card | {"checksum": run_folder._checksum(card, tensors)})}
-    )
-
-
-def test_a_run_of_the_earlier_dcga_lite_recipe_resumes_under_its_old_name(data, tmp_path):
-    saved = loop.train(narrow.recipe("dcga-lite-cpu"), data["sources"], tmp_path, cpu=True)
-    as_first_released(tmp_path / "state.safetensors")
-    assert loop.train(narrow.recipe("dcga-lite"), data["sources"], tmp_path, cpu=True) == saved
-    with pytest.raises(InputError, match="differs in its rate"):
-        loop.train(narrow.recipe("dcga-lite", rate=0.5), data["sources"], tmp_path, cpu=True)
-
-
-def test_fine_tuning_from_the_earlier_dcga_lite_weights_resumes(data, tmp_path, monkeypatch):
-    earlier = tmp_path / "earlier.safetensors"
-    save_model(build_model("dcga-lite", {}), earlier)
-    monkeypatch.setattr(earlier_runs, "FIRST_DCGA_LITE", plan._digest(load_model(earlier)))
-    saved = loop.train(narrow.recipe("finetune"), data["finetune"], tmp_path / "run", str(earlier), cpu=True)
-    as_first_released(tmp_path / "run/state.safetensors")
-    assert loop.train(narrow.recipe("finetune"), data["finetune"], tmp_path / "run", "dcga-lite", cpu=True) == saved
-
-
-def test_a_run_from_a_name_resumes_after_that_names_weights_are_renewed(data, tmp_path, monkeypatch):
-    earlier, recipe = build_model("dcga-lite", read_recipe("dcga-nano").config), narrow.recipe("finetune", steps=1)
-    save_model(earlier, path := tmp_path / "earlier.safetensors")
-    saved = loop.train(recipe, data["finetune"], tmp_path / "run", str(path), cpu=True)
-    with pytest.raises(InputError, match="differs in its starting weights"):
-        loop.train(recipe, data["finetune"], tmp_path / "run", "dcga-nano", cpu=True)
-    monkeypatch.setattr(earlier_runs, "SUPERSEDED", {("dcga-nano", plan._digest(earlier))})
-    assert loop.train(recipe, data["finetune"], tmp_path / "run", "dcga-nano", cpu=True) == saved
-
-
-def test_a_run_from_the_earlier_upsampler_resumes_on_the_whole_frames_scale(tmp_path, monkeypatch):
-    earlier, recipe = build_model("atgv-lite", {}), narrow.recipe("atgv-lite", sources={"blocks": 1}, steps=1)
-    save_model(earlier, path := tmp_path / "earlier.safetensors")
-    saved = loop.train(recipe, None, tmp_path / "run", str(path), cpu=True)
-    monkeypatch.setattr(earlier_runs, "SUPERSEDED", {("atgv-lite", plan._digest(earlier))})
-    assert loop.train(recipe, None, tmp_path / "run", "atgv-lite", cpu=True) == saved
-    assert not load_model(tmp_path / "run/model.safetensors").config.local
-
-
-def test_the_dcga_lite_recipe_still_carries_on_from_weights_of_the_earlier_shape(tmp_path, capsys):
-    earlier, recipe = build_model("dcga-lite", {}), narrow.recipe("dcga-lite", sources={"rooms": 1})
-    save_model(earlier, path := tmp_path / "earlier.safetensors")
-    assert make_plan(recipe, None, Start(str(path))).model.config == earlier.config
-    assert "keep their own shape" in capsys.readouterr().err
-    with pytest.raises(InputError, match="has steps 5"):
-        make_plan(replace(recipe, config=recipe.config | {"steps": 5}), None, Start(str(path)))

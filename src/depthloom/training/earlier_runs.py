@@ -2,11 +2,14 @@
 
 import dataclasses
 import json
+import sys
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from depthloom.training.plan import Start
 from depthloom.training.recipe import Recipe, read_recipe
+from depthloom.training.run_folder import RunFolder, saved_identity
 
 # The digest of the weights that were first shipped as dcga-lite. Their recipe is now dcga-lite-cpu.
 FIRST_DCGA_LITE = "da11b523918df0a0bf74ada62934bb62e0f70d322aa86b25f331b6171dde0341"
@@ -18,13 +21,21 @@ SUPERSEDED = {
 }
 
 
-def as_it_began(identity: dict[str, Any] | None, recipe: Recipe, start: Start) -> tuple[Recipe, Start]:
-    """What the same command meant when the run with this `identity` was saved."""
-    if identity and (start.model or recipe.start, identity["starting weights"]) in SUPERSEDED:
+def as_it_began(run: Path, recipe: Recipe, start: Start) -> tuple[Recipe, Start]:
+    """What the same command meant when this run was saved."""
+    if (identity := saved_identity(run)) is None:
+        return recipe, start
+    if (recipe.teacher, taught_by := identity.get("teacher's weights")) in SUPERSEDED:
+        print(f"{recipe.teacher} has new weights, and they teach the rest of this run.", file=sys.stderr)
+        start = replace(start, lost_teacher=taught_by)
+    if (start.model or recipe.start, identity["starting weights"]) in SUPERSEDED:
+        config = identity["config"] | recipe.config
         if identity["model"] == "atgv-lite":  # the name now stands for weights that work on local scale
-            recipe = replace(recipe, config=recipe.config | {"local": identity["config"].get("local", False)})
-        return recipe, replace(start, lost=identity["starting weights"])
-    if identity is None or "reuse" in identity:  # only such runs lack that key
+            config["local"] = identity["config"].get("local", False)
+        last = RunFolder(run, identity).last
+        start = replace(start, lost=identity["starting weights"], stand_in=last if last.exists() else None)
+        return replace(recipe, model=recipe.model or identity["model"], config=config), start
+    if "reuse" in identity:  # only the first release's runs lack that key
         return recipe, start
     if start.model == "dcga-lite" and identity["starting weights"] == FIRST_DCGA_LITE:
         return replace(recipe, model="dcga-lite", config=identity["config"]), Start(lost=FIRST_DCGA_LITE)

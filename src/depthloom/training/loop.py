@@ -18,7 +18,7 @@ from depthloom.training.monitor import Monitor
 from depthloom.training.plan import Start, make_plan
 from depthloom.training.quantisation import SAMPLES, set_ranges
 from depthloom.training.recipe import Recipe
-from depthloom.training.run_folder import Progress, RunFolder, saved_identity
+from depthloom.training.run_folder import Progress, RunFolder
 
 
 def train(
@@ -32,7 +32,7 @@ def train(
 ) -> Progress:
     data = Inputs(data) if isinstance(data, Path) else data
     accelerator = make_accelerator(cpu)
-    recipe, start = as_it_began(saved_identity(run), recipe, start if isinstance(start, Start) else Start(start))
+    recipe, start = as_it_began(run, recipe, start if isinstance(start, Start) else Start(start))
     slots = own_slots(recipe, accelerator)
     plan = make_plan(recipe, data, start)
     recipe, folder = plan.recipe, RunFolder(run, plan.identity)

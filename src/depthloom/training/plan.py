@@ -15,7 +15,7 @@ from depthloom.captures.inputs import Inputs
 from depthloom.errors import InputError
 from depthloom.evaluation.methods import check_unit
 from depthloom.models.base import Network
-from depthloom.models.checkpoint import build_model, load_model
+from depthloom.models.checkpoint import build_model, load_model, read_card
 from depthloom.models.dcga import Dcga
 from depthloom.models.dcga_lite import DcgaLite
 from depthloom.models.imagenet import load_pvt, load_resnet
@@ -36,6 +36,8 @@ class Start:
     resnet: Path | None = None
     pvt: Path | None = None
     lost: str | None = None  # the digest of first weights that are no longer to be had; a saved run needs no more
+    stand_in: Path | None = None  # that run's own last weights, for the optimiser to watch and for their card
+    lost_teacher: str | None = None
 
 
 @dataclass(frozen=True)
@@ -67,11 +69,12 @@ def make_plan(recipe: Recipe, data: Inputs | None, start: Start) -> Plan:
     for part in (samples, validation):
         part(0, 0)  # unsuitable data shows now, and not at the first validation
 
-    identity: dict[str, Any] = {"starting weights": start.lost or (_digest(model) if start != Start() else None)}
-    if recipe.reshape and start.model:
+    is_given = start.model or start.resnet or start.pvt
+    identity: dict[str, Any] = {"starting weights": start.lost or (_digest(model) if is_given else None)}
+    if recipe.reshape and not start.lost:
         model = reshaped(model, recipe, samples)
     if recipe.teacher:
-        identity["teacher's weights"] = _digest(_teacher(recipe))
+        identity["teacher's weights"] = start.lost_teacher or _digest(_teacher(recipe))
     count, training_data = recipe.validation_samples, ", ".join(recipe.sources)
     if isinstance(samples, DatasetSamples) and isinstance(validation, DatasetSamples) and data:
         dataset = samples.dataset
@@ -89,6 +92,8 @@ def make_plan(recipe: Recipe, data: Inputs | None, start: Start) -> Plan:
     elif not recipe.steps:
         raise InputError(f"objective {recipe.objective} draws endless samples and has no epochs; give steps.")
     past = lineage(recipe, training_data, start.model)
+    if start.stand_in:
+        past |= {key: value for key, value in read_card(start.stand_in).items() if key in past}
     if start.model:
         training_data += f", after those of {Path(start.model).name}"
     identity = json.loads(json.dumps(dataclasses.asdict(recipe) | identity))
@@ -128,15 +133,17 @@ def _objective(recipe: Recipe) -> Objective:
 
 def _first_model(recipe: Recipe, start: Start) -> Network:
     torch.manual_seed(recipe.seed)
-    if start.model:
-        model = load_model(start.model)
+    if start.lost and not start.stand_in:
+        model = build_model(str(recipe.model), recipe.config)
+    elif start.model:
+        model = load_model(start.stand_in or start.model)
         if recipe.model and recipe.model != model.architecture:
             model = _grown(model, recipe, start.model)
         model = _adjusted(model, recipe)
         for key, wanted in _binding_config(recipe, model).items():
             if json.dumps(wanted) != json.dumps(actual := getattr(model.config, key, None)):
                 raise InputError(f"the recipe's config has {key} {wanted}, and {start.model} has {actual}; change one.")
-    elif recipe.model and (start.lost or not recipe.reshape):
+    elif recipe.model and not recipe.reshape:
         model = build_model(recipe.model, recipe.config)
     else:
         raise InputError("this recipe carries on from trained weights; name them with --from.")
@@ -164,13 +171,16 @@ def _adjusted(model: Network, recipe: Recipe) -> Network:
 
 
 def _binding_config(recipe: Recipe, model: Network) -> dict[str, Any]:
-    """The dcga-lite recipe once named no shape, so it still carries on from weights of the shape that it then made."""
+    """The dcga-lite recipe's shape is for new weights: it, and those that extend it, carry on from any shape."""
     if recipe.reshape:
         return {}
-    shape = read_recipe("dcga-lite").config
-    if not isinstance(model, DcgaLite) or model.config.sky or not shape.items() <= recipe.config.items():
+    shape, config = read_recipe("dcga-lite").config, vars(model.config)
+    if not isinstance(model, DcgaLite) or not shape.items() <= recipe.config.items():
         return recipe.config
-    print("the starting weights keep their own shape, and find no sky.", file=sys.stderr)
+    if not shape.items() <= config.items():
+        print(
+            f"the starting weights keep their own shape{'' if config['sky'] else ', and find no sky'}.", file=sys.stderr
+        )
     return {key: value for key, value in recipe.config.items() if key not in shape}
 
 
