@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOWEST ?= .venv/lowest
 INSTALL_LOWEST = uv pip install --quiet --resolution lowest-direct --python
+# Two workers share the cores, so idle threads must sleep and not spin.
+SHARING_CORES := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1
 
 # One OpenCV for every extra, and the one that `dev` names.
 export DEPTHLOOM_OPENCV := opencv-contrib-python-headless
@@ -16,7 +18,7 @@ test: .venv/dev.stamp .venv/ros/stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(SHARING_CORES) $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # Needs uv. Exporting asks for a later PyTorch, and the engine for a later Python, so they have a second environment.
 test-lowest: DEPTHLOOM_OPENCV := opencv-python-headless
