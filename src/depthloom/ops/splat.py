@@ -27,4 +27,5 @@ def splat(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
     """`splat_plain`, fused."""
     from depthloom.ops.cpu.splat import splat_fused
 
-    return splat_fused(*np.broadcast_arrays(x, y, z), REACH, OFF_CENTRE)
+    x, y, z = np.broadcast_arrays(x, y, z)
+    return splat_fused(x, y, z, REACH, OFF_CENTRE)

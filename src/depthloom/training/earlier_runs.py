@@ -5,7 +5,6 @@ import json
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from depthloom.training.plan import Start
 from depthloom.training.recipe import Recipe, read_recipe
