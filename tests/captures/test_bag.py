@@ -1,5 +1,6 @@
 """Choosing topics, pairing, and reading in any order."""
 
+import gc
 import multiprocessing
 import struct
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from recorder import MS, START, TO_OPTICAL, Recorder, lidar_rig
+from rosbags import rosbag1, rosbag2
 
 from depthloom import InputError, open_capture
 from depthloom.cli import main
@@ -40,6 +42,21 @@ def test_frames_are_read_in_any_order_without_rereading(name, monkeypatch):
     assert is_right(capture, 38) and len(read) == 6
     assert all(is_right(capture, index) for index in np.random.default_rng(0).permutation(40))
     capture.close()
+
+
+@pytest.mark.parametrize("name", ["in.bag", "mcap", "sqlite"])
+def test_a_capture_that_is_dropped_part_way_closes_its_bags(name, monkeypatch):
+    reader, opened, closed = (rosbag1 if name == "in.bag" else rosbag2).Reader, [], []
+    start, finish = reader.open, reader.close
+    gc.collect()
+    monkeypatch.setattr(reader, "open", lambda self: (start(self), opened.append(id(self))))
+    monkeypatch.setattr(reader, "close", lambda self: (finish(self), closed.append(id(self))))
+    capture = open_capture(long_rig(name).save())
+    assert is_right(capture, 3)
+    assert len(closed) < len(opened)
+    del capture
+    gc.collect()
+    assert sorted(closed) == sorted(opened)
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")

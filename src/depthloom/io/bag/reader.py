@@ -1,5 +1,8 @@
 """A bag's topics, and their messages as bytes."""
 
+import os
+import threading
+import weakref
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,6 +46,9 @@ class Bag:
         with self._explained("cannot be opened"):
             self._reader = reader_type(_QuotedPath(path))
             self._reader.open()
+        # Frames that are loaded by index, as in training, have no last one after which to close.
+        self._open = [self._reader]  # then its latest stream, without which SQLite cannot be closed
+        self._closer = weakref.finalize(self, _close_if_ours, self._open, os.getpid(), threading.get_ident())
         connections = self._reader.connections
         self.types: dict[str, str] = {each.topic: each.msgtype for each in connections}
         self.definitions: dict[str, str] = {each.msgtype: each.msgdef.data for each in connections}
@@ -51,11 +57,12 @@ class Bag:
         """Each message's topic, log time and bytes, from the log time `start` on."""
         connections = [each for each in self._reader.connections if each.topic in topics]
         with self._explained("opens, but a part of it cannot be read"):
-            for connection, time, content in self._reader.messages(connections, start) if connections else ():
+            self._open[1:] = [stream := self._reader.messages(connections, start)]
+            for connection, time, content in stream if connections else ():
                 yield connection.topic, time, content
 
     def close(self) -> None:
-        self._reader.close()
+        self._closer()
 
     @contextmanager
     def _explained(self, failure: str) -> Iterator[None]:
@@ -81,6 +88,13 @@ class Bag:
         if "magic" in detail:
             return f"It is not a {'ROS 1' if self.ros1 else 'ROS 2'} bag; check the file and its suffix."
         return f"It is truncated or damaged; copy it again, or save what is left with {mend}."
+
+
+def _close_if_ours(parts: list[Any], process: int, thread: int) -> None:
+    """SQLite lets only the thread that opened a database close it."""
+    if (process, thread) == (os.getpid(), threading.get_ident()):
+        for part in reversed(parts):
+            part.close()
 
 
 _SystemPath: Any = type(Path())
