@@ -1,9 +1,9 @@
 """Any item of a recording that is quickest read in order, such as a video or a bag's topic."""
 
-import os
-import threading
 from collections.abc import Callable, Generator
 from typing import Generic, TypeVar
+
+from depthloom.io.reading import this_thread
 
 Item = TypeVar("Item")
 
@@ -21,24 +21,20 @@ class Cursor(Generic[Item]):
 
     def get(self, index: int) -> Item | None:
         """None if the stream lacks it."""
-        place = self._places.get(_reader())
+        place = self._places.get(this_thread())
         if place and place[1] == index:
             return place[2]
         if place and place[1] < index <= place[1] + self._leap:
-            stream = self._places.pop(_reader())[0]
+            stream = self._places.pop(this_thread())[0]
         else:
             self.close()
             stream = self._start(index)
         for number, item in stream:
             if number >= index:
-                self._places[_reader()] = stream, number, item
+                self._places[this_thread()] = stream, number, item
                 return item if number == index else None
         return None
 
     def close(self) -> None:
-        if place := self._places.pop(_reader(), None):
+        if place := self._places.pop(this_thread(), None):
             place[0].close()
-
-
-def _reader() -> tuple[int, int]:
-    return os.getpid(), threading.get_ident()

@@ -1,12 +1,10 @@
 """The files of a zip archive, or of the folder that it was unpacked to."""
 
-import os
-import threading
 from pathlib import Path
 from zipfile import ZipFile
 
 from depthloom.errors import InputError
-from depthloom.io.reading import decoding, existing_file
+from depthloom.io.reading import decoding, existing_file, this_thread
 
 
 class Bundle:
@@ -34,11 +32,11 @@ class Bundle:
         return content
 
     def close(self) -> None:
-        if archive := self._archives.pop((os.getpid(), threading.get_ident()), None):
+        if archive := self._archives.pop(this_thread(), None):
             archive.close()
 
     def _archive(self) -> ZipFile:
-        reader = os.getpid(), threading.get_ident()
+        reader = this_thread()
         if reader not in self._archives:
             with decoding(self.path, "a zip archive"):
                 self._archives[reader] = ZipFile(existing_file(self.path))

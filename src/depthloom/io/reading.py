@@ -1,10 +1,17 @@
-"""What every reader shares: one kind of error, whichever library does the decoding."""
+"""What every reader shares: one kind of error, whichever library decodes, and one owner for an open file."""
 
+import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from depthloom.errors import InputError
+
+
+def this_thread() -> tuple[int, int]:
+    """Who is reading. A forked child keeps its parent's thread number, so the process is part of it."""
+    return os.getpid(), threading.get_ident()
 
 
 def existing_file(path: str | Path) -> Path:

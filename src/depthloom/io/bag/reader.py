@@ -1,16 +1,14 @@
 """A bag's topics, and their messages as bytes."""
 
-import os
-import threading
 import weakref
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from depthloom.errors import InputError, require
-from depthloom.io.reading import existing_file
+from depthloom.io.reading import existing_file, this_thread
 
 BAG_SUFFIXES = (".bag", ".mcap", ".db3")
 
@@ -46,9 +44,11 @@ class Bag:
         with self._explained("cannot be opened"):
             self._reader = reader_type(_QuotedPath(path))
             self._reader.open()
+        self._opened = ExitStack()
+        self._opened.callback(self._reader.close)
+        self._stream = self._opened.enter_context(ExitStack())  # SQLite will not close while it is unfinished
         # Frames that are loaded by index, as in training, have no last one after which to close.
-        self._open = [self._reader]  # then its latest stream, without which SQLite cannot be closed
-        self._closer = weakref.finalize(self, _close_if_ours, self._open, os.getpid(), threading.get_ident())
+        weakref.finalize(self, _close_if_ours, self._opened, this_thread())
         connections = self._reader.connections
         self.types: dict[str, str] = {each.topic: each.msgtype for each in connections}
         self.definitions: dict[str, str] = {each.msgtype: each.msgdef.data for each in connections}
@@ -56,13 +56,16 @@ class Bag:
     def messages(self, topics: Collection[str], start: int | None = None) -> Iterator[tuple[str, int, bytes]]:
         """Each message's topic, log time and bytes, from the log time `start` on."""
         connections = [each for each in self._reader.connections if each.topic in topics]
+        if not connections:
+            return
         with self._explained("opens, but a part of it cannot be read"):
-            self._open[1:] = [stream := self._reader.messages(connections, start)]
-            for connection, time, content in stream if connections else ():
+            self._stream.close()
+            stream = self._stream.enter_context(closing(self._reader.messages(connections, start)))
+            for connection, time, content in stream:
                 yield connection.topic, time, content
 
     def close(self) -> None:
-        self._closer()
+        self._opened.close()
 
     @contextmanager
     def _explained(self, failure: str) -> Iterator[None]:
@@ -90,11 +93,10 @@ class Bag:
         return f"It is truncated or damaged; copy it again, or save what is left with {mend}."
 
 
-def _close_if_ours(parts: list[Any], process: int, thread: int) -> None:
+def _close_if_ours(opened: ExitStack, owner: tuple[int, int]) -> None:
     """SQLite lets only the thread that opened a database close it."""
-    if (process, thread) == (os.getpid(), threading.get_ident()):
-        for part in reversed(parts):
-            part.close()
+    if owner == this_thread():
+        opened.close()
 
 
 _SystemPath: Any = type(Path())

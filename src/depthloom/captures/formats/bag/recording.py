@@ -1,7 +1,5 @@
 """One pass over a bag for its stamps, transforms and poses, after which any message is found by its log time."""
 
-import os
-import threading
 from collections import Counter, defaultdict
 from collections.abc import Collection, Generator
 from functools import partial
@@ -19,7 +17,7 @@ from depthloom.errors import InputError
 from depthloom.io.bag import messages, video, wire
 from depthloom.io.bag.reader import Bag
 from depthloom.io.depth import DepthMap
-from depthloom.io.reading import decoding
+from depthloom.io.reading import decoding, this_thread
 
 ODOMETRY = "nav_msgs/msg/Odometry"
 _POSES = (ODOMETRY, "geometry_msgs/msg/PoseStamped", "geometry_msgs/msg/PoseWithCovarianceStamped")
@@ -38,7 +36,7 @@ class Recording:
         self._log_times: dict[str, list[int]] = defaultdict(list)
         self._packets: dict[str, list[video.Packet]] = defaultdict(list)
         self._index(bag, {topic.name: topic.codec for topic in topics})
-        self._bags: dict[tuple[int, int, str], Bag] = {}
+        self._bags: dict[tuple[tuple[int, int], str], Bag] = {}
         self._messages = {name: Cursor(partial(self._stream, name), _LEAP) for name in self.stamps}
         self._pictures = {topic.name: self._video(topic.name, topic.codec) for topic in topics if topic.codec}
 
@@ -70,7 +68,7 @@ class Recording:
         for cursor in (*self._pictures.values(), *self._messages.values()):
             cursor.close()
         for topic in self.stamps:
-            if bag := self._bags.pop((os.getpid(), threading.get_ident(), topic), None):
+            if bag := self._bags.pop((this_thread(), topic), None):
                 bag.close()
 
     def _index(self, bag: Bag, codecs: dict[str, str | None]) -> None:
@@ -130,7 +128,7 @@ class Recording:
         return self._decoder.decode(self.types[topic], content)
 
     def _stream(self, topic: str, first: int) -> Generator[tuple[int, bytes], None, None]:
-        key = os.getpid(), threading.get_ident(), topic
+        key = this_thread(), topic
         if key not in self._bags:  # it stays open, since opening reads the whole index
             self._bags[key] = Bag(self.path)
         # Log times may repeat, and go back from one file of a folder to the next.
