@@ -5,7 +5,9 @@ import json
 import sys
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from depthloom.models.checkpoint import read_card, weights_path
 from depthloom.training.plan import Start
 from depthloom.training.recipe import Recipe, read_recipe
 from depthloom.training.run_folder import RunFolder, saved_identity
@@ -27,7 +29,8 @@ def as_it_began(run: Path, recipe: Recipe, start: Start) -> tuple[Recipe, Start]
     if (recipe.teacher, taught_by := identity.get("teacher's weights")) in SUPERSEDED:
         print(f"{recipe.teacher} has new weights, and they teach the rest of this run.", file=sys.stderr)
         start = replace(start, lost_teacher=taught_by)
-    if (start.model or recipe.start, identity["starting weights"]) in SUPERSEDED:
+    name = start.model or recipe.start
+    if (name, identity["starting weights"]) in SUPERSEDED or _grew_from_superseded(name, identity):
         config = identity["config"] | recipe.config
         if identity["model"] == "atgv-lite":  # the name now stands for weights that work on local scale
             config["local"] = identity["config"].get("local", False)
@@ -48,3 +51,13 @@ def as_it_began(run: Path, recipe: Recipe, start: Start) -> tuple[Recipe, Start]
     }
     inherited["config"] = {key: value for key, value in recipe.config.items() if now["config"].get(key) != value}
     return replace(recipe, **inherited), start
+
+
+def _grew_from_superseded(name: str | None, identity: dict[str, Any]) -> bool:
+    """A dcga-vit run's digest covers its new layers too, so the weights that it grew from are known by their shape."""
+    if identity["model"] != "dcga-vit" or name not in {each for each, _ in SUPERSEDED}:
+        return False
+    card = read_card(weights_path(name))
+    return card["architecture"] == "dcga-lite" and any(
+        identity["config"].get(key, value) != value for key, value in card["config"].items()
+    )
