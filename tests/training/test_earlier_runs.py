@@ -77,17 +77,17 @@ def test_a_run_from_a_name_resumes_after_that_name_gets_weights_of_another_shape
     assert not keeps_weights or read_card(tmp_path / "model.safetensors")["runs"] == runs
 
 
-def test_a_dcga_vit_run_resumes_after_the_name_that_it_grew_from_gets_another_shape(
-    earlier, random_dinov2, tmp_path, monkeypatch
-):
+def test_a_dcga_vit_run_resumes_after_dcga_lite_gets_another_shape(random_dinov2, tmp_path, monkeypatch):
     monkeypatch.setenv("DEPTHLOOM_DINOV2", str(random_dinov2))
-    recipe = narrow.recipe("dcga-vit", steps=1, sources={"rooms": 1})
-    saved = loop.train(recipe, None, tmp_path, str(earlier), cpu=True)
-    monkeypatch.setattr(earlier_runs, "SUPERSEDED", set())
+    recipe, run = narrow.recipe("dcga-vit", steps=1, sources={"rooms": 1}), tmp_path / "run"
+    save_model(earlier := build_model("dcga-lite", {}), path := tmp_path / "earlier.safetensors")
+    saved = loop.train(recipe, None, run, str(path), cpu=True)
+    monkeypatch.setattr(
+        earlier_runs, "SUPERSEDED", {(name, plan._digest(earlier)) for name in ("dcga-lite", "dcga-nano")}
+    )
+    assert loop.train(recipe, None, run, cpu=True) == saved
     with pytest.raises(InputError, match="starting weights"):
-        loop.train(recipe, None, tmp_path, "dcga-nano", cpu=True)
-    monkeypatch.setattr(earlier_runs, "SUPERSEDED", {("dcga-nano", plan._digest(load_model(earlier)))})
-    assert loop.train(recipe, None, tmp_path, "dcga-nano", cpu=True) == saved
+        loop.train(recipe, None, run, "dcga-nano", cpu=True)
 
 
 def test_a_run_resumes_after_its_teacher_gets_new_weights(earlier, tmp_path, monkeypatch, capsys):

@@ -55,9 +55,7 @@ def as_it_began(run: Path, recipe: Recipe, start: Start) -> tuple[Recipe, Start]
 
 def _grew_from_superseded(name: str | None, identity: dict[str, Any]) -> bool:
     """A dcga-vit run's digest covers its new layers too, so the weights that it grew from are known by their shape."""
-    if identity["model"] != "dcga-vit" or name not in {each for each, _ in SUPERSEDED}:
+    if (name, identity["model"]) != ("dcga-lite", "dcga-vit") or name not in dict(SUPERSEDED):
         return False
-    card = read_card(weights_path(name))
-    return card["architecture"] == "dcga-lite" and any(
-        identity["config"].get(key, value) != value for key, value in card["config"].items()
-    )
+    shape = read_card(weights_path("dcga-lite"))["config"]
+    return any(identity["config"].get(key, value) != value for key, value in shape.items())
