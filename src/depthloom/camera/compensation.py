@@ -20,7 +20,7 @@ def compensated_to(scan: Scan, knots: np.ndarray, poses: np.ndarray, moments: np
     if len(scan) < _FEWEST:
         return None
     some = scan[np.random.default_rng(0).integers(len(scan), size=_SAMPLES)]
-    smears = [_smear(move_along(some, knots, np.linalg.solve(poses, moment)).points) for moment in moments]
+    smears = [_smear(move_along(some, knots, np.linalg.inv(poses) @ moment).points) for moment in moments]
     return int(np.argmin(smears)) if _SHARPER * min(smears) < _smear(some.points) else None
 
 
