@@ -79,6 +79,8 @@ def yardstick(real_data):
     specification = importlib.util.spec_from_file_location("yardstick", real_data.parent / "yardstick.py")
     module = importlib.util.module_from_spec(specification)
     specification.loader.exec_module(module)
+    if not hasattr(module.cv2, "ximgproc"):
+        pytest.skip("that evaluator needs OpenCV's contrib build")
     return module
 
 
