@@ -19,6 +19,9 @@ from depthloom.training.learner import Learner
 from depthloom.training.plan import Start, make_plan
 from depthloom.training.recipe import RECIPES, read_recipe
 
+FROM = dict.fromkeys(("finetune", "dcga-lite-reshaped", "dcga-lite-further"), "dcga-lite")
+FROM["atgv-paper-joint"] = "atgv-cnn"
+
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
@@ -32,7 +35,7 @@ def test_a_recipe_draws_from_each_of_its_sources_and_takes_a_step(name, data, ra
     monkeypatch.setattr("depthloom.training.learner.WATCHED_SAMPLES", 4)
     recipe = narrow.recipe(name)
     root = Inputs(data[next((kind for kind in data if kind in name), "nyu" if "narrow" in name else "sources")])
-    start = Start({"finetune": "dcga-lite", "atgv-paper-joint": "atgv-cnn"}.get(name))
+    start = Start(FROM.get(name))
     for sources in [{source: 1} for source in recipe.sources]:
         sample = make_plan(replace(recipe, sources=sources, start=None, teacher=None), root, start).samples(1, 1)
         assert sample["depth"].any()
@@ -47,7 +50,7 @@ def test_a_recipe_draws_from_each_of_its_sources_and_takes_a_step(name, data, ra
 @pytest.mark.parametrize(
     ("model", "recipes"),
     [
-        ("dcga-lite", ["dcga-lite"]),
+        ("dcga-lite", ["dcga-lite-reshaped", "dcga-lite-further"]),
         ("dcga-nano", ["dcga-lite", "dcga-nano", "dcga-nano-further"]),
         ("dcga-vit", ["dcga-lite", "dcga-vit"]),
         ("dcga-street", ["dcga-lite", "dcga-street", "dcga-street-further"]),
@@ -59,7 +62,8 @@ def test_a_recipe_draws_from_each_of_its_sources_and_takes_a_step(name, data, ra
 )
 def test_shipped_recipes_are_the_runs_behind_the_shipped_weights(model, recipes):
     card = read_card(weights_path(model))
-    runs = card["runs"][1:] if model == "atgv-lite" else card["runs"]  # its first stands for several like its recipe
+    # A run with no `start` is the last of several like it, and the others were not recorded.
+    runs = [run for run in card["runs"] if "start" in run]
     for run, name in zip(runs, recipes, strict=True):
         shipped, recorded = json.loads(json.dumps(dataclasses.asdict(read_recipe(name)))), run["recipe"]
         assert recorded == {key: shipped[key] for key in recorded} | {"config": recorded["config"] | shipped["config"]}
