@@ -74,7 +74,7 @@ def test_an_imperfect_prior_helps_and_the_uncertainty_follows(imperfect):
     assert 1 / 1.5 < expected / after < 1.5
 
 
-@pytest.mark.xfail(strict=True, reason="the blend leaves 0.73 of dcga-lite's error on this scene")
+@pytest.mark.xfail(strict=True, reason="the blend leaves 0.71 of dcga-lite's error on this scene")
 def test_an_imperfect_prior_removes_two_fifths_of_the_error(imperfect):
     before, after, _ = imperfect
     assert after < 0.6 * before

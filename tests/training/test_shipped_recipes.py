@@ -19,7 +19,8 @@ from depthloom.training.learner import Learner
 from depthloom.training.plan import Start, make_plan
 from depthloom.training.recipe import RECIPES, read_recipe
 
-FROM = dict.fromkeys(("finetune", "dcga-lite-reshaped", "dcga-lite-further"), "dcga-lite")
+LITE_RUNS = ["dcga-lite-reshaped", "dcga-lite-further"]
+FROM = dict.fromkeys(("finetune", *LITE_RUNS, "dcga-street-cpu", "dcga-street-last"), "dcga-lite")
 FROM["atgv-paper-joint"] = "atgv-cnn"
 
 
@@ -50,10 +51,10 @@ def test_a_recipe_draws_from_each_of_its_sources_and_takes_a_step(name, data, ra
 @pytest.mark.parametrize(
     ("model", "recipes"),
     [
-        ("dcga-lite", ["dcga-lite-reshaped", "dcga-lite-further"]),
+        ("dcga-lite", LITE_RUNS),
         ("dcga-nano", ["dcga-lite", "dcga-nano", "dcga-nano-further"]),
         ("dcga-vit", ["dcga-lite", "dcga-vit"]),
-        ("dcga-street", ["dcga-lite", "dcga-street", "dcga-street-further"]),
+        ("dcga-street", [*LITE_RUNS, "dcga-street-cpu", "dcga-street-last"]),
         ("atgv-lite", ["atgv-lite-further", "atgv-lite-last"]),
         ("atgv-lite-denoise", ["atgv-lite-denoise"]),
         ("atgv", ["atgv-cnn", "atgv"]),

@@ -19,6 +19,7 @@ SUPERSEDED = {
     ("atgv-lite", "38c77e507cb2e94d066dc000f2deec5b1c3f3339a2e5d70ad569ff23276a453f"),
     ("dcga-lite", "fc0f6785fbf7b8e1ce25a50bb022fd241994c35fe4d10c90e338711357f20ba8"),
     ("dcga-nano", "c906ca69f98bea94d44b06db6f49b1cdc3b74a952d1b5d3949792cd9bd3bf74c"),
+    ("dcga-street", "146197088aa230b765bbaca44a4489250ab4bfdbd7a6b2f4b898308956574e39"),
     ("dcga-street", "b8aa9a0c804970667df02eb51bac9e8dc97b4bc19be473d69e7b9fb0aab66d78"),
 }
 

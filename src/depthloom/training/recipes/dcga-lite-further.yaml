@@ -1,4 +1,4 @@
-# The last run behind the shipped dcga-lite, with its saturated units revived. Give dcga-lite-reshaped's weights by --from.
+# The last run behind the shipped dcga-lite, from dcga-lite-reshaped: its saturated units are revived first.
 extends: dcga-lite-reshaped
 reshape: false
 soften: 4

@@ -1,4 +1,4 @@
-# The first of the last two runs behind the shipped dcga-lite: a dcga-lite-cpu, given by --from, is pruned and gains the sky.
+# Behind the shipped dcga-lite: prunes the dcga-lite-cpu that --from gives, and adds the sky.
 extends: dcga-lite-cpu
 reshape: true
 config: {quarter_hidden: 48, hidden: [64, 64, 96], up: [0, 2, 1], sky: true}

@@ -1,4 +1,4 @@
-# The shipped completion model, from random weights. docs/training.md says what --data holds.
+# A completion model from random weights, on a GPU: the start of dcga-vit and the teacher of dcga-nano.
 model: dcga-lite
 config: {cell_hidden: 24, quarter_hidden: 32, down: [0, 2, 1], sky: true}
 objective: completion

@@ -1,4 +1,4 @@
-# The last run behind the shipped dcga-street: its saturated units revived, and mostly KITTI's scans. Non-commercial.
+# A short run after dcga-street: its saturated units revived, and mostly KITTI's scans. Non-commercial.
 extends: dcga-lite-cpu
 start: dcga-street
 sources: {nyu: 0.12, nyu-holes: 0.03, rooms: 0.02, streets: 0.1, kitti: 0.68, camvid: 0.05}
