@@ -20,7 +20,8 @@ def compensated_to(scan: Scan, knots: np.ndarray, poses: np.ndarray, moments: np
     if len(scan) < _FEWEST:
         return None
     some = scan[np.random.default_rng(0).integers(len(scan), size=_SAMPLES)]
-    smears = [_smear(move_along(some, knots, np.linalg.inv(poses) @ moment).points) for moment in moments]
+    inverses = np.linalg.inv(poses)
+    smears = [_smear(move_along(some, knots, inverses @ moment).points) for moment in moments]
     return int(np.argmin(smears)) if _SHARPER * min(smears) < _smear(some.points) else None
 
 

@@ -57,7 +57,7 @@ def as_it_began(run: Path, recipe: Recipe, start: Start) -> tuple[Recipe, Start]
 
 def _grew_from_superseded(name: str | None, identity: dict[str, Any]) -> bool:
     """A dcga-vit run's digest covers its new layers too, so the weights that it grew from are known by their shape."""
-    if (name, identity["model"]) != ("dcga-lite", "dcga-vit") or name not in dict(SUPERSEDED):
+    if (name, identity["model"]) != ("dcga-lite", "dcga-vit"):
         return False
     shape = read_card(weights_path("dcga-lite"))["config"]
     return any(identity["config"].get(key, value) != value for key, value in shape.items())
