@@ -16,9 +16,9 @@ from scipy.spatial import KDTree
 from sweeps import MOUNTS, PINHOLE, first_hits, rig, streets, sweep
 
 import depthloom
-from depthloom.camera import Calibration
-from depthloom.camera.clouds import cloud_depth, to_cloud
-from depthloom.camera.projection import unproject
+from depthloom.geometry import Calibration
+from depthloom.geometry.clouds import cloud_depth, to_cloud
+from depthloom.geometry.projection import unproject
 from depthloom.synthetic.raycast import render
 from depthloom.synthetic.textures import make_textures
 

@@ -20,7 +20,7 @@ import open3d
 from scipy.spatial import KDTree
 
 import depthloom
-from depthloom.camera.projection import unproject
+from depthloom.geometry.projection import unproject
 from depthloom.synthetic import indoors, raycast, textures
 from depthloom.synthetic.builder import rotation
 

@@ -10,8 +10,8 @@ from functools import cache, partial
 import numpy as np
 
 import depthloom
-from depthloom.camera.calibration import Calibration
 from depthloom.cli.allocator import keep_freed_memory
+from depthloom.geometry.calibration import Calibration
 from depthloom.synthetic import sequences
 from depthloom.synthetic.raycast import Pinhole
 

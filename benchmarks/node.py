@@ -49,8 +49,8 @@ def record(capture, path, with_poses):
     import numpy as np
 
     import depthloom
-    from depthloom.camera.point_cloud import Cloud
-    from depthloom.io.bag.composing import Composer, Origin, link_between
+    from depthloom.geometry.point_cloud import Cloud
+    from depthloom.ros.composing import Composer, Origin, link_between
 
     composer, frames = Composer(), []
     for frame in depthloom.open_capture(capture):

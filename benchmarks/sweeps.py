@@ -13,15 +13,15 @@ import numpy as np
 from scipy.spatial import KDTree
 
 import depthloom
-from depthloom.camera import Calibration
-from depthloom.camera.motion import displacement
-from depthloom.camera.projection import image_coordinates, land
-from depthloom.camera.scan import Scan
-from depthloom.camera.visibility import hidden_points
 from depthloom.captures.course import Course
 from depthloom.captures.deskewing import place
 from depthloom.captures.frame import Frame
 from depthloom.captures.listing import Entry
+from depthloom.geometry import Calibration
+from depthloom.geometry.motion import displacement
+from depthloom.geometry.projection import image_coordinates, land
+from depthloom.geometry.scan import Scan
+from depthloom.geometry.visibility import hidden_points
 from depthloom.io.poses import Poses
 from depthloom.synthetic.raycast import Pinhole, Scene, cast
 from depthloom.synthetic.streets import street

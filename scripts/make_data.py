@@ -16,8 +16,8 @@ import pandas
 import yaml
 from scipy.spatial.transform import Rotation
 
-from depthloom.camera.calibration import Calibration
-from depthloom.camera.projection import project
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.projection import project
 from depthloom.io.depth import write_depth
 
 PANDASET_WIDTH = 960

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from depthloom.errors import InputError
 
 if TYPE_CHECKING:
-    from depthloom.camera import project
-    from depthloom.camera.clouds import to_cloud, to_points
     from depthloom.captures.opening import open_capture
+    from depthloom.geometry import project
+    from depthloom.geometry.clouds import to_cloud, to_points
     from depthloom.inference import complete, denoise, upsample
     from depthloom.inference.stream import Stream
     from depthloom.io.calibration import read_calibration
@@ -41,11 +41,11 @@ _HOMES = {
     "upsample": "inference",
     "load_model": "models.checkpoint",
     "open_capture": "captures.opening",
-    "project": "camera",
+    "project": "geometry",
     "read_calibration": "io.calibration",
     "read_points": "io.cloud",
-    "to_cloud": "camera.clouds",
-    "to_points": "camera.clouds",
+    "to_cloud": "geometry.clouds",
+    "to_points": "geometry.clouds",
 }
 
 

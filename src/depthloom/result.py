@@ -35,13 +35,13 @@ class Result:
     @cached_property
     def valid(self) -> Any:
         """Bool, like `depth`: the pixels to act on. Sky, flying pixels, guesses and doubted measurements are not."""
-        from depthloom.camera.validity import valid_frames  # only the mask needs OpenCV
+        from depthloom.geometry.validity import valid_frames  # only the mask needs OpenCV
 
         return valid_frames(self)
 
     def valid_within(self, max_uncertainty: float) -> Any:
         """`valid`, with another limit on the expected error, as a share of the depth."""
-        from depthloom.camera.validity import valid_frames
+        from depthloom.geometry.validity import valid_frames
 
         return valid_frames(self, max_uncertainty)
 

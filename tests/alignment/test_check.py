@@ -8,8 +8,8 @@ from yards import RIG, changed, picture, scan
 import depthloom
 from depthloom.alignment import check
 from depthloom.alignment.check import AlignmentCheck
-from depthloom.camera.scan import Scan
 from depthloom.captures.frame import Frame
+from depthloom.geometry.scan import Scan
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -9,7 +9,7 @@ from depthloom.alignment.account import describe
 from depthloom.alignment.panorama import angles_of
 from depthloom.alignment.refinement import CannotTellError, Sighting, refine
 from depthloom.alignment.tiles import Tiles
-from depthloom.camera.lens import Lens
+from depthloom.geometry.lens import Lens
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -12,7 +12,7 @@ from rosbags import rosbag1, rosbag2
 
 from depthloom import InputError, open_capture
 from depthloom.cli import main
-from depthloom.io.bag.reader import Bag
+from depthloom.ros.reader import Bag
 
 
 @pytest.fixture(autouse=True)

@@ -9,10 +9,10 @@ from colmap_models import HEIGHT, WALL, WIDTH, read_in_this_process, wall_points
 from PIL import Image
 
 from depthloom import InputError, open_capture
-from depthloom.camera.projection import image_coordinates, unproject
 from depthloom.captures.inputs import Inputs
 from depthloom.captures.opening import open_inputs
 from depthloom.evaluation.protocols import default_protocol
+from depthloom.geometry.projection import image_coordinates, unproject
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -11,8 +11,8 @@ from recorder import MS, START, TO_OPTICAL, K, Recorder
 from scipy.spatial.transform import Rotation
 
 from depthloom import InputError, open_capture
-from depthloom.camera.motion import velocity_between
 from depthloom.captures.course import Course
+from depthloom.geometry.motion import velocity_between
 from depthloom.io.poses import Poses
 
 STARTS, LATE = (0, 100, 200), 30  # ms: of the sweeps, and from a sweep's stamp to its picture

@@ -11,8 +11,8 @@ from PIL import Image
 from yards import RIG, SIZE, changed, depth_map, error, picture, scan
 
 from depthloom import read_calibration
-from depthloom.camera.calibration import Calibration
 from depthloom.cli import main
+from depthloom.geometry.calibration import Calibration
 from depthloom.io.rig_file import encode_rig
 
 COMMAND = "calibrate scans --image images --calib rig.yaml"

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from depthloom.camera import Calibration
-from depthloom.camera.lens import Lens
 from depthloom.evaluation.cases import Case
 from depthloom.evaluation.geometry import near_edges, pixel_rays
 from depthloom.evaluation.measures import Measures
+from depthloom.geometry import Calibration
+from depthloom.geometry.lens import Lens
 from depthloom.result import Result
 
 SIZE = (20, 30)

@@ -15,9 +15,9 @@ from plyfile import PlyData
 from scipy.spatial import KDTree
 
 from depthloom import Result
-from depthloom.camera.projection import unproject
 from depthloom.cli import main
 from depthloom.fusion import jobs, run, sizing, volume
+from depthloom.geometry.projection import unproject
 
 pytestmark = pytest.mark.skipif(find_spec("open3d") is None, reason="needs the mesh extra")
 

@@ -8,10 +8,10 @@ import box_room as room
 import numpy as np
 import pytest
 
-from depthloom.camera.lens import Lens
 from depthloom.errors import InputError
 from depthloom.fusion.library import load_open3d
 from depthloom.fusion.volume import Volume
+from depthloom.geometry.lens import Lens
 
 needs_open3d = pytest.mark.skipif(find_spec("open3d") is None, reason="needs the mesh extra")
 VOXEL = 0.05

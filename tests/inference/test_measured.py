@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from depthloom import complete, denoise, to_points
-from depthloom.camera import Calibration
+from depthloom.geometry import Calibration
 
 
 @pytest.mark.parametrize("size", [None, (48, 64)])

@@ -7,8 +7,8 @@ import torch
 
 import depthloom
 from depthloom import InputError, Stream
-from depthloom.camera.calibration import Calibration
-from depthloom.camera.lens import Lens
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.lens import Lens
 from depthloom.inference.stream.points import MOST_POINTS
 from depthloom.synthetic import sequences
 from depthloom.synthetic.raycast import Pinhole

@@ -6,7 +6,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from depthloom import InputError, read_calibration
-from depthloom.camera.projection import image_coordinates
+from depthloom.geometry.projection import image_coordinates
 
 K = np.array([[700.0, 0, 600], [0, 710, 180], [0, 0, 1]])
 P = np.column_stack([K, [45, -0.3, 0.005]])

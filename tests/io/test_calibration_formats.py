@@ -6,7 +6,7 @@ import pytest
 from calibrations import ECHO, FOUR, LENS, PINHOLES, POSE, ROWS, SAMPLES, UNTURNED, D, K, P, lines, matrix, spaced
 
 from depthloom import InputError, read_calibration
-from depthloom.camera.projection import image_coordinates
+from depthloom.geometry.projection import image_coordinates
 
 POINTS = np.random.default_rng(0).uniform((-2, -1, 4), (2, 1, 6), (9, 3))
 FISHEYE = [0.03, -0.01, 0.004, -0.001]

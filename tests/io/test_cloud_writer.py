@@ -6,7 +6,7 @@ import pypcd4
 import pytest
 
 from depthloom import InputError, read_points
-from depthloom.camera.point_cloud import Cloud
+from depthloom.geometry.point_cloud import Cloud
 from depthloom.io.cloud_writer import write_cloud
 
 RANDOM = np.random.default_rng(0)

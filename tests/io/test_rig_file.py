@@ -5,8 +5,8 @@ import pytest
 from yards import RIG, changed
 
 from depthloom import read_calibration
-from depthloom.camera.calibration import Calibration
-from depthloom.camera.lens import Lens
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.lens import Lens
 from depthloom.io.rig_file import encode_rig, is_written_rig
 
 TURNED = changed(RIG, (1e-5, 2, -3), (1e-7, 0, 0))

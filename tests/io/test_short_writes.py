@@ -10,7 +10,7 @@ CHILD = """
 import json, resource, signal, sys
 from pathlib import Path
 import numpy as np
-from depthloom.camera.point_cloud import Cloud
+from depthloom.geometry.point_cloud import Cloud
 from depthloom.io.cloud_writer import WRITTEN_CLOUD_SUFFIXES, write_cloud
 from depthloom.io.depth import DEPTH_SUFFIXES, INTEGER_SUFFIXES, write_depth
 from depthloom.preview import PREVIEW_SUFFIXES, Panel, write_panels

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import pytest
 
-from depthloom.camera.calibration import Calibration
-from depthloom.camera.projection import unproject
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.projection import unproject
 from depthloom.inference.stream.odometry import Moment, Odometry
 from depthloom.motion.fitting import fitted
 from depthloom.motion.pictures import tracked

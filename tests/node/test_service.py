@@ -6,11 +6,8 @@ import pytest
 
 import depthloom
 from depthloom import InputError
-from depthloom.camera import Calibration
-from depthloom.camera.point_cloud import Cloud
-from depthloom.io.bag import messages
-from depthloom.io.bag.composing import TOPICS, Composer, Link, Origin
-from depthloom.io.bag.wire import Decoder
+from depthloom.geometry import Calibration
+from depthloom.geometry.point_cloud import Cloud
 from depthloom.node.health import ERROR, OK, WARN
 from depthloom.node.predicting import Predictor
 from depthloom.node.rehearsal import rehearse
@@ -19,6 +16,9 @@ from depthloom.node.settings import Settings
 from depthloom.node.topics import COMPRESSED, find_inputs
 from depthloom.pipeline.settings import UncertaintyLimit
 from depthloom.result import Result
+from depthloom.ros import messages
+from depthloom.ros.composing import TOPICS, Composer, Link, Origin
+from depthloom.ros.wire import Decoder
 
 MS, SIZE = 10**6, (48, 64)
 CAMERA = Calibration.from_fov(60, SIZE)

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from depthloom.io.bag.composing import Composer, Link
-from depthloom.io.bag.wire import TRANSFORMS, Decoder
 from depthloom.node.transforms import Transforms, follow
+from depthloom.ros.composing import Composer, Link
+from depthloom.ros.wire import TRANSFORMS, Decoder
 
 MS = 10**6
 

@@ -8,10 +8,10 @@ from recorder import MS, START, TO_OPTICAL, K, lidar_rig, played
 from rosbags.highlevel import AnyReader
 
 from depthloom import InputError, open_capture
-from depthloom.camera import Calibration
-from depthloom.io.bag import messages
-from depthloom.io.bag.composing import Origin, links_of
-from depthloom.io.bag.writer import create_bag
+from depthloom.geometry import Calibration
+from depthloom.ros import messages
+from depthloom.ros.composing import Origin, links_of
+from depthloom.ros.writer import create_bag
 
 
 @pytest.mark.parametrize(("name", "output"), [("in.bag", "out.mcap"), ("mcap", "out.db3"), ("sqlite", "out.bag")])
@@ -147,9 +147,9 @@ def test_bags_are_compressed(tmp_path, name):
 def test_a_short_write_names_the_bag_and_leaves_nothing(tmp_path):
     script = """
 import resource, pathlib, numpy as np
-from depthloom.camera import Calibration
-from depthloom.io.bag.composing import Origin
-from depthloom.io.bag.writer import create_bag
+from depthloom.geometry import Calibration
+from depthloom.ros.composing import Origin
+from depthloom.ros.writer import create_bag
 resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 for name in ("a.db3", "a.mcap", "a.bag"):
     for frames in (1, 12):  # the first fails on closing

@@ -7,8 +7,8 @@ import yaml
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from depthloom.camera.calibration import Calibration
-from depthloom.camera.projection import unproject
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.projection import unproject
 
 LOW, HIGH = np.array([-1.5, -1.2, -2.0]), np.array([1.7, 0.9, 3.0])
 BALL, RADIUS = np.array([0.2, 0.2, 1.8]), 0.4

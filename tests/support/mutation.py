@@ -10,10 +10,10 @@ import pypcd4
 from PIL import Image
 
 from depthloom import InputError, read_points
-from depthloom.io.bag.rvl import decode_rvl
 from depthloom.io.depth import read_depth
 from depthloom.io.poses import read_poses
 from depthloom.io.reading import decoding
+from depthloom.ros.rvl import decode_rvl
 
 _WORDS = [
     b"",

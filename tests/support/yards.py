@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from depthloom.camera.calibration import Calibration
-from depthloom.camera.scan import Scan
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.scan import Scan
 
 SIZE, GROUND = (200, 480), 1.6
 RIG = Calibration(

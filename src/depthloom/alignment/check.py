@@ -10,9 +10,9 @@ from depthloom.alignment.cues import find_cues
 from depthloom.alignment.measurements import scan_of
 from depthloom.alignment.search import search_rotations, search_translations
 from depthloom.alignment.tiles import AMPLE, Tiles, joined, promise_of, score_tiles
-from depthloom.camera.calibration import Calibration
-from depthloom.camera.scan import Scan
 from depthloom.captures.frame import Frame, size_of
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.scan import Scan
 
 _FRAMES, _CAMERAS = 6, 12  # the most that are looked at
 _GOOD_ANGLE, _GOOD_LENGTH = np.radians(0.5), 0.3  # a good rig may seem so far off, as when its sweeps are skewed

@@ -7,9 +7,9 @@ import numpy as np
 
 from depthloom.alignment.neighbours import Neighbours, find_neighbours
 from depthloom.alignment.panorama import EDGES_ACROSS, EDGES_DOWN, MARKINGS, angles_of
-from depthloom.camera.calibration import Calibration
-from depthloom.camera.projection import image_coordinates
-from depthloom.camera.scan import Scan
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.projection import image_coordinates
+from depthloom.geometry.scan import Scan
 
 _FEWEST_POINTS, _MOST_POINTS = 200, 400_000
 _WIDEST = np.radians(75)  # from the camera's axis

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from depthloom.camera.projection import unproject
-from depthloom.camera.scan import Scan
 from depthloom.captures.frame import Frame, size_of
+from depthloom.geometry.projection import unproject
+from depthloom.geometry.scan import Scan
 
 
 def scan_of(frame: Frame) -> Scan | None:

@@ -10,8 +10,8 @@ from PIL.PngImagePlugin import PngInfo
 
 from depthloom.alignment.panorama import MARKINGS
 from depthloom.alignment.refinement import Refinement, Sighting
-from depthloom.camera.calibration import Calibration
-from depthloom.camera.projection import land
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.projection import land
 from depthloom.preview import Panel, depth_scale, draw_panels
 
 _MARK = "Software", "depthloom calibrate"

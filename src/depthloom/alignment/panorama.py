@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from depthloom.camera.calibration import Calibration
-from depthloom.camera.projection import image_coordinates
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.projection import image_coordinates
 
 EDGES_ACROSS, EDGES_DOWN, MARKINGS = range(3)  # the layers
 _KNOTS = 8  # pixels between the rays that are really projected

@@ -9,10 +9,10 @@ from depthloom.alignment.cues import Cue, find_cues
 from depthloom.alignment.fitting import ROTATION, TIME, TRANSLATION, Fit, Objective
 from depthloom.alignment.search import Search, search_both, search_displaced, search_rotations
 from depthloom.alignment.tiles import AMPLE, Tiles, joined, promise_of, score_tiles
-from depthloom.camera.calibration import Calibration
-from depthloom.camera.motion import displacement, velocity_between
-from depthloom.camera.scan import Scan
 from depthloom.errors import InputError
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.motion import displacement, velocity_between
+from depthloom.geometry.scan import Scan
 
 _WIDE_STEP, _WIDE_REACH = np.radians(0.25), 25  # 6° each way
 # In standard deviations of chance: a match, its lead over any other rotation, and what more than a rotation must add.

@@ -8,10 +8,10 @@ import numpy as np
 
 from depthloom.alignment.measurements import scan_of
 from depthloom.alignment.refinement import Sighting
-from depthloom.camera.calibration import Calibration
 from depthloom.captures.capture import Capture
 from depthloom.captures.frame import Frame
 from depthloom.errors import InputError
+from depthloom.geometry.calibration import Calibration
 from depthloom.io.units import UnknownUnitError
 
 

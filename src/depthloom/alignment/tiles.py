@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from depthloom.alignment.cues import Cue
 from depthloom.alignment.panorama import Panorama, angles_of, panorama, rays_of
-from depthloom.camera.calibration import Calibration
+from depthloom.geometry.calibration import Calibration
 
 STEP, REACH = np.radians(0.15), 16  # a shift, and how many are tried each way
 AMPLE = 85  # the promise from which a scan and its own picture hardly ever fail to match

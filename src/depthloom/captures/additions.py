@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 from warnings import warn
 
-from depthloom.camera import Calibration
 from depthloom.captures.course import Course
 from depthloom.captures.inputs import TOLERANCE
 from depthloom.captures.listing import Listing
@@ -15,6 +14,7 @@ from depthloom.captures.names import frame_name, list_files, stamps_in
 from depthloom.captures.pairing import Pairs, pair, pair_by_stamp, pair_with_folder, unpaired_error, warn_of_unpaired
 from depthloom.captures.trajectory import poses_of
 from depthloom.errors import InputError
+from depthloom.geometry import Calibration
 from depthloom.io import kitti
 from depthloom.io.calibration import CALIBRATION_SUFFIXES, read_calibration
 from depthloom.io.depth import DEPTH_SUFFIXES, read_depth

@@ -5,11 +5,6 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.camera.calibration import Calibration, Size
-from depthloom.camera.fitting import fit, implied_size
-from depthloom.camera.padding import find_content
-from depthloom.camera.projection import project, unproject
-from depthloom.camera.scan import Scan
 from depthloom.captures.deskewing import place, velocity_of
 from depthloom.captures.frame import Frame, is_dense, resize_image, shows_same_view, size_of
 from depthloom.captures.inputs import MAP_JOBS, Job
@@ -17,6 +12,11 @@ from depthloom.captures.lines import lines_by_pitch, lines_of_projection
 from depthloom.captures.listing import Entry, Listing
 from depthloom.captures.units import Units, check_comparable, warn_unless_metres
 from depthloom.errors import InputError
+from depthloom.geometry.calibration import Calibration, Size
+from depthloom.geometry.fitting import fit, implied_size
+from depthloom.geometry.padding import find_content
+from depthloom.geometry.projection import project, unproject
+from depthloom.geometry.scan import Scan
 from depthloom.io.units import UnknownUnitError
 
 

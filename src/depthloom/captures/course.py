@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from depthloom.camera.motion import displacement, velocity_between
+from depthloom.geometry.motion import displacement, velocity_between
 from depthloom.io.poses import Poses
 
 LONGEST_GAP = 0.5  # seconds between two poses that are still interpolated

@@ -7,13 +7,13 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.camera.calibration import Calibration
-from depthloom.camera.compensation import compensated_to
-from depthloom.camera.deskewing import knots_of, move_along
-from depthloom.camera.scan import Scan, merged
 from depthloom.captures.listing import Entry
 from depthloom.captures.sweep import Partner, Timing, timing_of
 from depthloom.errors import InputError
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.compensation import compensated_to
+from depthloom.geometry.deskewing import knots_of, move_along
+from depthloom.geometry.scan import Scan, merged
 
 _NO_MOTION = "no poses under 0.5 s apart cover the sweep"
 _NO_POSES = "there are no poses to tell the motion"

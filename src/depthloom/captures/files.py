@@ -5,10 +5,10 @@ from functools import partial
 from pathlib import Path
 from warnings import warn
 
-from depthloom.camera.scan import Scan
 from depthloom.captures.listing import Entry
 from depthloom.captures.names import by_frame_name, list_files, stamps_in, without_notes
 from depthloom.errors import InputError
+from depthloom.geometry.scan import Scan
 from depthloom.io.arrays import ARRAY_SUFFIXES
 from depthloom.io.cloud import CLOUD_SUFFIXES, holds_points, read_cloud
 from depthloom.io.depth import DEPTH_SUFFIXES, DepthMap, read_depth

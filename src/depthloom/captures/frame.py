@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from depthloom.camera.calibration import Calibration, Size
-from depthloom.camera.scan import Scan
+from depthloom.geometry.calibration import Calibration, Size
+from depthloom.geometry.scan import Scan
 
 DENSE_SHARE = 0.25  # a 128-line scan covers less of its image, and a depth camera more
 

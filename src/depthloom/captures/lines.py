@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from depthloom.camera import Calibration
-from depthloom.camera.projection import land
+from depthloom.geometry import Calibration
+from depthloom.geometry.projection import land
 
 FULL_LINES = 64
 

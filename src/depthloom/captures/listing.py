@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from depthloom.camera.calibration import Calibration, Size
-from depthloom.camera.scan import Scan
 from depthloom.captures.course import Course
 from depthloom.captures.sweep import Sweep
+from depthloom.geometry.calibration import Calibration, Size
+from depthloom.geometry.scan import Scan
 from depthloom.io.depth import DepthMap
 
 ImageReader = Callable[[Size | None], np.ndarray]  # given a size that shows which way up the image belongs

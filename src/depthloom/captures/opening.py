@@ -7,7 +7,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from depthloom.camera.scan import Scan
 from depthloom.captures.arguments import check_arguments
 from depthloom.captures.assembly import Assembly
 from depthloom.captures.capture import METRES, UNKNOWN_STEPS, Capture, Source
@@ -18,6 +17,7 @@ from depthloom.captures.listing import Entry, Listing
 from depthloom.captures.summary import summarise, unit_name
 from depthloom.captures.units import Units
 from depthloom.errors import InputError, check_size
+from depthloom.geometry.scan import Scan
 from depthloom.io.depth import DepthMap
 from depthloom.io.units import parse_unit
 

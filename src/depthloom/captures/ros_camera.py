@@ -7,10 +7,10 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.camera.calibration import Calibration, Size, same_shape
-from depthloom.camera.projection import image_coordinates
 from depthloom.captures.transform_tree import TransformTree, inverted
-from depthloom.io.bag.camera_info import CameraInfo, named_rectified
+from depthloom.geometry.calibration import Calibration, Size, same_shape
+from depthloom.geometry.projection import image_coordinates
+from depthloom.ros.camera_info import CameraInfo, named_rectified
 
 Neighbour = tuple[str, CameraInfo]  # another camera's frame and info
 

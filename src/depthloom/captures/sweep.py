@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from depthloom.camera import spin
-from depthloom.camera.deskewing import is_timed
-from depthloom.camera.scan import LONGEST_SWEEP, Scan
 from depthloom.captures.course import Course
+from depthloom.geometry import spin
+from depthloom.geometry.deskewing import is_timed
+from depthloom.geometry.scan import LONGEST_SWEEP, Scan
 
 _PERIODS = (0.03, 0.22)  # seconds that a turn may take
 

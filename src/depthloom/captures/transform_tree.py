@@ -10,8 +10,8 @@ import numpy as np
 
 from depthloom.captures.course import LONGEST_GAP
 from depthloom.captures.trajectory import poses_at
-from depthloom.io.bag.messages import frame_of, stamp_of, to_pose
 from depthloom.io.poses import Poses
+from depthloom.ros.messages import frame_of, stamp_of, to_pose
 
 _TF_CACHE = 10.0  # seconds: the longest gap that tf2 interpolates over
 

@@ -5,10 +5,10 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.camera.lengths import is_implausibly_far
-from depthloom.camera.scan import Scan
 from depthloom.captures.frame import is_dense
 from depthloom.errors import InputError
+from depthloom.geometry.lengths import is_implausibly_far
+from depthloom.geometry.scan import Scan
 from depthloom.io.depth import DepthMap
 from depthloom.io.units import PRESETS, UnknownUnitError
 

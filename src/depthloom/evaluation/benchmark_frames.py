@@ -8,12 +8,12 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from depthloom.camera.calibration import Calibration
 from depthloom.captures.capture import Capture, Source
 from depthloom.captures.formats import nyu
 from depthloom.captures.frame import Frame, size_of
 from depthloom.captures.inputs import Inputs
 from depthloom.captures.opening import open_inputs
+from depthloom.geometry.calibration import Calibration
 
 _NYU_CROP = np.s_[6:234, 8:312]  # 228×304, from the middle of the halved frame
 # The colour camera of NYU's toolbox, which the depth is registered to.

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from depthloom.camera.calibration import Calibration, Size
 from depthloom.captures.frame import Frame, shows_same_view, size_of
 from depthloom.captures.lines import FULL_LINES
 from depthloom.errors import InputError
 from depthloom.evaluation import thinning
+from depthloom.geometry.calibration import Calibration, Size
 from depthloom.metrics import SMALLEST_TRUTH
 
 Generator = np.random.Generator

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from depthloom.camera.calibration import Calibration
-from depthloom.camera.projection import unproject
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.projection import unproject
 from depthloom.result import EDGE
 
 REACH = 2  # pixels to each side, of an edge's band and of a normal's window

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from PIL import Image
 
-from depthloom.camera.calibration import Calibration
 from depthloom.captures.capture import Capture
 from depthloom.errors import InputError
 from depthloom.evaluation.cases import Case
 from depthloom.evaluation.partners import flat_name
 from depthloom.evaluation.protocols import Protocol
 from depthloom.evaluation.trials import load_frame, make_case
+from depthloom.geometry.calibration import Calibration
 from depthloom.io.atomic import atomic_path
 from depthloom.io.depth import write_depth
 

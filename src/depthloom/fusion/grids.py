@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from depthloom.camera.calibration import Size
-from depthloom.camera.returns import on_grid
 from depthloom.captures.frame import is_dense
+from depthloom.geometry.calibration import Size
+from depthloom.geometry.returns import on_grid
 
 
 def scaled(size: Size, zoom: float) -> Size:

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from depthloom.camera.padding import find_content
 from depthloom.captures.capture import Capture, Source
 from depthloom.captures.frame import Frame, is_dense, resize_image, shows_same_view, size_of
 from depthloom.captures.inputs import Inputs
@@ -14,6 +13,7 @@ from depthloom.errors import InputError
 from depthloom.fusion.grids import fewer_pixels, scaled, shrunk_depth
 from depthloom.fusion.settings import FusedJob, Meshing
 from depthloom.fusion.survey import readable, spread
+from depthloom.geometry.padding import find_content
 from depthloom.pipeline.priors import with_priors
 
 # Voxels are coarser than the pixels of a larger map, which would only take longer.

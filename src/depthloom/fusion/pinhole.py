@@ -6,8 +6,8 @@ import math
 import cv2
 import numpy as np
 
-from depthloom.camera.calibration import Calibration, Size
-from depthloom.camera.lens import Lens
+from depthloom.geometry.calibration import Calibration, Size
+from depthloom.geometry.lens import Lens
 
 WIDEST = math.tan(math.radians(70))  # from the axis; beyond it, a pinhole's picture grows without bound
 _MOST_GROWTH = 2  # of a side

@@ -9,10 +9,10 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.camera.projection import land
 from depthloom.captures.capture import Capture
 from depthloom.errors import InputError
 from depthloom.fusion.survey import Sketch
+from depthloom.geometry.projection import land
 
 _POINTS = 300  # of each pair
 _NEAR = 3  # pixels of a sketch, within which a measurement can speak for a point

@@ -9,7 +9,6 @@ from functools import partial
 
 import numpy as np
 
-from depthloom.camera.clouds import cloud_depth
 from depthloom.captures.capture import Capture
 from depthloom.captures.formats import colmap
 from depthloom.captures.frame import Frame, is_dense, resize_image, size_of
@@ -23,6 +22,7 @@ from depthloom.fusion.settings import FusedJob, Meshing
 from depthloom.fusion.sizing import Plan, plan_volume, rounded_up
 from depthloom.fusion.survey import survey
 from depthloom.fusion.volume import BLOCK, MOST_BLOCKS, Volume, VolumeFullError
+from depthloom.geometry.clouds import cloud_depth
 from depthloom.io.atomic import atomic_path, remove_abandoned
 from depthloom.io.mesh import write_mesh
 from depthloom.pipeline import ranks

@@ -9,12 +9,12 @@ import cv2
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
-from depthloom.camera.calibration import Calibration
-from depthloom.camera.projection import unproject
 from depthloom.captures.capture import Capture, Source
 from depthloom.captures.frame import Frame, resize_image, size_of
 from depthloom.errors import InputError
 from depthloom.fusion.grids import fewer_pixels, shrunk_depth
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.projection import unproject
 from depthloom.pipeline.products import metric_camera
 
 Item = TypeVar("Item")

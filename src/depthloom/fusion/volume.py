@@ -5,9 +5,9 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from depthloom.camera.calibration import Calibration
 from depthloom.fusion.library import load_open3d
 from depthloom.fusion.pinhole import straightened
+from depthloom.geometry.calibration import Calibration
 from depthloom.io.mesh import Mesh
 
 BLOCK = 8  # voxels along a side

@@ -10,8 +10,8 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
-from depthloom.camera.padding import Content, find_content
 from depthloom.errors import InputError, check_size
+from depthloom.geometry.padding import Content, find_content
 from depthloom.inference.marks import without_top_step
 
 Size = tuple[int, int]

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from depthloom.camera.scan import Scan
 from depthloom.errors import InputError, require
+from depthloom.geometry.scan import Scan
 from depthloom.io.arrays import ARRAY_SUFFIXES
 from depthloom.io.cloud_arrays import holds_array_cloud, read_array_cloud
 from depthloom.io.cloud_scan import read_scan

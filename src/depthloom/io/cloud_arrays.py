@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from depthloom.camera.scan import Scan
 from depthloom.errors import MAX_PIXELS, InputError
+from depthloom.geometry.scan import Scan
 from depthloom.io.arrays import Shape, list_arrays, load_array, main_arrays, named_key, several_arrays
 from depthloom.io.point_fields import scan_of_fields, scan_of_table
 from depthloom.io.points import check_count, scan_of_records

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from depthloom.camera.scan import Scan
 from depthloom.errors import InputError
+from depthloom.geometry.scan import Scan
 from depthloom.io.point_fields import scan_of_table
 
 _WIDEST = 8

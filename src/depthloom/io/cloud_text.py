@@ -9,8 +9,8 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.camera.scan import Scan
 from depthloom.errors import InputError
+from depthloom.geometry.scan import Scan
 from depthloom.io.header import COMMENT, Column, columns_of, counts_columns
 from depthloom.io.point_fields import INTENSITY_NAMES, TIME_NAMES, find_field, scan_of_fields
 from depthloom.io.text import NumberReader, delimiter_of, filled_lines, is_number, split, to_float

@@ -5,7 +5,7 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.camera.point_cloud import Cloud
+from depthloom.geometry.point_cloud import Cloud
 from depthloom.io.atomic import atomic_path
 
 WRITTEN_CLOUD_SUFFIXES = (".ply", ".pcd", ".bin")

@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
-from depthloom.camera.calibration import Calibration, rigid
-from depthloom.camera.lens import Lens
 from depthloom.errors import InputError
+from depthloom.geometry.calibration import Calibration, rigid
+from depthloom.geometry.lens import Lens
 from depthloom.io.text import delimiter_of, is_number, split, to_float
 
 RAW_CAMERAS = "calib_cam_to_cam.txt"

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from depthloom.camera.scan import Scan
 from depthloom.errors import require
+from depthloom.geometry.scan import Scan
 from depthloom.io.point_fields import INTENSITY_NAMES, TIME_NAMES, bare_name, find_field
 from depthloom.io.points import check_count, scan_of_records
 

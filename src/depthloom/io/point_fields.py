@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from depthloom.camera.scan import Scan
+from depthloom.geometry.scan import Scan
 
 # Best first, and spelt as `bare_name` leaves them.
 INTENSITY_NAMES = ("intensity", "intensities", "reflectance", "reflectivity", "remission", "signal", "i")

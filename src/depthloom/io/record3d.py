@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from depthloom.camera.calibration import Calibration, Size
 from depthloom.errors import InputError, check_size
+from depthloom.geometry.calibration import Calibration, Size
 from depthloom.io import lzfse
 from depthloom.io.documents import without_repeats
 from depthloom.io.reading import decoding

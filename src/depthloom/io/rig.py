@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from depthloom.camera.calibration import Calibration, rigid
-from depthloom.camera.lens import Lens
+from depthloom.geometry.calibration import Calibration, rigid
+from depthloom.geometry.lens import Lens
 
 
 def ros_camera(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from depthloom.camera.calibration import Calibration
+from depthloom.geometry.calibration import Calibration
 
 RIG_SUFFIXES = (".yaml", ".yml")
 _LONGEST = 100_000  # bytes

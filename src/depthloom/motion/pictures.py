@@ -6,8 +6,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from depthloom.camera.calibration import Calibration
-from depthloom.camera.projection import image_coordinates
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.projection import image_coordinates
 
 CORNERS = 150
 FEWEST_TRACKS = 20

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from depthloom.camera.calibration import Calibration
-from depthloom.camera.projection import land
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.projection import land
 
 # A surface's slope is taken between the pixels this far to each side.
 SPAN = 2

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from depthloom.camera.calibration import Calibration
-from depthloom.camera.scan import Scan
 from depthloom.captures.assembly import Assembly
 from depthloom.captures.course import Course
 from depthloom.captures.formats.bag.motion import is_compensated
@@ -18,8 +16,8 @@ from depthloom.captures.ros_camera import Camera
 from depthloom.captures.sweep import Sweep
 from depthloom.captures.transform_tree import TransformTree
 from depthloom.captures.units import Units
-from depthloom.io.bag import messages
-from depthloom.io.bag.wire import Decoder
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.scan import Scan
 from depthloom.io.reading import decoding
 from depthloom.io.units import PRESETS
 from depthloom.node.inbox import Parcel
@@ -27,6 +25,8 @@ from depthloom.node.rig import LiveRig, Picture
 from depthloom.node.settings import Settings
 from depthloom.node.topics import Input
 from depthloom.node.transforms import Transforms, follow
+from depthloom.ros import messages
+from depthloom.ros.wire import Decoder
 
 
 class Framer:

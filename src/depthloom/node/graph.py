@@ -19,10 +19,10 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from depthloom.errors import InputError
-from depthloom.io.bag.composing import DIAGNOSTICS, TOPICS, Composer
 from depthloom.node.health import OK, WARN, Status
 from depthloom.node.settings import Settings
 from depthloom.node.topics import SENSORS, Input, find_inputs
+from depthloom.ros.composing import DIAGNOSTICS, TOPICS, Composer
 
 if TYPE_CHECKING:
     from depthloom.node.service import Service

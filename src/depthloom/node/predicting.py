@@ -5,8 +5,8 @@ from typing import Any
 import torch
 
 import depthloom.inference
-from depthloom.camera.calibration import Size
 from depthloom.captures.frame import Frame
+from depthloom.geometry.calibration import Size
 from depthloom.inference.running import find_network
 from depthloom.inference.stream import Stream
 from depthloom.node.settings import Settings

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from depthloom.camera.calibration import Calibration, Size
-from depthloom.camera.point_cloud import Cloud
-from depthloom.camera.projection import unproject
 from depthloom.errors import InputError
-from depthloom.io.bag.composing import Composer, Link, Origin
+from depthloom.geometry.calibration import Calibration, Size
+from depthloom.geometry.point_cloud import Cloud
+from depthloom.geometry.projection import unproject
 from depthloom.node.health import ERROR
 from depthloom.node.service import Service
 from depthloom.node.settings import Settings
 from depthloom.node.topics import find_inputs
+from depthloom.ros.composing import Composer, Link, Origin
 
 USUAL_SIZE = 480, 640
 _FRAMES, _PERIOD = 4, 10**8

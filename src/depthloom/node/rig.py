@@ -7,17 +7,17 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from depthloom.camera.calibration import Size
 from depthloom.captures.formats.bag.topics import Topic
 from depthloom.captures.formats.bag.views import Request, Rig, View, calibrated
 from depthloom.captures.transform_tree import TransformTree, is_known
 from depthloom.errors import InputError
-from depthloom.io.bag.camera_info import CameraInfo
-from depthloom.io.bag.messages import frame_of
+from depthloom.geometry.calibration import Size
 from depthloom.io.depth import DepthMap
 from depthloom.node.settings import Settings
 from depthloom.node.topics import Input
 from depthloom.node.transforms import Transforms
+from depthloom.ros.camera_info import CameraInfo
+from depthloom.ros.messages import frame_of
 
 
 class Picture(NamedTuple):

@@ -9,13 +9,11 @@ from typing import Protocol
 import numpy as np
 
 from depthloom.alignment.check import AlignmentCheck
-from depthloom.camera.calibration import Size
-from depthloom.camera.lengths import is_implausibly_far
-from depthloom.camera.point_cloud import Cloud
 from depthloom.captures.frame import Frame, size_of
 from depthloom.errors import InputError
-from depthloom.io.bag.composing import Composer, Origin
-from depthloom.io.bag.wire import Decoder
+from depthloom.geometry.calibration import Size
+from depthloom.geometry.lengths import is_implausibly_far
+from depthloom.geometry.point_cloud import Cloud
 from depthloom.io.reading import decoding
 from depthloom.node.framing import Framer
 from depthloom.node.health import ERROR, WARN, Health, Status
@@ -28,6 +26,8 @@ from depthloom.node.transforms import Transforms
 from depthloom.pipeline import products
 from depthloom.pipeline.cloud_products import frame_cloud
 from depthloom.result import Result
+from depthloom.ros.composing import Composer, Origin
+from depthloom.ros.wire import Decoder
 
 
 class Outlet(Protocol):

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from depthloom.errors import InputError
-from depthloom.io.bag.composing import IMAGE, INFO, POINTS
-from depthloom.io.bag.wire import TRANSFORMS
+from depthloom.ros.composing import IMAGE, INFO, POINTS
+from depthloom.ros.wire import TRANSFORMS
 
 COMPRESSED = "sensor_msgs/msg/CompressedImage"
 SENSORS = ("points", "depth", "image")

@@ -12,8 +12,8 @@ import numpy as np
 from depthloom.captures.course import Course
 from depthloom.captures.formats.bag.world import is_world
 from depthloom.captures.transform_tree import TransformTree, inverted, is_known
-from depthloom.io.bag.messages import frame_of, stamp_of
 from depthloom.io.poses import Poses
+from depthloom.ros.messages import frame_of, stamp_of
 
 _KEPT, _MOST_SAMPLES, _MOST_FRAMES = 5 * 10**9, 1000, 1000
 _BEFORE, _AFTER = 4 * 10**8, 2 * 10**8  # nanoseconds around a stamp that a sweep and its velocity can need

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from depthloom.camera.point_cloud import Cloud
 from depthloom.captures.capture import Capture
 from depthloom.captures.formats import bag
 from depthloom.captures.frame import Frame, size_of
 from depthloom.captures.transform_tree import TransformTree
-from depthloom.io.bag import wire
-from depthloom.io.bag.composing import Link, Origin, link_between, links_of
-from depthloom.io.bag.reader import Bag
-from depthloom.io.bag.writer import create_bag
+from depthloom.geometry.point_cloud import Cloud
 from depthloom.pipeline.products import is_sky, metric_camera
 from depthloom.result import Result
+from depthloom.ros import wire
+from depthloom.ros.composing import Link, Origin, link_between, links_of
+from depthloom.ros.reader import Bag
+from depthloom.ros.writer import create_bag
 
 
 class BagOutput(ExitStack):

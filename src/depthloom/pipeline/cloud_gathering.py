@@ -6,9 +6,9 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.camera.point_cloud import Cloud, merged
 from depthloom.captures.capture import Source
 from depthloom.captures.frame import Frame
+from depthloom.geometry.point_cloud import Cloud, merged
 from depthloom.pipeline.cloud_plan import moment_name
 from depthloom.pipeline.cloud_products import cloud_from_camera, whole_cloud
 from depthloom.pipeline.settings import Outputs

@@ -3,10 +3,10 @@
 from pathlib import Path
 from warnings import warn
 
-from depthloom.camera.cloud_arguments import check_voxel
 from depthloom.captures.capture import Capture, Source
 from depthloom.captures.inputs import flag
 from depthloom.errors import InputError
+from depthloom.geometry.cloud_arguments import check_voxel
 from depthloom.pipeline.settings import Outputs
 
 

@@ -3,13 +3,13 @@
 import cv2
 import numpy as np
 
-from depthloom.camera import Calibration
-from depthloom.camera.cloud_arguments import as_maps
-from depthloom.camera.clouds import lifted
-from depthloom.camera.point_cloud import Cloud
-from depthloom.camera.projection import land
 from depthloom.captures.frame import Frame, resize_image
 from depthloom.errors import InputError
+from depthloom.geometry import Calibration
+from depthloom.geometry.cloud_arguments import as_maps
+from depthloom.geometry.clouds import lifted
+from depthloom.geometry.point_cloud import Cloud
+from depthloom.geometry.projection import land
 from depthloom.pipeline import products
 from depthloom.pipeline.settings import Outputs
 from depthloom.result import Result

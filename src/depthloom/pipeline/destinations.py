@@ -5,13 +5,13 @@ from pathlib import Path
 from depthloom.captures.capture import Capture, Source
 from depthloom.captures.formats import file
 from depthloom.errors import InputError
-from depthloom.io.bag.reader import BAG_SUFFIXES
 from depthloom.io.cloud_writer import WRITTEN_CLOUD_SUFFIXES
 from depthloom.io.depth import DEPTH_SUFFIXES
 from depthloom.pipeline import trainers
 from depthloom.pipeline.cloud_plan import check_cloud_options, moment_name, moments_of
 from depthloom.pipeline.settings import Outputs
 from depthloom.preview import PREVIEW_SUFFIXES
+from depthloom.ros.reader import BAG_SUFFIXES
 
 _FORMATS = {
     "--output": DEPTH_SUFFIXES,

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from depthloom.camera import Calibration
-from depthloom.camera.cloud_arguments import USUAL_LIMIT, as_maps
-from depthloom.camera.validity import USUAL_FOV, valid_pixels, within
 from depthloom.captures.frame import Frame, size_of
 from depthloom.errors import InputError
+from depthloom.geometry import Calibration
+from depthloom.geometry.cloud_arguments import USUAL_LIMIT, as_maps
+from depthloom.geometry.validity import USUAL_FOV, valid_pixels, within
 from depthloom.io.depth import INTEGER_SUFFIXES
 from depthloom.io.units import PRESETS, Encoding, UnknownUnitError
 from depthloom.pipeline.settings import UncertaintyLimit

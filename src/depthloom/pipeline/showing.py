@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from warnings import warn
 
-from depthloom.camera import Calibration
-from depthloom.camera.projection import unproject
-from depthloom.camera.validity import USUAL_FOV
 from depthloom.captures.capture import Capture
 from depthloom.captures.frame import Frame, resize_image, size_of
 from depthloom.captures.inputs import Job, flag
 from depthloom.errors import InputError
+from depthloom.geometry import Calibration
+from depthloom.geometry.projection import unproject
+from depthloom.geometry.validity import USUAL_FOV
 from depthloom.pipeline import ranks
 from depthloom.pipeline.cloud_products import whole_cloud
 from depthloom.pipeline.products import require_uncertainty, trusted

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 import cv2
 import numpy as np
 
-from depthloom.camera.visibility import NEARER
 from depthloom.errors import InputError
+from depthloom.geometry.visibility import NEARER
 from depthloom.synthetic import lidar, sensors, spoilers
 from depthloom.synthetic.builder import log_uniform
 from depthloom.training import completion_views as views

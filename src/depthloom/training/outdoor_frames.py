@@ -7,10 +7,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from depthloom.camera.visibility import hidden_points
 from depthloom.captures.inputs import Inputs
 from depthloom.captures.opening import open_inputs
 from depthloom.evaluation import thinning
+from depthloom.geometry.visibility import hidden_points
 from depthloom.io.depth import read_depth
 from depthloom.io.image import read_image
 from depthloom.io.units import PRESETS

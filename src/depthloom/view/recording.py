@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from depthloom.camera import Calibration
 from depthloom.captures.capture import Capture
 from depthloom.captures.frame import Frame
+from depthloom.geometry import Calibration
 from depthloom.io.atomic import atomic_path, remove_abandoned
 from depthloom.result import Result
 from depthloom.view.file import check_whole

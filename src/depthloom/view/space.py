@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from depthloom.camera import Calibration
-from depthloom.camera.projection import land
+from depthloom.geometry import Calibration
+from depthloom.geometry.projection import land
 from depthloom.view.runtime import rr
 
 EYE = "viewpoint.leader"  # it moves with the first camera, and no camera's name has a dot

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from depthloom.camera.calibration import Size, same_shape
-from depthloom.camera.projection import land
-from depthloom.camera.scan import Scan
 from depthloom.captures.files import has_frames
 from depthloom.captures.formats import colmap_project as project
 from depthloom.captures.inputs import MAP_JOBS, Job
 from depthloom.captures.listing import Entry, Listing
 from depthloom.captures.names import counting_order, is_output
 from depthloom.errors import InputError
+from depthloom.geometry.calibration import Size, same_shape
+from depthloom.geometry.projection import land
+from depthloom.geometry.scan import Scan
 from depthloom.io.colmap.model import Model, View, read_model
 from depthloom.io.image import Exif, read_image, read_orientation
 

@@ -11,7 +11,6 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.camera.calibration import Size
 from depthloom.captures import additions
 from depthloom.captures.files import file_entries, measured_files
 from depthloom.captures.frame import shows_same_view, size_of
@@ -19,6 +18,7 @@ from depthloom.captures.inputs import Job
 from depthloom.captures.listing import Entry, Listing
 from depthloom.captures.names import TRUTH_WORDS, list_files, list_folders, words_in
 from depthloom.errors import InputError
+from depthloom.geometry.calibration import Size
 from depthloom.io.bundle import Bundle
 from depthloom.io.depth import DepthMap, as_depth_map
 from depthloom.io.image import Exif, decode_image

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator
 from functools import partial
 from pathlib import Path
 
-from depthloom.camera import Calibration
 from depthloom.captures.files import has_frames, read_measured
 from depthloom.captures.inputs import Job
 from depthloom.captures.listing import Entry, Listing
 from depthloom.captures.names import list_files, list_folders, only
+from depthloom.geometry import Calibration
 from depthloom.io.calibration import CALIBRATION_SUFFIXES, read_calibration
 from depthloom.io.depth import DEPTH_SUFFIXES, read_depth
 from depthloom.io.image import IMAGE_SUFFIXES, Exif, read_image

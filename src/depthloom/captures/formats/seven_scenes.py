@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from depthloom.camera import Calibration
-from depthloom.camera.calibration import Size
 from depthloom.captures import additions, beside
 from depthloom.captures.files import file_entries
 from depthloom.captures.inputs import TOLERANCE, Job
 from depthloom.captures.listing import Entry, ImageReader, Listing
 from depthloom.captures.names import list_files
 from depthloom.captures.units import NO_DEPTH
+from depthloom.geometry import Calibration
+from depthloom.geometry.calibration import Size
 from depthloom.io.depth import read_depth
 from depthloom.io.image import IMAGE_SUFFIXES, Exif
 from depthloom.io.units import PRESETS

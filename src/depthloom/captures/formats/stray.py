@@ -7,14 +7,14 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.camera import Calibration
-from depthloom.camera.fitting import fit
 from depthloom.captures import additions
 from depthloom.captures.cursor import Cursor
 from depthloom.captures.files import file_entries, measured_files
 from depthloom.captures.inputs import Job
 from depthloom.captures.listing import Entry, Listing
 from depthloom.errors import InputError
+from depthloom.geometry import Calibration
+from depthloom.geometry.fitting import fit
 from depthloom.io.calibration import read_calibration
 from depthloom.io.image import Exif
 from depthloom.io.odometry import Record, read_odometry

@@ -7,7 +7,6 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.camera import Calibration
 from depthloom.captures import additions, beside
 from depthloom.captures.additions import Files
 from depthloom.captures.files import file_entries, measured_files
@@ -16,6 +15,7 @@ from depthloom.captures.inputs import TOLERANCE, Job
 from depthloom.captures.listing import Listing
 from depthloom.captures.names import list_files, stamps_in
 from depthloom.errors import InputError
+from depthloom.geometry import Calibration
 from depthloom.io.frame_list import read_frame_list
 from depthloom.io.image import IMAGE_SUFFIXES, Exif
 from depthloom.io.units import PRESETS

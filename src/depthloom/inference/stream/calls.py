@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from depthloom.camera.calibration import Calibration, Size
-from depthloom.camera.scan import Scan
 from depthloom.errors import InputError
+from depthloom.geometry.calibration import Calibration, Size
+from depthloom.geometry.scan import Scan
 from depthloom.inference.arrays import Depth, as_array, as_size
 from depthloom.inference.completion import complete_and_judge
 from depthloom.inference.denoising import denoise

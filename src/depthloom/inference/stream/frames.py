@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 import torch
 
-from depthloom.camera.calibration import Calibration, Size
-from depthloom.camera.projection import project
 from depthloom.errors import InputError
+from depthloom.geometry.calibration import Calibration, Size
+from depthloom.geometry.projection import project
 from depthloom.inference.arrays import Depth, as_array, as_depth, as_image
 from depthloom.inference.regrid import regrid
 

@@ -6,8 +6,8 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.camera.calibration import Calibration
 from depthloom.errors import InputError
+from depthloom.geometry.calibration import Calibration
 from depthloom.inference.arrays import describe
 from depthloom.inference.stream.estimates import filtered
 from depthloom.inference.stream.memory import Memory

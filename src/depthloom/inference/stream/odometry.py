@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from depthloom.camera.calibration import Calibration, rigid
 from depthloom.errors import InputError
+from depthloom.geometry.calibration import Calibration, rigid
 from depthloom.inference.stream.frames import is_scan, on_host
 from depthloom.inference.stream.memory import Memory
 from depthloom.motion.scans import Trail, follow

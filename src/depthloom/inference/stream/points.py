@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from depthloom.camera.calibration import Size
-from depthloom.camera.projection import land
+from depthloom.geometry.calibration import Size
+from depthloom.geometry.projection import land
 from depthloom.inference.arrays import Depth
 from depthloom.inference.stream.changes import Verdict, earlier_pixels
 from depthloom.inference.stream.frames import as_plane, like

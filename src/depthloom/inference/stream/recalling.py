@@ -7,8 +7,8 @@ from warnings import warn
 import cv2
 import numpy as np
 
-from depthloom.camera.lengths import is_implausibly_far
-from depthloom.camera.projection import land
+from depthloom.geometry.lengths import is_implausibly_far
+from depthloom.geometry.projection import land
 from depthloom.inference.stream.carrying import carry
 from depthloom.inference.stream.changes import judge
 from depthloom.inference.stream.memory import Memory

@@ -7,8 +7,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from depthloom.camera.calibration import Calibration, Size, same_shape
-from depthloom.camera.projection import unproject
+from depthloom.geometry.calibration import Calibration, Size, same_shape
+from depthloom.geometry.projection import unproject
 from depthloom.inference.arrays import as_image, as_shares
 from depthloom.inference.stream.frames import is_plain_picture
 

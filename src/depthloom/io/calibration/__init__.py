@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from depthloom.camera import Calibration
 from depthloom.errors import InputError
+from depthloom.geometry import Calibration
 from depthloom.io import kitti
 from depthloom.io.calibration import syntax
 from depthloom.io.calibration.cameras import choose_camera

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from depthloom.camera.lens import Lens, lens_model
 from depthloom.errors import InputError
+from depthloom.geometry.lens import Lens, lens_model
 from depthloom.io.calibration.entry import Entry, agreed, numbers
 from depthloom.io.calibration.keys import COEFFICIENTS, LENS_NAME, is_blank, plain, words_in
 

@@ -6,8 +6,8 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.camera.calibration import Calibration, Size, rigid
 from depthloom.errors import InputError
+from depthloom.geometry.calibration import Calibration, Size, rigid
 from depthloom.io.calibration.distortion import read_lens
 from depthloom.io.calibration.entry import Entry, agreed, numbers
 from depthloom.io.calibration.intrinsics import read_projection

@@ -10,9 +10,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from depthloom.camera.calibration import Calibration, Size, rigid
-from depthloom.camera.lens import Lens
 from depthloom.errors import InputError, require
+from depthloom.geometry.calibration import Calibration, Size, rigid
+from depthloom.geometry.lens import Lens
 from depthloom.io.colmap import arrays, staging
 from depthloom.io.reading import decoding
 

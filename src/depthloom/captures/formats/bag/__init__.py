@@ -24,10 +24,10 @@ from depthloom.captures.formats.bag.world import find_world
 from depthloom.captures.inputs import MAP_JOBS, TOLERANCE, Job
 from depthloom.captures.listing import Listing
 from depthloom.errors import InputError
-from depthloom.io.bag.reader import Bag, is_bag
-from depthloom.io.bag.wire import Decoder, is_livox
 from depthloom.io.reading import decoding
 from depthloom.io.units import PRESETS
+from depthloom.ros.reader import Bag, is_bag
+from depthloom.ros.wire import Decoder, is_livox
 
 LAYOUT = "ROS bag"
 

@@ -8,8 +8,6 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.camera import Calibration
-from depthloom.camera.scan import Scan
 from depthloom.captures.formats.bag.merging import pair_by_stamp
 from depthloom.captures.formats.bag.motion import courses_of
 from depthloom.captures.formats.bag.views import Request, Rig, View
@@ -19,8 +17,10 @@ from depthloom.captures.pairing import warn_of_unpaired
 from depthloom.captures.sweep import Sweep
 from depthloom.captures.transform_tree import inverted, is_known
 from depthloom.errors import InputError
-from depthloom.io.bag.messages import encoding_of
+from depthloom.geometry import Calibration
+from depthloom.geometry.scan import Scan
 from depthloom.io.depth import DepthMap
+from depthloom.ros.messages import encoding_of
 
 
 def list_entries(

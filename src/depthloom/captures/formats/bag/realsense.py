@@ -8,9 +8,9 @@ import numpy as np
 
 from depthloom.captures.formats.bag.topics import Topic, Topics
 from depthloom.captures.transform_tree import TransformTree
-from depthloom.io.bag import messages, wire
-from depthloom.io.bag.reader import Bag
 from depthloom.io.reading import decoding
+from depthloom.ros import messages, wire
+from depthloom.ros.reader import Bag
 
 _STREAM = re.compile(r"/?(?P<sensor>(?P<device>device_\d+)/sensor_\d+)/(?P<stream>[A-Za-z ]+_\d+)/(?P<rest>.+)")
 

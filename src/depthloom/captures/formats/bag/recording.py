@@ -9,15 +9,15 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.camera.scan import Scan
 from depthloom.captures.cursor import Cursor
 from depthloom.captures.formats.bag.topics import Topic
 from depthloom.captures.transform_tree import Track, TransformTree
 from depthloom.errors import InputError
-from depthloom.io.bag import messages, video, wire
-from depthloom.io.bag.reader import Bag
+from depthloom.geometry.scan import Scan
 from depthloom.io.depth import DepthMap
 from depthloom.io.reading import decoding, this_thread
+from depthloom.ros import messages, video, wire
+from depthloom.ros.reader import Bag
 
 ODOMETRY = "nav_msgs/msg/Odometry"
 _POSES = (ODOMETRY, "geometry_msgs/msg/PoseStamped", "geometry_msgs/msg/PoseWithCovarianceStamped")

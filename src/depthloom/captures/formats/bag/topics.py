@@ -8,8 +8,8 @@ from typing import Any, Literal
 from warnings import warn
 
 from depthloom.errors import InputError
-from depthloom.io.bag import messages, video, wire
-from depthloom.io.bag.reader import Bag
+from depthloom.ros import messages, video, wire
+from depthloom.ros.reader import Bag
 
 Role = Literal["cloud", "depth", "image", "info"]
 

@@ -11,16 +11,16 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.camera.calibration import Calibration, Size
 from depthloom.captures.formats.bag.recording import Recording
 from depthloom.captures.formats.bag.topics import Topic, Topics, infos_of
 from depthloom.captures.frame import size_of
 from depthloom.captures.ros_camera import Camera, Neighbour, camera_of, has_own_frame, see_alike
 from depthloom.captures.transform_tree import inverted
 from depthloom.errors import InputError
-from depthloom.io.bag.camera_info import CameraInfo
+from depthloom.geometry.calibration import Calibration, Size
 from depthloom.io.calibration import read_calibration
 from depthloom.io.reading import decoding
+from depthloom.ros.camera_info import CameraInfo
 
 
 class Request(NamedTuple):

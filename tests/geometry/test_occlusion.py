@@ -5,9 +5,9 @@ import pytest
 from scipy.ndimage import binary_dilation
 
 from depthloom import project
-from depthloom.camera import Calibration
-from depthloom.camera.scan import Scan, merged
-from depthloom.camera.visibility import hidden_points
+from depthloom.geometry import Calibration
+from depthloom.geometry.scan import Scan, merged
+from depthloom.geometry.visibility import hidden_points
 
 K, SIZE = np.array([[400, 0, 159.5], [0, 400, 99.5], [0, 0, 1]]), (200, 320)
 

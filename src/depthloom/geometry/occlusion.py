@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from depthloom.camera.calibration import Calibration
-from depthloom.camera.projection import land
-from depthloom.camera.scan import Scan
-from depthloom.camera.visibility import hidden_points, quadrant_maxima
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.projection import land
+from depthloom.geometry.scan import Scan
+from depthloom.geometry.visibility import hidden_points, quadrant_maxima
 
 _APART = 1.1  # ranges within this ratio are one surface's
 _ORIGIN_WEIGHT = 0.2  # radians a metre: beams of two LiDARs are never neighbours, and those of a moving one still are

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from moving import sweep
 
-from depthloom.camera import spin
+from depthloom.geometry import spin
 
 
 @pytest.mark.parametrize("by_line", [False, True])

@@ -4,8 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from depthloom.camera.calibration import Calibration, Size
-from depthloom.camera.lens import Lens
+from depthloom.geometry.calibration import Calibration, Size
+from depthloom.geometry.lens import Lens
 
 _PIXELS_AT_ONCE = 2**20
 

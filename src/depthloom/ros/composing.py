@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from depthloom.camera import Calibration
-from depthloom.camera.point_cloud import Cloud
-from depthloom.io.bag.camera_info import info_matrices
-from depthloom.io.bag.messages import frame_of, stamp_of, to_pose
-from depthloom.io.bag.wire import TRANSFORMS, known_types
+from depthloom.geometry import Calibration
+from depthloom.geometry.point_cloud import Cloud
+from depthloom.ros.camera_info import info_matrices
+from depthloom.ros.messages import frame_of, stamp_of, to_pose
+from depthloom.ros.wire import TRANSFORMS, known_types
 
 IMAGE, INFO, POINTS = (f"sensor_msgs/msg/{name}" for name in ("Image", "CameraInfo", "PointCloud2"))
 DIAGNOSTICS = "diagnostic_msgs/msg/DiagnosticArray"

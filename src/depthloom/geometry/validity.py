@@ -5,9 +5,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from depthloom.camera.calibration import Calibration
-from depthloom.camera.cloud_arguments import USUAL_LIMIT, Maps, as_maps, check_limit, is_tensor
-from depthloom.camera.surfaces import surface_depth
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.cloud_arguments import USUAL_LIMIT, Maps, as_maps, check_limit, is_tensor
+from depthloom.geometry.surfaces import surface_depth
 
 # A result knows no camera, and flying pixels depend only mildly on the focal length.
 USUAL_FOV = 65

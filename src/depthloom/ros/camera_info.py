@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from depthloom.camera.calibration import Calibration, Size, rigid
-from depthloom.camera.lens import Lens
 from depthloom.errors import InputError
+from depthloom.geometry.calibration import Calibration, Size, rigid
+from depthloom.geometry.lens import Lens
 
 _OFF_CENTRE = 0.07  # of the frame. A sensor's principal point is seldom as far out, and KITTI's raw ones are further
 

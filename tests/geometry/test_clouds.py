@@ -9,11 +9,11 @@ import torch
 
 import depthloom
 from depthloom import InputError, Result, to_points
-from depthloom.camera import Calibration
-from depthloom.camera.clouds import cloud_depth, to_cloud
-from depthloom.camera.lens import Lens
-from depthloom.camera.point_cloud import Cloud
-from depthloom.camera.projection import unproject
+from depthloom.geometry import Calibration
+from depthloom.geometry.clouds import cloud_depth, to_cloud
+from depthloom.geometry.lens import Lens
+from depthloom.geometry.point_cloud import Cloud
+from depthloom.geometry.projection import unproject
 
 SIZE = 60, 80
 FROM_LIDAR = np.array([[0, -1, 0, 0.1], [0, 0, -1, -0.2], [1, 0, 0, -0.3], [0, 0, 0, 1]])
@@ -216,7 +216,7 @@ def test_a_mistake_names_its_cause(arguments, cause):
 def test_points_need_no_pytorch():
     code = """
 import sys, numpy, depthloom
-from depthloom.camera import Calibration
+from depthloom.geometry import Calibration
 assert len(depthloom.to_points(depthloom.Result(numpy.ones((6, 8))), Calibration.from_fov(60, (6, 8)))) == 48
 assert "torch" not in sys.modules
 """

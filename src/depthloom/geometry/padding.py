@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from depthloom.camera.calibration import Size
+from depthloom.geometry.calibration import Size
 
 _MULTIPLE = 4
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from depthloom.camera.scan import LONGEST_SWEEP, Scan
+from depthloom.geometry.scan import LONGEST_SWEEP, Scan
 
 _KNOT_STEP = 0.005  # seconds. Between knots points move straight, which at a turn a second is 0.01 % of range off
 

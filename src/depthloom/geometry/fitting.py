@@ -4,8 +4,8 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.camera.calibration import Calibration, Size
 from depthloom.errors import InputError
+from depthloom.geometry.calibration import Calibration, Size
 
 # How far the principal point lies from the middle, as a share of the frame.
 DOUBTFUL, OUTSIDE = 0.15, 0.5

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from depthloom.camera import Calibration
-from depthloom.camera.point_cloud import Cloud
 from depthloom.errors import InputError, require
+from depthloom.geometry import Calibration
+from depthloom.geometry.point_cloud import Cloud
 from depthloom.io.atomic import atomic_path
-from depthloom.io.bag.composing import TOPICS, Composer, Link, Origin
-from depthloom.io.bag.wire import TRANSFORMS
+from depthloom.ros.composing import TOPICS, Composer, Link, Origin
+from depthloom.ros.wire import TRANSFORMS
 
 
 @contextmanager

@@ -7,11 +7,11 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.camera.calibration import Calibration, Size, rigid, same_shape
-from depthloom.camera.fitting import fit
-from depthloom.camera.lengths import is_implausibly_far
-from depthloom.camera.returns import on_grid
 from depthloom.errors import InputError
+from depthloom.geometry.calibration import Calibration, Size, rigid, same_shape
+from depthloom.geometry.fitting import fit
+from depthloom.geometry.lengths import is_implausibly_far
+from depthloom.geometry.returns import on_grid
 
 USUAL_LIMIT = 0.05  # of a pixel's expected error, as a share of its depth
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from depthloom.camera.scan import Scan
 from depthloom.errors import InputError, check_size
-from depthloom.io.bag.rvl import decode_rvl
+from depthloom.geometry.scan import Scan
 from depthloom.io.depth import DepthMap, as_depth_map, decode_raster
 from depthloom.io.image import decode_image, stretch_grey
 from depthloom.io.point_fields import scan_of_fields
+from depthloom.ros.rvl import decode_rvl
 
 _POINT_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"], 1))
 _DEPTH_TYPES = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4", "64FC1": "f8"}

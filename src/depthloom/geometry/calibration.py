@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from depthloom.camera.lens import Lens
 from depthloom.errors import InputError, check_size
+from depthloom.geometry.lens import Lens
 
 Size = tuple[int, int]  # height, width
 MAX_TIME_OFFSET = 0.5  # seconds; a velocity says little about a longer time

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from depthloom.camera.calibration import Calibration, Size
-from depthloom.camera.scan import Scan
 from depthloom.errors import InputError, check_size
+from depthloom.geometry.calibration import Calibration, Size
+from depthloom.geometry.scan import Scan
 
 
 def project(
@@ -43,7 +43,7 @@ def project(
     depth.put(at, z)
     np.minimum.at(depth.ravel(), at, z)
     if drop_hidden:
-        from depthloom.camera.occlusion import hidden_pixels
+        from depthloom.geometry.occlusion import hidden_pixels
 
         depth[hidden_pixels(depth, scan, calibration)] = 0
     return depth

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from depthloom.camera import cloud_arguments as arguments
-from depthloom.camera.calibration import Calibration
-from depthloom.camera.cloud_arguments import USUAL_LIMIT, Maps
-from depthloom.camera.normals import surface_normals
-from depthloom.camera.point_cloud import Cloud
-from depthloom.camera.rays import pixel_rays
-from depthloom.camera.returns import on_grid
-from depthloom.camera.surfaces import surface_depth
-from depthloom.camera.validity import certain_pixels
+from depthloom.geometry import cloud_arguments as arguments
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.cloud_arguments import USUAL_LIMIT, Maps
+from depthloom.geometry.normals import surface_normals
+from depthloom.geometry.point_cloud import Cloud
+from depthloom.geometry.rays import pixel_rays
+from depthloom.geometry.returns import on_grid
+from depthloom.geometry.surfaces import surface_depth
+from depthloom.geometry.validity import certain_pixels
 
 if TYPE_CHECKING:
     from depthloom.result import Result

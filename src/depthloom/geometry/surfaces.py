@@ -3,12 +3,12 @@
 import cv2
 import numpy as np
 
-from depthloom.camera.calibration import Calibration
-from depthloom.camera.cloud_arguments import Maps
-from depthloom.camera.flying import flying_pixels
-from depthloom.camera.padding import find_content
-from depthloom.camera.returns import is_scan, on_grid, solid_pixels, visible_returns
-from depthloom.camera.visibility import NEARER
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.cloud_arguments import Maps
+from depthloom.geometry.flying import flying_pixels
+from depthloom.geometry.padding import find_content
+from depthloom.geometry.returns import is_scan, on_grid, solid_pixels, visible_returns
+from depthloom.geometry.visibility import NEARER
 
 _SPECK = 3  # so few estimates in a 3×3 window are what is left of an edge, and no surface
 

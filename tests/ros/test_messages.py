@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from depthloom import open_capture
-from depthloom.io.bag import messages
-from depthloom.io.bag.rvl import decode_rvl
+from depthloom.ros import messages
+from depthloom.ros.rvl import decode_rvl
 
 
 def image(pixels, encoding, big_endian=False):

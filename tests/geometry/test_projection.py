@@ -4,9 +4,9 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from depthloom import InputError, project
-from depthloom.camera import Calibration
-from depthloom.camera.lens import Lens
-from depthloom.camera.projection import image_coordinates, unproject
+from depthloom.geometry import Calibration
+from depthloom.geometry.lens import Lens
+from depthloom.geometry.projection import image_coordinates, unproject
 
 K = np.array([[80.0, 0, 63.5], [0, 82, 47.5], [0, 0, 1]])
 SIZE = (96, 128)

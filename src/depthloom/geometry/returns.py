@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from depthloom.camera.calibration import Calibration
-from depthloom.camera.flying import STEEP
-from depthloom.camera.visibility import NEARER, hidden_points
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.flying import STEEP
+from depthloom.geometry.visibility import NEARER, hidden_points
 
 _REACH = 3  # pixels, within which a nearer return may hide a farther one
 _LEVEL = 0.03  # of their depth: the most that neighbours on one surface differ, however coarse the map

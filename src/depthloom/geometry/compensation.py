@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from depthloom.camera.deskewing import move_along
-from depthloom.camera.scan import Scan
+from depthloom.geometry.deskewing import move_along
+from depthloom.geometry.scan import Scan
 
 _SAMPLES = 3000
 _FEWEST = 500  # points
