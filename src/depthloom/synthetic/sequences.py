@@ -1,4 +1,5 @@
 """Cameras on the move: a drive with a turn and traffic, and a walk through a room that someone crosses."""
+# ALIAS of tests/support/journeys.py
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
