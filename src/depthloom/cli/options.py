@@ -13,6 +13,7 @@ from depthloom.errors import InputError, check_size
 from depthloom.pipeline.settings import UncertaintyLimit, is_cloud_option
 
 Command = Callable[..., None]
+Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="How many CPU threads the model uses.")]
 
 
 def parse_size(text: str, flag: str = "--size") -> tuple[int, int]:

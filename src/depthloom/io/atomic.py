@@ -1,34 +1,40 @@
 """Writes that leave either the whole output or nothing."""
 
+import errno
 import os
 import secrets
 import shutil
 import sys
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO
 
 _MARK = ".partial-"
-_WORKSHOP = f".depthloom{_MARK}"
+_SCRATCH = f".depthloom{_MARK}"  # how the name of each scratch folder begins
 _LOCK = ".lock"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, None)  # NumPy reports a short write with no error number
 
 
 @contextmanager
 def atomic_path(path: str | Path) -> Iterator[Path]:
-    """Yield a path with the same suffix, in a hidden folder beside `path`, that takes its place if the block succeeds.
+    """Yield a path of the same name, in a hidden folder beside `path`, that takes its place if the block succeeds.
 
     Given such a path, it yields it as it is, so that a caller can hold back several writers' files together.
+    A failed write raises an OSError that names `path`.
     """
     path = Path(path)
-    if path.parent.name.startswith(_WORKSHOP):
-        yield path
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with _workshop(path.parent) as folder:
-        partial = folder / f".partial{path.suffix}"
-        yield partial
-        partial.replace(path)
+    is_held_back = path.parent.name.startswith(_SCRATCH)
+    try:
+        with nullcontext(path.parent) if is_held_back else _scratch_folder(path.parent) as folder:
+            yield folder / path.name
+            if not is_held_back:
+                (folder / path.name).replace(path)
+    except OSError as error:
+        if _SCRATCH in str(error.filename) or (error.filename is None and error.errno in _NO_ROOM):
+            final = path.parent.parent / path.name if is_held_back else path
+            raise OSError(error.errno or errno.EIO, error.strerror or str(error), str(final)) from error
+        raise
 
 
 def remove_abandoned(outputs: Collection[Path]) -> None:
@@ -36,7 +42,7 @@ def remove_abandoned(outputs: Collection[Path]) -> None:
     for folder in {output.parent for output in outputs}:
         for partial in folder.glob(f".*{_MARK}*"):
             stem, _, tail = partial.name[1:].rpartition(_MARK)
-            if partial.name.startswith(_WORKSHOP) and partial.is_dir():
+            if partial.name.startswith(_SCRATCH) and partial.is_dir():
                 with suppress(OSError), (partial / _LOCK).open("a") as lock:
                     if _take(lock):
                         shutil.rmtree(partial)
@@ -45,10 +51,11 @@ def remove_abandoned(outputs: Collection[Path]) -> None:
 
 
 @contextmanager
-def _workshop(parent: Path) -> Iterator[Path]:
+def _scratch_folder(parent: Path) -> Iterator[Path]:
     """A new hidden folder, locked while it is in use. The system lets go of a killed process's lock."""
+    parent.mkdir(parents=True, exist_ok=True)
     while True:
-        folder = parent / f"{_WORKSHOP}{secrets.token_hex(6)}"
+        folder = parent / f"{_SCRATCH}{secrets.token_hex(6)}"
         folder.mkdir()
         try:
             lock = (folder / _LOCK).open("a")
