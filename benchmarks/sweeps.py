@@ -18,10 +18,10 @@ from depthloom.captures.deskewing import place
 from depthloom.captures.frame import Frame
 from depthloom.captures.listing import Entry
 from depthloom.geometry import Calibration
-from depthloom.geometry.motion import displacement
+from depthloom.geometry.hidden import hidden_points
+from depthloom.geometry.poses import displacement
 from depthloom.geometry.projection import image_coordinates, land
 from depthloom.geometry.scan import Scan
-from depthloom.geometry.visibility import hidden_points
 from depthloom.io.poses import Poses
 from depthloom.synthetic.raycast import Pinhole, Scene, cast
 from depthloom.synthetic.streets import street

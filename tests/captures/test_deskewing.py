@@ -11,9 +11,7 @@ from recorder import MS, START, TO_OPTICAL, K, Recorder
 from scipy.spatial.transform import Rotation
 
 from depthloom import InputError, open_capture
-from depthloom.captures.course import Course
-from depthloom.geometry.motion import velocity_between
-from depthloom.io.poses import Poses
+from depthloom.geometry.poses import Trajectory, velocity_between
 
 STARTS, LATE = (0, 100, 200), 30  # ms: of the sweeps, and from a sweep's stamp to its picture
 CODES = {"<u4": 6, "<f4": 7, "<f8": 8}
@@ -231,13 +229,13 @@ def test_frames_without_stamps_have_no_motion():
         open_capture("scans", **options, deskew=True)
 
 
-def test_a_course_is_not_drawn_through_a_leap_or_a_gap():
+def test_a_trajectory_is_not_drawn_through_a_leap_or_a_gap():
     times = np.array([0, 0.1, 0.2, 0.3, 0.4, 2, 2.1])
     poses = np.array([pose((2 * time + 50 * (time > 0.25), 0, 0)) for time in times])
-    course = Course(lambda: Poses(poses, (times * 1e9).astype(np.int64)))
+    trajectory = Trajectory((times * 1e9).astype(np.int64), poses)
     for stamp in (0.2, 0.3, 2):
-        np.testing.assert_allclose(course.velocity(int(stamp * 1e9)), [0, 0, 0, 2, 0, 0], atol=1e-6)
-    assert course.velocity(10**9) is None
+        np.testing.assert_allclose(trajectory.velocity(int(stamp * 1e9)), [0, 0, 0, 2, 0, 0], atol=1e-6)
+    assert trajectory.velocity(10**9) is None
 
 
 def test_given_poses_are_the_first_cameras_and_the_rig_places_the_other():

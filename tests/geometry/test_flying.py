@@ -1,6 +1,6 @@
 import numpy as np
 
-from depthloom.geometry.flying import flying_pixels
+from depthloom.geometry.validity import flying_pixels
 
 FOCAL = 700
 

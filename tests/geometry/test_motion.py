@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.linalg import expm
 
-from depthloom.geometry.motion import displacement, velocity_between
+from depthloom.geometry.poses import displacement, velocity_between
 
 VELOCITY = np.array([0.3, -0.9, 0.2, 1.0, -0.5, 12.0])
 

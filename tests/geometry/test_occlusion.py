@@ -6,8 +6,8 @@ from scipy.ndimage import binary_dilation
 
 from depthloom import project
 from depthloom.geometry import Calibration
+from depthloom.geometry.hidden import hidden_points
 from depthloom.geometry.scan import Scan, merged
-from depthloom.geometry.visibility import hidden_points
 
 K, SIZE = np.array([[400, 0, 159.5], [0, 400, 99.5], [0, 0, 1]]), (200, 320)
 

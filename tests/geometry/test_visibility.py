@@ -1,6 +1,6 @@
 import numpy as np
 
-from depthloom.geometry.visibility import hidden_points
+from depthloom.geometry.hidden import hidden_points
 
 FOCAL = 700
 

@@ -11,7 +11,7 @@ from depthloom.alignment.search import Search, search_both, search_displaced, se
 from depthloom.alignment.tiles import AMPLE, Tiles, joined, promise_of, score_tiles
 from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
-from depthloom.geometry.motion import displacement, velocity_between
+from depthloom.geometry.poses import displacement, velocity_between
 from depthloom.geometry.scan import Scan
 
 _WIDE_STEP, _WIDE_REACH = np.radians(0.25), 25  # 6° each way

@@ -10,9 +10,9 @@ from depthloom.captures.course import LONGEST_GAP, Course
 from depthloom.captures.inputs import TOLERANCE
 from depthloom.captures.listing import Entry
 from depthloom.captures.names import numbers_in
-from depthloom.captures.pairing import nearest_stamps
 from depthloom.captures.sweep import Sweep, with_period
 from depthloom.errors import InputError
+from depthloom.geometry.poses import Trajectory, is_known
 from depthloom.io.poses import Poses
 
 
@@ -20,29 +20,9 @@ def poses_at(
     poses: Poses, stamps: Sequence[int], tolerance: float = TOLERANCE, longest_gap: float = LONGEST_GAP
 ) -> list[np.ndarray | None]:
     """Interpolated between close neighbours, or else the nearest within `tolerance` seconds, or else None."""
-    from scipy.spatial.transform import Rotation
-
-    assert poses.stamps is not None
-    tracked = np.isfinite(poses.world_from_camera).all((1, 2))
-    times, first = np.unique(poses.stamps[tracked], return_index=True)
-    if not len(times) or not len(stamps):
-        return [None] * len(stamps)
-    matrices, wanted = poses.world_from_camera[tracked][first], np.asarray(stamps, np.int64)
-    after = np.searchsorted(times, wanted).clip(max=len(times) - 1)
-    before = (after - 1).clip(min=0)
-    span = times[after] - times[before]
-    share = (wanted - times[before]) / span.clip(min=1)
-    between = (span > 0) & (share >= 0) & (share <= 1) & (span <= longest_gap * 1e9)
-    start, end = (Rotation.from_matrix(matrices[index, :3, :3]) for index in (before, after))
-    share = share.clip(0, 1)[:, None]
-    blended = matrices[before].copy()
-    blended[:, :3, :3] = (start * Rotation.from_rotvec(share * (start.inv() * end).as_rotvec())).as_matrix()
-    blended[:, :3, 3] += share * (matrices[after, :3, 3] - matrices[before, :3, 3])
-    nearest, gaps = nearest_stamps(stamps, times.tolist())
-    return [
-        pose if inside and gap else matrices[index] if gap <= tolerance else None
-        for pose, inside, index, gap in zip(blended, between, nearest, gaps, strict=True)
-    ]
+    assert poses.stamps is not None  # ALIAS: use Trajectory.at
+    found = Trajectory(poses.stamps, poses.world_from_camera).at(stamps, tolerance, longest_gap)
+    return [pose if is_known(pose) else None for pose in found]
 
 
 def with_motion(entries: Sequence[Entry]) -> Sequence[Entry]:

@@ -2,14 +2,18 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from warnings import warn
 
 import numpy as np
 
 from depthloom.errors import InputError, check_size
 from depthloom.geometry.lens import Lens
+from depthloom.geometry.maps import Size, same_shape
+from depthloom.geometry.poses import is_last_row, rigid
 
-Size = tuple[int, int]  # height, width
 MAX_TIME_OFFSET = 0.5  # seconds; a velocity says little about a longer time
+# How far the principal point may lie from the middle of a frame, as a share of its side.
+_DOUBTFUL, _OUTSIDE = 0.15, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +36,11 @@ class Calibration:
                 f"time_offset is {self.time_offset:g}; give it in seconds, up to {MAX_TIME_OFFSET:g} either way. "
                 "Clocks that are further apart need the stamps themselves corrected."
             )
+
+    @property
+    def camera_from_points(self) -> np.ndarray:
+        """`camera_from_lidar`, or the identity if there is none."""
+        return np.eye(4) if self.camera_from_lidar is None else self.camera_from_lidar
 
     @classmethod
     def from_projection(
@@ -87,30 +96,36 @@ class Calibration:
         return self.resized(size)
 
 
-def same_shape(first: Size, second: Size) -> bool:
-    """Whether one size is the other scaled, to within a pixel of rounding."""
-    small, large = sorted((first, second))
-    return abs(small[0] * large[1] - small[1] * large[0]) < max(large)
+def fit(calibration: Calibration, sizes: list[Size]) -> Calibration:
+    """Settle which of `sizes` a calibration describes. Where it does not say, its principal point shows."""
+    if calibration.size is None:
+        size = min(sizes, key=lambda size: _off_centre(calibration, size))
+        remedy = "State its width and height in a rig file."
+    else:
+        size = calibration.size if calibration.size in sizes else sizes[0]
+        remedy = "Check the size that it states, and --raw or --rectified."
+    fitted = calibration.fitted(size)
+    x, y = fitted.intrinsics[:2, 2]
+    doubt = (
+        f"the principal point ({x:.4g}, {y:.4g}) is far from the middle of this {size[1]}×{size[0]} frame, so the "
+        f"calibration may be for another size. {remedy}"
+    )
+    # A stated size may be that of a crop, whose principal point can lie anywhere.
+    if calibration.size is None and _off_centre(fitted, size) > _OUTSIDE:
+        raise InputError(doubt)
+    if _off_centre(fitted, size) > _DOUBTFUL:
+        warn(doubt, stacklevel=1)
+    return fitted
 
 
-def rigid(matrix: np.ndarray) -> np.ndarray:
-    """A 3×3, 3×4 or 4×4 rigid transform as a new 4×4."""
-    matrix = np.asarray(matrix, np.float64)
-    if matrix.shape not in ((3, 3), (3, 4), (4, 4)) or not np.isfinite(matrix).all():
-        raise InputError("a transform must be a 3×4 or 4×4 matrix of finite numbers.")
-    transform = np.eye(4)
-    transform[: matrix.shape[0], : matrix.shape[1]] = matrix
-    if not _ends_in_one(transform[3].tolist()):
-        raise InputError("a transform's last row must be 0 0 0 1; if the translation is there, transpose the matrix.")
-    rotation = transform[:3, :3]
-    if not abs(rotation @ rotation.T - np.eye(3)).max() <= 0.02 or np.linalg.det(rotation) < 0:
-        raise InputError("a transform's left 3×3 is not a rotation; check its signs, and that it is given row by row.")
-    return transform
+def implied_size(calibration: Calibration) -> Size:
+    """The stated size, or else the one whose middle is the principal point."""
+    x, y = calibration.intrinsics[:2, 2]
+    return calibration.size or (round(2 * y + 1), round(2 * x + 1))
 
 
-def _ends_in_one(row: list[float]) -> bool:
-    """After zeros. A live frame makes a dozen calibrations, and `np.allclose` would take milliseconds over them."""
-    return max(map(abs, row[:-1])) <= 1e-6 and abs(row[-1] - 1) <= 1.1e-5
+def _off_centre(calibration: Calibration, size: Size) -> float:
+    return float(abs((calibration.intrinsics[1::-1, 2] + 0.5) / np.array(size) - 0.5).max())
 
 
 def _stretch(y: float, x: float) -> np.ndarray:
@@ -121,7 +136,7 @@ def _checked_intrinsics(matrix: np.ndarray) -> np.ndarray:
     matrix = np.array(matrix, np.float64)
     if matrix.shape != (3, 3) or not np.isfinite(matrix).all():
         raise InputError("the intrinsics must be a 3×3 matrix of finite numbers.")
-    if not _ends_in_one([matrix[1, 0], *matrix[2].tolist()]) or min(matrix[0, 0], matrix[1, 1]) <= 0:
+    if not is_last_row([matrix[1, 0], *matrix[2].tolist()]) or min(matrix[0, 0], matrix[1, 1]) <= 0:
         raise InputError(
             f"the intrinsics are {matrix.tolist()}, not of the form [[fx, 0, cx], [0, fy, cy], [0, 0, 1]] with "
             "positive fx and fy. Transpose the matrix if cx and cy are in its last row; zeros mean no calibration."

@@ -8,10 +8,8 @@ from warnings import warn
 import numpy as np
 
 from depthloom.errors import InputError
-from depthloom.geometry.calibration import Calibration, Size, rigid, same_shape
-from depthloom.geometry.fitting import fit
-from depthloom.geometry.lengths import is_implausibly_far
-from depthloom.geometry.returns import on_grid
+from depthloom.geometry.calibration import Calibration, Size, fit, rigid, same_shape
+from depthloom.geometry.maps import is_implausibly_far, on_grid
 
 USUAL_LIMIT = 0.05  # of a pixel's expected error, as a share of its depth
 

@@ -8,12 +8,11 @@ import numpy as np
 from depthloom.geometry import cloud_arguments as arguments
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.cloud_arguments import USUAL_LIMIT, Maps
+from depthloom.geometry.maps import on_grid
 from depthloom.geometry.normals import surface_normals
 from depthloom.geometry.point_cloud import Cloud
 from depthloom.geometry.rays import pixel_rays
-from depthloom.geometry.returns import on_grid
-from depthloom.geometry.surfaces import surface_depth
-from depthloom.geometry.validity import certain_pixels
+from depthloom.geometry.validity import certain_pixels, surface_depth
 
 if TYPE_CHECKING:
     from depthloom.result import Result

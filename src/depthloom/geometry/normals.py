@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from depthloom.geometry.flying import EDGE_ON, STEEP
+from depthloom.geometry.validity import EDGE_ON, STEEP
 
 _STRIDES = (1, 2, 4)  # together they reach 7 pixels each way
 

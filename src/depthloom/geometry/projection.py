@@ -43,7 +43,7 @@ def project(
     depth.put(at, z)
     np.minimum.at(depth.ravel(), at, z)
     if drop_hidden:
-        from depthloom.geometry.occlusion import hidden_pixels
+        from depthloom.geometry.hidden import hidden_pixels  # only this needs OpenCV
 
         depth[hidden_pixels(depth, scan, calibration)] = 0
     return depth

@@ -5,7 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from depthloom.geometry.poses import apply
+
 LONGEST_SWEEP = 2.0  # seconds
+_KNOT_STEP = 0.005  # seconds. Between knots points move straight: at one turn a second, 0.01 % of their range off
+_STRAY_PERCENT = 2  # of a sweep's times, at each end, that may be wrong
+_SAMPLES = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,15 +39,59 @@ class Scan:
         """With times that count from a stamp, if they are dates on its clock."""
         if self.times is None or not len(self):
             return self
-        middle, stamp = self.times.mean(), nanoseconds / 1e9
+        (middle,), stamp = self._time_percentiles(50), nanoseconds / 1e9
         is_dated = abs(middle - stamp) < min(abs(middle), LONGEST_SWEEP)
         return replace(self, times=self.times - stamp) if is_dated else self
 
+    def without_stray_times(self) -> "Scan":
+        """Without the few points whose times lie far outside the sweep, as those of a corrupt packet do."""
+        if self.times is None or not len(self):
+            return self
+        early, late = self._time_percentiles(_STRAY_PERCENT, 100 - _STRAY_PERCENT)
+        margin = max(late - early, 0.1) / 2
+        is_inside = (self.times >= early - margin) & (self.times <= late + margin)
+        return self if is_inside.all() or not is_inside.any() else self[is_inside]
+
+    def all_at(self, seconds: float) -> "Scan":
+        return replace(self, times=np.full(len(self), seconds, np.float64))
+
+    def time_range(self) -> tuple[float, float]:
+        return (0, 0) if self.times is None or not len(self) else (self.times.min(), self.times.max())
+
+    def knots(self) -> np.ndarray:
+        """The times at which `moved_along` needs the LiDAR's pose."""
+        first, last = self.time_range()
+        return np.linspace(first, last, int(np.ceil((last - first) / _KNOT_STEP)) + 1)
+
     def moved(self, transform: np.ndarray) -> "Scan":
         """In another frame."""
-        turn, shift = transform[:3, :3].T, transform[:3, 3]
-        origins = np.broadcast_to(shift, self.points.shape) if self.origins is None else self.origins @ turn + shift
-        return Scan(self.points @ turn + shift, self.intensity, self.times, origins)
+        shift = np.broadcast_to(transform[:3, 3], self.points.shape)
+        origins = shift if self.origins is None else apply(transform, self.origins)
+        return replace(self, points=apply(transform, self.points), origins=origins)
+
+    def moved_along(self, knots: np.ndarray, transforms: np.ndarray) -> "Scan":
+        """With each point moved by the transform of its own time, between K×4×4 `transforms` at K rising `knots`."""
+        assert self.times is not None
+        dtype = np.result_type(self.points.dtype, np.float32)
+        place = np.interp(self.times, knots, np.arange(len(knots)))
+        before = place.astype(np.intp)
+        rows = transforms[:, :3].astype(dtype)
+        each = np.diff(rows, axis=0, append=rows[-1:]).take(before, axis=0)
+        each *= (place - before).astype(dtype)[:, None, None]
+        each += rows.take(before, axis=0)
+
+        def moved(points: np.ndarray) -> np.ndarray:
+            return np.asarray(np.einsum("nij,nj->ni", each[..., :3], points.astype(dtype)) + each[..., 3])
+
+        origins = each[..., 3].copy() if self.origins is None else moved(self.origins)
+        return replace(self, points=moved(self.points), origins=origins)
+
+    def _time_percentiles(self, *percents: float) -> np.ndarray:
+        """Of a sample, which is quicker. They are NaN if no time in it is a number."""
+        assert self.times is not None
+        some = self.times[:: len(self) // _SAMPLES + 1]
+        some = some[np.isfinite(some)]
+        return np.percentile(some if len(some) else np.nan, percents)
 
 
 def merged(scans: Sequence[Scan]) -> Scan:

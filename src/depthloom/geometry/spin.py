@@ -1,9 +1,16 @@
-"""When a spinning LiDAR measured each point, from its azimuth. Points are in the sensor's own frame, about its z."""
+"""When in its turn a spinning LiDAR measured each point, and with which laser.
+
+Points are N×3, in the sensor's own frame, and it spins about z. The cut is the azimuth at which a turn begins.
+"""
 
 import numpy as np
 
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.projection import land
+
+FULL_LINES = 64  # of KITTI's LiDAR
 _TURN = 2 * np.pi
-_FEWEST = 100  # points
+_MIN_POINTS = 100
 
 
 def kitti_shares(points: np.ndarray) -> np.ndarray:
@@ -13,7 +20,7 @@ def kitti_shares(points: np.ndarray) -> np.ndarray:
 
 def is_in_kitti_order(points: np.ndarray) -> bool:
     """KITTI stores line after line from straight ahead, and anticlockwise, which is not how they were measured."""
-    if len(points) < _FEWEST:
+    if len(points) < _MIN_POINTS:
         return False
     azimuths = _azimuths(points)
     restarts = np.count_nonzero(np.diff(azimuths % _TURN) < -np.pi)
@@ -25,7 +32,7 @@ def shares_by_order(points: np.ndarray) -> np.ndarray | None:
 
     Drivers store one turn in the order of firing, or each line's turn after the other's.
     """
-    if len(points) < _FEWEST:
+    if len(points) < _MIN_POINTS:
         return None
     azimuths = _azimuths(points)
     steps = _wrapped(np.diff(azimuths))
@@ -47,16 +54,61 @@ def shares_by_order(points: np.ndarray) -> np.ndarray | None:
 def _cut_between_lines(points: np.ndarray, azimuths: np.ndarray) -> float | None:
     """Each change of line steps over the cut, and over whatever gave no return beside it. `azimuths` rise with time."""
     lines = round(float((np.diff(azimuths) % _TURN)[_wrapped(np.diff(azimuths)) > -0.01].sum() / _TURN))
-    pitches = np.arctan2(points[:, 2], np.hypot(points[:, 0], points[:, 1]))
     if not 3 <= lines <= 512:
         return None
-    changes = np.argsort(-abs(np.diff(pitches)))[: lines - 1]
+    changes = np.argsort(-abs(np.diff(pitches(points))))[: lines - 1]
     ends, starts = azimuths[changes], azimuths[changes + 1]
     gaps = (starts - ends + 1e-4) % _TURN
     votes = ((starts[:, None] - ends + 1e-4) % _TURN <= gaps + 0.01).sum(axis=1)
     best = np.lexsort((gaps, -votes))[0]
     # A wide gap is a cropped sweep, whose cut may lie anywhere in it.
     return float(starts[best] - gaps[best] / 2) if 2 * votes[best] > len(changes) and gaps[best] < 0.2 * _TURN else None
+
+
+def lines_of_projection(points: np.ndarray, calibration: Calibration, as_measured: np.ndarray) -> np.ndarray:
+    """The line of the return that wins each pixel. Deskewing bends lines, so the points `as_measured` tell."""
+    assert calibration.size is not None
+    landed, pixels, z = land(points.astype(np.float64), calibration)
+    order = np.argsort(-z)  # the nearest is written last
+    lines = np.zeros(calibration.size, np.int16)
+    lines[pixels[order, 1], pixels[order, 0]] = lines_of_scan(as_measured, landed[order])
+    return lines
+
+
+def lines_by_pitch(depth: np.ndarray, camera_matrix: np.ndarray) -> np.ndarray:
+    """Number the lines of a projected scan as the DCGA paper does: by pitch, in 64 equal steps between the extremes."""
+    rows, columns = np.nonzero(depth)
+    rays = np.linalg.solve(camera_matrix, np.stack((columns, rows, np.ones_like(rows))))
+    lines = np.zeros(depth.shape, np.int16)
+    if len(pitch := np.arcsin(rays[1] / np.linalg.norm(rays, axis=0))):
+        lines[rows, columns] = np.rint((pitch - pitch.min()) / (np.ptp(pitch) or 1) * FULL_LINES)
+    return lines
+
+
+def lines_of_scan(points: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """Number the lines of `points[seen]`. `points` is a whole scan, N×3, in a spinning LiDAR's own frame with z up."""
+    azimuth, pitch = _azimuths(points) % _TURN, pitches(points)
+    # KITTI stores one whole turn after another, each starting straight ahead. Other scanners interleave their lines.
+    turns = np.cumsum(np.diff(azimuth, prepend=azimuth[:1]) < -np.pi)
+    if len(points) > 1 and 3 <= turns[-1] <= 256 and np.median(np.abs(np.diff(pitch))) < np.radians(0.05):
+        return turns[seen]
+    return _pitch_clusters(pitch[seen])
+
+
+def _pitch_clusters(pitch: np.ndarray) -> np.ndarray:
+    """Each laser makes a peak in the histogram of pitch; a point belongs to the nearest peak."""
+    from scipy.ndimage import gaussian_filter1d
+    from scipy.signal import find_peaks
+
+    step = np.radians(0.02)
+    counts, edges = np.histogram(pitch, np.arange(-np.pi / 2, np.pi / 2, step))
+    smooth = gaussian_filter1d(counts.astype(float), 3)
+    peaks = edges[find_peaks(smooth, prominence=0.05 * smooth.max())[0]] + step / 2
+    return np.searchsorted((peaks[1:] + peaks[:-1]) / 2, pitch)
+
+
+def pitches(points: np.ndarray) -> np.ndarray:
+    return np.asarray(np.arctan2(points[:, 2], np.hypot(points[:, 0], points[:, 1])))
 
 
 def _azimuths(points: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
-"""Which pixels of a result are safe to act on."""
+"""Which pixels of a result are safe to act on, and which become points."""
 
+import math
 from typing import Any
 
 import cv2
@@ -7,35 +8,18 @@ import numpy as np
 
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.cloud_arguments import USUAL_LIMIT, Maps, as_maps, check_limit, is_tensor
-from depthloom.geometry.surfaces import surface_depth
+from depthloom.geometry.hidden import NEARER, neighbours, visible_returns
+from depthloom.geometry.maps import find_content, on_grid
 
-# A result knows no camera, and flying pixels depend only mildly on the focal length.
-USUAL_FOV = 65
-_SAME = 0.02  # of a depth
-_NEARBY, _MOST_EXCESS = (9, 9), 6  # the cap keeps one wild pixel from spoiling its window
+USUAL_FOV = 65  # degrees. A result knows no camera, and flying pixels depend only mildly on the focal length
+# Slopes, as depth gained per unit across the line of sight: of surfaces seen at grazing angles of 7° and of 1°.
+STEEP, EDGE_ON = 1 / math.tan(math.radians(7)), 1 / math.tan(math.radians(1))
+_SAME_DEPTH = 0.02  # as a share of it
+_WINDOW, _MAX_EXCESS = (9, 9), 6  # the cap keeps one wild pixel from spoiling its window
 _SURE = 0.25  # of the limit: a pixel this certain, as a measured one is, needs no support from its neighbours
-
-
-def within(uncertainty: np.ndarray, allowed: np.ndarray | float) -> np.ndarray:
-    """Where the expected error is allowed, and so is its mean nearby: a lull amid guesses is often a guess too."""
-    with np.errstate(all="ignore"):
-        excess = np.fmin(uncertainty / allowed, _MOST_EXCESS).astype(np.float32, order="C")
-    calm = cv2.blur(excess * (uncertainty > 0), _NEARBY) <= 1.0001
-    return (uncertainty <= allowed) & (calm | (uncertainty <= _SURE * allowed))
-
-
-def certain_pixels(maps: Maps, limit: float) -> np.ndarray:
-    """With the `limit` as a share of the depth."""
-    check_limit(limit, maps)
-    if maps.uncertainty is None or limit == np.inf:
-        return np.ones(maps.size, bool)
-    return within(maps.uncertainty, float(limit) * maps.depth)
-
-
-def valid_pixels(maps: Maps, certain: np.ndarray) -> np.ndarray:
-    """Those that are `certain`, and whose depth is on a surface: neither sky, nor flying, nor what an edge left."""
-    surface, _ = surface_depth(maps, certain, Calibration.from_fov(USUAL_FOV, maps.size))
-    return certain & (surface > 0) & (abs(surface - maps.depth) <= _SAME * surface)
+_SPECK = 3  # so few estimates in a 3×3 window are what is left of an edge, and no surface
+_MAX_STEP = 0.03  # of their depth: the most that neighbours on one surface differ, however coarse the map
+_SAMPLES = 2048
 
 
 def valid_frames(result: Any, limit: float = USUAL_LIMIT) -> Any:
@@ -45,3 +29,106 @@ def valid_frames(result: Any, limit: float = USUAL_LIMIT) -> Any:
         maps = as_maps(Maps._make(None if layer is None else layer[index] for layer in layers))
         valid[index] = valid_pixels(maps, certain_pixels(maps, limit))
     return result.depth.new_tensor(valid).bool() if is_tensor(result.depth) else valid
+
+
+def valid_pixels(maps: Maps, certain: np.ndarray) -> np.ndarray:
+    """Those that are `certain`, and whose depth is on a surface: neither sky, nor flying, nor what an edge left."""
+    surface, _ = surface_depth(maps, certain, Calibration.from_fov(USUAL_FOV, maps.size))
+    return certain & (surface > 0) & (abs(surface - maps.depth) <= _SAME_DEPTH * surface)
+
+
+def certain_pixels(maps: Maps, limit: float) -> np.ndarray:
+    """Those whose expected error is within `limit`, as a share of their depth."""
+    check_limit(limit, maps)
+    if maps.uncertainty is None or limit == np.inf:
+        return np.ones(maps.size, bool)
+    return within(maps.uncertainty, float(limit) * maps.depth)
+
+
+def within(uncertainty: np.ndarray, allowed: np.ndarray | float) -> np.ndarray:
+    """Where the expected error is allowed, and so is its local mean: one sure pixel amid guesses is often wrong."""
+    with np.errstate(all="ignore"):
+        excess = np.fmin(uncertainty / allowed, _MAX_EXCESS).astype(np.float32, order="C")
+    is_supported = cv2.blur(excess * (uncertainty > 0), _WINDOW) <= 1.0001
+    return (uncertainty <= allowed) & (is_supported | (uncertainty <= _SURE * allowed))
+
+
+def surface_depth(maps: Maps, certain: np.ndarray, camera: Calibration) -> tuple[np.ndarray, np.ndarray]:
+    """The depth of each pixel that gives a point, 0 elsewhere, and which of them were measured.
+
+    An estimate stays if it is `certain`, and neither sky nor flying. A real return stays in any case, at the depth
+    that the sensor gave. The measurements may have another size than the other maps, whose grid `camera` describes.
+    """
+    depth, measured = maps.depth, maps.measured
+    sky = np.zeros(maps.size, bool) if maps.sky is None else maps.sky > 0.5
+    if measured is not None and (content := find_content(measured, maps.size)):
+        measured = measured[: content.size[0], : content.size[1]]
+    focal = float(camera.intrinsics[0, 0])
+    with np.errstate(all="ignore"):  # a result that someone has blanked has zeros
+        doubtful = sky | flying_pixels(depth, focal)
+        kept = certain & ~doubtful & (depth > 0) & (depth < np.inf)
+    surface = np.ascontiguousarray(np.where(kept, depth, 0))
+    is_measured = np.zeros(depth.shape, bool)
+    if measured is None or not measured.any():
+        return surface, is_measured
+    if are_isolated := _are_isolated(measured, camera):
+        measured = visible_returns(measured, depth)
+        surface *= cv2.boxFilter(kept.astype(np.uint8, order="C"), -1, (3, 3), normalize=False) > _SPECK
+    places = np.flatnonzero(measured > 0)
+    pixels, values = on_grid(places, measured.shape, depth.shape), measured.take(places)
+    is_measured.put(pixels, True)
+    if not are_isolated:
+        # A depth camera's pixels are better denoised, so only those come back that would otherwise be lost.
+        lost = np.flatnonzero(doubtful.take(pixels) | (depth.take(pixels) > NEARER * values))
+        lost = lost[_are_solid(measured, places[lost], focal * measured.shape[1] / depth.shape[1])]
+        pixels, values = pixels[lost], values[lost]
+    surface.put(pixels, np.inf)
+    np.minimum.at(surface.ravel(), pixels, values)
+    return surface, is_measured
+
+
+def flying_pixels(depth: np.ndarray, focal: float) -> np.ndarray:
+    """Those of a dense map that hang between a foreground and its background. `focal` is in pixels.
+
+    They lie steeply apart from the neighbours on both sides. So does a distant road, but on a plane inverse depth is
+    linear, and the slope carries on; at an edge it stops.
+    """
+    span = int(np.clip(focal / 60, 3, 64))
+    padded = np.pad(1 / np.ascontiguousarray(depth), span, mode="reflect", reflect_type="odd")
+    nearness, inside = padded.ravel(), np.pad(np.ones(depth.shape, bool), span).ravel()
+    flying = np.zeros(padded.shape, bool)
+    for step in (1, padded.shape[1]):  # along rows, and along columns
+        changes = abs(nearness[step:] - nearness[:-step])
+        is_steep = np.minimum(changes[step:], changes[:-step]) > STEEP / focal * nearness[step:-step]
+        places = np.flatnonzero(is_steep & inside[step:-step]) + step
+        local, wide = (_gentler_slope(nearness, places, step * reach) * (focal / reach) for reach in (1, span))
+        flying.ravel()[places[(local > EDGE_ON) | (local > 1.5 * wide)]] = True
+    return flying[span:-span, span:-span]
+
+
+def _gentler_slope(nearness: np.ndarray, places: np.ndarray, step: int) -> np.ndarray:
+    own = nearness[places]
+    return np.minimum(abs(nearness[places - step] - own), abs(nearness[places + step] - own)) / own
+
+
+def _are_isolated(measured: np.ndarray, camera: Calibration) -> bool:
+    """Whether measurements have few measured neighbours, as a LiDAR's or a tracker's do and a depth camera's do not.
+
+    This is not `is_dense`: a depth camera that sees one small object fills little of its map, and fills it solidly.
+    """
+    if camera.depth_camera is not None:
+        return False
+    places = np.flatnonzero(measured > 0)
+    crowding = np.mean(neighbours(measured, places[:: len(places) // _SAMPLES + 1]) > 0)
+    return bool(crowding < (0.25 if camera.camera_from_lidar is None else 0.75))
+
+
+def _are_solid(measured: np.ndarray, places: np.ndarray, focal: float) -> np.ndarray:
+    """Whether each of a depth camera's pixels, by flat index, is on a surface or a wire, and not flying or a speck.
+
+    All its neighbours are measured, none is much nearer, and two opposite ones have its depth.
+    """
+    own = measured.take(places)
+    slack, rises = own * min(STEEP / focal, _MAX_STEP), neighbours(measured, places) - own
+    is_even = rises <= slack
+    return np.asarray((rises >= -slack).all(axis=0) & (is_even & is_even[::-1]).any(axis=0))

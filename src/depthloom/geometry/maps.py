@@ -1,0 +1,89 @@
+"""Depth maps and images as grids: their sizes, their density and their padding."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+Size = tuple[int, int]  # height, width
+DENSE_SHARE = 0.25  # of pixels measured: a 128-line scan covers less of its image, and a depth camera more
+_PADDED_TO = 4  # RealSense's decimation filter pads each side to a multiple of this
+
+
+def size_of(pixels: np.ndarray) -> Size:
+    """Of an H×W map or an H×W×C image."""
+    return pixels.shape[0], pixels.shape[1]
+
+
+def scaled(size: Size, zoom: float) -> Size:
+    return max(round(size[0] * zoom), 1), max(round(size[1] * zoom), 1)
+
+
+def same_shape(first: Size, second: Size) -> bool:
+    """Whether one size is the other scaled, to within a pixel of rounding."""
+    small, large = sorted((first, second))
+    return abs(small[0] * large[1] - small[1] * large[0]) < max(large)
+
+
+def shows_same_view(first: Size, second: Size) -> bool:
+    """Whether the aspect ratios agree as nearly as a depth camera's and its colour camera's do."""
+    return _aspect_error(first, second) <= 0.02
+
+
+def resize_image(image: np.ndarray, size: Size) -> np.ndarray:
+    if size_of(image) == size:
+        return image
+    import cv2
+
+    return cv2.resize(image, size[::-1], interpolation=cv2.INTER_AREA if size[1] < image.shape[1] else cv2.INTER_LINEAR)
+
+
+def on_grid(places: np.ndarray, size: tuple[int, ...], other: tuple[int, ...]) -> np.ndarray:
+    """Flat indices into a map of one `size`, as indices into a map of the same view at an `other` size."""
+    if size == other:
+        return places
+    rows, columns = np.divmod(places, size[1])
+    return (2 * rows + 1) * other[0] // (2 * size[0]) * other[1] + (2 * columns + 1) * other[1] // (2 * size[1])
+
+
+def is_dense(depth: np.ndarray) -> bool:
+    """Whether so much is measured that this is a depth camera's map, and not projected points."""
+    return int(np.count_nonzero(depth > 0)) > DENSE_SHARE * depth.size
+
+
+def is_implausibly_far(depth: np.ndarray) -> bool:
+    """Whether most of it is beyond 500, as when it is in millimetres and not metres."""
+    return bool(np.count_nonzero(depth > 500) > np.count_nonzero(depth != 0) / 2)
+
+
+class Content(NamedTuple):
+    """A decimated depth map without the rows and columns of zeros that pad it."""
+
+    size: Size
+    covered: Size  # the part of the image that it shows, in the image's pixels
+
+
+def find_content(depth: np.ndarray, view: Size) -> Content | None:
+    """What …×H×W `depth` holds of an image of size `view`, or None unless it is padded.
+
+    Stretching the padding over the image would move the far side by up to three of the map's pixels.
+    """
+    size = height, width = depth.shape[-2:]
+    if height % _PADDED_TO or width % _PADDED_TO or view[1] <= width:
+        return None
+    candidates = [
+        (rows, columns)
+        for rows in range(height, height - _PADDED_TO, -1)
+        for columns in range(width, width - _PADDED_TO, -1)
+        if not depth[..., rows:, :].any() and not depth[..., columns:].any()
+    ]
+    for factor in range(2, 9):
+        if (small := (view[0] // factor, view[1] // factor)) != size and small in candidates:
+            return Content(small, (small[0] * factor, small[1] * factor))
+    # If the image is not the one that the depth was decimated from, only the aspect ratio tells.
+    best = min(candidates, key=lambda each: _aspect_error(each, view))
+    is_padded = _aspect_error((height, width), view) > max(3 * _aspect_error(best, view), 1 / width)
+    return Content(best, view) if is_padded else None
+
+
+def _aspect_error(first: Size, second: Size) -> float:
+    return abs(first[0] * second[1] / (first[1] * second[0]) - 1)

@@ -1,0 +1,186 @@
+"""Rigid transforms, steady motion, and poses over time.
+
+A transform is a 4×4 matrix named `a_from_b`; a stack of them is N×4×4, with NaN where one is unknown. A velocity is a
+twist: radians and then metres a second, in the moving body's own axes. Stamps are whole nanoseconds.
+SciPy is imported where it is used, since that takes longer than `--help` may.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from depthloom.errors import InputError
+
+MAX_GAP = 0.5  # seconds between two poses that are still interpolated
+_MAX_EXTRAPOLATION = 0.25  # seconds before the first pose and after the last
+_VELOCITY_SPAN = 0.1  # seconds over which a velocity is measured, so that the poses' noise does not dominate it
+_SEARCH_SPAN = 4 * 10**9  # nanoseconds each way from a stamp, within which `around` looks for poses
+# A step longer than _JUMP + _TOP_SPEED × its duration, in metres or in radians, is a tracker relocalising.
+_JUMP, _TOP_SPEED = np.array([0.3, 0.2]), np.array([100, 20])
+
+
+def rigid(matrix: np.ndarray) -> np.ndarray:
+    """A user's 3×3, 3×4 or 4×4 transform, checked, as a new 4×4."""
+    matrix = np.asarray(matrix, np.float64)
+    if matrix.shape not in ((3, 3), (3, 4), (4, 4)) or not np.isfinite(matrix).all():
+        raise InputError("a transform must be a 3×4 or 4×4 matrix of finite numbers.")
+    transform = np.eye(4)
+    transform[: matrix.shape[0], : matrix.shape[1]] = matrix
+    if not is_last_row(transform[3].tolist()):
+        raise InputError("a transform's last row must be 0 0 0 1; if the translation is there, transpose the matrix.")
+    rotation = transform[:3, :3]
+    if not abs(rotation @ rotation.T - np.eye(3)).max() <= 0.02 or np.linalg.det(rotation) < 0:
+        raise InputError("a transform's left 3×3 is not a rotation; check its signs, and that it is given row by row.")
+    return transform
+
+
+def is_last_row(row: list[float]) -> bool:
+    """Whether it is 0 … 0 1, as in a homogeneous matrix. `np.allclose` would cost a live frame milliseconds."""
+    return max(map(abs, row[:-1])) <= 1e-6 and abs(row[-1] - 1) <= 1.1e-5
+
+
+def from_parts(rotations: np.ndarray, translations: np.ndarray) -> np.ndarray:
+    """…×4×4 transforms from …×3×3 rotations and …×3 translations."""
+    transforms = np.zeros((*rotations.shape[:-2], 4, 4))
+    transforms[..., :3, :3], transforms[..., :3, 3], transforms[..., 3, 3] = rotations, translations, 1
+    return transforms
+
+
+def from_quaternion(xyzw: np.ndarray, translations: np.ndarray) -> np.ndarray:
+    """One transform or N, from quaternions with the scalar last. They are normalised, and none may be zero."""
+    from scipy.spatial.transform import Rotation
+
+    return from_parts(Rotation.from_quat(xyzw).as_matrix(), translations)
+
+
+def invert(transforms: np.ndarray) -> np.ndarray:
+    """Of …×4×4. It transposes the rotation, so a calibration with rounded numbers needs `np.linalg.inv` instead."""
+    rotations = np.swapaxes(transforms[..., :3, :3], -1, -2)
+    return from_parts(rotations, -(rotations @ transforms[..., :3, 3:])[..., 0])
+
+
+def apply(a_from_b: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """…×3 points of frame b, in frame a."""
+    return np.asarray(points @ a_from_b[:3, :3].T + a_from_b[:3, 3])
+
+
+def is_known(transforms: np.ndarray) -> np.ndarray:
+    return np.isfinite(transforms).all(axis=(-1, -2))
+
+
+def rotation_angle(transforms: np.ndarray) -> np.ndarray:
+    """By how many radians each of …×4×4 turns."""
+    return np.arccos(np.clip((np.trace(transforms[..., :3, :3], axis1=-2, axis2=-1) - 1) / 2, -1, 1))
+
+
+def displacement(velocity: np.ndarray, seconds: float | np.ndarray) -> np.ndarray:
+    """The pose after `seconds` at a steady velocity, in the frame of the start; or N poses for N times."""
+    rate = np.zeros((4, 4))
+    rate[:3, :3], rate[:3, 3] = _cross_matrix(velocity[:3]), velocity[3:]
+    seconds = np.asarray(seconds, np.float64)[..., None, None]
+    step = rate * seconds
+    second, third = _exponential_terms(np.linalg.norm(velocity[:3]) * seconds)
+    return np.asarray(np.eye(4) + step + second * (step @ step) + third * (step @ step @ step))
+
+
+def velocity_between(world_from_first: np.ndarray, world_from_second: np.ndarray, seconds: float) -> np.ndarray:
+    """The steady velocity that leads from one pose to the other."""
+    from scipy.spatial.transform import Rotation
+
+    step = np.linalg.solve(world_from_first, world_from_second)
+    turn = Rotation.from_matrix(step[:3, :3]).as_rotvec()
+    second, third = _exponential_terms(np.linalg.norm(turn))
+    cross = _cross_matrix(turn)
+    shift = np.linalg.solve(np.eye(3) + second * cross + third * cross @ cross, step[:3, 3])
+    return np.concatenate([turn, shift]) / seconds
+
+
+def _cross_matrix(vector: np.ndarray) -> np.ndarray:
+    x, y, z = vector
+    return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+
+
+def _exponential_terms(angle: np.ndarray | np.floating) -> tuple[np.ndarray, np.ndarray]:
+    """The factors of the square and the cube in SE(3)'s exponential. Below 1e-4 radians they are at their limits."""
+    size = np.maximum(np.abs(angle), 1e-4)
+    return (1 - np.cos(size)) / size**2, (size - np.sin(size)) / size**3
+
+
+class Trajectory:
+    """A body's poses over time. They may come in any order; unknown ones and repeated stamps are dropped."""
+
+    def __init__(self, stamps: Sequence[int] | np.ndarray, poses: np.ndarray) -> None:
+        known = np.flatnonzero(is_known(poses))
+        self.stamps, first = np.unique(np.asarray(stamps, np.int64)[known], return_index=True)
+        self.poses = poses[known[first]]
+
+    def at(self, stamps: Sequence[int] | np.ndarray, tolerance: float = 0, max_gap: float = MAX_GAP) -> np.ndarray:
+        """The pose at each stamp, interpolated between poses up to `max_gap` seconds apart.
+
+        Elsewhere it is the nearest pose within `tolerance` seconds, or else NaN.
+        """
+        wanted = np.asarray(stamps, np.int64)
+        if not len(self.stamps):
+            return np.full((len(wanted), 4, 4), np.nan)
+        after = np.searchsorted(self.stamps, wanted).clip(max=len(self.stamps) - 1)
+        before = (after - 1).clip(min=0)
+        since, until = wanted - self.stamps[before], self.stamps[after] - wanted
+        found = self.poses[np.where(abs(since) <= abs(until), before, after)]
+        found[np.minimum(abs(since), abs(until)) > tolerance * 1e9] = np.nan
+        if (between := (since > 0) & (until > 0) & (since + until <= max_gap * 1e9)).any():
+            shares = since[between] / (since + until)[between]
+            found[between] = _blended(self.poses[before[between]], self.poses[after[between]], shares[:, None])
+        return found
+
+    def around(self, stamp: int, seconds: np.ndarray) -> np.ndarray | None:
+        """The poses so many seconds after a stamp, for uses that need smooth motion, such as deskewing.
+
+        None unless one run of poses without a gap or a jump covers them all. Its ends are extrapolated a little.
+        """
+        stamps, poses = self._smooth_run(stamp)
+        if len(stamps) < 2:
+            return None
+        wanted = stamp + np.rint(seconds * 1e9).astype(np.int64)
+        covered = wanted.clip(stamps[0], stamps[-1])
+        beyond = (wanted - covered) / 1e9
+        if abs(beyond).max() > _MAX_EXTRAPOLATION:
+            return None
+        found = self.at(covered)
+        for end, outside in ((0, beyond < 0), (-1, beyond > 0)):
+            if outside.any():
+                apart = (stamps - stamps[end]) / 1e9
+                inner = np.argmin(np.where(apart != 0, abs(abs(apart) - _VELOCITY_SPAN), np.inf))
+                velocity = velocity_between(poses[end], poses[inner], apart[inner])
+                found[outside] = poses[end] @ displacement(velocity, beyond[outside])
+        return found
+
+    def velocity(self, stamp: int, seconds: float = 0) -> np.ndarray | None:
+        """So many seconds after a stamp; None where `around` is."""
+        ends = self.around(stamp, seconds + np.array([-_VELOCITY_SPAN, _VELOCITY_SPAN]) / 2)
+        return None if ends is None else velocity_between(ends[0], ends[1], _VELOCITY_SPAN)
+
+    def mounted(self, body_from_other: np.ndarray) -> "Trajectory":
+        """That of something fixed to this body."""
+        return Trajectory(self.stamps, self.poses @ body_from_other)
+
+    def _smooth_run(self, stamp: int) -> tuple[np.ndarray, np.ndarray]:
+        """The stamps and poses nearest to `stamp` that have no gap or jump between them."""
+        near = slice(*np.searchsorted(self.stamps, [stamp - _SEARCH_SPAN, stamp + _SEARCH_SPAN]))
+        stamps, poses = self.stamps[near], self.poses[near]
+        if len(stamps) < 2:
+            return stamps, poses
+        gaps, lengths = np.diff(stamps) / 1e9, np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1)
+        steps = np.column_stack([lengths, rotation_angle(invert(poses[:-1]) @ poses[1:])])
+        is_break = (gaps > MAX_GAP) | (steps > _JUMP + _TOP_SPEED * gaps[:, None]).any(axis=1)
+        runs = np.concatenate([[0], np.cumsum(is_break)])
+        own = runs == runs[np.argmin(abs(stamps - stamp))]
+        return stamps[own], poses[own]
+
+
+def _blended(starts: np.ndarray, ends: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """N poses, each an N×1 share of the way from a start to an end: slerp for rotation, and linear for position."""
+    from scipy.spatial.transform import Rotation
+
+    turns = Rotation.from_matrix(starts[:, :3, :3].transpose(0, 2, 1) @ ends[:, :3, :3]).as_rotvec()
+    rotations = starts[:, :3, :3] @ Rotation.from_rotvec(shares * turns).as_matrix()
+    return from_parts(rotations, starts[:, :3, 3] + shares * (ends - starts)[:, :3, 3])
