@@ -1,4 +1,4 @@
-"""Depth maps and images as grids: their sizes, their density and their padding."""
+"""Depth maps and images as grids: their sizes, density and padding. OpenCV is loaded only to resize."""
 
 from typing import NamedTuple
 
@@ -30,11 +30,27 @@ def shows_same_view(first: Size, second: Size) -> bool:
 
 
 def resize_image(image: np.ndarray, size: Size) -> np.ndarray:
+    """Averaged when it shrinks, and bilinear when it grows."""
     if size_of(image) == size:
         return image
     import cv2
 
     return cv2.resize(image, size[::-1], interpolation=cv2.INTER_AREA if size[1] < image.shape[1] else cv2.INTER_LINEAR)
+
+
+def resize_nearest(values: np.ndarray, size: Size) -> np.ndarray:
+    """For dense depth and for masks, whose values must not be blended."""
+    import cv2
+
+    numbers = values.view(np.uint8) if values.dtype == bool else values
+    return cv2.resize(numbers, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT).astype(values.dtype, copy=False)
+
+
+def resize_sparse(depth: np.ndarray, size: Size) -> np.ndarray:
+    """Each measurement moves to its new pixel, where resampling would lose most. The nearest wins a pixel."""
+    places, nearest = np.flatnonzero(depth > 0), np.full(size, np.inf, np.float32)
+    np.minimum.at(nearest.ravel(), on_grid(places, depth.shape, size), depth.take(places))
+    return np.nan_to_num(nearest, posinf=0)
 
 
 def on_grid(places: np.ndarray, size: tuple[int, ...], other: tuple[int, ...]) -> np.ndarray:
