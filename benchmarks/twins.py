@@ -14,9 +14,8 @@ from torch.profiler import ProfilerActivity, profile
 from depthloom.nn.embedding import HEADS, GalerkinAttention
 from depthloom.nn.primal_dual import PrimalDual
 from depthloom.ops.galerkin import Projections, galerkin, galerkin_plain
-from depthloom.ops.neighbourhood import NEIGHBOURS, ring
-from depthloom.ops.propagate import propagate, propagate_plain
-from depthloom.ops.tgv import nagel_enkelmann, tgv, tgv_plain
+from depthloom.ops.propagate import NEIGHBOURS, propagate, ring
+from depthloom.ops.tgv import nagel_enkelmann, tgv
 
 KITTI = (352, 1216)
 MIDDLEBURY = (1088, 1376)
@@ -76,7 +75,7 @@ def propagation_calls(device: str = "cpu", backward: bool = False) -> list[Call]
         depth = twin(*inputs, 6, "border")
         return torch.autograd.grad(depth.sum(), inputs) if backward else depth
 
-    return [partial(run, twin) for twin in (propagate, propagate_plain)]
+    return [partial(run, twin) for twin in (propagate, propagate.__wrapped__)]
 
 
 def solver_calls(device: str = "cpu") -> list[Call]:
@@ -85,7 +84,7 @@ def solver_calls(device: str = "cpu") -> list[Call]:
     g, h = 255 * torch.rand(1, 1, *MIDDLEBURY, device=device), 0.05 * torch.randn(1, 2, *MIDDLEBURY, device=device)
     solver = PrimalDual(10).to(device).requires_grad_(False)
     beta, gamma, rates = solver.log_beta.exp(), solver.log_gamma.exp(), solver.rates()
-    return [lambda twin=twin: twin(g, nagel_enkelmann(h, beta, gamma), rates) for twin in (tgv, tgv_plain)]
+    return [lambda twin=twin: twin(g, nagel_enkelmann(h, beta, gamma), rates) for twin in (tgv, tgv.__wrapped__)]
 
 
 def attention_inputs(pixels: int, channels: int, device: str = "cpu") -> tuple[Tensor, Tensor, Projections]:

@@ -4,7 +4,7 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from depthloom.nn.nlspn import Nlspn
-from depthloom.ops.neighbourhood import ring
+from depthloom.ops.propagate import ring
 
 
 @pytest.fixture

@@ -3,26 +3,26 @@ import itertools
 import pytest
 import torch
 
-from depthloom.ops.agreement import corroborated, judge, judge_plain
-from depthloom.ops.levels import log_depth
+from depthloom.ops.agreement import corroborated, judge
+from depthloom.ops.inputs import to_log_depth
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 7), (2, 2), (13, 18)])
 def test_corroborated_pixels_are_those_of_whole_level_blocks(shape):
     generator = torch.Generator().manual_seed(0)
-    level = torch.rand(shape, generator=generator)
+    log_depth = torch.rand(shape, generator=generator)
     measured = torch.rand(shape, generator=generator) < 0.85
     expected = torch.zeros(shape, dtype=torch.bool)
     for y, x in itertools.product(range(shape[0] - 1), range(shape[1] - 1)):
         block = slice(y, y + 2), slice(x, x + 2)
-        rises = torch.cat([level[block].diff(dim=axis).flatten() for axis in (0, 1)])
+        rises = torch.cat([log_depth[block].diff(dim=axis).flatten() for axis in (0, 1)])
         expected[block] |= measured[block].all() & (rises.abs() <= 0.5).all()
-    assert torch.equal(corroborated(level[None, None], measured[None, None], 0.5)[0, 0], expected)
+    assert torch.equal(corroborated(log_depth[None, None], measured[None, None], 0.5)[0, 0], expected)
 
 
 def test_both_sides_of_a_step_are_corroborated_and_a_row_between_them_is_not():
-    level = torch.tensor([0.0, 0.0, 1.5, 3.0, 3.0]).view(1, 1, 5, 1).expand(1, 1, 5, 4)
-    rows = corroborated(level, torch.ones_like(level, dtype=torch.bool), 0.03)[0, 0]
+    log_depth = torch.tensor([0.0, 0.0, 1.5, 3.0, 3.0]).view(1, 1, 5, 1).expand(1, 1, 5, 4)
+    rows = corroborated(log_depth, torch.ones_like(log_depth, dtype=torch.bool), 0.03)[0, 0]
     assert rows.tolist() == [[kept] * 4 for kept in (True, True, False, True, True)]
 
 
@@ -31,16 +31,16 @@ def test_both_sides_of_a_step_are_corroborated_and_a_row_between_them_is_not():
 def test_judging_matches_its_definition(size, density):
     torch.manual_seed(0)
     depth = (0.02 * torch.rand(3, 1, *size) + torch.randn(3, 1, *size) * (torch.rand(3, 1, *size) < 0.4)).exp()
-    given = log_depth(depth * (torch.rand_like(depth) < density))
+    given = to_log_depth(depth * (torch.rand_like(depth) < density))
     usable = given.measured & (torch.rand_like(depth) < 0.95)
     maps = 0.3 * torch.randn_like(depth), 0.1 * torch.rand_like(depth), torch.randn_like(depth)
-    torch.testing.assert_close(judge(given, usable, *maps), judge_plain(given, usable, *maps))
+    torch.testing.assert_close(judge(given, usable, *maps), judge.__wrapped__(given, usable, *maps))
 
 
 def verdict_on(depth, wall=20.0):
     """When the network sees only the wall, and disputes all else."""
-    given = log_depth(depth[None, None])
-    estimate = (wall / given.unit).log().expand_as(given.level).contiguous()
+    given = to_log_depth(depth[None, None])
+    estimate = (wall / given.unit).log().expand_as(given.log_depth).contiguous()
     verdict = judge(given, given.measured, estimate, torch.full_like(estimate, 0.02), torch.ones_like(estimate))
     return [maps[0, 0] for maps in verdict]
 

@@ -4,9 +4,8 @@ import pytest
 import torch
 
 from depthloom.nn.coarse_to_fine import CoarseToFine
-from depthloom.ops.bends import bent_cells, bent_cells_plain
-from depthloom.ops.bounded_tgv import bounded_tgv, bounded_tgv_plain
-from depthloom.ops.pyramid import finer_start, finer_start_plain, halved
+from depthloom.ops.bends import bent_cells
+from depthloom.ops.pyramid import bounded_tgv, finer_start, half_size
 
 SIZES = [(1, 1), (1, 6), (2, 2), (7, 3), (37, 50), (200, 181)]
 
@@ -22,9 +21,9 @@ def test_the_fused_twins_give_what_the_definitions_give(size):
     g, u, v, bounds = (torch.rand(2, planes, *size) + 0.01 for planes in (1, 1, 2, 3))
     small = [torch.rand(2, planes, *half) + 0.01 for planes in (1, 1, 2, 12)]
     for fused, plain, inputs in (
-        (bounded_tgv, bounded_tgv_plain, (g, u, v, bounds, 0.3 * torch.rand(3, 6) + 0.01)),
-        (finer_start, finer_start_plain, (g, u, *small[:3])),
-        (bent_cells, bent_cells_plain, (g, *small[1:])),
+        (bounded_tgv, bounded_tgv.__wrapped__, (g, u, v, bounds, 0.3 * torch.rand(3, 6) + 0.01)),
+        (finer_start, finer_start.__wrapped__, (g, u, *small[:3])),
+        (bent_cells, bent_cells.__wrapped__, (g, *small[1:])),
     ):
         torch.testing.assert_close(fused(*inputs), plain(*inputs), atol=1e-4, rtol=1e-4)
 
@@ -44,7 +43,7 @@ def solved(g, bound, steps=(4, 6, 6, 6, 6)):
 @pytest.mark.parametrize("size", [(64, 64), (37, 51)], ids=str)
 def test_a_plane_stays_a_plane_up_to_the_border(size):
     g = plane(*size)
-    assert halved(g).diff(2, 3).abs().max() < 1e-4
+    assert half_size(g).diff(2, 3).abs().max() < 1e-4
     torch.testing.assert_close(solved(g, torch.full_like(g, 5)), g, atol=1e-3, rtol=0)
 
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from depthloom.ops.horizon import with_sky, with_sky_plain
+from depthloom.ops.outputs import with_sky
 
 
 @pytest.mark.parametrize("size", [(1, 1), (5, 3), (9, 37)])
@@ -11,7 +11,7 @@ def test_the_fused_twin_is_the_plain_one(size, share):
     depth, uncertainty = 1 + 9 * torch.rand(2, 3, 1, *size)
     image = torch.rand(3, 3, *size) * torch.tensor([1, 0, 1]).view(3, 1, 1, 1)
     inputs = depth, uncertainty, 3 * torch.randn_like(depth), torch.rand_like(depth) < share, image
-    torch.testing.assert_close(with_sky(*inputs), with_sky_plain(*inputs))
+    torch.testing.assert_close(with_sky(*inputs), with_sky.__wrapped__(*inputs))
 
 
 @pytest.mark.parametrize(("farthest_guess", "horizon"), [(12, 15), (40, 40)])

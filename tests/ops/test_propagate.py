@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from depthloom.ops.propagate import propagate, propagate_plain, sample, sample_plain
+from depthloom.ops.propagate import propagate, sample
 
 PADDINGS = ["zeros", "border"]
 SIZES = [(1, 1), (1, 9), (7, 1), (13, 37)]
@@ -50,7 +50,7 @@ def test_the_definition_matches_a_direct_loop(padding):
                 shares = affinity[0, :, y, x].tolist()
                 reads = [bilinear(before, x + dx, y + dy, padding) for dx, dy in offsets[0, :, :, y, x].tolist()]
                 values[y, x] = (1 - sum(shares)) * before[y][x] + sum(a * d for a, d in zip(shares, reads, strict=True))
-    assert_close(propagate_plain(depth, offsets, affinity, 3, padding, measured)[0, 0], values)
+    assert_close(propagate.__wrapped__(depth, offsets, affinity, 3, padding, measured)[0, 0], values)
 
 
 @pytest.mark.parametrize("padding", PADDINGS)
@@ -60,7 +60,7 @@ def test_fused_propagation_gives_the_plain_values_and_gradients(padding, size, k
     *inputs, measured = problem(*size)
     options = 4, padding, measured if keep else None
     fused = value_and_gradients(lambda *tensors: propagate(*tensors, *options), *inputs)
-    plain = value_and_gradients(lambda *tensors: propagate_plain(*tensors, *options), *inputs)
+    plain = value_and_gradients(lambda *tensors: propagate.__wrapped__(*tensors, *options), *inputs)
     assert fused[0].grad_fn.name() == "_PropagateBackward"
     assert_close(fused, plain, atol=5e-5, rtol=1e-4)
     assert_close(propagate(*inputs, *options), fused[0], atol=0, rtol=0)
@@ -71,7 +71,7 @@ def test_fused_propagation_gives_the_plain_values_and_gradients(padding, size, k
 def test_fused_sampling_gives_the_plain_values_and_gradients(padding, size):
     values, offsets, _, _ = problem(*size)
     fused = value_and_gradients(lambda tensor: sample(tensor, offsets, padding), values)
-    plain = value_and_gradients(lambda tensor: sample_plain(tensor, offsets, padding), values)
+    plain = value_and_gradients(lambda tensor: sample.__wrapped__(tensor, offsets, padding), values)
     assert fused[0].grad_fn.name() == "_SampleBackward"
     assert_close(fused, plain, atol=5e-5, rtol=1e-4)
 
@@ -80,7 +80,7 @@ def test_sampling_differentiates_its_offsets_when_asked():
     inputs = problem(5, 6)[:2]
     assert_close(
         value_and_gradients(lambda *tensors: sample(*tensors, "zeros"), *inputs),
-        value_and_gradients(lambda *tensors: sample_plain(*tensors, "zeros"), *inputs),
+        value_and_gradients(lambda *tensors: sample.__wrapped__(*tensors, "zeros"), *inputs),
     )
 
 

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from depthloom.ops.cells import image_cells, image_cells_plain
-from depthloom.ops.snap import snap, snap_plain, surfaces
+from depthloom.ops.inputs import image_cells
+from depthloom.ops.snap import snap, surfaces
 from depthloom.ops.windows import fill_holes, wide_mean, window_max, window_mean, window_min
 
 SIZES = [(1, 1), (4, 32), (7, 17), (6, 45)]
@@ -13,13 +13,13 @@ def test_fused_snap_matches_its_definition(size):
     torch.manual_seed(0)
     coarse, outputs = torch.randn(2, 1, 4, 6), 2 * torch.randn(2, 16, (size[0] + 1) // 2, (size[1] + 1) // 2)
     inputs = coarse, window_min(coarse, 1), window_max(coarse, 1), outputs, torch.rand_like(outputs[:, :1]), size
-    torch.testing.assert_close(snap(*inputs), snap_plain(*inputs), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(snap(*inputs), snap.__wrapped__(*inputs), atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("size", SIZES)
 def test_fused_cells_match_their_definition(size):
     image = torch.rand(2, 3, *size, generator=torch.Generator().manual_seed(0))
-    torch.testing.assert_close(image_cells(image), image_cells_plain(image))
+    torch.testing.assert_close(image_cells(image), image_cells.__wrapped__(image))
 
 
 def test_windows_match_pooling():

@@ -1,22 +1,24 @@
 import pytest
 import torch
 
-from depthloom.ops.stitch import stitch, stitch_plain
+from depthloom.ops.outputs import stitch
 
 
 @pytest.mark.parametrize("size", [(1, 1), (2, 16), (7, 17), (130, 131)])
 def test_the_fused_join_matches_its_definition(size):
     torch.manual_seed(0)
-    estimate, level = 0.01 * torch.randn(2, 3, 1, *size)
+    estimate, log_depth = 0.01 * torch.randn(2, 3, 1, *size)
     kept = torch.rand(3, 1, *size) < 0.6
-    torch.testing.assert_close(stitch(estimate, level, kept), stitch_plain(estimate, level, kept), atol=1e-6, rtol=0)
+    torch.testing.assert_close(
+        stitch(estimate, log_depth, kept), stitch.__wrapped__(estimate, log_depth, kept), atol=1e-6, rtol=0
+    )
 
 
 def test_a_pinhole_on_an_edge_takes_the_value_along_the_edge():
-    level = (torch.arange(7) > 2).float().expand(1, 1, 7, 7)
+    log_depth = (torch.arange(7) > 2).float().expand(1, 1, 7, 7)
     kept = torch.ones(1, 1, 7, 7, dtype=torch.bool)
     kept[..., 3, 3] = False
-    assert stitch(torch.full_like(level, 0.5), level * kept, kept)[0, 0, 3, 3] == pytest.approx(1, abs=0.01)
+    assert stitch(torch.full_like(log_depth, 0.5), log_depth * kept, kept)[0, 0, 3, 3] == pytest.approx(1, abs=0.01)
 
 
 def test_only_pixels_beside_dense_measurements_move():

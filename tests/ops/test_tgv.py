@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from depthloom.ops.tgv import Edges, apply_tensor, divergence, gradient, nagel_enkelmann, tgv, tgv_plain
+from depthloom.ops.tgv import Edges, apply_tensor, divergence, gradient, nagel_enkelmann, tgv
 
 BETA, GAMMA = torch.tensor(9.0), torch.tensor(0.85)
 
@@ -60,7 +60,7 @@ def test_the_fused_solver_gives_the_plain_values_and_gradients(size, steps, weig
     inputs = problem(*size, steps)[: 4 + weighted]
     fused = value_and_gradients(tgv, *inputs)
     assert fused[0].grad_fn.name() == "_SolveBackward"
-    assert_close(fused, value_and_gradients(tgv_plain, *inputs), atol=1e-4, rtol=1e-4)
+    assert_close(fused, value_and_gradients(tgv.__wrapped__, *inputs), atol=1e-4, rtol=1e-4)
 
 
 def test_mismatched_shapes_are_refused():

@@ -21,7 +21,7 @@ class Port(NamedTuple):
 
 
 def build_graph(trunk: Trunk, ports: Sequence[Port], *, int8: bool) -> tuple[Any, list[int]]:
-    """The model, and how many channels of each output count: some are followed by padding."""
+    """The model, and each output's true number of channels: some are padded."""
     layers = convolutions(trunk)
     ranges = {id(layers[name].weight): each for name, each in trunk.ranges.items() if int8}
     rounded: dict[tuple[Symbol, Range], Node] = {}
@@ -53,6 +53,6 @@ def build_graph(trunk: Trunk, ports: Sequence[Port], *, int8: bool) -> tuple[Any
 
 
 def _round(features: Node, span: Range, steps: np.ndarray) -> Node:
-    """To integers, whose worth the filters carry. So each channel has a step of its own, at no cost."""
+    """Quantise to plain integers. The scales are folded into the filters, so each channel has its own at no cost."""
     low, high = span.integers
     return opset.fake_quantize(features, *map(as_node, (low * steps, high * steps, low, high)), high - low + 1)

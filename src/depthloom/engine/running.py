@@ -17,9 +17,9 @@ from depthloom.ops.cpu.checksum import checksum
 from depthloom.ops.cpu.runtime import as_array, empty
 
 Numbers = Literal["int8", "bf16", "f32"]
-# Each holds its own working memory. Four serve as many sensors, or two for an upsampler, which has two trunks.
+# Each holds working memory. Four is enough for four frame sizes, or two with a model of two trunks.
 MOST_COMPILED = 4
-# Past this many values in its first input, about 4 megapixels of frame, it gives that memory back after each call.
+# With more values than this in its first input (a frame of 4 megapixels), it frees that memory after each call.
 MOST_KEPT_VALUES = 12_000_000
 _OWNER = os.getpid()
 
@@ -32,7 +32,7 @@ def is_inherited() -> bool:
 def run_trunk(trunk: Trunk, inputs: tuple[Tensor, ...], numbers: Numbers) -> tuple[Tensor, ...]:
     """`trunk(*inputs)` for float32 inputs on the CPU, without gradients. In int8, layers with no range are float32."""
     ports = tuple(Port((1, *each.shape[1:]), _is_channels_last(each)) for each in inputs)
-    compiled = _compiled(_Wanted(trunk, _contents(trunk), ports, numbers, torch.get_num_threads()))
+    compiled = _compiled(_CacheKey(trunk, _contents(trunk), ports, numbers, torch.get_num_threads()))
     arrays = [
         as_array(each.permute(0, 2, 3, 1) if port.channels_last else each)
         for each, port in zip(inputs, ports, strict=True)
@@ -41,7 +41,7 @@ def run_trunk(trunk: Trunk, inputs: tuple[Tensor, ...], numbers: Numbers) -> tup
 
 
 @dataclass(frozen=True)
-class _Wanted:
+class _CacheKey:
     """Trunks are told apart by their contents: a copy shares a compiled model, and changed weights get a new one."""
 
     trunk: Trunk = field(compare=False)
@@ -52,11 +52,11 @@ class _Wanted:
 
 
 class _Compiled:
-    def __init__(self, wanted: _Wanted) -> None:
-        graph, self.channels = build_graph(wanted.trunk, wanted.ports, int8=wanted.numbers == "int8")
+    def __init__(self, key: _CacheKey) -> None:
+        graph, self.channels = build_graph(key.trunk, key.ports, int8=key.numbers == "int8")
         settings = {
-            "INFERENCE_NUM_THREADS": wanted.threads,
-            "INFERENCE_PRECISION_HINT": "bf16" if wanted.numbers == "bf16" else "f32",
+            "INFERENCE_NUM_THREADS": key.threads,
+            "INFERENCE_PRECISION_HINT": "bf16" if key.numbers == "bf16" else "f32",
             "ENABLE_CPU_PINNING": False,  # or it would change the caller's affinity
         }
         self.model = model = _core().compile_model(graph, "CPU", settings)

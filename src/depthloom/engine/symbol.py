@@ -15,9 +15,9 @@ from torch import Tensor
 from depthloom.engine.runtime import opset
 
 Node = Any
-# OpenVINO turns channels into planes several times faster when their number is a multiple of this.
+# OpenVINO transposes an output to channels-first several times faster when their number is a multiple of this.
 CHANNEL_GROUP = 4
-# Up to this side, float32 picks the same pixels for a size that is one short of double as for double.
+# Up to this side, resizing to one pixel short of double equals doubling and cropping, despite float32's rounding.
 MOST_HALF_SIDE = 1024
 Convolve = Callable[["Symbol", Tensor, np.ndarray], tuple[Node, Node]]
 
@@ -33,7 +33,7 @@ class Symbol:
     def __init__(self, node: Node, convolve: Convolve) -> None:
         self.node, self.convolve = node, convolve
         self.padded = node  # the same, perhaps with more channels after its own
-        self.halved: Symbol | None = None  # what this is, with each pixel repeated 2×2
+        self.before_doubling: Symbol | None = None  # set if this is a nearest-neighbour doubling of that
         self.shape = torch.Size(node.get_output_shape(0))
         self.ndim = len(self.shape)
 
@@ -130,7 +130,9 @@ class Symbol:
         kind, origin = {"nearest": ("nearest", "asymmetric"), "bilinear": ("linear_onnx", between)}[mode]
         options = {"coordinate_transformation_mode": origin, "nearest_mode": "floor", "axes": _integers((2, 3))}
         result = self._of(opset.interpolate(self.node, _integers(size), kind, "sizes", **options))
-        result.halved = self if mode == "nearest" and list(size) == [2 * side for side in self.shape[2:]] else None
+        result.before_doubling = (
+            self if mode == "nearest" and list(size) == [2 * side for side in self.shape[2:]] else None
+        )
         return result
 
     def pixel_shuffle(self, factor: int) -> "Symbol":
@@ -149,12 +151,12 @@ class Symbol:
         bounds = [each.indices(side) for each, side in zip(slices, self.shape, strict=False)]
         if all(bound == (0, side, 1) for bound, side in zip(bounds, self.shape, strict=False)):
             return self
-        if self.halved is not None and self._trims_a_pixel(bounds):  # which spares a copy
-            return self.halved.interpolate([stop for _, stop, _ in bounds[2:]], None, "nearest", None)
+        if self.before_doubling is not None and self._trims_a_pixel(bounds):  # which spares a copy
+            return self.before_doubling.interpolate([stop for _, stop, _ in bounds[2:]], None, "nearest", None)
         return self._of(opset.slice(self.node, *map(_integers, zip(*bounds, strict=True))))
 
     def _trims_a_pixel(self, bounds: list[tuple[int, int, int]]) -> bool:
-        """At most, from the right and from below."""
+        """Whether the slice only drops the last row, the last column, or both."""
         allowed = [[(0, side - cut, 1) for cut in range(1 + (axis > 1))] for axis, side in enumerate(self.shape)]
         fits = len(bounds) == self.ndim and max(self.shape[2:]) <= 2 * MOST_HALF_SIDE
         return fits and all(bound in choices for bound, choices in zip(bounds, allowed, strict=True))

@@ -37,7 +37,7 @@ class _Int8Convolution(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         integers = _operator("QuantizeLinear", (features, self.steps, self.zeros), 1, self.zeros.dtype)
-        # The filters carry the steps, so the integers count as they are.
+        # The input's scales are folded into the filters, so it is dequantised with a scale of 1.
         rounded = _operator("DequantizeLinear", (integers, features.new_ones(()), self.zeros.new_zeros(())), 1)
         weight = _operator("DequantizeLinear", (self.filters, self.scale), 0)
         return functional.conv2d(rounded, weight, self.bias, self.stride, self.padding, self.dilation)

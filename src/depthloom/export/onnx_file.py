@@ -16,11 +16,11 @@ from depthloom.errors import InputError, require
 from depthloom.export.int8 import quantised
 from depthloom.io.atomic import atomic_path
 from depthloom.models.base import Network
-from depthloom.ops.saturation import NO_DEPTH
+from depthloom.ops.inputs import NO_DEPTH
 
 OPSET = 18
 Size = tuple[int, int]
-# What stands for a free size while the graph is recorded. No two sides are alike, and none halves down to 1.
+# Example sizes for tracing a free size. The tracer would tie equal sides together, and fix a side that halves to 1.
 EXAMPLE, SMALL_EXAMPLE = (278, 342), (87, 101)
 
 
@@ -83,7 +83,7 @@ def _check(network: Network, size: Size | None, depth_size: Size | None, precisi
 
 
 class _Graph(nn.Module):
-    """`announce` hears the name of each output."""
+    """The network as it is exported. `announce` is called with the name of each output."""
 
     def __init__(self, network: Network, announce: Callable[[str], None]) -> None:
         super().__init__()

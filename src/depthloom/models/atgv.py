@@ -91,9 +91,9 @@ class Atgv(Network):
         return coarse + residual, h
 
     def _first_layer(self, depth: Tensor) -> Tensor:
-        """A 3×3 convolution whose response to the level is scaled apart from its response to the far smaller steps."""
-        level = self.first.weight.mean((2, 3), keepdim=True)
-        weight = (self.first.weight - level) / STEP_UNIT + level / MAX_DISPARITY
+        """A 3×3 convolution whose response to the mean is scaled apart from its response to the far smaller steps."""
+        mean = self.first.weight.mean((2, 3), keepdim=True)
+        weight = (self.first.weight - mean) / STEP_UNIT + mean / MAX_DISPARITY
         with torch.autocast(depth.device.type, enabled=False):
             centred = functional.pad(depth - MAX_DISPARITY / 2, (1, 1, 1, 1), mode="replicate")
             return functional.conv2d(centred, weight, self.first.bias)

@@ -17,13 +17,13 @@ from depthloom.models.base import Network, Prediction, widened
 from depthloom.nn.coarse_to_fine import CoarseToFine
 from depthloom.nn.trunk import Trunk
 from depthloom.nn.unet import Residual, add_doubled, conv
-from depthloom.ops.bends import bends, bent_cells, pressed, roughness
-from depthloom.ops.cells import image_cells
-from depthloom.ops.pyramid import halved
+from depthloom.ops.bends import bends, bent_cells, limited, roughness
+from depthloom.ops.inputs import image_cells
+from depthloom.ops.pyramid import half_size
 from depthloom.ops.windows import fill_holes
 
-STEPS = (4, 6, 6, 6, 6)  # of the solver, at each level from the finest
-BOUNDS = 4  # that it takes for each pixel of a level
+STEPS = (4, 6, 6, 6, 6)  # solver steps at each level of the pyramid, finest first
+BOUNDS = 4  # channels that the solver takes for each pixel of a level
 # Log depth is counted in thousandths, which keeps the bounds within half precision's range.
 STEP = 1e-3
 LEAST_ROUGHNESS = 0.02
@@ -55,7 +55,7 @@ class EdgeFinder(Trunk):
         )
 
     def forward(self, cells: Tensor, *levels: Tensor) -> tuple[Tensor, ...]:
-        """`levels` are the roughness of each level from the cells up, then the pressed bends of those above the cells.
+        """`levels` are the roughness of each level from the cells up, then the limited bends of those above the cells.
 
         Returns the pixels' correction, the cells' expected error, and each level's bounds from the pixels up.
         """
@@ -101,19 +101,19 @@ class AtgvDenoise(Network):
         typical = depth[..., :: 1 + height // 8, :: 1 + width // 8].flatten(1).median(1).values.view(-1, 1, 1, 1)
         pyramid = [(depth / typical).clamp_(1e-30, 1e30).log_().div_(STEP)]
         for _ in STEPS[1:]:
-            pyramid.append(halved(pyramid[-1]))
+            pyramid.append(half_size(pyramid[-1]))
         bent = [bends(level) for level in pyramid[1:]]
         known = functional.avg_pool2d(measured.to(depth.dtype), 2, ceil_mode=True)
         rough = [roughness(bent[0], known + 0.02, LEAST_ROUGHNESS)]
         log_rough = rough[0].log()
-        others = torch.cat((pressed(bent[0], rough[0]), 2 - 2 * known, 0.5 * (log_rough + math.log(STEP)) + 3), 1)
+        others = torch.cat((limited(bent[0], rough[0]), 2 - 2 * known, 0.5 * (log_rough + math.log(STEP)) + 3), 1)
         for _ in bent[1:]:
             log_rough = functional.avg_pool2d(log_rough, 2, ceil_mode=True)
             rough.append(log_rough.exp())
         blocks, _ = image_cells(depth.new_zeros(batch, 3, height, width) if image is None else image)
 
         cells = bent_cells(pyramid[0], rough[0], others, blocks)
-        correction, error, pixels, *coarser = self.finder(cells, *rough, *map(pressed, bent[1:], rough[1:]))
+        correction, error, pixels, *coarser = self.finder(cells, *rough, *map(limited, bent[1:], rough[1:]))
         u = self.solver(pyramid[0] + correction[..., :height, :width], [pixels[..., :height, :width], *coarser])
         cleaned = depth * ((u - pyramid[0]) * STEP).exp_()
         error = functional.interpolate(error * STEP, scale_factor=2.0, mode="bilinear")[..., :height, :width]

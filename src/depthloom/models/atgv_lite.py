@@ -1,6 +1,7 @@
 """ATGV-Net at CPU size, for any factor: a trunk at the input's size, a guided one at the output's, then the solver."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,17 +9,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from depthloom.models.atgv_lite_trunks import Denoiser, Sharpener
 from depthloom.models.base import Network, Prediction, widened
 from depthloom.nn.primal_dual import PrimalDual
+from depthloom.nn.trunk import Trunk
+from depthloom.nn.unet import Residual, UNet, conv
 from depthloom.ops.backproject import backproject
-from depthloom.ops.cells import image_cells
 from depthloom.ops.dispatch import is_traced
-from depthloom.ops.snap import snap, surfaces
+from depthloom.ops.inputs import image_cells
+from depthloom.ops.snap import SNAP_CHANNELS, snap, surfaces
 from depthloom.ops.windows import fill_holes, slopes, unevenness, wide_mean, window_max, window_mean, window_min
 
 # No pixel comes out nearer than this share of the nearest input around it.
 FLOOR = 0.5
+HANDED_OVER = 24  # channels from the first trunk to the second
+HINTS = 8  # channels that describe the depth around each cell
 
 
 @dataclass(frozen=True)
@@ -30,20 +34,54 @@ class AtgvLiteConfig:
     high_down: tuple[int, ...] = (0, 0, 1, 1)
     high_up: tuple[int, ...] = (0, 1, 1, 0)
     steps: int = 3
-    local: bool = False  # whether the grain is each neighbourhood's own, and not the whole frame's
+    local: bool = False  # whether the noise level is estimated around each pixel, and not once for the frame
 
 
-class Estimate(NamedTuple):
-    """At the output's size. Depth is `mean + grain · g`."""
+class Denoiser(Trunk):
+    # Its features grow with the height of an edge, so they have no cap and no range.
+    quantisable = False
+
+    def __init__(self, widths: Sequence[int], down: Sequence[int], up: Sequence[int]) -> None:
+        super().__init__()
+        self.low_stem = conv(12, widths[0])
+        self.low_trunk = UNet(widths, down, up, bounded=False)
+        self.low_head = conv(widths[0], 4, 1, gain=0.02)
+        self.hand_over = conv(widths[0], 4 * HANDED_OVER, 1)
+
+    def forward(self, described: Tensor, contrast: Tensor) -> tuple[Tensor, Tensor]:
+        """From B×12×h×w and B×1×h×w: a correction to depth, and features in units of `contrast`, both at 2h×2w."""
+        features = self.low_trunk(self.low_stem(described.contiguous(memory_format=torch.channels_last)))
+        handed = self.hand_over(features * contrast.reciprocal().to(features.dtype))
+        return functional.pixel_shuffle(self.low_head(features), 2), functional.pixel_shuffle(handed, 2)
+
+
+class Sharpener(Trunk):
+    def __init__(self, widths: Sequence[int], down: Sequence[int], up: Sequence[int]) -> None:
+        super().__init__()
+        self.depth_stem = conv(HANDED_OVER + HINTS, widths[0], 1)
+        self.image_stem = conv(12, widths[0], gain=1.5)
+        self.high_trunk = UNet(widths, down, up)
+        self.high_refine = Residual(widths[0], bounded=True, second_size=1)
+        self.high_head = conv(widths[0], SNAP_CHANNELS, 1, gain=0.02)
+
+    def forward(self, blocks: Tensor, handed: Tensor, hints: Tensor) -> tuple[Tensor]:
+        """From the image's cells, the denoiser's features and the hints, all B×…×h×w: what `snap` takes."""
+        sensed = self.depth_stem(torch.cat((handed, hints.contiguous(memory_format=torch.channels_last)), 1))
+        return (self.high_head(self.high_refine(self.high_trunk(sensed + self.image_stem(blocks).relu()))),)
+
+
+class UpsamplingEstimate(NamedTuple):
+    """At the output's size. Depth is `mean + noise · g`, and `h` holds the edges of `g`."""
 
     g: Tensor
     h: Tensor
-    error: Tensor  # in grains, like g
+    error: Tensor  # in units of `noise`, like g
     mean: Tensor
-    grain: Tensor  # the input's mean departure from its neighbours: about the noise level, where there is noise
-    local: Tensor  # at the input's size: the same around each pixel, in grains
+    noise: Tensor  # the mean difference between an input pixel and its 3×3 neighbourhood
+    local: Tensor  # at the input's size: the noise level around each pixel, in units of `noise`
     filled: Tensor  # the input without holes
     known: Tensor
+    grain = property(lambda self: self.noise)  # type: ignore  # ALIAS
 
 
 class AtgvLite(Network):
@@ -64,13 +102,13 @@ class AtgvLite(Network):
 
     def forward(self, depth: Tensor, image: Tensor | None, size: tuple[int, int]) -> Prediction:
         estimate = self.estimate(*widened(depth, image), size)
-        given = (estimate.filled - estimate.mean) / estimate.grain
+        given = (estimate.filled - estimate.mean) / estimate.noise
         refined = backproject(self.refine(estimate), estimate.error, given, estimate.known)
-        dense = torch.addcmul(estimate.mean, estimate.grain, refined)
+        dense = torch.addcmul(estimate.mean, estimate.noise, refined)
         floor = functional.interpolate(FLOOR * window_min(estimate.filled, 2), size)
-        return Prediction(torch.maximum(dense, floor), estimate.error * estimate.grain)
+        return Prediction(torch.maximum(dense, floor), estimate.error * estimate.noise)
 
-    def refine(self, estimate: Estimate) -> Tensor:
+    def refine(self, estimate: UpsamplingEstimate) -> Tensor:
         """The solver, in a unit that follows the noise."""
         unit = self.log_solver_unit.exp()
         weight = functional.interpolate(estimate.known, estimate.g.shape[-2:])
@@ -79,7 +117,7 @@ class AtgvLite(Network):
             return refined
         return estimate.g.lerp(refined, functional.interpolate(estimate.local.clamp(max=1), estimate.g.shape[-2:]))
 
-    def estimate(self, depth: Tensor, image: Tensor | None, size: tuple[int, int]) -> Estimate:
+    def estimate(self, depth: Tensor, image: Tensor | None, size: tuple[int, int]) -> UpsamplingEstimate:
         """The network alone. A black image counts as none."""
         measured = (depth > 0) & (depth < math.inf)
         known = measured.to(depth.dtype)
@@ -87,28 +125,30 @@ class AtgvLite(Network):
         mean = filled.mean((2, 3), keepdim=True).clamp(min=1e-37)
         relative = filled / mean - 1
         detail = unevenness(relative) if self.config.local else relative - window_mean(relative, 1)
-        grain = detail.abs().mean((2, 3), keepdim=True) + 3e-4
-        local, level = torch.ones_like(detail), torch.ones_like(detail)
+        noise = detail.abs().mean((2, 3), keepdim=True) + 3e-4
+        local, local_mean = torch.ones_like(detail), torch.ones_like(detail)
         if self.config.local:
-            roughness, level = wide_mean(torch.cat((detail.abs(), filled / mean), 1)).clamp(min=1e-20).chunk(2, 1)
-            local = (roughness + 3e-4 * level) / grain
+            roughness, local_mean = wide_mean(torch.cat((detail.abs(), filled / mean), 1)).clamp(min=1e-20).chunk(2, 1)
+            local = (roughness + 3e-4 * local_mean) / noise
         ratios = [depth.new_ones(size[axis]).sum() / depth.new_ones(depth.shape[2 + axis]).sum() for axis in (0, 1)]
         factors = torch.stack(ratios).log().clamp(max=3).view(1, 2, 1, 1) - 1.4
 
-        setting = torch.cat((((relative + 1) / level - 1).clamp(max=2), 0.5 * (grain * local / level).log() + 2), 1)
-        coarse, features = self._denoise(relative / grain, detail / grain, local, known, factors, setting)
+        setting = torch.cat(
+            (((relative + 1) / local_mean - 1).clamp(max=2), 0.5 * (noise * local / local_mean).log() + 2), 1
+        )
+        coarse, features = self._denoise(relative / noise, detail / noise, local, known, factors, setting)
         g, h, error = self._sharpen(coarse, local, features, image, factors, size)
-        return Estimate(g, h, error, mean, grain * mean, local, filled, known)
+        return UpsamplingEstimate(g, h, error, mean, noise * mean, local, filled, known)
 
     def _denoise(
         self, depth: Tensor, detail: Tensor, local: Tensor, known: Tensor, factors: Tensor, setting: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Depth in grains, and features in units of the local contrast, both at twice the input's size."""
+        """Depth in units of the noise, and features in units of the local contrast, both at twice the input's size."""
         across, down = slopes(depth, one_sided=self.config.local)
         rise = torch.cat((-across - down, across - down, down - across, across + down), 1) / 4
         detail, across, down = detail / local, across / local, down / local
         contrast = window_mean(detail.abs() + 0.5 * (across.abs() + down.abs()), 1) + 0.5
-        # Flags are scaled by the contrast, so that a tall edge is treated as a low one is.
+        # Masks and factors are scaled by the contrast too, so that the trunk treats tall and low edges alike.
         inputs = (
             detail,
             across,

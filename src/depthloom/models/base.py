@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from depthloom.nn.trunk import Trunk
 
 Job = Literal["complete", "denoise", "upsample"]
+IMAGENET = ((0.485, 0.229), (0.456, 0.224), (0.406, 0.225))  # each colour channel's mean and deviation
 
 
 class Prediction(NamedTuple):
@@ -35,9 +36,9 @@ class Network(nn.Module):
     job: ClassVar[Job]
     # Whether it keeps depth in float32 under autocast, so that its convolutions may run in bfloat16.
     mixed_precision: ClassVar[bool] = False
-    # Whether it takes any unit and any holes, so that a frame may be given to it a layer at a time.
+    # Whether it takes any unit and any holes, so that near and far parts of a frame can be run separately.
     scale_free: ClassVar[bool] = False
-    adjustable: ClassVar[tuple[str, ...]] = ()  # the fields of its config that a run from trained weights may change
+    adjustable: ClassVar[tuple[str, ...]] = ()  # config fields that may change when training starts from its weights
     config: Any
 
     def __init__(self, config: Any = None) -> None:
@@ -60,7 +61,7 @@ class Network(nn.Module):
 
 
 def with_sky_behind(prediction: Prediction) -> Prediction:
-    """A prediction that was made of several, with all its sky at the farthest depth again. It is changed in place."""
+    """Move all sky to the farthest depth, in place. Predictions that were joined each had a sky depth of their own."""
     if prediction.sky is not None:
         is_sky, farthest = prediction.sky > 0.5, prediction.depth.amax((2, 3), keepdim=True)
         for maps in prediction[:2]:
@@ -73,6 +74,11 @@ def widened(depth: Tensor, image: Tensor | None) -> tuple[Tensor, Tensor | None]
     """Both in depth's type, or in float32 if that is narrower."""
     dtype = torch.promote_types(depth.dtype, torch.float32)
     return depth.to(dtype), None if image is None else image.to(dtype)
+
+
+def imagenet_normalised(image: Tensor) -> Tensor:
+    """Channel by channel, as a CUDA graph could not copy a tensor of means from the host."""
+    return torch.stack([(image[:, i] - mean) / deviation for i, (mean, deviation) in enumerate(IMAGENET)], 1)
 
 
 def _accept_stored_names(network: Network, state: dict[str, Tensor], prefix: str, *_: Any) -> None:

@@ -20,7 +20,7 @@ from depthloom.nn.ranges import Range, convolutions
 FORMAT_VERSION = 1
 METADATA_KEY = "depthloom"
 WEIGHTS = Path(__file__).parent / "weights"
-# These have terms of their own, so they are in the repository and not in the package.
+# These are for non-commercial use only, so they are in the repository and not in the package.
 CHECKOUT_WEIGHTS, CHECKOUT_ONLY = Path(__file__).parents[3] / "weights", ("dcga-street",)
 # Each lives in the module of its own name, beside a dataclass named <Class>Config.
 ARCHITECTURES = {
@@ -125,7 +125,7 @@ def read_card(path: Path) -> dict[str, Any]:
 
 
 def _write(path: str | Path, tensors: dict[str, torch.Tensor], card: dict[str, Any], model: Network) -> None:
-    # In the card and not among the tensors, where a release that knows nothing of them would refuse the file.
+    # Ranges go in the metadata, since a release without int8 would refuse a file with unknown tensors.
     ranges = {
         name: {layer: each._asdict() for layer, each in trunk.ranges.items()}
         for name, trunk in model.trunks().items()

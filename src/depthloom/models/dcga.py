@@ -7,14 +7,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from depthloom.errors import InputError
-from depthloom.models.base import Network, Prediction
+from depthloom.models.base import Network, Prediction, imagenet_normalised
 from depthloom.nn.backbone import STAGE_HEADS, Backbone, conv_bn_relu
 from depthloom.nn.embedding import HEADS, GalerkinEmbedding, PlainEmbedding
 from depthloom.nn.nlspn import GUIDE_CHANNELS, Nlspn
-from depthloom.ops.neighbourhood import NEIGHBOURS
+from depthloom.ops.propagate import NEIGHBOURS
 
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 NEAREST_DEPTH = 1e-3
 
 
@@ -84,13 +82,8 @@ class Dcga(Network):
 
     def forward(self, depth: Tensor, image: Tensor) -> Prediction:
         height, width = depth.shape[2:]
-        # Made on the device, as a CUDA graph cannot copy from the host.
-        mean, deviation = (
-            torch.stack([image.new_full((1, 1), value) for value in values])
-            for values in (IMAGENET_MEAN, IMAGENET_DEVIATION)
-        )
         padding = (0, max(Backbone.SMALLEST_SIDE - width, 0), 0, max(Backbone.SMALLEST_SIDE - height, 0))
-        depth, image = functional.pad(depth, padding), functional.pad((image - mean) / deviation, padding)
+        depth, image = functional.pad(depth, padding), functional.pad(imagenet_normalised(image), padding)
 
         with torch.autocast(depth.device.type, enabled=False):
             stem = self.embedding(image, depth)

@@ -7,18 +7,17 @@ import torch
 from torch import Tensor
 
 from depthloom.models.base import Network, Prediction, widened
-from depthloom.models.dcga_lite_trunk import DcgaLiteTrunk
-from depthloom.nn.nlspn import Nlspn
+from depthloom.nn.embedding import GalerkinEmbedding, PlainEmbedding
+from depthloom.nn.nlspn import GUIDE_CHANNELS, Nlspn
+from depthloom.nn.trunk import Trunk
+from depthloom.nn.unet import Residual, UNet, add_doubled, conv
 from depthloom.ops.agreement import judge, with_misfit
-from depthloom.ops.blend import blend
-from depthloom.ops.cells import image_cells
-from depthloom.ops.horizon import with_sky
-from depthloom.ops.levels import log_depth, restore
-from depthloom.ops.logits import chance, pixel_logits
-from depthloom.ops.prefill import prefill
-from depthloom.ops.saturation import unsaturated
-from depthloom.ops.stitch import stitch
-from depthloom.ops.subpixel import subpixel
+from depthloom.ops.candidates import BLEND_CHANNELS, FEATURES, blend, prefill
+from depthloom.ops.inputs import image_cells, restore, to_log_depth, unsaturated
+from depthloom.ops.outputs import stitch, with_sky
+from depthloom.ops.subpixel import SUBPIXEL_CHANNELS, pixel_logits, sigmoid, subpixel
+
+IMAGE_WIDTH = 16
 
 
 @dataclass(frozen=True)
@@ -37,13 +36,56 @@ class DcgaLiteConfig:
     hidden: tuple[int, ...] = ()  # the inner widths of the blocks at each of `widths`; none for those widths
 
 
-class Estimate(NamedTuple):
+class DcgaLiteTrunk(Trunk):
+    """The convolutions: stems, the Galerkin embedding, the encoder-decoder and the heads."""
+
+    # Saved runs index their optimiser's state by the order in which these layers are made.
+    def __init__(self, config: DcgaLiteConfig) -> None:
+        super().__init__()
+        fine, quarter, coarse = config.cell_width, config.quarter_width, config.widths[0]
+        self.image_stem = conv(12, IMAGE_WIDTH, gain=2)
+        self.depth_stem = conv(FEATURES, fine - IMAGE_WIDTH, 1, gain=2)
+        self.image_shrink = conv(IMAGE_WIDTH, quarter // 2, stride=2)
+        self.depth_shrink = conv(fine - IMAGE_WIDTH, quarter // 2, stride=2)
+        sizes = quarter // 2, quarter, coarse, 2
+        self.embedding = GalerkinEmbedding(*sizes, fused=False) if config.galerkin else PlainEmbedding(*sizes)
+        self.backbone = UNet(config.widths, config.down, config.up, hidden=config.hidden)
+        self.quarter_grow = conv(coarse, quarter, 1, gain=0.7)
+        self.quarter_refine = Residual(quarter, bounded=True, hidden=config.quarter_hidden)
+        self.grow = conv(quarter, fine, 1)
+        self.refine = Residual(fine, bounded=True, second_size=1, hidden=config.cell_hidden)
+        self.blend_head = conv(fine, BLEND_CHANNELS, 1, gain=0.05)
+        self.guide_head = conv(fine, GUIDE_CHANNELS + 1, 1, gain=0.05) if config.propagation else None
+        self.subpixel_head = conv(fine, SUBPIXEL_CHANNELS, 1, gain=0.05)
+        self.doubt_head = conv(fine, 4, 1, gain=0.05)
+        self.sky_head = conv(fine, 4, 1, gain=0.05) if config.sky else None
+
+    def forward(self, blocks: Tensor, prefilled: Tensor, *context: Tensor) -> tuple[Tensor, ...]:
+        """From the image's 2×2 cells (B×12×h×w) and the pre-fill's features (B×32×h×w), each head at B×…×h×w."""
+        seen = self.image_stem(blocks).relu()
+        sensed = self.depth_stem(prefilled.contiguous(memory_format=torch.channels_last)).relu()
+        shrunk_image = self.image_shrink(seen).relu()
+        quarter = torch.cat((self.depth_shrink(sensed).relu(), shrunk_image), 1)
+        quarter, eighth = self.with_context(quarter, self.embedding(shrunk_image, quarter), *context)
+        quarter = self.quarter_refine(add_doubled(quarter, self.quarter_grow(self.backbone(eighth))))
+        features = self.refine(add_doubled(torch.cat((seen, sensed), 1), self.grow(quarter)))
+        heads = self.blend_head, self.guide_head, self.subpixel_head, self.doubt_head, self.sky_head
+        return tuple(head(features) for head in heads if head is not None)
+
+    def with_context(self, quarter: Tensor, eighth: Tensor, *context: Tensor) -> tuple[Tensor, Tensor]:
+        """A subclass may add its `context` to the features at a quarter and an eighth of the size."""
+        return quarter, eighth
+
+
+class CompletionEstimate(NamedTuple):
     """Each is B×1×H×W, before any measured pixel is put back."""
 
-    level: Tensor  # log depth
+    log_depth: Tensor
     error: Tensor  # the expected relative error
-    doubt: Tensor  # the logit that the pixel's measurement is wrong
+    outlier_logit: Tensor  # the logit that the pixel's measurement is wrong
     sky: Tensor | None = None  # the logit that it has no finite depth
+    level = property(lambda self: self.log_depth)  # type: ignore  # ALIAS
+    doubt = property(lambda self: self.outlier_logit)  # type: ignore  # ALIAS
 
 
 class DcgaLite(Network):
@@ -61,11 +103,11 @@ class DcgaLite(Network):
 
     def forward(self, depth: Tensor, image: Tensor | None = None) -> Prediction:
         depth, image = widened(depth, image)
-        given = log_depth(depth)
+        given = to_log_depth(depth)
         usable = unsaturated(given)
-        estimate = self.estimate(given.level, usable, image)
-        kept, rejected, error = judge(given, usable, estimate.level, estimate.error, estimate.doubt)
-        dense, uncertainty = restore(given, kept, stitch(estimate.level, given.level, kept), error)
+        estimate = self.estimate(given.log_depth, usable, image)
+        kept, rejected, error = judge(given, usable, estimate.log_depth, estimate.error, estimate.outlier_logit)
+        dense, uncertainty = restore(given, kept, stitch(estimate.log_depth, given.log_depth, kept), error)
         if estimate.sky is None:
             return Prediction(dense, uncertainty, rejected)
         if image is None:
@@ -73,13 +115,13 @@ class DcgaLite(Network):
         dense, uncertainty, sky = with_sky(dense, uncertainty, estimate.sky, kept, image)
         return Prediction(dense, uncertainty, rejected, sky)
 
-    def estimate(self, level: Tensor, measured: Tensor, image: Tensor | None) -> Estimate:
-        """`level` is log depth less its mean over the `measured` pixels. A black image counts as none."""
-        height, width = level.shape[-2:]
+    def estimate(self, log_depth: Tensor, measured: Tensor, image: Tensor | None) -> CompletionEstimate:
+        """`log_depth` has a mean of 0 over the `measured` pixels. A black image counts as none."""
+        height, width = log_depth.shape[-2:]
         if image is None:
-            image = level.new_zeros(len(level), 3, height, width)
+            image = log_depth.new_zeros(len(log_depth), 3, height, width)
         blocks, colour = image_cells(image)
-        candidates = prefill(level, measured, colour)
+        candidates = prefill(log_depth, measured, colour)
 
         # Stages 1 and 2: the embedding at an eighth of the size, the encoder-decoder, and back to the cells.
         heads = iter(self.trunk(blocks, candidates.features, *self.context(image)))
@@ -88,11 +130,13 @@ class DcgaLite(Network):
         cells, error, reach = blend(candidates, next(heads))
         if self.nlspn is not None:
             guide = next(heads)
-            cells = self.nlspn(cells, guide[:, 1:], chance(guide[:, :1]), reach=reach)
+            cells = self.nlspn(cells, guide[:, 1:], sigmoid(guide[:, :1]), reach=reach)
         dense, error = (full[..., :height, :width] for full in subpixel(cells, error, next(heads)))
-        doubt = with_misfit(pixel_logits(next(heads), (height, width), -6), dense, level)
-        return Estimate(dense, error, doubt, *(pixel_logits(sky, (height, width), -3) for sky in heads))
+        outlier_logit = with_misfit(pixel_logits(next(heads), (height, width), -6), dense, log_depth)
+        return CompletionEstimate(
+            dense, error, outlier_logit, *(pixel_logits(sky, (height, width), -3) for sky in heads)
+        )
 
     def context(self, image: Tensor) -> tuple[Tensor, ...]:
-        """The trunk's further inputs."""
+        """Further inputs of the trunk, which a subclass may compute from the image."""
         return ()

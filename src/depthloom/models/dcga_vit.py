@@ -1,4 +1,4 @@
-"""`dcga-lite`'s stages, told what the picture shows by frozen DINOv2 features."""
+"""`dcga-lite`'s stages, with frozen DINOv2 features of the image as a further input."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from depthloom.models import dinov2
-from depthloom.models.dcga_lite import DcgaLite, DcgaLiteConfig
-from depthloom.models.dcga_lite_trunk import DcgaLiteTrunk
+from depthloom.models.dcga_lite import DcgaLite, DcgaLiteConfig, DcgaLiteTrunk
 from depthloom.nn.unet import Residual, conv
 
 
@@ -26,7 +25,7 @@ class DcgaVitTrunk(DcgaLiteTrunk):
         # These start at 0, so that training starts from the plain model's answers.
         self.token_heads = nn.ModuleList(conv(width, to, 1, gain=0) for to in (config.quarter_width, config.widths[0]))
 
-    def informed(self, quarter: Tensor, eighth: Tensor, *context: Tensor) -> tuple[Tensor, Tensor]:
+    def with_context(self, quarter: Tensor, eighth: Tensor, *context: Tensor) -> tuple[Tensor, Tensor]:
         tokens = self.token_stem(*context)
         quarter, eighth = (
             features + functional.interpolate(head(tokens), features.shape[2:], mode="bilinear").to(features.dtype)

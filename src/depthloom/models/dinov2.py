@@ -8,13 +8,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from depthloom.errors import InputError, require
+from depthloom.models.base import imagenet_normalised
 
 HUB_NAME = "facebook/dinov2-small"
 FOLDER_VARIABLE = "DEPTHLOOM_DINOV2"
 PATCH, WIDTH = 14, 384
 LAYERS = (3, 6, 9, 12)
 CHANNELS = WIDTH * len(LAYERS)
-IMAGENET = ((0.485, 0.229), (0.456, 0.224), (0.406, 0.225))  # each channel's mean and deviation
 
 
 def features(image: Tensor, grid: tuple[int, int]) -> Tensor:
@@ -23,8 +23,7 @@ def features(image: Tensor, grid: tuple[int, int]) -> Tensor:
     with torch.no_grad():
         size = (PATCH * grid[0], PATCH * grid[1])
         resized = functional.interpolate(image.float(), size, mode="bilinear", antialias=True)
-        pixels = torch.stack([(resized[:, i] - mean) / spread for i, (mean, spread) in enumerate(IMAGENET)], 1)
-        layers = network(pixels, output_hidden_states=True).hidden_states
+        layers = network(imagenet_normalised(resized), output_hidden_states=True).hidden_states
         tokens = torch.cat([functional.layer_norm(layers[index][:, 1:], (WIDTH,)) for index in LAYERS], 2)
     return tokens.unflatten(1, grid).permute(0, 3, 1, 2).to(image.dtype)
 

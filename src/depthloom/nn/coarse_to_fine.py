@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from depthloom.ops.bounded_tgv import bounded_tgv
-from depthloom.ops.pyramid import finer_start, gentler_slopes, halved
+from depthloom.ops.pyramid import bounded_tgv, finer_start, gentler_slopes, half_size
 
 # The share of the duals that is kept, σp, σq, τu, τv and τu·λ, before training.
 _FIRST_RATES = (0.4, 1.0, 1.0, 0.16, 0.12, 0.01)
@@ -23,7 +22,7 @@ class CoarseToFine(nn.Module):
         """Each level's `bounds` has the three of `bounded_tgv`, then the `noise` of `finer_start`."""
         pyramid = [g]
         for _ in bounds[1:]:
-            pyramid.append(halved(pyramid[-1]))
+            pyramid.append(half_size(pyramid[-1]))
         u, v = pyramid[-1], gentler_slopes(pyramid[-1])
         for level in reversed(range(len(pyramid))):
             limits, noise = bounds[level].split((3, 1), 1)

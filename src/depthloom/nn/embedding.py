@@ -29,11 +29,11 @@ class GalerkinAttention(nn.Module):
     def forward(self, target: Tensor, context: Tensor) -> Tensor:
         """Both are B×C×H×W."""
         pixels = target.permute(0, 2, 3, 1)
-        asking, asked = pixels.flatten(1, 2), context.permute(0, 2, 3, 1).flatten(1, 2)
+        queries, keys = pixels.flatten(1, 2), context.permute(0, 2, 3, 1).flatten(1, 2)
         if self.fused:
-            attended = galerkin(asking, asked, self.projections())
+            attended = galerkin(queries, keys, self.projections())
         else:
-            attended = attend(self.query(asking), self.key(asked), self.value(asked), self.projections())
+            attended = attend(self.query(queries), self.key(keys), self.value(keys), self.projections())
         return target + self.feed_forward(target + attended.reshape(pixels.shape).permute(0, 3, 1, 2))
 
 

@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from depthloom.ops.neighbourhood import NEIGHBOURS, neighbourhood
-from depthloom.ops.propagate import Padding, propagate
+from depthloom.ops.propagate import NEIGHBOURS, Padding, neighbourhood, propagate
 
 GUIDE_CHANNELS = 3 * NEIGHBOURS
 

@@ -10,9 +10,10 @@ from torch import Tensor, nn
 
 # Without VNNI, x86 adds two products of a byte and a weight in 16 bits, and saturates unless weights keep to 7 bits.
 LARGEST_WEIGHT = 63
-# The share of samples whose extremes fit. To clip the rest costs less than the coarser steps that would hold them.
+# The range covers this share of the samples' peaks. Clipping the rest costs less accuracy than coarser steps would.
 COVERED = 0.9
-# A channel that was quiet on the samples may not be on a frame, so it gets this share of its layer's usual limit.
+# A channel that stayed near 0 on the samples may be larger on a real frame.
+# So its limit is at least this share of the layer's median limit.
 QUIETEST = 0.25
 SMALLEST_LIMIT = 1e-3
 
@@ -40,7 +41,7 @@ class Range(NamedTuple):
 
 
 def convolutions(module: nn.Module) -> dict[str, nn.Conv2d]:
-    """Those that can have a range."""
+    """The layers that can run in int8, by name."""
     return {name: layer for name, layer in module.named_modules() if isinstance(layer, nn.Conv2d) and layer.groups == 1}
 
 
@@ -64,7 +65,7 @@ def observing(module: nn.Module) -> Iterator[dict[str, Range]]:
 def _range(extremes: Tensor) -> Range:
     """From each sample's least and greatest value in each channel, 2×N×C."""
     peaks = extremes.abs().amax(0)
-    # A peak within twice the usual one is no outlier, however rare: it may be a large factor, or a flag.
+    # A rare peak within twice the median is not clipped: it may be a valid input, such as a large scale factor.
     limits = peaks.quantile(COVERED, 0).maximum(peaks.amax(0).minimum(2 * peaks.quantile(0.5, 0)))
     limits = limits.clamp(min=max(QUIETEST * float(limits.median()), SMALLEST_LIMIT))
     return Range(bool(extremes.min() < 0), tuple(float(f"{limit:.3g}") for limit in limits.tolist()))

@@ -17,7 +17,7 @@ _stand_in: ContextVar[StandIn | None] = ContextVar("stand_in", default=None)
 class Trunk(nn.Module):
     """Ordinary layers, from float tensors to a tuple of them. `forward` never branches on a tensor's values.
 
-    It computes in its weights' type and answers in its first input's, so `.half()` and autocast never round depth.
+    It computes in its weights' dtype and returns its first input's, so `.half()` and autocast never round depth.
     """
 
     # False where the features are themselves depth, which 8 bits cannot hold.
@@ -33,7 +33,7 @@ class Trunk(nn.Module):
         return self.run_layers(*inputs)
 
     def run_layers(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        """In PyTorch, whatever stands in."""
+        """Run the layers in PyTorch, even inside `standing_in`."""
         own = next(self.parameters()).dtype
         outputs = super().__call__(*(each.to(own) for each in inputs))
         return tuple(output.to(inputs[0].dtype) for output in outputs)

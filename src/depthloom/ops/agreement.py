@@ -1,6 +1,6 @@
-"""Which measurements to believe. The network disputes some, and their neighbours may bear them out.
+"""Which measurements go into the result. The network disputes some, and neighbours at the same depth may confirm them.
 
-Pushing a true return back erases an obstacle, so a near one stays in the result even where it is judged wrong.
+Replacing a true return by something farther erases an obstacle, so a near return stays even where it is judged wrong.
 """
 
 import math
@@ -10,92 +10,74 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from depthloom.ops.dispatch import needs_gradient, require_shape, suits_numba
-from depthloom.ops.levels import Levels
-from depthloom.ops.prefill import squash
+from depthloom.ops.candidates import compress
+from depthloom.ops.dispatch import MAP, twinned
+from depthloom.ops.inputs import LOG_DEPTH_SHAPES, LogDepth
 
 MISFIT_GAIN, MISFIT_UNIT = 3.0, 0.02
 
 
 class Policy(NamedTuple):
-    """Differences are in log depth. A window is (length, half width), in pixels, and starts beside the measurement."""
+    """Differences are in log depth, so 0.03 is about 3 %. A window is (length, half width), in pixels."""
 
     tolerance: float = 0.03  # a measurement this close to the estimate is never disputed
-    alike: float = 0.08  # two returns this close may be from one thing
-    wild: float = math.log(6)  # a lone return this far in front of the estimate does not stay
-    kept_error: float = 0.01  # a measurement that is believed is at least this good
-    crowd: int = 6  # with this many of its eight neighbours measured, a pixel is a depth camera's
-    up_a_pole: tuple[int, int] = (64, 3)
-    along_a_line: tuple[int, int] = (8, 2)
+    same_surface: float = 0.08  # a neighbour this close in depth confirms a measurement
+    max_lead: float = math.log(6)  # an unconfirmed return this far in front of the estimate is replaced
+    kept_error: float = 0.01  # the largest relative error that is stated for a trusted measurement
+    dense_neighbours: int = 6  # with this many of its eight neighbours measured, a pixel is from a depth camera
+    vertical_window: tuple[int, int] = (64, 3)  # reaches the next scan line, which may hit the same pole
+    horizontal_window: tuple[int, int] = (8, 2)  # reaches the next returns of the same scan line
 
 
 POLICY = Policy()
 
 
-class Verdict(NamedTuple):
+class Judgement(NamedTuple):
     kept: Tensor  # the measurements that go into the result as they are
     rejected: Tensor  # those that are judged wrong
     error: Tensor  # the expected relative error of the result
 
 
-def with_misfit_plain(doubt: Tensor, estimate: Tensor, level: Tensor) -> Tensor:
-    """The logit that a measurement is wrong, raised by how far its `level` lies from the `estimate`."""
-    return doubt + MISFIT_GAIN * squash((estimate.detach() - level).abs(), MISFIT_UNIT)
+@twinned(outlier_logit=MAP, estimate=MAP, log_depth=MAP)
+def with_misfit(outlier_logit: Tensor, estimate: Tensor, log_depth: Tensor) -> Tensor:
+    """The logit that a measurement is wrong, raised by how far its `log_depth` lies from the `estimate`."""
+    return outlier_logit + MISFIT_GAIN * compress((estimate.detach() - log_depth).abs(), MISFIT_UNIT)
 
 
-def with_misfit(doubt: Tensor, estimate: Tensor, level: Tensor) -> Tensor:
-    """`with_misfit_plain`, by the fastest route that suits the inputs."""
-    if suits_numba(doubt, estimate, level) and not needs_gradient(doubt, level):
-        from depthloom.ops.cpu.agreement import with_misfit_fused
+@twinned(given=LOG_DEPTH_SHAPES, usable=MAP, estimate=MAP, error=MAP, outlier_logit=MAP)
+def judge(given: LogDepth, usable: Tensor, estimate: Tensor, error: Tensor, outlier_logit: Tensor) -> Judgement:
+    """A measurement is disputed if the network calls it an outlier and it differs from the `estimate`.
 
-        require_shape(doubt.shape, estimate=estimate, level=level)
-        return with_misfit_fused(doubt, estimate, level, MISFIT_GAIN, MISFIT_UNIT)
-    return with_misfit_plain(doubt, estimate, level)
-
-
-def judge_plain(given: Levels, usable: Tensor, estimate: Tensor, error: Tensor, doubt: Tensor) -> Verdict:
-    """Only `usable` measurements are kept. All maps are B×1×H×W.
-
-    A disputed measurement is rejected unless it lies in a level block, or is nearer than the estimate and borne out.
-    Its pixel is uncertain by half the dispute, unless it is a return that is borne out on two sides: on one side, dust
-    often is by chance.
+    It is then rejected, unless it lies in a flat 2×2 block, or is nearer than the estimate and confirmed.
+    Its error is at least half that difference, unless it is a LiDAR return that is confirmed on two sides: dust is
+    often confirmed on one side by chance. Only `usable` measurements are ever kept.
     """
-    nearer = estimate - given.level
-    disputed = usable & (doubt > 0) & (nearer.abs() > POLICY.tolerance)
-    levels = torch.where(usable, given.level, math.inf)
-    counted = functional.avg_pool2d(functional.pad(usable.to(levels.dtype), (1, 1, 1, 1)), 3, 1)
-    crowded = 9 * counted > POLICY.crowd + 0.5
+    nearer = estimate - given.log_depth
+    disputed = usable & (outlier_logit > 0) & (nearer.abs() > POLICY.tolerance)
+    others = torch.where(usable, given.log_depth, math.inf)
+    counted = functional.avg_pool2d(functional.pad(usable.to(others.dtype), (1, 1, 1, 1)), 3, 1)
+    dense = 9 * counted > POLICY.dense_neighbours + 0.5
 
-    def alike(sides: tuple[Tensor, ...]) -> Tensor:
-        return torch.stack([((side - given.level).abs() <= POLICY.alike).to(levels.dtype) for side in sides]).sum(0)
+    def confirming_sides(vertical: tuple[int, int], horizontal: tuple[int, int]) -> Tensor:
+        nearest = _nearest_beside(others, 2, *vertical) + _nearest_beside(others, 3, *horizontal)
+        confirms = [(side - given.log_depth).abs() <= POLICY.same_surface for side in nearest]
+        return torch.stack([each.to(others.dtype) for each in confirms]).sum(0)
 
-    line, pole = _nearest_beside(levels, 3, *POLICY.along_a_line), _nearest_beside(levels, 2, *POLICY.up_a_pole)
-    sides = torch.where(
-        crowded, alike(_nearest_beside(levels, 2, 1, 1) + _nearest_beside(levels, 3, 1, 1)), alike(line + pole)
-    )
+    sparse_sides = confirming_sides(POLICY.vertical_window, POLICY.horizontal_window)
+    sides = torch.where(dense, confirming_sides((1, 1), (1, 1)), sparse_sides)
     near = disputed & (nearer > 0)
-    believed = (usable & ~disputed) | (near & ~crowded & (sides > 1))
-    sound = believed | (near & (sides > 0)) | corroborated(given.level, usable, POLICY.tolerance)
-    kept = sound | (near & ~crowded & (nearer < POLICY.wild))
+    trusted = (usable & ~disputed) | (near & ~dense & (sides > 1))
+    accepted = trusted | (near & (sides > 0)) | corroborated(given.log_depth, usable, POLICY.tolerance)
+    kept = accepted | (near & ~dense & (nearer < POLICY.max_lead))
     least = torch.where(given.measured, nearer.abs().clamp(max=1) / 2, 0)
-    error = torch.where(believed, error.clamp(max=POLICY.kept_error), torch.maximum(error, least))
-    return Verdict(kept, given.measured & ~sound, error)
+    error = torch.where(trusted, error.clamp(max=POLICY.kept_error), torch.maximum(error, least))
+    return Judgement(kept, given.measured & ~accepted, error)
 
 
-def judge(given: Levels, usable: Tensor, estimate: Tensor, error: Tensor, doubt: Tensor) -> Verdict:
-    """`judge_plain`, by the fastest route that suits the inputs."""
-    if suits_numba(given.level, estimate, error, doubt) and not needs_gradient(given.level, estimate, error):
-        from depthloom.ops.cpu.agreement import judge_fused
-
-        require_shape(given.level.shape, usable=usable, estimate=estimate, error=error, doubt=doubt)
-        return Verdict(*judge_fused(given.level, given.measured, usable, estimate, error, doubt, POLICY))
-    return judge_plain(given, usable, estimate, error, doubt)
-
-
-def _nearest_beside(levels: Tensor, axis: int, length: int, half_width: int) -> tuple[Tensor, Tensor]:
-    """The least of `levels` in a window before each pixel along `axis`, and in one after it."""
+def _nearest_beside(log_depths: Tensor, axis: int, length: int, half_width: int) -> tuple[Tensor, Tensor]:
+    """The least of `log_depths` in a window before each pixel along `axis`, and in one after it."""
     rows, columns = (length, half_width) if axis == 2 else (half_width, length)
-    least = functional.pad(levels, (columns, columns, rows, rows), value=math.inf)
+    least = functional.pad(log_depths, (columns, columns, rows, rows), value=math.inf)
     least = _running_min(_running_min(least, 5 - axis, 2 * half_width + 1), axis, length)
     return _part(least, axis, None, -length - 1), _part(least, axis, length + 1, None)
 
@@ -111,15 +93,15 @@ def _part(maps: Tensor, axis: int, start: int | None, stop: int | None) -> Tenso
     return maps[:, :, start:stop] if axis == 2 else maps[..., start:stop]
 
 
-def corroborated(level: Tensor, measured: Tensor, tolerance: float) -> Tensor:
+def corroborated(log_depth: Tensor, measured: Tensor, tolerance: float) -> Tensor:
     """Pixels in some 2×2 block that is `measured` throughout, and whose sides each rise by at most `tolerance`.
 
     Such a block is a piece of a surface. At the rim of a tall step, a network's smoothed estimate would dispute it.
     """
-    level = functional.pad(level, (1, 1, 1, 1))
+    log_depth = functional.pad(log_depth, (1, 1, 1, 1))
     measured = functional.pad(measured, (1, 1, 1, 1))
-    across = measured[..., 1:] & measured[..., :-1] & ((level[..., 1:] - level[..., :-1]).abs() <= tolerance)
-    down = (level[..., 1:, :] - level[..., :-1, :]).abs() <= tolerance
+    across = measured[..., 1:] & measured[..., :-1] & ((log_depth[..., 1:] - log_depth[..., :-1]).abs() <= tolerance)
+    down = (log_depth[..., 1:, :] - log_depth[..., :-1, :]).abs() <= tolerance
     blocks = across[..., 1:, :] & across[..., :-1, :] & down[..., 1:] & down[..., :-1]
     rows = blocks[..., 1:] | blocks[..., :-1]
     return rows[..., 1:, :] | rows[..., :-1, :]

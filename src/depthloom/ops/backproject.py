@@ -9,7 +9,8 @@ from depthloom.ops.windows import unevenness, window_max, window_mean
 
 # An input pixel's footprint is sampled this many times each way.
 SAMPLES = 4
-# Each pair is (no correction, full correction). A misfit as large as the expected error is the input's noise.
+# The correction fades in from the first value of each pair to the second. It is off for a noisy input, whose misfit is
+# as large as the expected error; for an input that was sampled at points; and for small factors.
 MISFIT_OVER_ERROR = (0.45, 0.33)
 POINT_SAMPLING = (0.4, 0.15)
 FACTOR = (2.0, 3.0)
@@ -36,7 +37,7 @@ def backproject(large: Tensor, error: Tensor, small: Tensor, known: Tensor) -> T
     gain = gain * _ramp(_mean(misfit.abs()) / (_mean(allowed * known) + 1e-12), MISFIT_OVER_ERROR)
     if may_branch(large) and not gain.any():
         return large
-    # The expected error follows the image's texture, so on a plane nothing may move.
+    # Moves scale with the expected error, which follows the image's texture. This limit keeps planes flat.
     bend = window_max(unevenness(small).abs(), 1)
     moves = gain * (torch.minimum(torch.maximum(misfit, -bend), bend) / allowed).clamp(-LARGEST_MOVE, LARGEST_MOVE)
     return torch.addcmul(large, error, functional.interpolate(moves, large.shape[2:], mode="bicubic"))

@@ -4,10 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from depthloom.ops.dispatch import needs_gradient, require_shape, suits_numba
-from depthloom.ops.pyramid import extended
+from depthloom.ops.dispatch import MAP, twinned
+from depthloom.ops.inputs import as_cells
+from depthloom.ops.windows import extended
 
-# Bends are pressed towards this many times the roughness, so that the tallest edge stays in a network's range.
+# Second differences are softly limited to this many times the roughness, to keep tall edges in the network's range.
 CEILING = 8.0
 
 
@@ -17,34 +18,19 @@ def bends(maps: Tensor) -> Tensor:
 
 
 def roughness(bent: Tensor, weight: Tensor, least: float) -> Tensor:
-    """The weighted geometric mean of `bent`'s size, over 20 pixels each way. Edges hardly move such a mean."""
+    """The weighted geometric mean of `bent`'s size, over 20 pixels each way. It estimates the noise, ignoring edges."""
     sums = torch.cat((weight * ((bent[:, :1].abs() + bent[:, 1:].abs()) / 2 + least).log(), weight), 1)
     sums = functional.avg_pool2d(functional.pad(functional.avg_pool2d(sums, 4, ceil_mode=True), (2,) * 4), 5, 1)
     return functional.interpolate(sums[:, :1] / sums[:, 1:], bent.shape[2:], mode="bilinear").exp()
 
 
-def pressed(bent: Tensor, rough: Tensor) -> Tensor:
+def limited(bent: Tensor, rough: Tensor) -> Tensor:
+    """In units of the local roughness, and never beyond ±CEILING."""
     return bent / (rough + bent.abs() / CEILING)
 
 
-def as_cells(maps: Tensor) -> Tensor:
-    """Each 2×2 cell's values as channels. Odd sides are extended."""
-    height, width = maps.shape[2:]
-    return functional.pixel_unshuffle(functional.pad(maps, (0, width % 2, 0, height % 2), mode="replicate"), 2)
-
-
-def bent_cells_plain(maps: Tensor, rough: Tensor, others: Tensor, blocks: Tensor) -> Tensor:
-    """For each 2×2 cell, channels last: its pixels' 8 pressed bends, then `others`, then `blocks`."""
-    cells = torch.cat((pressed(as_cells(bends(maps)), rough), others, blocks), 1)
-    return cells.contiguous(memory_format=torch.channels_last)
-
-
+@twinned(maps=MAP, rough="B×1×h×w", others="B×C×h×w", blocks="B×D×h×w")
 def bent_cells(maps: Tensor, rough: Tensor, others: Tensor, blocks: Tensor) -> Tensor:
-    """`bent_cells_plain`, by the fastest route that suits the inputs."""
-    if suits_numba(maps, rough, others, blocks) and not needs_gradient(maps, rough, others, blocks):
-        from depthloom.ops.cpu.bends import bent_cells_fused
-
-        size = (maps.shape[2] + 1) // 2, (maps.shape[3] + 1) // 2
-        require_shape((len(maps), 1, *size), rough=rough, others=others[:, :1], blocks=blocks[:, :1])
-        return bent_cells_fused(maps, rough, others, blocks, CEILING)
-    return bent_cells_plain(maps, rough, others, blocks)
+    """For each 2×2 cell, channels last: its pixels' 8 limited bends, then `others`, then `blocks`."""
+    cells = torch.cat((limited(as_cells(bends(maps)), rough), others, blocks), 1)
+    return cells.contiguous(memory_format=torch.channels_last)

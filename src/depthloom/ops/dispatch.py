@@ -1,18 +1,85 @@
-"""Which twin of an operation suits its inputs."""
+"""Choosing between an operation's plain PyTorch definition and its twins: faster kernels that give the same result."""
 
 import functools
+import inspect
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from importlib import import_module
 from importlib.util import find_spec
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
 
 from depthloom.errors import InputError
 
+MAP = "B×1×H×W"
+Operation = TypeVar("Operation", bound=Callable[..., Any])
+Shape = str | tuple[str, ...]
 _triton_is_wanted = ContextVar("triton_is_wanted", default=False)
+
+
+def twinned(*, gradients: Collection[str] = (), gpu: bool = False, **shapes: Shape) -> Callable[[Operation], Operation]:
+    """Run NAME_fused from the file of the same name in `cpu/`, or NAME_triton from `gpu/`, when it suits the inputs.
+
+    `gradients` names the arguments that the CPU twin can differentiate. Kernels do not check their indices, so the
+    `shapes` of the arguments are checked first. The plain definition stays reachable as `__wrapped__`.
+    """
+
+    def decorate(plain: Operation) -> Operation:
+        signature, module = inspect.signature(plain), plain.__module__.rpartition(".")[2]
+
+        @functools.cache
+        def twin(package: str, suffix: str) -> Callable[..., Any]:
+            return getattr(import_module(f"depthloom.ops.{package}.{module}"), f"{plain.__name__}_{suffix}")
+
+        @functools.wraps(plain)
+        def run(*arguments: Any, **keywords: Any) -> Any:
+            if is_traced():
+                return plain(*arguments, **keywords)
+            call = signature.bind(*arguments, **keywords)
+            call.apply_defaults()
+            floats = _floats(call.args)
+            if gpu and suits_triton(*floats):
+                check_shapes(call.arguments, shapes)
+                return twin("gpu", "triton")(*_flattened(call.args))  # a custom op takes no tuples of tensors
+            constant = _floats(value for name, value in call.arguments.items() if name not in gradients)
+            if suits_numba(*floats) and not needs_gradient(*constant):
+                check_shapes(call.arguments, shapes)
+                return twin("cpu", "fused")(*call.args)
+            return plain(*call.args)
+
+        return cast(Operation, run)
+
+    return decorate
+
+
+def check_shapes(arguments: dict[str, Any], shapes: dict[str, Shape]) -> None:
+    """A letter stands for one size throughout; h and w are half of H and W, rounded up.
+
+    A tuple of shapes describes the first fields of a named tuple.
+    """
+    sizes: dict[str, int] = {}
+    for name, shape in shapes.items():
+        value = arguments[name]
+        for part, pattern in zip(value, shape, strict=False) if isinstance(shape, tuple) else [(value, shape)]:
+            if part is None:
+                continue
+            found, axes = tuple(getattr(part, "shape", part)), pattern.split("×")
+            bound = (int(a) if a.isdigit() else sizes.setdefault(a, n) for a, n in zip(axes, found, strict=False))
+            if found != tuple(bound) or len(found) != len(axes):
+                raise ValueError(f"{name} has shape {found}, but the other inputs call for {pattern} with {sizes}")
+            sizes |= {axis.lower(): (sizes[axis] + 1) // 2 for axis in "HW" if axis in sizes}
+
+
+def _flattened(values: Iterable[Any]) -> list[Any]:
+    return [part for value in values for part in (value if isinstance(value, tuple) else (value,))]
+
+
+def _floats(values: Iterable[Any]) -> list[Tensor]:
+    return [each for each in _flattened(values) if isinstance(each, Tensor) and each.is_floating_point()]
 
 
 @contextmanager
@@ -33,7 +100,7 @@ def is_traced() -> bool:
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """In hardware. Emulated bfloat16 is slower than float32."""
+    """Whether the hardware has it. Emulated bfloat16 is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and "avx512bf16" in processor_features()
@@ -41,7 +108,7 @@ def has_bfloat16(device: torch.device) -> bool:
 
 @functools.cache
 def processor_features() -> frozenset[str]:
-    """By LLVM's names."""
+    """The instruction sets of this processor, as LLVM names them."""
     from llvmlite import binding
 
     return frozenset(name for name, present in binding.get_host_cpu_features().items() if present)
@@ -52,29 +119,17 @@ def may_branch(tensor: Tensor) -> bool:
     return tensor.is_cpu and not is_traced()
 
 
-def needs_gradient(*tensors: Tensor | None) -> bool:
-    return torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in tensors)
+def needs_gradient(*tensors: Tensor) -> bool:
+    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
 
 
-def suits_numba(*tensors: Tensor | None) -> bool:
-    """Whether all are float32 on the CPU, outside export and compilation."""
-    return not is_traced() and all(
-        tensor is None or (tensor.is_cpu and tensor.dtype == torch.float32) for tensor in tensors
-    )
+def suits_numba(*tensors: Tensor) -> bool:
+    return all(tensor.is_cpu and tensor.dtype == torch.float32 for tensor in tensors)
 
 
-def suits_triton(*tensors: Tensor | None) -> bool:
+def suits_triton(*tensors: Tensor) -> bool:
     """Whether Triton was asked for, and all are float32 on a GPU (or in its interpreter) and need no gradient."""
-    if is_traced() or not _triton_is_wanted.get() or needs_gradient(*tensors):
+    if not _triton_is_wanted.get() or needs_gradient(*tensors):
         return False
     interpreted = os.environ.get("TRITON_INTERPRET") == "1"
-    return all(
-        tensor is None or ((tensor.is_cuda or interpreted) and tensor.dtype == torch.float32) for tensor in tensors
-    )
-
-
-def require_shape(shape: tuple[int, ...], **tensors: Tensor | None) -> None:
-    """Kernels do not check their indices, so a wrong shape must stop here."""
-    for name, tensor in tensors.items():
-        if tensor is not None and tensor.shape != shape:
-            raise ValueError(f"{name} has shape {tuple(tensor.shape)}, but the other inputs call for {tuple(shape)}")
+    return all((tensor.is_cuda or interpreted) and tensor.dtype == torch.float32 for tensor in tensors)

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from depthloom.ops.dispatch import is_traced, needs_gradient, require_shape, suits_numba, suits_triton
+from depthloom.ops.dispatch import check_shapes, is_traced, needs_gradient, suits_numba, suits_triton
 
 EPSILON = 1e-5
 # Keys and values of this many tokens stay in a core's cache.
@@ -64,19 +64,17 @@ def galerkin(target: Tensor, context: Tensor, weights: Projections) -> Tensor:
     """`galerkin_plain`, by the fastest route that suits the inputs."""
     if is_traced() or context.dtype == torch.float64:
         return galerkin_plain(target, context, weights)
+    check_shapes({"context": context, "weights": weights}, {"context": "B×N×C", "weights": ("C×C",) * 3})
+    inputs, heads = (target, context, *weights), len(weights.key_gain)
     if suits_triton(*weights) and not needs_gradient(context) and context.shape[2] <= MAX_TRITON_CHANNELS:
         from depthloom.ops.gpu.galerkin import moments_triton
 
-        require_shape((context.shape[2],) * 2, key=weights.key, value=weights.value)
-        products, means = moments_triton(context, _centred_projection(weights), len(weights.key_gain), EPSILON)
+        products, means = moments_triton(context, _centred_projection(weights), heads, EPSILON)
         return target @ _fold(products, means, weights)
-    inputs = (target, context, *weights)
     if suits_numba(*inputs) and not needs_gradient(*inputs):
         from depthloom.ops.cpu.galerkin import moments_fused, times_each
 
-        require_shape((context.shape[2],) * 2, key=weights.key, value=weights.value)
-        products, means = moments_fused(context, _centred_projection(weights), len(weights.key_gain), EPSILON)
-        return times_each(target, _fold(products, means, weights))
+        return times_each(target, _fold(*moments_fused(context, _centred_projection(weights), heads, EPSILON), weights))
     return galerkin_folded(target, context, weights)
 
 

@@ -1,4 +1,4 @@
-"""Non-local spatial propagation: d ← (1 − Σaₖ) · d + Σ aₖ · bilinear(d, pixel + offsetₖ)."""
+"""Non-local spatial propagation (NLSPN): d ← (1 − Σaₖ) · d + Σ aₖ · bilinear(d, pixel + offsetₖ)."""
 
 from typing import Literal
 
@@ -6,32 +6,30 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from depthloom.ops.dispatch import needs_gradient, require_shape, suits_numba, suits_triton
+from depthloom.ops.dispatch import MAP, twinned
 
 Padding = Literal["zeros", "border"]
+# How many pixels outside the map a read may lie. One pixel out, zero padding gives 0 everywhere.
+OVERHANG = {"zeros": 1, "border": 0}
+
+NEIGHBOURS = 8
 
 
-def sample_plain(values: Tensor, offsets: Tensor, padding: Padding) -> Tensor:
+@twinned(values=MAP, offsets="B×K×2×H×W", gradients=("values",), gpu=True)
+def sample(values: Tensor, offsets: Tensor, padding: Padding) -> Tensor:
     """Read `values` (B×1×H×W) at each pixel's neighbours. `offsets` is B×K×2×H×W, (x, y) in pixels. Returns B×K×H×W."""
     return _read(values, _grid(offsets), padding)
 
 
-def sample(values: Tensor, offsets: Tensor, padding: Padding) -> Tensor:
-    """`sample_plain`, by the fastest route that suits the inputs."""
-    if suits_triton(values, offsets):
-        from depthloom.ops.gpu.propagate import sample_triton
-
-        _check_shapes(offsets, values)
-        return sample_triton(values, offsets, padding)
-    if suits_numba(values, offsets) and not needs_gradient(offsets):
-        from depthloom.ops.cpu.propagate import sample_fused
-
-        _check_shapes(offsets, values)
-        return sample_fused(values, offsets, padding)
-    return sample_plain(values, offsets, padding)
-
-
-def propagate_plain(
+@twinned(
+    depth=MAP,
+    offsets="B×K×2×H×W",
+    affinity="B×K×H×W",
+    measured=MAP,
+    gradients=("depth", "offsets", "affinity"),
+    gpu=True,
+)
+def propagate(
     depth: Tensor, offsets: Tensor, affinity: Tensor, steps: int, padding: Padding, measured: Tensor | None = None
 ) -> Tensor:
     """The definition. `depth` is B×1×H×W, `offsets` B×K×2×H×W and `affinity` B×K×H×W, all float32 or float64.
@@ -47,32 +45,6 @@ def propagate_plain(
     return depth
 
 
-def propagate(
-    depth: Tensor, offsets: Tensor, affinity: Tensor, steps: int, padding: Padding, measured: Tensor | None = None
-) -> Tensor:
-    """`propagate_plain`, by the fastest route that suits the inputs."""
-    if suits_triton(depth, offsets, affinity, measured):
-        from depthloom.ops.gpu.propagate import propagate_triton
-
-        _check_shapes(offsets, depth, measured, affinity)
-        return propagate_triton(depth, offsets, affinity, steps, padding, measured)
-    if suits_numba(depth, offsets, affinity, measured) and not needs_gradient(measured):
-        from depthloom.ops.cpu.propagate import propagate_fused
-
-        _check_shapes(offsets, depth, measured, affinity)
-        return propagate_fused(depth, offsets, affinity, steps, padding, measured)
-    return propagate_plain(depth, offsets, affinity, steps, padding, measured)
-
-
-def _check_shapes(
-    offsets: Tensor, values: Tensor, measured: Tensor | None = None, affinity: Tensor | None = None
-) -> None:
-    batch, neighbours, _, height, width = offsets.shape
-    require_shape((batch, neighbours, 2, height, width), offsets=offsets)
-    require_shape((batch, 1, height, width), values=values, measured=measured)
-    require_shape((batch, neighbours, height, width), affinity=affinity)
-
-
 def _grid(offsets: Tensor) -> Tensor:
     height, width = offsets.shape[-2:]
     x = torch.arange(width, device=offsets.device) + offsets[:, :, 0]
@@ -84,3 +56,23 @@ def _grid(offsets: Tensor) -> Tensor:
 def _read(values: Tensor, grid: Tensor, padding: Padding) -> Tensor:
     read = functional.grid_sample(values, grid.flatten(1, 2), padding_mode=padding, align_corners=False)
     return read.view(grid.shape[:-1])
+
+
+def ring(device: torch.device) -> Tensor:
+    """The 3×3 neighbours' (x, y) in reading order, as 1×8×2×1×1. A CUDA graph could not copy them from a list."""
+    steps = torch.arange(-1, 2, device=device)
+    square = torch.stack((steps.repeat(3), steps[:, None].expand(3, 3).flatten()), 1)
+    return torch.cat((square[:4], square[5:])).view(1, NEIGHBOURS, 2, 1, 1)
+
+
+@twinned(guide=f"B×{3 * NEIGHBOURS}×H×W", confidence=MAP, reach=MAP)
+def neighbourhood(
+    guide: Tensor, confidence: Tensor, reach: Tensor | None, temperature: float, gamma: Tensor, padding: Padding
+) -> tuple[Tensor, Tensor]:
+    """Offsets (B×8×2×H×W), and affinities a = tanh(raw / temperature) / γ · confidence, scaled to Σ|a| ≤ 1."""
+    offsets = guide[:, : 2 * NEIGHBOURS].unflatten(1, (NEIGHBOURS, 2)) + ring(guide.device)
+    if reach is not None:
+        offsets = offsets * reach[:, None]
+    affinity = torch.tanh(guide[:, 2 * NEIGHBOURS :] / temperature) / gamma
+    affinity = affinity * sample(confidence, offsets.detach(), padding)
+    return offsets, affinity / (affinity.abs().sum(1, keepdim=True) + 1e-4).clamp(min=1)

@@ -1,26 +1,17 @@
-"""Going between the levels of a pyramid of B×C×H×W maps, so that a plane stays a plane up to the border."""
+"""The denoiser's solver: TGV steps on each level of a pyramid, and the way from a level to the next finer one."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from depthloom.ops.dispatch import needs_gradient, require_shape, suits_numba
+from depthloom.ops.dispatch import MAP, twinned
+from depthloom.ops.windows import extended
 
 
-def extended(maps: Tensor, axis: int, before: bool = True) -> Tensor:
-    """One more row or column after the last, on the line through the last two, and likewise `before` the first."""
-    length = maps.shape[axis]
-    first, last = (
-        2 * maps.narrow(axis, outer, 1) - maps.narrow(axis, inner, 1)
-        for outer, inner in ((0, min(1, length - 1)), (length - 1, max(length - 2, 0)))
-    )
-    return torch.cat((first, maps, last) if before else (maps, last), axis)
-
-
-def halved(maps: Tensor) -> Tensor:
+def half_size(maps: Tensor) -> Tensor:
     """An odd side is rounded up."""
     for axis in (2, 3):
-        maps = extended(maps, axis, before=False) if maps.shape[axis] % 2 else maps
+        maps = extended(maps, axis).narrow(axis, 1, maps.shape[axis] + 1) if maps.shape[axis] % 2 else maps
     return functional.avg_pool2d(maps, 2)
 
 
@@ -34,13 +25,14 @@ def gentler_slopes(maps: Tensor) -> Tensor:
     return torch.cat(slopes, 1)
 
 
-def finer_start_plain(g: Tensor, noise: Tensor, coarse_g: Tensor, u: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
+@twinned(g=MAP, noise=MAP, coarse_g="B×1×h×w", u="B×1×h×w", v="B×2×h×w")
+def finer_start(g: Tensor, noise: Tensor, coarse_g: Tensor, u: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
     """Where a level starts, from the solution `u` and slopes `v` of the level above, which is `g` halved.
 
     It takes on that level's change. It takes its depth and slopes too, where they are within about `noise` of its own:
     beside an edge they are not, as the coarse pixels there mix two surfaces.
     """
-    framed = extended(extended(torch.cat((coarse_g, u - coarse_g, v / 2), 1), 2), 3)
+    framed = extended(torch.cat((coarse_g, u - coarse_g, v / 2), 1), 2, 3)
     doubled = functional.interpolate(framed, scale_factor=2.0, mode="bilinear")
     smooth, change, slopes = doubled[..., 2 : g.shape[2] + 2, 2 : g.shape[3] + 2].split((1, 1, 2), 1)
 
@@ -50,14 +42,25 @@ def finer_start_plain(g: Tensor, noise: Tensor, coarse_g: Tensor, u: Tensor, v: 
     return toward(g, smooth) + change, toward(gentler_slopes(g), slopes)
 
 
-def finer_start(g: Tensor, noise: Tensor, coarse_g: Tensor, u: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
-    """`finer_start_plain`, by the fastest route that suits the inputs."""
-    if suits_numba(g, noise, coarse_g, u, v) and not needs_gradient(g, noise, coarse_g, u, v):
-        from depthloom.ops.cpu.pyramid import finer_start_fused
+@twinned(g=MAP, u=MAP, v="B×2×H×W", bounds="B×3×H×W", rates="N×6")
+def bounded_tgv(g: Tensor, u: Tensor, v: Tensor, bounds: Tensor, rates: Tensor) -> tuple[Tensor, Tensor]:
+    """Primal-dual steps from `u` (B×1×H×W, like `g`) and its slopes `v` (B×2×H×W: along x, along y). Returns both.
 
-        batch, _, height, width = g.shape
-        require_shape((batch, 1, height, width), g=g, noise=noise)
-        require_shape((batch, 1, (height + 1) // 2, (width + 1) // 2), coarse_g=coarse_g, u=u)
-        require_shape((batch, 2, *u.shape[2:]), v=v)
-        return finer_start_fused(g, noise, coarse_g, u, v)
-    return finer_start_plain(g, noise, coarse_g, u, v)
+    `bounds` (B×3×H×W) holds a for the link to the right, a for the link below, and b.
+    `rates` has a row for each step: the share of the duals that is kept, σp, σq, τu, τv and τu·λ.
+    """
+    # A field's three planes are u and v's two; each has a dual for its links across, and one for its links down.
+    limit_across = bounds[:, (0, 2, 2), :, :-1]
+    limit_down = bounds[:, (1, 2, 2), :-1]
+    least_across, least_down = -limit_across, -limit_down
+    across, down = torch.zeros_like(limit_across), torch.zeros_like(limit_down)
+    field = torch.cat((u, v), 1)
+    for keep, sigma_p, sigma_q, tau_u, tau_v, pull in (row.unbind() for row in rates):
+        sigma, tau = (torch.stack((a, b, b)).view(3, 1, 1) for a, b in ((sigma_p, sigma_q), (tau_u, tau_v)))
+        slope_x, slope_y = (functional.pad(field[:, axis : axis + 1], (0, 0, 0, 0, 0, 2)) for axis in (1, 2))
+        across = (keep * across + sigma * (field.diff(dim=3) - slope_x[..., :-1])).clamp(least_across, limit_across)
+        down = (keep * down + sigma * (field.diff(dim=2) - slope_y[:, :, :-1])).clamp(least_down, limit_down)
+        right, below = functional.pad(across, (1, 1)), functional.pad(down, (0, 0, 1, 1))
+        pushed = torch.cat((pull / tau_u * (g - field[:, :1]), right[:, :1, :, 1:], below[:, :1, 1:]), 1)
+        field = field + tau * (right.diff(dim=3) + below.diff(dim=2) + pushed)
+    return field[:, :1], field[:, 1:]

@@ -1,13 +1,13 @@
 """The upsampler's output: each pixel moves towards the near or the far surface around it.
 
-On a plane the two coincide, so an image's texture has nothing to print itself with.
+On a plane the two coincide, so the image's texture cannot be copied into the depth.
 """
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from depthloom.ops.dispatch import needs_gradient, require_shape, suits_numba
+from depthloom.ops.dispatch import twinned
 from depthloom.ops.tgv import gradient
 from depthloom.ops.windows import window_max, window_min
 
@@ -18,7 +18,7 @@ Size = tuple[int, int]
 def surfaces(depth: Tensor, whole_windows: bool = False) -> tuple[Tensor, Tensor]:
     """The near and the far surface around each pixel. A plane lies midway between its extremes, and is both.
 
-    In a window that the border cuts, a slope looks like a bend; `whole_windows` heeds only the others.
+    In a window that the border cuts, a slope looks like a bend; `whole_windows` ignores those windows.
     """
     near, far = window_min(depth, 2), window_max(depth, 2)
     bend = (near + far).sub_(depth, alpha=2).abs_()
@@ -28,29 +28,16 @@ def surfaces(depth: Tensor, whole_windows: bool = False) -> tuple[Tensor, Tensor
     return depth.lerp(near, share), depth.lerp(far, share)
 
 
-def snap_plain(
-    coarse: Tensor, near: Tensor, far: Tensor, outputs: Tensor, grain: Tensor, size: Size
-) -> tuple[Tensor, ...]:
+@twinned(size="H×W", coarse="B×1×Y×X", near="B×1×Y×X", far="B×1×Y×X", outputs=f"B×{SNAP_CHANNELS}×h×w", noise="B×1×h×w")
+def snap(coarse: Tensor, near: Tensor, far: Tensor, outputs: Tensor, noise: Tensor, size: Size) -> tuple[Tensor, ...]:
     """Depth g, its edges h and its expected error, at `size`.
 
     The three maps are B×1×h×w, at any size. `outputs` is on the 2×2 cells of `size`: 4 quantities × 4 pixels.
-    `grain` has one value a cell: the size of a move where the two surfaces coincide.
+    `noise` has one value a cell: the size of a move where the two surfaces coincide.
     """
     side, residual, edge, error = functional.pixel_shuffle(outputs, 2)[..., : size[0], : size[1]].split(1, 1)
     base, low, high = (functional.interpolate(layer, size, mode="bilinear") for layer in (coarse, near, far))
-    least = functional.interpolate(0.5 * grain, scale_factor=2.0)[..., : size[0], : size[1]]
+    least = functional.interpolate(0.5 * noise, scale_factor=2.0)[..., : size[0], : size[1]]
     span, side = high - low + least, side.tanh()
     g = base + side.abs() * (torch.where(side > 0, high, low) - base) + 0.2 * span * residual
     return g, gradient(g.detach()) * (edge + 1), span * (error.clamp(-6, 6) - 2.5).exp()
-
-
-def snap(coarse: Tensor, near: Tensor, far: Tensor, outputs: Tensor, grain: Tensor, size: Size) -> tuple[Tensor, ...]:
-    """`snap_plain`, by the fastest route that suits the inputs."""
-    if suits_numba(coarse, near, far, outputs, grain) and not needs_gradient(coarse, near, far, outputs, grain):
-        from depthloom.ops.cpu.snap import snap_fused
-
-        require_shape(coarse.shape, near=near, far=far)
-        require_shape((len(coarse), SNAP_CHANNELS, (size[0] + 1) // 2, (size[1] + 1) // 2), outputs=outputs)
-        require_shape((len(coarse), 1, *outputs.shape[2:]), grain=grain)
-        return snap_fused(coarse, near, far, outputs, grain, size)
-    return snap_plain(coarse, near, far, outputs, grain, size)

@@ -1,4 +1,4 @@
-"""From cells to pixels: each pixel is a learned convex mix of its four nearest cells, so that edges stay sharp."""
+"""From maps on cells of 2×2 pixels to maps on pixels."""
 
 import math
 
@@ -6,34 +6,26 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from depthloom.ops.dispatch import needs_gradient, require_shape, suits_numba
+from depthloom.ops.dispatch import MAP, twinned
 
 SUBPIXEL_CHANNELS = 12
-# Against the pixel's own cell, bilinear weights are 1/3 beside, 1/3 above or below, and 1/9 on the diagonal.
+# Relative to the pixel's own cell, bilinear weights are 1/3 beside, 1/3 above or below, and 1/9 on the diagonal.
 BILINEAR_LOGITS = (-math.log(3), -math.log(3), -math.log(9))
 
 
-def subpixel_plain(level: Tensor, error: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
-    """`level` and `error` (B×1×h×w) at twice the size. `logits` is B×12×h×w: 3 neighbours × 4 pixels."""
+@twinned(log_depth=MAP, error=MAP, logits=f"B×{SUBPIXEL_CHANNELS}×H×W")
+def subpixel(log_depth: Tensor, error: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
+    """`log_depth` and `error` at twice the size. Each pixel is a learned convex mix of its four nearest cells, so that
+    edges stay sharp. `logits` has 3 neighbouring cells × 4 pixels.
+    """
     biased = [2 * part + prior for part, prior in zip(logits.split(4, 1), BILINEAR_LOGITS, strict=True)]
     odds = torch.stack(biased, 1).clamp(max=20).exp()
     share = odds / (1 + odds.sum(1, keepdim=True))
-    steps = _neighbours(level) - level[:, None]
+    steps = _neighbours(log_depth) - log_depth[:, None]
     moved = (share * steps).sum(1)
     # Where the mix is undecided between two surfaces, either may be the truth.
     undecided = 0.5 * (share * (1 - share) * steps.abs()).sum(1).detach()
-    return functional.pixel_shuffle(level + moved, 2), functional.pixel_shuffle(error + undecided, 2)
-
-
-def subpixel(level: Tensor, error: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
-    """`subpixel_plain`, by the fastest route that suits the inputs."""
-    if suits_numba(level, error, logits) and not needs_gradient(level, error, logits):
-        from depthloom.ops.cpu.subpixel import subpixel_fused
-
-        require_shape(level.shape, error=error)
-        require_shape((len(level), SUBPIXEL_CHANNELS, *level.shape[2:]), logits=logits)
-        return subpixel_fused(level, error, logits, BILINEAR_LOGITS)
-    return subpixel_plain(level, error, logits)
+    return functional.pixel_shuffle(log_depth + moved, 2), functional.pixel_shuffle(error + undecided, 2)
 
 
 def _neighbours(cells: Tensor) -> Tensor:
@@ -46,3 +38,14 @@ def _neighbours(cells: Tensor) -> Tensor:
         for x in (-1, 1)
     ]
     return torch.cat(shifted, 1).unflatten(1, (3, 4))
+
+
+@twinned(size="H×W", head="B×4×h×w")
+def pixel_logits(head: Tensor, size: tuple[int, int], prior: float) -> Tensor:
+    """From a channel for each pixel of a cell to one map at `size`. A head of 0 gives the logit `prior`."""
+    return 2 * functional.pixel_shuffle(head, 2)[..., : size[0], : size[1]] + prior
+
+
+@twinned()
+def sigmoid(logits: Tensor) -> Tensor:
+    return logits.sigmoid()

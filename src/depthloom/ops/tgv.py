@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from depthloom.ops.dispatch import require_shape, suits_numba, suits_triton
+from depthloom.ops.dispatch import MAP, twinned
 
 # Added to ‖h‖², so that T and its gradients are finite where h = 0.
 EPSILON = 1e-12
@@ -48,7 +48,8 @@ def divergence(field: Tensor) -> Tensor:
     return (x[..., 1:] - x[..., :-1]) + (y[..., 1:, :] - y[..., :-1, :])
 
 
-def tgv_plain(g: Tensor, edges: Edges, rates: Tensor, weight: Tensor | None = None) -> Tensor:
+@twinned(g=MAP, edges=("B×2×H×W", MAP), rates="N×7", weight=MAP, gradients=("g", "edges", "rates", "weight"), gpu=True)
+def tgv(g: Tensor, edges: Edges, rates: Tensor, weight: Tensor | None = None) -> Tensor:
     """The definition. Returns u, B×1×H×W like `g` and like `weight`, which multiplies λ in each pixel.
 
     `rates` has a row for each step: σp·α₁, σq·α₀, τu·α₁, τu·λ, τv·α₁, τv·α₀, θ.
@@ -67,28 +68,6 @@ def tgv_plain(g: Tensor, edges: Edges, rates: Tensor, weight: Tensor | None = No
         u_bar, v_bar = u_next + theta * (u_next - u), v_next + theta * (v_next - v)
         u, v = u_next, v_next
     return u
-
-
-def tgv(g: Tensor, edges: Edges, rates: Tensor, weight: Tensor | None = None) -> Tensor:
-    """`tgv_plain`, by the fastest route that suits the inputs."""
-    if suits_triton(g, *edges, rates, weight):
-        from depthloom.ops.gpu.tgv import tgv_triton
-
-        _check_shapes(g, edges, rates, weight)
-        return tgv_triton(g, *edges, rates, weight)
-    if suits_numba(g, *edges, rates, weight):
-        from depthloom.ops.cpu.tgv import tgv_fused
-
-        _check_shapes(g, edges, rates, weight)
-        return tgv_fused(g, *edges, rates, weight)
-    return tgv_plain(g, edges, rates, weight)
-
-
-def _check_shapes(g: Tensor, edges: Edges, rates: Tensor, weight: Tensor | None) -> None:
-    batch, _, height, width = g.shape
-    require_shape((batch, 1, height, width), g=g, k=edges.k, weight=weight)
-    require_shape((batch, 2, height, width), h=edges.h)
-    require_shape((len(rates), 7), rates=rates)
 
 
 def _project(field: Tensor) -> Tensor:

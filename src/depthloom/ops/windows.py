@@ -33,10 +33,10 @@ def wide_mean(maps: Tensor) -> Tensor:
     return enlarged[..., : maps.shape[2], : maps.shape[3]]
 
 
-def continued(maps: Tensor) -> Tensor:
-    """With one more pixel all round, where the slope at the border leads."""
-    for axis, padding in ((2, (0, 0, 1, 1)), (3, (1, 1, 0, 0))):
-        padded = functional.pad(maps, padding, mode="replicate")
+def extended(maps: Tensor, *axes: int) -> Tensor:
+    """One more row (axis 2) or column (axis 3) at both ends, extrapolated linearly from the two nearest."""
+    for axis in axes:
+        padded = functional.pad(maps, (0, 0, 1, 1) if axis == 2 else (1, 1, 0, 0), mode="replicate")
         first, last = (
             2 * padded.narrow(axis, edge, 1) - padded.narrow(axis, inner, 1) for edge, inner in ((0, 2), (-1, -3))
         )
@@ -46,12 +46,12 @@ def continued(maps: Tensor) -> Tensor:
 
 def unevenness(maps: Tensor) -> Tensor:
     """Each pixel's departure from the mean of its 3×3 window. On a plane it is 0, at the border too."""
-    return maps - window_mean(continued(maps), 1)[..., 1:-1, 1:-1]
+    return maps - window_mean(extended(maps, 2, 3), 1)[..., 1:-1, 1:-1]
 
 
 def slopes(maps: Tensor, one_sided: bool = False) -> tuple[Tensor, Tensor]:
     """Central differences along x and along y. At the border they are halved, unless `one_sided`."""
-    padded = continued(maps) if one_sided else functional.pad(maps, (1, 1, 1, 1), mode="replicate")
+    padded = extended(maps, 2, 3) if one_sided else functional.pad(maps, (1, 1, 1, 1), mode="replicate")
     return (padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]) / 2, (padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]) / 2
 
 

@@ -16,8 +16,8 @@ from depthloom.errors import InputError
 from depthloom.ops import dispatch
 from depthloom.ops.galerkin import Projections, galerkin, galerkin_plain
 from depthloom.ops.gpu import triton_kernels
-from depthloom.ops.propagate import propagate, propagate_plain, sample, sample_plain
-from depthloom.ops.tgv import nagel_enkelmann, tgv, tgv_plain
+from depthloom.ops.propagate import propagate, sample
+from depthloom.ops.tgv import nagel_enkelmann, tgv
 
 pytest.importorskip("triton")
 
@@ -58,9 +58,9 @@ def test_propagation_and_sampling(size, padding, keep):
     depth, offsets, affinity = torch.rand(2, 1, *size), 2 * torch.randn(2, 3, 2, *size), torch.randn(2, 3, *size) / 4
     inputs = depth, offsets, affinity, 2, padding, torch.randn_like(depth).relu() if keep else None
     small = size == (5, 1)
-    assert_close(through_triton(propagate, *inputs, check_registration=small), propagate_plain(*inputs))
+    assert_close(through_triton(propagate, *inputs, check_registration=small), propagate.__wrapped__(*inputs))
     inputs = depth, offsets, padding
-    assert_close(through_triton(sample, *inputs, check_registration=small), sample_plain(*inputs))
+    assert_close(through_triton(sample, *inputs, check_registration=small), sample.__wrapped__(*inputs))
 
 
 def test_a_wild_offset_stays_inside_the_map():
@@ -75,7 +75,7 @@ def test_solver(size, weighted):
     rates = (0.5 + torch.rand(4, 7)) * torch.tensor([0.4, 2, 0.25, 0.1, 0.2, 0.2, 0.7])
     edges = nagel_enkelmann(h, torch.tensor(9.0), torch.tensor(0.85))
     inputs = g, edges, rates, torch.randn_like(g).relu() if weighted else None
-    assert_close(through_triton(tgv, *inputs, check_registration=size == (5, 1) and weighted), tgv_plain(*inputs))
+    assert_close(through_triton(tgv, *inputs, check_registration=size == (5, 1) and weighted), tgv.__wrapped__(*inputs))
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_attention(tokens, channels, dtype):
 def test_triton_is_used_only_inside_the_block_in_its_thread_and_without_gradients():
     values = torch.ones(1)
     with triton_kernels(), ThreadPoolExecutor(1) as pool:
-        assert dispatch.suits_triton(values, None)
+        assert dispatch.suits_triton(values)
         assert not dispatch.suits_triton(values.double())
         assert not dispatch.suits_triton(values.clone().requires_grad_())
         assert not pool.submit(dispatch.suits_triton, values).result()

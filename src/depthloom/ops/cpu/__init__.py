@@ -1,1 +1,1 @@
-"""Numba twins of the operations. Dispatchers import them on first use, as importing Numba takes a while."""
+"""Numba twins of the operations. `dispatch.py` imports them on first use, as importing Numba takes a while."""

@@ -5,8 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from depthloom.ops.cpu.lanes import LANES, load, ramp, sqrt, store, total, where_above, zeros
-from depthloom.ops.cpu.products import six_products, store_six
+from depthloom.ops.cpu.lanes import LANES, Lanes, load, ramp, repeated, sqrt, store, total, where_above, zeros
 from depthloom.ops.cpu.runtime import as_array, inlined, kernel, run_in_bands
 
 # Keys and values of this many tokens are made at once.
@@ -91,3 +90,30 @@ def _accumulate(both: np.ndarray, products: np.ndarray, sums: np.ndarray) -> Non
                 for x in range(0, _BLOCK, LANES):
                     along += load(both, head * width + key, x) * load(both, (heads + head) * width + value, x)
                 products[head, key, value] += total(along)
+
+
+@inlined
+def six_products(
+    numbers: np.ndarray, line: int, at: int, apart: int, vectors: np.ndarray, row: int, count: int
+) -> tuple[Lanes, ...]:
+    """For k from 0 to 5, the sum over i < `count` of `numbers[line, at + k·apart + i]` times `vectors[row + i]`."""
+    a = b = c = d = e = f = zeros()
+    for term in range(count):
+        vector, x = load(vectors, row + term, 0), at + term
+        a += vector * repeated(numbers, line, x)
+        b += vector * repeated(numbers, line, x + apart)
+        c += vector * repeated(numbers, line, x + 2 * apart)
+        d += vector * repeated(numbers, line, x + 3 * apart)
+        e += vector * repeated(numbers, line, x + 4 * apart)
+        f += vector * repeated(numbers, line, x + 5 * apart)
+    return a, b, c, d, e, f
+
+
+@inlined
+def store_six(rows: np.ndarray, row: int, row_step: int, x: int, x_step: int, values: tuple[Lanes, ...]) -> None:
+    store(rows, row, x, values[0])
+    store(rows, row + row_step, x + x_step, values[1])
+    store(rows, row + 2 * row_step, x + 2 * x_step, values[2])
+    store(rows, row + 3 * row_step, x + 3 * x_step, values[3])
+    store(rows, row + 4 * row_step, x + 4 * x_step, values[4])
+    store(rows, row + 5 * row_step, x + 5 * x_step, values[5])

@@ -11,28 +11,25 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from depthloom.ops.cpu.elementary import absolute, larger, tanh
 from depthloom.ops.cpu.lanes import LANES, Lanes, add_quads, corners, floor, ramp, read, where_above, write, zeros
 from depthloom.ops.cpu.runtime import as_array, empty, inlined, kernel, run_in_bands
+from depthloom.ops.propagate import OVERHANG
 
 MARGIN = 3
 BLOCK_ROWS = 32
 
 
 def sample_fused(values: Tensor, offsets: Tensor, padding: str) -> Tensor:
-    """`sample_plain`. Gradients reach `values` alone."""
-    return _Sample.apply(values, offsets, _overhang(padding))
+    """`sample`. Gradients reach `values` alone."""
+    return _Sample.apply(values, offsets, np.float32(OVERHANG[padding]))
 
 
 def propagate_fused(
     depth: Tensor, offsets: Tensor, affinity: Tensor, steps: int, padding: str, measured: Tensor | None
 ) -> Tensor:
-    """`propagate_plain`. Gradients reach all but `measured`."""
-    return _Propagate.apply(depth, offsets, affinity, steps, _overhang(padding), measured)
-
-
-def _overhang(padding: str) -> np.float32:
-    """How far outside the image a position may lie. One pixel out, everything is 0."""
-    return np.float32({"zeros": 1, "border": 0}[padding])
+    """`propagate`. Gradients reach all but `measured`."""
+    return _Propagate.apply(depth, offsets, affinity, steps, np.float32(OVERHANG[padding]), measured)
 
 
 def _inside(planes: Any) -> Any:
@@ -244,3 +241,45 @@ def _differentiate_rows(
                 write(to_affinity, (b, k, y, x), to_share)
                 write(to_offsets, (b, k, 0, y, x), share * to_x * free_x)
                 write(to_offsets, (b, k, 1, y, x), share * to_y * free_y)
+
+
+def neighbourhood_fused(
+    guide: Tensor, confidence: Tensor, reach: Tensor | None, temperature: float, gamma: Tensor, padding: str
+) -> tuple[Tensor, Tensor]:
+    batch, _, height, width = guide.shape
+    reach = torch.ones_like(confidence) if reach is None else reach
+    raw, offsets = as_array(guide), empty(batch, 8, 2, height, width)
+    run_in_bands(_place_rows, batch * height, width, raw, as_array(reach), offsets.numpy())
+    affinity = sample_fused(confidence, offsets, padding)
+    run_in_bands(_weigh_rows, batch * height, width, raw, 1 / temperature, 1 / gamma.item(), affinity.numpy())
+    return offsets, affinity
+
+
+@kernel
+def _place_rows(start: int, stop: int, guide: np.ndarray, reach: np.ndarray, offsets: np.ndarray) -> None:
+    height, width = guide.shape[2:]
+    for channel in range(16):
+        k, axis = divmod(channel, 2)
+        square = k + (k >= 4)  # the 3×3 square, less its centre
+        step = (square // 3 if axis else square % 3) - 1
+        for row in range(start, stop):
+            b, y = divmod(row, height)
+            for x in range(0, width, LANES):
+                write(offsets, (b, k, axis, y, x), (read(guide, (b, channel, y, x)) + step) * read(reach, (b, 0, y, x)))
+
+
+@kernel
+def _weigh_rows(start: int, stop: int, guide: np.ndarray, sharpness: float, gain: float, affinity: np.ndarray) -> None:
+    """`affinity` comes in as the neighbours' confidence."""
+    height, width = guide.shape[2:]
+    for row in range(start, stop):
+        b, y = divmod(row, height)
+        for x in range(0, width, LANES):
+            total = zeros()
+            for k in range(8):
+                value = tanh(read(guide, (b, 16 + k, y, x)) * sharpness) * gain * read(affinity, (b, k, y, x))
+                write(affinity, (b, k, y, x), value)
+                total += absolute(value)
+            scale = 1 / larger(total + 1e-4, 1)
+            for k in range(8):
+                write(affinity, (b, k, y, x), read(affinity, (b, k, y, x)) * scale)

@@ -10,13 +10,12 @@ from depthloom.ops.cpu.runtime import as_array, empty, kernel, run_in_bands
 
 
 def snap_fused(
-    coarse: Tensor, near: Tensor, far: Tensor, outputs: Tensor, grain: Tensor, size: tuple[int, int]
+    coarse: Tensor, near: Tensor, far: Tensor, outputs: Tensor, noise: Tensor, size: tuple[int, int]
 ) -> tuple[Tensor, ...]:
-    """`snap_plain`, without gradients."""
     batch = len(coarse)
     base, low, high = (functional.interpolate(layer, size, mode="bilinear") for layer in (coarse, near, far))
     h = empty(batch, 2, *size)
-    run_in_bands(_snap_rows, batch * size[0], size[1], *map(as_array, (base, low, high, outputs, grain, h)))
+    run_in_bands(_snap_rows, batch * size[0], size[1], *map(as_array, (base, low, high, outputs, noise, h)))
     run_in_bands(_edge_rows, batch * size[0], size[1], base.numpy(), h.numpy())
     return base, h, low
 
@@ -29,7 +28,7 @@ def _snap_rows(
     low: np.ndarray,
     high: np.ndarray,
     outputs: np.ndarray,
-    grain: np.ndarray,
+    noise: np.ndarray,
     h: np.ndarray,
 ) -> None:
     """In place: `base` becomes g, `low` the error, and the first plane of `h` the gain of the edges."""
@@ -45,8 +44,8 @@ def _snap_rows(
             line = shuffled[quantity]
             for x in range(len(even)):
                 line[2 * x], line[2 * x + 1] = even[x], odd[x]
-        for x in range(grain.shape[3]):
-            shuffled[4, 2 * x] = shuffled[4, 2 * x + 1] = 0.5 * grain[b, 0, y // 2, x]
+        for x in range(noise.shape[3]):
+            shuffled[4, 2 * x] = shuffled[4, 2 * x + 1] = 0.5 * noise[b, 0, y // 2, x]
         for x in range(0, width, LANES):
             at = (b, 0, y, x)
             middle, near, far, side = read(base, at), read(low, at), read(high, at), tanh(read(shuffled, (0, x)))

@@ -1,4 +1,4 @@
-"""The fused step from cells to pixels."""
+"""The Numba twins of `ops/subpixel.py`."""
 
 import numpy as np
 from torch import Tensor
@@ -6,14 +6,15 @@ from torch import Tensor
 from depthloom.ops.cpu.elementary import absolute, exp, smaller
 from depthloom.ops.cpu.lanes import LANES, read, write
 from depthloom.ops.cpu.runtime import as_array, empty, kernel, run_in_bands
+from depthloom.ops.subpixel import BILINEAR_LOGITS
 
 
-def subpixel_fused(level: Tensor, error: Tensor, logits: Tensor, prior: tuple[float, ...]) -> tuple[Tensor, Tensor]:
-    """`subpixel_plain`, without gradients."""
-    batch, _, height, width = level.shape
-    padded = np.pad(as_array(level)[:, 0], ((0, 0), (1, 1), (1, 1)), "edge")
+def subpixel_fused(log_depth: Tensor, error: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
+    batch, _, height, width = log_depth.shape
+    padded = np.pad(as_array(log_depth)[:, 0], ((0, 0), (1, 1), (1, 1)), "edge")
     outputs = empty(2, batch, 1, 2 * height, 2 * width)
-    run_in_bands(_mix_rows, batch * height, width, padded, as_array(error), as_array(logits), prior, outputs.numpy())
+    inputs = padded, as_array(error), as_array(logits), BILINEAR_LOGITS
+    run_in_bands(_mix_rows, batch * height, width, *inputs, outputs.numpy())
     return outputs[0], outputs[1]
 
 
@@ -51,3 +52,34 @@ def _mix_rows(
                 line = outputs[output, b, 0, 2 * y + half]
                 for x in range(width):
                     line[2 * x], line[2 * x + 1] = mixed[output, 2 * half, x], mixed[output, 2 * half + 1, x]
+
+
+def pixel_logits_fused(head: Tensor, size: tuple[int, int], prior: float) -> Tensor:
+    logits = empty(len(head), 1, *size)
+    _spread(as_array(head), np.float32(prior), logits.numpy())
+    return logits
+
+
+def sigmoid_fused(logits: Tensor) -> Tensor:
+    chances = empty(*logits.shape)
+    _sigmoid(as_array(logits).reshape(-1, logits.shape[-1]), chances.numpy().reshape(-1, logits.shape[-1]))
+    return chances
+
+
+@kernel
+def _spread(head: np.ndarray, prior: np.float32, logits: np.ndarray) -> None:
+    batch, _, height, width = logits.shape
+    for b in range(batch):
+        for y in range(height):
+            even, odd, line = head[b, 2 * (y % 2), y // 2], head[b, 2 * (y % 2) + 1, y // 2], logits[b, 0, y]
+            for x in range(width // 2):
+                line[2 * x], line[2 * x + 1] = even[x] + even[x] + prior, odd[x] + odd[x] + prior
+            if width % 2:
+                line[-1] = even[-1] + even[-1] + prior
+
+
+@kernel
+def _sigmoid(logits: np.ndarray, chances: np.ndarray) -> None:
+    for row in range(len(logits)):
+        for x in range(0, logits.shape[1], LANES):
+            write(chances, (row, x), 1 / (1 + exp(0 - read(logits, (row, x)))))

@@ -16,6 +16,7 @@ from torch.autograd.function import once_differentiable
 
 from depthloom.ops.cpu.lanes import LANES, Lanes, load, shift, sqrt, store, total, where_above, zeros
 from depthloom.ops.cpu.runtime import as_array, inlined, kernel, run_in_bands
+from depthloom.ops.tgv import Edges
 
 # The channels of a line of inputs, or of their gradients. INNER is 1 left of the last column.
 G, HX, HY, K, WEIGHT, INNER = range(INPUTS := 6)
@@ -27,9 +28,9 @@ NUMERATOR, VX_NEXT, VY_NEXT, RX, RY = U_BAR, VX_BAR, VY_BAR, FLOW_Y, VARIABLES
 P_RATE, Q_RATE, U_RATE, PULL, V_RATE_P, V_RATE_Q, THETA = range(7)
 
 
-def tgv_fused(g: Tensor, h: Tensor, k: Tensor, rates: Tensor, weight: Tensor | None) -> Tensor:
-    """`tgv_plain`, with T = I − k · h hᵀ formed in registers."""
-    return _Solve.apply(g, h, k, torch.ones_like(g) if weight is None else weight, rates)
+def tgv_fused(g: Tensor, edges: Edges, rates: Tensor, weight: Tensor | None) -> Tensor:
+    """`tgv`, with T = I − k · h hᵀ formed in registers."""
+    return _Solve.apply(g, *edges, torch.ones_like(g) if weight is None else weight, rates)
 
 
 class _Solve(torch.autograd.Function):
@@ -184,11 +185,11 @@ def _sweep(
 ) -> None:
     """Solve rows `start` to `stop` of one image.
 
-    `state` is levels × (ring + 1) lines: one level to work in place, or one more than the steps to keep them all.
-    Each level's extra line stays 0, and stands above the top row.
+    `state` is copies × (ring + 1) lines: one copy to work in place, or steps + 1 copies to keep every step.
+    Each copy's extra line stays 0, and stands above the top row.
     """
-    (height, width), steps, ring, last_level = u.shape, len(rates), len(given), len(state) - 1
-    # A false border spoils one more row with each step, so this margin makes a band exact.
+    (height, width), steps, ring, last_copy = u.shape, len(rates), len(given), len(state) - 1
+    # A band's cut edge corrupts one more row with each step, so this margin makes the band's own rows exact.
     top, bottom = max(start - steps, 0), min(stop + steps, height)
     for front in range(top, bottom + steps):
         if front < bottom:
@@ -204,11 +205,11 @@ def _sweep(
                 for x in range(0, width, LANES):
                     store(line, channel, x, load(inputs, G, x) if channel in (U, U_BAR) else zeros())
         for step in range(max(front - bottom, 0), min(front - top, steps)):
-            y, old, new = front - 1 - step, state[min(step, last_level)], state[min(step + 1, last_level)]
+            y, old, new = front - 1 - step, state[min(step, last_copy)], state[min(step + 1, last_copy)]
             row, below, above = y % ring, min(y + 1, bottom - 1) % ring, (y - 1) % ring if y > top else ring
             _step(rates[step], given[row], old[row], old[below], new[above], new[row], np.float32(y < bottom - 1))
         if start <= front - steps < stop:
-            _copy(state[last_level, (front - steps) % ring, U], u[front - steps], width)
+            _copy(state[last_copy, (front - steps) % ring, U], u[front - steps], width)
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""Triton twins of the operations, for inference, and CUDA graphs. None has been run on a GPU, so all are opt-in."""
+"""Triton twins of the operations, for inference, and CUDA graphs. All are opt-in."""
 
 from depthloom.ops.dispatch import triton_kernels
 from depthloom.ops.gpu.graph import Graphed

@@ -5,17 +5,18 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from depthloom.ops.propagate import OVERHANG
+
 BLOCK = 256
 
 
 @torch.library.custom_op("depthloom::sample", mutates_args=())
 def sample_triton(values: Tensor, offsets: Tensor, padding: str) -> Tensor:
-    """`sample_plain`, without gradients."""
     batch, neighbours, _, height, width = offsets.shape
     found = _empty_samples(values, offsets, padding)
     with torch.cuda.device_of(values):
         _sample[triton.cdiv(height * width, BLOCK), batch](
-            values.contiguous(), offsets.contiguous(), found, height, width, neighbours, _overhang(padding), BLOCK
+            values.contiguous(), offsets.contiguous(), found, height, width, neighbours, OVERHANG[padding], BLOCK
         )
     return found
 
@@ -29,7 +30,6 @@ def _empty_samples(values: Tensor, offsets: Tensor, padding: str) -> Tensor:
 def propagate_triton(
     depth: Tensor, offsets: Tensor, affinity: Tensor, steps: int, padding: str, measured: Tensor | None
 ) -> Tensor:
-    """`propagate_plain`, without gradients."""
     batch, neighbours, height, width = affinity.shape
     offsets, affinity = offsets.contiguous(), affinity.contiguous()
     before, after = depth.clone(memory_format=torch.contiguous_format), depth.new_empty(depth.shape)
@@ -38,7 +38,7 @@ def propagate_triton(
             if measured is not None:
                 torch.where(measured > 0, measured, before, out=before)
             _step[triton.cdiv(height * width, BLOCK), batch](
-                before, offsets, affinity, after, height, width, neighbours, _overhang(padding), BLOCK
+                before, offsets, affinity, after, height, width, neighbours, OVERHANG[padding], BLOCK
             )
             before, after = after, before
     return before
@@ -47,11 +47,6 @@ def propagate_triton(
 @propagate_triton.register_fake
 def _empty_depth(depth: Tensor, *_: object) -> Tensor:
     return depth.new_empty(depth.shape)
-
-
-def _overhang(padding: str) -> int:
-    """How far outside the image a position may lie. One pixel out, everything is 0."""
-    return {"zeros": 1, "border": 0}[padding]
 
 
 @triton.jit

@@ -16,7 +16,6 @@ PRIMAL, DUAL = tl.constexpr(6), tl.constexpr(8)
 
 @torch.library.custom_op("depthloom::tgv", mutates_args=())
 def tgv_triton(g: Tensor, h: Tensor, k: Tensor, rates: Tensor, weight: Tensor | None) -> Tensor:
-    """`tgv_plain`, without gradients."""
     batch, _, height, width = g.shape
     weight = torch.ones_like(g) if weight is None else weight
     g, h, k, weight = (tensor.contiguous() for tensor in (g, h, k, weight))

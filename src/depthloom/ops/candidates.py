@@ -1,6 +1,7 @@
-"""The pre-fill: for each 2×2 cell, the nearest measured pixel in each quadrant, and the surface through the four.
+"""Candidate depths for each cell of 2×2 pixels, and the network's blend of them into a first dense map.
 
-Convolutions never see the zeros of a sparse map, only these candidates, and those only as ratios of depth.
+A cell's candidates are the nearest measured pixel in each of the four quadrants around it. Convolutions never see the
+zeros of a sparse map, only these candidates, and those only as ratios of depth.
 """
 
 from collections.abc import Sequence
@@ -10,83 +11,78 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from depthloom.ops.dispatch import is_traced, needs_gradient, require_shape, suits_numba
+from depthloom.ops.dispatch import MAP, is_traced, twinned
 
 QUADRANTS = ((-1, -1), (1, -1), (1, 1), (-1, 1))  # (x, y), in order round the cell
 FEATURES = 32
 # In a model exported at a free size, the search reaches this many cells.
 TRACED_REACH = 8192
 
+APPEARANCE_CHANNELS = 7
+# The channels of the head that `blend` reads: logits of the four candidates and of `front`; the slope; a residual; the
+# trust in this cell's points; two error scales; and an appearance vector that cells are compared by.
+LAYOUT = (5, 2, 1, 1, 2, APPEARANCE_CHANNELS)
+BLEND_CHANNELS = sum(LAYOUT)
+
 
 class Candidates(NamedTuple):
-    """On the grid of cells. An empty quadrant holds a copy of another's point, with no weight."""
+    """On the grid of cells. An empty quadrant repeats another quadrant's point, with a weight of 0."""
 
-    level: Tensor  # B×4×h×w, log depth
+    log_depth: Tensor  # B×4×h×w
     across: Tensor  # B×4×h×w, from the cell's centre to the point, in pixels
     down: Tensor
     weight: Tensor  # B×4×h×w, summing to 1
     cell: Tensor  # B×4×h×w, the flat index of the cell that holds the point
     front: Tensor  # B×1×h×w, the least log depth among the candidates of the 3×3 cells around
-    features: Tensor  # B×32×h×w, what the network sees of all this
+    features: Tensor  # B×32×h×w, the network's input
 
 
-def squash(difference: Tensor, unit: float) -> Tensor:
-    """Linear within `unit` of 0 and a square root beyond, so that a ripple and a cliff are both legible."""
+def compress(difference: Tensor, unit: float) -> Tensor:
+    """Linear within `unit` of 0 and a square root beyond, so that the network can resolve small and large steps."""
     return difference * (4 * unit * (difference.abs() + unit)).rsqrt()
 
 
-def prefill_plain(level: Tensor, measured: Tensor, colour: Tensor) -> Candidates:
-    """`level` (log depth) and `measured` are B×1×H×W; `colour` is the cells' mean, B×3×h×w."""
-    to_even = (0, level.shape[3] % 2, 0, level.shape[2] % 2)
-    level, measured = functional.pad(level, to_even), functional.pad(measured, to_even)
-    height, width = level.shape[-2:]
+@twinned(log_depth=MAP, measured=MAP, colour="B×3×h×w")
+def prefill(log_depth: Tensor, measured: Tensor, colour: Tensor) -> Candidates:
+    """`log_depth` and `measured` are B×1×H×W; `colour` is the cells' mean, B×3×h×w."""
+    to_even = (0, log_depth.shape[3] % 2, 0, log_depth.shape[2] % 2)
+    log_depth, measured = functional.pad(log_depth, to_even), functional.pad(measured, to_even)
+    height, width = log_depth.shape[-2:]
     index = _nearest(measured)
     found = index >= 0
     index = torch.where(found, index, index.amax(1, keepdim=True).clamp(min=0))
     row = index.div(width, rounding_mode="trunc")
     column = index - row * width
-    across = column - (torch.arange(0, width, 2, dtype=level.dtype, device=level.device) + 0.5)
-    down = row - (torch.arange(0, height, 2, dtype=level.dtype, device=level.device)[:, None] + 0.5)
+    across = column - (torch.arange(0, width, 2, dtype=log_depth.dtype, device=log_depth.device) + 0.5)
+    down = row - (torch.arange(0, height, 2, dtype=log_depth.dtype, device=log_depth.device)[:, None] + 0.5)
     distance = (across * across + down * down).sqrt()
     weight = _mean_value_weights(across, down, distance, found)
     cell = row.div(2, rounding_mode="trunc") * (width // 2) + column.div(2, rounding_mode="trunc")
-    level = pick(level, index)[:, 0]
+    log_depth = pick(log_depth, index)[:, 0]
 
     # Inverse depth is what is linear on a plane.
-    base = -(weight * (-level).exp()).sum(1, keepdim=True).log()
-    front = -functional.max_pool2d(-level.amin(1, keepdim=True), 3, 1, 1)
+    base = -(weight * (-log_depth).exp()).sum(1, keepdim=True).log()
+    front = -functional.max_pool2d(-log_depth.amin(1, keepdim=True), 3, 1, 1)
     around = functional.pad(base, (1, 1, 1, 1), mode="replicate")
     left, right = around[..., 1:-1, :-2], around[..., 1:-1, 2:]
     above, below = around[..., :-2, 1:-1], around[..., 2:, 1:-1]
     contrast = (pick(colour, cell) - colour[:, :, None]).abs().sum(1)
     shortening = 0.3 * (distance * (1 + distance / 64)).rsqrt() * found
     features = (
-        squash(level - base, 0.02),
+        compress(log_depth - base, 0.02),
         across * shortening,
         down * shortening,
         2 * weight,
-        squash(contrast, 0.05) * found,
-        1 - found.to(level.dtype),
-        squash(torch.cat((right - left, below - above, left + right + above + below - 4 * base), 1), 0.01),
-        squash(front - base, 0.02),
-        squash(level.amax(1, keepdim=True) - level.amin(1, keepdim=True), 0.02),
+        compress(contrast, 0.05) * found,
+        1 - found.to(log_depth.dtype),
+        compress(torch.cat((right - left, below - above, left + right + above + below - 4 * base), 1), 0.01),
+        compress(front - base, 0.02),
+        compress(log_depth.amax(1, keepdim=True) - log_depth.amin(1, keepdim=True), 0.02),
         2 / (1 + distance.amin(1, keepdim=True) / 2),
         2 / (1 + distance.amin(1, keepdim=True) / 24) - 1,
         base / (1 + base.abs()),
     )
-    return Candidates(level, across, down, weight, cell, front, torch.cat(features, 1))
-
-
-def prefill(level: Tensor, measured: Tensor, colour: Tensor) -> Candidates:
-    """`prefill_plain`, by the fastest route that suits the inputs."""
-    if suits_numba(level, colour) and not needs_gradient(level, colour):
-        from depthloom.ops.cpu.prefill import prefill_fused
-
-        batch, _, height, width = level.shape
-        require_shape((batch, 3, (height + 1) // 2, (width + 1) // 2), colour=colour)
-        require_shape((batch, 1, height, width), level=level, measured=measured)
-        return Candidates(*prefill_fused(level, measured, colour))
-    return prefill_plain(level, measured, colour)
+    return Candidates(log_depth, across, down, weight, cell, front, torch.cat(features, 1))
 
 
 def pick(maps: Tensor, index: Tensor) -> Tensor:
@@ -126,10 +122,10 @@ def _flipped(maps: Sequence[Tensor]) -> Tensor:
 
 
 def _running_maximum(key: Tensor) -> Tensor:
-    """Down each column."""
+    """The cumulative maximum down each column."""
     if not is_traced():
         return key.cummax(2).values
-    # ONNX has none. Each round reads its input once: OpenVINO's int8 compiler follows every path through a graph.
+    # ONNX has no cummax. Each round reads its input once: OpenVINO's int8 compiler follows every path through a graph.
     rows, back = torch.arange(key.shape[2], device=key.device), torch.arange(4, device=key.device)[:, None]
     stride, reach = 1, key.shape[2] if isinstance(key.shape[2], int) else TRACED_REACH
     while stride < reach:
@@ -149,3 +145,27 @@ def _mean_value_weights(across: Tensor, down: Tensor, distance: Tensor, found: T
     tangent = torch.where(found & found.roll(-1, 1), tangent.clamp(min=0), 1.0)
     weight = (tangent + tangent.roll(1, 1)) * found / distance + 1e-12
     return weight / weight.sum(1, keepdim=True)
+
+
+@twinned(candidates=("B×4×H×W",) * 5 + (MAP,), head=f"B×{BLEND_CHANNELS}×H×W")
+def blend(candidates: Candidates, head: Tensor) -> tuple[Tensor, ...]:
+    """From `head` (B×18×h×w): log depth, its expected error, and a reach in cells for propagation, each B×1×h×w."""
+    logits, slope, residual, trust, errors, appearance = head.split(LAYOUT, 1)
+    # A candidate counts for less if its own cell is mistrusted, or looks unlike this one.
+    theirs = pick(torch.cat((trust, appearance), 1), candidates.cell)
+    unlikeness = (theirs[:, 1:] - appearance[:, :, None]).square().sum(1)
+    prior = (candidates.weight + 1e-3).log() + 2 * theirs[:, 0] - unlikeness
+    share = (2 * logits + torch.cat((prior, torch.full_like(residual, -4)), 1)).softmax(1)
+
+    distance = (candidates.across.square() + candidates.down.square()).sqrt()
+    slope = 0.004 * slope * (1 + slope.abs())
+    rise = (slope[:, :1] * candidates.across + slope[:, 1:] * candidates.down) / (1 + distance / 64)
+    log_depth = torch.cat((candidates.log_depth - rise.clamp(-3, 3), candidates.front), 1)
+    mean = -((share * (-log_depth).exp()).sum(1, keepdim=True)).log()
+
+    spread = candidates.log_depth.amax(1, keepdim=True) - candidates.log_depth.amin(1, keepdim=True)
+    spacing = (candidates.weight * distance).sum(1, keepdim=True).clamp(max=256).sqrt()
+    disagreement = (share * (log_depth - mean).abs()).sum(1, keepdim=True).detach()
+    errors = (2 * errors).clamp(-8, 8).exp()
+    error = 0.003 * spacing * errors[:, :1] + 0.5 * disagreement * errors[:, 1:]
+    return mean + residual * (0.01 * spacing + 0.1 * spread.clamp(max=1)), error.clamp(max=2), 0.4 + 0.4 * spacing

@@ -1,8 +1,9 @@
-"""The fused pre-fill: a sweep for each quadrant, then the candidates' weights, then the features."""
+"""The Numba twins of `ops/candidates.py`."""
 
 import numpy as np
 from torch import Tensor
 
+from depthloom.ops.candidates import APPEARANCE_CHANNELS, Candidates
 from depthloom.ops.cpu.elementary import absolute, exp, larger, log, smaller
 from depthloom.ops.cpu.lanes import LANES, Lanes, read, sqrt, where_above, write, zeros
 from depthloom.ops.cpu.runtime import as_array, empty, inlined, kernel, run_in_bands
@@ -10,22 +11,24 @@ from depthloom.ops.cpu.runtime import as_array, empty, inlined, kernel, run_in_b
 # Where each group of four features begins, as in the plain definition, and where the single ones do.
 STEP, ACROSS, DOWN, WEIGHT, CONTRAST, EMPTY, SINGLE = range(0, 28, 4)
 
+# Where each part of `blend`'s head begins, after the logits.
+SLOPE, RESIDUAL, TRUST, ERRORS, APPEARANCE = 5, 7, 8, 9, 11
 
-def prefill_fused(level: Tensor, measured: Tensor, colour: Tensor) -> tuple[Tensor, ...]:
-    """The fields of `prefill_plain`'s result."""
+
+def prefill_fused(log_depth: Tensor, measured: Tensor, colour: Tensor) -> Candidates:
     batch, _, height, width = colour.shape
-    levels_given, flags = (_to_even(as_array(each)[:, 0]) for each in (level, measured))
+    given, flags = (_to_even(as_array(each)[:, 0]) for each in (log_depth, measured))
     cell = empty(batch, 4, height, width, dtype=np.int64)
-    levels, across, down, weight = (empty(*cell.shape) for _ in range(4))
+    log_depths, across, down, weight = (empty(*cell.shape) for _ in range(4))
     front, features = empty(batch, 1, height, width), empty(batch, SINGLE + 8, height, width)
     surfaces = np.empty((batch, 2, height, width), np.float32)
-    candidates = levels.numpy(), across.numpy(), down.numpy(), weight.numpy()
+    candidates = log_depths.numpy(), across.numpy(), down.numpy(), weight.numpy()
     run_in_bands(_search, batch * 4, height * width, flags, cell.numpy())
-    inputs = levels_given, as_array(colour), cell.numpy()
+    inputs = given, as_array(colour), cell.numpy()
     run_in_bands(_weigh, batch * height, width, *inputs, *candidates, surfaces, features.numpy())
     surfaces = np.pad(surfaces, ((0, 0), (0, 0), (1, 1), (1, 1)), "edge")
-    run_in_bands(_survey, batch * height, width, surfaces, front.numpy(), features.numpy())
-    return levels, across, down, weight, cell, front, features
+    run_in_bands(_neighbour_features, batch * height, width, surfaces, front.numpy(), features.numpy())
+    return Candidates(log_depths, across, down, weight, cell, front, features)
 
 
 def _to_even(maps: np.ndarray) -> np.ndarray:
@@ -34,7 +37,7 @@ def _to_even(maps: np.ndarray) -> np.ndarray:
 
 
 @inlined
-def squash(difference: Lanes, unit: float) -> Lanes:
+def compress(difference: Lanes, unit: float) -> Lanes:
     return difference / sqrt(4 * unit * (absolute(difference) + unit))
 
 
@@ -69,10 +72,10 @@ def _search(start: int, stop: int, measured: np.ndarray, found: np.ndarray) -> N
 def _weigh(
     start: int,
     stop: int,
-    level: np.ndarray,
+    log_depth: np.ndarray,
     colour: np.ndarray,
     cell: np.ndarray,
-    levels: np.ndarray,
+    log_depths: np.ndarray,
     across: np.ndarray,
     down: np.ndarray,
     weight: np.ndarray,
@@ -81,21 +84,21 @@ def _weigh(
 ) -> None:
     """`cell` comes in as `_search` left it. `surfaces` gets the interpolated and the least log depth."""
     height, width = colour.shape[2:]
-    standby = np.empty(width, np.int64)
+    fallback = np.empty(width, np.int64)
     found, distance, tangent = np.zeros((3, 4, width), np.float32)
     for row in range(start, stop):
         b, y = divmod(row, height)
         for x in range(width):
-            standby[x] = max(cell[b, 0, y, x], cell[b, 1, y, x], cell[b, 2, y, x], cell[b, 3, y, x], 0)
+            fallback[x] = max(cell[b, 0, y, x], cell[b, 1, y, x], cell[b, 2, y, x], cell[b, 3, y, x], 0)
         for k in range(4):
             for x in range(width):
                 at = cell[b, k, y, x]
                 found[k, x] = at >= 0
-                at = at if at >= 0 else standby[x]
+                at = at if at >= 0 else fallback[x]
                 at_y, at_x = np.uint32(at >> 32), np.uint32(at & 0xFFFFFFFF)
                 top, left = at_y >> np.uint32(1), at_x >> np.uint32(1)
                 cell[b, k, y, x] = np.int64(top) * width + np.int64(left)
-                levels[b, k, y, x] = level[b, at_y, at_x]
+                log_depths[b, k, y, x] = log_depth[b, at_y, at_x]
                 across[b, k, y, x], down[b, k, y, x] = at_x - 2 * x - 0.5, at_y - 2 * y - 0.5
                 contrast = np.float32(0)
                 for channel in range(3):
@@ -110,7 +113,7 @@ def _weigh(
                 write(features, (b, DOWN + k, y, x), dy * shortening)
                 write(features, (b, EMPTY + k, y, x), 1 - present)
                 at_contrast = (b, CONTRAST + k, y, x)
-                write(features, at_contrast, squash(read(features, at_contrast), 0.05) * present)
+                write(features, at_contrast, compress(read(features, at_contrast), 0.05) * present)
         for x in range(0, width, LANES):
             for k in range(4):
                 j = (k + 1) % 4
@@ -120,10 +123,10 @@ def _weigh(
                 half = (lengths - dx * next_x - dy * next_y) / (absolute(dx * next_y) + absolute(dy * next_x))
                 write(tangent, (k, x), where_above(read(found, (k, x)) * read(found, (j, x)), 0, larger(half, 0), 1))
             total = inverse = zeros()
-            least = most = read(levels, (b, 0, y, x))
+            least = most = read(log_depths, (b, 0, y, x))
             nearest = read(distance, (0, x))
             for k in range(4):
-                r, own = read(distance, (k, x)), read(levels, (b, k, y, x))
+                r, own = read(distance, (k, x)), read(log_depths, (b, k, y, x))
                 share = (read(tangent, (k, x)) + read(tangent, ((k + 3) % 4, x))) * read(found, (k, x)) / r + 1e-12
                 write(weight, (b, k, y, x), share)
                 total, inverse = total + share, inverse + share * exp(0 - own)
@@ -133,18 +136,18 @@ def _weigh(
                 share = read(weight, (b, k, y, x)) / total
                 write(weight, (b, k, y, x), share)
                 write(features, (b, WEIGHT + k, y, x), 2 * share)
-                write(features, (b, STEP + k, y, x), squash(read(levels, (b, k, y, x)) - base, 0.02))
+                write(features, (b, STEP + k, y, x), compress(read(log_depths, (b, k, y, x)) - base, 0.02))
             write(surfaces, (b, 0, y, x), base)
             write(surfaces, (b, 1, y, x), least)
-            write(features, (b, SINGLE + 4, y, x), squash(most - least, 0.02))
+            write(features, (b, SINGLE + 4, y, x), compress(most - least, 0.02))
             write(features, (b, SINGLE + 5, y, x), 4 / (2 + nearest))
             write(features, (b, SINGLE + 6, y, x), 48 / (24 + nearest) - 1)
             write(features, (b, SINGLE + 7, y, x), base / (1 + absolute(base)))
 
 
 @kernel
-def _survey(start: int, stop: int, surfaces: np.ndarray, front: np.ndarray, features: np.ndarray) -> None:
-    """The features that look at neighbouring cells. `surfaces` has a margin of one."""
+def _neighbour_features(start: int, stop: int, surfaces: np.ndarray, front: np.ndarray, features: np.ndarray) -> None:
+    """The features that depend on neighbouring cells. `surfaces` has a margin of one."""
     height, width = front.shape[2:]
     for row in range(start, stop):
         b, y = divmod(row, height)
@@ -155,7 +158,71 @@ def _survey(start: int, stop: int, surfaces: np.ndarray, front: np.ndarray, feat
             for neighbour in range(1, 9):
                 least = smaller(least, read(surfaces, (b, 1, y + neighbour // 3, x + neighbour % 3)))
             write(front, (b, 0, y, x), least)
-            write(features, (b, SINGLE, y, x), squash(right - left, 0.01))
-            write(features, (b, SINGLE + 1, y, x), squash(below - above, 0.01))
-            write(features, (b, SINGLE + 2, y, x), squash(left + right + above + below - 4 * base, 0.01))
-            write(features, (b, SINGLE + 3, y, x), squash(least - base, 0.02))
+            write(features, (b, SINGLE, y, x), compress(right - left, 0.01))
+            write(features, (b, SINGLE + 1, y, x), compress(below - above, 0.01))
+            write(features, (b, SINGLE + 2, y, x), compress(left + right + above + below - 4 * base, 0.01))
+            write(features, (b, SINGLE + 3, y, x), compress(least - base, 0.02))
+
+
+def blend_fused(candidates: Candidates, head: Tensor) -> tuple[Tensor, ...]:
+    batch, _, height, width = head.shape
+    outputs = empty(3, batch, 1, height, width)
+    run_in_bands(_blend_rows, batch * height, width, *map(as_array, (*candidates[:6], head)), outputs.numpy())
+    return outputs.unbind()
+
+
+@kernel
+def _blend_rows(
+    start: int,
+    stop: int,
+    log_depths: np.ndarray,
+    across: np.ndarray,
+    down: np.ndarray,
+    weight: np.ndarray,
+    cell: np.ndarray,
+    front: np.ndarray,
+    head: np.ndarray,
+    outputs: np.ndarray,
+) -> None:
+    height, width = head.shape[2:]
+    flat = head.reshape(len(head), head.shape[1], -1)
+    logits, carried = np.zeros((2, 5, width), np.float32)
+    for row in range(start, stop):
+        b, y = divmod(row, height)
+        for k in range(4):
+            for x in range(width):
+                at, here = np.uint64(cell[b, k, y, x]), np.uint64(y * width + x)
+                logit = np.float32(2) * (flat[b, k, here] + flat[b, TRUST, at])
+                for channel in range(APPEARANCE, APPEARANCE + APPEARANCE_CHANNELS):
+                    logit -= (flat[b, channel, at] - flat[b, channel, here]) ** 2
+                logits[k, x] = logit
+        for x in range(0, width, LANES):
+            slope_x, slope_y = read(head, (b, SLOPE, y, x)), read(head, (b, SLOPE + 1, y, x))
+            slope_x, slope_y = 0.004 * slope_x * (1 + absolute(slope_x)), 0.004 * slope_y * (1 + absolute(slope_y))
+            top = 2 * read(head, (b, 4, y, x)) - 4
+            write(logits, (4, x), top)
+            write(carried, (4, x), read(front, (b, 0, y, x)))
+            least = most = read(log_depths, (b, 0, y, x))
+            spacing = total = inverse = disagreement = zeros()
+            for k in range(4):
+                dx, dy, log_depth = read(across, (b, k, y, x)), read(down, (b, k, y, x)), read(log_depths, (b, k, y, x))
+                distance, prior = sqrt(dx * dx + dy * dy), read(weight, (b, k, y, x))
+                rise = (slope_x * dx + slope_y * dy) / (1 + distance * (1 / 64))
+                write(carried, (k, x), log_depth - smaller(larger(rise, -3), 3))
+                odds = read(logits, (k, x)) + log(prior + 1e-3)
+                write(logits, (k, x), odds)
+                top, least, most = larger(top, odds), smaller(least, log_depth), larger(most, log_depth)
+                spacing += prior * distance
+            for k in range(5):
+                share = exp(larger(read(logits, (k, x)) - top, -70))
+                write(logits, (k, x), share)
+                total, inverse = total + share, inverse + share * exp(0 - read(carried, (k, x)))
+            mean, spacing = log(total / inverse), sqrt(smaller(spacing, 256))
+            for k in range(5):
+                disagreement += read(logits, (k, x)) * absolute(read(carried, (k, x)) - mean)
+            error = 0.003 * spacing * exp(smaller(larger(2 * read(head, (b, ERRORS, y, x)), -8), 8))
+            error += 0.5 * disagreement / total * exp(smaller(larger(2 * read(head, (b, ERRORS + 1, y, x)), -8), 8))
+            residual = read(head, (b, RESIDUAL, y, x)) * (0.01 * spacing + 0.1 * smaller(most - least, 1))
+            write(outputs, (0, b, 0, y, x), mean + residual)
+            write(outputs, (1, b, 0, y, x), smaller(error, 2))
+            write(outputs, (2, b, 0, y, x), 0.4 + 0.4 * spacing)
