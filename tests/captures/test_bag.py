@@ -46,7 +46,8 @@ def test_frames_are_read_in_any_order_without_rereading(name, monkeypatch):
 
 @pytest.mark.parametrize("name", ["in.bag", "mcap", "sqlite"])
 def test_a_capture_that_is_dropped_part_way_closes_its_bags(name, monkeypatch):
-    reader, opened, closed = (rosbag1 if name == "in.bag" else rosbag2).Reader, [], []
+    storage = rosbag2.Reader.STORAGE_PLUGINS[".mcap" if name == "mcap" else ".db3"]
+    reader, opened, closed = rosbag1.Reader if name == "in.bag" else storage, [], []
     start, finish = reader.open, reader.close
     gc.collect()
     monkeypatch.setattr(reader, "open", lambda self: (start(self), opened.append(id(self))))
@@ -136,11 +137,13 @@ def test_cut_and_unindexed_bags_say_so():
     for content, cause in (
         (whole[:6000], "truncated"),
         (whole[:at] + bytes(8) + whole[at + 8 :], "no index.*rosbag reindex"),
-        (whole[:message] + b"op=\x09" + whole[message + 4 :], "opens, but a part of it cannot be read"),
     ):
         path.write_bytes(content)
         with pytest.raises(InputError, match=cause):
             open_capture(path)
+    path.write_bytes(whole[:message] + b"op=\x09" + whole[message + 4 :])
+    with pytest.warns(UserWarning, match="1 of the 2 messages on /tf_static are damaged"), pytest.raises(InputError):
+        open_capture(path)
     stored = next(Path(lidar_rig("mcap").save()).glob("*.mcap"))
     stored.write_bytes(stored.read_bytes()[:-100])
     Path("mcap/metadata.yaml").unlink()
@@ -152,7 +155,7 @@ def test_cut_and_unindexed_bags_say_so():
 def test_a_damaged_message_costs_only_its_own_frame():
     bag = long_rig("in.bag", 4)
     bag.messages[0][2], bag.messages[4][2] = b"123", bag.messages[4][2][:-9]
-    with pytest.warns(UserWarning, match="1 of the messages on /depth are damaged"):
+    with pytest.warns(UserWarning, match="1 of the 4 messages on /depth are damaged"):
         first, second, third = open_capture(bag.save()).sources
     with pytest.raises(InputError, match="a message on /depth"):
         second.load()

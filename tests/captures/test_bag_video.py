@@ -3,7 +3,7 @@ import pytest
 from recorder import Recorder, encoded
 
 from depthloom import InputError, open_capture
-from depthloom.ros.wire import known_types
+from depthloom.ros.messages import known_types
 
 COUNT = 24
 

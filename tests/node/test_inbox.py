@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from depthloom.node.inbox import Inbox, Parcel
+from depthloom.node.inbox import Inbox, RawMessage
 
 MS = 10**6
 
@@ -15,7 +15,9 @@ def simulate(scans, pictures, work=0.0, max_wait=0.1):
     for now in range(events[-1][0] + 1000):
         while events and events[0][0] <= now:
             _, name, stamp = events.pop(0)
-            (inbox.add_picture if name == "image" else inbox.add_measurement)(Parcel(name, stamp * MS, now / 1e3, b""))
+            (inbox.add_picture if name == "image" else inbox.add_measurement)(
+                RawMessage(name, stamp * MS, now / 1e3, b"")
+            )
         if now >= free and (pair := inbox.take(now / 1e3 + 1e-9)):
             taken.append((pair.measurement.stamp // MS, pair.picture and pair.picture.stamp // MS, now))
             free = now + work
@@ -62,9 +64,9 @@ def test_a_frame_that_was_passed_over_is_taken_if_no_other_comes():
 
 def test_a_worker_that_waits_for_the_next_frame_sleeps_until_that_is_overdue():
     inbox = Inbox(0.05, 0)
-    inbox.add_measurement(Parcel("points", 0, 0, b""))
+    inbox.add_measurement(RawMessage("points", 0, 0, b""))
     assert inbox.take(0)
-    inbox.add_measurement(Parcel("points", 100 * MS, 0.1, b""))
+    inbox.add_measurement(RawMessage("points", 100 * MS, 0.1, b""))
     assert inbox.take(0.19) is None and inbox.patience(0.19) == pytest.approx(0.035)
 
 
@@ -94,7 +96,7 @@ def test_it_holds_a_bounded_number_of_messages():
     inbox = Inbox(0.05, 10)
     assert inbox.patience(0) == math.inf
     for number in range(1000):
-        inbox.add_picture(Parcel("image", number, 0, b""))
-        inbox.add_measurement(Parcel("points", 10**12 + number, 0, b""))
+        inbox.add_picture(RawMessage("image", number, 0, b""))
+        inbox.add_measurement(RawMessage("points", 10**12 + number, 0, b""))
     assert inbox.take(0) is None and inbox.patience(1) == 9
     assert inbox.dropped >= 1000 - 32 and len(inbox._pictures) <= 32

@@ -18,7 +18,7 @@ from depthloom.pipeline.settings import UncertaintyLimit
 from depthloom.result import Result
 from depthloom.ros import messages
 from depthloom.ros.composing import TOPICS, Composer, Link, Origin
-from depthloom.ros.wire import Decoder
+from depthloom.ros.messages import Decoder
 
 MS, SIZE = 10**6, (48, 64)
 CAMERA = Calibration.from_fov(60, SIZE)

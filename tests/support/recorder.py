@@ -7,7 +7,7 @@ import numpy as np
 from rosbags import rosbag1, rosbag2, typesys
 from rosbags.highlevel import AnyReader
 
-from depthloom.ros.wire import known_types
+from depthloom.ros.messages import known_types
 
 K = np.array([[10.0, 0, 4], [0, 10, 3], [0, 0, 1]])
 MS = 10**6

@@ -1,105 +1,165 @@
-"""A measurement and its picture to a `Frame`."""
+"""A live measurement and its picture to a `Frame`, by the same `Rig` as a bag's."""
 
+import threading
+from collections import defaultdict, deque
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from depthloom.captures.assembly import Assembly
-from depthloom.captures.course import Course
-from depthloom.captures.formats.bag.motion import is_compensated
-from depthloom.captures.formats.bag.views import View
-from depthloom.captures.frame import Frame, size_of
+from depthloom.captures.frame import Frame
 from depthloom.captures.listing import Entry, Listing
-from depthloom.captures.ros_camera import Camera
-from depthloom.captures.sweep import Sweep
-from depthloom.captures.transform_tree import TransformTree
 from depthloom.captures.units import Units
+from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.deskewing import Sweep
+from depthloom.geometry.maps import Size, size_of
+from depthloom.geometry.poses import is_known
 from depthloom.geometry.scan import Scan
 from depthloom.io.reading import decoding
-from depthloom.io.units import PRESETS
-from depthloom.node.inbox import Parcel
-from depthloom.node.rig import LiveRig, Picture
+from depthloom.node.inbox import RawMessage
 from depthloom.node.settings import Settings
 from depthloom.node.topics import Input
-from depthloom.node.transforms import Transforms, follow
 from depthloom.ros import messages
-from depthloom.ros.wire import Decoder
+from depthloom.ros.camera_info import CameraInfo
+from depthloom.ros.composing import Origin
+from depthloom.ros.rig import CameraOptions, Rig
+from depthloom.ros.tf import TransformBuffer, is_world
+from depthloom.ros.topics import Topic
+
+_TF_LAG = 0.25  # seconds for which the last motion is carried on, since TF is never waited for
+
+
+class Picture(NamedTuple):
+    stamp: int
+    frame: str
+    pixels: np.ndarray
 
 
 class Framer:
-    def __init__(self, settings: Settings, inputs: Mapping[str, Input], transforms: Transforms) -> None:
-        self._settings, self._inputs, self._transforms = settings, inputs, transforms
-        self._decoder, self.rig = Decoder(False, {}), LiveRig(settings, inputs, transforms)
-        listing = Listing("ROS 2", (), (), shrinks_images=True)
-        units = Units(settings.unit or PRESETS["mm"], settings.unit or 1.0)
-        deskew = None if settings.deskew else False
-        self._assembly = Assembly(listing, settings.job, units, settings.size, None, settings.drop_hidden, None, deskew)
-        self.camera: Camera | None = None  # of the last measurement that could be placed
-        self.world: str | None = None  # the frame that the last pose was in
+    """The camera stays that of the last picture, so that the output keeps its frame and size when pictures stop."""
 
-    def picture(self, parcel: Parcel) -> Picture:
-        with decoding(f"a message on {self._inputs['image'].topic}", "an image"):
-            message = self._decode(parcel)
-            self.rig.last_picture = Picture(parcel.stamp, messages.frame_of(message), messages.to_image(message))
-        return self.rig.last_picture
+    def __init__(self, settings: Settings, inputs: Mapping[str, Input]) -> None:
+        self._settings, self._inputs, self.decoder = settings, inputs, messages.Decoder()
+        options = CameraOptions(settings.rectified)
+        self._options = options.with_file(settings.calib, settings.camera) if settings.calib else options
+        self._lock = threading.Lock()  # one thread calls `note`, and another the rest
+        self._tf = TransformBuffer(settings.tolerance, _TF_LAG)
+        self._infos: dict[str, deque[CameraInfo]] = defaultdict(lambda: deque(maxlen=32))
+        self.last_picture: Picture | None = None
+        self.camera: tuple[Calibration, Origin] | None = None  # of the last measurement that could be placed
+        self.world = ""  # the frame that the last pose was in
 
-    def frame(self, parcel: Parcel, picture: Picture | None) -> Frame | None:
+    @property
+    def stated_size(self) -> Size | None:
+        if self._options.calibration:
+            return self._options.calibration.size
+        for info in filter(None, map(self._info, ("camera_info", "depth_camera_info"))):
+            with suppress(InputError):
+                return info.camera(True).size
+        return None
+
+    def note(self, name: str, content: bytes) -> None:
+        """A message of TF or a CameraInfo."""
+        topic, kind, _ = self._inputs[name]
+        message = self.decoder.decode(kind, content)
+        with self._lock:
+            if name.startswith("tf"):
+                self._tf.add(message, static=name == "tf_static")
+            else:
+                self._infos[name].append(CameraInfo(topic, messages.frame_of(message), message))
+
+    def picture(self, raw: RawMessage) -> Picture:
+        topic, kind, _ = self._inputs["image"]
+        with decoding(f"a message on {topic}", "an image"):
+            message = self.decoder.decode(kind, raw.content)
+            self.last_picture = Picture(raw.stamp, messages.frame_of(message), messages.to_image(message))
+        return self.last_picture
+
+    def frame(self, raw: RawMessage, picture: Picture | None) -> Frame | None:
         """None for a scan without a return."""
-        with decoding(f"a message on {self._inputs[parcel.name].topic}", parcel.name), np.errstate(all="ignore"):
-            message = self._decode(parcel)
-            measured = _scan_of(message) if parcel.name == "points" else messages.to_depth(message)
-        depth = None if isinstance(measured, Scan) else measured
-        view, tree = self.rig.view(messages.frame_of(message), parcel.stamp, depth)
-        calibration = self._calibration(view)
-        self.camera = view.camera._replace(calibration=calibration)
+        (topic, kind, _), settings = self._inputs[raw.name], self._settings
+        with decoding(f"a message on {topic}", raw.name), np.errstate(all="ignore"):
+            message = self.decoder.decode(kind, raw.content)
+            measured = messages.to_scan(message) if raw.name == "points" else messages.to_depth(message, topic)
+        sensor = Topic(topic, kind, "cloud", messages.frame_of(message))
+        if not isinstance(measured, Scan):
+            info = self._info("depth_camera_info", raw.stamp)
+            sensor = replace(sensor, role="depth", size=size_of(measured.values), info=info)
+        rig = self._rig(sensor, raw.stamp, (picture or raw).stamp)
+        calibration, frame, mount = rig.calibration(0), rig.camera.frame, rig.camera.from_frame
+        if rig.mounts is not None and self.last_picture:
+            calibration = calibration.fitted(size_of(self.last_picture.pixels))
+        if rig.mounts is not None and frame == sensor.frame:  # only the calibration file knows the camera
+            mount = rig.mounts[0]
+        self.camera = calibration, Origin(raw.stamp, frame, mount)
+        self.world = rig.world if is_known(rig.poses[0]) else ""
         if isinstance(measured, Scan) and not len(measured):
             return None
-        pose, course = self._motion(view, tree, parcel.stamp) or (None, None)
-        # Following the course costs milliseconds, and only moving a scan needs it.
-        is_moved = isinstance(measured, Scan) and (measured.times is not None or bool(calibration.time_offset))
-        topic = self._inputs[parcel.name].topic
+        # Trajectories cost milliseconds, and only moving a scan needs them.
+        is_moved = isinstance(measured, Scan) and (
+            measured.times is not None or calibration.time_offset or sensor.is_deskewed
+        )
+        trajectory, lidars = rig.trajectories([raw.stamp]) if is_moved and self.world else (None, None)
         entry = Entry(
             topic,
             lambda: measured,
             None if picture is None else lambda _: picture.pixels,
             lambda: calibration,
-            nanoseconds=parcel.stamp,
-            world_from_camera=pose,
-            frame_id=view.camera.frame,
-            camera_from_frame=view.camera.camera_from_frame,
+            nanoseconds=raw.stamp,
+            world_from_camera=rig.poses[0] if self.world else None,
+            frame_id=frame,
+            camera_from_frame=mount,
             picture_nanoseconds=picture.stamp if picture else None,
-            course=course if is_moved else None,
-            sweep=Sweep(is_compensated(topic, messages.frame_of(message))),
+            course=trajectory,
+            sweep=Sweep(sensor.is_deskewed, trajectory=lidars),
         )
-        return self._assembly.frame(entry)
+        units = Units(settings.unit or 0.001, settings.unit or 1.0)
+        deskew = None if settings.deskew else False
+        listing = Listing("ROS 2", (), (), shrinks_images=True)
+        return Assembly(listing, settings.job, units, settings.size, None, settings.drop_hidden, None, deskew).frame(
+            entry
+        )
 
-    def _decode(self, parcel: Parcel) -> Any:
-        return self._decoder.decode(self._inputs[parcel.name].kind, parcel.content)
+    def _rig(self, sensor: Topic, stamp: int, picture_stamp: int) -> Rig:
+        last, info = self.last_picture, self._info("camera_info", picture_stamp)
+        frame, size = (last.frame, size_of(last.pixels)) if last else (info.frame if info else "", None)
+        pictures = Topic(*self._inputs["image"][:2], "image", frame, size, info)
+        if not (sensor.is_cloud or last or info):
+            pictures = sensor
+        elif sensor.info and info and sensor.info.topic == info.topic:
+            sensor = replace(sensor, info=None)
+        if self._options.calibration:
+            pictures = replace(pictures, info=None)
+        elif pictures.info is None:
+            raise self._lacking("depth_camera_info" if pictures is sensor else "camera_info")
+        elif (
+            not (sensor.is_cloud or sensor.info)
+            and (camera := pictures.camera_frame)
+            and sensor.frame not in ("", frame, camera)
+        ):
+            raise self._lacking("depth_camera_info")
+        frames, world = [pictures.camera_frame, sensor.frame, sensor.camera_frame], self._settings.fixed_frame
+        with self._lock:
+            tf = self._tf.snapshot([*frames, world or ""], stamp)
+        # The nearest world is odom by REP 105, which never jumps as a map may.
+        world = world or next((name for each in frames for name in tf.tracked_in(each) if is_world(name)), "")
+        rig = Rig(tf, world, [stamp], sensor, pictures, self._options, list(filter(None, [sensor.info])))
+        if rig.mounts is not None and not is_known(rig.mounts[0]):
+            raise InputError(
+                f"/tf has no transform from {sensor.frame!r} to {rig.camera.frame!r} at the stamps of {sensor.name}; "
+                "check that they share a clock."
+            )
+        return rig
 
-    def _calibration(self, view: View) -> Calibration:
-        calibration, last = view.camera.calibration, self.rig.last_picture
-        assert calibration is not None
-        if view.camera_from_sensor is None:
-            return calibration
-        calibration = replace(calibration, camera_from_lidar=view.camera_from_sensor[0])
-        return calibration if last is None else calibration.fitted(size_of(last.pixels))
+    def _info(self, name: str, stamp: int | None = None) -> CameraInfo | None:
+        """The one with that stamp, or else the newest."""
+        with self._lock:
+            infos = list(self._infos[name])[::-1]
+        return next((each for each in infos if messages.stamp_of(each.message) == stamp), infos[0] if infos else None)
 
-    def _motion(self, view: View, tree: TransformTree, stamp: int) -> tuple[np.ndarray, Course] | None:
-        """The camera's. It goes through the sensor if it can, since a calibration file may correct TF."""
-        mounts = {view.camera.frame: view.camera.camera_from_frame}
-        if view.camera_from_sensor is not None and view.sensor_frame:
-            mounts = mounts | {view.sensor_frame: view.camera_from_sensor[0]}
-        for frame, camera_from_frame in reversed(mounts.items()):
-            self.world = self._settings.fixed_frame or self._transforms.fixed_frame(frame)
-            if self.world and (motion := follow(tree, self.world, frame, camera_from_frame, stamp)):
-                return motion
-        self.world = None
-        return None
-
-
-def _scan_of(message: Any) -> Scan:
-    """A filter that removes every point may remove the fields too."""
-    return messages.to_scan(message) if message.height * message.width else Scan(np.empty((0, 3), np.float32))
+    def _lacking(self, name: str) -> InputError:
+        return InputError(f"no usable CameraInfo has come on {self._inputs[name].topic}; remap {name}, or give calib.")

@@ -9,7 +9,7 @@ _MOST_KEPT = 32
 _NEARLY_DUE = 0.25  # of the time between measurements
 
 
-class Parcel(NamedTuple):
+class RawMessage(NamedTuple):
     """A message that has not been decoded."""
 
     name: str  # of its input
@@ -19,8 +19,8 @@ class Parcel(NamedTuple):
 
 
 class Pair(NamedTuple):
-    measurement: Parcel
-    picture: Parcel | None
+    measurement: RawMessage
+    picture: RawMessage | None
 
 
 class Inbox:
@@ -32,38 +32,38 @@ class Inbox:
 
     def __init__(self, tolerance: float, max_wait: float) -> None:
         self._tolerance, self._max_wait = tolerance * 1e9, max_wait
-        self._measurements: deque[Parcel] = deque()
-        self._pictures: deque[Parcel] = deque(maxlen=_MOST_KEPT)  # by rising stamp
+        self._measurements: deque[RawMessage] = deque()
+        self._pictures: deque[RawMessage] = deque(maxlen=_MOST_KEPT)  # by rising stamp
         self._last_stamp = 0
         self._period = 0  # of the pictures, in nanoseconds; 0 until it is known
         self._last_picture_came = self._last_measurement_came = self._resumed = -math.inf
         self._interval = 0.0  # between the measurements' arrivals, in seconds; 0 until it is known
         self._is_working = False
-        self._passed_over: Parcel | None = None
+        self._passed_over: RawMessage | None = None
         self._overdue = -math.inf  # when that one is taken after all
         self.dropped = 0
 
-    def add_measurement(self, parcel: Parcel) -> None:
-        if parcel.stamp < self._last_stamp:  # time has gone back, and pictures from before that would pair again
-            middle = (parcel.stamp + self._last_stamp) / 2
-            while self._pictures and self._pictures[-1].stamp > max(middle, parcel.stamp + self._tolerance):
+    def add_measurement(self, message: RawMessage) -> None:
+        if message.stamp < self._last_stamp:  # time has gone back, and pictures from before that would pair again
+            middle = (message.stamp + self._last_stamp) / 2
+            while self._pictures and self._pictures[-1].stamp > max(middle, message.stamp + self._tolerance):
                 self._pictures.pop()
-        if (gap := parcel.arrived - self._last_measurement_came) > SILENCE:  # the first picture may be right behind
-            self._resumed, self._interval = parcel.arrived, 0
+        if (gap := message.arrived - self._last_measurement_came) > SILENCE:  # the first picture may be right behind
+            self._resumed, self._interval = message.arrived, 0
         else:
             self._interval = (3 * self._interval + gap) / 4 if self._interval else gap
-        self._last_stamp, self._last_measurement_came = parcel.stamp, parcel.arrived
-        self._measurements.append(parcel)
-        self._drop(max(self._newest_ready(parcel.arrived), len(self._measurements) - _MOST_KEPT))
+        self._last_stamp, self._last_measurement_came = message.stamp, message.arrived
+        self._measurements.append(message)
+        self._drop(max(self._newest_ready(message.arrived), len(self._measurements) - _MOST_KEPT))
 
-    def add_picture(self, parcel: Parcel) -> None:
-        while self._pictures and self._pictures[-1].stamp >= parcel.stamp:
+    def add_picture(self, message: RawMessage) -> None:
+        while self._pictures and self._pictures[-1].stamp >= message.stamp:
             self._pictures.pop()
         if self._pictures:  # a lost picture makes one step long
-            step = parcel.stamp - self._pictures[-1].stamp
+            step = message.stamp - self._pictures[-1].stamp
             self._period = min(step, self._period * 9 // 8 or step)
-        self._pictures.append(parcel)
-        self._last_picture_came = parcel.arrived
+        self._pictures.append(message)
+        self._last_picture_came = message.arrived
 
     def has_pictures(self, now: float) -> bool:
         """Whether they are still coming."""
@@ -89,7 +89,7 @@ class Inbox:
         ends = [self._overdue, *(each.arrived + self._max_wait for each in self._measurements)]
         return min((end - now for end in ends if end > now), default=math.inf)
 
-    def _pass_over_if_stale(self, measurement: Parcel, now: float) -> None:
+    def _pass_over_if_stale(self, measurement: RawMessage, now: float) -> None:
         due = max(measurement.arrived, (self._partner(measurement) or measurement).arrived) + self._interval
         if now > due - _NEARLY_DUE * self._interval:
             self._passed_over, self._overdue = measurement, due + _NEARLY_DUE * self._interval
@@ -103,13 +103,13 @@ class Inbox:
         """Its index, or -1."""
         return max((index for index, each in enumerate(self._measurements) if self._is_ready(each, now)), default=-1)
 
-    def _is_ready(self, measurement: Parcel, now: float) -> bool:
+    def _is_ready(self, measurement: RawMessage, now: float) -> bool:
         may_come = self.has_pictures(now) or measurement.arrived < self._resumed + self._max_wait
         if not may_come or now >= measurement.arrived + self._max_wait:
             return True
         no_nearer_from = measurement.stamp - min(self._period / 2, self._tolerance)
         return bool(self._pictures) and self._pictures[-1].stamp >= no_nearer_from
 
-    def _partner(self, measurement: Parcel) -> Parcel | None:
+    def _partner(self, measurement: RawMessage) -> RawMessage | None:
         near = (picture for picture in self._pictures if abs(picture.stamp - measurement.stamp) <= self._tolerance)
         return min(near, key=lambda picture: abs(picture.stamp - measurement.stamp), default=None)

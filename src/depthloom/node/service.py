@@ -11,23 +11,20 @@ import numpy as np
 from depthloom.alignment.check import AlignmentCheck
 from depthloom.captures.frame import Frame, size_of
 from depthloom.errors import InputError
-from depthloom.geometry.calibration import Size
+from depthloom.geometry.calibration import Calibration, Size
 from depthloom.geometry.lengths import is_implausibly_far
 from depthloom.geometry.point_cloud import Cloud
 from depthloom.io.reading import decoding
-from depthloom.node.framing import Framer
+from depthloom.node.framing import Framer, Picture
 from depthloom.node.health import ERROR, WARN, Health, Status
-from depthloom.node.inbox import SILENCE, Inbox, Pair, Parcel
+from depthloom.node.inbox import SILENCE, Inbox, Pair, RawMessage
 from depthloom.node.predicting import Predictor
-from depthloom.node.rig import Picture
 from depthloom.node.settings import Settings
 from depthloom.node.topics import SENSORS, Input
-from depthloom.node.transforms import Transforms
 from depthloom.pipeline import products
 from depthloom.pipeline.cloud_products import frame_cloud
 from depthloom.result import Result
 from depthloom.ros.composing import Composer, Origin
-from depthloom.ros.wire import Decoder
 
 
 class Outlet(Protocol):
@@ -50,29 +47,26 @@ class Service:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._settings, self._inputs, self._outlet, self._clock = settings, inputs, outlet, clock
-        self._decoder, self._composer, self._transforms = Decoder(False, {}), Composer(), Transforms()
-        self._framer, self._alignment = Framer(settings, inputs, self._transforms), AlignmentCheck()
+        self._framer, self._composer, self._alignment = Framer(settings, inputs), Composer(), AlignmentCheck()
         self._predict = Predictor(settings)
         self._news = threading.Condition()  # which also guards the inbox and the health
         self._inbox, self._health = Inbox(settings.tolerance, settings.max_wait), Health(clock())
-        self._last_measurement: Parcel | None = None
+        self._last_measurement: RawMessage | None = None
         self._last_size: Size | None = None
 
     @property
     def expected_size(self) -> Size | None:
         """Of the output, as far as can be told before a measurement comes."""
-        return self._settings.size or self._framer.rig.stated_size
+        return self._settings.size or self._framer.stated_size
 
     def receive(self, name: str, content: bytes) -> None:
         """Pictures and measurements are decoded only if they are used."""
         try:
             with decoding(f"a message on {self._inputs[name].topic}", self._inputs[name].kind):
                 if name in SENSORS:
-                    self._deliver(Parcel(name, self._decoder.stamp(content), self._clock(), content))
-                elif name.startswith("tf"):
-                    self._transforms.add(self._decoder.decode(self._inputs[name].kind, content), name == "tf_static")
+                    self._deliver(RawMessage(name, self._framer.decoder.stamp(content), self._clock(), content))
                 else:
-                    self._framer.rig.infos[name] = self._decoder.decode(self._inputs[name].kind, content)
+                    self._framer.note(name, content)
         except InputError as error:
             self._trouble(name, WARN, str(error))
 
@@ -93,18 +87,18 @@ class Service:
             self._health.counts["dropped"] = self._inbox.dropped
             return self._health.status(self._clock(), f"nothing comes on {topics}; check the driver and the remapping.")
 
-    def _deliver(self, parcel: Parcel) -> None:
+    def _deliver(self, message: RawMessage) -> None:
         with self._news:
             last = self._last_measurement
-            if parcel.name == "image":
-                self._inbox.add_picture(parcel)
-            elif last and last.name != parcel.name and parcel.arrived - last.arrived < SILENCE:
-                words = f"{self._inputs[parcel.name].topic} is not used while {self._inputs[last.name].topic} comes."
+            if message.name == "image":
+                self._inbox.add_picture(message)
+            elif last and last.name != message.name and message.arrived - last.arrived < SILENCE:
+                words = f"{self._inputs[message.name].topic} is not used while {self._inputs[last.name].topic} comes."
                 self._trouble("sensors", WARN, words)
             else:
-                self._inbox.add_measurement(parcel)
-                self._health.received(parcel.arrived)
-                self._last_measurement = parcel
+                self._inbox.add_measurement(message)
+                self._health.received(message.arrived)
+                self._last_measurement = message
             self._news.notify()
 
     def _work(self, pair: Pair) -> None:
@@ -117,12 +111,12 @@ class Service:
                 self._trouble("frame", WARN, "a measurement is empty, so its depth is NaN.", "empty")
         except InputError as error:
             self._trouble("frame", ERROR, str(error), "failed")
-        if (camera := self._framer.camera) is None or camera.calibration is None:
+        if self._framer.camera is None:
             return
         stamp = picture.stamp if picture and self._settings.picture_stamp else measurement.stamp
-        origin = Origin(stamp, camera.frame, camera.camera_from_frame)
+        camera, origin = self._framer.camera[0], self._framer.camera[1]._replace(nanoseconds=stamp)
         if frame is None or result is None:
-            self._publish_nothing(frame, origin)
+            self._publish_nothing(frame, camera, origin)
         else:
             self._publish(frame, result, origin)
         with self._news:
@@ -139,7 +133,7 @@ class Service:
             except InputError as error:
                 words = str(error)
         elif not self._inbox.has_pictures(self._clock()):
-            is_expected = self._framer.rig.last_picture is not None or self._inputs["image"].is_remapped
+            is_expected = self._framer.last_picture is not None or self._inputs["image"].is_remapped
             words = f"no picture comes on {topic}, so the depth is made without." if is_expected else ""
         else:
             words = (
@@ -155,9 +149,8 @@ class Service:
         return result
 
     def _whole_size(self) -> Size | None:
-        last, camera = self._framer.rig.last_picture, self._framer.camera
-        stated = camera.calibration.size if camera and camera.calibration else None
-        return self._settings.size or (size_of(last.pixels) if last else stated)
+        last, camera = self._framer.last_picture, self._framer.camera
+        return self._settings.size or (size_of(last.pixels) if last else camera and camera[0].size)
 
     def _publish(self, frame: Frame, result: Result, origin: Origin) -> None:
         assert frame.calibration is not None
@@ -172,13 +165,12 @@ class Service:
             cloud = frame_cloud(frame, result, self._settings.outputs)
             self._outlet.publish("depth/points", self._composer.cloud(cloud, origin))
 
-    def _publish_nothing(self, frame: Frame | None, origin: Origin) -> None:
+    def _publish_nothing(self, frame: Frame | None, camera: Calibration, origin: Origin) -> None:
         """So that a consumer does not go on believing the last frame."""
-        assert self._framer.camera is not None and self._framer.camera.calibration is not None
         own = size_of(frame.measured) if frame and self._settings.job != "upsample" else None
         if (size := self._last_size or self._settings.size or own or self._whole_size()) is None:
             return
-        camera = frame.calibration if frame and frame.calibration else self._framer.camera.calibration
+        camera = frame.calibration if frame and frame.calibration else camera
         camera = camera.resized(size) if camera.size else camera.fitted(size)
         empty = Cloud(np.empty((0, 3), np.float32), np.empty(0, bool), np.empty((0, 3), np.uint8))
         blank = np.zeros(size, np.float32)
@@ -195,7 +187,7 @@ class Service:
         if self._settings.drop_hidden and frame.scan is None:
             self._trouble("hidden", WARN, "drop_hidden is for scans, and has no effect on a depth image.")
         wanted, world = self._settings.fixed_frame, self._framer.world
-        if wanted and world is None:
+        if wanted and not world:
             self._trouble("poses", WARN, f"TF does not place {frame.frame_id!r} in {wanted!r} at the frames' stamps.")
         with self._news:
             self._health.facts = {"fixed frame": world or "none", "history": str(self._predict.stream.frames)}

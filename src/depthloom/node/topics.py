@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from depthloom.errors import InputError
 from depthloom.ros.composing import IMAGE, INFO, POINTS
-from depthloom.ros.wire import TRANSFORMS
+from depthloom.ros.messages import TRANSFORMS
 
 COMPRESSED = "sensor_msgs/msg/CompressedImage"
 SENSORS = ("points", "depth", "image")

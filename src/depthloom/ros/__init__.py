@@ -1,1 +1,1 @@
-"""ROS 1 and ROS 2 bags, through `rosbags`: no ROS install is needed."""
+"""What the bag reader and the node share: messages, TF and the rig. It stands on `rosbags`, and needs no ROS."""

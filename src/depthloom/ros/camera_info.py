@@ -11,6 +11,8 @@ from depthloom.geometry.calibration import Calibration, Size, rigid
 from depthloom.geometry.lens import Lens
 
 _OFF_CENTRE = 0.07  # of the frame. A sensor's principal point is seldom as far out, and KITTI's raw ones are further
+_MAX_TZ = 0.01  # ROS defines P's last entry as 0. KITTI's cameras have up to 0.005
+_MAX_BASELINE = 10  # metres
 
 
 def named_rectified(topic: str) -> bool:
@@ -21,6 +23,8 @@ def named_rectified(topic: str) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class CameraInfo:
+    topic: str
+    frame: str
     message: Any
 
     @property
@@ -29,19 +33,28 @@ class CameraInfo:
         return not (self._field("k")[0] or self._field("p")[0])
 
     @property
+    def size(self) -> Size | None:
+        return (self.message.height, self.message.width) if self.message.height and self.message.width else None
+
+    @property
+    def focal_length(self) -> float:
+        """Of the rectified camera. The two of a stereo pair share it."""
+        return float(self._field("p")[0] or self._field("k")[0])
+
+    @property
     def rectification(self) -> np.ndarray:
         """rectified_from_raw, 4×4."""
         rotation = self._field("r").reshape(3, 3)
-        return rigid(rotation) if rotation.any() and self._field("p")[0] else np.eye(4)
+        return rigid(rotation) if rotation.any() and self._may_be_stereo else np.eye(4)
 
     @property
     def offset(self) -> np.ndarray:
         """Where P has the first camera of a stereo pair, in metres, as this one sees it."""
         projection = self._field("p").reshape(3, 4)
-        if not projection[0, 0]:
-            return np.zeros(3)
-        transform = Calibration.from_projection(projection, None).camera_from_lidar
-        return np.zeros(3) if transform is None else transform[:3, 3]
+        offset = np.linalg.solve(projection[:, :3], projection[:, 3]) if self._may_be_stereo else np.zeros(3)
+        if not (baseline := np.linalg.norm(offset)) < _MAX_BASELINE:
+            raise InputError(f"P's last column gives a baseline of {baseline:.4g} m; ROS defines it as -fx × metres.")
+        return offset
 
     @property
     def has_two_cameras(self) -> bool:
@@ -53,12 +66,9 @@ class CameraInfo:
 
     def fits_only_rectified(self, size: Size | None) -> bool:
         """Whether K is for a larger picture than the stated size (or else `size`), and P for this one."""
-        if (size := self._whole(False).size or size) is None:
-            return False
-        raw, rectified = (
-            abs((self._whole(which).intrinsics[1::-1, 2] + 0.5) / size - 0.5).max() for which in (False, True)
-        )
-        return bool(raw > max(_OFF_CENTRE, 2 * rectified))
+        raw, rectified = self._whole(False), self._whole(True)
+        size = raw.size or size
+        return size is not None and _off_centre(raw, size) > max(_OFF_CENTRE, 2 * _off_centre(rectified, size))
 
     def camera(self, rectified: bool, size: Size | None = None) -> Calibration:
         """The camera of the published pictures, which are the region of interest, binned. `size` is theirs."""
@@ -67,16 +77,32 @@ class CameraInfo:
             camera = replace(camera, size=None).cropped(roi.y_offset, roi.x_offset, (roi.height, roi.width))
         if size is not None and camera.size == size:  # some drivers describe the binned picture
             return camera
-        return camera.binned(self.message.binning_y or 1, self.message.binning_x or 1)
+        return camera.binned(*self._binning)
+
+    @property
+    def _binning(self) -> tuple[int, int]:
+        return self.message.binning_y or 1, self.message.binning_x or 1
+
+    @property
+    def _may_be_stereo(self) -> bool:
+        """An Astra's R and P hold its depth-to-colour extrinsics, in millimetres. TF has them too."""
+        return bool(self._field("p")[0]) and abs(self._field("p")[11]) <= _MAX_TZ
 
     def _whole(self, rectified: bool) -> Calibration:
+        """The camera of the whole sensor, unbinned."""
         if self.is_blank:
             raise InputError("it is all zeros, so the camera was not calibrated.")
-        size = (self.message.height, self.message.width) if self.message.height and self.message.width else None
-        intrinsics, projection = self._field("k").reshape(3, 3), self._field("p").reshape(3, 4)
+        size, intrinsics, projection = self.size, self._field("k").reshape(3, 3), self._field("p").reshape(3, 4)
         if projection[0, 0] and (rectified or not intrinsics[0, 0]):
-            return Calibration(projection[:, :3], size=size)
-        return Calibration(intrinsics, size=size, lens=Lens() if rectified else self._lens())
+            camera = Calibration(projection[:, :3], size=size)
+        else:
+            camera = Calibration(intrinsics, size=size, lens=Lens() if rectified else self._lens())
+        if size is None or self._binning == (1, 1):
+            return camera
+        # Some drivers bin K and P themselves, and still state the sensor's size and the binning.
+        binned = size[0] // self._binning[0], size[1] // self._binning[1]
+        is_binned = _off_centre(camera, binned) < _off_centre(camera, size)
+        return replace(camera, size=binned).resized(size) if is_binned else camera
 
     def _lens(self) -> Lens:
         model, coefficients = self.message.distortion_model, self._field("d")
@@ -92,9 +118,6 @@ class CameraInfo:
         return np.asarray(getattr(self.message, name if hasattr(self.message, name) else name.upper()), np.float64)
 
 
-def info_matrices(camera: Calibration, camera_from_frame: np.ndarray | None) -> list[np.ndarray]:
-    """D, K, R and P, flat, for a camera that may stand apart from the frame that its header names."""
-    mount = np.eye(4) if camera_from_frame is None else camera_from_frame
-    rotation = mount[:3, :3] if camera.lens.is_ideal else np.eye(3)
-    projection = camera.intrinsics @ np.column_stack([np.eye(3), mount[:3, 3]])
-    return [np.ravel(matrix) for matrix in (camera.lens.coefficients, camera.intrinsics, rotation, projection)]
+def _off_centre(camera: Calibration, size: Size) -> float:
+    """How far the principal point is from the middle of a picture of `size`, as a share of that."""
+    return float(abs((camera.intrinsics[1::-1, 2] + 0.5) / size - 0.5).max())

@@ -7,9 +7,7 @@ import numpy as np
 
 from depthloom.geometry import Calibration
 from depthloom.geometry.point_cloud import Cloud
-from depthloom.ros.camera_info import info_matrices
-from depthloom.ros.messages import frame_of, stamp_of, to_pose
-from depthloom.ros.wire import TRANSFORMS, known_types
+from depthloom.ros.messages import TRANSFORMS, frame_of, known_types, stamp_of, to_pose
 
 IMAGE, INFO, POINTS = (f"sensor_msgs/msg/{name}" for name in ("Image", "CameraInfo", "PointCloud2"))
 DIAGNOSTICS = "diagnostic_msgs/msg/DiagnosticArray"
@@ -72,9 +70,13 @@ class Composer:
         )
 
     def info(self, camera: Calibration, origin: Origin) -> bytes:
+        """R and P hold where the camera stands, if that is apart from the frame that its header names."""
         assert camera.size is not None
         whole_image = self._make("sensor_msgs/msg/RegionOfInterest", 0, 0, 0, 0, False)
-        matrices = info_matrices(camera, origin.camera_from_frame)
+        mount = np.eye(4) if origin.camera_from_frame is None else origin.camera_from_frame
+        rotation = mount[:3, :3] if camera.lens.is_ideal else np.eye(3)
+        projection = camera.intrinsics @ np.column_stack([np.eye(3), mount[:3, 3]])
+        matrices = map(np.ravel, (camera.lens.coefficients, camera.intrinsics, rotation, projection))
         header = self._header(*origin[:2])
         return self._bytes(INFO, header, *camera.size, camera.lens.model, *matrices, 0, 0, whole_image)
 

@@ -1,23 +1,112 @@
-"""sensor_msgs and geometry_msgs as arrays. A message is any object with its fields, from a bag or from rclpy."""
+"""ROS messages: from their bytes, in ROS 1's encoding or ROS 2's CDR, to objects, and from those to arrays."""
 
 import re
 import struct
+from functools import lru_cache
 from io import BytesIO
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from depthloom.errors import InputError, check_size
+from depthloom.errors import InputError, check_size, require
 from depthloom.geometry.scan import Scan
 from depthloom.io.depth import DepthMap, as_depth_map, decode_raster
 from depthloom.io.image import decode_image, stretch_grey
 from depthloom.io.point_fields import scan_of_fields
 from depthloom.ros.rvl import decode_rvl
 
+TRANSFORMS = "tf2_msgs/msg/TFMessage"
+
+_FOXGLOVE_VIDEO, _FFMPEG_PACKET = "foxglove_msgs/msg/CompressedVideo", "ffmpeg_image_transport_msgs/msg/FFMPEGPacket"
+_DEFINITIONS = {
+    TRANSFORMS: "geometry_msgs/TransformStamped[] transforms",
+    _FOXGLOVE_VIDEO: "builtin_interfaces/Time timestamp\nstring frame_id\nuint8[] data\nstring format",
+    _FFMPEG_PACKET: (
+        "std_msgs/Header header\nint32 width\nint32 height\nstring encoding\nuint64 pts\nuint8 flags\n"
+        "bool is_bigendian\nuint8[] data"
+    ),
+}
+_OTHER_NAMES = {"tf/msg/tfMessage": TRANSFORMS, "foxglove.CompressedVideo": _FOXGLOVE_VIDEO}
+_LIVOX_FIELDS = {"offset_time": 6, "x": 7, "y": 7, "z": 7, "reflectivity": 2}  # with PointField's type codes
 _POINT_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"], 1))
 _DEPTH_TYPES = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4", "64FC1": "f8"}
 _YUV_LAYOUTS = {"yuv422": "UYVY", "uyvy": "UYVY", "yuv422_yuy2": "YUY2", "yuyv": "YUY2"}
+_PLANAR_LAYOUTS = {"nv12": "YUY2", "nv21": "YVYU", "nv24": "YUY2"}  # the packed form with the same order of U and V
 _UNNAMED_COLOURS = {"8UC1": "mono8", "8UC3": "bgr8", "8UC4": "bgra8", "16UC1": "mono16"}
+
+
+def is_livox(kind: str) -> bool:
+    return re.fullmatch(r"livox\w*/msg/CustomMsg", kind) is not None
+
+
+def is_video(kind: str) -> bool:
+    return _OTHER_NAMES.get(kind, kind) in (_FOXGLOVE_VIDEO, _FFMPEG_PACKET)
+
+
+def is_transforms(kind: str) -> bool:
+    return _OTHER_NAMES.get(kind, kind) == TRANSFORMS
+
+
+@lru_cache(8)  # rosbags compiles each type's codec as it is first used
+def known_types(ros1: bool, ffmpeg_packet: str | None = None) -> Any:
+    """The types that are read, whether or not a bag defines them."""
+    typesys = require("rosbags.typesys", "sensors")
+    store = typesys.get_typestore(typesys.Stores.ROS1_NOETIC if ros1 else typesys.Stores.ROS2_HUMBLE)
+    added = {
+        kind: typesys.get_types_from_msg(definition, kind)[kind]
+        for kind, definition in (_DEFINITIONS | ({_FFMPEG_PACKET: ffmpeg_packet} if ffmpeg_packet else {})).items()
+        if kind not in store.types
+    }
+    store.register(added)
+    return store
+
+
+class Decoder:
+    def __init__(self, ros1: bool = False, recorded_definitions: dict[str, str] | None = None) -> None:
+        self._ros1 = ros1
+        # ROS 1's FFMPEGPacket had several layouts.
+        self._store = known_types(ros1, (recorded_definitions or {}).get(_FFMPEG_PACKET) if ros1 else None)
+
+    def decode(self, kind: str, content: bytes) -> Any:
+        if is_livox(kind):
+            return self._livox_cloud(content)
+        kind = _OTHER_NAMES.get(kind, kind)
+        if not self._ros1:
+            return self._store.deserialize_cdr(content, kind)
+        if kind == "sensor_msgs/msg/Image" and _image_length(content) == len(content) - 4:
+            image = self._store.deserialize_ros1(content[:-4], kind)
+            return SimpleNamespace(**vars(image), depth_units=struct.unpack("<f", content[-4:])[0])
+        return self._store.deserialize_ros1(content, kind)
+
+    def stamp(self, content: bytes) -> int:
+        """A header's stamp, in nanoseconds. It follows ROS 1's sequence number or CDR's byte order."""
+        seconds, nanoseconds = struct.unpack_from(f"{self._order(content)}II", content, 4)
+        return int(seconds * 10**9 + nanoseconds)
+
+    def _order(self, content: bytes) -> str:
+        return "<" if self._ros1 or content[1] & 1 else ">"
+
+    def _livox_cloud(self, content: bytes) -> Any:
+        """A CustomMsg as a PointCloud2 over the same bytes: an object for each point would take far longer.
+
+        After the header come 16 bytes and the points: a uint32 time, x, y and z as float32, and three bytes.
+        """
+        order = self._order(content)
+        seconds, nanoseconds, length = struct.unpack_from(f"{order}III", content, 4)
+        stamp = SimpleNamespace(sec=seconds, nanosec=nanoseconds)
+        header = SimpleNamespace(stamp=stamp, frame_id=content[16 : 16 + length].rstrip(b"\0").decode())
+        # CDR aligns each number to its size, counting from the fifth byte.
+        start, step = (16 + length + 20, 19) if self._ros1 else (16 + length + -(12 + length) % 8 + 20, 20)
+        (count,) = struct.unpack_from(f"{order}I", content, start - 4)
+        if not -1 <= len(content) - start - count * step <= 3:
+            raise ValueError(f"{len(content) - start} bytes for {count} points")
+        fields = [
+            SimpleNamespace(name=name, offset=4 * i, datatype=code)
+            for i, (name, code) in enumerate(_LIVOX_FIELDS.items())
+        ]
+        layout = {"height": 1, "width": count, "point_step": step, "row_step": 0, "is_bigendian": order == ">"}
+        return SimpleNamespace(header=header, fields=fields, data=content[start:], **layout)
 
 
 def stamp_of(message: Any) -> int:
@@ -37,7 +126,7 @@ def is_depth(message: Any, topic: str) -> bool:
     """Infrared cameras use the same 16-bit encodings, so the topic's name has a say."""
     if "compressedDepth" in getattr(message, "format", ""):
         return True
-    if encoding_of(message) in ("mono16", "png"):
+    if encoding_of(message) in ("mono16", "png") or _is_carlas(message, topic):
         return "depth" in topic.lower()
     return encoding_of(message) in _DEPTH_TYPES and not is_infrared(topic)
 
@@ -48,14 +137,14 @@ def is_infrared(topic: str) -> bool:
 
 def to_scan(message: Any) -> Scan:
     """A PointCloud2's returns. Times count from its stamp, unless they are on another clock."""
+    if not message.height * message.width:  # a filter that removes every point may remove the fields too
+        return Scan(np.empty((0, 3), np.float32))
     fields = {field.name: field for field in message.fields if field.datatype in _POINT_TYPES}
     if not fields.keys() >= set("xyz"):
         raise InputError(f"the cloud has no fields x, y and z (it has {', '.join(fields)}); choose another topic.")
     order = ">" if message.is_bigendian else "<"
     # Some drivers leave row_step at 0.
     strides = (max(message.row_step, message.width * message.point_step), message.point_step)
-    if not message.height * message.width:
-        return Scan(np.empty((0, 3), np.float32))
     check_size(message.height, message.width, "the cloud")
 
     def column(name: str) -> np.ndarray:
@@ -67,12 +156,18 @@ def to_scan(message: Any) -> Scan:
     return scan.returns() if scan.times is None else scan.returns().counted_from(stamp_of(message))
 
 
-def to_depth(message: Any) -> DepthMap:
+def to_depth(message: Any, topic: str = "") -> DepthMap:
     """By REP 118, integers are millimetres and floats are metres."""
     encoding = encoding_of(message)
+    if _is_carlas(message, topic):  # 24 bits over 1 km, with blue the highest byte. The sky has all of them set
+        steps = _pixels(message, "u1", 4)[..., :3] @ np.array([2**16, 2**8, 1])
+        return as_depth_map(steps % (2**24 - 1) * (1000 / (2**24 - 1)), "the depth image")
     if hasattr(message, "encoding"):
         if encoding not in _DEPTH_TYPES:
-            raise InputError(f"a {encoding} image is not depth; give --depth-topic a 16UC1 or 32FC1 topic.")
+            raise InputError(
+                f"{encoding} is not read as depth: 16UC1 and 32FC1 are, and CARLA's packed bgra8 on a topic under "
+                "/carla. Choose another topic."
+            )
         return as_depth_map(_pixels(message, _DEPTH_TYPES[encoding], 1), "the depth image")
     content = message.data.tobytes()
     if "compressedDepth" not in message.format:
@@ -92,9 +187,9 @@ def to_image(message: Any) -> np.ndarray:
         picture = decode_image(BytesIO(message.data.tobytes()), "the image", exif="ignore")
         return _demosaic(picture[..., 0], encoding) if encoding.startswith("bayer_") else picture
     if packing := _YUV_LAYOUTS.get(encoding.lower()):  # librealsense writes YUYV
-        import cv2
-
-        return cv2.cvtColor(_pixels(message, "u1", 2), getattr(cv2, f"COLOR_YUV2RGB_{packing}"))
+        return _converted(_pixels(message, "u1", 2), f"YUV2RGB_{packing}")
+    if encoding.lower() in _PLANAR_LAYOUTS:
+        return _from_planes(message, encoding.lower())
     named = re.fullmatch(r"(mono|bayer_(?:rggb|bggr|gbrg|grbg)|rgba?|bgra?)(8|16)", encoding)
     if named is None:
         raise InputError(f"the image encoding {encoding!r} is not read; record rgb8, bgr8, mono8 or a Bayer topic.")
@@ -116,6 +211,11 @@ def to_pose(message: Any) -> tuple[float, ...]:
     return shift.x, shift.y, shift.z, turn.x, turn.y, turn.z, turn.w
 
 
+def _is_carlas(message: Any, topic: str) -> bool:
+    """Nothing in the message tells CARLA's packed depth from a picture, or from depth that was coloured for show."""
+    return getattr(message, "encoding", "") == "bgra8" and "carla" in topic.lower()
+
+
 def _size_of(field: Any) -> int:
     return np.dtype(_POINT_TYPES[field.datatype]).itemsize
 
@@ -128,7 +228,32 @@ def _pixels(message: Any, kind: str, channels: int) -> np.ndarray:
     return np.ndarray((message.height, message.width, channels), dtype, message.data, 0, strides).astype(kind)
 
 
+def _from_planes(message: Any, encoding: str) -> np.ndarray:
+    """A plane of Y, and then one of U and V in turn: a pair for each pixel in nv24, and else for each 2×2 block."""
+    height, width, is_full = message.height, message.width, encoding == "nv24"
+    check_size(height, width, "the image")
+    rows, widening = (height, 2) if is_full else (height // 2, 1)
+    # Some drivers count both planes in `step`.
+    step = max(message.step, width) if message.step * (height + rows * widening) <= len(message.data) else width
+    luma = np.ndarray((height, width), np.uint8, message.data, 0, (step, 1))
+    chroma = np.ndarray((rows, width * widening), np.uint8, message.data, height * step, (step * widening, 1))
+    packed = np.dstack([luma.repeat(widening, axis=1), chroma.repeat(height // rows, axis=0)])
+    return np.ascontiguousarray(_converted(packed, f"YUV2RGB_{_PLANAR_LAYOUTS[encoding]}")[:, ::widening])
+
+
 def _demosaic(mosaic: np.ndarray, encoding: str) -> np.ndarray:
+    return _converted(mosaic, f"Bayer{encoding[6:10].upper()}2RGB")
+
+
+def _converted(pixels: np.ndarray, conversion: str) -> np.ndarray:
     import cv2
 
-    return cv2.cvtColor(np.ascontiguousarray(mosaic), getattr(cv2, f"COLOR_Bayer{encoding[6:10].upper()}2RGB"))
+    return cv2.cvtColor(np.ascontiguousarray(pixels), getattr(cv2, f"COLOR_{conversion}"))
+
+
+def _image_length(content: bytes) -> int:
+    """Where a ROS 1 Image ends. librealsense has put the depth's unit after it since 2021."""
+    end = 0
+    for fixed in (12, 8, 5):  # the bytes before the frame id, the encoding and the pixels
+        end += fixed + 4 + struct.unpack_from("<I", content, end + fixed)[0]
+    return end

@@ -1,19 +1,27 @@
 """A bag's topics, and their messages as bytes."""
 
+import os
+import shutil
+import tempfile
 import weakref
-from collections.abc import Collection, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections import Counter
+from collections.abc import Callable, Collection, Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from depthloom.errors import InputError, require
 from depthloom.io.reading import existing_file, this_thread
+from depthloom.ros.messages import Decoder, is_transforms
 
 BAG_SUFFIXES = (".bag", ".mcap", ".db3")
 
+_Record = tuple[str, int, bytes]
 _ROS1_ENDINGS = (".bag", ".bag.active")
 _STORAGE_ENDINGS = (".mcap", ".db3", ".db3-wal", ".db3-shm", ".db3-journal")
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"  # no CDR message begins so
+_COPIES: "weakref.WeakValueDictionary[tuple[Path, int], _UnpackedFile]" = weakref.WeakValueDictionary()
 
 
 def is_bag(path: Path) -> bool:
@@ -30,55 +38,92 @@ class Bag:
 
     def __init__(self, path: Path) -> None:
         self.path, self.ros1 = path, path.name.lower().endswith(_ROS1_ENDINGS) and not path.is_dir()
-        reader_type = require("rosbags.rosbag1" if self.ros1 else "rosbags.rosbag2", "sensors").Reader
-        if not path.is_dir():
-            existing_file(path)
-            if not self.ros1:  # rosbags knows its storage formats only by lower-case suffixes
-                plugins = {path.suffix: reader_type.STORAGE_PLUGINS[path.suffix.lower()]}
-                reader_type = type("Reader", (reader_type,), {"STORAGE_PLUGINS": plugins})
-        elif not (path / "metadata.yaml").is_file():
-            raise InputError(
-                f"{path} has no metadata.yaml, as when a recording is cut off; give one of its files, or run "
-                "`ros2 bag reindex` on it."
-            )
-        with self._explained("cannot be opened"):
-            self._reader = reader_type(_QuotedPath(path))
-            self._reader.open()
-        self._opened = ExitStack()
-        self._opened.callback(self._reader.close)
-        self._stream = self._opened.enter_context(ExitStack())  # SQLite will not close while it is unfinished
+        self._library = require("rosbags.rosbag1" if self.ros1 else "rosbags.rosbag2.reader", "sensors")
+        self._opened, self._copies = ExitStack(), list[_UnpackedFile]()
         # Frames that are loaded by index, as in training, have no last one after which to close.
-        weakref.finalize(self, _close_if_ours, self._opened, this_thread())
-        connections = self._reader.connections
+        weakref.finalize(self, _if_same, this_thread, this_thread(), self._opened.close)  # SQLite minds the thread
+        with self._explained():
+            self.files = _files_of(path) if path.is_dir() else [existing_file(path)]
+            self._readers = [self._open(file) for file in self.files]
+        self._stream = self._opened.enter_context(ExitStack())  # SQLite will not close while it is unfinished
+        connections = [each for reader in self._readers for each in reader.connections]
         self.types: dict[str, str] = {each.topic: each.msgtype for each in connections}
-        self.definitions: dict[str, str] = {each.msgtype: each.msgdef.data for each in connections}
+        self.definitions: dict[str, str] = {each.msgtype: each.msgdef.data for each in connections}  # ALIAS
+        with self._explained():
+            self.decoder = Decoder(self.ros1, {each.msgtype: each.msgdef.data for each in connections})
+        self.counts = Counter[str]()  # of each topic's messages, by the bag's index
+        for each in connections:
+            self.counts[each.topic] += each.msgcount
 
-    def messages(self, topics: Collection[str], start: int | None = None) -> Iterator[tuple[str, int, bytes]]:
-        """Each message's topic, log time and bytes, from the log time `start` on."""
-        connections = [each for each in self._reader.connections if each.topic in topics]
-        if not connections:
-            return
-        with self._explained("opens, but a part of it cannot be read"):
+    def messages(self, topics: Collection[str], start: int = 0) -> Iterator[_Record]:
+        """Each message's topic, log time and bytes, from the log time `start` on. Damaged parts are passed over."""
+        for reader in self._readers:
             self._stream.close()
-            stream = self._stream.enter_context(closing(self._reader.messages(connections, start)))
-            for connection, time, content in stream:
-                yield connection.topic, time, content
+            if connections := [each for each in reader.connections if each.topic in topics]:
+                yield from self._stream.enter_context(closing(self._readable(reader, connections, start)))
+
+    def decoded(self, topics: Collection[str]) -> Iterator[tuple[str, int, Any]]:
+        """As `messages`, but decoded, and without those that cannot be."""
+        for topic, logged, content in self.messages(topics):
+            try:
+                message = self.decoder.decode(self.types[topic], content)
+            except Exception:  # whatever a decoder raises
+                continue
+            yield topic, logged, message
+
+    def first(self, topic: str) -> Any:
+        """Its first message that can be decoded, or None."""
+        return next((message for _, _, message in self.decoded([topic])), None)
+
+    @property
+    def tf_topics(self) -> list[str]:
+        return [name for name, kind in self.types.items() if is_transforms(kind) and name.endswith(("tf", "tf_static"))]
 
     def close(self) -> None:
         self._opened.close()
 
+    def _open(self, file: Path) -> Any:
+        if file.suffix == ".zstd":
+            key = file.resolve(), file.stat().st_mtime_ns
+            self._copies.append(_COPIES.setdefault(key, _COPIES.get(key) or _UnpackedFile(file, self._library.zstd)))
+            file = self._copies[-1].path
+        kind = self._library.Reader
+        if not self.ros1 and (kind := kind.STORAGE_PLUGINS.get(file.suffix.lower())) is None:
+            raise ValueError(f"the storage of {file.name} is not supported")
+        reader = kind(_QuotedPath(file))
+        reader.open()
+        self._opened.callback(reader.close)
+        return reader
+
+    def _readable(self, reader: Any, connections: list[Any], start: int) -> Generator[_Record, None, None]:
+        resumes = None
+        while True:
+            try:
+                with closing(reader.messages(connections, start)) as stream:
+                    for connection, start, content in stream:
+                        # `--compression-mode message` and librealsense 2.58 compress each message.
+                        is_packed = not self.ros1 and content[:4] == _ZSTD_MAGIC
+                        yield connection.topic, start, self._library.zstd.decompress(content) if is_packed else content
+                return
+            except Exception as error:  # the decompressors and SQLite share no error type with rosbags
+                if isinstance(error, MemoryError) or "Unindexed" in str(error):
+                    raise InputError(f"{self.path} cannot be read ({error!r}). {self._remedy(str(error))}") from error
+            resumes = resumes or iter(_resume_times(reader, connections))
+            if not (start := next((time for time in resumes if time > start), 0)):
+                return
+
     @contextmanager
-    def _explained(self, failure: str) -> Iterator[None]:
+    def _explained(self) -> Iterator[None]:
         try:
             yield
-        except PermissionError:
+        except (InputError, PermissionError):
             raise
-        except Exception as error:  # the decompressors and SQLite share no error type with rosbags
+        except Exception as error:
             detail = " ".join(str(error).split()).rstrip(".") or type(error).__name__
-            raise InputError(f"{self.path} {failure} ({detail}). {self._remedy(detail)}") from error
+            raise InputError(f"{self.path} cannot be opened ({detail}). {self._remedy(detail)}") from error
 
     def _remedy(self, detail: str) -> str:
-        is_mcap = self.path.suffix.lower() == ".mcap" or any(self.path.glob("*.mcap"))
+        is_mcap = self.path.suffix.lower() == ".mcap" or any(self.path.glob("*.mcap*"))
         mend = "`rosbag reindex`" if self.ros1 else "`mcap recover`" if is_mcap else "sqlite3's `.recover`"
         if "not indexed" in detail or "end magic" in detail:
             return f"It has no index, as when a recording is cut off or a copy is truncated; run {mend} on it."
@@ -86,23 +131,57 @@ class Bag:
             return "Only MCAP files of ROS 2 messages are read; give the bag that it was converted from."
         if "not supported" in detail or "Unsupported" in detail or "Unindexed" in detail:
             return "Convert it to a plain, indexed bag with ROS's tools."
-        if "missing" in detail and self.path.is_dir():
-            return "Copy the whole folder again, or give one of its files."
+        if "No space" in detail:
+            return f"It is unpacked in {tempfile.gettempdir()}; make room there, or set TMPDIR."
         if "magic" in detail:
             return f"It is not a {'ROS 1' if self.ros1 else 'ROS 2'} bag; check the file and its suffix."
         return f"It is truncated or damaged; copy it again, or save what is left with {mend}."
 
 
-def _close_if_ours(opened: ExitStack, owner: tuple[int, int]) -> None:
-    """SQLite lets only the thread that opened a database close it."""
-    if owner == this_thread():
-        opened.close()
+def _files_of(folder: Path) -> list[Path]:
+    import yaml
+
+    if not (metadata := folder / "metadata.yaml").is_file():
+        raise InputError(
+            f"{folder} has no metadata.yaml, as when a recording is cut off; give one of its files, or run "
+            "`ros2 bag reindex` on it."
+        )
+    names = yaml.safe_load(metadata.read_bytes())["rosbag2_bagfile_information"]["relative_file_paths"]
+    files = [folder / Path(name).name for name in names]
+    if missing := [file.name for file in files if not file.exists()]:
+        raise InputError(f"{folder} lacks {', '.join(missing)}; copy the whole folder again, or give one of its files.")
+    return files
 
 
-_SystemPath: Any = type(Path())
+def _resume_times(reader: Any, connections: list[Any]) -> list[int]:
+    """The log times at which reading can go on after damage, from the index of a ROS 1 bag, SQLite or MCAP."""
+    with suppress(Exception):  # the index may be damaged too
+        if hasattr(reader, "indexes"):
+            return sorted(entry.time for each in connections for entry in reader.indexes[each.id])
+        if hasattr(reader, "dbconn"):
+            return [time for (time,) in reader.dbconn.execute("SELECT timestamp FROM messages ORDER BY timestamp")]
+        return sorted(chunk.message_end_time + 1 for chunk in reader.chunks)
+    return []
 
 
-class _QuotedPath(_SystemPath):
+class _UnpackedFile:
+    """A temporary copy of a file of `--compression-mode file`. Every `Bag` on that file shares it."""
+
+    def __init__(self, packed: Path, zstd: Any) -> None:
+        folder = tempfile.mkdtemp(prefix="depthloom-")
+        weakref.finalize(self, _if_same, os.getpid, os.getpid(), lambda: shutil.rmtree(folder, ignore_errors=True))
+        self.path = Path(folder, packed.stem)
+        with zstd.open(packed) as source, self.path.open("wb") as target:
+            shutil.copyfileobj(source, target)
+
+
+def _if_same(caller: Callable[[], object], owner: object, release: Callable[[], object]) -> None:
+    """So that a forked child, or another thread, does not release what its owner still uses."""
+    if caller() == owner:
+        release()
+
+
+class _QuotedPath(type(Path())):  # type: ignore[misc]
     """rosbags formats a database's path into a URI, where ?, # and % have meanings."""
 
     def __format__(self, _: str) -> str:

@@ -78,7 +78,7 @@ class Video:
                 ordered, leading = ordered[leading:], 0
             self._starts.append(_Start(group[0], len(shown) + leading, parameters))
             shown += ordered
-        self.stamps = [stamps[message] for message in shown]
+        self.messages = shown  # the one that holds each picture
         self.longest_group = max((len(group) for _, group in groups), default=0)
         self._numbers = {message: number for number, message in enumerate(shown)}
         # Messages are in decoding order. If their stamps only rise, they were stamped as they were sent.

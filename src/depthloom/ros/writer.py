@@ -15,7 +15,7 @@ from depthloom.geometry import Calibration
 from depthloom.geometry.point_cloud import Cloud
 from depthloom.io.atomic import atomic_path
 from depthloom.ros.composing import TOPICS, Composer, Link, Origin
-from depthloom.ros.wire import TRANSFORMS
+from depthloom.ros.messages import TRANSFORMS
 
 
 @contextmanager
@@ -40,10 +40,11 @@ def create_bag(path: Path) -> Iterator["DepthBag"]:
         if suffix == ".mcap":
             writer.set_compression(rosbag2.CompressionMode.STORAGE, rosbag2.CompressionFormat.ZSTD)
         with writer:
+            stored = writer.storage.path
+            writer.storage.path = stored.with_name(path.name)  # the name that the file's own metadata gives
             yield DepthBag(path, writer, ros1=False)
         # rosbags writes a folder, whose storage file is a whole bag by itself.
         (partial / "metadata.yaml").unlink()
-        (stored,) = partial.iterdir()
         stored = stored.replace(partial.with_name(f"{partial.stem}0{partial.suffix}"))
         partial.rmdir()
         stored.replace(partial)

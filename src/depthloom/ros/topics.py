@@ -3,58 +3,79 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, Literal
 from warnings import warn
 
 from depthloom.errors import InputError
-from depthloom.ros import messages, video, wire
+from depthloom.geometry.calibration import Size
+from depthloom.ros import messages, video
+from depthloom.ros.camera_info import CameraInfo
 from depthloom.ros.reader import Bag
+from depthloom.ros.tf import is_world
 
 Role = Literal["cloud", "depth", "image", "info"]
 
 _ROLES: dict[str, Role] = {"PointCloud2": "cloud", "CameraInfo": "info", "Image": "image", "CompressedImage": "image"}
-_TRIES = 3  # messages, since the first may be a bad one
+_DESKEWED = r"(?i)(?<!un)(?<!not_)(de_?skew|undistort|compensat|motion_?correct|cloud_registered|rectified)"
 _PICTURES = r"(?i)image|video|theora|ffmpeg|jpe?g|h26[45]"
 _MEASUREMENTS = r"cloud|scan|packet|lidar|points|depth|disparity"
 
 
 @dataclass(frozen=True, eq=False)
 class Topic:
-    name: str
-    kind: str
+    """What is unknown is empty or None."""
+
+    name: str = ""
+    kind: str = ""
     role: Role | None = None  # None if it cannot be read
-    first: Any = None
     frame: str = ""
-    codec: str | None = None
-    problem: str = "not read"
+    size: Size | None = None  # of its images
+    info: CameraInfo | None = None  # its own message, or the one that describes its images
+    form: str = ""  # the encoding of its images, or why it cannot be read
+    codec: str | None = None  # of its video
 
     def __str__(self) -> str:
-        return f"{self.name} ({self.role or f'{self.kind}: {self.problem}'})"
+        return f"{self.name} ({': '.join(filter(None, (self.role or self.kind, self.form)))})"
+
+    @property
+    def is_cloud(self) -> bool:
+        return self.role == "cloud"
+
+    @property
+    def camera_frame(self) -> str:
+        return (self.info and self.info.frame) or self.frame
+
+    @property
+    def is_deskewed(self) -> bool:
+        """Such clouds often keep their points' times, so only a name tells."""
+        return is_world(self.frame) or self.frame == "camera_init" or re.search(_DESKEWED, self.name) is not None
 
 
 Topics = dict[str, Topic]
 
 
-def survey(bag: Bag, decoder: wire.Decoder) -> Topics:
+def survey(bag: Bag) -> Topics:
     """Each topic of points, depth, pictures or camera info, and those that may hold them in a form that is not read."""
     topics = {}
     for name, kind in sorted(bag.types.items()):
         role = _ROLES.get(kind.removeprefix("sensor_msgs/msg/"))
-        if role := "cloud" if wire.is_livox(kind) else "image" if wire.is_video(kind) else role:
-            topics[name] = _examined(bag, decoder, name, kind, role)
+        if role := "cloud" if messages.is_livox(kind) else "image" if messages.is_video(kind) else role:
+            problem = "its messages are not laid out as that type's are" if bag.counts[name] else "no messages"
+            first = bag.first(name)
+            topics[name] = Topic(name, kind, form=problem) if first is None else _examined(name, kind, role, first)
         elif re.search(f"{_PICTURES}|{_MEASUREMENTS}", kind) or re.search(r"(?i)/(image\w*|video|points)$", name):
-            topics[name] = Topic(name, kind)
+            topics[name] = Topic(name, kind, form="not read")
     return topics
 
 
-def choose_measurements(topics: Topics, given: Sequence[str], roles: tuple[Role, ...]) -> list[Topic]:
+def choose_measurements(topics: Topics, given: Sequence[str], needs_maps: bool) -> list[Topic]:
+    roles: tuple[Role, ...] = ("depth",) if needs_maps else ("cloud", "depth")
     chosen = [_named(topics, roles, name, "--depth-topic") for name in given]
     fitting = [topic for topic in _fitting(topics, roles) if not topic.name.endswith("uncertainty")]
     chosen = chosen or _only(fitting, "--depth-topic")
     if not chosen:
         raise InputError(f"the bag has no {' or '.join(roles)} topic; record one. It has:{_listed(topics.values())}")
-    if len(chosen) > 1 and (maps := [topic for topic in chosen if topic.role != "cloud"]):
+    if len(chosen) > 1 and (maps := [topic for topic in chosen if not topic.is_cloud]):
         raise InputError(f"only clouds are merged, and {maps[0].name} is an image; give --depth-topic once.")
     return _distinct(chosen, "--depth-topic")
 
@@ -73,16 +94,25 @@ def choose_pictures(topics: Topics, given: Sequence[str], measured: Collection[T
     return chosen
 
 
-def choose_info(topics: Topics, pictures: Topic | None, given: str | None) -> Topic | None:
-    if given is not None:
-        return _named(topics, ("info",), given, "--info-topic")
-    return next(iter(_only(infos_of(topics, pictures), "--info-topic")), None)
+def choose_info(topics: Topics, pictures: Topic, given: str | None) -> CameraInfo | None:
+    found = [_named(topics, ("info",), given, "--info-topic")] if given else _infos_of(topics, pictures)
+    return next((topic.info for topic in _only(found, "--info-topic")), None)
 
 
-def infos_of(topics: Topics, pictures: Topic | None) -> list[Topic]:
+def depth_info(topics: Topics, depth: Topic, pictures: Topic) -> CameraInfo | None:
+    """The depth camera's own, if exactly one is that and not the pictures'."""
+    infos = [each.info for each in _infos_of(topics, depth) if each.info and not each.info.is_blank]
+    if re.search(r"(?i)(?<!un)(aligned|registered)", depth.name):  # these may lie beside the unaligned camera's
+        infos = [each for each in infos if each.frame == depth.frame]
+    if pictures.info in infos or len(infos) > 1:
+        infos = [each for each in infos if each is not pictures.info and "depth" in each.topic.lower()]
+    return infos[0] if len(infos) == 1 else None
+
+
+def _infos_of(topics: Topics, pictures: Topic) -> list[Topic]:
     """Each CameraInfo in the same namespace as a topic of images, or else in the same frame."""
     infos = _fitting(topics, ("info",))
-    if pictures is None:
+    if not pictures.name:
         return infos
     siblings = [info for info in infos if pictures.name.startswith(info.name.rpartition("/")[0] + "/")]
     siblings = [info for info in siblings if info.frame in (pictures.frame, "") or not pictures.frame] or siblings
@@ -100,22 +130,17 @@ def short_names(topics: Sequence[str]) -> list[str]:
     return [f"camera_{number}" for number in range(len(topics))]
 
 
-def _examined(bag: Bag, decoder: wire.Decoder, name: str, kind: str, role: Role) -> Topic:
-    problem = "no messages"
-    for _, _, content in islice(bag.messages([name]), _TRIES):
-        try:
-            first = decoder.decode(kind, content)
-            frame = messages.frame_of(first)
-            form = getattr(first, "format", None) or getattr(first, "encoding", "")
-        except Exception:
-            problem = "its messages are not laid out as that type's are"
-            continue
-        codec = video.codec_of(form) if role == "image" and not kind.endswith("/Image") else None
-        if codec is None and (wire.is_video(kind) or re.match(r"(?i)vp[89]|av1", form)):
-            return Topic(name, kind, problem=f"only H.264 and H.265 are read, not {form[:40]!r}")
-        is_depth = role == "image" and codec is None and messages.is_depth(first, name)
-        return Topic(name, kind, "depth" if is_depth else role, first, frame, codec)
-    return Topic(name, kind, problem=problem)
+def _examined(name: str, kind: str, role: Role, first: Any) -> Topic:
+    frame = messages.frame_of(first)
+    if role != "image":
+        return Topic(name, kind, role, frame, info=CameraInfo(name, frame, first) if role == "info" else None)
+    form = getattr(first, "format", None) or getattr(first, "encoding", "")
+    codec = None if kind.endswith("/Image") else video.codec_of(form)
+    if codec is None and (messages.is_video(kind) or re.match(r"(?i)vp[89]|av1", form)):
+        return Topic(name, kind, form=f"only H.264 and H.265 are read, not {form[:40]!r}")
+    role = "depth" if codec is None and messages.is_depth(first, name) else role
+    size = (first.height, first.width) if kind.endswith("/Image") else None
+    return Topic(name, kind, role, frame, size, form=messages.encoding_of(first)[:40], codec=codec)
 
 
 def _fitting(topics: Topics, roles: tuple[Role, ...]) -> list[Topic]:

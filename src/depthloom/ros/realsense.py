@@ -1,0 +1,76 @@
+"""Recordings of the RealSense Viewer and SDK, which keep in topics of their own what ROS keeps in frame ids and TF.
+
+A `.bag` holds ROS's message types. A `.db3` holds the same as strings of `key=value;`, and from 2.59 on ROS's too.
+"""
+
+import re
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from depthloom.geometry.poses import from_parts, from_quaternion, invert
+from depthloom.io.reading import decoding
+from depthloom.ros.camera_info import CameraInfo
+from depthloom.ros.composing import link_between
+from depthloom.ros.messages import to_pose
+from depthloom.ros.reader import Bag
+from depthloom.ros.tf import TransformBuffer
+from depthloom.ros.topics import Topic, Topics
+
+STREAM = re.compile(r"/?(?P<sensor>(?P<device>device_\d+)/sensor_\d+)/(?P<stream>[A-Za-z ]+_\d+)/(?P<rest>.+)")
+
+
+def as_ros(bag: Bag, topics: Topics, tf: TransformBuffer) -> Topics:
+    """The topics with a frame and a CameraInfo for each stream. The streams' extrinsics are added to `tf`."""
+    if bag.tf_topics:
+        return topics
+    topics = dict(topics)
+    for name, kind in bag.types.items():
+        if (parts := STREAM.fullmatch(name)) is None:
+            continue
+        frame = f"{parts['device']}/{parts['stream']}"  # in a .bag, every header has the format's version instead
+        with decoding(name, "a stream's calibration"), np.errstate(all="ignore"):
+            if topic := topics.get(name):
+                topics[name] = replace(topic, frame=frame, info=topic.info and replace(topic.info, frame=frame))
+            elif parts["rest"] == "camera_info" and (message := bag.first(name)):
+                info = CameraInfo(name, frame, _camera_info(_fields(message)))
+                topics[name] = Topic(name, kind, "info", frame, info=info)
+            elif parts["rest"].startswith("tf/") and (message := bag.first(name)):
+                reference = f"{parts['device']}/{parts['rest']}"
+                tf.fix(reference, frame, link_between(0, reference, frame, invert(_extrinsics(message))).pose)
+    return topics
+
+
+def depth_units(bag: Bag, topic: str) -> tuple[float | None, dict[int, float]]:
+    """In metres: the first image's, or else the sensor's option. A .db3 also gives each image's, by its log time."""
+    if (parts := STREAM.fullmatch(topic)) is None:
+        return None, {}
+    metadata = [] if bag.ros1 else [topic[: parts.start("rest")] + "image/metadata"]
+    options = [name for name in bag.types if re.fullmatch(rf"/?{parts['sensor']}/option/Depth[ _]Units/value", name)]
+    with decoding(f"the depth unit of {topic}", "a number"):
+        each = {logged: float(_fields(text).get("depth_units", 0)) for _, logged, text in bag.decoded(metadata)}
+        stated = [float(message.data) for message in map(bag.first, options) if message]
+    units = [getattr(bag.first(topic), "depth_units", 0), *each.values(), *stated]
+    return next((float(f"{unit:.7g}") for unit in units if 1e-7 < unit <= 1), None), each  # to float32's digits
+
+
+def _fields(message: Any) -> dict[str, str]:
+    return dict(re.findall(r"([^;=]+)=([^;]*)", message.data))
+
+
+def _camera_info(fields: dict[str, str]) -> SimpleNamespace:
+    fx, fy, cx, cy = (float(fields[key]) for key in ("fx", "fy", "ppx", "ppy"))
+    matrices = {"k": [fx, 0, cx, 0, fy, cy, 0, 0, 1], "r": np.zeros(9), "p": np.zeros(12)}
+    lens = {"distortion_model": fields["model"], "d": list(map(float, fields["coeffs"].split(",")))}
+    window = {"binning_x": 0, "binning_y": 0, "roi": SimpleNamespace(height=0, width=0)}
+    return SimpleNamespace(height=int(fields["height"]), width=int(fields["width"]), **matrices, **lens, **window)
+
+
+def _extrinsics(message: Any) -> np.ndarray:
+    """stream_from_reference. The SDK lists a rotation column by column."""
+    if not hasattr(message, "data"):
+        return from_quaternion(np.array(to_pose(message)[3:]), np.array(to_pose(message)[:3]))
+    rotation, translation = (np.array(_fields(message)[key].split(","), float) for key in ("rotation", "translation"))
+    return from_parts(rotation.reshape(3, 3).T, translation)

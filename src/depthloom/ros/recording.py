@@ -1,0 +1,234 @@
+"""One pass over a bag for its stamps, cameras and poses, after which any message is found by its log time."""
+
+import re
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
+from warnings import warn
+
+import numpy as np
+
+from depthloom.errors import InputError
+from depthloom.geometry.poses import is_known
+from depthloom.geometry.scan import Scan
+from depthloom.io.cursor import Cursor
+from depthloom.io.depth import DepthMap
+from depthloom.io.reading import decoding, this_thread
+from depthloom.ros import messages, video
+from depthloom.ros.camera_info import CameraInfo
+from depthloom.ros.reader import Bag
+from depthloom.ros.stamps import Times
+from depthloom.ros.tf import Track, TransformBuffer, is_world
+from depthloom.ros.topics import Topic
+
+_ODOMETRY = "nav_msgs/msg/Odometry"
+_POSES = (_ODOMETRY, "geometry_msgs/msg/PoseStamped", "geometry_msgs/msg/PoseWithCovarianceStamped")
+_VEHICLE = re.compile(r"(?i)base|body|chassis|link|mount")
+_GOAL = re.compile(r"(?i)goal|target|initial|setpoint|command|cmd|desired|waypoint|click")
+_ENOUGH = 0.9  # of the frames that the fullest source of poses has one for
+_LEAP = 16  # messages that are quicker to read past than to seek over
+
+
+class World(NamedTuple):
+    """A source of poses. A topic of poses is one more link in `tf`, from a frame that has the topic's name."""
+
+    tf: TransformBuffer
+    frame: str = ""  # empty if there are no poses
+    origin: str = ""
+    is_guess: bool = False
+
+
+class Recording:
+    """A topic's items are its readable messages, or a video's pictures. The first of `topics` has the measurements.
+
+    A stretch is a run of measurements during which the clock does not start again.
+    """
+
+    def __init__(self, bag: Bag, topics: Sequence[Topic], tf: TransformBuffer) -> None:
+        topics = [topic for topic in topics if not topic.kind.endswith("/String")]  # RealSense's, sent once
+        self._bag, self._tf, self._topics = bag, tf, {topic.name: topic for topic in topics}
+        self._stamps = {name: array("q") for name in self._topics}  # of each message
+        self._logged = {name: array("q") for name in self._topics}
+        self._packets: dict[str, list[video.Packet]] = defaultdict(list)
+        self._changes: dict[str, list[tuple[int, CameraInfo]]] = defaultdict(list)  # each with its message's number
+        self._last_info: dict[str, bytes] = {}
+        self._tracks: dict[tuple[str, str, str], Track] = defaultdict(Track)  # by topic, world and child frame
+        self._bags: dict[tuple[tuple[int, int], str], Bag] = {}
+        self.losses = self._index()
+        sensors = [topic for topic in topics if topic.role != "info"]
+        self.times = {
+            each.name: Times(np.array(self._stamps[each.name]), np.array(self._logged[each.name])) for each in sensors
+        }
+        self._cursors = {name: Cursor(partial(self._stream, name), _LEAP) for name in self.times}
+        self._videos = {topic.name: self._video(topic.name, topic.codec) for topic in sensors if topic.codec}
+
+        tracks = (track.times for track in (*tf.moving.values(), *self._tracks.values()) if track.moves)
+        self._clock = next((each for each in chain(self.times.values(), tracks) if not each.is_unstamped), None)
+        for name in [name for name, times in self.times.items() if times.is_unstamped]:
+            warn(f"the stamps on {name} do not tell its messages apart, so their recording times serve.", stacklevel=1)
+            self.times[name] = self.times[name].restamped(self._clock)
+        measured = self.times[topics[0].name]
+        if measured.is_interleaved:
+            message = f"the stamps on {topics[0].name} repeat, as when two runs were recorded on simulated time"
+            warn(f"{message}. They are told apart by their order alone; record each run by itself.", stacklevel=1)
+        self.stretches = [run[np.argsort(measured.stamps[run], kind="stable")] for run in measured.runs()]
+        self.spans = [(measured.logged[run].min(), measured.logged[run].max()) for run in self.stretches]
+
+    def stamp(self, topic: str, item: int) -> int:
+        return int(self.times[topic].stamps[item])
+
+    def scan(self, topic: str, item: int) -> Scan:
+        with decoding(f"a message on {topic}", "points"), np.errstate(invalid="ignore"):
+            return messages.to_scan(self._message(topic, item))
+
+    def depth(self, topic: str, item: int, step: float = 1, units: dict[int, float] | None = None) -> DepthMap:
+        """In steps of `step` metres, where the message has a unit of its own, or one in `units` by its log time."""
+        with decoding(f"a message on {topic}", "depth"), np.errstate(all="ignore"):
+            message = self._message(topic, item)
+            depth = messages.to_depth(message, topic)
+        ratio = getattr(message, "depth_units", (units or {}).get(self._logged[topic][item], 0)) / step
+        is_rescaled = depth.is_integer and 1e-4 < ratio < 1e4 and abs(ratio - 1) > 1e-5
+        return DepthMap(depth.values * np.float32(ratio), depth.encoding) if is_rescaled else depth
+
+    def picture(self, topic: str, item: int, _: object = None) -> np.ndarray:
+        with decoding(f"a message on {topic}", "an image"):
+            if topic in self._videos:
+                return video.to_rgb(self._videos[topic].get(item))
+            return messages.to_image(self._message(topic, item))
+
+    def infos(self, first: CameraInfo | None, images: str) -> list[CameraInfo | None]:
+        """The CameraInfo in force for each item of the topic `images`, on the topic whose first is given."""
+        times = self.times[images]
+        if first is None or not (changes := self._changes[first.topic]):
+            return [first] * len(times.stamps)
+        stamps, starts = self._stamps[first.topic], []
+        for number, _ in changes[1:]:
+            # A CameraInfo has its picture's stamp, and may be recorded after it. Other stamps say nothing.
+            logged, is_after = self._logged[first.topic][number], times.stamps >= stamps[number] - 10**6
+            crossings = times.logged[1:][is_after[1:] & ~is_after[:-1] & (stamps[number] != stamps[number - 1])]
+            starts.append(crossings[abs(crossings - logged).argmin()] if len(crossings) else logged)
+        return [changes[index][1] for index in np.searchsorted(np.sort(starts), times.logged, side="right")]
+
+    def worlds(self, frames: Sequence[str]) -> Iterator[World]:
+        """For each stretch, the best source of poses that places one of `frames` nearly as often as any does."""
+        tracks = {key: track.during(self.spans, self._clock) for key, track in self._tracks.items()}
+        for number, tf in enumerate(self._tf.during(self.spans, self._clock)):
+            stamps = next(iter(self.times.values())).stamps[self.stretches[number]]
+            own = {key: parts[number] for key, parts in tracks.items()}
+            found = [
+                (each, frame) for frame in dict.fromkeys(frames) if frame for each in self._sources(tf, own, frame)
+            ]
+            counts = np.array([is_known(w.tf.between(w.frame, frame, stamps)).sum() for w, frame in found], int)
+            if found and not counts.any():
+                message = f"the poses of {found[0][0].origin} are from other times than the frames, and are unused."
+                warn(message, stacklevel=1)
+            # What stands still has a pose at every stamp, so it does not compete with what moves.
+            if any(moves := [world.tf.moves(world.frame, frame) for world, frame in found]):
+                counts *= moves
+            best = found[np.argmax(counts >= _ENOUGH * counts.max())][0] if counts.any() else World(tf)
+            if best.is_guess:
+                warn(f"the poses are {best.origin}, a guess; if that is wrong, give --poses.", stacklevel=1)
+            yield best
+
+    def close(self) -> None:
+        """Let go of what this thread has open."""
+        for cursor in (*self._videos.values(), *self._cursors.values()):
+            cursor.close()
+        for topic in self.times:
+            if bag := self._bags.pop((this_thread(), topic), None):
+                bag.close()
+
+    def _sources(self, tf: TransformBuffer, tracks: dict[tuple[str, str, str], Track], frame: str) -> Iterator[World]:
+        """Best first. A map that only /tf_static holds is none: it is mostly there to please a viewer."""
+        tracked = tf.tracked_in(frame)
+        for name in filter(is_world, tracked[::-1]):
+            yield World(tf, name, f"/tf, in {name}")
+        rig = [name for name in tf.above(frame) if name == frame or not is_world(name)]
+        body = next((name for name in rig if name.endswith("base_link")), None)
+        for topic, world, child in sorted(tracks, key=lambda key: (self._bag.types[key[0]] != _ODOMETRY, key)):
+            track, placed = tracks[topic, world, child], child or body or rig[-1]  # a PoseStamped names no child
+            if len(track) > (not child) and world not in rig and not _GOAL.search(topic) and tf.joins(placed, frame):
+                joined = replace(tf, moving=tf.moving | {(f"topic {topic}", placed): track})
+                yield World(
+                    joined, f"topic {topic}", f"{topic}, as {placed} in {world or 'its world'}", not (child or body)
+                )
+        if tracked and not is_world(root := tracked[-1]) and not _VEHICLE.search(root) and tf.moves(root, frame):
+            yield World(tf, root, f"/tf, in {root}")
+
+    def _index(self) -> list[str]:
+        """It returns a sentence for each topic that has lost frames, or messages that the bag's index lists."""
+        bag, found, read = self._bag, Counter[str](), Counter[str]()
+        topics = sorted({*self._topics, *bag.tf_topics, *(name for name in bag.types if bag.types[name] in _POSES)})
+        for topic, logged, content in bag.messages(topics):
+            found[topic] += 1
+            with suppress(Exception):  # whatever a decoder raises
+                self._note(topic, logged, content)
+                read[topic] += 1
+        losses = []
+        for topic in topics:
+            if (total := max(bag.counts[topic], found[topic])) > read[topic]:
+                words = f"{total - read[topic]} of the {total} messages on {topic} are damaged, and are left out."
+                warn(words, stacklevel=1)
+                losses += [f"{bag.path}: {words}"] * (topic in self._topics or found[topic] < total)
+        return losses
+
+    def _note(self, name: str, logged: int, content: bytes) -> None:
+        decode, topic = partial(self._bag.decoder.decode, self._bag.types[name], content), self._topics.get(name)
+        if topic is None:
+            return self._note_pose(name, logged, decode())
+        if topic.codec:
+            stamp = messages.stamp_of(message := decode())
+            self._packets[name].append(video.inspect_packet(topic.codec, bytes(message.data)))
+        else:
+            stamp = self._bag.decoder.stamp(content)
+        if topic.role == "info" and content[12:] != self._last_info.get(name):  # which is all after the stamp
+            if not (info := CameraInfo(name, topic.frame, decode())).is_blank:
+                self._changes[name].append((len(self._stamps[name]), info))
+            self._last_info[name] = content[12:]
+        self._logged[name].append(logged)
+        self._stamps[name].append(stamp)
+
+    def _note_pose(self, topic: str, logged: int, message: Any) -> None:
+        if hasattr(message, "transforms"):
+            self._tf.add(message, topic.endswith("tf_static"), logged)
+        else:
+            key = topic, messages.frame_of(message), getattr(message, "child_frame_id", "").lstrip("/")
+            pose = messages.to_pose(getattr(message.pose, "pose", message.pose))
+            self._tracks[key].add(messages.stamp_of(message), pose, logged)
+
+    def _video(self, topic: str, codec: str) -> Cursor[Any]:
+        packets = self._packets[topic]
+        stream = video.Video(codec, packets, self._stamps[topic])
+        if not stream.messages:
+            raise InputError(
+                f"the video on {topic} has no key frame with its parameter sets in Annex B form, so no picture can "
+                "be decoded; record for longer, or give --image-topic none."
+            )
+        if lost := sum(packet.has_picture for packet in packets) - len(stream.messages):
+            warn(f"the {lost} pictures before the first key frame on {topic} cannot be decoded.", stacklevel=1)
+        self.times[topic] = Times(*(column[stream.messages] for column in self.times[topic]))
+        start = partial(stream.decode, read=lambda number: bytes(self._message(topic, number).data))
+        return Cursor(start, max(_LEAP, stream.longest_group // 2))
+
+    def _message(self, topic: str, number: int) -> Any:
+        if (content := self._cursors[topic].get(number)) is None:
+            raise InputError(f"{self._bag.path} has changed since it was opened; run again once it is finished.")
+        return self._bag.decoder.decode(self._bag.types[topic], content)
+
+    def _stream(self, topic: str, first: int) -> Generator[tuple[int, bytes], None, None]:
+        key = this_thread(), topic
+        if key not in self._bags:  # it stays open, since opening reads the whole index
+            self._bags[key] = Bag(self._bag.path)
+        # Log times may repeat, and go back from one file of a folder to the next.
+        times = np.array(self._logged[topic])
+        start = times[first:].min()
+        found = self._bags[key].messages([topic], int(start))
+        for number in np.flatnonzero(times >= start):
+            if (content := next((each for _, logged, each in found if logged == times[number]), None)) is None:
+                return
+            yield int(number), content

@@ -1,0 +1,277 @@
+"""The camera that a sensor's measurements go to, how they get there, and where it is in the world.
+
+A bag and the live node both ask `Rig`, so they cannot disagree.
+"""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+from warnings import warn
+
+import numpy as np
+
+from depthloom.errors import InputError
+from depthloom.geometry.calibration import Calibration, same_shape
+from depthloom.geometry.poses import Trajectory, invert, is_known, rigid, rotation_angle
+from depthloom.geometry.projection import image_coordinates
+from depthloom.io.calibration import read_calibration
+from depthloom.io.reading import decoding
+from depthloom.ros.camera_info import CameraInfo, named_rectified
+from depthloom.ros.tf import Stamps, TransformBuffer, is_world
+from depthloom.ros.topics import Topic
+
+# REP 103: a body has x forward and z up, and an optical frame has z forward and y down.
+_OPTICAL_FROM_BODY = rigid(np.array([[0, -1, 0], [0, 0, -1], [1, 0, 0]]))
+
+
+class CameraOptions(NamedTuple):
+    """What the user says of the camera."""
+
+    rectified: bool | None = None
+    fov: float | None = None
+    calibration: Calibration | None = None
+    is_stereo: bool = False  # whether that calibration's transform is only R and P's baseline
+
+    def with_file(self, path: Path, camera: str | None) -> "CameraOptions":
+        given, is_stereo = read_calibration(path, camera, rectified=self.rectified), False
+        with suppress(InputError):  # some files have only the rectified camera
+            is_stereo = read_calibration(path, camera, rectified=False).camera_from_lidar is None
+        return self._replace(calibration=given, is_stereo=is_stereo)
+
+
+class _Camera(NamedTuple):
+    calibration: Calibration | None
+    frame: str
+    from_frame: np.ndarray  # a stereo camera may stand apart from the frame that it names, and a body's is turned
+    origin: str = ""
+
+
+@dataclass(eq=False)
+class Rig:
+    """For the measurements at `stamps`. `pictures` is `sensor` itself for a depth camera alone."""
+
+    tf: TransformBuffer
+    world: str  # empty if there are no poses
+    stamps: Stamps
+    sensor: Topic
+    pictures: Topic
+    options: CameraOptions
+    infos: Sequence[CameraInfo] = ()  # all that there are, since one may be this camera's stereo partner
+
+    def __post_init__(self) -> None:
+        self.mounts: np.ndarray | None = None  # camera_from_sensor at each stamp; None if depth lies on the picture
+        self._is_stated = False  # whether those are a calibration file's
+        self._problem: InputError | None = None  # with a CameraInfo that a depth image can do without
+        self.camera = self._chosen_camera()
+        given = self.options.calibration
+        if given and (not self.options.is_stereo if self.sensor.is_cloud else given.depth_camera):
+            self._is_stated = given.camera_from_lidar is not None
+        if given and self._is_stated:
+            self.mounts = np.full((len(self.stamps), 4, 4), given.camera_from_lidar)
+        elif self.sensor.is_cloud:
+            self._mount_lidar()
+        elif self.pictures.name != self.sensor.name and not (given and given.depth_camera):
+            self._mount_depth_camera()
+
+    @property
+    def has_calibration(self) -> bool:
+        return bool(self.camera.calibration or self._problem)
+
+    def calibration(self, index: int) -> Calibration:
+        if self.camera.calibration is None:
+            raise InputError(str(self._problem or "the CameraInfo is all zeros; give a calibration file."))
+        if self.mounts is None:
+            return self.camera.calibration
+        return replace(self.camera.calibration, camera_from_lidar=self.mounts[index])
+
+    @cached_property
+    def poses(self) -> np.ndarray:
+        """world_from_camera at each stamp."""
+        frame, frame_from_camera = self._carrier
+        if not (self.world and frame):
+            return np.full((len(self.stamps), 4, 4), np.nan)
+        return self.tf.between(self.world, frame, self.stamps) @ frame_from_camera
+
+    def trajectories(self, stamps: Stamps) -> tuple[Trajectory | None, Trajectory | None]:
+        """Over `stamps`: the camera's, and the LiDAR's if the two move apart, as a cloud in a fixed frame does."""
+        (frame, frame_from_camera), tf = self._carrier, self.tf
+        if not (self.world and tf.joins(self.world, frame)):
+            return None, None
+        # By REP 105, localisation makes a robot jump in `map`, and never in `odom` below it.
+        chain = tf.above(frame)
+        below = chain[: chain.index(self.world)] if self.world in chain else []
+        world = next((name for name in below if is_world(name) and tf.moves(name, frame)), self.world)
+        is_apart = self.sensor.is_cloud and tf.moves(frame, self.sensor.frame)
+        frames = [frame, self.sensor.frame] if is_apart else [frame]
+        times = np.asarray(max((tf.pose_stamps(world, each) for each in frames), key=len))
+        if not len(times):  # it stands still
+            times = np.add.outer(stamps, [-2 * 10**8, 2 * 10**8]).ravel()
+        poses = [tf.between(world, each, times, carries_on=False) for each in frames]
+        return Trajectory(times, poses[0] @ frame_from_camera), Trajectory(times, poses[1]) if is_apart else None
+
+    @property
+    def _carrier(self) -> tuple[str, np.ndarray]:
+        """The frame that poses go through, and frame_from_camera.
+
+        With a file's transform that is the sensor's, so that a correction to TF moves the camera and not the points.
+        """
+        if self._is_stated and self.mounts is not None and self.tf.joins(self.world, self.sensor.frame):
+            return self.sensor.frame, invert(self.mounts[0])
+        return self.camera.frame, invert(self.camera.from_frame)
+
+    def _chosen_camera(self) -> _Camera:
+        pictures, options, frame = self.pictures, self.options, self.pictures.camera_frame or self.sensor.frame
+        calibration = options.calibration
+        if options.fov is not None and pictures.size:
+            calibration = Calibration.from_fov(options.fov, pictures.size)
+        elif pictures.info and (self.sensor.is_cloud or not pictures.info.is_blank):
+            try:
+                return self._camera(pictures, frame)
+            except InputError as error:
+                if self.sensor.is_cloud:
+                    raise
+                self._problem = error
+        return _Camera(calibration, frame, self._optical_from(frame))
+
+    def _mount_lidar(self) -> None:
+        camera, given = self.camera, self.options.calibration
+        if given and given.camera_from_lidar is not None:  # a stereo camera's R and P
+            mount = given.camera_from_lidar.copy()
+            if mount[:3, 3].any() and self._is_own_frame(camera.frame, mount[:3, 3], ()):
+                mount[:3, 3] = 0
+            self.camera = camera._replace(from_frame=mount @ camera.from_frame)
+        if camera.calibration and (self.options.fov is None or self.tf.joins(camera.frame, self.sensor.frame)):
+            self.mounts = self._camera_from(self.sensor.frame)
+
+    def _mount_depth_camera(self) -> None:
+        sensor, camera, info = self.sensor, self.camera, self.pictures.info
+        is_apart = sensor.frame not in ("", camera.frame, self.pictures.frame)
+        if sensor.info is None or sensor.info.is_blank or camera.calibration is None:
+            if is_apart and self.options.calibration is None and self.options.fov is None:
+                raise self._problem or InputError(
+                    f"{sensor.name} is seen from {sensor.frame!r} and {self.pictures.name} from {camera.frame!r}, and "
+                    "there is not one CameraInfo for each to register them. Give --calib, or --image-topic none."
+                )
+            return
+        if info is None and not (is_apart and self.tf.joins(camera.frame, sensor.frame)):
+            return  # the user's calibration replaces the CameraInfo that could tell otherwise
+        try:
+            own = self._camera(sensor, sensor.frame if is_apart else sensor.info.frame or camera.frame)
+        except InputError:
+            if is_apart:
+                raise
+            return
+        is_beside = np.allclose(own.from_frame, camera.from_frame, atol=1e-4)
+        if not is_apart and is_beside and _see_alike(own.calibration or camera.calibration, camera.calibration):
+            return
+        if info and own.frame == camera.frame and is_beside:
+            message = f"{sensor.info.topic} and {info.topic} differ, though they name one frame"
+            warn(f"{message}; the depth is registered as if both cameras stood at one point.", stacklevel=1)
+        self.mounts = self._camera_from(own.frame) @ invert(own.from_frame)
+        self.camera = camera._replace(calibration=replace(camera.calibration, depth_camera=own.calibration))
+
+    def _camera_from(self, source: str) -> np.ndarray:
+        require_joined(self.tf, self.camera.frame, source, "Give --calib a file with the transform.")
+        return self.camera.from_frame @ self.tf.between(self.camera.frame, source, self.stamps)
+
+    def _camera(self, images: Topic, frame: str) -> _Camera:
+        """Raw or rectified, and where it stands from `frame`."""
+        info = images.info
+        assert info is not None
+        try:
+            with decoding("it", "a CameraInfo"), np.errstate(all="ignore"):
+                misfits = info.fits_only_rectified(images.size)
+                # kitti2bag keeps K, D and R from before the pictures were rectified and cropped. Its TF is from after.
+                is_converted = misfits and not np.allclose(info.rectification, np.eye(4))
+                if (rectified := self.options.rectified) is None:
+                    rectified = named_rectified(images.name) or is_converted
+                    if misfits and not named_rectified(images.name):
+                        taken = "rectified" if rectified else "raw"
+                        message = f"K does not fit the pictures on {images.name}, and P does. They are taken as {taken}"
+                        warn(f"{message}; --rectified or --raw settles it.", stacklevel=1)
+                mount = np.eye(4) if is_converted else self._stereo_mount(info, frame, rectified)
+                note = ", as rectified (or give --raw)" if rectified else ", as raw (or give --rectified)"
+                origin = info.topic + note * info.has_two_cameras
+                return _Camera(info.camera(rectified, images.size), frame, mount @ self._optical_from(frame), origin)
+        except InputError as error:
+            raise InputError(f"{info.topic}: {error} A file after --calib replaces this topic.") from error
+
+    def _stereo_mount(self, info: CameraInfo, frame: str, rectified: bool) -> np.ndarray:
+        """camera_from_frame, by R and by P's baseline."""
+        turn, offset = info.rectification, info.offset
+        if not offset.any():
+            return turn if rectified else np.eye(4)
+        # The first camera of a pair has no baseline, and was rectified to the same focal length.
+        firsts = [each for each in self.infos if np.isclose(each.focal_length, info.focal_length)]
+        firsts = [each for each in firsts if each.topic != info.topic and not each.offset.any()]
+        sharing = next((each for each in firsts if each.frame == frame), None)
+        if sharing is None and self._is_own_frame(frame, offset, firsts):
+            is_rectified_frame = self._has_frame_at(frame, offset, angle=1e-4)  # only those are exactly parallel
+            return turn if rectified and not is_rectified_frame else np.eye(4)
+        mount = (sharing or info).rectification
+        mount[:3, 3] = offset
+        return mount if rectified else invert(turn) @ mount
+
+    def _is_own_frame(self, frame: str, offset: np.ndarray, firsts: Sequence[CameraInfo]) -> bool:
+        """Whether TF already holds the baseline that P's `offset` states.
+
+        By ROS's rule both cameras of a pair name the first one's frame, but many drivers give the second its own.
+        """
+        is_second, is_first = (self._has_frame_at(frame, side * offset, angle=0.1) for side in (1, -1))
+        if is_second != is_first:
+            return is_second
+        if side := re.search(r"(?i)left|right", frame):
+            return (side[0].lower() == "right") == (offset[0] < 0)
+        if self._has_frame_at(frame, offset, angle=4) or any(each.frame for each in firsts):
+            return True
+        message = f"P's baseline of {np.linalg.norm(offset):.3g} m is added to the frame {frame!r}, as ROS defines it"
+        warn(f"{message}. If that frame is this camera's own, give --calib.", stacklevel=1)
+        return False
+
+    def _has_frame_at(self, frame: str, place: np.ndarray, angle: float) -> bool:
+        """Whether another frame is at `place`, and turned from this one by less than `angle` radians."""
+        return any(
+            np.linalg.norm(other[:3, 3] - place) < 0.2 * np.linalg.norm(place) and rotation_angle(other) < angle
+            for other in self.tf.fixed_around(frame).values()
+        )
+
+    def _optical_from(self, frame: str) -> np.ndarray:
+        """Simulators often name the camera's link where ROS wants its optical frame."""
+        if "optical" in frame.lower():
+            return np.eye(4)
+        has_optical_child = any(
+            "optical" in name and np.allclose(_OPTICAL_FROM_BODY @ other, np.eye(4), atol=0.01)
+            for name, other in self.tf.fixed_around(frame).items()
+        )
+        chain = self.tf.above(frame)
+        upright = next((name for name in chain[1:] if "base_" in name), self.world or chain[-1])
+        ups = self.tf.between(upright, frame, self.stamps, carries_on=False)
+        is_z_up = upright != frame and 2 * (ups[:, 2, 2] > 0.5).sum() > is_known(ups).sum()
+        problem = f"the camera's frame {frame!r} has z up, as a body has, and not forward, as an optical frame has"
+        if has_optical_child or (is_z_up and "link" in frame):
+            warn(f"{problem}. The camera is taken to look along its x.", stacklevel=1)
+            return _OPTICAL_FROM_BODY
+        if is_z_up and "base_" in upright:
+            warn(f"{problem}. Unless the camera looks up, its messages should name its optical frame.", stacklevel=1)
+        return np.eye(4)
+
+
+def require_joined(tf: TransformBuffer, target: str, source: str, remedy: str) -> None:
+    if not tf.joins(target, source):
+        known = ", ".join(tf.frames) or "no frames"
+        raise InputError(f"/tf and /tf_static do not join {source!r} to {target!r} (they have {known}). {remedy}")
+
+
+def _see_alike(own: Calibration, other: Calibration) -> bool:
+    """Whether two cameras at one place have the same picture, at whatever sizes."""
+    if own.size and other.size:
+        if not same_shape(own.size, other.size):
+            return False
+        other = other.resized(own.size)
+    reach = 0.8 * own.intrinsics[:2, 2] / own.intrinsics.diagonal()[:2]
+    rays = np.array([[x * reach[0], y * reach[1], 1] for x in (-1, 0, 1) for y in (-1, 0, 1)])
+    return not (abs(image_coordinates(rays, own)[0] - image_coordinates(rays, other)[0]) > 0.75).any()

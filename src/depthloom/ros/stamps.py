@@ -1,0 +1,63 @@
+"""Header stamps that do not order a recording: a clock that starts again, and drivers that leave the stamp alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+_SECOND = 10**9
+
+
+class Times(NamedTuple):
+    """Of one topic's or transform's messages, in the order of recording, as int64 nanoseconds."""
+
+    stamps: np.ndarray  # from the headers
+    logged: np.ndarray  # by the recorder
+
+    @property
+    def is_unstamped(self) -> bool:
+        """Whether the stamps cannot tell the messages apart: they are all the same, or count whole seconds."""
+        distinct = np.unique(self.stamps)
+        return 0 < 2 * len(distinct) <= len(self.stamps) and bool((np.diff(distinct) >= _SECOND).all())
+
+    @property
+    def is_interleaved(self) -> bool:
+        """Whether many stamps repeat at once. A bag is read by log time, which mixes two runs on simulated time."""
+        return 0 < len(self.stamps) <= 4 * int((np.diff(self.stamps) == 0).sum())
+
+    def restamped(self, clock: "Times | None") -> "Times":
+        """If it is unstamped, with the stamps that the messages of `clock` had at the same log times."""
+        if not self.is_unstamped:
+            return self
+        if clock is None:
+            return Times(self.logged, self.logged)
+        order = np.argsort(clock.logged)
+        logged, lags = clock.logged[order], (clock.logged - clock.stamps)[order]
+        drift = np.interp(self.logged - logged[0], logged - logged[0], lags - lags[0])  # small enough for a float
+        return Times(self.logged - lags[0] - drift.round().astype(np.int64), self.logged)
+
+    def runs(self) -> list[np.ndarray]:
+        """The messages' indices, split wherever the clock starts again.
+
+        There the stamps go back further than a late message would take them, or to one that has been seen.
+        """
+        numbers, steps = np.arange(len(self.stamps)), np.diff(self.stamps, prepend=self.stamps[:1])
+        _, firsts, which = np.unique(self.stamps, return_index=True, return_inverse=True)
+        if self.is_interleaved:
+            repeats = numbers - np.maximum.accumulate(np.where(steps != 0, numbers, 0))
+            return [np.flatnonzero(repeats == count) for count in range(repeats.max() + 1)]
+        late = min(1.5 * np.median(abs(steps[steps != 0])), _SECOND) if steps.any() else 0
+        return np.split(numbers, np.flatnonzero((steps < -late) | ((steps < 0) & (firsts[which] < numbers))))
+
+    def shared_out(self, spans: list[tuple[int, int]]) -> list[np.ndarray]:
+        """For each span of log time, the indices of the runs that were recorded during it."""
+        runs, shares = self.runs() if len(self.stamps) else [], []
+        starts, ends = (np.array([edge(self.logged[run]) for run in runs], np.int64) for edge in (np.min, np.max))
+        for number, (start, end) in enumerate(spans):
+            overlaps = np.minimum(ends, end) - np.maximum(starts, start)
+            during = np.flatnonzero(overlaps >= np.minimum(ends - starts, end - start) / 2).tolist()
+            if len(during) != 1 and len(runs) == len(spans):  # the log times do not tell, so the order does
+                during = [number]
+            elif not during and len(spans) == 1:
+                during = list(range(len(runs)))
+            shares.append(np.concatenate([np.empty(0, np.int64), *(runs[each] for each in during)]))
+        return shares

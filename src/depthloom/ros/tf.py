@@ -1,0 +1,211 @@
+"""ROS's tree of frames, for a whole recording or for the last seconds of a live graph.
+
+Lookups give N×4×4 transforms for N stamps, with NaN where there is none.
+"""
+
+import re
+from array import array
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from depthloom.geometry.poses import MAX_GAP, Trajectory, from_quaternion, invert, is_known
+from depthloom.ros.messages import frame_of, stamp_of, to_pose
+from depthloom.ros.stamps import Times
+
+_TF2_CACHE = 10.0  # seconds: the longest gap that tf2 interpolates over
+_KEPT, _MAX_SAMPLES, _MAX_LINKS = 5 * 10**9, 1000, 1000  # what a live buffer holds: nanoseconds, and counts
+_BEFORE, _AFTER = 4 * 10**8, 2 * 10**8  # nanoseconds around a stamp that a sweep and its velocity can need
+
+Stamps = Sequence[int] | np.ndarray
+
+
+def is_world(frame: str) -> bool:
+    return re.search(r"(?i)(^|[/_])(map|odom|odometry|world)($|[/_\d])", frame) is not None
+
+
+class Track:
+    """One frame's poses in another, each as x, y, z, qx, qy, qz, qw."""
+
+    def __init__(self) -> None:
+        self.stamps, self._logged, self._poses = array("q"), array("q"), array("d")
+        self._interpolator: tuple[Trajectory, float] | None = None
+        self.moves = False
+
+    def __len__(self) -> int:
+        return len(self.stamps)
+
+    @property
+    def times(self) -> Times:
+        return Times(np.array(self.stamps), np.array(self._logged))
+
+    def add(self, stamp: int, pose: Sequence[float], logged: int = 0) -> "Track":
+        """One that is no pose, as a lost tracker sends, is left out."""
+        if all(abs(value) < 1e9 for value in pose) and 0.5 < sum(value * value for value in pose[3:]) < 2:
+            self._logged.append(logged)
+            self.stamps.append(stamp)
+            self._poses.extend(pose)
+            self.moves, self._interpolator = self.moves or self._poses[:7] != self._poses[-7:], None
+        return self
+
+    def forget(self, start: int, stop: int) -> None:
+        del self.stamps[start:stop], self._logged[start:stop], self._poses[7 * start : 7 * stop]
+
+    def part(self, indices: np.ndarray | slice, stamps: np.ndarray) -> "Track":
+        """A copy of some poses. `stamps` are those of all, and replace its own."""
+        part, poses = Track(), np.reshape(self._poses, (-1, 7))[indices]
+        part.stamps.frombytes(stamps[indices].tobytes())
+        part._poses.frombytes(poses.tobytes())
+        part.moves = bool((poses != poses[:1]).any())
+        return part
+
+    def during(self, spans: list[tuple[int, int]], clock: Times | None) -> list["Track"]:
+        """Its part for each span of log time. `clock` gives it stamps, if its own are of no use."""
+        if not self.moves:
+            return [self] * len(spans)
+        times = self.times.restamped(clock)
+        return [self.part(share, times.stamps) for share in times.shared_out(spans)]
+
+    def at(self, stamps: Stamps, tolerance: float, reach: float) -> np.ndarray:
+        """One that never changes holds at any time. A slow one is interpolated, and a drop-out is not.
+
+        Beyond its poses the motion is carried on for `reach` seconds, or else the nearest within `tolerance` serves.
+        """
+        if self._interpolator is None:
+            poses = np.reshape(self._poses, (-1, 7))[: None if self.moves else 1]
+            trajectory = Trajectory(self.stamps[: len(poses)], from_quaternion(poses[:, 3:], poses[:, :3]))
+            period = np.median(np.diff(trajectory.stamps)) / 1e9 if len(trajectory.stamps) > 1 else 0
+            self._interpolator = trajectory, min(max(3 * period, MAX_GAP), _TF2_CACHE)
+        trajectory, gap = self._interpolator
+        if not self.moves:
+            return trajectory.poses.repeat(len(stamps), axis=0)
+        found = trajectory.at(stamps, 0, gap)
+        for index in np.flatnonzero(~is_known(found)).tolist():
+            stamp = stamps[index : index + 1]
+            is_near = reach > 0 and is_known(trajectory.at(stamp, reach)[0])
+            carried = trajectory.around(int(stamp[0]), np.zeros(1)) if is_near else None
+            found[index] = (trajectory.at(stamp, tolerance) if carried is None else carried)[0]
+        return found
+
+
+@dataclass
+class TransformBuffer:
+    tolerance: float = 0  # these two are `Track.at`'s
+    reach: float = 0
+    static: dict[str, tuple[str, Track]] = field(default_factory=dict)  # each child's parent
+    moving: dict[tuple[str, str], Track] = field(default_factory=dict)  # by parent and child; the freshest is last
+
+    def add(self, message: Any, static: bool, logged: int | None = None) -> None:
+        """A TFMessage, from /tf_static or /tf. Without a log time it is live, and old poses are forgotten."""
+        for each in message.transforms:
+            parent, child, pose = frame_of(each), each.child_frame_id.lstrip("/"), to_pose(each.transform)
+            if static:
+                self.fix(parent, child, pose)
+                continue
+            stamp, track = stamp_of(each), self.moving.pop((parent, child), None) or Track()
+            if logged is None:
+                track.forget(bisect_left(track.stamps, stamp), len(track))  # if time has gone back
+                old = min(bisect_left(track.stamps, stamp - _KEPT) - 1, len(track) - 2)
+                track.forget(0, max(old, len(track) + 1 - _MAX_SAMPLES, 0))
+            if track.add(stamp, pose, logged or 0):
+                self.moving[parent, child] = track
+            if logged is None and len(self.moving) > _MAX_LINKS:  # a tracker may name a frame for each thing it sees
+                del self.moving[next(iter(self.moving))]
+
+    def fix(self, parent: str, child: str, pose: Sequence[float]) -> None:
+        if track := Track().add(0, pose):
+            self.static[child] = parent, track
+
+    def snapshot(self, frames: Iterable[str], stamp: int) -> "TransformBuffer":
+        """Of a live buffer: a copy of what places `frames` in the moments around `stamp`."""
+        chains, moving = [self.above(frame) for frame in frames], {}
+        for link in self.moving.keys() & {link for chain in chains for link in zip(chain[1:], chain, strict=False)}:
+            track = self.moving[link]
+            # With one more pose on each side, and at least two, so that a link which has stopped shows that it moved.
+            start = max(min(bisect_left(track.stamps, stamp - _BEFORE) - 1, len(track) - 2), 0)
+            stop = max(bisect_left(track.stamps, stamp + _AFTER) + 1, start + 2)
+            moving[link] = track.part(slice(start, stop), np.array(track.stamps))
+        return replace(self, static=dict(self.static), moving=moving)
+
+    def during(self, spans: list[tuple[int, int]], clock: Times | None) -> list["TransformBuffer"]:
+        """Of a recording: its part for each span of log time."""
+        parts = {link: track.during(spans, clock) for link, track in self.moving.items()}
+        return [
+            replace(self, moving={link: each[number] for link, each in parts.items() if each[number]})
+            for number in range(len(spans))
+        ]
+
+    @property
+    def frames(self) -> list[str]:
+        return sorted(self._neighbours(True))
+
+    def above(self, frame: str) -> list[str]:
+        """The frame, its parent, and so on to the root."""
+        parents, chain = {child: parent for parent, child in self._links(True)}, [frame]
+        while chain[-1] in parents and parents[chain[-1]] not in chain:
+            chain.append(parents[chain[-1]])
+        return chain
+
+    def tracked_in(self, frame: str) -> list[str]:
+        """The frames above it that /tf_static alone does not reach, the nearest first."""
+        fixed = self._paths(frame, False)
+        return [name for name in self.above(frame) if name not in fixed]
+
+    def joins(self, target: str, source: str) -> bool:
+        return target in self._paths(source, True)
+
+    def moves(self, target: str, source: str) -> bool:
+        return bool(self.pose_stamps(target, source))
+
+    def pose_stamps(self, target: str, source: str) -> Sequence[int]:
+        """Those of the most frequent link that moves between the two frames."""
+        return max((track.stamps for track, _ in self._path(target, source) or () if track.moves), key=len, default=())
+
+    def between(self, target: str, source: str, stamps: Stamps, carries_on: bool = True) -> np.ndarray:
+        """target_from_source at each stamp."""
+        path = self._path(target, source)
+        transforms = np.full((len(stamps), 4, 4), np.nan if path is None else np.eye(4))
+        for track, is_upwards in path or ():
+            step = track.at(stamps, self.tolerance, self.reach * carries_on)
+            transforms = (step if is_upwards else invert(step)) @ transforms
+        return transforms
+
+    def fixed_around(self, frame: str) -> dict[str, np.ndarray]:
+        """frame_from_other, for every other frame that does not move against it."""
+        found, neighbours = {frame: np.eye(4)}, self._neighbours(True)
+        for near in (queue := [frame]):
+            for far, track, is_upwards in neighbours[near]:
+                if far not in found and not track.moves:
+                    step = track.at([0], 0, 0)[0]
+                    found[far] = found[near] @ (invert(step) if is_upwards else step)
+                    queue.append(far)
+        return {name: found[name] for name in queue[1:]}
+
+    def _links(self, with_moving: bool) -> dict[tuple[str, str], Track]:
+        static = {(parent, child): track for child, (parent, track) in self.static.items()}
+        return self.moving | static if with_moving else static
+
+    def _neighbours(self, with_moving: bool) -> dict[str, list[tuple[str, Track, bool]]]:
+        neighbours = defaultdict(list)
+        for (parent, child), track in self._links(with_moving).items():
+            neighbours[child].append((parent, track, True))
+            neighbours[parent].append((child, track, False))
+        return neighbours
+
+    def _path(self, target: str, source: str) -> list[tuple[Track, bool]] | None:
+        return self._paths(source, False).get(target) or self._paths(source, True).get(target)
+
+    def _paths(self, source: str, with_moving: bool) -> dict[str, list[tuple[Track, bool]]]:
+        """The fewest links from `source` to each frame, each with whether it is followed from child to parent."""
+        paths: dict[str, list[tuple[Track, bool]]] = {source: []}
+        neighbours = self._neighbours(with_moving)
+        for near in (queue := [source]):
+            for far, track, is_upwards in neighbours[near]:
+                if far not in paths:
+                    paths[far] = [*paths[near], (track, is_upwards)]
+                    queue.append(far)
+        return paths
