@@ -20,15 +20,24 @@ DESKTOP_LIBRARIES = ("libGL.so.1", "libgthread-2.0.so.0", "libSM.so.6", "libXext
 LIST_INSTALLED = """
 from importlib import metadata, util
 print(*(each.name for each in metadata.distributions()), "cv2" if util.find_spec("cv2") else "")
+print(*("numpy1" for each in metadata.distributions(name="numpy") if each.version.startswith("1.")))
 """
 
 
 class ChooseOpenCV(MetadataHookInterface):
     def update(self, metadata: dict[str, Any]) -> None:
-        wheel = os.environ.get("DEPTHLOOM_OPENCV") or choose(installed(), has_desktop_libraries())
+        present = installed()
+        wheel = os.environ.get("DEPTHLOOM_OPENCV") or choose(present, has_desktop_libraries())
         if wheel not in (*WHEELS, "none"):
             raise ValueError(f"DEPTHLOOM_OPENCV is {wheel!r}; choose from {', '.join(WHEELS)} or none.")
-        metadata["dependencies"] = self.config["dependencies"] + ([] if wheel == "none" else [f"{wheel}>={LOWEST}"])
+        metadata["dependencies"] = self.config["dependencies"] + requirements(wheel, present)
+
+
+def requirements(wheel: str, present: set[str]) -> list[str]:
+    if wheel != "none":
+        return [f"{wheel}>={LOWEST}"]
+    # A system's OpenCV, like ROS's messages, is built against its NumPy 1 and fails to import under NumPy 2.
+    return ["numpy<2"] if {"cv2", "numpy1"} <= present else []
 
 
 def choose(present: set[str], desktop: bool) -> str:
@@ -42,7 +51,10 @@ def choose(present: set[str], desktop: bool) -> str:
 
 
 def installed() -> set[str]:
-    """pip builds with the environment's own Python, and hides its packages by variables that -E ignores."""
+    """The names of the environment's packages, with "cv2" if that can be found, and "numpy1" if any NumPy is 1.x.
+
+    pip builds with the environment's own Python, and hides its packages by variables that -E ignores.
+    """
     listing = subprocess.run([sys.executable, "-E", "-c", LIST_INSTALLED], capture_output=True, text=True, check=True)
     return set(listing.stdout.lower().replace("_", "-").split())
 

@@ -1,4 +1,6 @@
 import runpy
+import sys
+import venv
 from pathlib import Path
 
 import pytest
@@ -39,7 +41,21 @@ def test_the_variable_overrides_the_choice(hook, monkeypatch):
         hook["ChooseOpenCV"](str(ROOT), {"dependencies": ["numpy"]}).update(metadata)
         return metadata["dependencies"]
 
-    assert required("none") == ["numpy"]
+    assert not any("opencv" in each for each in required("none"))
     assert required("opencv-contrib-python") == ["numpy", "opencv-contrib-python>=4.9"]
     with pytest.raises(ValueError, match="choose from"):
         required("opencv")
+
+
+@pytest.mark.parametrize(("version", "expected"), [("1.21.5", ["numpy<2"]), ("2.2.4", [])])
+def test_a_systems_opencv_keeps_the_numpy_that_it_was_built_for(hook, tmp_path, monkeypatch, version, expected):
+    venv.create(tmp_path)
+    (packages,) = tmp_path.glob("lib/*/site-packages")
+    (packages / "cv2.py").touch()
+    (packages / f"numpy-{version}.dist-info").mkdir()
+    (packages / f"numpy-{version}.dist-info/METADATA").write_text(f"Name: numpy\nVersion: {version}\n")
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "bin/python"))
+    monkeypatch.delenv("DEPTHLOOM_OPENCV", raising=False)
+    metadata = {}
+    hook["ChooseOpenCV"](str(ROOT), {"dependencies": []}).update(metadata)
+    assert metadata["dependencies"] == expected
