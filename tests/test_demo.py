@@ -21,6 +21,13 @@ def test_the_demo_beats_interpolation_and_leaves_inputs_for_the_readme(tmp_path,
     assert {"complete.png", "upsample.png", "dense.png", "large.png"} <= {path.name for path in tmp_path.rglob("*")}
 
 
+def test_the_demo_leaves_a_users_picture_alone(tmp_path):
+    (tmp_path / "image.png").write_bytes(b"mine")
+    with pytest.raises(SystemExit, match="2"):
+        main(["demo", "-o", str(tmp_path)])
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"mine"]
+
+
 def test_models_lists_the_defaults(capsys):
     run("models")
     assert re.search(r"atgv-lite: upsample.*dcga-lite: complete", capsys.readouterr().out, re.DOTALL)

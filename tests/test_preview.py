@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from depthloom.preview import Panel, depth_scale, draw_panels, error_scale, shaded_normals
+from depthloom.preview import ColourScale, Panel, depth_scale, draw_panels, error_scale, shaded_normals
 
 
 def count(picture, colour):
@@ -15,6 +15,19 @@ def test_a_lone_point_of_a_large_frame_shows_on_its_backdrop():
     empty = count(draw_panels([panel]), (1, 2, 3))
     depth[301, 1501] = 4
     assert 4 <= empty - count(draw_panels([panel]), (1, 2, 3)) <= 25
+
+
+def test_the_worst_of_crowded_residuals_shows_with_its_sign():
+    residual, scale = np.full((600, 3000), np.nan), ColourScale(-2, 2, "residual")
+    residual[300, 1500:1502] = 1, -2
+    picture = draw_panels([Panel("residual", residual, scale)])
+    empty = draw_panels([Panel("residual", residual * np.nan, scale)])
+    blue, red = scale.colours(np.array([[-2.0, 1]]))[0]
+    assert (
+        blue.argmax() == 2
+        and count(picture, blue) - count(empty, blue) == 25
+        and count(picture, red) == count(empty, red)
+    )
 
 
 def test_near_is_red_and_far_is_blue_despite_an_outlier():

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from depthloom.geometry.maps import Size, is_dense, resize_image, resize_nearest, resize_sparse, size_of
 from depthloom.io.atomic import atomic_path
 from depthloom.io.image import encode_picture
 
@@ -18,25 +19,26 @@ PREVIEW_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 
 _SHORTEST, _LONGEST = 480, 1280  # bounds on a panel's longer side
 _MARGIN, _TITLE_HEIGHT, _BAR_WIDTH, _BAR_COLUMN = 12, 28, 14, 88
-_MISSING, _SKY = 24, 205  # greys, which neither palette has
+_MISSING, _SKY = 24, 205  # greys, which no palette has
+_BLUE_WHITE_RED = np.array([(30, 80, 170), (255, 255, 255), (180, 20, 40)])
 
 
 @dataclass(frozen=True)
 class ColourScale:
-    """Depth is coloured on a logarithmic scale, red near and blue far; error on a linear one."""
+    """Depth is on a logarithmic scale, red near and blue far. Errors, and residuals with their signs, are linear."""
 
     low: float
     high: float
-    kind: Literal["depth", "error"]
+    kind: Literal["depth", "error", "residual"]
 
     def colours(self, values: np.ndarray) -> np.ndarray:
         clipped = np.clip(np.nan_to_num(values), self.low, self.high)
         if self.kind == "depth":
-            position = 0.95 - 0.9 * np.log(clipped / self.low) / math.log(self.high / self.low)
-        else:
-            position = (clipped - self.low) / (self.high - self.low)
-        palette = cv2.COLORMAP_TURBO if self.kind == "depth" else cv2.COLORMAP_INFERNO
-        return cv2.applyColorMap((position * 255).round().astype(np.uint8), palette)[..., ::-1].copy()
+            return colour_map(0.95 - 0.9 * np.log(clipped / self.low) / math.log(self.high / self.low))
+        position = (clipped - self.low) / (self.high - self.low)
+        if self.kind == "error":
+            return colour_map(position, cv2.COLORMAP_INFERNO)
+        return np.dstack([np.interp(position, (0, 0.5, 1), each) for each in _BLUE_WHITE_RED.T]).astype(np.uint8)
 
     def steps(self, count: int) -> np.ndarray:
         return (np.geomspace if self.kind == "depth" else np.linspace)(self.high, self.low, count)
@@ -51,6 +53,16 @@ class Panel:
     scale: ColourScale | None = None
     backdrop: np.ndarray | None = None
     sky: np.ndarray | None = None  # a mask of the map's size
+
+
+def printable(text: str) -> str:
+    """A file's name need not be valid UTF-8. Such bytes are spelt out, so that different names stay different."""
+    return text.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+
+
+def colour_map(position: np.ndarray, palette: int = cv2.COLORMAP_TURBO) -> np.ndarray:
+    """The uint8 RGB of each position from 0 to 1."""
+    return cv2.applyColorMap((position * 255).round().astype(np.uint8), palette)[..., ::-1].copy()
 
 
 def depth_scale(depth: np.ndarray) -> ColourScale:
@@ -86,57 +98,62 @@ def write_panels(path: str | Path, panels: Sequence[Panel], columns: int | None 
         partial.write_bytes(encode_picture(picture, Path(path).suffix))
 
 
-def draw_panels(panels: Sequence[Panel], columns: int | None = None) -> Image.Image:
+def draw_panels(panels: Sequence[Panel | None], columns: int | None = None, longest: int = _LONGEST) -> Image.Image:
     """Lay panels out row by row, each at the shape of the largest. Wide frames stack; others go two to a row."""
-    height, width = max((panel.pixels.shape[:2] for panel in panels), key=math.prod)
-    zoom = min(max(height, width, _SHORTEST), _LONGEST) / max(height, width)
+    height, width = max((panel.pixels.shape[:2] for panel in panels if panel), key=math.prod)
+    zoom = min(max(height, width, _SHORTEST), longest) / max(height, width)
     height, width = max(round(height * zoom), 64), max(round(width * zoom), 64)
     columns = min(columns or (1 if width > 2 * height else 2), len(panels))
     cell_width, cell_height = max(width, 200) + _BAR_COLUMN, _TITLE_HEIGHT + height + _MARGIN
     rows = math.ceil(len(panels) / columns)
     page = Image.new("RGB", (_MARGIN + columns * cell_width, _MARGIN // 2 + rows * cell_height), "white")
     for index, panel in enumerate(panels):
+        if panel is None:
+            continue
         row, column = divmod(index, columns)
         left, top = _MARGIN + column * cell_width, _MARGIN // 2 + row * cell_height + _TITLE_HEIGHT
         ImageDraw.Draw(page).text((left, top - 7), panel.title, "black", _font(16), anchor="ls")
-        page.paste(Image.fromarray(_paint(panel, height, width)), (left, top))
+        page.paste(Image.fromarray(_paint(panel, (height, width))), (left, top))
         if panel.scale is not None:
             _draw_bar(page, panel.scale, left + width + 6, top, height)
     return page
 
 
-def _paint(panel: Panel, height: int, width: int) -> np.ndarray:
+def _paint(panel: Panel, size: Size) -> np.ndarray:
     if panel.scale is None:
-        return cv2.resize(panel.pixels, (width, height), interpolation=cv2.INTER_AREA)
+        return resize_image(panel.pixels, size)
     values: np.ndarray = panel.pixels.astype(np.float32)
-    measured = np.isfinite(values) & (values > 0)
-    if panel.scale.kind == "depth" and measured.mean() < 0.2:
-        values = dots(values, measured, height, width)
+    if panel.scale.kind == "depth":
+        values = drawable(np.where(np.isfinite(values) & (values > 0), values, 0), size)
+        missing = values == 0
     else:
-        values = cv2.resize(values, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+        values = resize_nearest(values, size) if np.isfinite(values).all() else _largest_on_top(values, size)
+        missing = ~np.isfinite(values)
     colours = panel.scale.colours(values)
-    missing = ~np.isfinite(values) | ((values <= 0) & (panel.scale.kind == "depth"))
-    if panel.backdrop is None:
-        colours[missing] = _MISSING
-    else:
-        colours[missing] = cv2.resize(panel.backdrop, (width, height), interpolation=cv2.INTER_AREA)[missing]
+    colours[missing] = _MISSING if panel.backdrop is None else resize_image(panel.backdrop, size)[missing]
     if panel.sky is not None:
-        colours[cv2.resize(panel.sky.view(np.uint8), (width, height), interpolation=cv2.INTER_NEAREST_EXACT) > 0] = _SKY
+        colours[resize_nearest(panel.sky, size)] = _SKY
     return colours
 
 
-def dots(depth: np.ndarray, measured: np.ndarray, height: int, width: int) -> np.ndarray:
-    """Sparse points as dots large enough to see, the nearest on top; resampling would lose most of them."""
-    rows, columns = np.nonzero(measured)
-    places = (
-        ((rows + 0.5) * height / depth.shape[0]).astype(int),
-        ((columns + 0.5) * width / depth.shape[1]).astype(int),
+def drawable(depth: np.ndarray, size: Size) -> np.ndarray:
+    """Depth at `size`. Sparse points become dots large enough to see, the nearest on top."""
+    if is_dense(depth):
+        return resize_nearest(depth, size)
+    side = int(np.clip(0.4 * math.sqrt(math.prod(size) / max(int(np.count_nonzero(depth)), 1)), 2, 5))
+    points = resize_sparse(depth, size)
+    dots = cv2.erode(
+        np.where(points > 0, points, np.inf), np.ones((side, side), np.uint8), borderType=cv2.BORDER_REPLICATE
     )
-    nearness = np.zeros((height, width), np.float32)
-    np.maximum.at(nearness, places, 1 / depth[measured])
-    side = int(np.clip(0.4 * math.sqrt(height * width / max(len(rows), 1)), 2, 5))
-    nearness = cv2.dilate(nearness, np.ones((side, side), np.uint8)).astype(np.float32)
-    return np.divide(1, nearness, out=nearness, where=nearness > 0)
+    return np.nan_to_num(dots, posinf=0)
+
+
+def _largest_on_top(errors: np.ndarray, size: Size) -> np.ndarray:
+    """Errors with gaps, at `size`. Their ranks are drawn as if they were depths, so that no dot hides a worse one."""
+    known = np.flatnonzero(np.isfinite(errors))
+    ranked, ranks = known[np.argsort(-abs(errors.flat[known]))], np.zeros(size_of(errors), np.float32)
+    ranks.flat[ranked] = np.arange(1, len(ranked) + 1)
+    return np.r_[np.nan, errors.flat[ranked]][drawable(ranks, size).astype(int).clip(max=len(ranked))]
 
 
 def _draw_bar(page: Image.Image, scale: ColourScale, left: int, top: int, height: int) -> None:

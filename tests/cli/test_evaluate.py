@@ -101,7 +101,8 @@ def test_a_submission_has_kittis_names_and_encoding():
         ("data --unit 1e-9 --baselines only", "--unit"),
         ("data --split val", "no folder named val"),
         ("data --report data/depth/0.png", "ends in .html"),
-        ("data --calib rig.json --json rig.json", "where the calibration is"),
+        ("data --calib rig.json --json rig.json --overwrite", "also an input"),
+        ("data --calib calib --json calib/scores.json", "also an input"),
         ("data --protocol shrink-2 --model dcga-lite.safetensors", "needs one to upsample"),
         ("data --submission out.zip", "test_depth_completion_anonymous"),
     ],
@@ -109,6 +110,9 @@ def test_a_submission_has_kittis_names_and_encoding():
 def test_mistakes_exit_2_with_their_cause(command, cause, capsys):
     trees.plain(Path("data"), frames=1)
     weights("dcga-lite")
+    Path("calib").mkdir()
+    for path in (Path("rig.json"), Path("calib/0.json")):
+        path.write_text('{"width": 64, "height": 48, "intrinsics": [[50, 0, 32], [0, 50, 24], [0, 0, 1]]}')
     assert status(command) == 2
     assert cause in capsys.readouterr().err
 
@@ -166,8 +170,8 @@ def test_names_may_be_latin_1_or_long(stand_in, capsys, monkeypatch):
     [("--baselines only --json", "transforms.json"), ("--report", "index.html"), ("--submission", "photos.zip")],
 )
 def test_only_earlier_outputs_are_replaced(options, name, stand_in, monkeypatch):
-    monkeypatch.setattr("depthloom.evaluation.report._picture", lambda *_: "")
-    monkeypatch.setattr("depthloom.evaluation.figures._png", lambda *_, **__: b"")
+    for name_of_drawing in ("_density_plot", "frame_picture"):
+        monkeypatch.setattr(f"depthloom.evaluation.report.{name_of_drawing}", lambda *_: b"")
     root = trees.kitti(Path("kitti"))
     if name.endswith(".zip"):
         with ZipFile(name, "w") as archive:
@@ -189,6 +193,16 @@ def test_a_frame_that_fails_to_load_is_named_and_the_capture_is_closed(monkeypat
     monkeypatch.setattr("depthloom.evaluation.benchmark_frames.open_dataset", lambda _: capture)
     assert status("data --baselines only") == 2
     assert "error: frame 2: " in capsys.readouterr().err and closed
+
+
+def test_threads_reach_the_model():
+    trees.plain(Path("data"), frames=1)
+    before = torch.get_num_threads()
+    try:
+        assert status(f"data --baselines none --model {weights('dcga-lite')} --threads {before + 1}") == 0
+        assert torch.get_num_threads() == before + 1
+    finally:
+        torch.set_num_threads(before)
 
 
 def test_classical_methods_need_no_pytorch():

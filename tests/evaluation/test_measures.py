@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from depthloom.evaluation.cases import Case
-from depthloom.evaluation.geometry import near_edges, pixel_rays
-from depthloom.evaluation.measures import Measures
+from depthloom.evaluation.measures import Measures, near_edges
 from depthloom.geometry import Calibration
 from depthloom.geometry.lens import Lens
+from depthloom.geometry.rays import pixel_rays
 from depthloom.result import Result
 
 SIZE = (20, 30)
@@ -17,7 +17,7 @@ STEP = np.where(COLUMNS < 10, 2, 4).astype(np.float32)
 def plane(degrees, camera=CAMERA):
     """Turned about the vertical axis."""
     normal = np.array([np.sin(np.radians(degrees)), 0, np.cos(np.radians(degrees))])
-    return (3 / (pixel_rays(camera) @ normal)).astype(np.float32)
+    return (3 / (np.dstack([*pixel_rays(camera), np.ones(SIZE)]) @ normal)).astype(np.float32)
 
 
 def scores(case, depth):

@@ -5,8 +5,8 @@ import trees
 from depthloom import InputError
 from depthloom.captures.capture import Source
 from depthloom.captures.frame import Frame
+from depthloom.evaluation.benchmark import Benchmark
 from depthloom.evaluation.protocols import default_protocol, find_protocol
-from depthloom.evaluation.trials import make_case
 
 IMAGE, TRUTH = trees.scene(0)
 LINES = np.indices(TRUTH.shape)[0]
@@ -14,8 +14,7 @@ SCAN = Frame(IMAGE, trees.sparse(TRUTH), lines=LINES)
 
 
 def cases(name, frame, seed=0):
-    protocol = find_protocol(name, frame)
-    return [make_case(protocol, setting, Source("a", None), frame, seed) for setting in protocol.settings]
+    return list(Benchmark(None, find_protocol(name, frame), seed).cases(Source("a", lambda: frame)))
 
 
 @pytest.mark.parametrize("name", ["points-100", "holdout", "holes", "lines-16", "lines", "density"])

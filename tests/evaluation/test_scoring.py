@@ -1,4 +1,6 @@
 import importlib.util
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ from depthloom import InputError
 from depthloom.captures.capture import METRES, Capture, Source
 from depthloom.captures.frame import Frame
 from depthloom.captures.inputs import Inputs
+from depthloom.evaluation.benchmark import Benchmark
 from depthloom.evaluation.benchmark_frames import open_dataset
 from depthloom.evaluation.classical import CLASSICAL, linear_fill
 from depthloom.evaluation.methods import Method, classical_methods
@@ -18,12 +21,17 @@ from depthloom.result import Result
 
 
 def in_memory(frames):
-    return Capture(Path(), "plain", METRES, [Source(str(n), lambda f=frame: f) for n, frame in enumerate(frames)])
+    return Capture(
+        Path(),
+        "plain",
+        METRES,
+        [Source(str(n), partial(replace, frame, name=str(n))) for n, frame in enumerate(frames)],
+    )
 
 
 def outcome(dataset, name, methods=None):
     protocol = find_protocol(name, dataset.sources[0].load())
-    return evaluate(dataset, protocol, methods or classical_methods(protocol.job)).outcomes[-1]
+    return evaluate(Benchmark(dataset, protocol), methods or classical_methods(protocol.job)).settings[-1]
 
 
 def constant(depth, image, size):

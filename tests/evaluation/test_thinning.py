@@ -4,6 +4,7 @@ import pytest
 from depthloom import read_points
 from depthloom.captures.lines import lines_by_pitch, lines_of_scan
 from depthloom.evaluation import thinning
+from depthloom.geometry.hidden import unoccluded
 
 
 def test_pitch_bins_follow_the_ray_and_not_the_depth():
@@ -33,7 +34,7 @@ def test_lines_ahead_of_a_real_scanner_match_the_rings_that_it_recorded(real_dat
 def test_points_behind_a_near_surface_are_not_visible():
     depth = np.zeros((9, 30), np.float32)
     depth[4, [2, 4, 20, 22]] = 5, 20, 20, 21
-    assert thinning.visible(depth)[4, [2, 4, 20, 22]].tolist() == [5, 0, 20, 21]
+    assert unoccluded(depth)[4, [2, 4, 20, 22]].tolist() == [5, 0, 20, 21]
 
 
 def test_shrinking_never_blends_a_hole_into_depth():

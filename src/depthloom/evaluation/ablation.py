@@ -9,24 +9,22 @@ from depthloom.models.base import Network
 
 
 class _NoSolver(nn.Module):
-    def forward(self, g: Tensor, *_: object) -> Tensor:
-        return g
+    def forward(self, estimate: Tensor, *_: object) -> Tensor:
+        return estimate
 
 
 def without_solver(model: Network) -> Network:
-    return _with_solver(model, _NoSolver())
-
-
-def with_untrained_solver(model: Network) -> Network:
-    return _with_solver(model, getattr(type(model)(model.config), "solver", _NoSolver()))
-
-
-def _with_solver(model: Network, solver: nn.Module) -> Network:
     if not hasattr(model, "solver"):
         raise InputError(f"{model.architecture} has no solver to take out; name the model without a suffix.")
     copy = deepcopy(model)
-    copy.solver = solver.to(next(model.parameters()).device).train(model.training)
+    copy.solver = _NoSolver()
     return copy
+
+
+def with_untrained_solver(model: Network) -> Network:
+    copy = without_solver(model)
+    copy.solver = type(model)(model.config).solver
+    return copy.to(next(model.parameters()).device).train(model.training)
 
 
 ABLATIONS = {"no-solver": without_solver, "untrained-solver": with_untrained_solver}

@@ -4,44 +4,49 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-import cv2
 import numpy as np
 from PIL import Image
 
 from depthloom.captures.capture import Capture, Source
 from depthloom.captures.formats import nyu
-from depthloom.captures.frame import Frame, size_of
+from depthloom.captures.frame import Frame
 from depthloom.captures.inputs import Inputs
 from depthloom.captures.opening import open_inputs
+from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.maps import Size, resize_image, scaled, size_of
 
 _NYU_CROP = np.s_[6:234, 8:312]  # 228×304, from the middle of the halved frame
 # The colour camera of NYU's toolbox, which the depth is registered to.
 _NYU_CAMERA = np.array([[518.8579, 0, 325.5824], [0, 519.4696, 253.7362], [0, 0, 1]])
 
-Resize = Callable[[np.ndarray, tuple[int, int]], np.ndarray]  # to (width, height)
+Resize = Callable[[np.ndarray, Size], np.ndarray]
 
 
 def open_dataset(inputs: Inputs, *, cropped: bool = True) -> Capture:
     capture = open_inputs(inputs, "score")
     if not cropped or capture.layout not in nyu.LAYOUTS:
         return capture
-    resize = _bilinear if capture.layout == nyu.HDF5 else _area
+    resize = _bilinear if capture.layout == nyu.HDF5 else resize_image
     return replace(capture, sources=[replace(each, load=partial(_cropped, each, resize)) for each in capture.sources])
 
 
-def _bilinear(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+def load_frame(source: Source) -> Frame:
+    try:
+        return source.load()
+    except (InputError, OSError) as error:
+        raise InputError(f"frame {source.name}: {error}") from error
+
+
+def _bilinear(values: np.ndarray, size: Size) -> np.ndarray:
     """Pillow's, which the published figures were taken with."""
-    return np.array(Image.fromarray(values).resize(size, Image.Resampling.BILINEAR))
-
-
-def _area(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    return cv2.resize(values, size, interpolation=cv2.INTER_AREA)
+    return np.array(Image.fromarray(values).resize(size[::-1], Image.Resampling.BILINEAR))
 
 
 def resized(frame: Frame, scale: float, resize: Resize = _bilinear) -> Frame:
+    """The image and the truth. A pixel that would draw on missing truth is missing."""
     assert frame.truth is not None
-    size = round(scale * frame.truth.shape[1]), round(scale * frame.truth.shape[0])
+    size = scaled(size_of(frame.truth), scale)
     whole = resize((frame.truth == 0).astype(np.float32), size) == 0
     image = None if frame.image is None else resize(frame.image, size)
     return Frame(image, truth=resize(frame.truth, size) * whole, name=frame.name)
@@ -59,4 +64,4 @@ def _cropped(source: Source, resize: Resize) -> Frame:
 
 def cropped_mask(mask: np.ndarray) -> np.ndarray:
     """A mask of a whole NYU frame, on the benchmark's grid. A pixel is inside if all the four behind it are."""
-    return (_area(mask.astype(np.float32), (mask.shape[1] // 2, mask.shape[0] // 2)) == 1)[_NYU_CROP]
+    return (resize_image(mask.astype(np.float32), scaled(size_of(mask), 0.5)) == 1)[_NYU_CROP]

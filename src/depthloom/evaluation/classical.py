@@ -1,6 +1,7 @@
 """What people use without a network. Each takes (depth, image or None, output size) and gives dense depth."""
 
 from collections.abc import Callable
+from functools import partial
 
 import cv2
 import numpy as np
@@ -8,9 +9,9 @@ from scipy import ndimage
 from scipy.interpolate import LinearNDInterpolator
 from scipy.spatial import QhullError
 
-from depthloom.evaluation.smoother import global_smoother
+from depthloom.geometry.maps import Size
+from depthloom.jit import cached_jit
 
-Size = tuple[int, int]
 Classical = Callable[[np.ndarray, np.ndarray | None, Size], np.ndarray]
 
 
@@ -41,29 +42,63 @@ def foreground_fill(depth: np.ndarray, image: np.ndarray | None, size: Size) -> 
 
 
 def smoother_fill(depth: np.ndarray, image: np.ndarray | None, size: Size) -> np.ndarray:
-    """Normalised filtering with the fast global smoother (Min et al. 2014), guided by the image if there is one."""
+    """Normalised filtering with the fast global smoother, guided by the image if there is one."""
     guide = np.zeros(size, np.uint8) if image is None else image
-    smooth = global_smoother(guide, 100, 8)
+    smooth = _smoother(guide, 100, 8)
     total, weight = smooth(depth), smooth((depth > 0).astype(np.float32))
     return np.divide(total, weight, out=nearest_fill(depth, image, size), where=weight > 1e-12)
 
 
-def _resizer(interpolation: int) -> Classical:
-    def resize(depth: np.ndarray, image: np.ndarray | None, size: Size) -> np.ndarray:
-        return cv2.resize(nearest_fill(depth, None, size), size[::-1], interpolation=interpolation)
-
-    return resize
+def plain_resize(depth: np.ndarray, image: np.ndarray | None, size: Size, how: int = cv2.INTER_LINEAR) -> np.ndarray:
+    return cv2.resize(nearest_fill(depth, None, size), size[::-1], interpolation=how)
 
 
 def smoother_resize(depth: np.ndarray, image: np.ndarray | None, size: Size) -> np.ndarray:
     """Bilinear, then the fast global smoother. With no image, the blurred depth is its own guide."""
     factor = size[0] / depth.shape[0]
-    large = _resizer(cv2.INTER_LINEAR)(depth, image, size)
+    large = plain_resize(depth, image, size)
     if image is None:
         blurred = cv2.GaussianBlur(large, (0, 0), 2)
         guide = cv2.normalize(blurred, np.empty(size, np.uint8), 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
-        return global_smoother(guide, 25 * factor, 1.5)(large)
-    return global_smoother(image, 5 * factor**2, 3)(large)
+        return _smoother(guide, 25 * factor, 1.5)(large)
+    return _smoother(image, 5 * factor**2, 3)(large)
+
+
+def _smoother(guide: np.ndarray, strength: float, contrast: float) -> Callable[[np.ndarray], np.ndarray]:
+    """The fast global smoother (Min et al. 2014), which stops at steps in the 8-bit `guide` well over `contrast`.
+
+    It is OpenCV's where that has its contrib modules, and otherwise the same in Numba.
+    """
+    create = getattr(getattr(cv2, "ximgproc", None), "createFastGlobalSmootherFilter", None)
+    if create is not None:
+        return create(guide, strength, contrast).filter
+    colours = np.atleast_3d(guide).astype(np.float32)
+    down, across = (np.exp(-np.linalg.norm(np.diff(colours, axis=axis), axis=2) / contrast) for axis in (0, 1))
+    across = across.T.copy()
+
+    def smooth(values: np.ndarray) -> np.ndarray:
+        for attenuation in (1, 1 / 4, 1 / 16):  # OpenCV's defaults
+            for links in (across, down):
+                values = np.array(values.T, np.float32, order="C")
+                _solve_columns(values, links * np.float32(strength * attenuation))
+        return values
+
+    return smooth
+
+
+@cached_jit
+def _solve_columns(values: np.ndarray, links: np.ndarray) -> None:
+    """In place, the u that minimises Σ (uᵢ − valuesᵢ)² + linksᵢ (uᵢ₊₁ − uᵢ)² down each column, by elimination."""
+    height, width = values.shape
+    share = np.zeros_like(values)
+    for y in range(height):
+        for x in range(width):
+            above, below = links[y - 1, x] if y else 0.0, links[y, x] if y < height - 1 else 0.0
+            pivot = 1 + above * (1 - share[y - 1, x]) + below
+            share[y, x], values[y, x] = below / pivot, (values[y, x] + above * values[y - 1, x]) / pivot
+    for y in range(height - 2, -1, -1):
+        for x in range(width):
+            values[y, x] += share[y, x] * values[y + 1, x]
 
 
 CLASSICAL: dict[str, dict[str, Classical]] = {
@@ -74,9 +109,9 @@ CLASSICAL: dict[str, dict[str, Classical]] = {
         "smoother": smoother_fill,
     },
     "upsample": {
-        "nearest": _resizer(cv2.INTER_NEAREST_EXACT),
-        "bilinear": _resizer(cv2.INTER_LINEAR),
-        "bicubic": _resizer(cv2.INTER_CUBIC),
+        "nearest": partial(plain_resize, how=cv2.INTER_NEAREST_EXACT),
+        "bilinear": plain_resize,
+        "bicubic": partial(plain_resize, how=cv2.INTER_CUBIC),
         "smoother": smoother_resize,
     },
 }

@@ -1,8 +1,7 @@
-"""The rows of a table: classical methods and models, behind one call."""
+"""The rows of a table that are computed here: classical methods and models, behind one call."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +10,9 @@ import depthloom
 from depthloom.captures.capture import UNKNOWN_STEPS
 from depthloom.errors import InputError
 from depthloom.evaluation.cases import Case
-from depthloom.evaluation.classical import CLASSICAL, Classical, Size
+from depthloom.evaluation.classical import CLASSICAL, Classical
+from depthloom.geometry.maps import Size
+from depthloom.pipeline.settings import Runtime
 from depthloom.result import Result
 
 if TYPE_CHECKING:
@@ -33,21 +34,26 @@ class Method:
 
 
 def classical_methods(job: str) -> list[Method]:
-    return [Method(name, partial(_run_classical, function)) for name, function in CLASSICAL[job].items()]
+    def method(name: str, function: Classical) -> Method:
+        return Method(name, lambda *arrays: Result(function(*arrays)))
+
+    return [method(*each) for each in CLASSICAL[job].items()]
 
 
-def load_method(name: str, job: str, unit: str, device: str | None = None) -> Method:
+def load_method(name: str, job: str, unit: str, runtime: Runtime) -> Method:
     """`name` is a shipped model or a weights file. An upsampler's may end in `:no-solver` or `:untrained-solver`."""
+    import torch
+
     from depthloom.evaluation.ablation import ABLATIONS
 
+    if runtime.threads:
+        torch.set_num_threads(runtime.threads)
     source, _, ablation = name.rpartition(":")
     model = depthloom.load_model(source if ablation in ABLATIONS else name)
     if model.job != job:
         raise InputError(f"{name} is a model to {model.job} depth, and this protocol needs one to {job} it.")
     check_unit(model, unit)
-    if ablation in ABLATIONS:
-        model = ABLATIONS[ablation](model)
-    return model_method(name, model, device)
+    return model_method(name, ABLATIONS[ablation](model) if ablation in ABLATIONS else model, runtime.device)
 
 
 def check_unit(model: "Network", unit: str) -> None:
@@ -62,7 +68,3 @@ def model_method(name: str, model: "Network", device: str | None = None) -> Meth
         return depthloom.upsample(depth, image, size=size, model=model, device=device)
 
     return Method(name, run, is_model=True)
-
-
-def _run_classical(function: Classical, depth: np.ndarray, image: np.ndarray | None, size: Size) -> Result:
-    return Result(function(depth, image, size))

@@ -1,51 +1,44 @@
-"""The files that an evaluation writes, and those that it must not replace."""
+"""The files that `evaluate` writes: scores, a KITTI submission, and a protocol's inputs for other methods to run on."""
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
+import numpy as np
+from PIL import Image
+
+from depthloom.captures.capture import Capture
 from depthloom.errors import InputError
+from depthloom.evaluation.benchmark import Benchmark, flat_name
+from depthloom.evaluation.benchmark_frames import load_frame
+from depthloom.evaluation.cases import Case
+from depthloom.evaluation.methods import Method
+from depthloom.geometry.maps import size_of
 from depthloom.io.atomic import atomic_path
+from depthloom.io.depth import write_depth
+from depthloom.io.guard import REMEDY, Guard
+from depthloom.io.image import encode_picture
+from depthloom.io.units import PRESETS, Encoding
+from depthloom.pipeline.report import progress
+from depthloom.preview import printable
+
+_LABEL = ".depthloom-inputs.json"
+_INPUT_FILES = ("depth/{}.npy", "image/{}.png", "calib/{}.json")
 
 
-def printable(text: str) -> str:
-    """A file's name need not be valid UTF-8. Such bytes are spelt out, so that different names stay different."""
-    return text.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
-
-
-def json_text(content: Any) -> str:
-    def spelt(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {printable(key): spelt(each) for key, each in value.items()}
-        if isinstance(value, list):
-            return list(map(spelt, value))
-        return printable(value) if isinstance(value, str) else value
-
-    return json.dumps(spelt(content), indent=1, ensure_ascii=False) + "\n"
-
-
-def write_texts(texts: Mapping[Path, str]) -> None:
-    with ExitStack() as together:
-        for path, text in texts.items():
-            together.enter_context(atomic_path(path)).write_text(text, encoding="utf-8")
-
-
-def check_output(flag: str, path: Path, read: Iterable[Path | None], overwrite: bool) -> None:
-    """`read` has the files that the run reads."""
-    suffixes, kind, is_ours = _KINDS[flag]
-    if path.suffix.lower() not in suffixes or path.is_dir():
-        raise InputError(f"{path} must be a file whose name ends in {suffixes[0]}.")
-    if path.exists() and any(each and each.exists() and path.samefile(each) for each in read):
-        raise InputError(f"{flag} {path} is also an input, and would be overwritten; give another path.")
-    if not overwrite and path.is_file() and path.stat().st_size and not is_ours(path):
-        raise InputError(
-            f"{flag} {path} exists, and is not {kind} that depthloom wrote. Write somewhere else, or add --overwrite "
-            "to replace it."
-        )
+def check_outputs(outputs: Mapping[str, Path | None], read: Iterable[Path | None], overwrite: bool) -> None:
+    """`outputs` are by option. They may lie among the frames, but not in calib/, where a .json would be read."""
+    guard = Guard([path for path in read if path and (not path.is_dir() or path.name.lower() == "calib")], overwrite)
+    kinds = {"--json": ([".json"], _is_scores), "--report": ([".html", ".htm"], _is_report)}
+    for flag, path in outputs.items():
+        if path is not None:
+            guard.check(flag, path, *kinds.get(flag, ([".zip"], _is_submission)))
+            guard.check_folder(flag, path.parent)
 
 
 def _is_scores(path: Path) -> bool:
@@ -58,25 +51,114 @@ def _is_scores(path: Path) -> bool:
 
 def _is_report(path: Path) -> bool:
     with path.open("rb") as stream:
-        start = stream.read(400)
-    return start.startswith(b"<!doctype html>") and b"<title>depthloom: " in start
+        return re.match(b"<!doctype html>.*<title>depthloom: ", stream.read(400), re.DOTALL) is not None
 
 
 def _is_submission(path: Path) -> bool:
     """Ours have only the frames, stored as `ZipFile.writestr` stores them, with no trace of a file on a disk."""
     try:
         with ZipFile(path) as archive:
-            members = archive.infolist()
+            return all(
+                re.fullmatch(r"[^/]+\.png", each.filename)
+                and (each.compress_type, each.external_attr) == (0, 0o600 << 16)
+                for each in archive.infolist()
+            )
     except BadZipFile:
         return False
-    return all(
-        re.fullmatch(r"[^/]+\.png", each.filename) and (each.compress_type, each.external_attr) == (0, 0o600 << 16)
-        for each in members
-    )
 
 
-_KINDS: dict[str, tuple[tuple[str, ...], str, Callable[[Path], bool]]] = {
-    "--json": ((".json",), "a file of scores", _is_scores),
-    "--report": ((".html", ".htm"), "a report", _is_report),
-    "--submission": ((".zip",), "a submission", _is_submission),
-}
+def json_text(content: Any) -> str:
+    """Bytes of a file's name that are not UTF-8 are spelt out, as in the tables."""
+    text = json.dumps(content, indent=1, ensure_ascii=False) + "\n"
+    return re.sub("[\udc80-\udcff]+", lambda match: printable(match[0]).replace("\\", "\\\\"), text)
+
+
+def write_submission(capture: Capture, method: Method, path: Path) -> None:
+    """The archive that KITTI's depth completion benchmark takes: one 16-bit PNG a frame, in the archive's root."""
+    encoding = Encoding(np.dtype(np.uint16), PRESETS["kitti"], saturates=True)
+    with atomic_path(path) as partial, ZipFile(partial, "w") as archive, progress(len(capture)) as advance:
+        for frame in map(load_frame, capture.sources):
+            stored = encoding.encode(method.run(frame.measured, frame.image, size_of(frame.measured)).depth)
+            archive.writestr(printable(f"{frame.name}.png"), encode_picture(Image.fromarray(stored), ".png"))
+            advance()
+
+
+@dataclass(frozen=True)
+class InputsLabel:
+    """What a folder of written inputs was made from."""
+
+    data: str
+    setting: str
+    seed: int
+    frames: list[str]
+
+
+def read_label(folder: Path) -> InputsLabel | None:
+    try:
+        return InputsLabel(**json.loads((folder / _LABEL).read_bytes()))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{folder / _LABEL} is damaged ({error}); write the inputs again, to a new folder.") from error
+
+
+def write_inputs(benchmark: Benchmark, folder: Path, read: Iterable[Path | None], overwrite: bool) -> int:
+    """Into `folder`, or into a folder there for each of several settings. Returns how many frames were written."""
+    capture, settings = benchmark.capture, [setting.name for setting in benchmark.protocol.settings]
+    names = [flat_name(source.name) for source in capture.sources]
+    if len(set(names)) < len(names):
+        raise InputError("two frames would get the same file name, as a/b and a_b would; rename one of them.")
+    places = {setting: folder / setting if len(settings) > 1 else folder for setting in settings}
+    labels = {setting: InputsLabel(str(capture.root.resolve()), setting, benchmark.seed, names) for setting in settings}
+    guard = Guard(read)
+    for setting, place in places.items():
+        earlier = read_label(place)
+        guard.check_folder("--write-inputs", place, _input_files([*names, *(earlier.frames if earlier else ())]))
+        if earlier is None and place.exists() and any(place.iterdir()):
+            raise InputError(f"{place} exists, and holds no earlier inputs; give --write-inputs a new or empty folder.")
+        if earlier and not overwrite and replace(earlier, frames=names) != labels[setting]:
+            raise InputError(
+                f"{place} holds the input of {earlier.setting} with seed {earlier.seed}, from {earlier.data}. {REMEDY}"
+            )
+    written = set()
+    with progress(len(capture)) as advance:
+        for source in capture.sources:
+            for case in [case for case in benchmark.cases(source) if case.can_be_scored]:
+                if case.setting in labels:  # only now, so that a protocol that does not suit the data changes nothing
+                    _start_afresh(places[case.setting], labels.pop(case.setting))
+                _write_case(case, places[case.setting])
+                written.add(source.name)
+            advance()
+    if not written:
+        raise InputError(f"under {benchmark.protocol.name}, no frame has both an input and something to score.")
+    return len(written)
+
+
+def _input_files(frames: Iterable[str]) -> list[str]:
+    return [pattern.format(flat_name(name)) for name in frames for pattern in _INPUT_FILES]
+
+
+def _start_afresh(place: Path, label: InputsLabel) -> None:
+    for name in _input_files(earlier.frames if (earlier := read_label(place)) else ()):
+        (place / name).unlink(missing_ok=True)
+        with suppress(OSError):  # an empty image/ would say that the frames' images are missing
+            (place / name).parent.rmdir()
+    write_files({place / _LABEL: json.dumps(asdict(label)).encode() + b"\n"})
+
+
+def _write_case(case: Case, place: Path) -> None:
+    depth, image, calib = (place / name for name in _input_files([case.frame.name]))
+    write_depth(depth, case.depth)
+    if case.image is not None:
+        write_files({image: encode_picture(Image.fromarray(case.image), ".png")})
+    if camera := case.camera:
+        rig = {"width": case.size[1], "height": case.size[0], "intrinsics": camera.intrinsics.tolist()}
+        rig |= {"distortion_model": camera.lens.model, "distortion": list(map(float, camera.lens.coefficients))}
+        write_files({calib: json.dumps(rig).encode() + b"\n"})
+
+
+def write_files(contents: Mapping[Path, bytes]) -> None:
+    """All of them, or none."""
+    with ExitStack() as together:
+        for path, content in contents.items():
+            together.enter_context(atomic_path(path)).write_bytes(content)

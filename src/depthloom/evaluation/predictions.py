@@ -1,146 +1,245 @@
 """A row of the table whose results another program has written to files."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from depthloom.captures.capture import METRES, UNKNOWN_STEPS, Capture
+from depthloom.captures.capture import METRES, UNKNOWN_STEPS
+from depthloom.captures.names import frame_name, stamps_in
 from depthloom.captures.units import UNIT_MISMATCH
 from depthloom.errors import InputError
-from depthloom.evaluation.alignment import DESCRIPTIONS, Alignment, aligned, filled_pixels, rank_correlation
+from depthloom.evaluation.benchmark import Benchmark, missing_error
 from depthloom.evaluation.cases import Case
-from depthloom.evaluation.provenance import Origin
+from depthloom.evaluation.outputs import read_label
+from depthloom.evaluation.protocols import Setting
 from depthloom.io.arrays import SeveralArraysError
-from depthloom.io.depth import read_stored, single_plane
+from depthloom.io.depth import DEPTH_SUFFIXES, read_stored, single_plane
 from depthloom.io.units import PRESETS
 from depthloom.metrics import SMALLEST_TRUTH
+from depthloom.pipeline.record import read_record
 from depthloom.result import Result
 
-# A method may be far off on one frame, so one file alone must be further off to show another unit.
-_ONE_FILE_MISMATCH = 10 * UNIT_MISMATCH
-_PLAINLY_OPPOSED = -0.5
+FITS = {
+    "median": "scaled so that its median is the truth's",
+    "scale-shift": "scaled and shifted to the truth, by least squares",
+    "inverse": "taken as inverse depth, then scaled and shifted to the truth's, by least squares",
+}
+_CHECKED_FRAMES = 7
+_ONE_FILE_MISMATCH = 10 * UNIT_MISMATCH  # a method may be far off on one frame, so one file alone proves less
 
 
-@dataclass(frozen=True)
-class Files:
-    """The predictions for one setting."""
-
-    partners: Mapping[str, Path]  # by frame
-    origins: Mapping[Path, Origin]  # of those that depthloom wrote
-    spare: Sequence[Path] = ()
-    input_is_unknown: bool = False  # whether they may have been made from what the setting holds out
-
-
-@dataclass(frozen=True)
 class Predictions:
-    name: str
-    folder: Path
-    files: Mapping[str, Files]  # by setting
-    data: Capture
-    unit: float | None = None
-    alignment: Alignment | None = None  # None is "none", if the numbers look like the truth's
-    is_model: bool = False
+    """Opening one refuses, before any work, a folder that cannot be scored fairly.
+
+    `align` is one of `FITS`, or "none", or None: no fit, but a check that the numbers look like the truth's.
+    """
+
+    def __init__(self, benchmark: Benchmark, name: str, folder: Path, unit: float | None, align: str | None) -> None:
+        if not folder.exists():
+            raise InputError(f"--predictions {folder} does not exist; check the path.")
+        self.name, self.label = name, f"{name} (aligned: {align})" if align in FITS else name
+        self.folder, self._benchmark, self._unit, self._align = folder, benchmark, unit, align
+        self.files: dict[str, dict[str, Path]] = {}  # by setting, then by frame
+        self.notes: dict[str, list[str]] = {}  # by setting
+        self._out_units: dict[Path, float | None] = {}  # --out-unit, for the files that depthloom wrote
+        self._from_written_inputs: set[Path] = set()
+        for setting in benchmark.protocol.settings:
+            self._open(setting)
+        if align != "none":
+            self._check_numbers()
 
     def estimate(self, case: Case) -> Result:
-        values = self._values(case)
-        if self.alignment is None:
-            self._check_scale([self._compared(values, case)], _ONE_FILE_MISMATCH, self._path(case))
-        return Result(aligned(values, case.truth, self.alignment))
-
-    def check(self, cases: Sequence[Case]) -> None:
-        """Refuse what these frames show to be in another unit, or the wrong way up."""
-        if self.alignment == "none" or not cases:
-            return
-        pairs = [self._compared(self._values(case), case) for case in cases]
-        agreement = np.median([rank_correlation(got, want) for got, want in pairs])
-        if self.alignment == "inverse" and -agreement < _PLAINLY_OPPOSED:
-            raise InputError(f"{self.folder} grows with the truth, so it is not its inverse; give --align scale-shift.")
-        if self.alignment != "inverse" and agreement < _PLAINLY_OPPOSED:
-            raise InputError(
-                f"{self.folder} falls where the truth grows, as inverse depth or disparity does; save depth, or give "
-                "--align inverse. --align none scores it as it is."
-            )
-        if self.alignment is None:
-            self._check_scale(pairs, UNIT_MISMATCH, self.folder)
-
-    @property
-    def label(self) -> str:
-        return f"{self.name} (aligned: {self.alignment})" if self.alignment in DESCRIPTIONS else self.name
-
-    def notes(self, setting: str) -> list[str]:
-        files, notes = self.files[setting], []
-        if self.alignment in DESCRIPTIONS:
-            notes.append(f"{self.name} is aligned: each frame is {DESCRIPTIONS[self.alignment]}. Other rows are not.")
-        if files.input_is_unknown:
-            notes.append(
-                f"{self.name} compares with the other rows only if it was made from the input of {setting}, which "
-                "--write-inputs saves. If it was made from all the depth, it has seen what is held out."
-            )
-        if files.spare:
-            others = f" and {len(files.spare) - 1} more" if len(files.spare) > 1 else ""
-            notes.append(f"Not scored, for want of a frame: {files.spare[0]}{others}.")
-        return notes
+        """The fit is over the scored pixels of this one frame."""
+        values, filled, got, want = self._read(case)
+        if self._align is None and len(got):
+            self._check_scale(np.median(got / want), _ONE_FILE_MISMATCH, self.files[case.setting][case.frame.name])
+        depth = np.where(filled, values, 0).astype(np.float64)
+        if self._align == "median" and len(got):
+            depth *= np.median(want) / np.median(got)
+        elif self._align == "scale-shift" and len(got):
+            depth = _fitted(depth, got, want).clip(min=SMALLEST_TRUTH)
+        elif self._align == "inverse" and len(got):
+            depth = 1 / _fitted(depth, got, 1 / want).clip(min=1 / want.max())
+        return Result((depth * filled).clip(max=np.finfo(np.float32).max).astype(np.float32))
 
     def as_json(self) -> dict[str, Any]:
-        return {
-            "folder": str(self.folder),
-            "align": self.alignment or "none",
-            "notes": list(dict.fromkeys(note for setting in self.files for note in self.notes(setting))),
-        }
+        notes = dict.fromkeys(note for notes in self.notes.values() for note in notes)
+        return {"folder": str(self.folder), "align": self._align or "none", "notes": list(notes)}
 
-    def _path(self, case: Case) -> Path:
-        return self.files[case.setting].partners[case.name]
+    def _open(self, setting: Setting) -> None:
+        benchmark, folder = self._benchmark, self.folder
+        if (folder / setting.name).is_dir():
+            folder /= setting.name
+        elif len(benchmark.protocol.settings) > 1:
+            raise InputError(
+                f"{benchmark.protocol.name} has several inputs, so {folder} needs a folder for each, such as "
+                f"{setting.name}/; --write-inputs saves them so."
+            )
+        files, unused = self._pair(folder)
+        # A frame with no input, or with nothing to score, is in no row and needs no prediction.
+        lacking = [source for source in benchmark.capture.sources if source.name not in files]
+        for index, source in enumerate(lacking):
+            if any(case.can_be_scored for case in benchmark.cases(source) if case.setting == setting.name):
+                raise missing_error("prediction", folder, [each.name for each in lacking[index:]])
+        used = {files[source.name] for source in benchmark.capture.sources if source.name in files}
+        self._read_record(folder, setting, used)
+        notes: list[str] = []
+        self.files[setting.name], self.notes[setting.name] = files, notes
+        if self._align in FITS:
+            notes.append(f"{self.name} is aligned: each frame is {FITS[self._align]}. Other rows are not.")
+        if setting.holds_out and not used <= self._from_written_inputs:
+            notes.append(
+                f"{self.name} compares with the other rows only if it was made from the input of {setting.name}, which "
+                "--write-inputs saves. If it was made from all the depth, it has seen what is held out."
+            )
+        if unused:
+            others = f" and {len(unused) - 1} more" if len(unused) > 1 else ""
+            notes.append(f"Not scored, for want of a frame: {unused[0]}{others}.")
 
-    def _values(self, case: Case) -> np.ndarray:
-        path = self._path(case)
+    def _pair(self, folder: Path) -> tuple[dict[str, Path], list[Path]]:
+        """A file that several frames take, as their stamps are near, is the nearest one's alone."""
+        sources = (self._benchmark.whole or self._benchmark.capture).sources
+        if not folder.is_dir():
+            if len(sources) > 1:
+                raise InputError(f"there are {len(sources)} frames, so --predictions must name a folder, not {folder}.")
+            return {sources[0].name: folder}, []
+        files, unused = self._benchmark.partners(folder, DEPTH_SUFFIXES)
+        stamps = {source.name: source.nanoseconds or 0 for source in sources}
+
+        def distance(name: str) -> int:
+            stem = frame_name(files[name])
+            return 0 if stem == name else 1 + abs(stamps_in([stem]).get(stem, 0) - stamps[name])
+
+        owners = {files[name]: name for name in sorted(files, key=distance, reverse=True)}
+        return {name: path for path, name in owners.items()}, unused
+
+    def _read_record(self, folder: Path, setting: Setting, used: set[Path]) -> None:
+        """A folder that depthloom wrote records its input. One made from another than `setting`'s is refused."""
+        capture, seed = self._benchmark.capture, self._benchmark.seed
+        root, data = capture.root.resolve(), {path.resolve() for path in capture.paths}
+        for claim in read_record(folder) or []:
+            if not (files := used.intersection(folder / name for name in claim.files)):
+                continue
+            self._out_units |= dict.fromkeys(files, claim.settings.get("--out-unit"))
+            source = Path(claim.source[0]) if Path(claim.source[0]).exists() else (folder / claim.source[1]).resolve()
+            if label := read_label(source) or read_label(source.parent):
+                self._from_written_inputs |= files
+                if label.setting != setting.name or (setting.is_random and label.seed != seed):
+                    raise InputError(
+                        f"{folder} was made from the input of {label.setting} with seed {label.seed}, and this is "
+                        f"{setting.name} with seed {seed}; give that --protocol and --seed."
+                    )
+            elif setting.holds_out and (source in {root, *data} or source.parent in data - {root}):
+                raise InputError(
+                    f"{folder} was made from all of {source}, so it has seen what {setting.name} holds out. Save the "
+                    f"input of {setting.name} with --write-inputs FOLDER, run the method on that, and score its output."
+                )
+
+    def _check_numbers(self) -> None:
+        """Refuse what a few frames show to be in another unit, or the wrong way up."""
+        correlations: dict[str, list[float]] = {name: [] for name in self.files}
+        ratios: dict[str, list[float]] = {name: [] for name in self.files}
+        for source in self._benchmark.capture.every_kth(_CHECKED_FRAMES).sources:
+            for case in filter(lambda case: case.can_be_scored, self._benchmark.cases(source)):
+                got, want = self._read(case)[2:]
+                correlations[case.setting].append(_rank_correlation(got, want))
+                ratios[case.setting] += [np.median(got / want)] if len(got) else []
+        for setting in filter(ratios.get, ratios):
+            correlation = np.median(correlations[setting])
+            if self._align == "inverse" and correlation > 0.5:
+                raise InputError(
+                    f"{self.folder} grows with the truth, so it is not its inverse; give --align scale-shift."
+                )
+            if self._align != "inverse" and correlation < -0.5:
+                raise InputError(
+                    f"{self.folder} falls where the truth grows, as inverse depth or disparity does; save depth, or "
+                    "give --align inverse. --align none scores it as it is."
+                )
+            if self._align is None:
+                self._check_scale(np.median(ratios[setting]), UNIT_MISMATCH, self.folder)
+
+    def _check_scale(self, ratio: float, limit: float, path: Path) -> None:
+        if not 1 / limit < ratio < limit:
+            remedy = "--unit for the data" if self._benchmark.capture.unit == UNKNOWN_STEPS else "--prediction-unit"
+            raise InputError(
+                f"{path} is about {ratio:.3g} times the truth, so it is in another unit; give {remedy}, or --align "
+                "median if it has no scale. --align none scores it as it is."
+            )
+
+    def _read(self, case: Case) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The map in the truth's unit; where it is not empty; and its values and the truth's where both have one."""
+        path = self.files[case.setting][case.frame.name]
         try:
             stored = single_plane(read_stored(path, None), path, "Save the depth itself, not a picture of it.")
         except SeveralArraysError as error:
             raise InputError(f"{path} holds several maps; save the predicted depth alone.") from error
         if stored.dtype.kind not in "iuf":
             raise InputError(f"{path} holds {stored.dtype} values; save depth as numbers.")
-        if stored.shape not in (case.size, case.view):
+        if stored.shape not in (case.size, case.frame_size):
             raise InputError(
-                f"{path} is {stored.shape[1]}×{stored.shape[0]}, and frame {case.name} is scored at "
+                f"{path} is {stored.shape[1]}×{stored.shape[0]}, and frame {case.frame.name} is scored at "
                 f"{case.size[1]}×{case.size[0]}; save it at that size. --write-inputs saves the frames so."
             )
-        step = np.float32(self._step(case, stored.dtype.kind != "f"))
+        step = 1 if self._align in FITS else self._step(path, case, stored.dtype.kind != "f")
         with np.errstate(over="ignore"):  # float32, as the truth was read, so that a copy of it has no error
-            return stored[: case.size[0], : case.size[1]].astype(np.float32) * step
+            values = case.cut(stored).astype(np.float32) * np.float32(step)
+        filled = np.isfinite(values)
+        if self._align != "inverse":  # an inverse depth of 0 is far away, and an unknown shift allows negative values
+            filled &= values != 0 if self._align == "scale-shift" else values > 0
+        both = filled & (case.truth > SMALLEST_TRUTH)
+        return values, filled, values[both].astype(np.float64), case.truth[both].astype(np.float64)
 
-    def _step(self, case: Case, is_integer: bool) -> float:
-        origin = self.files[case.setting].origins.get(path := self._path(case))
-        if self.alignment in DESCRIPTIONS:
-            return 1
-        if stated := self.unit or (origin and self.data.unit == METRES and origin.out_unit):
-            if self.data.unit == UNKNOWN_STEPS:
+    def _step(self, path: Path, case: Case, is_integer: bool) -> float:
+        """What a stored 1 is, in the truth's unit."""
+        data = self._benchmark.capture
+        if stated := self._unit or (data.unit == METRES and self._out_units.get(path)):
+            if data.unit == UNKNOWN_STEPS:
                 raise InputError("the predictions have a unit, and the data's integers have none; give --unit too.")
             return stated
         if not is_integer:
             return 1
-        if self.data.unit != METRES:
-            return self.data.step or 1
-        if origin and (origin.label or not case.is_from_integers):  # as depthloom stores floats in a PNG
-            return PRESETS["mm"]
-        if self.data.step is None:
+        if data.unit != METRES:
+            return data.step or 1
+        if path in self._from_written_inputs or (path in self._out_units and case.frame.stored.kind == "f"):
+            return PRESETS["mm"]  # as depthloom stores floats in a PNG
+        if data.step is None:
             raise InputError(
                 f"{path} holds integers, and the data has none whose unit they could share; give --prediction-unit mm, "
                 "kitti, tum, or the metres per step."
             )
-        return self.data.step
+        return data.step
 
-    def _compared(self, values: np.ndarray, case: Case) -> tuple[np.ndarray, np.ndarray]:
-        both = filled_pixels(values, self.alignment) & (case.truth > SMALLEST_TRUTH)
-        return values[both], case.truth[both]
 
-    def _check_scale(self, pairs: Sequence[tuple[np.ndarray, np.ndarray]], limit: float, path: Path) -> None:
-        ratios = [np.median(got / want) for got, want in pairs if len(got)]
-        if ratios and not 1 / limit < (ratio := np.median(ratios)) < limit:
-            remedy = "--unit for the data" if self.data.unit == UNKNOWN_STEPS else "--prediction-unit"
-            raise InputError(
-                f"{path} is about {ratio:.3g} times the truth, so it is in another unit; give {remedy}, or --align "
-                "median if it has no scale. --align none scores it as it is."
-            )
+def parse_alignment(text: str) -> str:
+    if text != "none" and text not in FITS:
+        raise InputError(f"there is no --align {text}; choose from none, {', '.join(FITS)}.")
+    return text
+
+
+def row_names(folders: Sequence[Path], taken: Sequence[str]) -> list[str]:
+    """Each folder's own name, or its path where that would name another row too."""
+    paths = [folder.resolve() for folder in folders]
+    if len(set(paths)) < len(paths):
+        raise InputError("--predictions names one folder twice; give each once.")
+    leaves = [path.name if given.name in ("", "..") else given.name for given, path in zip(folders, paths, strict=True)]
+    names = [leaf if leaves.count(leaf) == 1 else path.as_posix() for leaf, path in zip(leaves, folders, strict=True)]
+    return [f"{name}/" if name in taken else name for name in names]
+
+
+def _fitted(values: np.ndarray, got: np.ndarray, want: np.ndarray) -> np.ndarray:
+    """`values` under the scale and shift that bring `got` nearest to `want`."""
+    centred = got - got.mean()
+    scale = centred @ want / (centred @ centred) if np.ptp(got) else 0
+    return scale * (values - got.mean()) + want.mean()
+
+
+def _rank_correlation(got: np.ndarray, want: np.ndarray) -> float:
+    """Near 1 for depth and -1 for its inverse. It is 0 where too few values, or too flat a scene, cannot tell."""
+    from scipy.stats import spearmanr
+
+    got, want = (values[:: 1 + len(values) // 20_000] for values in (got, want))
+    if len(want) < 20 or not np.ptp(got) or want.std() < 0.02 * want.mean():
+        return 0
+    return float(spearmanr(got, want).statistic)

@@ -1,33 +1,30 @@
-"""The named protocols: each is one or more ways to make a test of every frame."""
+"""The named protocols. Each has one or more settings, and a setting makes a test of every frame."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from depthloom.captures.frame import Frame, is_dense
+from depthloom.captures.frame import Frame
 from depthloom.errors import InputError
-from depthloom.evaluation import cases, published
+from depthloom.evaluation import cases
+from depthloom.geometry.maps import is_dense
 
-LINE_COUNTS = (4, 8, 16, 32, 64)
-POINT_COUNTS = (20, 50, 200, 500, 2000, 10000)
-NAMES = (
-    "sensor, points-N, lines-N (N is 4, 8, 16, 32 or 64), holdout, holes, noisy-N, shrink-N, "
-    "density, lines, outliers, middlebury-noisy, middlebury-clean"
-)
-SOLVER_ROWS = (
-    "atgv-cnn-x2:no-solver",
-    "atgv-cnn-x2:untrained-solver",
-    "atgv-x2",
-    "atgv-cnn:no-solver",
-    "atgv-cnn:untrained-solver",
-    "atgv",
-    "atgv-lite:no-solver",
-    "atgv-lite:untrained-solver",
-    "atgv-lite",
-)
+_LINE_COUNTS = (4, 8, 16, 32, 64)
+_POINT_COUNTS = (20, 50, 200, 500, 2000, 10000)
+_FIXED_SETTINGS = {
+    "outliers": ("points-500", "outliers"),
+    "middlebury-noisy": ("noisy-2", "noisy-4"),
+    "middlebury-clean": ("shrink-2", "shrink-4"),
+}
+# The rows of the ATGV-Net paper's noisy table: the network alone, with an untrained solver, and trained with it.
+_SOLVER_MODELS = [
+    name
+    for network, whole in (("atgv-cnn-x2", "atgv-x2"), ("atgv-cnn", "atgv"), ("atgv-lite", "atgv-lite"))
+    for name in (f"{network}:no-solver", f"{network}:untrained-solver", whole)
+]
 
 
 @dataclass(frozen=True)
@@ -35,6 +32,7 @@ class Setting:
     name: str
     description: str
     make: Callable[[Frame, np.random.Generator], cases.Case]
+    job: str = "complete"
     holds_out: bool = True  # whether the data has depth that a method is not given
     is_random: bool = True
 
@@ -42,20 +40,13 @@ class Setting:
 @dataclass(frozen=True)
 class Protocol:
     name: str
-    job: str
     settings: Sequence[Setting]
-    models: Sequence[str] = ()  # scored where the user names none; empty for the job's default
     uses_image: bool = True
-    published: Mapping[str, Mapping[str, Mapping[str, float]]] = field(default_factory=dict)  # method, setting, scene
+    models: Sequence[str] = ()  # scored where the user names none; empty for the job's default
 
-    def thinned(self, setting: Setting, shares: Sequence[float]) -> "Protocol":
-        """One setting, from ever smaller shares of its input."""
-
-        def thin(frame: Frame, generator: np.random.Generator, share: float) -> cases.Case:
-            return cases.thinned(setting.make(frame, generator), generator, share)
-
-        settings = [Setting(f"{share:.1%} of the input", "", partial(thin, share=share)) for share in shares]
-        return replace(self, settings=settings, published={})
+    @property
+    def job(self) -> str:
+        return self.settings[0].job
 
 
 def default_protocol(frame: Frame) -> str:
@@ -75,63 +66,44 @@ def default_protocol(frame: Frame) -> str:
 
 def find_protocol(name: str, frame: Frame) -> Protocol:
     """The protocol called `name`. `frame` is typical of the data: it shows the job, and whether there is truth."""
+    names: Sequence[str] = _FIXED_SETTINGS.get(name, [name])
+    if name == "density":
+        most = max(np.count_nonzero(frame.best_depth) / 2, _POINT_COUNTS[0])
+        names = [f"points-{count}" for count in _POINT_COUNTS if count <= most]
+    elif name == "lines":
+        names = [f"lines-{count}" for count in _LINE_COUNTS if count < 64 or frame.truth is not None]
+    models = _SOLVER_MODELS if name == "middlebury-noisy" else []
+    return Protocol(name, [_setting(each, frame) for each in names], not name.startswith("middlebury"), models)
+
+
+def _setting(name: str, frame: Frame) -> Setting:
     numbered = re.fullmatch(r"([a-z]+)-([1-9][0-9]{0,8})", name)
-    kind, number = (numbered[1], int(numbered[2])) if numbered else (name, None)
-    match kind, number:
+    match (numbered[1], int(numbered[2])) if numbered else (name, None):
         case "sensor", None:
-            enlarges = frame.depth is not None and frame.depth.shape != frame.best_depth.shape
-            description = "the sensor's depth, against ground truth"
-            setting = Setting(name, description, cases.as_measured, holds_out=False, is_random=False)
-            return Protocol(name, "upsample" if enlarges else "complete", [setting])
+            job = "complete" if frame.measured.shape == frame.best_depth.shape else "upsample"
+            words = "the sensor's depth, against ground truth"
+            return Setting(name, words, cases.as_measured, job, holds_out=False, is_random=False)
         case "points", int(count):
-            return Protocol(name, "complete", [_points(count, frame)])
-        case "density", None:
-            most = np.count_nonzero(frame.best_depth) / 2
-            counts = [count for count in POINT_COUNTS if count <= most] or [POINT_COUNTS[0]]
-            return Protocol(name, "complete", [_points(count, frame) for count in counts])
+            has_truth = frame.truth is not None
+            words = "points of the truth, against all of it" if has_truth else "measured points, against the rest"
+            return Setting(name, f"{count} random {words}", partial(cases.points, count=count))
         case "outliers", None:
-            make = partial(cases.falsified_points, count=500, share=0.02)
-            setting = Setting("outliers", "the same points, 2 % of them replaced by random depths", make)
-            return Protocol(name, "complete", [_points(500, frame), setting])
-        case "lines", int(count) if count in LINE_COUNTS:
-            return Protocol(name, "complete", [_lines(count, frame)])
-        case "lines", None:
-            counts = [count for count in LINE_COUNTS if count < 64 or frame.truth is not None]
-            return Protocol(name, "complete", [_lines(count, frame) for count in counts])
+            return Setting(name, "the same points, 2 % of them replaced by random depths", cases.points_with_outliers)
+        case "lines", int(count) if count in _LINE_COUNTS:
+            kept = "every LiDAR line" if count == 64 else f"one LiDAR line in {64 // count}"
+            words = f"{kept}, against {'the other lines' if frame.truth is None else 'ground truth'}"
+            return Setting(name, words, partial(cases.lines, count=count), holds_out=count < 64, is_random=False)
         case "holdout", None:
-            setting = Setting(name, "90 % of the points, against the rest", partial(cases.most_points, share=0.9))
-            return Protocol(name, "complete", [setting])
+            return Setting(name, "90 % of the points, against the rest", cases.holdout)
         case "holes", None:
-            setting = Setting(name, "15 % of the frame cut out in patches and scored", partial(cases.holes, share=0.15))
-            return Protocol(name, "complete", [setting])
+            return Setting(name, "15 % of the frame cut out in patches and scored", cases.holes)
         case "noisy", int(factor):
-            return Protocol(name, "upsample", [_noisy(factor)])
+            words, make = f"the benchmark's noisy ×{factor} input", partial(cases.noisy, factor=factor)
+            return Setting(name, words, make, "upsample", holds_out=False, is_random=False)
         case "shrink", int(factor) if factor > 1:
-            return Protocol(name, "upsample", [_shrink(factor)])
-        case "middlebury-noisy", None:
-            return Protocol(name, "upsample", [_noisy(2), _noisy(4)], SOLVER_ROWS, False, published.NOISY_MIDDLEBURY)
-        case "middlebury-clean", None:
-            return Protocol(name, "upsample", [_shrink(2), _shrink(4)], (), False, published.CLEAN_MIDDLEBURY)
-    raise InputError(f"there is no protocol {name!r}; choose from {NAMES}.")
-
-
-def _points(count: int, frame: Frame) -> Setting:
-    source = "measured points, against the rest" if frame.truth is None else "points of the truth, against all of it"
-    return Setting(f"points-{count}", f"{count} random {source}", partial(cases.points, count=count))
-
-
-def _lines(count: int, frame: Frame) -> Setting:
-    kept = "every LiDAR line" if count == 64 else f"one LiDAR line in {64 // count}"
-    against = "the other lines" if frame.truth is None else "ground truth"
-    make = partial(cases.lines, count=count)
-    return Setting(f"lines-{count}", f"{kept}, against {against}", make, holds_out=count < 64, is_random=False)
-
-
-def _noisy(factor: int) -> Setting:
-    make = partial(cases.noisy, factor=factor)
-    return Setting(f"noisy-{factor}", f"the benchmark's noisy ×{factor} input", make, holds_out=False, is_random=False)
-
-
-def _shrink(factor: int) -> Setting:
-    description = f"shrunk {factor} times with Pillow's anti-aliased bicubic filter, unrounded"
-    return Setting(f"shrink-{factor}", description, partial(cases.shrunk, factor=factor), is_random=False)
+            words = f"shrunk {factor} times with Pillow's anti-aliased bicubic filter, unrounded"
+            return Setting(name, words, partial(cases.shrunk, factor=factor), "upsample", is_random=False)
+    raise InputError(
+        f"there is no protocol {name!r}; choose from sensor, points-N, lines-N (N is 4, 8, 16, 32 or 64), holdout, "
+        "holes, noisy-N, shrink-N, density, lines, outliers, middlebury-noisy, middlebury-clean."
+    )

@@ -1,20 +1,26 @@
 """One HTML file that needs nothing beside it: the tables, error against density, and the worst frames."""
 
 from base64 import b64encode
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from html import escape
+from io import BytesIO
 
-from depthloom.evaluation.figures import density_figure, frame_figure
+import numpy as np
+from matplotlib.figure import Figure
+
+from depthloom.evaluation.cases import Case, thinned
 from depthloom.evaluation.methods import Method
-from depthloom.evaluation.outputs import printable
-from depthloom.evaluation.scoring import Evaluation, Outcome, Row, evaluate
-from depthloom.evaluation.tables import Table, summary, tables
-from depthloom.evaluation.trials import load_frame, make_case
+from depthloom.evaluation.protocols import Setting
+from depthloom.evaluation.scoring import Evaluation, Row, SettingScores, evaluate
+from depthloom.evaluation.tables import ERRORS, Table, summary, tables
+from depthloom.io.image import encode_picture
+from depthloom.preview import ColourScale, Panel, depth_scale, draw_panels, error_scale, printable
+from depthloom.result import Result
 
 WORST_FRAMES = 3
-SHOWN_PREDICTIONS = 3
-SWEEP_FRAMES = 8
-SWEEP_SHARES = (1, 1 / 4, 1 / 16, 1 / 64)
+_SHOWN_PREDICTIONS = 3
+_THINNED_FRAMES = 8
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; background: white; max-width: 1100px; margin: 2em auto;
@@ -32,9 +38,9 @@ img { max-width: 100% }
 
 
 def report(evaluation: Evaluation) -> str:
-    title = escape(f"depthloom: {evaluation.protocol.name} on {evaluation.dataset.root.resolve().name}")
-    models = {method.name for method in evaluation.methods if method.is_model}
-    models |= {row.label for row in evaluation.predictions}
+    benchmark = evaluation.benchmark
+    title = escape(f"depthloom: {benchmark.protocol.name} on {benchmark.capture.root.resolve().name}")
+    models = {row.label for row in evaluation.rows if not isinstance(row, Method) or row.is_model}
     parts = [
         '<!doctype html><html lang="en"><head><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
@@ -62,48 +68,82 @@ def _table(table: Table, models: set[str]) -> str:
 
 
 def _density(evaluation: Evaluation) -> Iterator[str]:
-    """A protocol of one density has none to plot, so some of its frames are scored again from less input."""
-    outcomes = evaluation.outcomes
-    if len({tuple(outcome.densities) for outcome in outcomes}) == 1:
-        sample = evaluation.dataset.only(_scored_frames(outcomes[0])).every_kth(SWEEP_FRAMES)
-        protocol = evaluation.protocol.thinned(outcomes[0].setting, SWEEP_SHARES)
-        methods = [each for each in evaluation.methods if isinstance(each, Method) and each.name in outcomes[0].frames]
+    """A protocol of one density has no curve to plot, so some of its frames are scored again from less input."""
+    benchmark, settings, first = evaluation.benchmark, evaluation.settings, evaluation.settings[0]
+
+    def thinner(share: float) -> Setting:
+        return replace(first.setting, make=lambda frame, rng: thinned(first.setting.make(frame, rng), rng, share))
+
+    if all(scores.densities == first.densities for scores in settings):
         if evaluation.predictions:
             yield _note("Predictions were made at one density, and so have no curve.")
-        if not methods:
+        if not (methods := _scored_methods(evaluation, first)):
             return
-        yield _note(
-            f"{len(sample.sources)} of the frames, with the input of {outcomes[0].setting.name} thinned in steps."
-        )
-        outcomes = evaluate(sample, protocol, methods, evaluation.seed, masks=evaluation.masks).outcomes
-    yield _picture(density_figure(outcomes), "RMSE, MAE and REL of each method against the density of its input")
+        sample = benchmark.capture.only(first.densities).every_kth(_THINNED_FRAMES)
+        yield _note(f"{len(sample)} of the frames, with the input of {first.setting.name} thinned in steps.")
+        protocol = replace(benchmark.protocol, settings=[thinner(1 / step) for step in (1, 4, 16, 64)])
+        settings = evaluate(replace(benchmark, capture=sample, protocol=protocol), methods).settings
+    yield _picture(_density_plot(settings), "RMSE, MAE and REL of each method against the density of its input")
+
+
+def _density_plot(settings: Sequence[SettingScores]) -> bytes:
+    figure = Figure((11, 3.6), layout="constrained")
+    points = [(100 * each.density, each.means()) for each in sorted(settings, key=lambda each: each.density)]
+    methods = dict.fromkeys(method for _, means in points for method in means)
+    for axes, metric in zip(figure.subplots(1, 3), ("rmse", "mae", "rel"), strict=True):
+        for name in methods:
+            axes.plot(*np.array([(x, means[name][metric]) for x, means in points if name in means]).T, "o-")
+        axes.set(xscale="log", xlabel="measurements, % of the pixels", title=ERRORS[metric], ylim=(0, None))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter("")
+        axes.grid(alpha=0.3)
+    labels = [_short(name).replace("$", r"\$") for name in methods]  # Matplotlib reads $...$ as mathematics
+    figure.legend(axes.lines, labels, loc="outside lower center", ncols=min(len(methods), 5), frameon=False)
+    figure.savefig(png := BytesIO(), format="png", dpi=100)
+    return png.getvalue()
 
 
 def _worst_frames(evaluation: Evaluation) -> Iterator[str]:
     """The best classical method, the last model and the last predictions, in the protocol's last setting."""
-    outcome = evaluation.outcomes[-1]
-    means = outcome.means()
-    scored = [method for method in evaluation.methods if isinstance(method, Method) and method.name in means]
-    classical = sorted((method for method in scored if not method.is_model), key=lambda m: means[m.name]["rmse"])
-    models = [method for method in scored if method.is_model]
-    shown: list[Row] = [*classical[:1], *models[-1:], *evaluation.predictions[-SHOWN_PREDICTIONS:]]
+    benchmark, scores = evaluation.benchmark, evaluation.settings[-1]
+    methods, means = _scored_methods(evaluation, scores), scores.means()
+    classical = sorted((each for each in methods if not each.is_model), key=lambda each: means[each.name]["rmse"])
+    models = [each for each in methods if each.is_model]
+    shown: list[Row] = [*classical[:1], *models[-1:], *evaluation.predictions[-_SHOWN_PREDICTIONS:]]
     if not shown:
         return
-    frames = outcome.frames[shown[-1].name]
-    yield _note(f"By the RMSE of {shown[-1].name} under {outcome.setting.name}. Grey is unmeasured, or not scored.")
+    frames = scores.frames[shown[-1].name]
+    yield _note(f"By the RMSE of {shown[-1].name} under {scores.setting.name}. Dark grey is unmeasured, or not scored.")
     for name in sorted(frames, key=lambda name: -frames[name]["rmse"])[:WORST_FRAMES]:
-        (source,) = evaluation.dataset.only([name]).sources
-        frame = load_frame(source)
-        case = make_case(evaluation.protocol, outcome.setting, source, frame, evaluation.seed, evaluation.masks)
-        estimates = {row.label: row.estimate(case) for row in shown}
-        errors = ", ".join(f"{row.label} {outcome.frames[row.name][name]['rmse']:.4g}" for row in shown)
+        (source,) = benchmark.capture.only([name]).sources
+        case = next(case for case in benchmark.cases(source) if case.setting == scores.setting.name)
+        errors = ", ".join(f"{row.label} {scores.frames[row.name][name]['rmse']:.4g}" for row in shown)
         yield f"<h3>{escape(f'{name} (RMSE: {errors})')}</h3>"
-        description = f"Photograph, input, truth, results, residuals and uncertainty of frame {name}"
-        yield _picture(frame_figure(case, frame.image, estimates), description)
+        png = frame_picture(case, {row.label: row.estimate(case) for row in shown})
+        yield _picture(png, f"Photograph, input, truth, results, residuals and uncertainty of frame {name}")
 
 
-def _scored_frames(outcome: Outcome) -> set[str]:
-    return {name for frames in outcome.frames.values() for name in frames}
+def frame_picture(case: Case, estimates: Mapping[str, Result]) -> bytes:
+    """The photograph, the input and the truth, then each method's depth, residual and uncertainty, on shared scales."""
+    residuals = {name: np.where(case.truth > 0, each.depth - case.truth, np.nan) for name, each in estimates.items()}
+    depths, limit = depth_scale(case.surface), max(error_scale(abs(each)).high for each in residuals.values())
+    signed, unsigned = ColourScale(-limit, limit, "residual"), ColourScale(0, limit, "error")
+    title, photograph = ("photograph, withheld", case.frame.image) if case.image is None else ("photograph", case.image)
+    panels = [None if photograph is None else Panel(title, photograph)]
+    panels += [Panel("input", case.depth, depths), Panel("truth", case.truth, depths)]
+    for name, each in estimates.items():
+        panels += [Panel(_short(name), each.depth, depths), Panel("minus the truth", residuals[name], signed)]
+        panels.append(None if each.uncertainty is None else Panel("uncertainty", each.uncertainty, unsigned))
+    return encode_picture(draw_panels(panels, columns=3, longest=420), ".png")
+
+
+def _scored_methods(evaluation: Evaluation, scores: SettingScores) -> list[Method]:
+    return [row for row in evaluation.rows if isinstance(row, Method) and row.name in scores.frames]
+
+
+def _short(name: str) -> str:
+    text = printable(name)
+    return text if len(text) <= 40 else f"…{text[-39:]}"
 
 
 def _note(text: str) -> str:

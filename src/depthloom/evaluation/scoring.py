@@ -1,20 +1,21 @@
-"""Run every method on every frame under a protocol."""
+"""Run every method on every frame of a benchmark."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from statistics import fmean
 from typing import Any
 
-from depthloom.captures.capture import Capture
+import numpy as np
+
 from depthloom.errors import InputError
+from depthloom.evaluation.benchmark import Benchmark
 from depthloom.evaluation.cases import Case
-from depthloom.evaluation.masks import Masks
 from depthloom.evaluation.measures import Measures, Scores
 from depthloom.evaluation.methods import Method
 from depthloom.evaluation.predictions import Predictions
-from depthloom.evaluation.protocols import Protocol, Setting
-from depthloom.evaluation.trials import load_frame, make_case
+from depthloom.evaluation.protocols import Setting
+from depthloom.pipeline.report import progress
 
 FORMAT_VERSION = 1
 
@@ -22,108 +23,98 @@ Row = Method | Predictions
 
 
 @dataclass
-class Outcome:
-    """What one setting gave. Every method in `frames` was scored on the same frames."""
+class SettingScores:
+    """Every method in `frames` was scored on the same frames."""
 
     setting: Setting
-    frames: dict[str, dict[str, Scores]] = field(default_factory=dict)  # method, then frame
-    densities: list[float] = field(default_factory=list)
+    frames: dict[str, dict[str, Scores]] = field(default_factory=dict)  # by method, then by frame
+    densities: dict[str, float] = field(default_factory=dict)  # measurements for each output pixel, by frame
     skipped: list[str] = field(default_factory=list)  # frames left with no input, or with nothing to score
     refusals: dict[str, str] = field(default_factory=dict)  # why a model has no scores
-    left_out: dict[str, dict[str, str]] = field(default_factory=dict)  # why a measure, then a frame, has none
+    left_out: dict[str, dict[str, str]] = field(default_factory=dict)  # why not scored: by measure, then by frame
+
+    @property
+    def density(self) -> float:
+        return fmean(self.densities.values())
 
     def means(self) -> dict[str, Scores]:
         return {method: _mean(list(frames.values())) for method, frames in self.frames.items()}
 
+    def add(self, case: Case, rows: Sequence[Row], unit: str) -> None:
+        name = case.frame.name
+        if not case.can_be_scored:
+            self.skipped.append(name)
+            return
+        self.densities[name] = np.count_nonzero(case.depth) / case.truth.size
+        measures = Measures(case, unit)
+        for measure, reason in measures.left_out.items():
+            self.left_out.setdefault(measure, {})[name] = reason
+        for row in (row for row in rows if row.name not in self.refusals):
+            try:
+                self.frames.setdefault(row.name, {})[name] = measures.of(row.estimate(case))
+            except InputError as error:
+                if isinstance(row, Predictions):
+                    raise
+                # A mean over fewer frames would not compare with the other rows.
+                self.refusals[row.name] = f"frame {name}: {error}"
+                self.frames.pop(row.name, None)
+
 
 @dataclass(frozen=True)
 class Evaluation:
-    dataset: Capture
-    protocol: Protocol
-    methods: Sequence[Row]
-    seed: int
-    outcomes: Sequence[Outcome]
-    masks: Masks | None = None
+    benchmark: Benchmark
+    rows: Sequence[Row]
+    settings: Sequence[SettingScores]
 
     @property
     def predictions(self) -> list[Predictions]:
-        return [method for method in self.methods if isinstance(method, Predictions)]
+        return [row for row in self.rows if isinstance(row, Predictions)]
 
     def as_json(self) -> dict[str, Any]:
+        benchmark = self.benchmark
         return {
             "format": FORMAT_VERSION,
             "depthloom": version("depthloom"),
-            "data": str(self.dataset.root),
-            "layout": self.dataset.layout,
-            "unit": self.dataset.unit,
-            "protocol": self.protocol.name,
-            "uses_image": self.protocol.uses_image,
-            "seed": self.seed,
-            "mask": self.masks and str(self.masks.path),
+            "data": str(benchmark.capture.root),
+            "layout": benchmark.capture.layout,
+            "unit": benchmark.capture.unit,
+            "protocol": benchmark.protocol.name,
+            "uses_image": benchmark.protocol.uses_image,
+            "seed": benchmark.seed,
+            "mask": benchmark.mask and str(benchmark.mask),
             "predictions": {row.name: row.as_json() for row in self.predictions},
             "settings": {
-                outcome.setting.name: {
-                    "description": outcome.setting.description,
-                    "density": fmean(outcome.densities),
-                    "scores": outcome.means(),
-                    "frames": outcome.frames,
-                    "skipped": outcome.skipped,
-                    "refused": outcome.refusals,
-                    "left_out": outcome.left_out,
+                scores.setting.name: {
+                    "description": scores.setting.description,
+                    "density": scores.density,
+                    "scores": scores.means(),
+                    "frames": scores.frames,
+                    "skipped": scores.skipped,
+                    "refused": scores.refusals,
+                    "left_out": scores.left_out,
                 }
-                for outcome in self.outcomes
+                for scores in self.settings
             },
         }
 
 
-def evaluate(
-    dataset: Capture,
-    protocol: Protocol,
-    methods: Sequence[Row],
-    seed: int = 0,
-    after_frame: Callable[[], None] = lambda: None,
-    masks: Masks | None = None,
-) -> Evaluation:
-    outcomes = [Outcome(setting) for setting in protocol.settings]
-    for source in dataset.sources:
-        frame = load_frame(source)
-        for outcome in outcomes:
-            case = make_case(protocol, outcome.setting, source, frame, seed, masks)
-            if case.can_be_scored:
-                _score_frame(outcome, case, methods, dataset.unit)
-            else:
-                outcome.skipped.append(source.name)
-        after_frame()
-    outcomes = [outcome for outcome in outcomes if outcome.densities]
-    if not outcomes:
+def evaluate(benchmark: Benchmark, rows: Sequence[Row]) -> Evaluation:
+    capture, protocol = benchmark.capture, benchmark.protocol
+    settings = [SettingScores(setting) for setting in protocol.settings]
+    with progress(len(capture)) as advance:
+        for source in capture.sources:
+            for scores, case in zip(settings, benchmark.cases(source), strict=True):
+                scores.add(case, rows, capture.unit)
+            advance()
+    if not (settings := [scores for scores in settings if scores.densities]):
         raise InputError(
-            f"under {protocol.name}, no frame of {dataset.root} has both an input and something left to score; "
-            f"choose a protocol that takes fewer points, or check --unit{' and --mask' if masks else ''}."
+            f"under {protocol.name}, no frame of {capture.root} has both an input and something left to score; "
+            f"choose a protocol that takes fewer points, or check --unit{' and --mask' if benchmark.mask else ''}."
         )
-    for method in methods:
-        if all(method.name in outcome.refusals for outcome in outcomes):
-            raise InputError(f"{method.name} cannot be scored: {outcomes[0].refusals[method.name]}")
-    return Evaluation(dataset, protocol, methods, seed, outcomes, masks)
-
-
-def _score_frame(outcome: Outcome, case: Case, methods: Sequence[Row], unit: str) -> None:
-    outcome.densities.append(case.density)
-    measures = Measures(case, unit)
-    for measure, reason in measures.left_out.items():
-        outcome.left_out.setdefault(measure, {})[case.name] = reason
-    for method in methods:
-        if method.name in outcome.refusals:
-            continue
-        try:
-            estimate = method.estimate(case)
-        except InputError as error:
-            if isinstance(method, Predictions):
-                raise
-            # A mean over fewer frames would not compare with the other rows.
-            outcome.refusals[method.name] = f"frame {case.name}: {error}"
-            outcome.frames.pop(method.name, None)
-        else:
-            outcome.frames.setdefault(method.name, {})[case.name] = measures.of(estimate)
+    for row in rows:
+        if all(row.name in scores.refusals for scores in settings):
+            raise InputError(f"{row.name} cannot be scored: {settings[0].refusals[row.name]}")
+    return Evaluation(benchmark, rows, settings)
 
 
 def _mean(frames: Sequence[Scores]) -> Scores:

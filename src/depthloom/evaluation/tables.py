@@ -1,38 +1,44 @@
 """An evaluation as tables of plain text, for the terminal and the report alike."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
 from depthloom.captures.capture import METRES
 from depthloom.evaluation.measures import Scores
-from depthloom.evaluation.outputs import printable
-from depthloom.evaluation.scoring import Evaluation, Outcome
+from depthloom.evaluation.scoring import Evaluation, SettingScores
+from depthloom.metrics import DELTA_THRESHOLDS
+from depthloom.preview import printable
 
+# The columns of each table, by their keys in the JSON.
 ERRORS = {"rmse": "RMSE", "mae": "MAE", "irmse": "iRMSE", "imae": "iMAE", "rel": "REL"}
-DELTAS = {
-    "delta_1.02": "δ 1.02",
-    "delta_1.05": "δ 1.05",
-    "delta_1.10": "δ 1.10",
-    "delta_1.25": "δ 1.25",
-    "delta_1.25^2": "δ 1.25²",
-    "delta_1.25^3": "δ 1.25³",
-}
-DETAIL = {
-    "holes_rmse": "holes RMSE",
-    "holes_mae": "holes MAE",
-    "edges_rmse": "edges RMSE",
-    "edges_mae": "edges MAE",
-    "normals_mean": "normals mean",
-    "normals_median": "normals median",
-    "normals_11.25": "under 11.25°",
-}
-TRUST = {
+_DELTAS = {key: key.replace("delta_", "δ ").replace("^2", "²").replace("^3", "³") for key in DELTA_THRESHOLDS}
+_DETAIL = {f"{region}_{key}": f"{region} {ERRORS[key]}" for region in ("holes", "edges") for key in ("rmse", "mae")}
+_NORMALS = {"normals_mean": "normals mean", "normals_median": "normals median", "normals_11.25": "under 11.25°"}
+_UNCERTAINTY = {
     "uncertainty_over_error": "uncertainty ÷ error",
     "error_removed": "error removed",
     "outliers_rejected": "outliers rejected",
     "inliers_rejected": "good points rejected",
+}
+# RMSE of 8-bit disparity, from "ATGV-Net: Accurate Depth Super-Resolution" (ECCV 2016): each scene at ×2, then at ×4.
+_PAPER_SCENES = {
+    "middlebury-noisy": ("art", "books", "moebius"),
+    "middlebury-clean": ("cones", "teddy", "tsukuba", "venus"),
+}
+_PAPER_ROWS: dict[str, dict[str, Sequence[float]]] = {
+    "middlebury-noisy": {
+        "nearest": (6.55, 6.16, 6.59, 7.48, 6.31, 6.78),
+        "bilinear": (4.58, 3.95, 4.20, 5.62, 4.31, 4.56),
+        "image-guided TGV": (3.19, 1.52, 1.47, 4.06, 2.21, 2.03),
+        "CNN alone": (2.02, 1.27, 1.50, 3.55, 2.41, 2.68),
+        "CNN, untrained solver": (1.93, 1.14, 1.37, 3.40, 2.24, 2.51),
+        "ATGV-Net": (1.84, 1.13, 1.24, 2.98, 1.72, 1.95),
+    },
+    "middlebury-clean": {
+        "bicubic, other inputs": (3.84, 2.77, 8.36, 1.82, 4.95, 3.57, 10.70, 2.35),
+        "ATGV-Net, other inputs": (1.00, 0.82, 2.38, 0.20, 2.93, 1.50, 6.63, 0.38),
+    },
 }
 
 
@@ -49,93 +55,85 @@ class Table:
         widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
         lines.insert(1, ["-" * widths[0], *(":".rjust(width, "-") for width in widths[1:])])
         aligned = ([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])] for name, *figures in lines)
-        return "\n".join(f"| {' | '.join(cells)} |" for cells in aligned)
+        return "\n\n".join([self.title, "\n".join(f"| {' | '.join(cells)} |" for cells in aligned), *self.notes])
 
 
 def summary(evaluation: Evaluation) -> str:
-    dataset, protocol = evaluation.dataset, evaluation.protocol
-    unit = "metres (iRMSE and iMAE in 1/km)" if dataset.unit == METRES else dataset.unit
-    mask = f", within the mask {evaluation.masks.path}" if evaluation.masks else ""
+    benchmark = evaluation.benchmark
+    capture, protocol = benchmark.capture, benchmark.protocol
+    unit = "metres (iRMSE and iMAE in 1/km)" if capture.unit == METRES else capture.unit
+    mask = f", within the mask {benchmark.mask}" if benchmark.mask else ""
     return (
-        f"{dataset.root}: {_count(len(dataset.sources))}, {dataset.layout} layout. Protocol {protocol.name}, "
-        f"seed {evaluation.seed}{'' if protocol.uses_image else ', no image'}. Errors are in {unit}{mask}."
+        f"{capture.root}: {_frames(len(capture))}, {capture.layout} layout. Protocol {protocol.name}, "
+        f"seed {benchmark.seed}{'' if protocol.uses_image else ', no image'}. Errors are in {unit}{mask}."
     )
 
 
 def tables(evaluation: Evaluation) -> list[Table]:
-    if evaluation.protocol.published:
-        return [_by_scene(outcome, evaluation) for outcome in evaluation.outcomes]
-    result, labels = [], _labels(evaluation)
-    for outcome in evaluation.outcomes:
-        means = {labels.get(method, method): scores for method, scores in outcome.means().items()}
-        name, has_gaps = outcome.setting.name, any(scores["coverage"] < 1 for scores in means.values())
-        title = f"{name}: {outcome.setting.description} (density {fmean(outcome.densities):.2%})"
-        detail = _by_metric(f"{name}: holes, edges and normals", DETAIL, means, _left_out(outcome))
-        notes = [*_notes(outcome, evaluation), *([] if detail.rows else detail.notes)]
-        result += [
-            _by_metric(title, ERRORS | DELTAS | ({"coverage": "filled"} if has_gaps else {}), means, notes),
-            detail,
-            _by_metric(f"{name}: uncertainty", TRUST, means, ["Error removed: by dropping the least trusted tenth."]),
+    return [table for scores in evaluation.settings for table in _tables(evaluation, scores) if table.rows]
+
+
+def _tables(evaluation: Evaluation, scores: SettingScores) -> list[Table]:
+    labels, protocol = {row.name: row.label for row in evaluation.rows}, evaluation.benchmark.protocol
+    name, notes = scores.setting.name, list(_notes(evaluation, scores))
+    title = f"{name}: {scores.setting.description}"
+    if protocol.name in _PAPER_ROWS:
+        rows = [
+            [labels[row], *(f"{each['rmse']:.2f}" for each in frames.values())] for row, frames in scores.frames.items()
         ]
-    return [table for table in result if table.rows]
+        rows += _paper_rows(protocol.name, protocol.settings.index(scores.setting), list(scores.densities))
+        return [Table(f"{title} (RMSE)", ["method", *scores.densities], rows, notes)]
+    means = {labels[row]: mean for row, mean in scores.means().items()}
+    filled = {"coverage": "filled"} if any(mean["coverage"] < 1 for mean in means.values()) else {}
+    left_out = [
+        f"No {measure} are scored{'' if count == len(scores.densities) else f' in {_frames(count)}'}: {reason}."
+        for measure, reasons in scores.left_out.items()
+        for reason, count in Counter(reasons.values()).items()
+    ]
+    detail = _by_metric(f"{name}: holes, edges and normals", _DETAIL | _NORMALS, means, left_out)
+    notes += [] if detail.rows else left_out
+    return [
+        _by_metric(f"{title} (density {scores.density:.2%})", ERRORS | _DELTAS | filled, means, notes),
+        detail,
+        _by_metric(
+            f"{name}: uncertainty", _UNCERTAINTY, means, ["Error removed: by dropping the least trusted tenth."]
+        ),
+    ]
 
 
 def _by_metric(title: str, columns: Mapping[str, str], means: Mapping[str, Scores], notes: Sequence[str]) -> Table:
-    shown = [metric for metric in columns if any(metric in scores for scores in means.values())]
-    rows = [
-        [method, *(_figure(metric, scores.get(metric)) for metric in shown)]
-        for method, scores in means.items()
-        if scores.keys() & shown
-    ]
-    return Table(title, ["method", *(columns[metric] for metric in shown)], rows, notes)
+    shown = [key for key in columns if any(key in mean for mean in means.values())]
+    rows = [[row, *(_cell(key, mean.get(key)) for key in shown)] for row, mean in means.items() if mean.keys() & shown]
+    return Table(title, ["method", *(columns[key] for key in shown)], rows, notes)
 
 
-def _by_scene(outcome: Outcome, evaluation: Evaluation) -> Table:
-    scenes = [source.name for source in evaluation.dataset.sources if source.name not in outcome.skipped]
-    labels = _labels(evaluation)
-    rows = [
-        [labels.get(method, method), *(f"{frames[scene]['rmse']:.2f}" for scene in scenes)]
-        for method, frames in outcome.frames.items()
-    ]
-    for method, settings in evaluation.protocol.published.items():
-        errors = [settings[outcome.setting.name].get(scene.lower()) for scene in scenes]
-        if any(errors):
-            rows.append([method, *("–" if error is None else f"{error:.2f}" for error in errors)])
-    title = f"{outcome.setting.name}: {outcome.setting.description} (RMSE)"
-    return Table(title, ["method", *scenes], rows, _notes(outcome, evaluation))
+def _paper_rows(protocol: str, setting: int, scenes: Sequence[str]) -> Iterator[list[str]]:
+    known = _PAPER_SCENES[protocol]
+    for method, errors in _PAPER_ROWS[protocol].items():
+        cells = {scene: f"{error:.2f}" for scene, error in zip(known, errors[setting * len(known) :], strict=False)}
+        if any(scene.lower() in cells for scene in scenes):
+            yield [f"paper: {method}", *(cells.get(scene.lower(), "–") for scene in scenes)]
 
 
-def _labels(evaluation: Evaluation) -> dict[str, str]:
-    return {row.name: row.label for row in evaluation.predictions}
+def _notes(evaluation: Evaluation, scores: SettingScores) -> Iterator[str]:
+    yield from (f"{row} is not scored: {reason}" for row, reason in scores.refusals.items())
+    if scores.skipped:
+        yield f"Left out, for want of input or of truth: {_frames(len(scores.skipped))}."
+    for row, mean in scores.means().items():
+        if (empty := 1 - mean["coverage"]) > 0:
+            yield f"{row} leaves {100 * empty:.3g}% of the scored pixels empty. Each counts as a depth of 0."
+    yield from (note for row in evaluation.predictions for note in row.notes[scores.setting.name])
 
 
-def _left_out(outcome: Outcome) -> list[str]:
-    return [
-        f"No {measure} are scored{'' if count == len(outcome.densities) else f' in {_count(count)}'}: {reason}."
-        for measure, reasons in outcome.left_out.items()
-        for reason, count in Counter(reasons.values()).items()
-    ]
-
-
-def _notes(outcome: Outcome, evaluation: Evaluation) -> list[str]:
-    notes = [f"{method} is not scored: {reason}" for method, reason in outcome.refusals.items()]
-    if outcome.skipped:
-        notes.append(f"Left out, for want of input or of truth: {_count(len(outcome.skipped))}.")
-    for method, scores in outcome.means().items():
-        if (empty := 1 - scores["coverage"]) > 0:
-            notes.append(f"{method} leaves {100 * empty:.3g}% of the scored pixels empty. Each counts as a depth of 0.")
-    return notes + [note for row in evaluation.predictions for note in row.notes(outcome.setting.name)]
-
-
-def _figure(metric: str, value: float | None) -> str:
+def _cell(key: str, value: float | None) -> str:
     if value is None:
         return "–"
-    if metric in ("normals_mean", "normals_median"):
+    if key in ("normals_mean", "normals_median"):
         return f"{value:.1f}°"
-    if metric.rpartition("_")[2] in ERRORS or metric == "uncertainty_over_error":
+    if key in ERRORS or key in _DETAIL or key == "uncertainty_over_error":
         return f"{value:#.4g}" if value < 1000 else f"{value:.0f}"
     return f"{value:.1%}"
 
 
-def _count(frames: int) -> str:
-    return f"{frames} frame{'' if frames == 1 else 's'}"
+def _frames(count: int) -> str:
+    return f"{count} frame{'' if count == 1 else 's'}"

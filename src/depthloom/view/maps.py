@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from depthloom.captures.frame import Frame, resize_image, size_of
-from depthloom.preview import dots
+from depthloom.preview import drawable
 from depthloom.result import Result
 from depthloom.view.runtime import rr
 
@@ -61,7 +61,7 @@ def _sampled(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 def _visible(measured: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """A scan as dots, and a small map at its own size."""
     if 0 < np.count_nonzero(measured) < _SPARSE * measured.size:
-        return dots(measured, measured > 0, *size)
+        return drawable(measured, size)
     return _sampled(measured, min(size, size_of(measured)))
 
 
