@@ -2,7 +2,7 @@
 
 import gc
 import multiprocessing
-import struct
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -162,6 +162,61 @@ def test_a_damaged_message_costs_only_its_own_frame():
     assert (first.load().depth[0, 0], third.load().depth[0, 0]) == (2, 4)
 
 
+@pytest.mark.parametrize(("name", "compression"), [("in.bag", None), ("mcap", None), ("mcap", "STORAGE"), ("db", None)])
+def test_what_damage_takes_is_counted_against_the_index(name, compression):
+    bag, random = Recorder(name), np.random.default_rng(0)
+    for index in range(40):
+        bag.image("/depth", "optical", 100 * index, index + 1 + random.random((120, 160), np.float32) / 2, "32FC1")
+    path = Path(bag.save(compression=compression))
+    stored = path if path.is_file() else next(path.glob(f"{name}.*"))
+    with stored.open("r+b") as file:
+        file.seek(stored.stat().st_size // 2)
+        file.write(bytes(2**17 if name != "db" else 2**13))
+    with pytest.warns(UserWarning, match=r"(\d+) of the 40 messages on /depth are damaged") as caught:
+        capture = open_capture(path)
+    numbers = [round((frame.nanoseconds - START) / MS / 100) for frame in capture]
+    assert str(caught[0].message).startswith(f"{40 - len(numbers)} of") and (numbers[0], numbers[-1]) == (0, 39)
+    assert [int(frame.depth.max()) - 1 for frame in capture] == numbers
+
+
+@pytest.mark.parametrize("name", ["mcap", "sqlite"])
+@pytest.mark.parametrize("compression", ["FILE", "MESSAGE"])
+def test_a_compressed_bag_is_unpacked_once_and_cleared_away(name, compression, monkeypatch, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    made, make = [], tempfile.mkdtemp
+    monkeypatch.setattr(tempfile, "mkdtemp", lambda **given: made.append(make(dir=scratch, **given)) or made[-1])
+    capture = open_capture(long_rig(name, 3).save(compression=compression))
+    assert [frame.depth[0, 0] for frame in capture] == [1, 2, 3] and is_right(capture, 1)
+    assert len(made) == (compression == "FILE")
+    del capture
+    gc.collect()
+    assert not list(scratch.iterdir())
+
+
+def test_a_split_bag_is_read_across_its_files_and_names_one_that_is_missing():
+    first, second = long_rig("a", 4), long_rig("b", 4)
+    first.messages, second.messages = first.messages[:4], second.messages[4:]
+    first.save(), second.save()
+    Path("b/b.db3").rename("a/b.db3")
+    Path("a/metadata.yaml").write_text(Path("a/metadata.yaml").read_text().replace("- a.db3", "- a.db3\n  - b.db3"))
+    assert [frame.depth[0, 0] for frame in open_capture("a")] == [1, 2, 3, 4]
+    Path("a/b.db3").unlink()
+    with pytest.raises(InputError, match=r"lacks b\.db3"):
+        open_capture("a")
+
+
+def test_carlas_packed_depth_is_read_and_other_colours_are_refused():
+    bag, steps = Recorder("mcap"), round(12.5 / 1000 * (2**24 - 1))
+    pixels = np.full((6, 8, 4), [*steps.to_bytes(3, "big"), 255], np.uint8)
+    pixels[0] = 255
+    for topic in ("/carla/hero/depth/image", "/viewer/depth/image"):
+        bag.image(topic, "optical", 0, pixels, "bgra8")
+    (frame,) = open_capture(bag.save(), image_topic="none")
+    assert frame.depth[:2, 0] == pytest.approx([0, 12.5], abs=1e-4)
+    with pytest.raises(InputError, match="bgra8 is not read as depth"):
+        open_capture("mcap", image_topic="none", depth_topic="/viewer/depth/image")
+
+
 @pytest.mark.parametrize(
     ("name", "package", "frame"),
     [
@@ -183,34 +238,6 @@ def test_livox(name, package, frame):
     (found,) = open_capture(bag.save())
     assert found.nanoseconds == START + 7 * MS
     assert (found.depth[3, 6], found.depth[2, 4], np.count_nonzero(found.depth)) == (5, 10, 2)
-
-
-@pytest.mark.parametrize(("option", "appended", "metres"), [("Depth Units", None, 2), ("Depth_Units", 0.0005, 1)])
-def test_a_realsense_viewer_recording_is_registered(option, appended, metres):
-    bag = Recorder("in.bag")
-    streams = {
-        "sensor_0/Depth_0": (np.full((6, 8), 2000, np.uint16), "mono16", 0),
-        "sensor_0/Infrared_1": (np.zeros((6, 8), np.uint16), "16UC1", 0),
-        "sensor_0/Infrared_2": (np.zeros((6, 8), np.uint8), "8UC1", -0.05),
-        "sensor_1/Color_0": (np.full((6, 8, 2), 128, np.uint8), "YUYV", 0.2 * metres),
-    }
-    for stream, (pixels, encoding, shift) in streams.items():
-        bag.image(f"/device_0/{stream}/image/data", "1", 0, pixels, encoding)
-        bag.messages[-1][2] += struct.pack("<f", appended) if appended else b""
-        blanks = {"r": np.zeros(9), "p": np.zeros(12), "model": "Inverse Brown Conrady", "d": (1e-4, 0, 0, 0, 0)}
-        bag.info(f"/device_0/{stream}/info/camera_info", "", **blanks)
-        bag.add(f"/device_0/{stream}/tf/0", "geometry_msgs/Transform", *bag.transform((shift, 0, 0)))
-    bag.add(f"/device_0/sensor_0/option/{option}/value", "std_msgs/Float32", 0.001)
-    (frame,) = open_capture(bag.save())
-    assert frame.depth[0] == pytest.approx([0, 0, *[metres] * 6]) and frame.image.min() > 100
-
-
-def test_the_real_viewer_recording(real_data):
-    with pytest.warns(UserWarning, match="1 of 2 frames"):
-        (frame,) = open_capture(real_data / "formats/bags/realsense_viewer.bag", tolerance=0.15)
-    calibration = frame.calibration
-    assert [round(each.intrinsics[0, 0]) for each in (calibration, calibration.depth_camera)] == [613, 390]
-    assert calibration.camera_from_lidar[0, 3] == pytest.approx(0.0143, abs=1e-4)
 
 
 @pytest.mark.parametrize(

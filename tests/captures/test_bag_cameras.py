@@ -95,6 +95,70 @@ def test_binning_a_region_and_a_lone_p(shape, window, pixel):
     assert landing(one_point((1, 0, 2), shape=shape, **window).save()) == pixel
 
 
+@pytest.mark.parametrize("rectified", [False, True])
+def test_a_k_that_is_binned_already_is_not_binned_again(rectified):
+    k = np.array([[100.0, 0, 120], [0, 100, 67], [0, 0, 1]])
+    bag = one_point((1, 0.4, 2), shape=(135, 240), k=k, binning=(4, 4))
+    assert landing(bag.save(), rectified=rectified) == (170, 87)
+
+
+def test_a_baseline_in_millimetres_is_refused_by_its_field():
+    with pytest.raises(InputError, match="/cam/camera_info: P's last column gives a baseline of 120 m"):
+        open_capture(one_point((0, 0, 2), p=RIGHT * [1, 1, 1, 1000]).save())
+
+
+@pytest.mark.parametrize("topic", ["/cam/rgb/image_raw", "/cam/rgb/image_rect_color"])
+def test_an_astras_extrinsics_in_r_and_p_do_not_move_its_registered_depth(topic):
+    bag = Recorder("in.bag")
+    bag.image("/cam/depth/image_raw", "optical", 0, np.full((6, 8), 2000, np.uint16), "16UC1")
+    bag.image(topic, "optical", 0, np.zeros((6, 8), np.uint8), "mono8")
+    bag.info("/cam/depth/camera_info", "optical")
+    bag.info("/cam/rgb/camera_info", "optical", r=TURN, p=np.column_stack([K, (-25.2, -0.11, 0.93)]))
+    (frame,) = open_capture(bag.save())
+    assert (frame.depth == 2).all() and (frame.camera_from_frame == np.eye(4)).all()
+
+
+@pytest.mark.parametrize("sent", ["before each picture", "after each picture", "on change, unstamped"])
+def test_each_frame_has_the_camera_info_of_its_time(sent):
+    bag = Recorder("mcap")
+    for ms, fx in ((0, 400), (100, 400), (200, 800), (300, 800)):
+        bag.cloud("/points", ms, (3, 0, 10), "optical")
+        bag.image("/cam/image_raw", "optical", ms, np.zeros((4, 640), np.uint8), "mono8")
+        if "each" in sent or ms % 200 == 0:
+            bag.info(
+                "/cam/camera_info", "optical", [[fx, 0, 320], [0, fx, 2], [0, 0, 1]], (4, 640), ms=ms * ("each" in sent)
+            )
+            if "after" not in sent:
+                bag.messages[-2:] = bag.messages[:-3:-1]
+    assert [np.argwhere(frame.depth)[0, 1] for frame in open_capture(bag.save())] == [440, 440, 560, 560]
+
+
+@pytest.mark.parametrize("shown_by", ["tf", "odometry", "optical child"])
+def test_a_camera_frame_with_a_bodys_axes_looks_along_its_x(shown_by):
+    bag = Recorder("in.bag")
+    for ms in (0, 100):
+        bag.image("/cam/depth", "camera_link", ms, np.full((6, 8), 2, np.float32), "32FC1")
+        bag.pose("/odom", "odom", ms, (ms / 100, 0, 0), "camera_link" if shown_by == "odometry" else "base_link")
+    bag.info("/cam/camera_info", "camera_link")
+    if shown_by != "odometry":
+        bag.link("base_link", "camera_link", (0, 0, 0), Rotation.from_euler("x", 2 * (shown_by != "tf")).as_quat())
+    if shown_by == "optical child":
+        bag.link("camera_link", "camera_optical", (0, 0, 0), TO_OPTICAL)
+    with pytest.warns(UserWarning, match="'camera_link' has z up.* optical frame"):
+        _, frame = open_capture(bag.save())
+    assert frame.world_from_camera @ (0, 0, 2, 1) == pytest.approx([3, 0, 0, 1])
+
+
+def test_a_camera_that_may_look_up_is_only_doubted():
+    bag = Recorder("in.bag")
+    bag.cloud("/points", 0, (0, 0, 2), "base_link")
+    bag.image("/cam/image_raw", "ceiling", 0, np.zeros((6, 8), np.uint8), "mono8")
+    bag.info("/cam/camera_info", "ceiling")
+    bag.link("base_link", "ceiling", (0, 0, 1))
+    with pytest.warns(UserWarning, match="Unless the camera looks up"):
+        assert landing(bag.save()) == (4, 3)
+
+
 def test_a_blank_camera_info_is_refused_only_where_it_is_needed():
     bag = one_point((0, 0, 2), k=np.zeros((3, 3)), r=np.zeros(9), size=(0, 0), d=(), model="")
     bag.image("/cam/depth", "optical", 0, np.ones((540, 960), np.float32), "32FC1")

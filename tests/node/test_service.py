@@ -231,6 +231,27 @@ def test_a_timed_sweep_is_moved_to_the_moment_of_the_picture(deskew, expected):
     assert np.median(depth) == pytest.approx(expected, abs=0.02)
 
 
+@pytest.mark.parametrize("newest_pose", [200, 60])
+def test_a_cloud_in_a_fixed_frame_is_seen_from_where_the_picture_was_taken(newest_pose):
+    """At 15 m/s, with the picture 40 ms late. TF may lag behind both."""
+    robot = Robot(history=False)
+    robot.info()
+    for offset in range(-100, newest_pose + 1, 20):
+        robot.link("odom", "optical", (0, 0, 0.015 * (offset - 100)), "tf", offset)
+        robot.link("map", "odom", (1 + offset / 1e4, 0, 0), "tf", offset)
+    picture = robot.composer.image(PICTURE, "rgb8", robot.origin("optical", 140))
+    assert np.median(robot.send(WALL * np.float32([2, 2, 2.5]), picture, "odom")) == pytest.approx(9.4, abs=0.02)
+
+
+def test_a_picture_has_the_camera_info_of_its_own_stamp():
+    robot = Robot(history=False).mounted()
+    for fov, offset in ((50, 120), (40, 150)):
+        info = robot.composer.info(Calibration.from_fov(fov, SIZE), robot.origin("optical", offset))
+        robot.service.receive("camera_info", info)
+    robot.send()
+    assert robot.out["camera_info"].k[0] == pytest.approx(Calibration.from_fov(50, SIZE).intrinsics[0, 0])
+
+
 @pytest.mark.parametrize(("job", "size"), [("complete", (24, 32)), ("denoise", (24, 32)), ("upsample", SIZE)])
 def test_a_depth_image_in_millimetres_goes_through_each_job(job, size):
     robot = Robot(RGBD, job=job)

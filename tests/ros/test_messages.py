@@ -61,6 +61,17 @@ def test_colour_encodings_give_rgb():
         np.testing.assert_array_equal(messages.to_image(message), rgb)
 
 
+@pytest.mark.parametrize(("encoding", "step"), [("nv12", 4), ("NV12", 8), ("nv21", 4), ("nv24", 4), ("nv24", 12)])
+def test_planar_yuv(encoding, step):
+    """BT.601's red above its blue. A step of 12 counts both planes, and one of 8 is padded."""
+    y, u, v = np.uint8([[81, 90, 240]] * 2 + [[41, 240, 110]] * 2).T[..., None].repeat(4, axis=2)
+    chroma = np.dstack([v, u] if encoding == "nv21" else [u, v])
+    chroma = chroma.reshape(4, 8) if encoding == "nv24" else chroma[::2, ::2].reshape(2, 4)
+    planes = [np.pad(plane, ((0, 0), (0, 4 * (step == 8)))).ravel() for plane in (y, chroma)]
+    message = Message(height=4, width=4, encoding=encoding, is_bigendian=0, step=step, data=np.concatenate(planes))
+    np.testing.assert_allclose(messages.to_image(message), [[(255, 0, 0)] * 4] * 2 + [[(0, 0, 255)] * 4] * 2, atol=2)
+
+
 def test_compressed_float_depth_is_quantised_inverse_depth():
     png = cv2.imencode(".png", np.array([[0, 4041, 1]], np.uint16))[1].tobytes()
     message = compressed(struct.pack("<iff", 0, 10100, -1009) + png, "32FC1; compressedDepth png")

@@ -53,12 +53,12 @@ class Recorder:
         self.add(topic, "sensor_msgs/PointCloud2", self.header(frame, ms), *layout, content, True)
 
     def info(self, topic, frame, k=K, size=(6, 8), d=(0,) * 5, r=None, p=None, model="plumb_bob", **window):
-        """`window` may have `binning`, as x and y, and `roi`, as x, y, height and width."""
+        """`window` may have `binning`, as x and y; `roi`, as x, y, height and width; and `ms`."""
         matrices = d, k, np.eye(3) if r is None else r, np.pad(k, ((0, 0), (0, 1))) if p is None else p
         roi = self.make("sensor_msgs/RegionOfInterest", *window.get("roi", (0, 0, 0, 0)), False)
         flat = (np.array(matrix, float).ravel() for matrix in matrices)
-        binning = window.get("binning", (0, 0))
-        self.add(topic, "sensor_msgs/CameraInfo", self.header(frame), *size, model, *flat, *binning, roi)
+        binning, header = window.get("binning", (0, 0)), self.header(frame, window.get("ms", 0))
+        self.add(topic, "sensor_msgs/CameraInfo", header, *size, model, *flat, *binning, roi)
 
     def transform(self, shift, turn=(0, 0, 0, 1)):
         return self.make("geometry_msgs/Vector3", *shift), self.make("geometry_msgs/Quaternion", *turn)
@@ -89,11 +89,14 @@ class Recorder:
         else:
             self.add(topic, "sensor_msgs/CompressedImage", header, form, data)
 
-    def save(self, log_time=lambda number: number + 1):
+    def save(self, log_time=lambda number: number + 1, compression=None):
+        """`compression` is a mode of ROS 2's: "FILE", "MESSAGE" or "STORAGE"."""
         storage = rosbag2.StoragePlugin.MCAP if self.name.endswith("mcap") else rosbag2.StoragePlugin.SQLITE3
         writer = (
             rosbag1.Writer(self.name) if self.ros1 else rosbag2.Writer(self.name, version=8, storage_plugin=storage)
         )
+        if compression:
+            writer.set_compression(rosbag2.CompressionMode[compression], rosbag2.CompressionFormat.ZSTD)
         with writer:
             kinds = {topic: kind for topic, kind, _ in self.messages}
             connections = {topic: writer.add_connection(topic, kinds[topic], typestore=self.store) for topic in kinds}
