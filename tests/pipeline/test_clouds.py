@@ -3,14 +3,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import typer
 from PIL import Image
 
 from depthloom import InputError, Result, open_capture, read_points, to_points
 from depthloom.captures.inputs import Inputs
 from depthloom.captures.names import RECORD
-from depthloom.cli.project import project
-from depthloom.pipeline.cloud_gathering import CloudGatherer
-from depthloom.pipeline.cloud_plan import moments_of
+from depthloom.cli import build_app
+from depthloom.pipeline.clouds import CloudGatherer, group_frames
 from depthloom.pipeline.run import run
 from depthloom.pipeline.settings import Outputs
 
@@ -69,7 +69,7 @@ def test_a_bin_has_the_scans_reflectance_and_is_never_replaced_unasked(write):
     records = np.fromfile("c.bin", "<f4").reshape(-1, 4)
     assert records[records[:, 2] == 4, 3].tolist() == [0.75]
     assert set(records[:, 3]) == {0.25, 0.75} and (records[:, 3] == 0.25).mean() > 0.98
-    with pytest.raises(InputError, match="may be a sensor's scan"):
+    with pytest.raises(InputError, match="did not write it, or cannot tell"):
         write("scans/b.bin", "scans/a.bin", cloud_frame="lidar")
 
 
@@ -97,8 +97,8 @@ def test_cameras_merge_into_one_cloud_a_moment_and_resume(write):
 def test_a_moment_waits_for_a_camera_whose_frame_comes_out_of_turn(write):
     capture = open_capture("scans", image=BOTH, calib="rig.yaml", camera=BOTH)
     outputs = Outputs(Path("out"), cloud=Path("clouds"), cloud_frame="lidar", cloud_merge=True)
-    with CloudGatherer(outputs, moments_of(outputs, capture)) as gatherer:
-        clouds = [gatherer.add(frame, filled(frame), 1) for frame in sorted(capture, key=lambda frame: frame.name)]
+    gatherer = CloudGatherer(outputs, group_frames(outputs, capture))
+    clouds = [gatherer.add(frame, filled(frame), 1) for frame in sorted(capture, key=lambda frame: frame.name)]
     assert [cloud and len(cloud) for cloud in clouds] == [None, None, 2 * 32 * 24, 2 * 32 * 24]
 
 
@@ -159,12 +159,12 @@ def test_a_depth_map_has_no_lidars_frame(process):
 
 
 def test_project_has_no_cloud_options():
-    assert "preview" in project.__annotations__
-    assert not [name for name in project.__annotations__ if "cloud" in name]
+    names = [option.name for option in typer.main.get_command(build_app()).commands["project"].params]
+    assert "preview" in names and not [name for name in names if "cloud" in name]
 
 
 def test_a_camera_without_a_frame_for_a_merged_cloud_is_reported(write):
     capture = open_capture("scans", image=BOTH, calib="rig.yaml", camera=BOTH).only({"front/a", "back/a", "front/b"})
     outputs = Outputs(Path("out"), cloud=Path("clouds"), cloud_frame="lidar", cloud_merge=True)
     with pytest.warns(UserWarning, match="1 of 2 merged clouds lack a camera.*one is b"):
-        moments_of(outputs, capture)
+        group_frames(outputs, capture)

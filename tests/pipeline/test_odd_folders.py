@@ -1,7 +1,6 @@
 """What lies about in a folder, or a word in a name, neither stops a run nor changes its frames unannounced."""
 
 import json
-import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -181,9 +180,10 @@ def test_poses_in_millimetres_are_doubted(process):
 def test_a_rerun_notices_a_changed_input(process):
     lay(PLAIN | {"K.txt": K})
     process(source="in", output="out")
-    os.utime("out/1.png", (1, 1))
-    with pytest.warns(UserWarning, match="1.png is newer than its output"):
-        assert process(source="in", output="out").skipped == 2
+    lay({"depth/1.png": DEPTH + 1})
+    with pytest.warns(UserWarning, match="made again; one is .*1.png"):
+        assert process(source="in", output="out").skipped == 1
+    assert read_depth("out/1.png").values.max() == 1001
     lay({"K.txt": K.replace("10", "11")})
     with pytest.raises(InputError, match=r"K\.txt was"):
         process(source="in", output="out")

@@ -169,7 +169,7 @@ def test_a_file_that_is_not_ours_stays_until_overwrite(is_recording):
     [
         ({}, {}, "nowhere to put"),
         ({"rrd": Path("seen.png")}, {}, "ends in .rrd"),
-        ({"rrd": RRD, "output": RRD / "dense"}, {}, "another output"),
+        ({"rrd": RRD, "output": RRD / "dense"}, {}, "both write"),
         ({"rrd": RRD, "cloud": Path("clouds")}, {}, "--cloud goes with"),
         ({"rrd": RRD, "out_unit": 0.001}, {}, "--out-unit goes with"),
         ({"view": True, "overwrite": True}, {}, "writes none"),

@@ -8,7 +8,7 @@ from depthloom import InputError, Result, read_points
 from depthloom.captures.frame import Frame
 from depthloom.captures.inputs import Inputs
 from depthloom.io.depth import read_depth, write_depth
-from depthloom.pipeline.products import result_panels
+from depthloom.pipeline.products import preview_panels
 from depthloom.pipeline.run import run
 from depthloom.pipeline.settings import Outputs, UncertaintyLimit
 from depthloom.preview import draw_panels
@@ -80,7 +80,7 @@ def test_sky_alone_is_capped_at_the_end_of_16_bits(write):
 
 
 def test_the_preview_shows_sky_and_spends_no_colours_on_it():
-    near, far = (result_panels(Frame(depth=WALL), under_sky(far)) for far in (3, 900))
+    near, far = (preview_panels(Frame(depth=WALL), under_sky(far), "complete") for far in (3, 900))
     assert far[1].scale.high < 2.1
     assert far[2].scale.high == pytest.approx(1)
     assert draw_panels(near) == draw_panels(far)

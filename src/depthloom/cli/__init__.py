@@ -1,32 +1,27 @@
 """The `depthloom` command. A command's module imports PyTorch and other heavy libraries only when it runs."""
 
 import atexit
+import dataclasses
+import functools
 import gc
+import inspect
 import sys
 import warnings
-from collections.abc import Sequence
-from importlib import import_module
+from collections.abc import Collection, Sequence
 from io import TextIOWrapper
+from typing import Annotated, Any
 
 import typer
 
+from depthloom.captures.inputs import flag
+from depthloom.cli import calibrate, evaluate, frames, fuse, models, node, train
 from depthloom.cli.allocator import keep_freed_memory
+from depthloom.cli.options import OPTIONS, PARSERS, Command
 from depthloom.errors import InputError, is_out_of_memory
 
-# Each is a module of this package that holds a function of the same name.
-COMMANDS = [
-    "demo",
-    "complete",
-    "denoise",
-    "upsample",
-    "project",
-    "calibrate",
-    "fuse",
-    "node",
-    "evaluate",
-    "train",
-    "export",
-    "models",
+COMMANDS: list[Command] = [
+    *(models.demo, frames.complete, frames.denoise, frames.upsample, frames.project, calibrate.calibrate, fuse.fuse),
+    *(node.node, evaluate.evaluate, train.train, models.export, models.models),
 ]
 
 
@@ -38,10 +33,11 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )
-    for name in COMMANDS:
-        # What `node` does not know is ROS's to read.
-        settings = {"allow_extra_args": True, "ignore_unknown_options": True} if name == "node" else None
-        app.command(name, context_settings=settings)(getattr(import_module(f"depthloom.cli.{name}"), name))
+    for command in COMMANDS:
+        # Arguments that `node` does not know go to ROS.
+        context = {"allow_extra_args": True, "ignore_unknown_options": True} if command is node.node else None
+        settings = vars(command).get("settings")
+        app.command(context_settings=context)(_spread(command, *settings) if settings else command)
     return app
 
 
@@ -74,6 +70,40 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(2)
     finally:
         gc.set_threshold(*thresholds)
+
+
+def _spread(command: Command, without: Collection[str], own: dict[str, Any]) -> Command:
+    """The command as Typer needs it: with a parameter for each field of its dataclasses. See `with_settings`."""
+    parameters = []
+    groups: dict[str, tuple[Any, list[str]]] = {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        if dataclasses.is_dataclass(parameter.annotation):
+            fields = dataclasses.fields(parameter.annotation)
+            wanted = [each for each in fields if each.name not in without and each.name.split("_")[0] not in without]
+            groups[name] = parameter.annotation, [each.name for each in wanted]
+            parameters += [_parameter(each, own.get(each.name)) for each in wanted]
+        else:
+            parameters.append(parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY))
+
+    @functools.wraps(command)
+    def spread(**given: Any) -> None:
+        given |= {name: parse(given[name]) for name, parse in PARSERS.items() if given.get(name) is not None}
+        settings = {name: kind(**{key: given.pop(key) for key in keys}) for name, (kind, keys) in groups.items()}
+        command(**settings, **given)
+
+    vars(spread)["__signature__"] = inspect.Signature(parameters)
+    spread.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return spread
+
+
+def _parameter(field: dataclasses.Field[Any], own: Any) -> inspect.Parameter:
+    about, is_argument = dict(field.metadata), field.default is dataclasses.MISSING and not own
+    flags = about.pop("flags", [flag(field.name)])
+    info = typer.Argument(**about) if is_argument else typer.Option(*flags, **about)
+    info = OPTIONS.get(field.name, info)  # ALIAS
+    annotation = own or Annotated[str | None if field.name in PARSERS else field.type, info]
+    default = inspect.Parameter.empty if is_argument else None if own else field.default
+    return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
 def _skip_last_sweep() -> None:

@@ -1,16 +1,96 @@
-"""Options that only the frame commands have."""
+"""The commands that take a capture frame by frame: `complete`, `denoise`, `upsample` and `project`."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-OptionalOutput = Annotated[
-    Path | None,
-    typer.Option(
-        "-o",
-        "--output",
-        help="The depth to write: a file, a folder for many frames, or a bag. Optional with --view or --rrd.",
-    ),
-]
+from depthloom.captures.inputs import Inputs
+from depthloom.cli.options import with_settings
+from depthloom.pipeline.settings import DEFAULT_FILLER, DEFAULT_MODELS, Outputs, Runtime
+
+if TYPE_CHECKING:
+    from depthloom.pipeline.report import Report
+
 History = Annotated[bool, typer.Option("--history", help="Use each camera's earlier frames too, for steadier depth.")]
+_PRIOR = "A monocular network's map, a folder of them, or a depth estimator's hub name or folder."
+
+
+@with_settings()
+def complete(
+    inputs: Inputs,
+    outputs: Outputs,
+    runtime: Runtime,
+    prior: Annotated[str | None, typer.Option(metavar="PATH|HUB_NAME", help=_PRIOR)] = None,
+    keep_measured: Annotated[bool, typer.Option("--keep-measured", help="Leave measured pixels untouched.")] = False,
+    history: History = False,
+) -> None:
+    """Fill in a sparse or holed depth map, or a LiDAR scan."""
+    _run("complete", inputs, outputs, runtime, history, prior=prior, keep_measured=keep_measured)
+
+
+@with_settings("drop_hidden", "size", "trainer")
+def denoise(
+    inputs: Inputs,
+    outputs: Outputs,
+    runtime: Runtime,
+    filler: Annotated[str, typer.Option(metavar="NAME|FILE", help="The model that fills the holes.")] = DEFAULT_FILLER,
+    history: History = False,
+) -> None:
+    """Fill a depth camera's holes and flatten its noise."""
+    _run("denoise", inputs, outputs, runtime, history, filler=filler)
+
+
+@with_settings("drop_hidden", "sky", "trainer")
+def upsample(
+    inputs: Inputs,
+    outputs: Outputs,
+    runtime: Runtime,
+    scale: Annotated[float | None, typer.Option(help="The factor. With an image, its size is the default.")] = None,
+    history: History = False,
+) -> None:
+    """Enlarge and denoise a small depth map."""
+    _run("upsample", inputs, outputs, runtime, history, scale=scale)
+
+
+@with_settings("cloud", "uncertainty", "max_uncertainty", "sky", "valid", "trainer")
+def project(inputs: Inputs, outputs: Outputs) -> None:
+    """Project a scan into a camera, as a sparse depth map.
+
+    --preview lays the points over the image, to check a calibration by eye.
+    """
+    from depthloom.pipeline.run import run
+    from depthloom.result import Result
+
+    _finish(run("project", inputs, outputs, lambda: lambda frame: Result(frame.depth)))
+
+
+def _run(
+    job: Literal["complete", "denoise", "upsample"],
+    inputs: Inputs,
+    outputs: Outputs,
+    runtime: Runtime,
+    history: bool,
+    **options: Any,
+) -> None:
+    from depthloom.pipeline.predict import load_predictor
+    from depthloom.pipeline.run import run
+
+    names = filter(None, (runtime.model or DEFAULT_MODELS[job], options.get("filler")))
+    weights = [
+        path if (path := Path(__file__).parents[1] / f"models/weights/{n}.safetensors").is_file() else Path(n)
+        for n in names
+    ]
+    load = partial(
+        load_predictor, job, runtime, **{"prior": None} | options | ({} if job == "denoise" else {"size": inputs.size})
+    )
+    model = None if runtime.model == DEFAULT_MODELS[job] else runtime.model
+    _finish(
+        run(job, inputs, outputs, load, weights, model=model, precision=runtime.precision, history=history, **options)
+    )
+
+
+def _finish(report: "Report") -> None:
+    typer.echo(report.summary())
+    raise typer.Exit(report.exit_status)

@@ -1,6 +1,43 @@
-"""`depthloom models`."""
+"""The commands about the models themselves: `demo`, `export` and `models`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
+
+from depthloom.cli.options import parse_size
+
+
+def demo(output: Annotated[Path, typer.Option("-o", "--output", help="The folder to write.")] = Path("demo")) -> None:
+    """Complete and upsample a real frame, and draw the results.
+
+    Plain interpolation is drawn beside them.
+    """
+    from depthloom.demo import run_demo
+
+    for line in run_demo(output):
+        typer.echo(line)
+
+
+def export(
+    model: Annotated[str, typer.Argument(help="dcga-lite, dcga-nano, atgv-lite, or a weights file of their kind.")],
+    output: Annotated[Path, typer.Option("-o", "--output", help="The .onnx file to write.")],
+    size: Annotated[str | None, typer.Option(metavar="WxH", help="Fix the output's size, which runs faster.")] = None,
+    depth_size: Annotated[str | None, typer.Option(metavar="WxH", help="Fix the size of an upsampler's input.")] = None,
+    precision: Annotated[
+        Literal["float32", "int8"], typer.Option(help="Of the network's convolutions; depth itself stays float32.")
+    ] = "float32",
+) -> None:
+    """Write a model as one ONNX file, for one size or for any."""
+    from depthloom.export import export_onnx
+    from depthloom.io.guard import Guard
+    from depthloom.models.checkpoint import load_model, weights_path
+
+    Guard([weights_path(model)]).check("-o", output, [".onnx"])
+    fixed = None if size is None else parse_size(size)
+    fixed_depth = None if depth_size is None else parse_size(depth_size, "--depth-size")
+    export_onnx(load_model(model), output, fixed, fixed_depth, precision)
+    typer.echo(f"wrote {output}")
 
 
 def models() -> None:

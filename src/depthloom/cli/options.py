@@ -1,8 +1,5 @@
-"""The options that commands share: one for each field of `Inputs`, `Outputs` and `Runtime`."""
+"""What the commands' options share: parsers, and the mark of a command that takes `Inputs`, `Outputs` or `Runtime`."""
 
-import dataclasses
-import functools
-import inspect
 import re
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -10,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from depthloom.errors import InputError, check_size
-from depthloom.pipeline.settings import UncertaintyLimit, is_cloud_option
+from depthloom.pipeline.settings import UncertaintyLimit
 
 Command = Callable[..., None]
 Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="How many CPU threads the model uses.")]
@@ -36,14 +33,14 @@ def _parse_unit(text: str) -> float:
     return parse_unit(text)
 
 
-_PARSERS: dict[str, Callable[[str], Any]] = {
+PARSERS: dict[str, Callable[[str], Any]] = {
     "unit": _parse_unit,
     "out_unit": _parse_unit,
     "size": parse_size,
     "max_uncertainty": parse_limit,
 }
 
-_OPTIONS = {
+OPTIONS = {
     "source": typer.Argument(metavar="INPUT", help="A file, a folder of frames, a bag, or another capture."),
     "image": typer.Option(
         metavar="PATH", help="The camera's image, a folder of them, or none. Repeat for several cameras."
@@ -74,71 +71,18 @@ _OPTIONS = {
         min=0, metavar="SECONDS", help="The most that paired stamps may differ: 0.05 by default."
     ),
     "split": typer.Option(help="Which part of a divided data set."),
-    "output": typer.Option("-o", "--output", help="The depth to write: a file, a folder for many frames, or a bag."),
-    "out_unit": typer.Option(metavar="UNIT", help="Of the output. Metres go into a PNG as mm unless this is given."),
-    "preview": typer.Option(help="Write a picture of the result here, to judge it by eye."),
-    "cloud": typer.Option(help="Write a point cloud here: a coloured .ply or .pcd, or KITTI's .bin."),
-    "uncertainty": typer.Option(help="Write each pixel's expected error here, stored like depth."),
-    "sky": typer.Option(help="Write each pixel's chance of being sky here: 0 to 255 in a PNG, or else 0 to 1."),
-    "valid": typer.Option(help="Write the mask of the pixels to act on here: 255 in a PNG, or else 1; the rest are 0."),
-    "max_uncertainty": typer.Option(
-        metavar="LIMIT",
-        help="Blank less certain pixels, in --valid too: a share of depth (5%), or a number in the output's unit.",
-    ),
-    "format": typer.Option(metavar="SUFFIX", help="Folders: the depth format, such as png or npy."),
-    "cloud_format": typer.Option(help="Folders: the cloud format."),
-    "cloud_frame": typer.Option(help="Whose axes the cloud has. The world's need poses."),
-    "cloud_normals": typer.Option("--cloud-normals", help="Give each point its surface's normal."),
-    "cloud_voxel": typer.Option(metavar="METRES", help="Keep one point in each cube of this side."),
-    "cloud_merge": typer.Option("--cloud-merge", help="Write one cloud from all the cameras at each moment."),
-    "trainer": typer.Option(help="COLMAP models: whose form the depth has. The default is nerfstudio's."),
-    "overwrite": typer.Option("--overwrite", help="Do finished frames again, and replace files that other runs wrote."),
-    "view": typer.Option("--view", help="Show the frames in Rerun's viewer as they are made."),
-    "rrd": typer.Option(metavar="FILE", help="Save what --view shows here."),
-    "model": typer.Option(metavar="NAME|FILE", help="One that `depthloom models` lists, or a weights file."),
-    "device": typer.Option("--device", metavar="DEVICE", help="cpu (the default), cuda, cuda:1 and so on."),
-    "threads": typer.Option(min=1, metavar="N", help="How many CPU threads the model uses."),
-    "precision": typer.Option(help="Of the network's convolutions; depth itself stays float32."),
-}
+}  # ALIAS
 
 
 def with_settings(*without: str, **own: Any) -> Callable[[Command], Command]:
-    """Spread each dataclass parameter of a command into its fields' options, less those named.
+    """Mark a command whose dataclass parameters become one option for each field, less the fields named.
 
-    `own` gives a field an annotation of this command's, and makes it optional. The cloud's options go with "cloud".
+    Leaving out "cloud" leaves out "cloud_format" and so on too. `own` gives a field another annotation, and makes it
+    optional. A parameter that is named in `PARSERS` reaches the command parsed.
     """
 
-    def is_wanted(name: str) -> bool:
-        return name not in without and not (is_cloud_option(name) and "cloud" in without)
+    def mark(command: Command) -> Command:
+        vars(command)["settings"] = without, own
+        return command
 
-    def decorate(command: Command) -> Command:
-        parameters: list[inspect.Parameter] = []
-        groups: dict[str, tuple[Any, list[str]]] = {}
-        for parameter in inspect.signature(command).parameters.values():
-            if dataclasses.is_dataclass(parameter.annotation):
-                fields = [field for field in dataclasses.fields(parameter.annotation) if is_wanted(field.name)]
-                groups[parameter.name] = parameter.annotation, [field.name for field in fields]
-                parameters += [_parameter(field, own.get(field.name)) for field in fields]
-            else:
-                parameters.append(parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY))
-
-        @functools.wraps(command)
-        def spread(**given: Any) -> None:
-            given |= {name: parse(given[name]) for name, parse in _PARSERS.items() if given.get(name) is not None}
-            settings = {name: kind(**{key: given.pop(key) for key in keys}) for name, (kind, keys) in groups.items()}
-            command(**settings, **given)
-
-        spread.__dict__["__signature__"] = inspect.Signature(parameters)
-        spread.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return spread
-
-    return decorate
-
-
-def _parameter(field: dataclasses.Field[Any], own: Any) -> inspect.Parameter:
-    if own is not None:
-        return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=own)
-    kind = str | None if field.name in _PARSERS else field.type
-    default = inspect.Parameter.empty if field.default is dataclasses.MISSING else field.default
-    annotation = Annotated[kind, _OPTIONS[field.name]]  # type: ignore[valid-type]
-    return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+    return mark

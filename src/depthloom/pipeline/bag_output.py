@@ -7,14 +7,14 @@ import numpy as np
 
 from depthloom.captures.capture import Capture
 from depthloom.captures.formats import bag
-from depthloom.captures.frame import Frame, size_of
-from depthloom.captures.transform_tree import TransformTree
+from depthloom.captures.frame import Frame
+from depthloom.geometry.maps import size_of
 from depthloom.geometry.point_cloud import Cloud
 from depthloom.pipeline.products import is_sky, metric_camera
 from depthloom.result import Result
-from depthloom.ros import wire
 from depthloom.ros.composing import Link, Origin, link_between, links_of
 from depthloom.ros.reader import Bag
+from depthloom.ros.tf import TransformBuffer
 from depthloom.ros.writer import create_bag
 
 
@@ -23,7 +23,7 @@ class BagOutput(ExitStack):
 
     def __init__(self, path: Path, capture: Capture) -> None:
         super().__init__()
-        self._path, self._capture, self._tree = path, capture, TransformTree()
+        self._path, self._capture, self._tree = path, capture, TransformBuffer()
         self._has_several_cameras = len({source.name.rpartition("/")[0] for source in capture.sources}) > 1
         self._placed: dict[str, int] = {}  # each root's last stamp
 
@@ -51,7 +51,7 @@ class BagOutput(ExitStack):
             return
         self._placed[root] = stamp
         mount = np.eye(4) if origin.camera_from_frame is None else origin.camera_from_frame
-        world_from_root = world_from_camera @ mount @ self._tree.between(origin.frame_id, root, [stamp], 0)[0]
+        world_from_root = world_from_camera @ mount @ self._tree.between(origin.frame_id, root, [stamp])[0]
         world = "depthloom_world" if "world" in (root, *self._tree.frames) else "world"
         self._bag.write_moving([link_between(stamp, world, root, world_from_root)], stamp)
 
@@ -59,14 +59,8 @@ class BagOutput(ExitStack):
         first = min(source.nanoseconds or 0 for source in self._capture.sources)
         static: dict[str, Link] = {}
         with closing(Bag(self._capture.root)) as source:
-            decoder, kinds = wire.Decoder(source.ros1, source.definitions), source.types
-            topics = [name for name in kinds if wire.is_transforms(kinds[name]) and name.endswith(("tf", "tf_static"))]
-            for topic, _, content in source.messages(topics):
-                try:
-                    message = decoder.decode(kinds[topic], content)
-                except Exception:  # reading the bag has counted it in a warning
-                    continue
-                self._tree.add(message, static=topic.endswith("static"))
+            for topic, logged, message in source.decoded(source.tf_topics):
+                self._tree.add(message, topic.endswith("static"), logged)
                 if topic.endswith("static"):
                     static |= {link.child: link for link in links_of(message)}
                 elif links := links_of(message):

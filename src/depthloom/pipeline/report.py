@@ -23,7 +23,7 @@ class Report:
 
     @contextmanager
     def attempt(self, name: str, *, counts: bool = True) -> Iterator[None]:
-        """One bad frame among many is reported, and the rest go on. One that is not this run's does not count."""
+        """One bad frame among many is reported, and the rest go on. One read only for history does not count."""
         try:
             yield
         except (InputError, PermissionError) as error:
@@ -32,6 +32,25 @@ class Report:
             if counts:
                 self.failed.append(name)
                 print(f"error: frame {name}: {error}", file=sys.stderr)
+
+    def summary(self) -> str:
+        recordings = [self.recording] if self.recording and self.shown else []
+        if self.is_single and (wrote := [*(self.targets if self.written else ()), *recordings]):
+            return f"wrote {', '.join(map(str, wrote))}"
+        parts = [f"{self.written} written to {', '.join(map(str, self.targets))}"] if self.targets else []
+        if self.shown or not self.targets:
+            parts.append(f"{self.shown} recorded in {self.recording}" if recordings else f"{self.shown} shown")
+        if self.skipped:
+            parts.append(f"{self.skipped} skipped as finished (--overwrite does them again)")
+        if self.failed:
+            parts.append(f"{len(self.failed)} failed ({', '.join(self.failed[:5])}{', ...' * (len(self.failed) > 5)})")
+        return f"frames: {'; '.join(parts)}"
+
+    @property
+    def exit_status(self) -> int:
+        """1 if some frames failed, and 2 if all did."""
+        has_any = self.written or self.skipped or (self.shown and not self.targets)
+        return 0 if not self.failed else 1 if has_any else 2
 
 
 @contextmanager

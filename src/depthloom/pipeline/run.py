@@ -1,123 +1,98 @@
-"""A run of a frame command: what there is to do, and a thread that stores each result while the next is made."""
+"""A run of a frame command: from a capture, through a predictor, to files and the viewer."""
 
 import sys
-from collections.abc import Callable, Collection, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
-from warnings import warn
 
-from depthloom.captures.capture import Capture, Source
-from depthloom.captures.frame import Frame
-from depthloom.captures.inputs import Inputs, Job, flag
+from depthloom.captures.inputs import Inputs, Job
 from depthloom.captures.opening import open_inputs
 from depthloom.errors import InputError
 from depthloom.io.atomic import remove_abandoned
-from depthloom.io.calibration import CALIBRATION_SUFFIXES
-from depthloom.pipeline import history, ranks, showing, trainers
+from depthloom.io.guard import Guard
+from depthloom.pipeline import history, products, ranks, record, trainers
 from depthloom.pipeline.destinations import Destinations
-from depthloom.pipeline.ownership import Ownership
 from depthloom.pipeline.predict import Predictor
 from depthloom.pipeline.predictions import predictions
 from depthloom.pipeline.priors import with_priors
-from depthloom.pipeline.record import described
 from depthloom.pipeline.report import Report
 from depthloom.pipeline.settings import Outputs
 from depthloom.pipeline.sink import Sink
-from depthloom.result import Result
-
-_DESCRIPTION_SUFFIXES = (*CALIBRATION_SUFFIXES, ".log")
 
 
-def run(job: Job, inputs: Inputs, outputs: Outputs, load_predictor: Callable[[], Predictor], **method: Any) -> Report:
-    """`method` has the options that shape the predictor, for the folders' records. `prior` and `history` act here."""
-    showing.check_outputs(outputs)
-    capture = open_inputs(inputs, job)
-    noted = _found_files(capture, inputs)
-    capture = with_priors(capture, method.get("prior"))
+def run(
+    job: Job,
+    inputs: Inputs,
+    outputs: Outputs,
+    load_predictor: Callable[[], Predictor],
+    weights: Sequence[Path] = (),
+    **method: Any,
+) -> Report:
+    """`weights` and the options in `method` shape the predictor, and are recorded. `prior` and `history` act here."""
+    outputs.check()
+    if outputs.is_shown and ranks.world_size() > 1:
+        raise InputError("several ranks cannot share --view or --rrd; leave those out, or run without torchrun.")
+    if outputs.is_shown:  # only these import Rerun
+        from depthloom.pipeline.showing import show
+        from depthloom.view.file import _is_ours
+        from depthloom.view.recording import Recording
+        from depthloom.view.window import check_screen
+    if outputs.view:
+        check_screen()
+    capture, has_history = open_inputs(inputs, job), bool(method.pop("history", False))
+    if method.get("prior"):
+        capture = with_priors(capture, method["prior"])
+    capture = replace(capture, paths=[*capture.paths, *weights])
     if not ranks.local_rank():
         print(capture.summary, file=sys.stderr)
-    if has_history := bool(method.pop("history", False)):
+    if has_history:
         history.sequences(capture)
-        noted |= history.settings()
-    report = Report([], len(capture) == 1, recording=outputs.rrd)
-    compute = partial(predictions, load_predictor=load_predictor, report=report, history=has_history)
-    if outputs.output is None:
-        with closing(compute(capture, capture.sources)) as results:
-            showing.show_only(results, job, outputs, capture, report)
-        return report
+    if outputs.output and (outputs.trainer or capture.depth_range):
+        outputs = trainers.with_defaults(outputs, capture)
 
-    outputs = trainers.settle(outputs, capture)
-    where = Destinations(outputs, capture)
+    read = [*capture.paths, *(source.path for source in capture.sources if source.path)]
+    guard = Guard(read, outputs.overwrite)
+    where = Destinations(outputs, capture, guard)
+    if outputs.rrd:
+        guard.check("--rrd", outputs.rrd, [".rrd"], _is_ours)
     if where.is_bag and ranks.world_size() > 1:
         raise InputError("several ranks cannot write one bag; give -o a folder, or run without torchrun.")
-    settings = {output: each | noted for output, each in _settings(job, inputs, outputs, method).items()}
-    settings["--output"] |= trainers.settings(outputs, capture)
-    ownership = Ownership(where, capture.root, settings, outputs.overwrite)
-    sources = [source for moment in ranks.own_share(where.moments, unbroken=has_history) for source in moment]
-    todo = _unfinished(sources, where, ownership)
-    report.targets, report.skipped = list(where.targets.values()), len(sources) - len(todo)
-    if report.skipped and showing.is_shown(outputs):
+    if where.folders:
+        shared = record.shared_settings(job, inputs, capture, method) | (history.settings() if has_history else {})
+        if outputs.trainer == "graphdeco":  # ALIAS
+            shared["the scale of inverse depth"] = trainers._inverse_scale(capture)
+        where.read_records(shared, record.frame_digests(capture, has_history))
+
+    sources = [source for group in ranks.own_share(where.groups, unbroken=has_history) for source in group]
+    remove_abandoned({path for source in sources for path in where.paths(source.name).values()})
+    todo = {source.name for source in sources if not where.is_finished(source.name)}
+    skipped = len(sources) - len(todo) if outputs.output else 0
+    report = Report(list(where.targets.values()), len(capture) == 1, skipped=skipped, recording=outputs.rrd)
+    if skipped and outputs.is_shown:
         print("finished frames are computed again to be shown; their files stay as they are", file=sys.stderr)
-    sink = Sink(outputs, where, ownership, job, capture)
-    ordered = replace(capture, sources=[source for moment in where.moments for source in moment])
-    with (
-        closing(compute(ordered, sources if showing.is_shown(outputs) else todo, check=sink.check)) as results,
-        showing.shown(results, job, outputs, capture, report, sink.step) as passed,
-    ):
-        _write_behind(passed, {source.name for source in todo}, sink, report)
-    if report.written or report.skipped:
-        trainers.write_sidecar(outputs, capture)
+    ordered = replace(capture, sources=[source for group in where.groups for source in group])
+    wanted = [source for source in sources if outputs.is_shown or source.name in todo]
+    sink = Sink(job, outputs, where, capture, report)
+    results = predictions(ordered, wanted, load_predictor, report, history=has_history, check=sink.check)
+    with closing(results), ExitStack() as stack, sink:
+        recording = stack.enter_context(Recording(capture, outputs.view, outputs.rrd)) if outputs.is_shown else None
+        for frame, result in results:
+            # What the model lacks it lacks for every frame, so this ends the run.
+            if outputs.max_uncertainty or outputs.uncertainty:
+                products.require_uncertainty(result)
+            if outputs.sky and result.sky is None:
+                raise InputError("this model does not estimate the sky; use one that does, or drop --sky.")
+            if recording and not recording.is_closed:
+                show(recording, frame, result, job, outputs.max_uncertainty, sink.step(frame))
+                report.shown += 1
+            elif outputs.output is None:
+                break
+            if frame.name in todo:
+                sink.put(frame, result)
+        sink.finish()
+    if outputs.trainer == "graphdeco" and (report.written or report.skipped):
+        trainers.write_depth_params(outputs, capture)
     ranks.wait_for_the_others()
     return report
-
-
-def _unfinished(sources: Sequence[Source], where: Destinations, ownership: Ownership) -> list[Source]:
-    remove_abandoned({path for source in sources for path in where.paths(source.name).values()})
-    finished = (source for source in sources if ownership.is_finished(source.name))
-    if changed := next((source.path for source in finished if ownership.is_outdated(source.name, source.path)), None):
-        warn(f"{changed} is newer than its output, which is kept; --overwrite does the frames again.", stacklevel=1)
-    return [source for source in sources if not ownership.is_finished(source.name)]
-
-
-def _settings(job: Job, inputs: Inputs, outputs: Outputs, method: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """For each output, all that the user said which bears on it."""
-    shared = inputs.given() | {name: Path(v) if isinstance(v, str) else v for name, v in method.items() if v}
-
-    def of(options: dict[str, Any]) -> dict[str, Any]:
-        return {"command": job} | {flag(name): described(value, inputs.source) for name, value in options.items()}
-
-    return {output: of(shared | own) for output, own in outputs.shaping().items()}
-
-
-def _found_files(capture: Capture, inputs: Inputs) -> dict[str, Any]:
-    """A calibration or poses that lay in the capture count as those that were given do."""
-    given = (inputs.calib, inputs.poses, inputs.confidence, inputs.source)
-    files = (path for path in capture.paths if path not in given and path.suffix.lower() in _DESCRIPTION_SUFFIXES)
-    return {path.name: described(path, inputs.source) for path in files if path.is_file()}
-
-
-def _write_behind(results: Iterable[tuple[Frame, Result]], names: Collection[str], sink: Sink, report: Report) -> None:
-    """Of the `results`, those with these `names`."""
-    writing: list[tuple[str, Future[None]]] = []
-
-    def finish_writing() -> None:
-        while writing:
-            name, written = writing.pop()
-            with report.attempt(name):
-                written.result()
-                report.written += 1
-
-    with ThreadPoolExecutor(1) as writer:
-        try:
-            for frame, result in results:
-                finish_writing()
-                if frame.name in names:
-                    sink.check_result(result)
-                    writing.append((frame.name, writer.submit(sink.write, frame, result)))
-            finish_writing()
-        finally:
-            writer.submit(sink.__exit__, *sys.exc_info()).result()

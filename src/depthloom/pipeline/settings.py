@@ -1,15 +1,19 @@
 """What the user wants written, and by which model. Each field is the command-line option of the same name."""
 
-from dataclasses import dataclass, fields
+# ruff: noqa: RUF009 (`option` gives a field)
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, get_args
+
+from depthloom.captures.inputs import flag
+from depthloom.errors import InputError
 
 CloudFormat = Literal["ply", "pcd", "bin"]
 
 DEFAULT_MODELS = {"complete": "dcga-lite", "denoise": "atgv-lite", "upsample": "atgv-lite"}
 DEFAULT_FILLER = "dcga-nano"
 
-# The fields of `Outputs` that change what each output holds.
+# Each option that names an output, and the fields of `Outputs` that change what it holds.
 _SHAPED_BY = {
     "--output": ("out_unit", "format", "max_uncertainty", "trainer"),
     "--uncertainty": ("out_unit", "format"),
@@ -20,6 +24,10 @@ _SHAPED_BY = {
 }
 
 
+def option(help: str, default: Any = None, **metadata: Any) -> Any:
+    return field(default=default, metadata={"help": help, **metadata})
+
+
 @dataclass(frozen=True)
 class UncertaintyLimit:
     amount: float
@@ -28,24 +36,36 @@ class UncertaintyLimit:
 
 @dataclass(frozen=True)
 class Outputs:
-    output: Path
-    out_unit: float | None = None
-    preview: Path | None = None
-    cloud: Path | None = None
-    uncertainty: Path | None = None
-    sky: Path | None = None
-    valid: Path | None = None
-    max_uncertainty: UncertaintyLimit | None = None
-    format: str | None = None
-    cloud_format: CloudFormat = "ply"
-    cloud_frame: Literal["camera", "lidar", "world"] = "camera"
-    cloud_normals: bool = False
-    cloud_voxel: float | None = None
-    cloud_merge: bool = False
-    trainer: Literal["nerfstudio", "graphdeco", "dn-splatter"] | None = None
-    overwrite: bool = False
-    view: bool = False
-    rrd: Path | None = None
+    output: Path | None = option(
+        "The depth to write: a file, a folder for many frames, or a bag. Optional with --view or --rrd.",
+        flags=("-o", "--output"),
+    )
+    out_unit: float | None = option("Of the output. Metres go into a PNG as mm unless this is given.", metavar="UNIT")
+    preview: Path | None = option("Write a picture of the result here, to judge it by eye.")
+    cloud: Path | None = option("Write a point cloud here: a coloured .ply or .pcd, or KITTI's .bin.")
+    uncertainty: Path | None = option("Write each pixel's expected error here, stored like depth.")
+    sky: Path | None = option("Write each pixel's chance of being sky here: 0 to 255 in a PNG, or else 0 to 1.")
+    valid: Path | None = option("Write the mask of the pixels to act on here: 255 in a PNG, or else 1; the rest are 0.")
+    max_uncertainty: UncertaintyLimit | None = option(
+        "Blank less certain pixels, in --valid too: a share of depth (5%), or a number in the output's unit.",
+        metavar="LIMIT",
+    )
+    format: str | None = option("Folders: the depth format, such as png or npy.", metavar="SUFFIX")
+    cloud_format: CloudFormat = option("Folders: the cloud format.", "ply")
+    cloud_frame: Literal["camera", "lidar", "world"] = option("Whose axes the cloud has. world needs poses.", "camera")
+    cloud_normals: bool = option("Give each point its surface's normal.", False)
+    cloud_voxel: float | None = option("Keep one point in each cube of this side.", metavar="METRES")
+    cloud_merge: bool = option("Write one cloud from all the cameras at each moment.", False)
+    trainer: Literal["nerfstudio", "graphdeco", "dn-splatter"] | None = option(
+        "COLMAP models: whose form the depth has. The default is nerfstudio's."
+    )
+    overwrite: bool = option("Do finished frames again, and replace files that other runs wrote.", False)
+    view: bool = option("Show the frames in Rerun's viewer as they are made.", False)
+    rrd: Path | None = option("Save what --view shows here.", metavar="FILE")
+
+    @property
+    def is_shown(self) -> bool:
+        return self.view or self.rrd is not None
 
     @property
     def cloud_suffix(self) -> str:
@@ -53,28 +73,35 @@ class Outputs:
         named = "" if self.cloud is None or self.cloud.is_dir() else self.cloud.suffix.lower()
         return named if named[1:] in get_args(CloudFormat) else f".{self.cloud_format}"
 
-    def cloud_options(self) -> list[str]:
-        """The fields that describe the cloud and are not at their defaults."""
-        described = (field for field in fields(self) if is_cloud_option(field.name))
-        return [field.name for field in described if getattr(self, field.name) != field.default]
+    def given(self) -> dict[str, Any]:
+        """The options that are not at their defaults."""
+        return {each.name: value for each in fields(self) if (value := getattr(self, each.name)) != each.default}
 
-    def shaping(self) -> dict[str, dict[str, Any]]:
-        """For each output, the fields that bear on it. Unset ones are left out, as in records from before they came."""
-        values = {name: value for name, value in vars(self).items() if value is not None and value is not False}
-        return {flag: {name: values[name] for name in names if name in values} for flag, names in _SHAPED_BY.items()}
+    def targets(self) -> dict[str, Path]:
+        return {output: path for output in _SHAPED_BY if (path := getattr(self, output[2:]))}
 
+    def shaping(self, output: str) -> dict[str, Any]:
+        """The fields that bear on an output. Unset ones are left out, so that a new option outdates no record."""
+        return {name: value for name in _SHAPED_BY[output] if (value := getattr(self, name))}
 
-def is_cloud_option(name: str) -> bool:
-    return name.startswith("cloud_")
+    def check(self) -> None:
+        """Refuse an option that would have no effect."""
+        if self.output is None and not self.is_shown:
+            raise InputError("there is nowhere to put the depth; give -o (--output), --view or --rrd.")
+        if self.overwrite and not (self.output or self.rrd):
+            raise InputError("--overwrite replaces files, and --view alone writes none; leave it out.")
+        for name in self.given():
+            if self.output is None and name not in ("view", "rrd", "overwrite", "max_uncertainty"):
+                raise InputError(f"{flag(name)} goes with depth that is written; add -o, or leave it out.")
+            if self.cloud is None and name.startswith("cloud_"):
+                raise InputError(f"{flag(name)} describes a cloud; give --cloud, or leave it out.")
 
 
 @dataclass(frozen=True)
 class Runtime:
-    model: str | None = None
-    device: str | None = None
-    threads: int | None = None
-    precision: Literal["auto", "float32", "bfloat16", "int8"] = "auto"
-
-    def other_model(self, job: str) -> str | None:
-        """--model, unless it only names the default."""
-        return None if self.model == DEFAULT_MODELS[job] else self.model
+    model: str | None = option("One that `depthloom models` lists, or a weights file.", metavar="NAME|FILE")
+    device: str | None = option("cpu (the default), cuda, cuda:1 and so on.", metavar="DEVICE")
+    threads: int | None = option("How many CPU threads the model uses.", metavar="N", min=1)
+    precision: Literal["auto", "float32", "bfloat16", "int8"] = option(
+        "Of the network's convolutions; depth itself stays float32.", "auto"
+    )

@@ -25,12 +25,11 @@ _LEVELS = 2**16
 _HEADROOM = 16  # surfaces without points, such as the ground, may lie this many times nearer than those with
 
 
-def settle(outputs: Outputs, capture: Capture) -> Outputs:
+def with_defaults(outputs: Outputs, capture: Capture) -> Outputs:
     """Fill in the format and the step that the trainer expects."""
+    assert outputs.output is not None
     if capture.depth_range is None:
-        if outputs.trainer:
-            raise InputError(f"--trainer is for COLMAP models, and {capture.root} is none. Leave it out.")
-        return outputs
+        raise InputError(f"--trainer is for COLMAP models, and {capture.root} is none. Leave it out.")
     names_a_file = outputs.output.suffix.lower() in DEPTH_SUFFIXES and not outputs.output.is_dir()
     asked = outputs.format or (outputs.output.suffix if names_a_file else None)
     expected = _SUFFIXES[outputs.trainer or "nerfstudio"]
@@ -51,18 +50,9 @@ def settle(outputs: Outputs, capture: Capture) -> Outputs:
     return replace(outputs, trainer=outputs.trainer or "nerfstudio", format=suffix[1:], out_unit=step)
 
 
-def sidecars(outputs: Outputs) -> list[str]:
-    return [DEPTH_PARAMS] if outputs.trainer == "graphdeco" else []
-
-
-def settings(outputs: Outputs, capture: Capture) -> dict[str, float]:
-    """For the folder's record, so that frames of a model that has since changed are not read at the new scale."""
-    return {"the scale of inverse depth": _inverse_scale(capture)} if outputs.trainer == "graphdeco" else {}
-
-
-def write_sidecar(outputs: Outputs, capture: Capture) -> None:
-    if outputs.trainer != "graphdeco":
-        return
+def write_depth_params(outputs: Outputs, capture: Capture) -> None:
+    """graphdeco's file of each image's scale."""
+    assert outputs.output is not None
     # One scale for all: the trainer drops the depth of an image whose scale is far from the median.
     parameters = {source.name: {"scale": _inverse_scale(capture), "offset": 0.0} for source in capture.sources}
     with atomic_path(outputs.output / DEPTH_PARAMS) as partial:
@@ -71,7 +61,7 @@ def write_sidecar(outputs: Outputs, capture: Capture) -> None:
 
 
 def kept_depth(outputs: Outputs, result: Result, step: float) -> np.ndarray:
-    """0 at the sky and at distrusted pixels.
+    """0 at the sky and at uncertain pixels.
 
     graphdeco's loss has no mask, and takes 0 for infinitely far. That is true of the sky alone, so for that trainer
     the rest is blanked only on request.

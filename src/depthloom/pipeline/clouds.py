@@ -1,0 +1,163 @@
+"""The clouds of a run: each frame's, and those merged from several cameras' views of one scan."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from warnings import warn
+
+import cv2
+import numpy as np
+
+from depthloom.captures.capture import Capture, Source
+from depthloom.captures.frame import Frame
+from depthloom.errors import InputError
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.cloud_arguments import as_maps, check_voxel
+from depthloom.geometry.clouds import lifted
+from depthloom.geometry.maps import resize_image
+from depthloom.geometry.point_cloud import Cloud, merged
+from depthloom.geometry.projection import land
+from depthloom.pipeline import products
+from depthloom.pipeline.settings import Outputs
+from depthloom.result import Result
+
+_SATURATED = 0.98 * 65535  # depth cameras store "too far" at the end of the 16-bit range
+_MOST_WAITING = 8  # scans. The cameras' frames come nearly in turn, so an older scan has lost a frame
+
+
+def frame_cloud(frame: Frame, result: Result, outputs: Outputs, step: float = 1.0) -> Cloud:
+    """What --cloud writes for one camera. `step` is the metres in the unit of a --max-uncertainty that is no share."""
+    return _thinned(_whole_cloud(frame, result, outputs, step), outputs)
+
+
+def group_frames(outputs: Outputs, capture: Capture) -> list[list[Source]]:
+    """Check the cloud options, and give each cloud's frames: one alone, or when merging, every view of one scan."""
+    assert outputs.cloud is not None
+    check_voxel(outputs.cloud_voxel, "--cloud-voxel")
+    if "cloud_format" in outputs.given() and outputs.cloud_suffix != f".{outputs.cloud_format}":
+        raise InputError(f"--cloud-format {outputs.cloud_format} contradicts {outputs.cloud.name}; change or drop one.")
+    if outputs.cloud_normals and outputs.cloud_suffix == ".bin":
+        raise InputError("KITTI's .bin has no place for normals; write ply or pcd, or drop --cloud-normals.")
+    scans: dict[tuple[str, Path | None], list[Source]] = {}
+    for source in capture.sources:
+        scans.setdefault((scan_name(source.name), source.path), []).append(source)
+    # One file for several cameras' views of a single scan can only mean a merged cloud.
+    names_a_file = outputs.cloud.suffix.lower() == outputs.cloud_suffix and not outputs.cloud.is_dir()
+    if not (outputs.cloud_merge or (names_a_file and len(scans) == 1 < len(capture))):
+        return [[source] for source in capture.sources]
+    if len(scans) == len(capture) or len({name for name, _ in scans}) < len(scans):
+        raise InputError(
+            "--cloud-merge joins several cameras' views of one scan, and this run has no such cameras; repeat --camera "
+            "or --image-topic, or leave it out."
+        )
+    if outputs.cloud_frame == "camera":
+        raise InputError("a cloud from several cameras needs axes that they share; give --cloud-frame lidar or world.")
+    cameras = len({source.name.partition("/")[0] for source in capture.sources})
+    if lacking := [name for (name, _), views in scans.items() if len(views) < cameras]:
+        warn(
+            f"{len(lacking)} of {len(scans)} merged clouds lack a camera, which has no frame then, so they show "
+            f"free space where nobody looked; one is {lacking[0]}.",
+            stacklevel=1,
+        )
+    return list(scans.values())
+
+
+def scan_name(name: str) -> str:
+    """A frame's name without its camera's."""
+    return name.split("/", 1)[-1]
+
+
+class CloudGatherer:
+    """Holds the clouds of one scan's cameras until the last has come."""
+
+    def __init__(self, outputs: Outputs, groups: Sequence[Sequence[Source]]) -> None:
+        self._outputs = outputs
+        self._groups = {source.name: group for group in groups for source in group}
+        self._waiting: dict[str, dict[str, Cloud]] = {}  # by the name of the group's first frame, then by frame
+        self._positions: dict[str, np.ndarray] = {}  # where each camera last was
+
+    def check(self, frame: Frame) -> None:
+        """Raise if the frame cannot be put in --cloud-frame, and warn of what would make its cloud useless."""
+        transform, calibration = _cloud_from_camera(frame, self._outputs), frame.calibration
+        has_lidar = calibration is not None and calibration.camera_from_lidar is not None
+        if transform is None and has_lidar and self._outputs.cloud_suffix == ".bin":
+            warn("a .bin is in the camera's frame, and KITTI's tools expect --cloud-frame lidar.", stacklevel=1)
+        if transform is not None and self._outputs.cloud_frame == "world":
+            # Poses in millimetres scatter the clouds, and nothing else shows it.
+            camera, position = frame.name.rpartition("/")[0], transform[:3, 3]
+            moved = np.linalg.norm(position - self._positions.get(camera, position))
+            self._positions[camera] = position
+            if frame.scale is None and moved > 2 * np.median(frame.measured[frame.measured > 0]):
+                warn("between frames the camera moves further than it sees; are the poses in metres?", stacklevel=1)
+
+    def add(self, frame: Frame, result: Result, step: float) -> Cloud | None:
+        """The cloud to write, if this frame is the last that it needs."""
+        group, cloud = self._groups[frame.name], _whole_cloud(frame, result, self._outputs, step)
+        parts = self._waiting.setdefault(group[0].name, {})
+        parts[frame.name] = cloud
+        if len(parts) < len(group):
+            self.drop_incomplete(keeping=_MOST_WAITING)
+            return None
+        del self._waiting[group[0].name]
+        cloud = merged([parts[source.name] for source in group])
+        if not len(cloud):
+            warn("a cloud is empty, as no pixel is certain enough; --max-uncertainty sets the cut.", stacklevel=1)
+        return _thinned(cloud, self._outputs)
+
+    def drop_incomplete(self, keeping: int = 0) -> None:
+        """A cloud that lacks a camera would show free space where nobody looked."""
+        while len(self._waiting) > keeping:
+            del self._waiting[first := next(iter(self._waiting))]
+            warn(
+                f"the merged cloud of {scan_name(first)} is not written, as a camera's frame is missing.", stacklevel=1
+            )
+
+
+def _whole_cloud(frame: Frame, result: Result, outputs: Outputs, step: float) -> Cloud:
+    """Before any thinning. Without an image, its colours are the depth's."""
+    maps = as_maps(result)
+    camera = products.metric_camera(frame, "--cloud").resized(maps.size)
+    certain = products.certain(result, outputs.max_uncertainty, step)
+    if frame.stored == np.uint16 and frame.unit is not None and frame.measured.max() >= _SATURATED * frame.unit:
+        certain = certain & (maps.depth < _SATURATED * frame.unit)
+    if frame.image is None:
+        picture = products.ground_scale(result).colours(maps.depth)
+    else:
+        picture = resize_image(frame.image, maps.size)
+    reflectance = _reflectance(frame, camera) if outputs.cloud_suffix == ".bin" else None
+    cloud = lifted(maps, camera, certain, picture, outputs.cloud_normals, reflectance)
+    transform = _cloud_from_camera(frame, outputs)
+    return cloud if transform is None else cloud.moved(transform)
+
+
+def _thinned(cloud: Cloud, outputs: Outputs) -> Cloud:
+    return cloud if outputs.cloud_voxel is None else cloud.thinned(outputs.cloud_voxel)
+
+
+def _cloud_from_camera(frame: Frame, outputs: Outputs) -> np.ndarray | None:
+    """The transform into --cloud-frame, unless that is the camera's."""
+    if outputs.cloud_frame == "world":
+        if frame.world_from_camera is None:
+            raise InputError("--cloud-frame world needs the camera's pose, and this frame has none; give --poses.")
+        return frame.world_from_camera
+    if outputs.cloud_frame == "lidar":
+        if (camera_from_lidar := products.metric_camera(frame, "--cloud").camera_from_lidar) is None:
+            raise InputError("--cloud-frame lidar needs to know where the LiDAR is; give --calib a camera_from_lidar.")
+        return np.linalg.inv(camera_from_lidar)
+    return None
+
+
+def _reflectance(frame: Frame, camera: Calibration) -> np.ndarray | None:
+    """For each pixel, that of the return which lands nearest."""
+    assert camera.size is not None
+    if frame.scan is None or frame.scan.intensity is None:
+        return None
+    index, pixels, z = land(frame.scan.points, camera)
+    order = np.argsort(-z)  # of those in one pixel, the nearest is written last
+    columns, rows = pixels[order].T
+    is_empty = np.ones(camera.size, np.uint8)
+    is_empty[rows, columns] = 0
+    _, nearest = cv2.distanceTransformWithLabels(is_empty, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
+    labels = np.asarray(nearest, np.int32)
+    by_label = np.zeros(labels.max() + 1, np.float32)
+    by_label[labels[rows, columns]] = np.nan_to_num(frame.scan.intensity[index[order]])
+    return by_label[labels]
