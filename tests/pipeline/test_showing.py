@@ -18,13 +18,13 @@ from depthloom.captures.inputs import Inputs
 from depthloom.cli import main
 from depthloom.pipeline.run import run
 from depthloom.pipeline.settings import Outputs, UncertaintyLimit
-from depthloom.view.timeline import Timeline
 
 if not find_spec("rerun"):
     pytest.skip("needs rerun", allow_module_level=True)
 
-from depthloom.view import file, window
-from depthloom.view.runtime import chunk, rr, unreported
+from depthloom.view import recording, window
+from depthloom.view.layout import Timeline
+from depthloom.view.runtime import chunk, rr, without_statistics
 
 RRD = Path("seen.rrd")
 
@@ -143,9 +143,9 @@ def test_an_interrupted_run_leaves_the_earlier_recording():
     with pytest.raises(KeyboardInterrupt):
         show(rrd=RRD, predict=interrupted)
     assert RRD.read_bytes() == before and here() == ["seen.rrd", "walk"]
-    Path("cut.rrd").write_bytes(before[: len(before) // 2])
-    with pytest.raises(OSError, match="cut short"):
-        file.check_whole(Path("cut.rrd"), RRD)
+    with pytest.raises(OSError, match="cut short"), recording.whole_file(RRD) as partial:
+        partial.write_bytes(before[: len(before) // 2])
+    assert RRD.read_bytes() == before
 
 
 @pytest.mark.parametrize("is_recording", [False, True])
@@ -196,7 +196,7 @@ def test_statistics_are_off_while_rerun_runs_and_the_environment_comes_back(monk
     show(rrd=RRD)
     assert seen == ["1"] and os.environ["CI"] == "these tests"
     monkeypatch.setattr(os, "environ", {"FORCE_RERUN_ANALYTICS": "1"})  # a copy, which Rerun does not see
-    with unreported():
+    with without_statistics():
         assert "FORCE_RERUN_ANALYTICS" not in os.environ and "CI" in os.environ
     assert os.environ == {"FORCE_RERUN_ANALYTICS": "1"}
 
@@ -226,15 +226,15 @@ def test_a_viewer_that_cannot_start_says_why_before_anything_is_written(viewer):
 @pytest.mark.parametrize("output", [None, Path("dense")])
 def test_closing_the_viewer_ends_only_a_run_that_has_no_files(output, viewer, monkeypatch):
     viewer("while [ ! -e close ]; do sleep 0.02; done")
-    windows, create = [], window.Window
-    monkeypatch.setattr(window, "Window", lambda *parts: windows.append(create(*parts)) or windows[0])
+    started, start = [], window.subprocess.Popen
+    monkeypatch.setattr(window.subprocess, "Popen", lambda *a, **k: started.append(start(*a, **k)) or started[-1])
     monkeypatch.setattr(window, "_answers", lambda url: True)
     monkeypatch.setattr(rr, "GrpcSink", lambda url: rr.FileSink("sent.rrd"))
 
     def closing(frame):
         if frame.name == "0002":
             Path("close").touch()
-            windows[0].process.wait()
+            started[-1].wait()
         return fill(frame)
 
     try:

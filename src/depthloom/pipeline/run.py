@@ -36,8 +36,7 @@ def run(
         raise InputError("several ranks cannot share --view or --rrd; leave those out, or run without torchrun.")
     if outputs.is_shown:  # only these import Rerun
         from depthloom.pipeline.showing import show
-        from depthloom.view.file import _is_ours
-        from depthloom.view.recording import Recording
+        from depthloom.view.recording import Recording, is_own_recording
         from depthloom.view.window import check_screen
     if outputs.view:
         check_screen()
@@ -56,7 +55,7 @@ def run(
     guard = Guard(read, outputs.overwrite)
     where = Destinations(outputs, capture, guard)
     if outputs.rrd:
-        guard.check("--rrd", outputs.rrd, [".rrd"], _is_ours)
+        guard.check("--rrd", outputs.rrd, [".rrd"], is_own_recording)
     if where.is_bag and ranks.world_size() > 1:
         raise InputError("several ranks cannot write one bag; give -o a folder, or run without torchrun.")
     if where.folders:

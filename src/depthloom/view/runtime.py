@@ -11,14 +11,13 @@ from typing import Any
 
 from depthloom.errors import InputError, require
 
-APPLICATION = "depthloom"
 _OLDEST = (0, 47)
 # With RERUN=off, a recording would be empty.
 _ENVIRONMENT = {"CI": "1", "FORCE_RERUN_ANALYTICS": None, "TELEMETRY_ENABLED": None, "RERUN": "on"}
 
 
 @contextmanager
-def unreported() -> Iterator[None]:
+def without_statistics() -> Iterator[None]:
     """Every use of Rerun belongs in this block. A viewer that is started in it inherits the setting."""
     before = {name: os.environ.get(name) for name in _ENVIRONMENT}
     _set(_ENVIRONMENT)
@@ -36,7 +35,7 @@ def _set(variables: Mapping[str, str | None]) -> None:
             os.environ[name] = value
 
 
-with unreported():
+with without_statistics():
     rr: Any = require("rerun", "view")
     if tuple(map(int, rr.__version__.split(".")[:2])) < _OLDEST:
         raise InputError(f"rerun-sdk {rr.__version__} is too old; install depthloom's 'view' extra.")

@@ -8,30 +8,18 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 from warnings import warn
 
 from depthloom.errors import InputError
 from depthloom.view.runtime import rr
 
 _LOOPBACK = "127.0.0.1"
-_PATIENCE = 60  # seconds
+_TIMEOUT = 60  # seconds
 _REMEDY = "Save the frames with --rrd FILE instead, and open that with `rerun` on another machine."
 # The welcome screen fetches examples. Rerun's isolated mode, which its --help leaves out, records no statistics and
 # keeps the viewer from the user's stored servers, credentials and layouts.
 _OFFLINE = ("--hide-welcome-screen", "--integration-test")
-
-
-@dataclass(frozen=True)
-class Window:
-    process: subprocess.Popen[bytes]
-    url: str
-
-    @property
-    def is_open(self) -> bool:
-        return self.process.poll() is None
 
 
 def check_screen() -> None:
@@ -41,10 +29,10 @@ def check_screen() -> None:
 
 
 @contextmanager
-def open_window() -> Iterator[Window]:
-    """A new viewer, on a port of its own. It stays when the block or this process ends, or is interrupted."""
-    with socket.create_server((_LOOPBACK, 0)) as spare:
-        port = spare.getsockname()[1]
+def open_window() -> Iterator[tuple[subprocess.Popen[bytes], str]]:
+    """A new viewer, and its address. It stays when the block or this process ends, or is interrupted."""
+    with socket.create_server((_LOOPBACK, 0)) as free:
+        port = free.getsockname()[1]
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(
             [sys.executable, "-m", "rerun_cli", "--bind", _LOOPBACK, "--port", str(port), *_OFFLINE],
@@ -55,13 +43,15 @@ def open_window() -> Iterator[Window]:
             stderr=log,
             start_new_session=True,
         )
-        window, deadline = Window(process, f"rerun+http://{_LOOPBACK}:{port}/relay"), time.monotonic() + _PATIENCE
-        while not _answers(window.url):
-            if not window.is_open or time.monotonic() > deadline:
-                why = f"no answer in {_PATIENCE} s" if window.is_open else _last_words(log)
+        url, deadline = f"rerun+http://{_LOOPBACK}:{port}/relay", time.monotonic() + _TIMEOUT
+        while not _answers(url):
+            if process.poll() is not None or time.monotonic() > deadline:
+                log.seek(0)
+                last_line = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+                why = f"no answer in {_TIMEOUT} s" if process.poll() is None else last_line
                 raise InputError(f"the viewer did not start ({why}). {_REMEDY}")
             time.sleep(0.1)
-        yield window
+        yield process, url
         if process.poll():
             warn(f"the viewer stopped with status {process.returncode} before the run was over.", stacklevel=1)
 
@@ -73,8 +63,3 @@ def _answers(url: str) -> bool:
     except (RuntimeError, OSError):
         return False
     return True
-
-
-def _last_words(log: IO[bytes]) -> str:
-    log.seek(0)
-    return log.read().decode(errors="replace").strip().rpartition("\n")[2]
