@@ -4,16 +4,20 @@ python benchmarks/history.py [PART ...] [--seeds N ...] [--model NAME]
 """
 
 import argparse
+import sys
 import time
 from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 
 import depthloom
 from depthloom.cli.allocator import keep_freed_memory
 from depthloom.geometry.calibration import Calibration
-from depthloom.synthetic import sequences
 from depthloom.synthetic.raycast import Pinhole
+
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
+import journeys
 
 STREET, ROOM = Pinhole(176, 608, 360, 303.5, 80), Pinhole(240, 320, 260, 159.5, 119.5)
 KITTI, KINECT = Pinhole(352, 1216, 720, 607.5, 160), Pinhole(480, 640, 520, 319.5, 239.5)
@@ -31,7 +35,7 @@ def calibration_of(camera):
 def drive(seed, camera=STREET, frames=FRAMES, speed=8.0):
     """Each shot with its skewed 64-line sweep."""
     rng = np.random.default_rng(seed)
-    journey = sequences.drive(rng, speed)
+    journey = journeys.drive(rng, speed)
     return [(shot, journey.sweep(rng, shot.stamp, CAMERA_FROM_LIDAR)) for shot in journey.shots(rng, camera, frames)]
 
 
@@ -44,7 +48,7 @@ def lines_of(sweeps, lines):
 def walk(seed, camera=ROOM, frames=FRAMES, speed=0.4):
     """Each shot with 300 new points that are 1 % off."""
     rng = np.random.default_rng(seed)
-    shots = list(sequences.walk(rng, speed).shots(rng, camera, frames))
+    shots = list(journeys.walk(rng, speed).shots(rng, camera, frames))
     shape = camera.height, camera.width
     chosen = (rng.random(shape) < 300 / np.prod(shape) for _ in shots)
     return [(shot, shot.depth * next(chosen) * rng.normal(1, 0.01, shape)) for shot in shots]
@@ -76,7 +80,7 @@ def errors(depths, frames):
         scored = (shot.depth > 0) & (shot.depth < FARTHEST)
         error = abs(depth - shot.depth) * scored
         if given.shape[1] == 3:
-            field = error[round(STREET.centre_y + STREET.focal * np.tan(sequences.LINES[0])) :]
+            field = error[round(STREET.centre_y + STREET.focal * np.tan(journeys.LINES[0])) :]
         else:
             field = error = error / np.where(scored, shot.depth, 1)
         wake = np.any([earlier.moving for earlier, _ in frames[max(index - 3, 0) : index + 1]], 0) & ~shot.moving
@@ -89,10 +93,10 @@ def accuracy(seeds, model):
     cases = [
         (f"drive, {lines} lines", STREET, [lines_of(drive(seed), lines) for seed in seeds]) for lines in (4, 16, 64)
     ]
-    for name, camera, journeys in [*cases, ("walk, 300 points", ROOM, [walk(seed) for seed in seeds])]:
-        single = np.array([errors(alone(frames, camera, model), frames) for frames in journeys])
+    for name, camera, trips in [*cases, ("walk, 300 points", ROOM, [walk(seed) for seed in seeds])]:
+        single = np.array([errors(alone(frames, camera, model), frames) for frames in trips])
         for posed in (True, False):
-            ours = np.array([errors(streamed(frames, camera, model, posed), frames) for frames in journeys])
+            ours = np.array([errors(streamed(frames, camera, model, posed), frames) for frames in trips])
             whole, moving, wake, _ = ours[:, WARM_UP:].sum((0, 1)) / single[:, WARM_UP:].sum((0, 1))
             worst = (ours / single.clip(1e-9))[:, 1:].max((0, 1))
             figures = whole, worst[0], moving, wake, worst[3]
@@ -111,9 +115,9 @@ def steadiness(seeds, model):
         ("street, 16 lines", STREET, [lines_of(drive(seed, frames=12, speed=0), 16) for seed in seeds]),
         ("room, 300 points", ROOM, [walk(seed, frames=12, speed=0) for seed in seeds]),
     )
-    for name, camera, journeys in cases:
+    for name, camera, trips in cases:
         single, ours = (
-            np.mean([jumps(run(frames, camera, model), frames) for frames in journeys])
+            np.mean([jumps(run(frames, camera, model), frames) for frames in trips])
             for run in (alone, partial(streamed, posed=False))
         )
         print(f"| {name} | {single:.2%} | {ours:.2%} | {ours / single:.2f} |", flush=True)

@@ -9,8 +9,7 @@ if TYPE_CHECKING:
     from depthloom.captures.opening import open_capture
     from depthloom.geometry import project
     from depthloom.geometry.clouds import to_cloud, to_points
-    from depthloom.inference import complete, denoise, upsample
-    from depthloom.inference.stream import Stream
+    from depthloom.inference.calls import Stream, complete, denoise, upsample
     from depthloom.io.calibration import read_calibration
     from depthloom.io.cloud import read_points
     from depthloom.models.checkpoint import load_model
@@ -35,10 +34,10 @@ __all__ = [
 # Loaded on first use, so that the readers and `--help` do not pay for PyTorch.
 _HOMES = {
     "Result": "result",
-    "Stream": "inference.stream",
-    "complete": "inference",
-    "denoise": "inference",
-    "upsample": "inference",
+    "Stream": "inference.calls",
+    "complete": "inference.calls",
+    "denoise": "inference.calls",
+    "upsample": "inference.calls",
     "load_model": "models.checkpoint",
     "open_capture": "captures.opening",
     "project": "geometry",

@@ -13,7 +13,7 @@ from PIL import Image
 
 import depthloom
 from depthloom.cli import main
-from depthloom.inference import completion
+from depthloom.inference.predictor import Predictor
 
 # As transformers' convert_depth_anything_to_hf.py writes it for the published models.
 PREPROCESSOR = {
@@ -76,16 +76,16 @@ def test_a_file_gives_what_the_library_gives(capsys):
 def test_a_prior_that_is_not_believed_is_pointed_out(capsys):
     np.save("p.npy", np.ones((48, 64)))
     assert status("complete depth/a.npy --prior p.npy -o o.npy") == 0
-    assert "bore the prior out nowhere" in capsys.readouterr().err
+    assert "agreed with the prior nowhere" in capsys.readouterr().err
 
 
 @pytest.mark.filterwarnings("ignore:a frame's points")
 def test_an_estimator_loads_once_and_sees_each_image(estimator, monkeypatch):
     loads, priors = [], []
-    auto, judge = transformers.AutoModelForDepthEstimation, completion.complete_and_judge
+    auto, predict = transformers.AutoModelForDepthEstimation, Predictor.predict
     load = auto.from_pretrained
     monkeypatch.setattr(auto, "from_pretrained", lambda *a, **k: loads.append(a) or load(*a, **k))
-    monkeypatch.setattr(completion, "complete_and_judge", lambda *a, **k: priors.append(k["prior"]) or judge(*a, **k))
+    monkeypatch.setattr(Predictor, "predict", lambda *a: priors.append(a[4]) or predict(*a))
     assert status(f"complete . --prior {estimator} -o out") == 0
     assert len(loads) == 1
     for name, prior in zip("ab", priors, strict=True):

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from depthloom import upsample
-from depthloom.inference import precision
+from depthloom.inference import runner
 from depthloom.models.base import Network
 from depthloom.nn.trunk import Trunk
 
@@ -46,9 +46,9 @@ def test_a_trunk_without_ranges_is_rounded_only_as_asked(kind, size, weights, wi
     pytest.importorskip("depthloom.engine.running")
     monkeypatch.setattr("depthloom.engine.running.run_trunk", lambda trunk, _, used: setattr(trunk, "ran_in", used))
     for present, expected in ((True, with_hardware), (False, without)):
-        monkeypatch.setattr(precision, "has_bfloat16", lambda device, present=present: present)
+        monkeypatch.setattr(runner, "has_bfloat16", lambda device, present=present: present)
         trunk = Probe().to(weights)
-        with torch.autocast("cpu", torch.bfloat16), precision.running_at(kind, Mixed(), torch.device("cpu"), size):
+        with torch.autocast("cpu", torch.bfloat16), runner.running_at(kind, Mixed(), torch.device("cpu"), size):
             trunk(torch.ones(1, 1, 2, 2))
         assert trunk.ran_in == expected
 

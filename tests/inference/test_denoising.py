@@ -6,7 +6,7 @@ from scipy.ndimage import gaussian_filter
 import depthloom
 from depthloom import InputError, Result
 from depthloom.evaluation.ablation import without_solver
-from depthloom.inference import tiles
+from depthloom.inference import splitting
 from depthloom.models.checkpoint import build_model
 
 Y, X = np.indices((128, 160))
@@ -90,7 +90,7 @@ def test_tiles_leave_no_seams(monkeypatch):
     depth = noisy(WALL)
     whole = depthloom.denoise(depth).depth
     for name, value in {"LARGEST_WHOLE": 100, "SIDE": 112, "OVERLAP": 64}.items():
-        monkeypatch.setattr(tiles, name, value)
+        monkeypatch.setattr(splitting, name, value)
     tiled = depthloom.denoise(depth).depth
     assert not np.array_equal(tiled, whole) and slope_error(tiled, WALL) < 1.3 * slope_error(whole, WALL)
 

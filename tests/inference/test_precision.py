@@ -7,7 +7,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from depthloom import complete, load_model, upsample
-from depthloom.inference import precision
+from depthloom.inference import runner
 from depthloom.ops import dispatch
 
 
@@ -40,9 +40,9 @@ def test_int8_is_as_accurate_as_float32_and_scales_with_its_input(run, scene):
 
 
 def test_auto_is_int8_for_large_frames_only(run, monkeypatch):
-    monkeypatch.setattr(precision, "has_bfloat16", lambda device: False)
+    monkeypatch.setattr(runner, "has_bfloat16", lambda device: False)
     np.testing.assert_array_equal(run("auto"), run("float32"))
-    monkeypatch.setattr(precision, "LARGE_FROM_PIXELS", 96 * 128)
+    monkeypatch.setattr(runner, "LARGE_FROM_PIXELS", 96 * 128)
     np.testing.assert_array_equal(run("auto"), run("int8"))
 
 
@@ -54,7 +54,7 @@ def test_weights_without_ranges_run_in_floats(run, name):
 
 
 def test_without_the_engine_pytorch_answers(run, monkeypatch):
-    monkeypatch.setattr(precision, "find_spec", lambda name: None)
+    monkeypatch.setattr(runner, "find_spec", lambda name: None)
     np.testing.assert_array_equal(run("int8"), run("float32"))
 
 

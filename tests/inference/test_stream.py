@@ -1,6 +1,7 @@
 import sys
 from functools import cache, partial
 
+import journeys
 import numpy as np
 import pytest
 import torch
@@ -10,7 +11,6 @@ from depthloom import InputError, Stream
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.lens import Lens
 from depthloom.inference.stream.points import MOST_POINTS
-from depthloom.synthetic import sequences
 from depthloom.synthetic.raycast import Pinhole
 
 MODEL = "dcga-nano"
@@ -22,7 +22,7 @@ CALIBRATION = Calibration([[130, 0, 79.5], [0, 130, 59.5], [0, 0, 1]], size=SIZE
 def walk(speed):
     """Shots of a room that a person crosses, each with 150 new points, and what they give alone."""
     rng = np.random.default_rng(1)
-    shots = list(sequences.walk(rng, speed).shots(rng, CAMERA, 10))
+    shots = list(journeys.walk(rng, speed).shots(rng, CAMERA, 10))
     inputs = [shot.depth * (rng.random(SIZE) < 150 / shot.depth.size) * rng.normal(1, 0.01, SIZE) for shot in shots]
     alone = [
         depthloom.complete(depth, shot.image, model=MODEL).depth for shot, depth in zip(shots, inputs, strict=True)
@@ -109,7 +109,7 @@ def test_nor_does_one_with_no_pictures():
 def test_no_frame_of_a_turn_in_traffic_is_worse_than_alone():
     rng, camera = np.random.default_rng(0), Pinhole(88, 304, 180, 151.5, 40)
     calibration = Calibration([[180, 0, 151.5], [0, 180, 40], [0, 0, 1]], np.eye(4), (88, 304))
-    journey, stream = sequences.drive(rng), Stream(calibration, MODEL)
+    journey, stream = journeys.drive(rng), Stream(calibration, MODEL)
     for shot in list(journey.shots(rng, camera, 15))[8:]:
         scan = journey.sweep(rng, shot.stamp, np.eye(4))[1::4].reshape(-1, 3)
         ours = stream.complete(scan, shot.image, world_from_camera=shot.world_from_camera)
@@ -192,7 +192,7 @@ def test_memory_is_bounded():
     rng, stream = np.random.default_rng(0), Stream(None, MODEL)
     for _ in range(10):
         stream.complete(2.0 * (rng.random(SIZE) < 0.09))
-    assert len(stream._history.memory.points) == MOST_POINTS
+    assert len(stream._history.last.points) == MOST_POINTS
 
 
 @pytest.mark.parametrize(

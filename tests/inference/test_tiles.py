@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from depthloom import complete, upsample
-from depthloom.inference import arrays, regrid, tiles
+from depthloom.inference import arrays, splitting
 from depthloom.models.base import Prediction
 
 
@@ -14,7 +14,7 @@ def tiled(monkeypatch):
     def run(job, *arguments, **options):
         with monkeypatch.context() as patch:
             for name, value in {"LARGEST_WHOLE": 6000, "SIDE": 64, "OVERLAP": 16, "REACH": 4, "FADE": 2}.items():
-                patch.setattr(tiles, name, value)
+                patch.setattr(splitting, name, value)
             return job(*arguments, **options)
 
     return run
@@ -67,7 +67,7 @@ def test_tiles_that_disagree_leave_no_step(tiled, given, size):
         sizes.add(size)
         return Prediction(torch.full((1, 1, *size), 1.0 + next(levels) % 2))
 
-    depth = tiled(tiles.in_tiles, run, torch.ones(1, 1, *given), None, size, None).depth[0, 0]
+    depth = tiled(splitting.in_tiles, run, torch.ones(1, 1, *given), None, size, None).depth[0, 0]
     assert [depth.min(), depth.max()] == pytest.approx([1, 2])
     assert max(depth.diff(dim=axis).abs().max() for axis in (0, 1)) < 0.3
     assert len(sizes) == 1
@@ -84,6 +84,6 @@ def test_a_picture_held_in_8_bits_gives_the_same(scene, tiled, channels, monkeyp
 
 def test_points_move_to_another_grid_alike_in_any_number_of_steps(scene, monkeypatch):
     depth = torch.tensor(np.stack((scene[1], scene[1][::-1])))[:, None]
-    expected = regrid.regrid(depth, (31, 50))
-    monkeypatch.setattr(regrid, "PIXELS_AT_ONCE", 1000)
-    torch.testing.assert_close(regrid.regrid(depth, (31, 50)), expected, rtol=0, atol=0)
+    expected = arrays.regrid(depth, (31, 50))
+    monkeypatch.setattr(arrays, "REGRID_PIXELS_AT_ONCE", 1000)
+    torch.testing.assert_close(arrays.regrid(depth, (31, 50)), expected, rtol=0, atol=0)

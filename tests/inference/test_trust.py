@@ -16,7 +16,7 @@ def grey(depth):
 
 
 def false_in(depth):
-    found = screen(torch.from_numpy(depth)[None, None]).false
+    found = screen(torch.from_numpy(depth)[None, None]).removed
     return np.zeros(depth.shape, bool) if found is None else found[0, 0].numpy()
 
 

@@ -8,8 +8,8 @@ import depthloom
 from depthloom import InputError
 from depthloom.geometry import Calibration
 from depthloom.geometry.point_cloud import Cloud
+from depthloom.inference.predictor import Predictor
 from depthloom.node.health import ERROR, OK, WARN
-from depthloom.node.predicting import Predictor
 from depthloom.node.rehearsal import rehearse
 from depthloom.node.service import Service
 from depthloom.node.settings import Settings

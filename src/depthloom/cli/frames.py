@@ -2,13 +2,14 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from depthloom.captures.inputs import Inputs
 from depthloom.cli.options import with_settings
-from depthloom.pipeline.settings import DEFAULT_FILLER, DEFAULT_MODELS, Outputs, Runtime
+from depthloom.inference import DEFAULT_FILLER, DEFAULT_MODELS, ModelJob
+from depthloom.pipeline.settings import Outputs, Runtime
 
 if TYPE_CHECKING:
     from depthloom.pipeline.report import Report
@@ -67,7 +68,7 @@ def project(inputs: Inputs, outputs: Outputs) -> None:
 
 
 def _run(
-    job: Literal["complete", "denoise", "upsample"],
+    job: ModelJob,
     inputs: Inputs,
     outputs: Outputs,
     runtime: Runtime,
@@ -82,9 +83,7 @@ def _run(
         path if (path := Path(__file__).parents[1] / f"models/weights/{n}.safetensors").is_file() else Path(n)
         for n in names
     ]
-    load = partial(
-        load_predictor, job, runtime, **{"prior": None} | options | ({} if job == "denoise" else {"size": inputs.size})
-    )
+    load = partial(load_predictor, job, runtime, size=inputs.size, **options)
     model = None if runtime.model == DEFAULT_MODELS[job] else runtime.model
     _finish(
         run(job, inputs, outputs, load, weights, model=model, precision=runtime.precision, history=history, **options)

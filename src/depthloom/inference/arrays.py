@@ -2,7 +2,7 @@
 
 import operator
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -11,72 +11,100 @@ from torch import Tensor
 from torch.nn import functional
 
 from depthloom.errors import InputError, check_size
-from depthloom.geometry.padding import Content, find_content
-from depthloom.inference.marks import without_top_step
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.maps import Content, Size, find_content
+from depthloom.inference.screening import without_top_step
+from depthloom.result import Result
 
-Size = tuple[int, int]
-# As floats, a larger picture would be the largest thing in memory.
-MOST_FLOAT_PIXELS = 16_000_000
+MOST_FLOAT_PIXELS = 16_000_000  # as floats, a larger image would be the largest thing in memory
+REGRID_PIXELS_AT_ONCE = 2**21  # each takes some 80 bytes meanwhile
+
+OptionalImage = TypeVar("OptionalImage", Tensor, Tensor | None)
+
+
+class Viewpoint(NamedTuple):
+    """From where and when a frame was taken, as far as is known. A history checks it."""
+
+    calibration: Calibration | None = None
+    world_from_camera: Any = None
+    stamp: float | None = None
+    scan: Any = None  # N×3 LiDAR points, which give the motion if there is no pose
 
 
 @dataclass(frozen=True)
-class Depth:
+class DepthInput:
     """`values` is B×1×H×W float32, with 0 where unmeasured. The rest says how the caller held it."""
 
     values: Tensor
-    leading: tuple[int, ...]
+    batch_shape: tuple[int, ...]
     is_tensor: bool
 
     @property
     def size(self) -> Size:
         return self.values.shape[2], self.values.shape[3]
 
-    def like(self, maps: Tensor | None) -> Any:
-        """`maps` (B×1×H×W) in the caller's form."""
+    def in_callers_form(self, maps: Tensor | None) -> Any:
         if maps is None:
             return None
-        maps = maps.reshape(self.leading + maps.shape[2:]).to(self.values.device).contiguous()
+        maps = maps.reshape(self.batch_shape + maps.shape[2:]).contiguous()
         return maps if self.is_tensor else maps.numpy()
 
     def content(self, view: Size) -> Content | None:
+        """What it shows of an image of size `view`, if its camera has padded it with empty rows and columns."""
         return None if view == self.size else find_content(self.values.cpu().numpy(), view)
 
-    def beside(self, maps: Any) -> Tensor | None:
-        """A copy of another of a `Result`'s maps, in the form of `values`."""
+    def without_padding(self, view: Size) -> Tensor:
+        rows, columns = content.size if (content := self.content(view)) else self.size
+        return self.values[..., :rows, :columns]
+
+    def on_grid(self, size: Size) -> Tensor:
+        """Its points, moved to a grid of `size`."""
+        return self.values if size == self.size else regrid(self.without_padding(size), size)[0]
+
+    def uncertainty_and_sky(self, result: Result | None) -> list[Tensor | None]:
+        """Copies of those maps of the `Result` that this depth came from, shaped like `values`."""
+        return [None, None] if result is None else [self._copied(result.uncertainty), self._copied(result.sky)]
+
+    def _copied(self, maps: Any) -> Tensor | None:
         if maps is None:
             return None
-        copy = maps.detach().clone() if isinstance(maps, Tensor) else torch.tensor(_as_floats(as_array(maps, "a map")))
-        if copy.shape != (*self.leading, *self.size):
+        copy = torch.from_numpy(_float_copy(as_array(maps, "a map")))
+        if copy.shape != (*self.batch_shape, *self.size):
             raise InputError(f"the Result has a map of shape {tuple(copy.shape)}, unlike its depth; crop them alike.")
         return copy.to(self.values).reshape(self.values.shape)
 
 
-def as_depth(depth: Any) -> Depth:
-    if isinstance(depth, Depth):
-        return depth
+def as_depth(depth: Any) -> DepthInput:
     is_tensor = isinstance(depth, Tensor)
-    stored: Any = depth if is_tensor else as_array(depth, "depth")
-    if not is_tensor and stored.ndim >= 3 and stored.shape[-1] <= 4 and stored.shape[-3] > 0:
-        stored = _one_channel(stored)
+    stored: Any = depth.detach() if is_tensor else as_array(depth, "depth")
+    if not is_tensor and stored.ndim >= 3 and 1 <= stored.shape[-1] <= 4 and stored.shape[-3] > 0:
+        check_size(stored.shape[-3], stored.shape[-2], "depth")
+        stored = one_channel(stored, "depth", " If you passed the image first, swap the two.")
     shape = tuple(stored.shape)
     if len(shape) not in (2, 3, 4) or (len(shape) == 4 and shape[1] != 1) or 0 in shape[:-2]:
         raise InputError(f"depth has shape {shape}; give H×W, or a batch as B×H×W or B×1×H×W.")
     check_size(shape[-2], shape[-1], "depth")
     if stored.dtype in (bool, torch.bool) or (is_tensor and stored.is_complex()):
         raise InputError(f"depth has type {stored.dtype}; give distances as integers or floats.")
-    values, filled = (_clean_tensor if is_tensor else _clean_array)(stored.reshape(-1, 1, *shape[-2:]))
-    if not all(filled):
-        which = "depth" if len(values) == 1 else f"frame {filled.index(False)} of depth"
+    stored = stored.reshape(-1, 1, *shape[-2:])
+    if is_tensor:
+        values = stored.float().nan_to_num(0, 0, 0).clamp_(min=0)
+        has_points = (values.flatten(1).amax(1) > 0).tolist()
+    else:  # in NumPy, since PyTorch would leave its threads spinning on cores that the kernels need
+        array = _float_copy(stored)
+        np.fmax(array, 0, out=array)
+        array[array == np.inf] = 0
+        values, has_points = torch.from_numpy(array), (array.max((1, 2, 3)) > 0).tolist()
+    if not all(has_points):
+        which = "depth" if len(values) == 1 else f"frame {has_points.index(False)} of depth"
         raise InputError(
             f"{which} has no valid point: all are 0, negative, NaN or infinite. Give at least one above 0."
         )
-    return Depth(without_top_step(values), shape[:-2], is_tensor)
+    return DepthInput(without_top_step(values), shape[:-2], is_tensor)
 
 
-def as_image(image: Any, frames: int) -> Tensor | None:
-    """B×3×H×W, from 0 to 1. A large 8-bit array stays so, until `as_shares` converts the part that is needed."""
-    if image is None:
-        return None
+def channels_first(image: Any, frames: int) -> Any:
+    """A checked B×C×H×W view of the caller's array or tensor, where C is 1 or 3."""
     is_tensor = isinstance(image, Tensor)
     stored: Any = image.detach() if is_tensor else as_array(image, "image")
     shape = tuple(stored.shape)
@@ -91,14 +119,23 @@ def as_image(image: Any, frames: int) -> Tensor | None:
         layout = "3×H×W" if is_tensor else "H×W×3"
         raise InputError(f"image has shape {shape}; give {layout} (RGB) or H×W (grey), one for each depth map.")
     check_size(stored.shape[2], stored.shape[3], "image")
+    return stored[:, :3]
+
+
+def as_image(image: Any, frames: int) -> Tensor | None:
+    """B×3×H×W, from 0 to 1. A very large 8-bit array stays 8-bit, until `as_floats` converts a tile of it."""
+    if image is None:
+        return None
+    stored = channels_first(image, frames)
+    is_tensor = isinstance(stored, Tensor)
     if not is_tensor and stored.dtype == np.uint8 and stored[0, 0].size > MOST_FLOAT_PIXELS:
-        return torch.from_numpy(stored[:, :3].copy("K")).expand(-1, 3, -1, -1)
-    pixels: Any = stored[:, :3].to(torch.float32, copy=True) if is_tensor else _as_floats(stored[:, :3], "K")
+        return torch.from_numpy(stored.copy("K")).expand(-1, 3, -1, -1)
+    pixels: Any = stored.to(torch.float32, copy=True) if is_tensor else _float_copy(stored, "K")
     pixels /= _white(str(stored.dtype).removeprefix("torch."), pixels)
-    return (pixels if is_tensor else torch.from_numpy(pixels)).expand(-1, 3, -1, -1)
+    return torch.as_tensor(pixels).expand(-1, 3, -1, -1)
 
 
-def as_shares(image: Tensor | None) -> Tensor | None:
+def as_floats(image: OptionalImage) -> OptionalImage:
     return image.float().div_(255) if image is not None and image.dtype == torch.uint8 else image
 
 
@@ -111,28 +148,16 @@ def as_size(size: Any) -> Size:
     return height, width
 
 
-def resize_image(image: Tensor | None, size: Size) -> Tensor | None:
-    if image is None or image.shape[2:] == size:
-        return image
-    return functional.interpolate(image, size, mode="bilinear", antialias=True)
-
-
-def extended_to(maps: Tensor, size: Size) -> Tensor:
-    """With its last row and column repeated."""
-    right, below = size[1] - maps.shape[3], size[0] - maps.shape[2]
-    return functional.pad(maps, (0, right, 0, below), mode="replicate") if right or below else maps
-
-
-def describe(size: Any) -> str:
-    """Sizes in messages are width × height, as picture viewers show them."""
-    return f"{size[-1]}×{size[-2]}"
-
-
-def as_array(value: Any, name: str) -> np.ndarray:
-    if isinstance(value, Image.Image) and value.mode in ("P", "PA", "LA", "CMYK", "YCbCr"):
+def as_array(value: Any, name: str, masked: float = 0) -> np.ndarray:
+    """Anything that holds numbers, as a NumPy array. The masked values of a masked array become `masked`."""
+    if isinstance(value, Tensor):
+        value = (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
+    elif isinstance(value, Image.Image) and value.mode in ("P", "PA", "LA", "CMYK", "YCbCr"):
         value = value.convert("RGB")
+    elif isinstance(value, np.ma.MaskedArray):
+        value = np.ma.filled(value.astype(np.float64) if masked else value, masked)
     try:
-        array = value.filled(0) if isinstance(value, np.ma.MaskedArray) else np.asarray(value)
+        array = np.asarray(value)
     except ValueError as error:
         raise InputError(f"{name} is not a rectangular array; give a NumPy array or a tensor.") from error
     if array.dtype.kind not in "buif":
@@ -140,46 +165,67 @@ def as_array(value: Any, name: str) -> np.ndarray:
     return array
 
 
-def _clean_tensor(depth: Tensor) -> tuple[Tensor, list[bool]]:
-    """A float32 copy with 0 where unmeasured, and whether each frame has a measurement."""
-    values = depth.detach().float().nan_to_num(0, 0, 0).clamp_(min=0)
-    return values, (values.flatten(1).amax(1) > 0).tolist()
-
-
-def _clean_array(depth: np.ndarray) -> tuple[Tensor, list[bool]]:
-    """The same in NumPy. PyTorch would leave its threads spinning, on cores that the kernels need."""
-    values = _as_floats(depth)
-    np.fmax(values, 0, out=values)
-    values[values == np.inf] = 0
-    return torch.from_numpy(values), (values.max((1, 2, 3)) > 0).tolist()
-
-
-def _as_floats(array: np.ndarray, order: Literal["C", "K"] = "C") -> np.ndarray:
-    """A copy. In order K, channels stay last in memory if they came so."""
-    with np.errstate(over="ignore"):
-        return np.array(array, np.float32, order=order)
-
-
-def _one_channel(depth: np.ndarray) -> np.ndarray:
-    check_size(depth.shape[-3], depth.shape[-2], "depth")
-    first = depth[..., 0]
-    if not all(np.array_equal(first, depth[..., channel], equal_nan=True) for channel in range(1, depth.shape[-1])):
+def one_channel(array: np.ndarray, name: str, hint: str = "") -> np.ndarray:
+    """The one map that all channels of …×H×W×C hold."""
+    first, *others = np.moveaxis(array, -1, 0)
+    if not all(np.array_equal(first, other, equal_nan=True) for other in others):
         raise InputError(
-            f"depth has {depth.shape[-1]} channels that differ, like a colour-mapped picture; give the measured "
-            "values as H×W. If you passed the image first, swap the two."
+            f"{name} has {array.shape[-1]} channels that differ, like a colour-mapped picture; give the values "
+            f"as H×W.{hint}"
         )
     return first
 
 
+def is_scan(values: Any) -> bool:
+    """Whether it is N×3, perhaps with further columns such as intensity. No depth map is so narrow."""
+    return values.ndim == 2 and 3 <= values.shape[1] <= 6
+
+
+def resized(image: OptionalImage, size: Size) -> OptionalImage:
+    if image is None or image.shape[2:] == size:
+        return image
+    return functional.interpolate(image, size, mode="bilinear", antialias=True)
+
+
+def regrid(depth: Tensor, size: Size) -> tuple[Tensor, Tensor]:
+    """The points on a grid of `size`, and each one's flat index in `depth`. The nearest to a pixel's centre wins it."""
+    flat, (height, width) = depth.flatten(), depth.shape[2:]
+    count, unused = len(flat), 1024 * len(flat)
+    best = torch.full((len(depth) * size[0] * size[1],), unused, device=depth.device)
+    for start in range(0, count, REGRID_PIXELS_AT_ONCE):
+        source = start + (flat[start : start + REGRID_PIXELS_AT_ONCE] > 0).nonzero()[:, 0]
+        frame, row, column = source // (height * width), source // width % height, source % width
+        y, x = (row + 0.5) * (size[0] / height), (column + 0.5) * (size[1] / width)
+        target = (frame * size[0] + y.long().clamp(max=size[0] - 1)) * size[1] + x.long().clamp(max=size[1] - 1)
+        off_centre = ((y % 1 - 0.5).square() + (x % 1 - 0.5).square()).mul(1024).long()
+        best.scatter_reduce_(0, target, off_centre * count + source, "amin")
+    best = best.view(len(depth), 1, *size)
+    found = best < unused
+    return flat[best.remainder_(count)].mul_(found), best
+
+
+def plane(maps: Tensor) -> np.ndarray:
+    """The one frame of 1×1×H×W `maps`, as an H×W array."""
+    return maps[0, 0].cpu().numpy()
+
+
+def describe(size: Any) -> str:
+    """Sizes in messages are width × height, as picture viewers show them."""
+    return f"{size[-1]}×{size[-2]}"
+
+
+def _float_copy(array: np.ndarray, order: Literal["C", "K"] = "C") -> np.ndarray:
+    """In order K, channels stay last in memory if they came so."""
+    with np.errstate(over="ignore"):
+        return np.array(array, np.float32, order=order)
+
+
 def _white(dtype: str, pixels: Tensor | np.ndarray) -> float:
     """The value of white: set by the type for 8 and 16 bits, and otherwise 1 or 255."""
-    if dtype == "uint8":
-        return 255
-    if dtype in ("uint16", ">u2"):
-        return 65535
+    if dtype in ("uint8", "uint16", ">u2"):
+        return 255 if dtype == "uint8" else 65535
     low, high = float(pixels.min()), float(pixels.max())
-    # Resampling overshoots a little.
-    white = 1 if high <= 1.5 else 255
+    white = 1 if high <= 1.5 else 255  # resampling overshoots a little
     if not (low >= -0.25 * white and high <= 1.25 * 255):
         raise InputError(f"image has values from {low:.3g} to {high:.3g}; give 0 to 1 or 0 to 255, not normalised.")
     return white

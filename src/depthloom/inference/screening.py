@@ -1,4 +1,7 @@
-"""False measurements of a dense map that agree with each other, so that a network would believe them."""
+"""False measurements that a network would believe: a camera's codes for "no depth", blended rims, and ghosts.
+
+A blended rim is the edge of a hole that interpolation has mixed with 0. A ghost is a false island inside a hole.
+"""
 
 from typing import NamedTuple
 
@@ -7,52 +10,112 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from depthloom.inference.marks import saturated
-from depthloom.ops.saturation import DENSE
+from depthloom.ops.inputs import DENSE, FAR, NO_DEPTH, TOP_STEP, to_log_depth, unsaturated
 
-# A rim is blended if this much more of it falls by a tenth towards the hole than rises by one.
+NEAR_TOP_STEP = 65200  # some cameras write any 16-bit value from this one up for "no depth"
+FEWEST_STEPS = 8  # fewer distinct values than this could be multiples of one step by chance
+SAMPLES = 2048  # pixels, for the quick tests
+# Rims are blended if the share of rim pixels that dip by a tenth towards the hole exceeds the share that rise by this.
 FALLING, FEWEST_RIM_PIXELS, WIDEST_RIM = 0.15, 15, 8
-PIT = 0.95  # of the depth on both sides
-# Islands are found on about this many cells, so that a thin ring of holes does not cut a real thing off.
+PIT = 0.95  # a pixel under this share of the depth on both its sides is what blending has left of a thin hole
+# Islands are found on a grid of about this many cells, so that a thin ring of holes does not cut a real thing off.
 CELLS = 35_000
-LARGEST_GHOST = 0.002  # of the frame
-# A ghost is under the first times the nearest depth round it, or over the second times the farthest.
+LARGEST_GHOST = 0.002  # as a share of the frame
+# A ghost is under NEARER times the nearest depth round it, or over FARTHER times the farthest.
 NEARER, FARTHER = 0.7, 1.4
-SURROUNDINGS = (21, 81)  # the sides of the windows, in cells; the wider serves where the narrower is empty
+SURROUNDINGS = (21, 81)  # the sides of the windows round it, in cells; the wider serves where the narrower is empty
 
 
 class Screened(NamedTuple):
     """Maps are B×1×H×W, and None where they would be empty."""
 
-    depth: Tensor  # with 0 for all that is false
-    false: Tensor | None = None
-    ghosts: Tensor | None = None  # those of them that may be a small real thing, so that no fill is safe there
+    depth: Tensor  # with 0 for all that was removed
+    removed: Tensor | None = None
+    ghosts: Tensor | None = None  # each may be a small real thing, so no fill is safe there
 
-    def doubting(self, dense: Tensor, uncertainty: Tensor) -> Tensor:
+    def raised_at_ghosts(self, dense: Tensor, uncertainty: Tensor | None) -> Tensor | None:
         """The `uncertainty` of a result of any size, raised to half its depth where a ghost was."""
-        if self.ghosts is None:
+        if self.ghosts is None or uncertainty is None:
             return uncertainty
         ghosts = functional.interpolate(self.ghosts.to(dense), dense.shape[2:], mode="nearest-exact")
         return torch.maximum(uncertainty, ghosts.mul_(dense).mul_(0.5))
 
 
 def screen(depth: Tensor) -> Screened:
-    """Finds saturated patches, rims of holes that interpolation has blended with 0, and ghosts inside holes."""
-    marks = saturated(depth)
-    frames = (depth if marks is None else depth * ~marks).cpu().numpy()[:, 0]
+    """Removes saturated patches, and from dense frames also blended rims and ghosts."""
+    patches = saturated(depth)
+    frames = depth.cpu().numpy()[:, 0] if patches is None else depth.cpu().numpy()[:, 0] * ~patches
     dense = [index for index, frame in enumerate(frames) if _is_dense_with_holes(frame)]
-    if marks is None and not dense:
+    if patches is None and not dense:
         return Screened(depth)
-    false = np.zeros(frames.shape, bool) if marks is None else marks[:, 0].cpu().numpy()
-    ghosts = np.zeros(frames.shape, bool)
+    removed, ghosts = np.zeros(frames.shape, bool) if patches is None else patches, np.zeros(frames.shape, bool)
     for index in dense:
         sound = _without_blended_rims(frames[index])
         ghosts[index] = _ghosts(sound)
-        false[index] |= ghosts[index] | (sound != frames[index])
-    if not false.any():
+        removed[index] |= ghosts[index] | (sound != frames[index])
+    if not removed.any():
         return Screened(depth)
-    cleared, *masks = (torch.from_numpy(each)[:, None].to(depth.device) for each in (frames * ~false, false, ghosts))
-    return Screened(cleared, masks[0], masks[1] if ghosts.any() else None)
+    kept, *masks = (torch.from_numpy(each)[:, None].to(depth.device) for each in (frames * ~removed, removed, ghosts))
+    return Screened(kept, masks[0], masks[1] if ghosts.any() else None)
+
+
+def without_top_step(depth: Tensor) -> Tensor:
+    """B×1×H×W `depth`, with 0 for the top value of 16 bits in any unit, unless a frame holds nothing else."""
+    tops = [_top_step(frame) for frame in depth.cpu().numpy()]
+    return torch.where(depth == depth.new_tensor(tops).view(-1, 1, 1, 1), 0, depth) if any(tops) else depth
+
+
+def saturated(depth: Tensor) -> np.ndarray | None:
+    """A B×H×W mask of the pixels at the end of a camera's range, or None if there are none."""
+    frames = depth.cpu().numpy()
+    suspects = [index for index, frame in enumerate(frames) if _may_be_saturated(frame)]
+    if not suspects:
+        return None
+    patches = np.zeros(frames.shape, bool)
+    for index in suspects:
+        given = to_log_depth(torch.from_numpy(frames[index : index + 1]))
+        patches[index] = (given.measured & ~unsaturated(given))[0].numpy() | _near_the_top(frames[index])
+    return patches[:, 0] if patches.any() else None
+
+
+def _top_step(frame: np.ndarray) -> float:
+    """The frame's greatest value if that is 65535 of its steps, or else 0."""
+    top = float(frame.max())
+    if np.isclose(top, NO_DEPTH, rtol=3e-7).any():
+        return top if ((frame > 0) & (frame < top)).any() else 0
+    if not _is_in_steps(_sample(frame), top / TOP_STEP) or not _is_in_steps(values := frame[frame > 0], top / TOP_STEP):
+        return 0
+    steps = np.flatnonzero(np.bincount(np.rint(values / top * TOP_STEP).astype(np.int32)))
+    # A common factor shows coarser steps, such as 255 of them.
+    return top if len(steps) >= FEWEST_STEPS and np.gcd.reduce(steps) == 1 else 0
+
+
+def _may_be_saturated(frame: np.ndarray) -> bool:
+    """Whether it is dense, and reaches far beyond its typical depth. A quick test, which errs on the side of yes."""
+    sample = _sample(frame)
+    measured = sample[sample > 0]
+    return len(measured) > 0.8 * DENSE * len(sample) and frame.max() / (FAR / 2) > np.exp(np.log(measured).mean())
+
+
+def _near_the_top(frame: np.ndarray) -> np.ndarray:
+    """Values scattered just under 65535 or 65.535, if they outnumber the rest of the range's upper half."""
+    for step in (each / TOP_STEP for each in NO_DEPTH):
+        if NEAR_TOP_STEP * step < frame.max() < TOP_STEP * step and _is_in_steps(_sample(frame), step):
+            near = frame > NEAR_TOP_STEP * step
+            if np.ptp(frame[near]) and 2 * near.sum() > (frame > TOP_STEP * step / 2).sum() and frame[~near].any():
+                return near
+    return np.zeros(frame.shape, bool)
+
+
+def _is_in_steps(values: np.ndarray, step: float) -> bool:
+    """Whether all are whole multiples of `step`, to the rounding of float32."""
+    steps = values.astype(np.float64) / step
+    return bool((np.abs(steps - steps.round()) <= 3e-7 * steps).all())
+
+
+def _sample(frame: np.ndarray) -> np.ndarray:
+    stride = round((frame.size / SAMPLES) ** 0.5) | 1
+    return frame[..., ::stride, ::stride].ravel()
 
 
 def _is_dense_with_holes(frame: np.ndarray) -> bool:
@@ -67,14 +130,14 @@ def _without_blended_rims(frame: np.ndarray) -> np.ndarray:
         if not _falls_towards_holes(frame):
             break
         sound = cv2.erode(frame, square) > 0
-        if not peeled:  # a hole that was narrower than a new pixel is only a pit
+        if not peeled:  # a hole that was narrower than a pixel of the resized map has no zero left
             sound &= frame > PIT * cv2.morphologyEx(frame, cv2.MORPH_CLOSE, square)
         frame = frame * sound if sound.any() else frame
     return frame
 
 
 def _falls_towards_holes(frame: np.ndarray) -> bool:
-    """Real edges beside holes rise as often as they fall, or fall on one side only."""
+    """Real edges beside holes rise as often as they fall, or fall in one direction only, so that one is left out."""
     sides = []
     for lines in (frame[::3], np.ascontiguousarray(frame[:, ::3].T)):
         measured = lines > 0

@@ -1,6 +1,6 @@
 """Motion from a LiDAR, by KISS-ICP (Vizzo et al., 2023).
 
-Its own pipeline has sizes that are set for streets. Here its parts work on a bounded array, at any scale.
+KISS-ICP's own pipeline has sizes that suit streets. Here its parts are used with sizes that follow the scan's scale.
 """
 
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 
 from depthloom.errors import require
 
-# A voxel, as a share of the median range. With smaller ones the rings on the ground, which move with the sensor, win.
+# A voxel's side, as a share of the median range. Smaller ones would match the scan lines, which move with the sensor.
 VOXEL = 0.14
 MOST_POINTS = 20_000
 MOST_MATCHED = 1000
@@ -17,17 +17,19 @@ FEWEST_POINTS = 50
 MAP_POINTS = 12_000
 POINTS_PER_VOXEL = 10
 ITERATIONS = 30
-# The ground is the best of this many random planes, by this many points. It is this share of a voxel thick, each way.
+# The ground is found by RANSAC: PLANES candidates, scored by VOTERS points, each within GROUND voxels of it.
 PLANES, VOTERS, GROUND = 64, 400, 0.15
 
 
-class Trail(NamedTuple):
+class ScanMap(NamedTuple):
+    """The local map that the next scan is registered to."""
+
     points: np.ndarray  # of the last scans, newest first, in the frame of the newest
     step: np.ndarray | None  # old_from_new, between the last two
 
 
-def follow(trail: Trail | None, scan: np.ndarray) -> Trail | None:
-    """`trail` with an N×3 `scan` registered to it. None if the scan has too few points."""
+def register_scan(previous: ScanMap | None, scan: np.ndarray) -> ScanMap | None:
+    """The `previous` map with an N×3 `scan` added. None if the scan has too few points."""
     thinned = require("kiss_icp.voxelization", "motion").voxel_down_sample
     scan = scan[:: -(-len(scan) // MOST_POINTS) or 1, :3].astype(np.float64)
     ranges = np.sqrt(np.einsum("ij,ij->i", scan, scan))
@@ -37,15 +39,15 @@ def follow(trail: Trail | None, scan: np.ndarray) -> Trail | None:
     voxel = VOXEL * float(np.median(ranges[valid]))
     points = thinned(scan[valid & (ranges < 1000 * voxel)], voxel / 2)
     points = _off_the_ground(points, GROUND * voxel)
-    if trail is None:
-        return Trail(points, None)
+    if previous is None:
+        return ScanMap(points, None)
     source = thinned(points, 1.5 * voxel)
     source = source[:: -(-len(source) // MOST_MATCHED)]
     # Neighbours are sought only one voxel away, so a first step, which has no guess, starts with large ones.
-    step = _aligned(source, trail.points, np.eye(4), 3 * voxel) if trail.step is None else trail.step
-    step = _aligned(source, trail.points, step, voxel)
-    earlier = (trail.points - step[:3, 3]) @ step[:3, :3]
-    return Trail(np.concatenate((points, earlier))[: min(MAP_POINTS, 5 * len(points))], step)
+    step = _aligned(source, previous.points, np.eye(4), 3 * voxel) if previous.step is None else previous.step
+    step = _aligned(source, previous.points, step, voxel)
+    earlier = (previous.points - step[:3, 3]) @ step[:3, :3]
+    return ScanMap(np.concatenate((points, earlier))[: min(MAP_POINTS, 5 * len(points))], step)
 
 
 def _aligned(source: np.ndarray, target: np.ndarray, guess: np.ndarray, voxel: float) -> np.ndarray:
@@ -57,10 +59,10 @@ def _aligned(source: np.ndarray, target: np.ndarray, guess: np.ndarray, voxel: f
 
 
 def _off_the_ground(points: np.ndarray, thickness: float) -> np.ndarray:
-    """Without the plane that holds the most. The rings on it move with the sensor, and match best with no step."""
+    """Without the plane that holds the most. The scan lines on it move with the sensor, and so suggest no motion."""
     a, b, c = points[np.random.default_rng(0).integers(len(points), size=(3, PLANES))]
     normals = np.cross(b - a, c - a)
-    levels, limits = (normals * a).sum(1), thickness * np.linalg.norm(normals, axis=1)
-    best = (abs(points[:: len(points) // VOTERS + 1] @ normals.T - levels) < limits).sum(0).argmax()
-    rest = points[abs(points @ normals[best] - levels[best]) >= limits[best]]
+    offsets, limits = (normals * a).sum(1), thickness * np.linalg.norm(normals, axis=1)
+    best = (abs(points[:: len(points) // VOTERS + 1] @ normals.T - offsets) < limits).sum(0).argmax()
+    rest = points[abs(points @ normals[best] - offsets[best]) >= limits[best]]
     return rest if len(rest) >= FEWEST_POINTS else points

@@ -14,11 +14,11 @@ from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration, Size
 from depthloom.geometry.lengths import is_implausibly_far
 from depthloom.geometry.point_cloud import Cloud
+from depthloom.inference.predictor import Predictor
 from depthloom.io.reading import decoding
 from depthloom.node.framing import Framer, Picture
 from depthloom.node.health import ERROR, WARN, Health, Status
 from depthloom.node.inbox import SILENCE, Inbox, Pair, RawMessage
-from depthloom.node.predicting import Predictor
 from depthloom.node.settings import Settings
 from depthloom.node.topics import SENSORS, Input
 from depthloom.pipeline import products
@@ -48,7 +48,8 @@ class Service:
     ) -> None:
         self._settings, self._inputs, self._outlet, self._clock = settings, inputs, outlet, clock
         self._framer, self._composer, self._alignment = Framer(settings, inputs), Composer(), AlignmentCheck()
-        self._predict = Predictor(settings)
+        options = {name: getattr(settings, name) for name in ("threads", "keep_measured", "size", "history")}
+        self._predict = Predictor(settings.job, settings.model, settings.device, settings.precision, **options)
         self._news = threading.Condition()  # which also guards the inbox and the health
         self._inbox, self._health = Inbox(settings.tolerance, settings.max_wait), Health(clock())
         self._last_measurement: RawMessage | None = None
@@ -143,7 +144,7 @@ class Service:
         return None
 
     def _result(self, frame: Frame) -> Result:
-        result = self._predict(frame, self._whole_size())
+        result = self._predict(frame, self._whole_size() if self._settings.job == "upsample" else None)
         if self._settings.max_uncertainty:
             products.require_uncertainty(result)
         return result
@@ -190,7 +191,7 @@ class Service:
         if wanted and not world:
             self._trouble("poses", WARN, f"TF does not place {frame.frame_id!r} in {wanted!r} at the frames' stamps.")
         with self._news:
-            self._health.facts = {"fixed frame": world or "none", "history": str(self._predict.stream.frames)}
+            self._health.facts = {"fixed frame": world or "none", "history": str(self._predict.frames)}
 
     def _trouble(self, subject: str, level: int, words: str, count: str | None = None) -> None:
         with self._news:

@@ -7,29 +7,42 @@ before it. So a result depends on the capture alone: not on the ranks, nor on wh
 import re
 from collections import defaultdict
 from collections.abc import Collection
+from typing import Any
+from warnings import warn
 
 from depthloom.captures.capture import Capture
 from depthloom.captures.formats import colmap, nyu
 from depthloom.captures.frame import Frame
 from depthloom.errors import InputError
-from depthloom.pipeline.predict import FramePredictor, Predictor
+from depthloom.io.units import UnknownUnitError
 from depthloom.result import Result
 
 STRETCH = 100  # frames. A resumed run, or a rank, may have to go over this many again
 LEAD_IN = 8
 
+_RESTARTS = "as it does after every gap in time, jump in pose, or change of size or calibration."
 _UNRELATED = (colmap.LAYOUT, *nyu.LAYOUTS, "scene", "KITTI selection", "KITTI test")
 _NAMED_BY_DRIVE = ("KITTI train", "KITTI val")  # DRIVE_FRAME_CAMERA, all in one folder
 
 
 class Stretch:
-    def __init__(self) -> None:
-        self._predict: Predictor | None = None
+    """Some consecutive frames of one camera, and their history."""
 
-    def predict(self, predictor: Predictor, frame: Frame) -> Result:
-        assert isinstance(predictor, FramePredictor)
-        self._predict = self._predict or predictor.with_history()
-        return self._predict(frame)
+    def __init__(self, restarts: list[str]) -> None:
+        self._predictor: Any = None
+        self._restarts = restarts  # shared by all stretches, so that a run warns once
+
+    def predict(self, predictor: Any, frame: Frame) -> Result:
+        if frame.world_from_camera is not None and frame.unit is None:
+            raise UnknownUnitError(frame.measured, "--history with poses")
+        if frame.world_from_camera is not None and frame.calibration is None:
+            raise InputError("--history with poses needs the camera's intrinsics; give --calib, or --fov.")
+        own = self._predictor = self._predictor or predictor.with_history()
+        is_first, result = not own.frames, own(frame)
+        if own.frames == 1 and not is_first and not self._restarts:
+            self._restarts.append(frame.name)
+            warn(f"--history starts afresh at frame {frame.name}, {_RESTARTS}", stacklevel=1)
+        return result
 
 
 def sequences(capture: Capture) -> list[list[str]]:
@@ -50,11 +63,11 @@ def sequences(capture: Capture) -> list[list[str]]:
 
 def stretches(capture: Capture, wanted: Collection[str]) -> dict[str, list[Stretch]]:
     """Each frame that the `wanted` ones rest on, with the stretches that it goes to. A wanted frame's own is first."""
-    fed = defaultdict(list)
+    fed, restarts = defaultdict(list), list[str]()
     for names in sequences(capture):
         for start in range(0, len(names), STRETCH):
             places = [place for place, name in enumerate(names[start : start + STRETCH], start) if name in wanted]
-            stretch = Stretch()
+            stretch = Stretch(restarts)
             for name in names[max(start - LEAD_IN, 0) : places[-1] + 1] if places else ():
                 fed[name].append(stretch)
     return dict(fed)

@@ -1,18 +1,24 @@
-"""What --prior names, and giving each frame its map."""
+"""What --prior names: maps to pair with the frames, or a depth estimator of `transformers`."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from inspect import signature
 from pathlib import Path
+
+import numpy as np
+from PIL import Image
 
 from depthloom.captures.capture import Capture, Source
 from depthloom.captures.frame import Frame
 from depthloom.captures.pairing import pair_with_folder
-from depthloom.errors import InputError
+from depthloom.errors import InputError, require
 from depthloom.io.depth import PRIOR_SUFFIXES, read_prior
 from depthloom.io.image import IMAGE_SUFFIXES
 
 _FILE_SUFFIXES = (*PRIOR_SUFFIXES, *IMAGE_SUFFIXES, ".safetensors", ".onnx", ".pt", ".pth", ".bin", ".json")
+_MODEL_FILES = ["*.json", "*.safetensors"]
 
 
 def names_estimator(prior: str) -> bool:
@@ -55,3 +61,36 @@ def _maps(capture: Capture, path: Path) -> dict[str, Path]:
             "frames are, or a depth estimator."
         )
     return dict.fromkeys(frames, path)
+
+
+def load_estimator(source: str, device: str) -> Callable[[np.ndarray], np.ndarray]:
+    """A function from a uint8 H×W×3 image to the estimator's H×W map. No code or pickle of the model's is run."""
+    import torch
+
+    transformers = require("transformers", "hub")
+    try:
+        folder = source
+        if not Path(source).is_dir():  # given the name, `transformers` would ask a service to convert any pickles
+            folder = require("huggingface_hub", "hub").snapshot_download(source, allow_patterns=_MODEL_FILES)
+        network = transformers.AutoModelForDepthEstimation.from_pretrained(
+            folder, use_safetensors=True, trust_remote_code=False, dtype=torch.float32
+        )
+        processor = transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+    except Exception as error:  # the hub's client, the configuration and safetensors share no error type
+        cause = " ".join(str(error).split())[:240]
+        raise InputError(
+            f"--prior {source} is no prior file, and did not load as a depth estimator ({cause}). Check the path or "
+            "the hub name, or give a downloaded model's folder, with its weights as safetensors."
+        ) from error
+    network.to(device).eval()
+    # ZoeDepth pads its input, and needs the image's size to take the padding off.
+    finish = processor.post_process_depth_estimation
+    sizes_as = "source_sizes" if "source_sizes" in signature(finish).parameters else "target_sizes"
+
+    def estimate(image: np.ndarray) -> np.ndarray:
+        with torch.no_grad():
+            outputs = network(**processor(images=Image.fromarray(image), return_tensors="pt").to(device))
+            (result,) = finish(outputs, **{sizes_as: [image.shape[:2]]})
+        return result["predicted_depth"].reshape(image.shape[:2]).cpu().numpy()
+
+    return estimate

@@ -14,8 +14,7 @@ from depthloom.io.atomic import remove_abandoned
 from depthloom.io.guard import Guard
 from depthloom.pipeline import history, products, ranks, record, trainers
 from depthloom.pipeline.destinations import Destinations
-from depthloom.pipeline.predict import Predictor
-from depthloom.pipeline.predictions import predictions
+from depthloom.pipeline.predict import Predict, predictions
 from depthloom.pipeline.priors import with_priors
 from depthloom.pipeline.report import Report
 from depthloom.pipeline.settings import Outputs
@@ -26,7 +25,7 @@ def run(
     job: Job,
     inputs: Inputs,
     outputs: Outputs,
-    load_predictor: Callable[[], Predictor],
+    load_predictor: Callable[[], Predict],
     weights: Sequence[Path] = (),
     **method: Any,
 ) -> Report:

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from depthloom import inference
 from depthloom.captures.inputs import flag
 from depthloom.errors import InputError
 
 CloudFormat = Literal["ply", "pcd", "bin"]
 
-DEFAULT_MODELS = {"complete": "dcga-lite", "denoise": "atgv-lite", "upsample": "atgv-lite"}
-DEFAULT_FILLER = "dcga-nano"
+DEFAULT_MODELS, DEFAULT_FILLER = inference.DEFAULT_MODELS, inference.DEFAULT_FILLER  # ALIAS
 
 # Each option that names an output, and the fields of `Outputs` that change what it holds.
 _SHAPED_BY = {

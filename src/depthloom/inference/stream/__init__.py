@@ -1,5 +1,1 @@
-"""Frames in order, each helped by those before it."""
-
-from depthloom.inference.stream.calls import Stream
-
-__all__ = ["Stream"]
+"""The history behind `Stream` and --history: each frame is helped by those before it. Start at `history.py`."""

@@ -1,105 +1,90 @@
-"""Finding what has moved: by the picture, and by the new measurements, which the history has not seen."""
+"""Where the scene has changed: by the colours, and by new measurements that contradict the history."""
 
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from depthloom.inference.stream.memory import Memory
-from depthloom.inference.stream.view import View
-from depthloom.ops.steady import Passage
+from depthloom.inference.stream.frame import CellGrid, StreamFrame
+from depthloom.ops.temporal import CellFlow
 
 SQUARE = np.ones((3, 3), np.uint8)
-# A colour may change by this share of the contrast around it, and by this many times the frame's usual change.
+# A colour may change by this share of the contrast around it, plus this many times the frame's median change.
 CONTRAST_SHARE, NOISE_TIMES = 0.25, 2.0
 LEAST_CHANGE, MOST_CHANGE = 4, 12  # the limits of the latter, in levels of 255
-# Gloss and blur change colours too. Where no measurement speaks of motion, this many times as much is allowed.
-LENIENCE = 2.5
-# The share of the picture's edges that may change before the step is taken to be wrong.
-POSED_SLIP, UNPOSED_SLIP = 0.8, 0.4
-# With no picture: the mean square of a region's vote that says the same, and the misfit that casts a whole vote.
-BLIND_SLIP, SLIGHT = 0.1, 0.003
-# A measurement may lie beyond the history by this much, and by so many times the frame's noise and the history's error.
+LENIENCE = 2.5  # gloss and blur change colours too, so this many times as much is allowed where the depth has held
+# If this share of the image's edges change, the camera's step is wrong: with a step given, and without.
+POSED_CHANGE, UNPOSED_CHANGE = 0.8, 0.4
+# With no image, each misfit votes with its sign, in full from FULL_VOTE up. The same follows if the mean votes of the
+# image's regions have this mean square.
+BLIND_CHANGE, FULL_VOTE = 0.1, 0.003
+# A measurement may be off the history by this share, plus so many times the frame's noise and the history's error.
 LEAST_MISFIT, NOISE_MISFITS, ERROR_MISFITS = 0.02, 4.0, 2.0
-MOST_NOISE = 0.05
-MOST_WITNESSES = 10_000
-# The shares of the measurements around a cell whose objection takes its trust from 1 to 0: with a picture, and without.
-SEEN_OBJECTIONS, BLIND_OBJECTIONS = (0.3, 0.6), (0.1, 0.3)
-# The same for calm, among those whose colour has changed.
-ALARM = (0.03, 0.1)
-# What a coarser level is worth beside a finer one, in measurements.
-OBJECTION_REACH, ALARM_REACH, OFFSET_REACH = 1.5, 5, 10
-# A cell is beside a moving thing if `MOST_CHANGED` of those within this share of the frame's side have changed.
-MARGIN, MOST_CHANGED = 0.05, 0.25
+MOST_NOISE, MOST_COMPARED = 0.05, 10_000
+# As the share of contradicting measurements round a cell goes through this range, its trust goes from 1 to 0.
+CONFLICTS_WITH_IMAGE, CONFLICTS_WITHOUT = (0.3, 0.6), (0.1, 0.3)
+CONFLICTS_OF_MOTION = (0.03, 0.1)  # and as this share of those whose colour has changed do so, the lenience ends
+MARGIN, MOST_CHANGED = 0.05, 0.25  # a cell is beside a moving thing if so many changed, within MARGIN of the frame
 
 
-class Verdict(NamedTuple):
-    """Each is on the cells."""
+class SceneChanges(NamedTuple):
+    """Each is a map of the cells."""
 
     trust: np.ndarray  # that nothing has changed, from 0 to 1
-    is_clear: np.ndarray  # of moving things. One has only its new points, and would lose its rim to old ones beside it
+    is_clear: np.ndarray  # not beside a moving thing, whose few new points would lose its rim to the old ones there
     offset: np.ndarray  # the smooth share by which the measurements lie beyond the history
 
-    @classmethod
-    def against_all(cls, view: View) -> "Verdict":
-        none = np.zeros(view.cells, np.float32)
-        return cls(none, none > 0, none)
 
-
-class Witnesses(NamedTuple):
+class Misfits(NamedTuple):
     """New measurements, each against the history in its place."""
 
     cells: np.ndarray
-    misfit: np.ndarray
-    objection: np.ndarray  # from 0 to 1
+    log_ratio: np.ndarray
+    conflict: np.ndarray  # from 0 if it is within the tolerance, to 1
     noise: float
 
 
-def judge(
-    memory: Memory, passage: Passage, view: View, picture: np.ndarray | None, measured: np.ndarray, is_posed: bool
-) -> Verdict | None:
+def find_changes(old: StreamFrame, new: StreamFrame, flow: CellFlow, is_posed: bool) -> SceneChanges | None:
     """None if the history fits next to none of the measurements."""
-    if (witnesses := _witnesses(memory, passage, view, measured)) is None:
+    if (misfits := _misfits(old, new, flow)) is None:
         return None
-    cells, misfit, objection, noise = witnesses
-    objections = _local_mean(view, cells, objection, np.ones_like(objection), 2, OBJECTION_REACH)
-    if memory.picture is None or picture is None:
-        if not is_posed and _leans_by_region(view, cells, misfit):
-            return Verdict.against_all(view)
-        trust, calm = falling(objections, *BLIND_OBJECTIONS), np.zeros_like(objections)
+    grid, (cells, misfit, conflict, noise) = new.grid, misfits
+    zeros = np.zeros(grid.cells, np.float32)
+    conflicts = _local_mean(grid, cells, conflict, np.ones_like(conflict), block=2, pull=1.5)
+    if old.colours is None or new.colours is None:
+        if not is_posed and _is_biased_by_region(grid, cells, misfit):
+            return SceneChanges(zeros, zeros > 0, zeros)
+        trust, is_static = falling(conflicts, *CONFLICTS_WITHOUT), zeros
     else:
-        change, contrast = _colour_change(memory.picture, picture, passage, view.cell)
-        if _has_slipped(change * passage.trust, contrast, POSED_SLIP if is_posed else UNPOSED_SLIP):
-            return Verdict.against_all(view)
-        calm = falling(
-            _local_mean(view, cells, objection, 1 - falling(change.take(cells), 1, 1.5), 8, ALARM_REACH), *ALARM
-        )
-        trust = falling(objections, *SEEN_OBJECTIONS) * falling(change / (1 + (LENIENCE - 1) * calm), 1, 1.5)
+        change, contrast = _colour_change(old.colours, new.colours, flow, grid.cell)
+        if _has_changed_all_over(change * flow.trust, contrast, POSED_CHANGE if is_posed else UNPOSED_CHANGE):
+            return SceneChanges(zeros, zeros > 0, zeros)
+        recoloured = 1 - falling(change.take(cells), 1, 1.5)
+        is_static = falling(_local_mean(grid, cells, conflict, recoloured, block=8, pull=5), *CONFLICTS_OF_MOTION)
+        trust = falling(conflicts, *CONFLICTS_WITH_IMAGE) * falling(change / (1 + (LENIENCE - 1) * is_static), 1, 1.5)
     side = 2 * round(MARGIN * trust.size**0.5) + 1
-    is_clear = cv2.blur(passage.trust * (1 - trust), (side, side)) * (1 - calm) < MOST_CHANGED
-    offset = _local_mean(view, cells, misfit, 1 / (1 + (misfit / (2 * noise + 1e-4)) ** 2) ** 2, 8, OFFSET_REACH)
-    return Verdict(passage.trust * trust, is_clear, offset)
+    is_clear = cv2.blur(flow.trust * (1 - trust), (side, side)) * (1 - is_static) < MOST_CHANGED
+    offset = _local_mean(grid, cells, misfit, 1 / (1 + (misfit / (2 * noise + 1e-4)) ** 2) ** 2, block=8, pull=10)
+    return SceneChanges(flow.trust * trust, is_clear, offset)
 
 
-def earlier_pixels(
-    passage: Passage, view: View, rows: np.ndarray, columns: np.ndarray, cells: np.ndarray
-) -> np.ndarray:
-    """The flat index that each of these pixels had in the last frame."""
-    height, width = view.size
-    rows = (rows + np.rint(passage.down.take(cells)).astype(np.int32)).clip(0, height - 1)
-    return rows * width + (columns + np.rint(passage.across.take(cells)).astype(np.int32)).clip(0, width - 1)
+def earlier_pixels(flow: CellFlow, grid: CellGrid, pixels: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """The flat index that each of these `pixels`, which lie in these `cells`, had in the last frame."""
+    (height, width), (rows, columns) = grid.size, np.divmod(pixels, grid.size[1])
+    rows = (rows + np.rint(flow.down.take(cells)).astype(np.int32)).clip(0, height - 1)
+    return rows * width + (columns + np.rint(flow.across.take(cells)).astype(np.int32)).clip(0, width - 1)
 
 
 def falling(values: np.ndarray, start: float, end: float) -> np.ndarray:
-    """1 up to `start`, and 0 from `end`."""
+    """A ramp: 1 up to `start`, and 0 from `end`."""
     return ((end - values) * (1 / (end - start))).clip(0, 1)
 
 
-def _colour_change(old: np.ndarray, new: np.ndarray, passage: Passage, cell: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's, as a multiple of what noise and a slight shift explain, and its contrast. Exposure is ignored."""
-    height, width = passage.was.shape
-    x = passage.across / cell + np.arange(width, dtype=np.float32)
-    y = passage.down / cell + np.arange(height, dtype=np.float32)[:, None]
+def _colour_change(old: np.ndarray, new: np.ndarray, flow: CellFlow, cell: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's change, over what noise and a slight shift explain, and its contrast. Exposure is ignored."""
+    height, width = flow.across.shape
+    x = flow.across / cell + np.arange(width, dtype=np.float32)
+    y = flow.down / cell + np.arange(height, dtype=np.float32)[:, None]
     old = cv2.remap(old, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     some = np.s_[::5, ::5]
     exposure = np.median((new[some][..., 1] + np.float32(1)) / (old[some][..., 1] + np.float32(1)))
@@ -110,59 +95,57 @@ def _colour_change(old: np.ndarray, new: np.ndarray, passage: Passage, cell: int
     return cv2.dilate(change / (CONTRAST_SHARE * cv2.boxFilter(contrast, cv2.CV_32F, (3, 3)) + noise), SQUARE), contrast
 
 
-def _has_slipped(change: np.ndarray, contrast: np.ndarray, limit: float) -> bool:
-    """Whether edges have changed all over the picture. Then the step is wrong, and plain surfaces have moved unseen."""
+def _has_changed_all_over(change: np.ndarray, contrast: np.ndarray, limit: float) -> bool:
+    """If most of the strongest edges have, the step is wrong, and the plain surfaces have moved too, unseen."""
     has_changed, contrast = change[::3, ::3] > 1, contrast[::3, ::3]
     regions = cv2.resize(has_changed.astype(np.float32), (6, 6), interpolation=cv2.INTER_AREA)
     return bool((regions > 0.03).mean() > 0.5 and has_changed[contrast >= np.percentile(contrast, 80)].mean() > limit)
 
 
-def _leans_by_region(view: View, cells: np.ndarray, misfit: np.ndarray) -> bool:
+def _is_biased_by_region(grid: CellGrid, cells: np.ndarray, misfit: np.ndarray) -> bool:
     """Whether the misfits share their sign over whole regions, as they do when the camera has moved. Noise does not."""
-    rows, columns = np.divmod(cells, view.cells[1])
-    regions = 4 * rows // view.cells[0] * 4 + 4 * columns // view.cells[1]
-    counts, votes = (np.bincount(regions, each) for each in (None, (misfit / SLIGHT).clip(-1, 1)))
-    return bool((votes**2 / counts.clip(1) - (counts > 0)).sum() > BLIND_SLIP * len(cells))
+    rows, columns = np.divmod(cells, grid.cells[1])
+    regions = 4 * rows // grid.cells[0] * 4 + 4 * columns // grid.cells[1]
+    counts, votes = (np.bincount(regions, each) for each in (None, (misfit / FULL_VOTE).clip(-1, 1)))
+    return bool((votes**2 / counts.clip(1) - (counts > 0)).sum() > BLIND_CHANGE * len(cells))
 
 
-def _witnesses(memory: Memory, passage: Passage, view: View, measured: np.ndarray) -> Witnesses | None:
-    at = np.flatnonzero(measured > 0)
-    at = at[:: len(at) // MOST_WITNESSES + 1]
-    rows, columns = np.divmod(at.astype(np.int32), view.size[1])
-    cells = view.cell_of(rows, columns)
-    reached = passage.trust.take(cells) > 0
-    if not reached.any():
+def _misfits(old: StreamFrame, new: StreamFrame, flow: CellFlow) -> Misfits | None:
+    at = new.measured_at[:: len(new.measured_at) // MOST_COMPARED + 1].astype(np.int32)
+    cells = new.grid.cell_of(at)
+    was_seen = flow.trust.take(cells) > 0
+    if not was_seen.any():
         return None
-    rows, columns, cells, depth = rows[reached], columns[reached], cells[reached], measured.take(at[reached])
-    before = earlier_pixels(passage, view, rows, columns, cells)
-    error = memory.estimate.error.take(before)
-    misfit = np.log(depth / (memory.estimate.depth.take(before) * passage.gain.take(cells)))
+    at, cells = at[was_seen], cells[was_seen]
+    depth, before = new.measured.take(at), earlier_pixels(flow, new.grid, at, cells)
+    misfit, error = np.log(depth / (old.state.depth.take(before) * flow.gain.take(cells))), old.state.error.take(before)
     some = np.s_[:: len(misfit) // 2000 + 1]
     if np.median(abs(misfit[some]) / (MOST_NOISE + error[some])) > 2:
         return None
     noise = min(float(np.median(abs(misfit[some] - np.median(misfit[some])))), MOST_NOISE)
 
-    # An edge may be a cell off.
-    carried = passage.was * passage.gain
-    near, far = (spread(carried, SQUARE).take(cells) for spread in (cv2.erode, cv2.dilate))
-    beyond = np.minimum(np.log(np.maximum(near / depth, depth / far)), abs(misfit))
+    # An edge may be a cell off, so a measurement is in conflict only if it is outside the range of the cells round it.
+    warped = flow.old_depth * flow.gain
+    near, far = (spread(warped, SQUARE).take(cells) for spread in (cv2.erode, cv2.dilate))
+    outside = np.minimum(np.log(np.maximum(near / depth, depth / far)), abs(misfit))
     tolerance = LEAST_MISFIT + NOISE_MISFITS * noise + ERROR_MISFITS * error
-    return Witnesses(cells, misfit, 1 - falling(beyond / tolerance, 0.7, 1.3), noise)
+    return Misfits(cells, misfit, 1 - falling(outside / tolerance, 0.7, 1.3), noise)
 
 
 def _local_mean(
-    view: View, cells: np.ndarray, values: np.ndarray, weights: np.ndarray, block: int, reach: float
+    grid: CellGrid, cells: np.ndarray, values: np.ndarray, weights: np.ndarray, block: int, pull: float
 ) -> np.ndarray:
-    """Of the `values` around each cell, from sums in squares of `block` cells. It looks further where they are few."""
-    height, width = (-(-side // block) for side in view.cells)
-    rows, columns = np.divmod(cells, view.cells[1])
+    """The weighted mean of the `values` round each cell, from sums over squares of `block` cells."""
+    height, width = (-(-side // block) for side in grid.cells)
+    rows, columns = np.divmod(cells, grid.cells[1])
     index = rows // block * width + columns // block
     sums = [np.bincount(index, each, height * width).reshape(height, width) for each in (weights * values, weights)]
-    return cv2.resize(_spread(np.dstack(sums).astype(np.float32), reach), view.cells[::-1])
+    return cv2.resize(_push_pull(np.dstack(sums).astype(np.float32), pull), grid.cells[::-1])
 
 
-def _spread(sums: np.ndarray, reach: float) -> np.ndarray:
+def _push_pull(sums: np.ndarray, pull: float) -> np.ndarray:
+    """Means from (sum, weight) pairs. The next coarser level's mean has the weight `pull`, and so fills the gaps."""
     if min(sums.shape[:2]) <= 2:
         return np.full(sums.shape[:2], sums[..., 0].sum() / max(sums[..., 1].sum(), 1), np.float32)
-    coarser = cv2.resize(_spread(4 * cv2.pyrDown(sums), reach), sums.shape[1::-1])
-    return (sums[..., 0] + reach * coarser) / (sums[..., 1] + reach)
+    coarser = cv2.resize(_push_pull(4 * cv2.pyrDown(sums), pull), sums.shape[1::-1])
+    return (sums[..., 0] + pull * coarser) / (sums[..., 1] + pull)

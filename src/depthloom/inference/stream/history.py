@@ -1,97 +1,219 @@
-"""A frame's two halves: what is recalled before the model runs, and what is remembered after it."""
+"""The steps round a model's run: the last frame is warped into the new one before, and merged with the result after."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, NamedTuple
 from warnings import warn
 
+import cv2
 import numpy as np
+import torch
 
 from depthloom.errors import InputError
-from depthloom.geometry.calibration import Calibration
-from depthloom.inference.arrays import describe
-from depthloom.inference.stream.estimates import filtered
-from depthloom.inference.stream.memory import Memory
-from depthloom.inference.stream.odometry import Moment, Odometry
-from depthloom.inference.stream.points import MOST_POINTS
-from depthloom.inference.stream.recalling import Recalled, recall
-from depthloom.inference.stream.view import SHORTEST_SIDE, View
-from depthloom.models.base import Job
-from depthloom.motion.scans import Trail
-from depthloom.ops.steady import Estimate
+from depthloom.geometry.maps import Size, on_grid, resize_nearest
+from depthloom.geometry.poses import rigid
+from depthloom.inference.arrays import DepthInput, Viewpoint, as_array, channels_first, describe, is_scan, plane
+from depthloom.inference.jobs import with_measurements
+from depthloom.inference.stream.changes import falling, find_changes
+from depthloom.inference.stream.ego_motion import best_step, cell_flow, given_step, is_jump
+from depthloom.inference.stream.frame import CellGrid, StreamFrame
+from depthloom.inference.stream.points import MOST_POINTS, moved_points, own_points, worth_adding
+from depthloom.motion.scans import register_scan
+from depthloom.ops.temporal import CellFlow, FilterSettings, FilterState, temporal_filter
 from depthloom.result import Result
 
-_IN_A_ROW = 4  # so many fresh starts are no accident
+SHORTEST_SIDE = 8  # a smaller frame has no history
+RESTARTS_TO_WARN = 4  # in a row
+# The share of its weight that the history loses by being warped: by a pose, and by the rougher step from scans.
+POSE_FORGETTING, SCAN_FORGETTING = 0.3, 0.7
+STRICTNESS = 20  # see `FilterSettings`. In motion, edges are never warped exactly, so a wide difference is an error
+USUAL_ERROR = 0.02  # for a model that gives no uncertainty
+HORIZON_SLACK = 2  # in a still view the sky stays as far as it was, unless that is this many times too far
+BIAS_BLOCK, BIAS_RATE = 8, 0.3  # the side in cells, and the new frame's weight, of the running means of the bias
+BIAS_RANGE = (0.3, 0.7)  # as mean² / mean square goes through this, the history's weight goes to 0. Noise gives 0.18
 
 
-class Step(NamedTuple):
-    job: Job
-    view: View
-    calibration: Calibration | None
-    moment: Moment
-    picture: np.ndarray | None
-    trail: Trail | None
-    recalled: Recalled | None  # None for a fresh start
+class Warp(NamedTuple):
+    """The last frame, as seen from the new one."""
+
+    old: StreamFrame
+    flow: CellFlow
+    parallax: float
+    motion: float  # from 0 for a still view, to 1 for one that has moved by a pixel or more
+    points: np.ndarray  # the earlier ones that are still there
+    pixels: np.ndarray  # and their flat indices
 
 
 @dataclass
 class History:
-    """Only `finish` changes the memory, so a frame that fails leaves it as it was."""
+    """One camera's past. `last` changes only once a frame has succeeded. Results are of 1×1×H×W tensors."""
 
-    max_gap: float
-    memory: Memory | None = None
-    odometry: Odometry = field(default_factory=Odometry)
-    calibration: Calibration | None = None  # the last frame's
-    fresh_starts: int = 0  # in a row, without the first frame's
+    max_gap: float = 1.0
+    refuses_new_size: bool = False  # or else starts afresh
+    last: StreamFrame | None = None
+    restarts: int = 0  # in a row
+    can_register_scans: bool = True
 
-    def begin(
-        self, job: Job, view: View, calibration: Calibration | None, moment: Moment, image: Any, measured: np.ndarray
-    ) -> Step:
-        memory = self.memory
-        if memory is not None and view.is_like(memory.view, 0):
-            view = memory.view  # which has its rays already
-        if memory is not None and not (job == memory.job and moment.follows(memory, self.max_gap)):
-            memory = None
-        if memory is not None and calibration is self.calibration and memory.view.size != view.size:
+    @property
+    def frames(self) -> int:
+        return 0 if self.last is None else self.last.count
+
+    def complete(
+        self,
+        predict: Callable[[DepthInput], Result],
+        given: DepthInput,
+        image: Any,
+        viewpoint: Viewpoint,
+        size: Size | None,
+        keep_measured: bool,
+    ) -> Result:
+        """`predict` is given the frame's points together with earlier ones."""
+        measured = given.on_grid(size or given.size)
+        new, warp = self._begin("complete", plane(measured), given, image, viewpoint)
+        new.points = own_points(new)
+        if warp is not None and len(warp.points) and len(added := worth_adding(new, warp.points, warp.pixels)):
+            both, at = plane(given.values).copy(), on_grid(warp.pixels[added], new.grid.size, given.size)
+            both.flat[at] = np.where(both.flat[at] > 0, both.flat[at], warp.points[added, 2])
+            result, own = predict(replace(given, values=_as_tensor(both, given.values))), given.values > 0
+            # `measured` and `rejected` speak of this frame's input alone.
+            rows, columns = result.measured.shape[2:]
+            rejected = None if result.rejected is None else result.rejected & own
+            result = replace(result, rejected=rejected, measured=result.measured * own[..., :rows, :columns])
+        else:
+            result = predict(given)
+        result = self._finish(new, warp, result)
+        return with_measurements(result, measured) if keep_measured else result
+
+    def smooth(self, job: str, result: Result, given: DepthInput, image: Any, viewpoint: Viewpoint) -> Result:
+        """For dense input, whose `result` stands in for the measurements wherever there are any."""
+        depth = plane(result.depth)
+        measured = depth * resize_nearest(plane(given.values) > 0, depth.shape)
+        return self._finish(*self._begin(job, measured, given, image, viewpoint), result)
+
+    def _begin(
+        self, job: str, measured: np.ndarray, given: DepthInput, image: Any, viewpoint: Viewpoint
+    ) -> tuple[StreamFrame, Warp | None]:
+        """The new frame, and the last one warped into it unless the history starts afresh."""
+        viewpoint, old = _checked(viewpoint), self.last
+        image_size = None if image is None else tuple(channels_first(image, 1).shape[2:])
+        grid = CellGrid.of(viewpoint.calibration, measured.shape, image_size, given.size)
+        if old is not None and grid.is_like(old.grid, 0):
+            grid = old.grid  # which has its rays already
+        new = StreamFrame(job, grid, viewpoint._replace(scan=None), measured)
+        if old is not None and self._obstacle(old, new):
+            old = None
+        if min(grid.size) >= SHORTEST_SIDE:
+            new.colours = grid.colours(image)
+        if viewpoint.world_from_camera is None and viewpoint.scan is not None and self.can_register_scans:
+            try:
+                new.scan_map = register_scan(None if old is None else old.scan_map, viewpoint.scan)
+            except InputError as error:  # KISS-ICP is not installed
+                self.can_register_scans = False
+                warn(f"the scans give no poses, so history helps less; {error}", stacklevel=1)
+        return new, None if old is None else self._warp(old, new)
+
+    def _obstacle(self, old: StreamFrame, new: StreamFrame) -> str | None:
+        """Why `new` cannot follow `old`, whatever they show."""
+        then, now = old.viewpoint.stamp, new.viewpoint.stamp
+        if then is not None and now is not None and not 0 < now - then <= self.max_gap:
+            return f"each stamp must be later than the last, by {self.max_gap:g} at most. Are they in seconds?"
+        is_same_camera = new.job == old.job and new.viewpoint.calibration is old.viewpoint.calibration
+        if self.refuses_new_size and is_same_camera and new.grid.size != old.grid.size:
             raise InputError(
-                f"this frame is {describe(view.size)}, and those before it were {describe(memory.view.size)}. Give "
+                f"this frame is {describe(new.grid.size)}, and those before it were {describe(old.grid.size)}. Give "
                 "each camera a Stream of its own, or call reset() when the size changes."
             )
-        if min(view.size) < SHORTEST_SIDE:
-            return Step(job, view, calibration, moment, None, None, None)
-        memory = memory if memory is not None and view.is_like(memory.view) else None
-        picture = view.picture(image)
-        new_from_old, trail = self.odometry.step(memory, moment, calibration)
-        recalled = None if memory is None else recall(memory, view, new_from_old, picture, measured)
-        return Step(job, view, calibration, moment, picture, trail, recalled)
-
-    def finish(self, step: Step, result: Result, points: np.ndarray) -> Estimate:
-        """`result` is the model's, and `points` are the frame's own."""
-        recalled = step.recalled
-        estimate, lean = filtered(result, recalled, step.view)
-        self.fresh_starts = self.fresh_starts + 1 if recalled is None and self.memory is not None else 0
-        if self.fresh_starts == _IN_A_ROW:
-            warn(f"history starts afresh frame after frame, so it does not help: {self._obstacle(step)}", stacklevel=1)
-        self.calibration = step.calibration
-        self.memory = Memory(
-            step.job,
-            step.view,
-            1 if recalled is None else recalled.memory.frames + 1,
-            estimate,
-            lean,
-            points if recalled is None else np.concatenate((points, recalled.points))[:MOST_POINTS],
-            step.picture,
-            step.moment.stamp,
-            step.moment.world_from_camera,
-            step.trail,
-        )
-        return estimate
-
-    def _obstacle(self, step: Step) -> str:
-        assert self.memory is not None
-        if not step.moment.follows(self.memory, self.max_gap):
-            return f"each stamp must be later than the last, by {self.max_gap:g} at most. Are they in seconds?"
-        if step.job != self.memory.job or not step.view.is_like(self.memory.view):
+        if new.job != old.job or not new.grid.is_like(old.grid):
             return "the call or the camera keeps changing. Give each a Stream of its own."
-        if min(step.view.size) < SHORTEST_SIDE:
-            return f"a frame needs {SHORTEST_SIDE} pixels a side."
-        return "no frame fits the one before it. Check their order, and that poses and depth have one unit."
+        return f"a frame needs {SHORTEST_SIDE} pixels a side." if min(new.grid.size) < SHORTEST_SIDE else None
+
+    def _warp(self, old: StreamFrame, new: StreamFrame) -> Warp | None:
+        given = given_step(old, new)
+        if given is not None and is_jump(given, old):
+            return None
+        step = best_step(old, new, given)
+        if step is not None and abs(step - np.eye(4)).max() < 1e-9:
+            step = None
+        flow, parallax = cell_flow(old, new.grid, step)
+        if (changes := find_changes(old, new, flow, is_posed=given is not None)) is None:
+            return None
+        motion = min(float(np.mean(abs(flow.across[::4, ::4]) + abs(flow.down[::4, ::4]))), 1)
+        forgetting = SCAN_FORGETTING if given is not None and new.scan_map is not None else POSE_FORGETTING
+        trust = changes.trust * changes.is_clear * np.float32(1 - forgetting * motion)
+        return Warp(
+            old, flow._replace(trust=trust), parallax, motion, *moved_points(old, new.grid, step, flow, changes)
+        )
+
+    def _finish(self, new: StreamFrame, warp: Warp | None, result: Result) -> Result:
+        """Merges the model's `result` with the past, and remembers a copy."""
+        depth = plane(result.depth)
+        error = np.full_like(depth, USUAL_ERROR) if result.uncertainty is None else plane(result.uncertainty) / depth
+        sky = np.zeros_like(depth) if result.sky is None else plane(result.sky)
+        old, self.restarts = self.last, self.restarts + 1 if warp is None and self.last is not None else 0
+        if old is not None and self.restarts == RESTARTS_TO_WARN:
+            misfit = "no frame fits the one before it. Check their order, and that poses and depth have one unit."
+            cause = self._obstacle(old, new) or misfit
+            warn(f"history starts afresh frame after frame, so it does not help: {cause}", stacklevel=1)
+        if warp is None:
+            new.state = FilterState(depth.copy(), error, np.ones_like(depth), sky.copy())
+        else:
+            new.count, new.points = warp.old.count + 1, np.concatenate((new.points, warp.points))[:MOST_POINTS]
+            new.bias = _running_bias(warp, new.grid, depth, error)
+            new.state = state = _filtered(warp, new, FilterState(depth, error, depth, sky))  # its `frames` is not read
+            merged = {"depth": state.depth.copy(), "uncertainty": state.depth * state.error, "sky": state.sky.copy()}
+            had = [name for name in merged if getattr(result, name) is not None]
+            result = replace(result, **{name: _as_tensor(merged[name], result.depth) for name in had})
+        self.last = new
+        return result
+
+
+def _filtered(warp: Warp, new: StreamFrame, now: FilterState) -> FilterState:
+    assert new.bias is not None
+    past, settings = warp.old.state, FilterSettings(strictness=float(STRICTNESS * warp.motion**2))
+    squared_mean, mean_square = (cv2.blur(each, (3, 3)) for each in (new.bias[..., 0] ** 2, new.bias[..., 1]))
+    is_unbiased = cv2.resize(falling(squared_mean / (mean_square + 1e-5), *BIAS_RANGE), new.grid.cells[::-1])
+    flow = warp.flow._replace(trust=warp.flow.trust * is_unbiased)
+    state = temporal_filter(past, flow, new.grid.cell, warp.parallax, now, settings)
+    if (is_sky := state.sky > 0.5).any():
+        horizon, earlier = now.depth.max(), past.depth.max()
+        horizon = max(horizon, earlier) if warp.motion < 1 and earlier < HORIZON_SLACK * horizon else horizon
+        np.minimum(state.depth, horizon, out=state.depth)
+        np.copyto(state.depth, horizon, where=is_sky)
+        np.copyto(state.error, 1, where=is_sky)
+    return state
+
+
+def _running_bias(warp: Warp, grid: CellGrid, depth: np.ndarray, error: np.ndarray) -> np.ndarray:
+    """For each block of cells, the running mean and mean square of how far the new `depth` lies from the history.
+
+    They show a change too slow to see in one frame: noise changes its sign from frame to frame, and a change does not.
+    """
+    flow, bias, some = warp.flow, warp.old.bias, np.s_[::2, ::2]
+    gap = np.log(grid.on_cells(depth)[some] / (flow.old_depth[some] * flow.gain[some]))
+    gap = (gap / (3 * grid.on_cells(error)[some] + 0.01)).clip(-1, 1) * flow.trust[some]
+    gap = cv2.resize(gap, [-(-side // BIAS_BLOCK) for side in grid.cells[::-1]], interpolation=cv2.INTER_AREA)
+    now = np.dstack((gap, gap * gap))
+    return BIAS_RATE * now if bias is None else bias + BIAS_RATE * (now - bias)
+
+
+def _checked(viewpoint: Viewpoint) -> Viewpoint:
+    calibration, pose, stamp, scan = viewpoint
+    if stamp is not None and not (isinstance(stamp, Real) and np.isfinite(float(stamp))):
+        raise InputError(f"stamp is {stamp!r}; give the frame's time as a number of seconds, or None.")
+    if calibration is None and (pose is not None or scan is not None):
+        raise InputError("a pose or a scan is of no use without a camera; give the Stream a calibration.")
+    if pose is not None:
+        if (pose := as_array(pose, "world_from_camera")).shape not in ((4, 4), (3, 4)):
+            raise InputError(f"world_from_camera has shape {pose.shape}; give a 4×4 matrix, or None.")
+        try:
+            pose = rigid(pose)
+        except InputError as error:
+            raise InputError(f"world_from_camera is no pose: {error}") from None
+    if scan is not None and not is_scan(scan := as_array(scan, "scan")):
+        raise InputError(f"scan has shape {scan.shape}; give N×3 points in the LiDAR's frame.")
+    return Viewpoint(calibration, pose, None if stamp is None else float(stamp), scan)
+
+
+def _as_tensor(values: np.ndarray, like: torch.Tensor) -> torch.Tensor:
+    return torch.from_numpy(values)[None, None].to(like.device)

@@ -1,34 +1,37 @@
-"""Log depth from a prior and points alone: the fitted curve, plus its residuals as a Gaussian process spreads them."""
+"""Log depth from a prior and points alone: a robust curve through the points, plus a Gaussian process on the rest."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy.ndimage import map_coordinates
 from scipy.spatial.distance import cdist
 
-from depthloom.inference.prior.curve import fit_curve
-
+MOST_POINTS = 300  # the cost is cubic in them
+POWERS = (-1, 0, 1)  # the prior is a line in depth to one of these powers, where 0 stands for the logarithm
+ROUNDS = 8
+LEAST_MISFIT = 0.002  # in log depth, so that an exact fit divides by no zero
 # A network's errors drift across the frame, and are shared by things at one depth. Two residuals covary by
 #   exp(−distance / RANGE) · (1 − SHARED + SHARED · exp(−|f − f'| / DEPTH_RANGE)) + OFFSET + SLOPE · f · f',
 # where f is the curve's log depth less its mean, and distances are in √(the frame's area).
 RANGE, DEPTH_RANGE, SHARED = 0.5, 0.6, 0.7
 OFFSET, SLOPE, NOISE = 4.0, 0.8, 0.015
-# A point that the others miss by this many medians is given the noise that explains it.
-OUTLIER = 8.0
+OUTLIER = 8.0  # a point with this many times the median leave-one-out error is given the noise that explains it
 # The residuals are smooth, so a whole frame's are found on a lattice of places and depths, and interpolated.
 PLACES, DEPTHS = 1500, 12
 
 
 class FittedPrior:
-    """`points` are flat indices where `prior` is known, and `levels` their log depths. The cost is cubic in them."""
+    """`usable` is a mask of measured pixels at which `prior` is known, and `log_depths` has one value for each."""
 
-    def __init__(self, prior: np.ndarray, points: np.ndarray, levels: np.ndarray) -> None:
-        self._prior = prior
+    def __init__(self, prior: np.ndarray, usable: np.ndarray, log_depths: np.ndarray) -> None:
+        chosen = some_of(len(log_depths), MOST_POINTS)
+        self._prior, points, log_depths = prior, np.flatnonzero(usable)[chosen], log_depths[chosen]
         values = prior.flat[points].astype(np.float64)
-        self.curve = fit_curve(values, levels)
+        self.curve = _fit_curve(values, log_depths)
         self._places, self._fitted = self._scaled(*np.divmod(points, prior.shape[1])), self.curve(values)
         covariance = self._covariance(cdist(self._places, self._places), self._fitted)
-        self._solve(covariance + NOISE * np.eye(len(points)), levels - self._fitted)
+        self._solve(covariance + NOISE * np.eye(len(points)), log_depths - self._fitted)
 
     def at(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Log depth at these flat indices, and a measure of its error there."""
@@ -38,7 +41,7 @@ class FittedPrior:
         return fitted + residual, error
 
     def everywhere(self, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The same as H×W maps, given the curve's."""
+        """As `at`, for all H×W pixels. `fitted` is the curve's log depth there."""
         height, width = fitted.shape
         step = max(1, math.sqrt(height * width / PLACES))
         rows, columns = (np.linspace(0, side - 1, math.ceil(side / step)) for side in (height, width))
@@ -56,7 +59,7 @@ class FittedPrior:
 
     def _solve(self, covariance: np.ndarray, residuals: np.ndarray) -> None:
         precision = np.linalg.inv(covariance)
-        # How far the other points miss each one, in deviations (Rasmussen and Williams 2006, equation 5.12).
+        # Each point's leave-one-out error, in standard deviations (Rasmussen and Williams 2006, equation 5.12).
         misses = np.abs(precision @ residuals) / np.sqrt(np.diag(precision))
         excess = np.maximum((misses / (OUTLIER * np.median(misses) + 1e-4)) ** 2 - 1, 0) / np.diag(precision)
         self._precision = np.linalg.inv(covariance + np.diag(excess))
@@ -68,12 +71,12 @@ class FittedPrior:
         covariance = self._covariance(distances, fitted)
         own = 1 + OFFSET + SLOPE * (fitted - self._fitted.mean()) ** 2
         variance = np.maximum(own - (covariance @ self._precision * covariance).sum(1), 0) + NOISE
-        # The process says how the error grows away from the points, and their own misses say how large it is nearby.
+        # The process says how the error grows away from the points, and nearby leave-one-out errors give its size.
         spread = distances**2 + 1 / len(self._misses)
         nearness = np.exp(-np.abs(fitted[:, None] - self._fitted)) / (spread * np.sqrt(spread))
         size = (nearness @ self._misses / nearness.sum(1)) ** 0.7 * self._misses.mean() ** 0.3
-        untried = np.abs(fitted - fitted.clip(self._fitted.min(), self._fitted.max()))
-        return covariance @ self._weights, np.sqrt(variance * size**2 + (0.3 * untried) ** 2 + 0.003**2)
+        extrapolated = np.abs(fitted - fitted.clip(self._fitted.min(), self._fitted.max()))
+        return covariance @ self._weights, np.sqrt(variance * size**2 + (0.3 * extrapolated) ** 2 + 0.003**2)
 
     def _covariance(self, distances: np.ndarray, fitted: np.ndarray) -> np.ndarray:
         alike = 1 - SHARED + SHARED * np.exp(-np.abs(fitted[:, None] - self._fitted) / DEPTH_RANGE)
@@ -82,3 +85,44 @@ class FittedPrior:
 
     def _scaled(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return np.stack((rows, columns), 1) / math.sqrt(self._prior.size)
+
+
+def some_of(count: int, most: int) -> np.ndarray:
+    """A fixed random choice of at most `most` indices."""
+    return np.arange(count) if count <= most else np.random.default_rng(0).choice(count, most, replace=False)
+
+
+def _fit_curve(values: np.ndarray, log_depths: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """The curve from the prior's `values` to log depth: a line for each power, weighted by how well it fits."""
+    span = log_depths.min() - 1.1, log_depths.max() + 0.7
+    lines = [_fit_line(power, values, log_depths, span) for power in POWERS]
+    fits = np.array([_along(power, line, values, span) for power, line in zip(POWERS, lines, strict=True)])
+    misfits = np.abs(fits - log_depths).mean(1) + LEAST_MISFIT
+    shares = (misfits.min() / misfits) ** (min(len(log_depths), 50) / 2)
+    # A small error in the shift throws inverse depth to infinity, so only a close fit may reach far past the points.
+    reach = min(0.2 + 0.02 / misfits.min(), 3)
+    span = log_depths.min() - reach, log_depths.max() + reach
+
+    def curve(at: np.ndarray) -> np.ndarray:
+        terms = zip(shares / shares.sum(), POWERS, lines, strict=True)
+        return sum((share * _along(power, line, at, span) for share, power, line in terms), np.zeros(at.shape))
+
+    return curve
+
+
+def _fit_line(power: int, values: np.ndarray, log_depths: np.ndarray, span: tuple[float, float]) -> np.ndarray:
+    """Slope and intercept of depth^power, by least squares reweighted to a Cauchy loss on the relative error."""
+    basis = np.stack((values, np.ones_like(values)), 1)
+    targets = np.exp(power * log_depths) if power else log_depths
+    residuals = np.zeros_like(log_depths)
+    for _ in range(ROUNDS):
+        cauchy = 1 + (residuals / (3 * np.median(np.abs(residuals)) + 0.015)) ** 2
+        weights = np.exp(-power * (log_depths + residuals / 2)) / np.sqrt(cauchy)
+        line = np.linalg.lstsq(basis * weights[:, None], targets * weights, rcond=None)[0]
+        residuals = _along(power, line, values, span) - log_depths
+    return line
+
+
+def _along(power: int, line: np.ndarray, values: np.ndarray, span: tuple[float, float]) -> np.ndarray:
+    straight = line[0] * values + line[1]
+    return np.log(straight.clip(*np.sort(np.exp(power * np.array(span))))) / power if power else straight.clip(*span)

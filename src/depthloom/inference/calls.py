@@ -1,0 +1,178 @@
+"""The public calls. Each makes a `Predictor` for one use; loaded models are cached."""
+
+from numbers import Real
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from depthloom.errors import InputError
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.maps import Size
+from depthloom.geometry.projection import project
+from depthloom.geometry.scan import Scan
+from depthloom.inference import DEFAULT_FILLER, DEFAULT_MODELS, ModelJob, Precision
+from depthloom.inference.arrays import Viewpoint, as_array, channels_first, is_scan
+from depthloom.inference.predictor import Predictor
+from depthloom.inference.runner import Device, Model
+from depthloom.result import Result
+
+
+def complete(
+    depth: Any,
+    image: Any = None,
+    *,
+    model: Model = DEFAULT_MODELS["complete"],
+    device: Device = None,
+    keep_measured: bool = False,
+    size: Size | None = None,
+    precision: Precision = "auto",
+    prior: Any = None,
+) -> Result:
+    """Fill in a sparse or holed depth map.
+
+    `depth` is H×W in any unit, or a batch; 0, negative, NaN and infinite values are unmeasured. `image` is RGB
+    (H×W×3, or 3×H×W as a tensor) or grey. `keep_measured` returns every measured pixel untouched, even a rejected one.
+    `size`, as (height, width), gives the same view on another grid; the image may then have either size.
+    `precision` is that of the convolutions: depth itself stays float32.
+    `prior` is a monocular network's map of the same view, as depth, inverse depth or log depth, at any size, scale
+    and shift. It is used only as far as it agrees with the points.
+    """
+    predictor = _predictor("complete", depth, model, device, precision, keep_measured=keep_measured)
+    return predictor.predict(depth, image, size, prior)
+
+
+def denoise(
+    depth: Any,
+    image: Any = None,
+    *,
+    model: Model = DEFAULT_MODELS["denoise"],
+    filler: Model = DEFAULT_FILLER,
+    device: Device = None,
+    precision: Precision = "auto",
+) -> Result:
+    """Fill a depth camera's holes and flatten its noise, keeping edges. The noise level is found from the frame.
+
+    `depth` is H×W in any unit, or a batch, or a `Result`; 0, negative, NaN and infinite values are holes. `image` is
+    RGB (H×W×3, or 3×H×W as a tensor) or grey, of the same view at any size. `filler` is the model that fills the holes.
+    """
+    return _predictor("denoise", depth, model, device, precision, filler=filler).predict(depth, image)
+
+
+def upsample(
+    depth: Any,
+    image: Any = None,
+    *,
+    size: Size | None = None,
+    scale: float | None = None,
+    model: Model = DEFAULT_MODELS["upsample"],
+    device: Device = None,
+    precision: Precision = "auto",
+) -> Result:
+    """Enlarge and denoise a depth or disparity map, and fill its holes.
+
+    `depth` is H×W in any unit, or a batch; 0, negative, NaN and infinite values are holes. Given a `Result`, its
+    uncertainty and sky are carried along. The result has `size` (height, width), or `scale` times the input's size, or
+    else the size of `image`: RGB (H×W×3, or 3×H×W as a tensor) or grey, of the same view. `precision` is that of the
+    convolutions: depth itself stays float32.
+    """
+    return _predictor("upsample", depth, model, device, precision, scale=scale).predict(depth, image, size)
+
+
+class Stream:
+    """One camera's frames, in order. Each is helped by those before it, and is steadier for them.
+
+    `calibration` comes from `read_calibration`. With None, only what has not changed is steadied. `model`, `device`
+    and `precision` are as in the single-frame calls, whose default models apply. A frame that comes more than
+    `max_gap` seconds after the last starts afresh.
+    """
+
+    def __init__(
+        self,
+        calibration: Calibration | None,
+        model: Model | None = None,
+        device: Device = None,
+        precision: Precision = "auto",
+        *,
+        max_gap: float = 1.0,
+    ) -> None:
+        from depthloom.inference.stream.history import History  # the single-frame calls do without OpenCV
+
+        if calibration is not None and not isinstance(calibration, Calibration):
+            raise InputError(f"calibration must come from read_calibration, not be a {type(calibration).__name__}.")
+        if not isinstance(max_gap, float | Real) or not max_gap > 0:
+            raise InputError(f"max_gap is {max_gap!r}; give a number of seconds above 0.")
+        self.calibration, self.model, self.device, self.precision = calibration, model, device, precision
+        self._history = History(max_gap, refuses_new_size=True)
+
+    @property
+    def frames(self) -> int:
+        """How many have come since it started afresh."""
+        return self._history.frames
+
+    def reset(self) -> None:
+        """Forget all earlier frames."""
+        self._history.last = None
+
+    def complete(
+        self,
+        depth: Any,
+        image: Any = None,
+        *,
+        world_from_camera: Any = None,
+        stamp: float | None = None,
+        scan: Any = None,
+        keep_measured: bool = False,
+        size: Size | None = None,
+        prior: Any = None,
+    ) -> Result:
+        """As `depthloom.complete`, for one frame. `depth` is a map, or an N×3 scan in the LiDAR's frame.
+
+        `world_from_camera` is 4×4, in the depth's unit, and `stamp` is in seconds. With no pose, the motion comes from
+        `depth` if that is a scan, or from `scan`: the sweep from which the map was projected.
+        """
+        depth, scan = (each.points if isinstance(each, Scan) else each for each in (depth, scan))
+        depth = depth if isinstance(depth, Tensor) else as_array(depth, "depth")
+        scan = depth if scan is None and is_scan(depth) else scan
+        if self.calibration is not None and is_scan(depth):
+            image_size = size if image is None else channels_first(image, 1).shape[2:]
+            sparse = project(as_array(depth, "depth"), self.calibration, image_size)
+            depth = torch.from_numpy(sparse).to(depth.device) if isinstance(depth, Tensor) else sparse
+        predictor = self._predictor("complete", depth, keep_measured=keep_measured)
+        return predictor.predict(depth, image, size, prior, Viewpoint(self.calibration, world_from_camera, stamp, scan))
+
+    def denoise(
+        self,
+        depth: Any,
+        image: Any = None,
+        *,
+        world_from_camera: Any = None,
+        stamp: float | None = None,
+        filler: Model = DEFAULT_FILLER,
+    ) -> Result:
+        """As `depthloom.denoise`, for one frame. The pose and the stamp are as in `complete`."""
+        viewpoint = Viewpoint(self.calibration, world_from_camera, stamp)
+        return self._predictor("denoise", depth, filler=filler).predict(depth, image, viewpoint=viewpoint)
+
+    def upsample(
+        self,
+        depth: Any,
+        image: Any = None,
+        *,
+        world_from_camera: Any = None,
+        stamp: float | None = None,
+        size: Size | None = None,
+        scale: float | None = None,
+    ) -> Result:
+        """As `depthloom.upsample`, for one frame. The pose and the stamp are as in `complete`."""
+        viewpoint = Viewpoint(self.calibration, world_from_camera, stamp)
+        return self._predictor("upsample", depth, scale=scale).predict(depth, image, size, viewpoint=viewpoint)
+
+    def _predictor(self, job: ModelJob, depth: Any, **options: Any) -> Predictor:
+        return _predictor(job, depth, self.model, self.device, self.precision, **options).with_history(self._history)
+
+
+def _predictor(job: ModelJob, depth: Any, *settings: Any, **options: Any) -> Predictor:
+    """Unless a device is given, a named model runs where `depth` is."""
+    values = depth.depth if isinstance(depth, Result) else depth
+    return Predictor(job, *settings, default_device=values.device if isinstance(values, Tensor) else "cpu", **options)

@@ -1,0 +1,244 @@
+"""A monocular prior: fitted to the points, tested against the model on points that are held out, and blended in."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from depthloom.errors import InputError, check_size
+from depthloom.geometry.maps import Size, scaled
+from depthloom.inference.arrays import as_array, as_floats, describe, one_channel, plane
+from depthloom.inference.prior_fit import FittedPrior, some_of
+from depthloom.inference.splitting import Run
+from depthloom.models.base import Prediction
+from depthloom.ops.inputs import LOG_LIMIT
+
+SHAPE_TOLERANCE = 1.25  # networks round their sizes to whole patches, which changes the aspect ratio by less
+VALUE_LIMIT = 1e3  # in median deviations. It keeps a stand-in for infinity, such as 1e30, from swamping its neighbours
+FEWEST_POINTS = 4  # a line through two points proves nothing, and one more is held out
+FOLDS, MOST_SCORED = 4, 500  # of the cross-validation, and its points in each fold
+FEWEST_BLOCKS = 16
+MANY_BLOCKS = 160  # with this many, two folds tell enough. With half as many, the second fold can test wider gaps
+EDGE_PIXELS = 8000  # edges are compared at about this size, where a network's soft ones are sharp
+
+# The prior's weight at a pixel is r² / (r² + k²), where r is the model's expected error over the prior's. Each of these
+# values of k is one hypothesis, and that the prior is of no use is another.
+HYPOTHESES = np.array([0.06, 0.125, 0.25, 0.35, 0.5, 0.7, 1, 1.4, 2, 4])
+LEAST_GAIN = 0.04  # the share by which a hypothesis must lower the held-out error
+BLOCK_EVIDENCE, MOST_BLOCKS = 0.5, 300  # a held-out block counts as half an observation, and their sum saturates
+LEAST_CHANCE = 0.1  # as the chance that the prior is of use falls to this, its weight fades to 0
+NEAR = 10.0  # within about this many pixels of a point, the model knows more than a map that was made without it
+
+
+class BothEstimates(NamedTuple):
+    """The model's and the prior's log depth at the same pixels, each with its expected error."""
+
+    model: np.ndarray
+    model_error: np.ndarray
+    prior: np.ndarray
+    prior_error: np.ndarray
+    gap: np.ndarray  # pixels to the nearest point
+
+    def prior_weights(self) -> Iterator[np.ndarray]:
+        """Under each hypothesis. Where the two differ by far more than either expects, the prior is the suspect."""
+        prior_variance = self.prior_error**2 + (0.15 * (self.prior - self.model)) ** 2
+        ratio = (self.model_error * self.gap / (self.gap + NEAR)) ** 2 / prior_variance
+        return (ratio / (ratio + k**2) for k in HYPOTHESES)
+
+
+class Prior:
+    """The caller's maps, one for each of `frames`, for depth of size `view` and a result of `size`."""
+
+    def __init__(self, maps: Any, frames: int, view: Size, size: Size) -> None:
+        stored = as_array(maps, "prior", masked=np.nan)
+        shape = stored.shape
+        if stored.ndim >= 3 and 1 <= shape[-1] <= 4:
+            stored = one_channel(stored[..., :3], "prior")
+        if stored.ndim < 2 or stored.shape[:-2] not in ((frames,), (frames, 1), () if frames == 1 else None):
+            raise InputError(f"prior has shape {shape}; give H×W, one for each depth map.")
+        height, width = stored.shape[-2:]
+        check_size(height, width, "prior")
+        stretches = [width * rows / (height * columns) for rows, columns in (view, size)]
+        # Many networks squeeze every picture into a square.
+        if height != width and min(max(stretch, 1 / stretch) for stretch in stretches) > SHAPE_TOLERANCE:
+            raise InputError(
+                f"the prior is {describe(stored.shape)} but the depth is {describe(view)}, so it shows another view or "
+                "lies on its side. If it is the whole view, stretched, resize it to the depth's shape."
+            )
+        self._maps, self.was_used = stored.reshape(frames, height, width), False
+
+    def blend(self, run: Run, sparse: Tensor, image: Tensor | None, size: Size) -> Prediction:
+        """`run`'s prediction, with each frame's map blended in as far as it proves to help."""
+        prediction, image = run(sparse, image, size), as_floats(image)
+        for index, stored in enumerate(self._maps):
+            points, pixels, *maps = (
+                None if each is None else each[index : index + 1] for each in (sparse, image, *prediction)
+            )
+            assert points is not None
+            self.was_used |= _blend(run, Prediction._make(maps), plane(points), pixels, _standardised(stored, size))
+        return prediction
+
+
+def _standardised(stored: np.ndarray, size: Size) -> np.ndarray:
+    """A float32 map of `size`, free of scale and shift, with NaN where it is unknown."""
+    known = np.isfinite(stored)
+    if not known.any():
+        return np.full(size, np.nan, np.float32)
+    values = np.where(known, stored.astype(np.float64) / 8, np.nan)  # so that no sum overflows
+    offsets = values - np.median(values[known])
+    deviations = np.abs(offsets[known & (offsets != 0)])
+    with np.errstate(over="ignore"):
+        values = (offsets / (np.median(deviations) if deviations.size else 1)).clip(-VALUE_LIMIT, VALUE_LIMIT)
+    how = cv2.INTER_AREA if stored.shape[0] >= size[0] and stored.shape[1] >= size[1] else cv2.INTER_LINEAR
+    total, share = (
+        cv2.resize(each.astype(np.float32), size[::-1], interpolation=how) for each in (np.nan_to_num(values), known)
+    )
+    return np.where(share > 0.5, total / np.maximum(share, 0.5), np.float32(np.nan))
+
+
+def _blend(run: Run, prediction: Prediction, sparse: np.ndarray, image: Tensor | None, prior: np.ndarray) -> bool:
+    """Changes one frame's `prediction` in place, and returns whether it did."""
+    depth, known = plane(prediction.depth), np.isfinite(prior)
+    kept = (sparse > 0) & (True if prediction.rejected is None else ~plane(prediction.rejected))
+    sky = np.zeros_like(kept) if prediction.sky is None else plane(prediction.sky) > 0.5
+    free = known & ~kept & ~sky
+    has_gaps = (free & (sparse == 0)).any()  # a few rejected pixels are not worth running the model again
+    if not has_gaps or np.count_nonzero(kept & known) < FEWEST_POINTS or not np.ptp(prior[kept & known]):
+        return False
+    unit = float(np.median(sparse[kept].astype(np.float64)))
+    if (tested := _cross_validate(run, sparse * kept, unit, image, prior)) is None:
+        return False
+    held_out, truth, blocks = tested
+
+    fitted = FittedPrior(prior, kept & known, _log_depth(sparse[kept & known], unit))
+    model, curve, gap = _log_depth(depth, unit), fitted.curve(np.nan_to_num(prior)), _gaps(kept)
+    model_error = _relative_error(prediction, gap)
+    if prediction.uncertainty is None:  # the errors are then known only up to a factor
+        factor = np.abs(held_out.model - truth).mean() / held_out.model_error.mean() + 1e-6
+        held_out, model_error = held_out._replace(model_error=factor * held_out.model_error), factor * model_error
+    log_odds = _log_odds(curve[known & ~sky], model[known & ~sky], _edge_correlation(prior, image))
+    chances = _chances(held_out, truth, blocks, log_odds)
+    if not chances.any():
+        return False
+
+    both = BothEstimates(model, model_error, *fitted.everywhere(curve), gap)
+    weight = free * sum(chance * each for chance, each in zip(chances, both.prior_weights(), strict=True))
+    dense = depth * np.exp(weight * (both.prior - model))
+    # The prior's error is scaled to what it was at the held-out points, plus a tenth for what so few seldom meet.
+    factor = 1.1 * np.abs(held_out.prior - truth).mean() / held_out.prior_error.mean()
+    uncertainty = dense * ((1 - weight) * model_error + weight * factor * both.prior_error)
+    dense[sky] = uncertainty[sky] = dense.max()
+    limits = np.finfo(np.float32)
+    for maps, values in ((prediction.depth, dense), (prediction.uncertainty, uncertainty)):
+        if maps is not None:
+            maps.copy_(torch.from_numpy(values.clip(limits.smallest_subnormal, limits.max)))
+    return True
+
+
+def _cross_validate(
+    run: Run, points: np.ndarray, unit: float, image: Tensor | None, prior: np.ndarray
+) -> tuple[BothEstimates, np.ndarray, int] | None:
+    """Both estimates at points hidden from them, the true log depth there, and how many blocks those points lie in."""
+    folds, count = [], 0
+    for hidden, blocks in _folds(points > 0):
+        fewer = points.copy()
+        fewer.flat[hidden] = 0
+        usable, scored = (fewer > 0) & np.isfinite(prior), hidden[np.isfinite(prior.flat[hidden])]
+        if not len(scored) or np.count_nonzero(usable) < FEWEST_POINTS - 1:
+            continue
+        count += min(blocks, len(scored))
+        scored = scored[some_of(len(scored), MOST_SCORED)]
+        prediction, gap = run(torch.from_numpy(fewer)[None, None], image, prior.shape), _gaps(fewer > 0)
+        model, truth = (_log_depth(each.flat[scored], unit) for each in (plane(prediction.depth), points))
+        fitted = FittedPrior(prior, usable, _log_depth(points[usable], unit)).at(scored)
+        folds.append((model, _relative_error(prediction, gap).flat[scored], *fitted, gap.flat[scored], truth))
+    if not folds:
+        return None
+    *columns, truth = map(np.concatenate, zip(*folds, strict=True))
+    return BothEstimates(*columns), truth, count
+
+
+def _folds(kept: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
+    """Sets of flat indices to hold out, each with the number of square blocks that it empties.
+
+    The blocks are as wide as the frame's real gaps. Points hidden one by one would be given away by their neighbours.
+    """
+    points = np.flatnonzero(kept)
+    narrow, wide = (_blocks(points, kept.shape[1], 2 * gap) for gap in np.percentile(_gaps(kept)[~kept], (25, 75)))
+    for fold in range(min(FOLDS, len(points))):
+        blocks = wide if fold % 2 and narrow.max() >= MANY_BLOCKS / 2 else narrow
+        if fold < 2 or blocks.max() < MANY_BLOCKS:
+            yield points[blocks % FOLDS == fold], len(range(fold, blocks.max() + 1, FOLDS))
+
+
+def _blocks(points: np.ndarray, width: int, side: float) -> np.ndarray:
+    """Each point's block, numbered in a fixed random order. Blocks shrink until there are enough to learn from."""
+    rows, columns = np.divmod(points, width)
+    side = math.ceil(side)
+    while True:
+        names, blocks = np.unique(rows // side * width + columns // side, return_inverse=True)
+        if len(names) >= min(len(points), FEWEST_BLOCKS):
+            return np.random.default_rng(0).permutation(len(names))[blocks]
+        side = max(1, side * 2 // 3)
+
+
+def _log_odds(prior: np.ndarray, model: np.ndarray, edge_correlation: float) -> float:
+    """That the prior is of use, before any point is held out.
+
+    Any map can be bent through a few points. A true one also correlates with the model's map, and with the image.
+    """
+    prior, model = prior - prior.mean(), model - model.mean()
+    correlation = (prior * model).mean() / (prior.std() * model.std() + 1e-12)
+    return 8 * (correlation - 0.8) + 2.5 * np.log(min(max(edge_correlation, 0.01), 0.25) / 0.09)
+
+
+def _chances(held_out: BothEstimates, truth: np.ndarray, blocks: int, log_odds: float) -> np.ndarray:
+    """The posterior of `HYPOTHESES`, from a Laplace likelihood of unknown scale. The rest is the chance of none."""
+    weights = np.vstack((np.zeros_like(truth), *held_out.prior_weights()))
+    errors = np.abs(held_out.model + weights * (held_out.prior - held_out.model) - truth)
+    losses = np.log((errors / np.sqrt(held_out.model_error)).mean(1) + 1e-6)
+    scores = BLOCK_EVIDENCE * blocks / (1 + blocks / MOST_BLOCKS) * (losses[0] - losses - LEAST_GAIN)
+    scores += log_odds - np.log(len(HYPOTHESES))
+    scores[0] = 0
+    chances = np.exp(scores - scores.max())
+    chances = chances[1:] / chances.sum()
+    return chances * (1 - LEAST_CHANCE / max(chances.sum(), LEAST_CHANCE)) / (1 - LEAST_CHANCE)
+
+
+def _edge_correlation(prior: np.ndarray, image: Tensor | None) -> float:
+    """By place and direction: 0.1 to 0.5 for one view. It is taken to be low where there are no edges to compare."""
+    if image is not None:
+        size = scaled(prior.shape, min(1, math.sqrt(EDGE_PIXELS / prior.size)))
+        pictures = prior, image[0].permute(1, 2, 0).cpu().numpy()
+        first, second = (_edges(cv2.resize(each, size[::-1], interpolation=cv2.INTER_AREA)) for each in pictures)
+        if (norm := math.sqrt((first**2).sum() * (second**2).sum())) > 1e-9:
+            return float((first * second).sum() / norm)
+    return 0.05
+
+
+def _edges(picture: np.ndarray) -> np.ndarray:
+    """The structure tensor, in which an edge has no sign, less its local mean, which all floors and roads share."""
+    across, down = (np.atleast_3d(np.nan_to_num(cv2.Sobel(picture, cv2.CV_64F, *axis))) for axis in ((1, 0), (0, 1)))
+    tensor = np.stack([term.sum(2) for term in (across**2 - down**2, 2 * across * down, across**2 + down**2)], 2)
+    tensor /= (tensor[..., 2:] + np.median(tensor[..., 2]) + 1e-6) ** 0.75  # or the strongest edges alone would count
+    return tensor - cv2.GaussianBlur(tensor, (0, 0), 4)
+
+
+def _relative_error(prediction: Prediction, gap: np.ndarray) -> np.ndarray:
+    """For a model with no uncertainty, it grows with the distance from a point as a random walk does."""
+    if prediction.uncertainty is None:
+        return np.sqrt(gap.astype(np.float64) + 1)
+    return np.maximum(plane(prediction.uncertainty).astype(np.float64) / plane(prediction.depth), 1e-9)
+
+
+def _log_depth(depth: np.ndarray, unit: float) -> np.ndarray:
+    return np.log(np.maximum(depth.astype(np.float64) / unit, 1e-30)).clip(-LOG_LIMIT, LOG_LIMIT)
+
+
+def _gaps(kept: np.ndarray) -> np.ndarray:
+    """Each pixel's distance to the nearest point."""
+    return cv2.distanceTransform((~kept).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
