@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from depthloom import InputError, complete, denoise, load_model, upsample
-from depthloom.models.checkpoint import CHECKOUT_ONLY, read_card, shipped_names, weights_path
+from depthloom.models import CHECKOUT_ONLY, shipped_names, weights_path
+from depthloom.models.checkpoint import read_card
 
 GOLDEN = Path(__file__).with_name("golden.json")
 NAMES = [*shipped_names(), *CHECKOUT_ONLY]

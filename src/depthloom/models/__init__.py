@@ -1,1 +1,35 @@
-"""The networks, their configs and their weights files."""
+"""The networks. This file only finds their weights, and needs no PyTorch."""
+
+from os import PathLike
+from pathlib import Path
+
+from depthloom.errors import InputError
+
+WEIGHTS = Path(__file__).parent / "weights"
+# These are for non-commercial use only, so they are in the repository and not in the package.
+CHECKOUT_WEIGHTS, CHECKOUT_ONLY = Path(__file__).parents[3] / "weights", ("dcga-street",)
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.stem for path in WEIGHTS.glob("*.safetensors"))
+
+
+def weights_path(model: str | Path) -> Path:
+    if not isinstance(model, str | PathLike):
+        raise InputError(f"model is a {type(model).__name__}; give a shipped name or the path of a weights file.")
+    if isinstance(model, str) and model in shipped_names():
+        return WEIGHTS / f"{model}.safetensors"
+    if Path(model).is_file():
+        return Path(model)
+    if model in CHECKOUT_ONLY:
+        if (path := CHECKOUT_WEIGHTS / f"{model}.safetensors").is_file():
+            return path
+        raise InputError(
+            f"{model} is for non-commercial use, so it is not installed; give the path of weights/{path.name} in "
+            "depthloom's repository."
+        )
+    if model == "dcga":
+        raise InputError("dcga has no shipped weights; train it (depthloom train) and give the path of its weights.")
+    raise InputError(
+        f"there is no model {str(model)!r}; give a .safetensors file, or one of {', '.join(shipped_names())}."
+    )

@@ -4,7 +4,6 @@ import dataclasses
 import json
 import math
 from importlib import import_module
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +13,15 @@ from safetensors.torch import load_file, save
 
 from depthloom.errors import InputError
 from depthloom.io.atomic import atomic_path
+from depthloom.models import (
+    shipped_names,  # noqa: F401  # ALIAS
+    weights_path,
+)
 from depthloom.models.base import Network
 from depthloom.nn.ranges import Range, convolutions
 
 FORMAT_VERSION = 1
 METADATA_KEY = "depthloom"
-WEIGHTS = Path(__file__).parent / "weights"
-# These are for non-commercial use only, so they are in the repository and not in the package.
-CHECKOUT_WEIGHTS, CHECKOUT_ONLY = Path(__file__).parents[3] / "weights", ("dcga-street",)
 # Each lives in the module of its own name, beside a dataclass named <Class>Config.
 ARCHITECTURES = {
     "dcga": "Dcga",
@@ -54,14 +54,20 @@ def load_model(model: str | Path) -> Network:
     return network.eval()
 
 
-def build_model(architecture: str, config: dict[str, Any]) -> Network:
-    """An untrained model. `config` overrides the defaults of the architecture's dataclass."""
+def classes(architecture: str) -> tuple[type[Network], type]:
+    """The architecture's network, and the dataclass that configures it."""
     if architecture not in ARCHITECTURES:
         raise InputError(f"there is no architecture {architecture!r}; choose from {', '.join(ARCHITECTURES)}.")
     module, name = import_module(f"depthloom.models.{architecture.replace('-', '_')}"), ARCHITECTURES[architecture]
+    return getattr(module, name), getattr(module, f"{name}Config")
+
+
+def build_model(architecture: str, config: dict[str, Any]) -> Network:
+    """An untrained model. `config` overrides the defaults of the architecture's dataclass."""
+    network_class, config_class = classes(architecture)
     settings = {key: tuple(value) if isinstance(value, list) else value for key, value in config.items()}
     try:
-        network = getattr(module, name)(getattr(module, f"{name}Config")(**settings)).float()
+        network = network_class(config_class(**settings)).float()
     except (TypeError, ValueError, IndexError) as error:
         raise InputError(f"the config does not suit {architecture}: {error}") from error
     return network.to(memory_format=torch.channels_last) if network.mixed_precision else network
@@ -81,31 +87,6 @@ def save_model(model: Network, path: str | Path, *, half: bool = False, **about:
 def save_ranges(model: Network, path: Path) -> None:
     """Put the ranges of `model` in the file that it was loaded from."""
     _write(path, load_file(path), read_card(path), model)
-
-
-def shipped_names() -> list[str]:
-    return sorted(path.stem for path in WEIGHTS.glob("*.safetensors"))
-
-
-def weights_path(model: str | Path) -> Path:
-    if not isinstance(model, str | PathLike):
-        raise InputError(f"model is a {type(model).__name__}; give a shipped name or the path of a weights file.")
-    if isinstance(model, str) and model in shipped_names():
-        return WEIGHTS / f"{model}.safetensors"
-    if Path(model).is_file():
-        return Path(model)
-    if model in CHECKOUT_ONLY:
-        if (path := CHECKOUT_WEIGHTS / f"{model}.safetensors").is_file():
-            return path
-        raise InputError(
-            f"{model} is for non-commercial use, so it is not installed; give the path of weights/{path.name} in "
-            "depthloom's repository."
-        )
-    if model == "dcga":
-        raise InputError("dcga has no shipped weights; train it (depthloom train) and give the path of its weights.")
-    raise InputError(
-        f"there is no model {str(model)!r}; give a .safetensors file, or one of {', '.join(shipped_names())}."
-    )
 
 
 def read_card(path: Path) -> dict[str, Any]:

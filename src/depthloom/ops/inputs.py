@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from depthloom.geometry.maps import DENSE_SHARE, is_dense
 from depthloom.ops.dispatch import MAP, may_branch, twinned
 from depthloom.ops.windows import window_max
 
@@ -16,14 +17,15 @@ LOG_LIMIT = 30.0
 LOG_DEPTH_SHAPES = MAP, MAP, "B×1×1×1", MAP
 
 # A saturated patch is over FAR times the typical depth, within FLAT of the farthest, and within NEAR_TOP of a value in
-# NO_DEPTH. Holes make up ISOLATED of its outline, in a map of which DENSE is measured.
-FAR, FLAT, NEAR_TOP, ISOLATED, DENSE = 10.0, 0.99, 0.02, 0.8, 0.3
+# NO_DEPTH. Holes make up ISOLATED of its outline, and the map is dense.
+FAR, FLAT, NEAR_TOP, ISOLATED = 10.0, 0.99, 0.02, 0.8
 # What 16-bit cameras write for "no depth": as stored, and as millimetres in metres.
 TOP_STEP = 65535
 NO_DEPTH = (TOP_STEP, TOP_STEP / 1000)
 
 # The gain and offset that bring photographs to about zero mean and unit range.
 GAIN, OFFSET = 3.0, -1.3
+DENSE = DENSE_SHARE  # ALIAS
 
 
 class LogDepth(NamedTuple):
@@ -61,7 +63,7 @@ def unsaturated(given: LogDepth) -> Tensor:
     if may_branch(depth) and not _is_suspect(*(each.detach().numpy() for each in (depth, measured, given.unit))):
         return measured
     farthest = depth.amax((2, 3), keepdim=True)
-    suspect = (farthest > FAR * given.unit) & (measured.float().mean((2, 3), keepdim=True) > DENSE)
+    suspect = (farthest > FAR * given.unit) & (measured.float().mean((2, 3), keepdim=True) > DENSE_SHARE)
     steps, metres = ((farthest / top - 1).abs() < NEAR_TOP for top in NO_DEPTH)
     suspect = suspect & (steps | metres)
     plateau = depth > FLAT * farthest
@@ -73,7 +75,7 @@ def unsaturated(given: LogDepth) -> Tensor:
 def _is_suspect(depth: np.ndarray, measured: np.ndarray, unit: np.ndarray) -> bool:
     """Whether any frame is dense and reaches far. In NumPy, as PyTorch would leave a thread spinning."""
     frames = zip(depth, measured, unit.ravel(), strict=True)
-    return any(np.count_nonzero(flags) > DENSE * flags.size and each.max() / FAR > mean for each, flags, mean in frames)
+    return any(is_dense(flags) and each.max() / FAR > mean for each, flags, mean in frames)
 
 
 def as_cells(maps: Tensor) -> Tensor:

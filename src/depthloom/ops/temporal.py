@@ -47,7 +47,6 @@ class CellFlow(NamedTuple):
     gain: np.ndarray  # its depth now, divided by `old_depth`
     trust: np.ndarray  # the weight of the last frame there, from 0 to 1
     drift: np.ndarray  # the relative error that the warp adds
-    was = property(lambda self: self.old_depth)  # type: ignore  # ALIAS
 
 
 class FilterSettings(NamedTuple):

@@ -1,3 +1,0 @@
-# ALIAS
-# ruff: noqa
-from depthloom.ops.temporal import splat

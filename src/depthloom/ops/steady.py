@@ -1,8 +1,0 @@
-# ALIAS
-# ruff: noqa
-from depthloom.ops.temporal import (
-    CellFlow as Passage,
-    FilterSettings as Weights,
-    FilterState as Estimate,
-    temporal_filter as steady,
-)
