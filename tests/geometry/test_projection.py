@@ -14,6 +14,8 @@ LENSES = [
     Lens(),
     Lens("plumb_bob", (-0.2, 0.06, 0.002, -0.003, 0.001)),
     Lens("rational_polynomial", (0.5, -0.1, 0.001, 0.002, 0.02, 0.8, -0.05, 0.03)),
+    Lens("rational_polynomial", (0.5, -0.1, 0.001, 0.002, 0.02, 0.6, -0.05, 0.01, 0.004, -0.002, -0.003, 0.001)),
+    Lens("plumb_bob", (-0.2, 0.06, 0.002, -0.003, 0.001, 0, 0, 0, 0.004, -0.002, -0.003, 0.001, 0.05, -0.08)),
     Lens("equidistant", (-0.03, 0.02, -0.01, 0.002)),
 ]
 CAMERA_FROM_LIDAR = np.array([[0, -1, 0, 0], [0, 0, -1, -0.1], [1, 0, 0, -0.2], [0, 0, 0, 1]])
@@ -81,6 +83,14 @@ def test_when_nothing_lands_the_likely_mistake_is_named(transform, hint):
     assert project(ahead, Calibration(K, CAMERA_FROM_LIDAR), SIZE).any()
     with pytest.raises(InputError, match=hint):
         project(ahead, Calibration(K, transform), SIZE)
+
+
+@pytest.mark.parametrize("direction", [(-1, 0, 0), (0, -1, 0), (0, 1, 0), (0, 0, 1)])
+def test_a_filtered_cloud_out_of_view_does_not_get_a_true_transform_blamed(direction):
+    points = 10 * np.array(direction) + np.random.default_rng(0).uniform(-1, 1, (50, 3))
+    with pytest.raises(InputError, match="All 50 points lie outside the camera's view") as refusal:
+        project(points, Calibration(K, CAMERA_FROM_LIDAR), SIZE)
+    assert "transform" not in str(refusal.value)
 
 
 @pytest.mark.parametrize(

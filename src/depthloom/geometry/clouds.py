@@ -11,7 +11,7 @@ from depthloom.geometry.cloud_arguments import USUAL_LIMIT, Maps
 from depthloom.geometry.maps import on_grid
 from depthloom.geometry.normals import surface_normals
 from depthloom.geometry.point_cloud import Cloud
-from depthloom.geometry.rays import pixel_rays
+from depthloom.geometry.projection import pixel_rays
 from depthloom.geometry.validity import certain_pixels, surface_depth
 
 if TYPE_CHECKING:

@@ -30,27 +30,28 @@ def lens_model(name: str) -> str:
 
 @dataclass(frozen=True)
 class Lens:
-    """`plumb_bob` has k1 k2 p1 p2 [k3], `rational_polynomial` adds k4 k5 k6, and `equidistant` has k1 k2 k3 k4."""
+    """`plumb_bob` has k1 k2 p1 p2 [k3], `rational_polynomial` adds k4 k5 k6, and `equidistant` has k1 k2 k3 k4.
+
+    OpenCV's lists of 12 and 14 go on with a thin prism's s1 s2 s3 s4 and a tilted sensor's τx τy.
+    """
 
     model: str = "plumb_bob"
     coefficients: tuple[float, ...] = (0.0,) * 5
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "model", lens_model(self.model))
-        counts = _COEFFICIENT_COUNTS[self.model]
-        if len(self.coefficients) in (12, 14) and any(self.coefficients[8:]):
-            raise InputError(
-                "the lens has OpenCV's thin-prism or tilt coefficients, which are not supported; undistort the images, "
-                "or calibrate without them."
-            )
+        model = lens_model(self.model)
+        counts = _COEFFICIENT_COUNTS[model]
+        if model != "equidistant" and len(self.coefficients) in (12, 14) and any(self.coefficients[8:]):
+            model, counts = "rational_polynomial", (12, 14)
         complete = max((count for count in counts if count <= len(self.coefficients)), default=0)
         if not complete or any(self.coefficients[complete:]):
             raise InputError(
-                f"{self.model} distortion takes {' or '.join(map(str, counts))} coefficients, not "
+                f"{model} distortion takes {' or '.join(map(str, counts))} coefficients, not "
                 f"{len(self.coefficients)}; check the model's name ({', '.join(_COEFFICIENT_COUNTS)})."
             )
         if not np.isfinite(self.coefficients).all():
             raise InputError("a distortion coefficient is not a finite number; calibrate the camera again.")
+        object.__setattr__(self, "model", model)
         object.__setattr__(self, "coefficients", (*self.coefficients, 0.0, 0.0, 0.0, 0.0)[: counts[-1]])
 
     @property
@@ -63,12 +64,14 @@ class Lens:
             return rays
         radius = np.hypot(rays[:, 0], rays[:, 1])
         radius[radius > self._radii[-1]] = np.nan
-        return rays * self._gain(radius)[:, None] + self._tangential(rays)
+        seen = rays * self._gain(radius)[:, None] + self._tangential(rays)
+        return seen if self._tilt is None else _homography(self._tilt, seen)
 
     def undistort(self, seen: np.ndarray) -> np.ndarray:
         """The inverse of `distort`; NaN where no ray reaches."""
         if self.is_ideal:
             return seen
+        seen = seen if self._tilt is None else _homography(np.linalg.inv(self._tilt), seen)
         seen_radii = self._radii * self._gain(self._radii)
         rays = np.zeros_like(seen)
         for _ in range(8 if any(self._decentring) else 1):
@@ -80,14 +83,24 @@ class Lens:
 
     @property
     def _decentring(self) -> tuple[float, ...]:
-        return (0.0, 0.0) if self.model == "equidistant" else self.coefficients[2:4]
+        """p1 p2, and s1 to s4 if there are any."""
+        return (0.0, 0.0) if self.model == "equidistant" else self.coefficients[2:4] + self.coefficients[8:12]
+
+    @cached_property
+    def _tilt(self) -> np.ndarray | None:
+        """The homography onto a tilted sensor."""
+        if not any(self.coefficients[12:]):
+            return None
+        (cos_x, cos_y), (sin_x, sin_y) = np.cos(self.coefficients[12:]), np.sin(self.coefficients[12:])
+        return np.array([[cos_x, 0, 0], [-sin_x * sin_y, cos_y, 0], [sin_y, -cos_y * sin_x, cos_y * cos_x]])
 
     @cached_property
     def _radii(self) -> np.ndarray:
         """Radii from the axis out to the first at which the image stops moving outwards."""
         radii = np.tan(np.linspace(0, np.radians(89.9), 8192))
-        # The tangential terms pull back at a rate of at most 6·|p|·r.
-        reach = radii * self._gain(radii) - 3 * np.linalg.norm(self._decentring) * radii**2
+        # The most that the other terms can pull a point back: 3·|p|·r², and |s1 s3|·r² + |s2 s4|·r⁴.
+        p, s13, s24 = (np.linalg.norm(self._decentring[part]) for part in (np.s_[:2], np.s_[2::2], np.s_[3::2]))
+        reach = radii * self._gain(radii) - (3 * p + s13) * radii**2 - s24 * radii**4
         folds = np.flatnonzero(np.diff(reach) <= 0)
         return radii[: folds[0] + 1] if folds.size else radii
 
@@ -97,10 +110,19 @@ class Lens:
             radius = radius.clip(min=1e-12)
             angle = np.arctan(radius)
             return angle * np.polyval([*self.coefficients[::-1], 1], angle**2) / radius
-        k1, k2, _, _, k3, *denominator = self.coefficients
+        k1, k2, _, _, k3, *denominator = self.coefficients[:8]
         return np.polyval([k3, k2, k1, 1], radius**2) / np.polyval([*denominator[::-1], 1], radius**2)
 
     def _tangential(self, rays: np.ndarray) -> np.ndarray:
-        p1, p2 = self._decentring
-        x, y = rays.T
-        return np.stack([2 * p1 * x * y + p2 * (3 * x * x + y * y), p1 * (x * x + 3 * y * y) + 2 * p2 * x * y], axis=1)
+        (p1, p2, *prism), (x, y) = self._decentring, rays.T
+        shifts = np.stack([2 * p1 * x * y + p2 * (3 * x * x + y * y), p1 * (x * x + 3 * y * y) + 2 * p2 * x * y], 1)
+        if prism:
+            square = x * x + y * y
+            shifts += np.column_stack([square, square**2]) @ np.reshape(prism, (2, 2)).T
+        return shifts
+
+
+def _homography(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Of N×2 points; NaN for those beyond its horizon."""
+    mapped = points @ matrix[:, :2].T + matrix[:, 2]
+    return np.asarray(mapped[:, :2] / np.where(mapped[:, 2:] > 0, mapped[:, 2:], np.nan))

@@ -1,12 +1,18 @@
 """Points to a depth map, and back."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
 from depthloom.errors import InputError, check_size
-from depthloom.geometry.calibration import Calibration, Size
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.lens import Lens
+from depthloom.geometry.maps import Size, size_of
+from depthloom.geometry.poses import apply
 from depthloom.geometry.scan import Scan
+
+_PIXELS_AT_ONCE = 2**20
 
 
 def project(
@@ -68,12 +74,39 @@ def _places(points: np.ndarray, calibration: Calibration) -> tuple[np.ndarray, n
 def unproject(depth: np.ndarray, calibration: Calibration) -> np.ndarray:
     """The camera-frame point of each pixel where `depth > 0`, in row order; NaN outside the lens's field."""
     rows, columns = np.nonzero(depth > 0)
-    inverse = np.linalg.inv(calibration.fitted((depth.shape[0], depth.shape[1])).intrinsics)
-    rays = calibration.lens.undistort(np.column_stack([columns, rows]) @ inverse[:2, :2].T + inverse[:2, 2])
+    rays = rays_through(columns, rows, calibration.fitted(size_of(depth)))
     points = np.empty((len(rows), 3), np.float32)
     points[:, 2] = depth[rows, columns]
     points[:, :2] = rays * points[:, 2:]
     return points
+
+
+def rays_through(columns: np.ndarray, rows: np.ndarray, camera: Calibration) -> np.ndarray:
+    """N×2: the x/z and y/z of the lines of sight through N image positions; NaN outside the lens's field."""
+    inverse = np.linalg.inv(camera.intrinsics)
+    return camera.lens.undistort(np.column_stack([columns, rows]) @ inverse[:2, :2].T + inverse[:2, 2])
+
+
+def pixel_rays(camera: Calibration) -> tuple[np.ndarray, np.ndarray]:
+    """The same for every pixel: x/z and y/z, each a read-only H×W of float32."""
+    size = camera.size
+    assert size is not None
+    (fx, skew, cx), (_, fy, cy) = camera.intrinsics[:2].tolist()
+    if skew or not camera.lens.is_ideal:
+        x, y = _cached_rays(size, camera.lens, tuple(camera.intrinsics.ravel()))
+    else:
+        x, y = (np.arange(size[1]) - cx) / fx, (np.arange(size[0])[:, None] - cy) / fy
+    return np.broadcast_to(np.asarray(x, np.float32), size), np.broadcast_to(np.asarray(y, np.float32), size)
+
+
+@lru_cache(8)  # undoing a lens takes longer than a small model does, and a rig's cameras take turns
+def _cached_rays(size: Size, lens: Lens, intrinsics: tuple[float, ...]) -> np.ndarray:
+    camera, count = Calibration(np.reshape(intrinsics, (3, 3)), lens=lens), size[0] * size[1]
+    rays = np.empty((2, count), np.float32)
+    for start in range(0, count, _PIXELS_AT_ONCE):
+        rows, columns = np.divmod(np.arange(start, min(start + _PIXELS_AT_ONCE, count)), size[1])
+        rays[:, start : start + len(rows)] = rays_through(columns, rows, camera).T
+    return rays.reshape(2, *size)
 
 
 def land(points: np.ndarray, calibration: Calibration) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -97,17 +130,22 @@ def _why_none_land(points: np.ndarray, calibration: Calibration) -> str:
             "(x right, y down, z forward). Add camera_from_lidar to it."
         )
     reach, offset = np.median(np.linalg.norm(points, axis=1)), np.linalg.norm(transform[:3, 3])
-    reasons = []
-    if offset > reach:
-        reasons.append(
+    if offset > max(reach, 5):
+        return (
             f"The camera is {offset:.4g} from the sensor, and a typical point only {reach:.4g}: the transform or the "
             "points may be in the wrong unit. Both must be in metres."
         )
-    elif reach > 1000:
-        reasons.append(f"A typical point is {reach:.4g} away: the scan may be in the wrong unit, or in a map's frame.")
-    if count := len(land(points, replace(calibration, camera_from_lidar=np.linalg.inv(transform)))[0]):
-        reasons.append(f"With the transform inverted, {count} would: it may be the wrong way round.")
-    return " ".join(reasons) or (
-        "Check that the transform takes LiDAR points to the camera (x right, y down, z forward) and is not the wrong "
-        "way round, that its unit and the scan's are metres, and that the camera is the right one."
-    )
+    if reach > 1000:
+        return f"A typical point is {reach:.4g} away: the scan may be in the wrong unit, or in a map's frame."
+    # Part of a sweep can land by chance under any wrong transform. So the inverse is suggested only if it sets the
+    # LiDAR's z (up) along the camera's -y (up), or, where neither way does, if it brings most points into view.
+    is_upright, is_inverse_upright = transform[1, 2] < -0.7, transform[2, 1] < -0.7
+    count = len(land(points, replace(calibration, camera_from_lidar=np.linalg.inv(transform)))[0])
+    if not is_upright and count > (0 if is_inverse_upright else 0.9 * len(points)):
+        return f"With the transform inverted, {count} would: it may be the wrong way round."
+    x, y, z = apply(transform, points).T
+    angle = np.degrees(np.arctan2(np.hypot(x, y), z).min())
+    return (
+        f"All {len(points)} points lie outside the camera's view, at {angle:.0f}° or more from its axis. The scan may "
+        "have been cropped or filtered, or this camera may face another way."
+    ) + " If neither is so, check the calibration's axes: x right, y down, z forward." * (not is_upright)
