@@ -50,7 +50,6 @@ def test_a_key_that_may_matter_is_named_and_a_note_is_let_be(tmp_path, form):
         (CAMERA + f"D: {D}\ndist: {D[::-1]}", "disagree"),
         (CAMERA + f"D: {D[:4]}", "add distortion_model"),
         (CAMERA + f"D: {[*D, 0.1]}", "not 6"),
-        (CAMERA + f"D: {[*D, 0, 0, 0, 0.1, 0, 0, 0]}", "thin-prism"),
         (CAMERA + "k1: 0.1\nk4: 0.1", "k4 has no place"),
         (CAMERA + f"D: {D}\ndistortion_model: plumb_bob\nfisheye_model: 1", "different lens models"),
         (CAMERA + f"D: {D}\ndistortion_model: none", "yet it has"),

@@ -65,10 +65,11 @@ def match_poses(
             )
         return matched, "by stamp"
     listed = _listed(poses.world_from_camera)
+    frames = getattr(poses, "frames", None)  # ALIAS
     numbers = [found[0] for name in names if len(found := numbers_in(name)) == 1]
     is_numbered = len(numbers) == len(names)
-    if poses.frames is not None and is_numbered:
-        return _by_index(numbers, dict(zip(poses.frames.tolist(), listed, strict=True))), "by frame number"
+    if frames is not None and is_numbered:
+        return _by_index(numbers, dict(zip(frames.tolist(), listed, strict=True))), "by frame number"
     if poses.stamps is not None:
         # Whole seconds in place of stamps may be frame numbers.
         table = dict(zip(poses.stamps.tolist(), listed, strict=True))
@@ -76,7 +77,7 @@ def match_poses(
         if is_numbered and are_counts and all(number * 10**9 in table for number in numbers):
             return [table[number * 10**9] for number in numbers], "by frame number"
         listed = [listed[index] for index in np.argsort(poses.stamps, kind="stable")]
-    elif poses.frames is not None:
+    elif frames is not None:
         raise InputError(
             "it has a column of frame numbers, and not every frame has one number in its name. Name the frames by "
             "those numbers, or remove the column to pair them in order."
