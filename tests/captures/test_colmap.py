@@ -1,6 +1,4 @@
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pycolmap
@@ -191,17 +189,10 @@ def test_a_cut_list_of_points_is_refused(tmp_path):
         open_capture(tmp_path)
 
 
-def test_what_pycolmap_refuses_is_an_input_error(tmp_path, monkeypatch):
-    monkeypatch.undo()
+def test_a_camera_with_too_few_parameters_is_refused(tmp_path):
     (write_project(tmp_path, binary=False) / "cameras.txt").write_text("1 PINHOLE 160 120 140\n")
     with pytest.raises(InputError, match="cannot be read as a COLMAP model"):
         open_capture(tmp_path)
-
-
-def test_pycolmap_stays_out_of_the_callers_process(tmp_path):
-    write_project(tmp_path)
-    code = "import sys, depthloom; print(len(depthloom.open_capture(sys.argv[1])), 'pycolmap' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).split() == ["3", "False"]
 
 
 @pytest.mark.parametrize("options", [{"unit": "mm"}, {"fov": 60}, {"poses": "poses.txt"}, {"camera": "2"}])

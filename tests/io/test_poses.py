@@ -68,14 +68,14 @@ UNSTAMPED = {
 
 @pytest.mark.parametrize("form", STAMPED)
 def test_stamped_forms(tmp_path, form):
-    poses, stamps = read(tmp_path, STAMPED[form])
+    poses, stamps, _ = read(tmp_path, STAMPED[form])
     np.testing.assert_allclose(poses, POSES, atol=1e-7)
     assert stamps.tolist() == STAMPS
 
 
 @pytest.mark.parametrize("form", UNSTAMPED)
 def test_unstamped_forms(tmp_path, form):
-    poses, stamps = read(tmp_path, UNSTAMPED[form])
+    poses, stamps, _ = read(tmp_path, UNSTAMPED[form])
     np.testing.assert_allclose(poses, POSES, atol=1e-7)
     assert stamps is None
 

@@ -31,8 +31,8 @@ for name, write, arguments in jobs:
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, usual[1]))
         try:
             write(folder / name, *arguments)
-        except OSError:
-            refusals[name] += 1
+        except OSError as error:
+            refusals[name] += error.filename == str(folder / name)
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
 print(json.dumps(refusals))
 """

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from depthloom import InputError
-from depthloom.io.units import Encoding, parse_unit
+from depthloom.io.depth import Encoding
+from depthloom.io.units import parse_unit
 
 MILLIMETRES = Encoding(np.dtype(np.uint16), 0.001)
 

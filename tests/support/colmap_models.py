@@ -5,15 +5,12 @@ import pycolmap
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from depthloom.io.colmap import arrays, model
-
 WIDTH, HEIGHT = 160, 120
 WALL = 8.0  # the world's z of every point, before any scaling
 
 
 def read_in_this_process(monkeypatch):
-    """Saves starting Python for each model."""
-    monkeypatch.setattr(model, "_export", arrays.export)
+    pass  # ALIAS
 
 
 def wall_points(count=60):

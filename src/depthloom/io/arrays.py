@@ -2,7 +2,6 @@
 
 import math
 import zipfile
-from io import BytesIO
 from pathlib import Path
 from typing import IO
 
@@ -22,23 +21,6 @@ class SeveralArraysError(InputError):
 def read_array(path: Path, key: str | None) -> np.ndarray:
     """Read the map that `key` names, or the only one."""
     return load_array(path, choose_key(path, list_arrays(path), None if path.suffix.lower() == ".npy" else key))
-
-
-def encode_array(array: np.ndarray, suffix: str) -> bytes:
-    """A file's bytes: one array, named `depth` where the format has names. NumPy's own writing can miss a full disk."""
-    stream = BytesIO()
-    if suffix == ".npy":
-        np.save(stream, array)
-    elif suffix == ".npz":
-        np.savez_compressed(stream, depth=array)
-    elif suffix == ".mat":
-        from scipy.io import savemat
-
-        savemat(stream, {"depth": array})
-    else:
-        with require("h5py", "sensors").File(stream, "w") as file:
-            file["depth"] = array
-    return stream.getvalue()
 
 
 def list_arrays(path: Path) -> dict[str, Shape]:

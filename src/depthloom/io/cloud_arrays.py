@@ -10,8 +10,7 @@ import numpy as np
 from depthloom.errors import MAX_PIXELS, InputError
 from depthloom.geometry.scan import Scan
 from depthloom.io.arrays import Shape, list_arrays, load_array, main_arrays, named_key, several_arrays
-from depthloom.io.point_fields import scan_of_fields, scan_of_table
-from depthloom.io.points import check_count, scan_of_records
+from depthloom.io.point_fields import check_count, scan_of_fields, scan_of_records, scan_of_table
 
 _NAMES = ("points", "xyz", "pts", "cloud", "pointcloud", "point_cloud", "scan", "lidar", "vertices")
 _MANY = 4096  # no depth map this long is under 8 pixels wide

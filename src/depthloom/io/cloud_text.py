@@ -2,8 +2,6 @@
 
 import re
 from array import array
-from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
 from warnings import warn
 
@@ -11,120 +9,49 @@ import numpy as np
 
 from depthloom.errors import InputError
 from depthloom.geometry.scan import Scan
-from depthloom.io.header import COMMENT, Column, columns_of, counts_columns
 from depthloom.io.point_fields import INTENSITY_NAMES, TIME_NAMES, find_field, scan_of_fields
-from depthloom.io.text import NumberReader, delimiter_of, filled_lines, is_number, split, to_float
+from depthloom.io.table import Column, Table, is_number
 
 _AXIS = re.compile(r"(.*[._: ])?([xyz])")  # x, Points_x
 _OTHER_COLUMN = re.compile(r"(.*_)?(t|time\w*|stamp|id|idx|index|i|intensity|ring|frame|label|class)")
-_POLAR = re.compile(r"azimuth|theta|bearing")
 _METRES = ("", "m", "metres", "meters")
-_WIDEST = 32  # columns with no header: a wider table of no negative number is a depth map
-_NAME_THEM = "Name the columns in a first line, as in time,x,y,z."
-
-Line = tuple[int, str]
-
-
-@dataclass(frozen=True)
-class _Layout:
-    columns: list[int]  # of x, y and z
-    widths: range  # how many fields a row may have; its empty last cells are not counted
-    is_named: bool = True
-    others: dict[str, int] = field(default_factory=dict)  # the columns of the intensity and the time, by name
-    time_unit: str = ""
+_MAX_UNNAMED = 32  # a wider table with no header and no negative number is a depth map
+_NAME_THEM = "Name the columns in a first line that names x, y and z once each, as in time,x,y,z."
 
 
 def read_text_cloud(path: Path) -> Scan:
-    with path.open(encoding="utf-8-sig") as stream:
-        lines = filled_lines(stream)
-        preamble: list[Line] = []
-        for first in lines:
-            delimiter = delimiter_of(first[1])
-            fields = split(first[1], delimiter)
-            if sum(map(is_number, fields)) >= 3 and not COMMENT.match(first[1]):
-                is_headed = any(_axes(columns_of(line, delimiter)) for _, line in preamble[-2:])
-                if is_headed or not counts_columns(columns_of(first[1], delimiter)):
-                    break
-            preamble.append(first)
-        else:
-            raise InputError(f"{path} has no line of three numbers; a text cloud has x, y and z on each line.")
-        layout = _find_layout(path, preamble, delimiter, fields)
-        blanks = [] if layout.is_named else [index for index in range(layout.columns[2]) if not fields[index]]
-        marks = first[1].count(delimiter) if delimiter != " " and not layout.is_named else -1
-
-        reader, count = NumberReader(path), 0
-        others = {name: array("d") for name in layout.others}
-        for number, line in chain([first], lines):
-            if COMMENT.match(line):
-                continue
-            count += 1
-            fields = split(line, delimiter)
-            fits = len(fields) in layout.widths or (line.count(delimiter) == marks and '"' not in line)
-            point = [fields[column] if column < len(fields) else "" for column in layout.columns]
-            if fits and not any(point):
-                continue  # how pandas writes a point of NaNs
-            if not fits or (blanks and any(fields[index] for index in blanks)) or not reader.add(point, number):
-                raise InputError(
-                    f"{path}, line {number}: {line.strip()[:60]!r} is not a point like the others, with "
-                    f"{layout.widths[-1]} columns and numbers for x, y and z. Mend or remove it."
-                )
-            for name, column in layout.others.items():
-                others[name].append(_number_at(fields, column))
-    points = reader.finish().reshape(-1, 3)
-    _check_stated_count(path, preamble, count)
-    if not layout.is_named and (width := layout.widths[-1]) > _WIDEST and not (points < 0).any():
-        raise InputError(f"{path} has {width} unnamed columns. {_NAME_THEM} Save a depth map as NPY or TIFF.")
-    if not layout.is_named and layout.widths[-1] - len(blanks) > 3 and _starts_with_counter(points):
-        raise InputError(f"{path}: the first column looks like an index or a time, not x. {_NAME_THEM}")
-    return scan_of_fields(points, others, lambda name: np.frombuffer(others[name]), layout.time_unit)
-
-
-def _number_at(fields: list[str], column: int) -> float:
-    try:
-        return to_float(fields[column])
-    except (IndexError, ValueError):
-        return np.nan
-
-
-def _find_layout(path: Path, preamble: list[Line], delimiter: str, fields: list[str]) -> _Layout:
-    count, skipped = len(fields), 0
-    for number, line in reversed(preamble):
-        where, columns = f"{path}, line {number}", columns_of(line, delimiter)
-        names, axes, is_comment = [column.name for column in columns], _axes(columns), COMMENT.match(line)
-        if counts_columns(columns) and not is_comment:
-            skipped = int(not names[0])
-            if not skipped and all(cell.lstrip("-").isdigit() for cell in fields):
-                raise InputError(f"{where} may be a point or a header of column numbers. Put x,y,z above or for it.")
-            break
-        if axes:
-            units = [columns[index].unit for index in axes]
-            if is_comment and units[:2] == ["", ""] and units[2] not in _METRES:
-                warn(f"{where} says {units[2]!r}; the points are metres unless --unit says otherwise.", stacklevel=1)
-            elif unit := next((unit for unit in units if unit not in _METRES), None):
-                raise InputError(
-                    f"{where}: the columns are in {unit!r}. Name them x, y and z, and give --unit if they are not in "
-                    "metres."
-                )
-            if not is_comment or len(names) == count:
-                # Without a delimiter, a short row would shift its columns.
-                widths = range(len(names) if delimiter == " " else max(axes) + 1, len(names) + 1)
-                intensity, time = find_field(names, INTENSITY_NAMES), find_field(names, TIME_NAMES)
-                others = {name: names.index(name) for name in (intensity, time) if name}
-                return _Layout(axes, widths, True, others, columns[others[time]].unit if time else "")
-            is_shifted = count > 3 and min(axes) > 0 and _OTHER_COLUMN.fullmatch(names[min(axes) - 1])
-            if is_shifted or (max(axes) - min(axes) == 2 and axes != sorted(axes)):
-                raise InputError(f"{where} does not name each of the {count} columns once. {_NAME_THEM}")
-        elif (any(map(_POLAR.fullmatch, names)) and not any(character.isdigit() for character in line)) or (
-            not is_comment and (len(names) >= count or (len(names) > 1 and is_number(names[0])))
-        ):
-            raise InputError(
-                f"{where}: {line.strip()[:60]!r} is neither a point nor a header that names x, y and z once each. "
-                f"Rename the columns, or {'remove the line' if is_comment else 'start the line with #'}."
-            )
-    filled = [index for index, cell in enumerate(fields) if cell and index >= skipped]
+    table = Table(path, _axes, _NAME_THEM)
+    filled = [index for index, cell in enumerate(table.first) if cell and index >= table.has_index]
     if len(filled) < 3:
-        raise InputError(f"{path} has {len(filled)} unnamed columns. {_NAME_THEM}")
-    return _Layout(filled[:3], range(count, count + 1), False, {"i": filled[3]} if len(filled) in (4, 5) else {})
+        raise InputError(f"{path} has no line of three numbers; a text cloud has x, y and z on each line.")
+    _check_notes(table)
+    axes, names = table.wanted or filled[:3], [column.name for column in table.columns]
+    found = (find_field(names, wanted) for wanted in (INTENSITY_NAMES, TIME_NAMES))
+    extras = {name: names.index(name) for name in found if name}
+    if not names and len(filled) in (4, 5):
+        extras = {"intensity": filled[3]}
+    gaps = [] if names else [index for index in range(axes[2]) if not table.first[index]]
+
+    values, count = array("d"), 0
+    for line, cells in table.rows():
+        count += 1
+        if gaps and any(cells[index] for index in gaps):
+            raise table.error(line, f"it fills a column that the first row leaves empty. {_NAME_THEM}")
+        if any(point := [cells[index] for index in axes]):  # pandas leaves a point of NaNs empty
+            point += [cells[index] if is_number(cells[index]) else "nan" for index in extras.values()]
+            values.fromlist(table.numbers(point, line))
+    rows = np.frombuffer(values).reshape(-1, 3 + len(extras))
+
+    for line, text in table.preamble:  # Leica and CloudCompare give the number of points on a line of its own
+        if (stated := text.strip(' \t,;"')).isdecimal() and int(stated) != count:
+            raise table.error(line, f"it promises {stated} points, but {count} follow. Copy the file again.")
+    if not names and len(filled) > _MAX_UNNAMED and not (rows < 0).any():
+        raise InputError(f"{path} has {len(filled)} unnamed columns. {_NAME_THEM} Save a depth map as NPY or TIFF.")
+    if not names and len(filled) > 3 and _is_index_or_date(rows[:, 0]):
+        raise InputError(f"{path}: the first column looks like an index or a time, not x. {_NAME_THEM}")
+    unit = table.columns[extras[time]].unit if (time := find_field(extras, TIME_NAMES)) else ""
+    fields = dict(zip(extras, rows.T[3:], strict=True))
+    return scan_of_fields(rows[:, :3], fields, fields.__getitem__, unit)
 
 
 def _axes(columns: list[Column]) -> list[int]:
@@ -136,20 +63,24 @@ def _axes(columns: list[Column]) -> list[int]:
     return [index for _, index in axes] if [match[2] for match, _ in axes] == ["x", "y", "z"] else []
 
 
-def _check_stated_count(path: Path, preamble: list[Line], count: int) -> None:
-    """Leica's and CloudCompare's files give the number of points on a line of its own."""
-    for number, line in preamble:
-        stated = line.strip(' \t,;"')
-        if stated.isdecimal() and int(stated) != count:
-            raise InputError(
-                f"{path}, line {number} promises {stated} points, but {count} follow. Copy the file again, or start "
-                "that line with #."
-            )
+def _check_notes(table: Table) -> None:
+    """Refuse a file whose header or comments say that it does not hold x, y and z, in metres, where they are read."""
+    for number, line, columns in table.notes():
+        axes = _axes(columns)
+        units = [columns[index].unit for index in axes if columns[index].unit not in _METRES]
+        if len(units) == 1 and line.lstrip().startswith("#") and columns[axes[2]].unit == units[0]:  # "x y z (ENU)"
+            warn(f"{table.path} says {units[0]!r}; the points are metres unless --unit says otherwise.", stacklevel=1)
+        elif units:
+            raise table.error(number, f"the columns are in {units[0]!r}. Name them x, y and z, and give --unit.")
+        if table.wanted:
+            continue
+        is_polar = not re.search(r"\d", line) and re.search(r"(?i)\b(azimuth|theta|bearing)\b", line)
+        is_shifted = axes and len(table.first) > 3 and min(axes) and _OTHER_COLUMN.fullmatch(columns[min(axes) - 1][0])
+        if is_shifted or (is_polar and not axes) or (axes != sorted(axes) and max(axes) - min(axes) == 2):
+            raise table.error(number, f"it says that the first columns are not x, y and z. {_NAME_THEM}")
 
 
-def _starts_with_counter(points: np.ndarray) -> bool:
-    firsts = points[:, 0]
-    if len(points) < 4 or not np.isfinite(firsts).all():
+def _is_index_or_date(column: np.ndarray) -> bool:
+    if len(column) < 4 or not np.isfinite(column).all():
         return False
-    is_index = firsts[0] in (0, 1) and np.array_equal(firsts, firsts[0] + np.arange(len(firsts)))
-    return bool(is_index or (firsts > 9e8).all())
+    return bool((column[0] % 1 == 0 and (np.diff(column) == 1).all()) or (column > 9e8).all())

@@ -8,7 +8,7 @@ from warnings import warn
 import numpy as np
 from PIL import Image
 
-from depthloom.errors import InputError, check_size
+from depthloom.errors import InputError, check_size, require
 from depthloom.io import arrays
 from depthloom.io.atomic import atomic_path
 from depthloom.io.exr import read_exr, write_exr
@@ -34,6 +34,34 @@ class DepthMap:
     @property
     def is_integer(self) -> bool:
         return self.encoding.kind in "iu"
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How depth is stored: divided by `step`, as `dtype`."""
+
+    dtype: np.dtype
+    step: float = 1.0
+    saturates: bool = False  # whether a value over the type's range is capped with a warning, or an error
+
+    def encode(self, depth: np.ndarray) -> np.ndarray:
+        if self.dtype.kind == "f":
+            return (depth / self.step).astype(self.dtype)
+        steps = np.divide(depth, self.step, dtype=np.float64)
+        np.rint(steps, out=steps)
+        top = np.iinfo(self.dtype).max
+        if steps.max() > top:
+            if not self.saturates:
+                raise InputError(
+                    f"the depth reaches {depth.max():.4g} m, and at {self.step:g} m a step a 16-bit file ends at "
+                    f"{top * self.step:.5g} m. Give a coarser --out-unit (kitti reaches 256 m), or write .npy or .tif."
+                )
+            warn(f"values over {top} do not fit {self.dtype} and were capped; .npy holds them.", stacklevel=1)
+        elif not self.saturates and depth.any() and not steps.any():
+            raise InputError(f"every depth rounds to 0 at {self.step:g} m a step; give a finer --out-unit.")
+        steps.clip(1, top, out=steps)  # 0 would mean "not measured"
+        steps[~(depth > 0)] = 0
+        return steps.astype(self.dtype)
 
 
 def read_depth(path: str | Path, key: str | None = None, exif: Exif = "auto") -> DepthMap:
@@ -103,15 +131,32 @@ def decode_raster(content: bytes, source: object, exif: Exif = "auto") -> np.nda
 
 
 def write_depth(path: str | Path, stored: np.ndarray) -> None:
-    """Write an H×W array whose type the format can hold; `units.encode` makes one."""
+    """Write an H×W array whose type the format can hold; `Encoding.encode` makes one."""
     suffix = Path(path).suffix.lower()
     with atomic_path(path) as partial:
         if suffix == ".exr":
             write_exr(partial, stored)
         elif suffix in arrays.ARRAY_SUFFIXES:
-            partial.write_bytes(arrays.encode_array(stored, suffix))
+            partial.write_bytes(_array_bytes(stored, suffix))
         else:
             partial.write_bytes(encode_picture(Image.fromarray(stored), suffix))
+
+
+def _array_bytes(array: np.ndarray, suffix: str) -> bytes:
+    """A file's bytes: one array, named `depth` where the format has names. NumPy's own writing can miss a full disk."""
+    stream = BytesIO()
+    if suffix == ".npy":
+        np.save(stream, array)
+    elif suffix == ".npz":
+        np.savez_compressed(stream, depth=array)
+    elif suffix == ".mat":
+        from scipy.io import savemat
+
+        savemat(stream, {"depth": array})
+    else:
+        with require("h5py", "sensors").File(stream, "w") as file:
+            file["depth"] = array
+    return stream.getvalue()
 
 
 def _jpeg_error(source: object) -> InputError:

@@ -3,23 +3,19 @@
 from pathlib import Path, PurePosixPath
 
 from depthloom.errors import InputError
-from depthloom.io.header import COMMENT
-from depthloom.io.reading import decoding
+from depthloom.io.reading import located
 from depthloom.io.stamps import parse_stamp
-from depthloom.io.text import filled_lines, split
+from depthloom.io.table import COMMENT, read_lines, split
 
 
 def read_frame_list(path: Path, folder: str) -> dict[str, int]:
     """The nanoseconds of each file in `folder`, by its name without the suffix."""
     times: dict[str, int] = {}
-    with decoding(path, "a list of frames"), path.open(encoding="utf-8-sig") as stream:
-        for number, line in filled_lines(stream):
-            try:
-                for name, stamp in () if COMMENT.match(line) else _listed(line, folder):
-                    if times.setdefault(name, stamp) != stamp:
-                        raise InputError(f"{name} already has another time; keep one.")
-            except InputError as error:
-                raise InputError(f"{path}, line {number}: {error}") from error
+    for number, line in read_lines(path):
+        with located(f"{path}, line {number}"):
+            for name, stamp in () if COMMENT.match(line) else _listed(line, folder):
+                if times.setdefault(name, stamp) != stamp:
+                    raise InputError(f"{name} already has another time; keep one.")
     return times
 
 

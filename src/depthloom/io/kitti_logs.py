@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from depthloom.errors import InputError
-from depthloom.io.reading import decoding, existing_file
+from depthloom.geometry.poses import from_parts
 from depthloom.io.stamps import parse_stamp
-from depthloom.io.text import delimiter_of, filled_lines, is_number, split, to_float
+from depthloom.io.table import is_number, read_lines, split
 
 EARTH_RADIUS = 6378137.0
 _OXTS_VALUES = 30
@@ -21,7 +21,7 @@ def read_times(path: Path, numbers: Sequence[int]) -> list[int]:
 
     A raw drive has dates, taken as UTC, and leaves the line of a lost frame blank. A sequence has seconds.
     """
-    lines = _lines(path)
+    lines = [(number, line.replace('"', "").strip(" \t,;\xa0")) for number, line in read_lines(path)]
     times = {line - 1: _time(text, path, line) for line, text in lines}
     is_double_spaced = len(times) > 2 and all(number % 2 == 0 for number in times)
     if is_double_spaced or not any(_DATE.match(text) for _, text in lines[:1]):
@@ -41,14 +41,7 @@ def read_oxts(paths: Sequence[Path]) -> np.ndarray:
     latitude, longitude = np.radians(values[:, :2].T)
     mercator = np.column_stack([longitude, np.log(np.tan(np.pi / 4 + latitude / 2))])
     places = np.column_stack([EARTH_RADIUS * np.cos(latitude[0]) * mercator, values[:, 2]])
-    poses = np.tile(np.eye(4), (len(paths), 1, 1))
-    poses[:, :3, :3], poses[:, :3, 3] = Rotation.from_euler("xyz", values[:, 3:]).as_matrix(), places - places[0]
-    return poses
-
-
-def _lines(path: Path) -> list[tuple[int, str]]:
-    with decoding(existing_file(path), "KITTI's text"), path.open(encoding="utf-8-sig") as stream:
-        return [(number, line.replace('"', "").strip(" \t,;\xa0")) for number, line in filled_lines(stream)]
+    return from_parts(Rotation.from_euler("xyz", values[:, 3:]).as_matrix(), places - places[0])
 
 
 def _time(text: str, path: Path, line: int) -> int:
@@ -62,10 +55,10 @@ def _time(text: str, path: Path, line: int) -> int:
 
 def _oxts_values(path: Path) -> list[float]:
     """Latitude and longitude in degrees, altitude, then roll, pitch and yaw in radians."""
-    fields = [field for _, line in _lines(path) for field in split(line, delimiter_of(line))]
+    fields = [field for _, line in read_lines(path) for field in split(line)]
     if len(fields) != _OXTS_VALUES or not all(map(is_number, fields[:6])):
         raise InputError(f"{path} does not hold an OXTS record of {_OXTS_VALUES} numbers; copy it again.")
-    values = [to_float(field) for field in fields[:6]]
+    values = [float(field.replace(",", ".")) for field in fields[:6]]
     if not (np.abs(values) < (90, 360, 1e5, 7, 7, 7)).all():
         raise InputError(f"{path} begins {' '.join(fields[:6])}, which is no place and attitude; copy it again.")
     return values

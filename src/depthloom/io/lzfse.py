@@ -1,4 +1,4 @@
-"""Apple's LZFSE, within a bound. liblzfse takes none, and grows its buffer for as long as a stream gives more."""
+"""Apple's LZFSE, within a bound. The library takes none, and grows its buffer for as long as a stream gives more."""
 
 import struct
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ _WINDOW = 2**18  # how far back a match can reach
 
 def decompress(stream: bytes, limit: int) -> bytes:
     """A block at a time, since one can give no more than 27 MB whatever it declares. Damage is a ValueError."""
-    liblzfse = require("liblzfse", "sensors")
+    library = require("lzfse", "sensors")
     content = bytearray()
     for count, (block, size) in enumerate(_blocks(stream)):
         if len(content) + size > limit or count > 16 + limit // 4096:
@@ -19,8 +19,8 @@ def decompress(stream: bytes, limit: int) -> bytes:
         known = content[-_WINDOW:]
         stored = b"bvx-" + struct.pack("<I", len(known)) + known if known else b""
         try:
-            unpacked = liblzfse.decompress(stored + block + _END)[len(known) :]
-        except (liblzfse.error, MemoryError):
+            unpacked = library.decompress(stored + block + _END)[len(known) :]
+        except (library.error, MemoryError):
             unpacked = b""
         if len(unpacked) != size:
             raise ValueError("an LZFSE block does not unpack to its stated size")

@@ -7,83 +7,60 @@ from warnings import warn
 import numpy as np
 
 from depthloom.errors import InputError
-from depthloom.io.header import COMMENT, columns_of
-from depthloom.io.poses import read_poses
-from depthloom.io.reading import decoding, existing_file
-from depthloom.io.text import NumberReader, delimiter_of, filled_lines, split
+from depthloom.io.poses import frame_numbers, read_poses
+from depthloom.io.reading import decoding
+from depthloom.io.table import Column, Table, read_lines
 
 _INTRINSICS = ("fx", "fy", "cx", "cy")
-_POSE = {"x", "y", "z", "qx", "qy", "qz", "qw"}
 
 
-class Record(NamedTuple):
+class OdometryRow(NamedTuple):
     nanoseconds: int | None = None
     world_from_camera: np.ndarray | None = None
     intrinsics: np.ndarray | None = None  # fx, fy, cx, cy
 
 
-def read_odometry(path: Path) -> dict[int, Record]:
+Record = OdometryRow  # ALIAS
+
+
+def read_odometry(path: Path) -> dict[int, OdometryRow]:
     """By frame number. The app has already turned ARKit's camera axes to x right, y down and z forward."""
-    names, rows = _table(path)
-    numbers, intrinsics = _frame_numbers(path, names, rows), _intrinsics(path, rows)
-    without_poses = {number: Record(intrinsics=each) for number, each in zip(numbers, intrinsics, strict=True)}
-    if not rows or _POSE.isdisjoint(names):
-        return without_poses
+    with decoding(path, "Stray Scanner odometry"):
+        table = Table(path, _known_columns, "Copy the file again.")
+        if not table.columns:
+            raise InputError(f"{path} lacks the app's header, which names x, y, z, qx, qy, qz and qw; copy it again.")
+        names, last_line = [column.name for column in table.columns], _last_whole_line(path)
+        lines: dict[int, int] = {}  # by frame number
+        intrinsics = []
+        for line, cells in table.rows(last_line):
+            row = dict(zip(names, cells, strict=True))
+            if (numbers := frame_numbers([row.get("frame", str(len(lines)))])) is None:
+                raise table.error(line, "it has no whole frame number; mend it, or start it with #.")
+            if (first := lines.setdefault(int(numbers[0]), line)) != line:
+                raise InputError(f"{path}, lines {first} and {line} are both for frame {numbers[0]}; remove one.")
+            if any(four := [row.get(name, "") for name in _INTRINSICS]) and not all(four):
+                raise table.error(line, "fx, fy, cx and cy must be four numbers, or all empty; mend them.")
+            intrinsics.append(np.array(table.numbers(four, line)) if any(four) else None)
+    stamps = poses = [None] * len(lines)
     try:
-        matrices, stamps = read_poses(path, last_line=max(rows))
+        if lines and "qw" in names:
+            found = read_poses(path, last_line)
+            stamps = stamps if found.stamps is None else found.stamps.tolist()
+            poses = [pose if np.isfinite(pose).all() else None for pose in found.world_from_camera]
     except InputError as error:
         warn(f"{error} Going on without poses.", stacklevel=1)
-        return without_poses
-    if len(matrices) != len(rows):
-        raise InputError(f"{path} has {len(rows)} rows under its header, and {len(matrices)} poses; mend the others.")
-    times = [None] * len(rows) if stamps is None else stamps.tolist()
-    poses = [pose if np.isfinite(pose).all() else None for pose in matrices]
-    return dict(zip(numbers, map(Record, times, poses, intrinsics), strict=True))
+    return dict(zip(lines, map(OdometryRow, stamps, poses, intrinsics), strict=True))
 
 
-def _table(path: Path) -> tuple[list[str], dict[int, dict[str, str]]]:
-    """The columns' names, and each row's cells by its line's number."""
-    with decoding(path, "Stray Scanner odometry"), existing_file(path).open(encoding="utf-8-sig") as stream:
-        lines = filled_lines(stream)
-        for _, header in lines:
-            names = [column.name for column in columns_of(header, delimiter_of(header))]
-            if len({"frame", *_POSE, *_INTRINSICS} & {*names}) >= len(_INTRINSICS):
-                break
-        else:
-            raise InputError(f"{path} lacks the app's header, which names x, y, z, qx, qy, qz and qw; copy it again.")
-        rows, widths = {}, []
-        for number, line in lines:
-            if not COMMENT.match(line):
-                cells = split(line, delimiter_of(header))
-                if len(cells) > len(names):
-                    raise InputError(f"{path}, line {number} has more values than the header has names; mend it.")
-                rows[number] = dict(zip(names, cells, strict=False))
-                widths.append(line.count(delimiter_of(header)))
-    if len(rows) > 1 and widths[-1] < min(widths[:-1]):  # the app was stopped while it wrote
-        warn(f"{path}, line {rows.popitem()[0]} is cut short, so its frame has no pose.", stacklevel=1)
-    return names, rows
+def _known_columns(columns: list[Column]) -> list[int]:
+    places = [index for index, (name, _) in enumerate(columns) if name in ("frame", "qw", "fx")]
+    return places[:1] if len(columns) >= 4 else []
 
 
-def _frame_numbers(path: Path, names: list[str], rows: dict[int, dict[str, str]]) -> list[int]:
-    if "frame" not in names:
-        return list(range(len(rows)))
-    lines: dict[int, int] = {}
-    for line, row in rows.items():
-        # NumPy and spreadsheets save a count as they do any number.
-        reader = NumberReader(path)
-        if not reader.add([row.get("frame", "")], line) or not (number := reader.finish()[0]).is_integer():
-            raise InputError(f"{path}, line {line} has no whole frame number; mend it, or start it with #.")
-        if (first := lines.setdefault(int(number), line)) != line:
-            raise InputError(f"{path}, lines {first} and {line} are both for frame {int(number)}; remove one.")
-    return list(lines)
-
-
-def _intrinsics(path: Path, rows: dict[int, dict[str, str]]) -> list[np.ndarray | None]:
-    reader, filled = NumberReader(path), []
-    for line, row in rows.items():
-        cells = [row.get(name, "") for name in _INTRINSICS]
-        filled.append(any(cells))
-        if any(cells) and not reader.add(cells, line):
-            raise InputError(f"{path}, line {line}: fx, fy, cx and cy must be four numbers, or all empty; mend them.")
-    values = iter(reader.finish().reshape(-1, len(_INTRINSICS)))
-    return [next(values) if is_filled else None for is_filled in filled]
+def _last_whole_line(path: Path) -> int | None:
+    """None if all are. The app may have been stopped while it wrote."""
+    *others, (number, last) = [(number, line.count(",")) for number, line in read_lines(path)]
+    if len(others) < 2 or last >= min(commas for _, commas in others):
+        return None
+    warn(f"{path}, line {number} is cut short, so its frame has no pose.", stacklevel=1)
+    return number - 1

@@ -1,13 +1,17 @@
-"""A point's intensity and time, under the names and in the units that drivers and exporters give them."""
+"""A scan from its points' fields, under the names and in the units that drivers and exporters give them."""
 
 import re
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 import numpy as np
 
+from depthloom.errors import InputError
 from depthloom.geometry.scan import Scan
 
-# Best first, and spelt as `bare_name` leaves them.
+MAX_POINTS = 100_000_000
+
+# Best first, and spelt as `_bare_name` leaves them.
 INTENSITY_NAMES = ("intensity", "intensities", "reflectance", "reflectivity", "remission", "signal", "i")
 TIME_NAMES = ("t", "time", "times", "timestamp", "timestamps", "offsettime", "timeoffset", "offsetns", "gpstime")
 
@@ -15,13 +19,18 @@ _STEPS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
 _DATES = (9e8, 4.2e9)  # seconds since 1970, from 1998 to 2103
 
 
-def bare_name(name: str) -> str:
+def check_count(count: int, path: Path) -> None:
+    if count > MAX_POINTS:
+        raise InputError(f"{path} claims {count:,} points, over the limit of {MAX_POINTS:,}; thin or crop it.")
+
+
+def _bare_name(name: str) -> str:
     """CloudCompare puts `scalar_` before a field's name, and HDF5 its group."""
     return re.sub(r"^scalar_|.*/|[\W_]", "", name.lower())
 
 
 def find_field(names: Iterable[str], wanted: tuple[str, ...]) -> str | None:
-    bare = {bare_name(name): name for name in names}
+    bare = {_bare_name(name): name for name in names}
     return next((bare[name] for name in wanted if name in bare), None)
 
 
@@ -36,6 +45,16 @@ def scan_of_fields(
 
     intensity, times = field(INTENSITY_NAMES), field(TIME_NAMES)
     return Scan(points, _intensity(intensity), None if times is None else _seconds(times, points, time_unit))
+
+
+def scan_of_records(records: np.ndarray, path: Path) -> Scan:
+    names = {name.lower(): name for name in records.dtype.names or ()}
+    if not names.keys() >= set("xyz"):
+        raise InputError(f"{path} has no fields x, y and z (it has {', '.join(names) or 'none'}); export them.")
+    points = np.column_stack([records[names[axis]].ravel() for axis in "xyz"])
+    if points.dtype.kind not in "iuf":
+        raise InputError(f"{path} has fields x, y and z that are not single numbers; export them as floats.")
+    return scan_of_fields(points, records.dtype.names or (), records.__getitem__)
 
 
 def scan_of_table(table: np.ndarray) -> Scan:
@@ -58,13 +77,12 @@ def _seconds(stored: np.ndarray, points: np.ndarray, unit: str) -> np.ndarray | 
     with np.errstate(all="ignore"):
         times = stored.astype(np.float64)
     used = Scan(points, times=times).returns().times
-    if used is None or not len(used) or not np.isfinite(used).all() or not (span := np.ptp(used)):
+    if used is None or not len(used := used[np.isfinite(used)]) or not np.ptp(used):
         return None
-    dated = [step for step in _STEPS.values() if _DATES[0] < used.min() * step and used.max() * step < _DATES[1]]
-    return times * (_STEPS.get(unit) or _step(span, dated, stored.dtype.kind == "f"))
-
-
-def _step(span: float, dated: list[float], is_float: bool) -> float:
-    if dated and (is_float or dated[0] < 1):
-        return dated[0]
-    return 1.0 if span < 2e3 else 1e-6 if span < 2e6 else 1e-9
+    sample = used[:: 1 + len(used) // 2000]
+    first, last = np.quantile(sample, (0.05, 0.95))  # a few points may have wild times
+    span = last - first or np.ptp(used)
+    dated = next((step for step in _STEPS.values() if _DATES[0] < first * step and last * step < _DATES[1]), None)
+    if dated == 1 and stored.dtype.kind != "f":  # whole seconds cannot time a sweep, so these are nanoseconds
+        dated = None
+    return times * (_STEPS.get(unit) or dated or (1.0 if span < 1.5e3 else 1e-6 if span < 1.5e6 else 1e-9))

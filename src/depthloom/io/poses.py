@@ -2,140 +2,221 @@
 
 import re
 from array import array
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from depthloom.errors import InputError
-from depthloom.io.header import COMMENT, columns_of, counts_columns
-from depthloom.io.pose_columns import Layout, find_layout
+from depthloom.geometry.poses import from_quaternion, is_known
 from depthloom.io.reading import decoding, existing_file
-from depthloom.io.stamps import parse_stamp
-from depthloom.io.text import NumberReader, delimiter_of, filled_lines, is_number, split
+from depthloom.io.stamps import POWERS, parse_stamp
+from depthloom.io.table import Column, Table, split
 
 MAX_BYTES = 10**9
 _TOLERANCE = 0.01  # three decimals pass
 _BOTTOM = (0, 0, 0, 1)
-_WINDOWS_NAN = re.compile(r"1\.#(INF|IND|QNAN)0*|nan\(\w+\)")
+_NAME_THEM = "Name the columns timestamp, tx, ty, tz, qx, qy, qz and qw, in the order that they have."
 
-Row = tuple[int, list[str]]  # a line's number and fields
+_POSITION = re.compile(r"(.*[._ :/])?(t|p|pos|position|trans|translation|loc|location)([._ ].*)?|cam|camera|")
+_TIME = re.compile(r"(.*[._ ]|gps|unix|ros|u)?(time|stamp|timestamps?|secs?|seconds)|ts?")
+_NANOSECONDS = re.compile(r"(.*[._ ])?n(ano)?secs?")  # ROS splits a time in two
+_FRAME = re.compile(r"(frame|image|img)s?([._ ]?(id|idx|index|no|nr|num|number))?|id|idx|index|unnamed: 0|")
+_METRES = {"": 1, "m": 1, "metres": 1, "meters": 1, "cm": 0.01, "mm": 0.001}
+_TIME_UNITS = {"µs": "us", "sec": "s", "seconds": "s", "nanoseconds": "ns", "nsec": "ns"}
+# What a note may say that the columns' default meaning would contradict.
+_OTHER_ORDER = re.compile(r"(\b|_)q?_?w\W*q?_?x\W*q?_?y\W*q?_?z\b|\b(scalar|real|q?w)[-_ ](part )?first|\bq0\b")
+_OTHER_UNIT = re.compile(r"\b([cm]m|(centi|milli)met(er|re)s?)\b")
+_INVERSE = re.compile(r"\b(w2c|t_?cw|world[-_ ]?(to|2)[-_ ]?cam(era)?|cam(era)?[-_ ]from[-_ ]world)\b")
 
 
 class Poses(NamedTuple):
     world_from_camera: np.ndarray  # N×4×4 float64, NaN where tracking was lost
     stamps: np.ndarray | None  # int64 nanoseconds
+    frames: np.ndarray | None = None  # int64: the distinct frame numbers that the file gives
 
 
 def read_poses(path: Path, last_line: int | None = None) -> Poses:
     """Read poses in the file's order."""
-    path = existing_file(path)
-    if path.stat().st_size > MAX_BYTES:
+    if existing_file(path).stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES // 10**9} GB for poses; thin or split it.")
-    with decoding(path, "poses"), path.open(encoding="utf-8-sig") as stream:
-        lines = ((number, _WINDOWS_NAN.sub("nan", line)) for number, line in filled_lines(islice(stream, last_line)))
-        preamble = []
-        for first in lines:
-            delimiter = delimiter_of(first[1])
-            fields = split(first[1], delimiter)
-            is_numeric = sum(map(is_number, fields)) >= min(max(len(fields), 3), 7) and not COMMENT.match(first[1])
-            if is_numeric and not (len(fields) > 4 and counts_columns(columns_of(first[1], delimiter))):
-                break
-            preamble.append(first)
-        else:
-            for number, line in preamble:
-                if sum(map(is_number, split(line, delimiter_of(line)))) > 2 and not COMMENT.match(line):
-                    raise _line_error(path, number, "a pose in plain numbers")
+    with decoding(path, "poses"):
+        table = Table(path, _pose_columns, _NAME_THEM)
+        if not table.first:
             raise InputError(f"{path} has no pose; give TUM's 8 numbers a line, or 3×4 or 4×4 matrices.")
-        body = ((number, line) for number, line in chain([first], lines) if not COMMENT.match(line))
-        if len(fields) <= 4:
-            for number, line in preamble:
-                if not COMMENT.match(line) and is_number(re.split(r"[\s,;]", line.strip())[0]):
-                    raise _line_error(path, number, "a matrix's row of 4 numbers")
-            return _read_blocks(path, ((number, split(line, delimiter_of(line))) for number, line in body))
-        layout = find_layout(path, preamble, delimiter, len(fields))
-        if layout is None:
-            raise InputError(
-                f"{path}, line {first[0]} has {len(fields)} values. A pose is TUM's timestamp tx ty tz qx qy qz qw, or "
-                "a matrix's 12 or 16 numbers; for another layout, name the columns in a header."
-            )
-        return _read_table(path, ((number, split(line, delimiter)) for number, line in body), layout)
+        _check_notes(table)
+        return _read_blocks(table) if len(table.first) <= 4 else _read_rows(table, last_line)
 
 
-def _read_table(path: Path, rows: Iterable[Row], layout: Layout) -> Poses:
-    reader, numbers, stamps = NumberReader(path), array("q"), array("q")
-    for number, fields in rows:
-        if len(fields) not in layout.widths or not reader.add([fields[index] for index in layout.values], number):
-            raise _line_error(path, number, f"a pose of {layout.widths[-1]} numbers, like the others")
-        numbers.append(number)
-        if layout.stamp is not None:
+def checked_poses(positions: np.ndarray, quaternions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """N×4×4 from N×3 and N×4 (x, y, z, w), NaN where a value is not finite; and which quaternions can be rotations."""
+    tracked = np.isfinite(positions).all(axis=1) & np.isfinite(quaternions).all(axis=1)
+    is_unit = abs(np.linalg.norm(quaternions.clip(-2, 2), axis=1) - 1) <= _TOLERANCE
+    poses = from_quaternion(np.where(is_unit[:, None], quaternions, _BOTTOM), positions)
+    poses[~tracked] = np.nan
+    return poses, is_unit | ~tracked
+
+
+def _pose_columns(columns: list[Column]) -> list[int]:
+    """Where tx ty tz qx qy qz qw are, or a 3×4 or 4×4 matrix by rows. Nothing, unless just one pose is named."""
+    vectors: dict[str, dict[str, int]] = defaultdict(dict)
+    entries = {}
+    for index, (name, _) in enumerate(columns):
+        if entry := re.fullmatch(r"[a-z_]+(\d)_?(\d)", name):
+            entries[entry.groups()] = index
+        elif name.endswith(tuple("xyzw0123")) and vectors[name[:-1].rstrip("._ ")].setdefault(name[-1], index) != index:
+            return []
+
+    def spelt(spellings: Iterable[str], names: Iterable[str]) -> list[list[int]]:
+        return [[vectors[name][a] for a in axes] for name in names for axes in spellings if {*axes} == {*vectors[name]}]
+
+    positions, quaternions = (
+        spelt(["xyz", "012", "123"], filter(_POSITION.fullmatch, vectors)),
+        spelt(["xyzw"], vectors),
+    )
+    matrix = [entries[place] for place in sorted(entries)]
+    if len(positions) == len(quaternions) == 1:
+        return positions[0] + quaternions[0]
+    if len(positions) == 1 and len(matrix) == 9:
+        return [index for row in range(3) for index in (*matrix[3 * row : 3 * row + 3], positions[0][row])]
+    return matrix if len(matrix) in (12, 16) else []
+
+
+def _check_notes(table: Table) -> None:
+    """Refuse a file whose title or comments contradict the way that it would be read."""
+    has_unit = any(table.columns[index].unit for index in table.wanted)
+    for number, line, columns in table.notes():
+        text, named = line.lower(), _pose_columns(columns)
+        if {"image_id", "camera_id"} <= {column.name for column in columns}:
+            raise InputError(f"{table.path} lists a COLMAP model's images; give the model's folder as the input.")
+        if said := _INVERSE.search(text):
+            raise table.error(number, f"it says {said[0]!r}. Give world_from_camera; if these are, remove the words.")
+        if not has_unit and (said := _OTHER_UNIT.search(text)):
+            raise table.error(number, f"it says {said[0]!r}. Name each position's unit in a header, as in tx [mm].")
+        if not table.wanted and named != sorted(named):
+            raise table.error(number, f"it names {len(columns)} columns of {len(table.first)}. {_NAME_THEM}")
+        if not table.wanted and len(table.first) == 8 + table.has_index and (said := _OTHER_ORDER.search(text)):
+            raise table.error(number, f"it says {said[0]!r}, and TUM's order is qx qy qz qw. {_NAME_THEM}")
+        names_vector = any(re.fullmatch(r"(\w*[._]|[tpq])?x", column.name) for column in columns)
+        if not table.wanted and names_vector and len(columns) == len(table.first):
+            raise table.error(number, f"{line.strip()[:60]!r} is not understood as a header of poses. {_NAME_THEM}")
+
+
+def _default_columns(table: Table) -> list[Column]:
+    """The header that a table without one has by convention."""
+    count = len(table.first) - table.has_index
+    if count not in (8, 12, 13, 16, 17):
+        raise table.error(
+            table.first_line,
+            f"it has {count} values. A pose is TUM's timestamp tx ty tz qx qy qz qw, or a matrix's 12 or 16 numbers; "
+            "for another layout, name the columns in a header.",
+        )
+    matrix = [f"m{row}{column}" for row in range(count // 4) for column in range(4)]
+    pose = ["tx", "ty", "tz", "qx", "qy", "qz", "qw"] if count == 8 else matrix
+    return [Column(name) for name in [""] * table.has_index + ["time"] * (count > len(pose)) + pose]
+
+
+def _read_rows(table: Table, last_line: int | None) -> Poses:
+    columns = table.columns or _default_columns(table)
+    pose = _pose_columns(columns)
+    others = {column.name: index for index, column in reversed([*enumerate(columns)]) if index not in pose}
+    times = [others[name] for name in reversed(others) if _TIME.fullmatch(name)]
+    # rostopic lists the time of arrival before the header's.
+    time = min(times, key=lambda at: ("header" not in columns[at].name, "stamp" not in columns[at].name), default=None)
+    fraction = next((others[name] for name in others if _NANOSECONDS.fullmatch(name)), None)
+    frame = max(filter(_FRAME.fullmatch, others), key=lambda name: name.startswith(("fr", "im")), default=None)
+    if time is None and not (frame or "").startswith(("fr", "im")) and (unread := others.keys() - {frame, ""}):
+        raise InputError(
+            f"{table.path}: the column {min(unread, key=others.__getitem__)!r} may say which frame a pose is for, and "
+            "it is not read. Name it timestamp or frame if it does, or else remove it."
+        )
+    unit = "" if time is None else "us" if columns[time].name == "utime" else columns[time].unit
+    unit = _TIME_UNITS.get(unit, unit)
+    scales = {_METRES.get(columns[index].unit) for index in (pose[:3] if len(pose) == 7 else pose[3:12:4])}
+    if len(scales) > 1 or None in scales or (unit and unit not in POWERS):
+        raise InputError(f"{table.path}: a column's unit is not known; give positions in m and times in s.")
+
+    values, lines, stamps, labels = array("d"), array("q"), array("q"), []
+    for line, cells in table.rows(last_line):
+        values.fromlist(table.numbers([cells[index] for index in pose], line))
+        lines.append(line)
+        if frame is not None:
+            labels.append(cells[others[frame]])
+        if time is not None:
+            table.numbers([cells[time]], line)  # for its check on commas
             try:
-                extra = 0 if layout.nanoseconds is None else parse_stamp(fields[layout.nanoseconds], "ns")
-                stamps.append(parse_stamp(fields[layout.stamp], layout.stamp_unit) + extra)
+                extra = 0 if fraction is None else parse_stamp(cells[fraction], "ns")
+                stamps.append(parse_stamp(cells[time], unit or None) + extra)
             except InputError as error:
-                raise InputError(f"{path}, line {number}: {error}") from None
-    values = reader.finish().reshape(len(numbers), -1)
-    matrices = _from_quaternions(path, values, numbers) if values.shape[1] == 7 else values.reshape(len(values), -1, 4)
-    poses = _rigid(path, matrices, numbers)
-    poses[:, :3, 3] *= layout.metres
-    return Poses(poses, None if layout.stamp is None else np.array(stamps, np.int64))
+                raise table.error(line, str(error)) from None
+    rows = np.frombuffer(values).reshape(-1, len(pose))
+    if len(pose) == 7:
+        poses, is_unit = checked_poses(rows[:, :3], rows[:, 3:])
+        _require(table, is_unit, lines, "the quaternion's length is not 1. Check the columns: tx ty tz qx qy qz qw.")
+    else:
+        poses = _rigid(table, rows.reshape(len(rows), -1, 4), lines)
+    poses[:, :3, 3] *= scales.pop()
+    frames = frame_numbers(labels)
+    if frames is None and frame is not None and time is None:
+        raise InputError(f"{table.path}: the column {frame!r} must hold a different whole number on each row; mend it.")
+    if frame is None or not frame.startswith(("fr", "im")):
+        frames = _unless_row_count(frames)
+    return Poses(poses, None if time is None else np.array(stamps, np.int64), frames)
 
 
-def _read_blocks(path: Path, rows: Iterator[Row]) -> Poses:
-    reader, numbers = NumberReader(path), array("q")
-    first = next(rows)
-    is_log = len(first[1]) == 3  # Redwood heads each matrix with three frame numbers
-    for index, (number, fields) in enumerate(chain([first], rows)):
-        if is_log and index % 5 == 0:
-            if len(fields) != 3 or not all(field.lstrip("-").isdigit() for field in fields):
-                raise _line_error(path, number, "a matrix's row of 4 numbers, or the 3 integers that head one")
-        elif len(fields) == 4 and reader.add(fields, number):
-            numbers.append(number)
+def frame_numbers(labels: list[str]) -> np.ndarray | None:
+    """None unless all are different whole numbers. NumPy and spreadsheets save a count as they do any number."""
+    if not all(re.fullmatch(r"\d{1,15}([.,]0{1,2}|\.0*|\.\d+[eE]\+0?\d)?", label) for label in labels):
+        return None
+    numbers = np.array([float(label.replace(",", ".")) for label in labels])
+    return numbers.astype(np.int64) if len({*numbers}) == len(labels) and not (numbers % 1).any() else None
+
+
+def _unless_row_count(frames: np.ndarray | None) -> np.ndarray | None:
+    """An index that only counts the rows from 0 says nothing about the frames."""
+    return None if frames is None or (frames == np.arange(len(frames))).all() else frames
+
+
+def _read_blocks(table: Table) -> Poses:
+    values, lines, labels = array("d"), array("q"), []
+    is_log = len(table.first) == 3  # Redwood heads each matrix with three integers, and the first is its frame
+    for index, (line, text) in enumerate(table.lines()):
+        cells = split(text)
+        if is_log and index % 5 == 0 and len(cells) == 3 and all(cell.lstrip("-").isdigit() for cell in cells):
+            labels.append(cells[0])
+        elif len(cells) == 4 and not (is_log and index % 5 == 0):
+            values.fromlist(table.numbers(cells, line))
+            lines.append(line)
         else:
-            raise _line_error(path, number, "a matrix's row of 4 numbers")
-    values = reader.finish().reshape(-1, 4)
-    corners = values[3::4, 3]
-    ends_in_ones = len(values) % 4 == 0 and ((corners == 1) | ~np.isfinite(corners)).all()
-    height = 4 if is_log or ends_in_ones or (values == _BOTTOM).all(axis=1).any() else 3
-    if len(values) % height or (is_log and index % 5 != 4):
-        raise InputError(f"{path}, line {number}: the last matrix is not whole; each has 3 or 4 rows of 4 numbers.")
-    return Poses(_rigid(path, values.reshape(-1, height, 4), numbers[::height]), None)
+            raise table.error(line, "it is not a matrix's row of 4 numbers, nor the 3 integers that head one; mend it.")
+    rows = np.frombuffer(values).reshape(-1, 4)
+    corners = rows[3::4, 3]
+    ends_in_ones = len(rows) % 4 == 0 and ((corners == 1) | ~np.isfinite(corners)).all()
+    height = 4 if is_log or ends_in_ones or (rows == _BOTTOM).all(axis=1).any() else 3
+    if len(rows) % height or 4 * len(labels) > len(rows):
+        raise table.error(line, "the last matrix is not whole; each has 3 or 4 rows of 4 numbers.")
+    poses = _rigid(table, rows.reshape(-1, height, 4), lines[::height])
+    return Poses(poses, None, _unless_row_count(frame_numbers(labels)))
 
 
-def _from_quaternions(path: Path, values: np.ndarray, numbers: array) -> np.ndarray:
-    from scipy.spatial.transform import Rotation
-
-    tracked = np.isfinite(values).all(axis=1)
-    quaternions = np.where(tracked[:, None], values[:, 3:], _BOTTOM)
-    is_wrong = abs(np.linalg.norm(quaternions.clip(-2, 2), axis=1) - 1) > _TOLERANCE
-    _refuse(path, is_wrong, numbers, "the quaternion's length is not 1. Check the columns: tx ty tz qx qy qz qw.")
-    matrices = np.dstack([Rotation.from_quat(quaternions).as_matrix(), values[:, :3]])
-    matrices[~tracked] = np.nan
-    return matrices
-
-
-def _rigid(path: Path, matrices: np.ndarray, numbers: array) -> np.ndarray:
+def _rigid(table: Table, matrices: np.ndarray, lines: array) -> np.ndarray:
     """N×3×4 or N×4×4 as N×4×4, once each is known to be a rotation and a translation."""
-    tracked = np.isfinite(matrices).all(axis=(1, 2))
+    tracked = is_known(matrices)
     poses = np.tile(np.eye(4), (len(matrices), 1, 1))
     poses[tracked, : matrices.shape[1]] = matrices[tracked]
-    is_wrong = abs(poses[:, 3] - _BOTTOM).max(axis=1) > 1e-4
-    _refuse(path, is_wrong, numbers, "the matrix does not end in 0 0 0 1. If it is transposed, save it row by row.")
+    is_affine = abs(poses[:, 3] - _BOTTOM).max(axis=1) <= 1e-4
+    _require(table, is_affine, lines, "the matrix does not end in 0 0 0 1. If it is transposed, save it row by row.")
     rotations = poses[:, :3, :3].clip(-2, 2)
-    is_wrong = abs(rotations @ rotations.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2)) > _TOLERANCE
-    is_wrong |= np.linalg.det(rotations) < 0
-    _refuse(path, is_wrong, numbers, "the matrix is not rigid. Save [R | t] row by row, with no scale or mirror.")
+    is_rigid = abs(rotations @ rotations.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2)) <= _TOLERANCE
+    is_rigid &= np.linalg.det(rotations) > 0
+    _require(table, is_rigid, lines, "the matrix is not rigid. Save [R | t] row by row, with no scale or mirror.")
     poses[:, 3] = _BOTTOM
     poses[~tracked] = np.nan
     return poses
 
 
-def _refuse(path: Path, is_wrong: np.ndarray, numbers: array, fault: str) -> None:
-    if is_wrong.any():
-        raise InputError(f"{path}, line {numbers[is_wrong.argmax()]}: {fault}")
-
-
-def _line_error(path: Path, number: int, expected: str) -> InputError:
-    return InputError(f"{path}, line {number} is not {expected}. Mend it, or start it with #.")
+def _require(table: Table, holds: np.ndarray, lines: array, fault: str) -> None:
+    if not holds.all():
+        raise table.error(lines[holds.argmin()], fault)

@@ -40,3 +40,12 @@ def decoding(source: object, kind: str) -> Iterator[None]:
             f"{source} cannot be read as {kind} ({detail}). It is truncated, damaged or in another format; "
             "copy or export it again."
         ) from error
+
+
+@contextmanager
+def located(where: object) -> Iterator[None]:
+    """Put the file, or the place in it, before the message of an InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from error

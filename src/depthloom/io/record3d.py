@@ -10,7 +10,8 @@ from depthloom.errors import InputError, check_size
 from depthloom.geometry.calibration import Calibration, Size
 from depthloom.io import lzfse
 from depthloom.io.documents import without_repeats
-from depthloom.io.reading import decoding
+from depthloom.io.poses import checked_poses
+from depthloom.io.reading import decoding, located
 
 MAX_METADATA_BYTES = 64_000_000  # an hour at 60 frames a second takes about 55 MB
 
@@ -46,10 +47,8 @@ class Metadata:
 
 def read_metadata(content: bytes, source: object) -> Metadata:
     with decoding(source, "Record3D's metadata"):
-        try:
+        with located(source):
             fields = json.loads(content, object_pairs_hook=without_repeats)
-        except InputError as error:
-            raise InputError(f"{source}: {error}") from error
         if not isinstance(fields, dict) or not fields.keys() >= {"K", "w", "h"}:
             raise ValueError("it lacks K, w or h")
         seconds = _rows(fields, "frameTimestamps")
@@ -96,14 +95,9 @@ def _rows(fields: dict[str, Any], key: str, *width: int) -> np.ndarray:
 
 def _poses(rows: np.ndarray) -> list[np.ndarray | None]:
     """From qx qy qz qw x y z. The front camera is not tracked, and has the same blank for every frame."""
-    from scipy.spatial.transform import Rotation
-
     if (rows == _NO_POSE).all():
         return []
-    tracked = np.isfinite(rows).all(axis=1)
-    rows = np.where(tracked[:, None], rows, _NO_POSE)
-    if (is_wrong := abs(np.linalg.norm(rows[:, :4].clip(-2, 2), axis=1) - 1) > 0.01).any():
-        raise ValueError(f"the pose of frame {is_wrong.argmax()} does not start with a quaternion of length 1")
-    poses = np.tile(np.eye(4), (len(rows), 1, 1))
-    poses[:, :3, :3], poses[:, :3, 3] = Rotation.from_quat(rows[:, :4]).as_matrix(), rows[:, 4:]
-    return [pose if is_tracked else None for pose, is_tracked in zip(poses @ _ARKIT_FROM_OURS, tracked, strict=True)]
+    poses, is_unit = checked_poses(rows[:, 4:], rows[:, :4])
+    if not is_unit.all():
+        raise ValueError(f"the pose of frame {is_unit.argmin()} does not start with a quaternion of length 1")
+    return [pose if np.isfinite(pose).all() else None for pose in poses @ _ARKIT_FROM_OURS]

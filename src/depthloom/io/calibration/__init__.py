@@ -24,6 +24,18 @@ CALIBRATION_SUFFIXES = (".txt", ".json", ".yaml", ".yml", ".csv", ".xml", ".ini"
 _KIND = "a calibration"
 
 
+class UnusableCameraError(InputError):
+    """The file is understood as one camera, but its intrinsics or its lens cannot be used."""
+
+
+def calibration_files(path: Path) -> list[Path]:
+    """Every file that `read_calibration(path)` may read. KITTI's recordings keep the LiDAR in a file of its own."""
+    for pair in ((kitti.RAW_CAMERAS, kitti.RAW_LIDAR), (kitti.CAMERAS_360, kitti.LIDAR_360)):
+        if (path / pair[0]).is_file() or path.name in pair:
+            return [file for name in pair if (file := (path if path.is_dir() else path.parent) / name).is_file()]
+    return [path]
+
+
 def read_calibration(
     path: str | Path, camera: str | int | None = None, *, rectified: bool | None = None
 ) -> Calibration:

@@ -1,0 +1,188 @@
+"""Tables of numbers as people save them: with spaces, tabs, commas or semicolons, titles, comments and a header."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from depthloom.errors import InputError
+from depthloom.io.reading import decoding, existing_file
+
+MAX_LINE = 100_000  # characters
+_MAX_PREAMBLE = 10_000  # lines above the first row
+
+COMMENT = re.compile(r"\s*\"?(//|%|#(?!N/A|[A-Z/]+0?[!?]))")  # a spreadsheet's #DIV/0! is a bad value, not a comment
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
+_WINDOWS_NAN = re.compile(r"1\.#(INF|IND|QNAN)0*|nan\(\w+\)")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_LABEL = re.compile(r"[a-z][a-z ]{1,40}(:\s|=|(?<=columns):|(?<=fields):|(?<=format):)\s*")  # "columns: x y z"
+_NAME = re.compile(r"[^\s(\[]+(?:\s*[(\[][^()\[\]]{0,20}[)\]])?")
+_UNIT = re.compile(r"(?:[(\[]([^()\[\]]{0,20})[)\]]|[_ /]([mck]?m|ft|met(?:er|re)s|[munµ]?s))$")
+
+Line = tuple[int, str]  # its number, from 1, and its text
+
+
+class Column(NamedTuple):
+    name: str  # in lower case
+    unit: str = ""  # from "x (mm)", "x [mm]" or "x_mm"
+
+
+def read_lines(path: Path) -> Iterator[Line]:
+    """The lines that hold something. A line is refused before more of it than the limit is in memory."""
+    with decoding(existing_file(path), "text"), path.open(encoding="utf-8-sig") as stream:
+        for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE + 1), ""), 1):
+            if len(line := line.rstrip("\n")) > MAX_LINE:
+                raise InputError(
+                    f"{path}, line {number} is over the limit of {MAX_LINE:,} characters; give each row a line."
+                )
+            if line.strip(' \t,;"\xa0\x1a\0'):
+                yield number, _WINDOWS_NAN.sub("nan", line) if "#" in line or "(" in line else line.rstrip("\x1a\0")
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def may_be_thousands(cell: str) -> bool:
+    """1,234 may be either; 0,234 and 1,23 have a decimal comma."""
+    return _THOUSANDS.fullmatch(cell) is not None
+
+
+def delimiter_of(line: str) -> str:
+    """What separates the numbers of `line`. Beside another separator, a comma is a decimal mark."""
+    for delimiter in ";\t|":
+        if delimiter in line.strip() and not re.search(rf",\s*{re.escape(delimiter)}", line):
+            return delimiter
+    words = line.split()
+    are_numbers = len(words) > 2 and all(is_number(word) and word == word.strip(",") for word in words)
+    return " " if "," not in line or are_numbers else ","
+
+
+def split(line: str, delimiter: str | None = None) -> list[str]:
+    """A line's cells, without the empty ones at its end."""
+    if (delimiter := delimiter or delimiter_of(line)) == " ":
+        return line.replace('"', "").split()
+    quoted = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) if '"' in line else None
+    cells = [cell.strip() for cell in quoted or line.split(delimiter)]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def columns_of(line: str, delimiter: str) -> list[Column]:
+    """The names in a header or a comment. `delimiter` is that of the numbers, which a comment need not share."""
+    text = line.lower().lstrip(" #/%")
+    if COMMENT.match(line):
+        text = text.lstrip('" \t#/%').replace('"', "")
+        text = text[label.end() :] if (label := _LABEL.match(text)) else text
+        text = text.strip("()[] ") if text.startswith(("(", "[")) else text
+    delimiter = next((mark for mark in (delimiter.strip(), ";", ",", "\t") if mark and mark in text.strip()), " ")
+    names = _NAME.findall(text.replace('"', "")) if delimiter == " " else split(text, delimiter)
+    units = map(_UNIT.search, names)
+    return [
+        Column(name[: unit.start()].strip(), (unit[1] or unit[2] or "").strip()) if unit else Column(name)
+        for name, unit in zip(names, units, strict=True)
+    ]
+
+
+class Table:
+    """A file's header, and then its rows, one at a time.
+
+    `find` gives the places of the wanted columns in a header, or nothing. The header is the last line above the numbers
+    in which it finds them; a comment counts only if it names every column. `remedy` says how to write a header.
+    """
+
+    def __init__(self, path: Path, find: Callable[[list[Column]], list[int]], remedy: str) -> None:
+        self.path, self._remedy = path, remedy
+        self.preamble: list[Line] = []  # what stands above the first row
+        self.first: list[str] = []  # that row's cells; none if there is no row
+        self.columns: list[Column] = []  # none if there is no header
+        self.wanted: list[int] = []
+        self.has_index = False  # whether pandas has put its row numbers before unnamed columns
+        self._delimiter, self._lines = ",", read_lines(path)
+        self.first_line = self._width = 0
+        self._has_point = self._has_comma = self._has_decimal_comma = False
+        for number, line in islice(self._lines, _MAX_PREAMBLE):
+            cells = split(line, delimiter := delimiter_of(line))
+            if sum(map(is_number, cells)) >= 3 and not COMMENT.match(line):
+                is_headed = any(find(columns_of(above, delimiter)) for _, above in self.preamble[-2:])
+                if is_headed or not _is_pandas_header(cells):
+                    self.first, self._delimiter, self._lines = cells, delimiter, chain([(number, line)], self._lines)
+                    self.first_line = number
+                    self._width = len(cells) if delimiter == " " or '"' in line else line.count(delimiter) + 1
+                    break
+            self.preamble.append((number, line))
+        self._find_header(find)
+
+    def _find_header(self, find: Callable[[list[Column]], list[int]]) -> None:
+        for number, line in reversed(self.preamble):
+            columns, is_comment = columns_of(line, self._delimiter), COMMENT.match(line)
+            names = [column.name for column in columns]
+            if not self.wanted and (wanted := find(columns)):
+                if not is_comment or len(self.first) <= len(columns) <= self._width:
+                    self.columns, self.wanted = columns, wanted
+            elif is_comment or self.wanted:
+                continue
+            elif _is_pandas_header(names):
+                self.has_index = not names[0]
+                if not self.has_index and all(cell.lstrip("-").isdigit() for cell in self.first):
+                    raise self.error(number, f"it may be a point or a header of column numbers. {self._remedy}")
+            elif 0 < len(self.first) <= len(names) or (len(names) > 1 and is_number(names[0])):
+                raise self.error(
+                    number,
+                    f"{line.strip()[:60]!r} is neither a row of plain numbers nor a header that is understood. If it "
+                    f"is a note, start it with #. {self._remedy}",
+                )
+
+    def lines(self) -> Iterator[Line]:
+        """Those from the first row on, without comments."""
+        yield from (line for line in self._lines if not COMMENT.match(line[1]))
+        if self._has_comma and not self._has_decimal_comma:
+            raise InputError(
+                f"{self.path}: every comma stands as in 1,234, so it may mark thousands or decimals. Save the numbers "
+                "with a decimal point and no thousands separator."
+            )
+
+    def rows(self, last_line: int | None = None) -> Iterator[tuple[int, list[str]]]:
+        """Each row's line number, and a cell for every column."""
+        width = len(self.columns) or self._width
+        # Between spaces an empty cell does not show, so a short row would shift its columns.
+        fewest = width if self._delimiter == " " else max(self.wanted) + 1 if self.wanted else len(self.first)
+        for number, line in self.lines():
+            if last_line is not None and number > last_line:
+                continue
+            cells = split(line, self._delimiter)
+            if len(cells) > width or (len(cells) < fewest and line.count(self._delimiter.strip() or "\n") < fewest - 1):
+                raise self.error(number, f"it has {len(cells)} values for {width} columns; mend or remove it.")
+            yield number, cells + [""] * (width - len(cells))
+
+    def numbers(self, cells: list[str], line: int) -> list[float]:
+        """Cells as numbers. Whether commas can be trusted as decimal marks is known once all lines are read."""
+        joined = "".join(cells)
+        try:
+            values = [float(cell.replace(",", ".")) for cell in cells] if "," in joined else [*map(float, cells)]
+        except ValueError:
+            word = next(cell for cell in cells if not is_number(cell))
+            raise self.error(line, f"{word[:40]!r} stands where plain numbers should; mend or remove it.") from None
+        self._has_point |= "." in joined
+        if "," in joined and not self._has_decimal_comma:
+            self._has_comma = True
+            self._has_decimal_comma = any("," in cell and not may_be_thousands(cell) for cell in cells)
+        if self._has_point and self._has_comma:
+            raise self.error(line, "the numbers use both '.' and ','; save them with no thousands separator.")
+        return values
+
+    def notes(self) -> Iterator[tuple[int, str, list[Column]]]:
+        """Each line of the preamble, with its words taken for the names of columns."""
+        return ((number, line, columns_of(line, self._delimiter)) for number, line in self.preamble)
+
+    def error(self, line: int, fault: str) -> InputError:
+        return InputError(f"{self.path}, line {line}: {fault}")
+
+
+def _is_pandas_header(cells: list[str]) -> bool:
+    """pandas heads unnamed columns 0, 1, 2 and so on, and its index with nothing."""
+    cells = cells[1:] if cells[:1] == [""] else cells
+    return len(cells) > 2 and cells == [str(index) for index in range(len(cells))]
