@@ -13,12 +13,12 @@ from depthloom.node.health import ERROR, OK, WARN
 from depthloom.node.rehearsal import rehearse
 from depthloom.node.service import Service
 from depthloom.node.settings import Settings
-from depthloom.node.topics import COMPRESSED, find_inputs
+from depthloom.node.topics import find_inputs
 from depthloom.pipeline.settings import UncertaintyLimit
 from depthloom.result import Result
 from depthloom.ros import messages
 from depthloom.ros.composing import TOPICS, Composer, Link, Origin
-from depthloom.ros.messages import Decoder
+from depthloom.ros.messages import COMPRESSED, Decoder
 
 MS, SIZE = 10**6, (48, 64)
 CAMERA = Calibration.from_fov(60, SIZE)
@@ -41,7 +41,7 @@ class Robot:
         return name not in self.unheard
 
     def publish(self, name, content):
-        self.out[name.removeprefix("depth/")] = Decoder(False, {}).decode(TOPICS[name], content)
+        self.out[name.removeprefix("depth/")] = Decoder().decode(TOPICS[name], content)
 
     def now(self):
         return (self.ms + 40) * MS
@@ -222,7 +222,7 @@ def test_a_timed_sweep_is_moved_to_the_moment_of_the_picture(deskew, expected):
     for _ in range(3):
         robot.ms += 100
         robot.link("odom", "optical", (0, 0, robot.ms / 100), "tf")
-    decoder, store = Decoder(False, {}), robot.composer.store
+    decoder, store = Decoder(), robot.composer.store
     padded = Cloud(WALL - np.float32([0, 0, 0.8]), None, np.zeros((len(WALL), 3), np.uint8))
     message = decoder.decode(TOPICS["depth/points"], robot.composer.cloud(padded, robot.origin("lidar", 100)))
     message.fields[3].name, message.data = "time", message.data.copy()

@@ -5,10 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from depthloom.errors import InputError
-from depthloom.ros.composing import IMAGE, INFO, POINTS
-from depthloom.ros.messages import TRANSFORMS
+from depthloom.ros.messages import COMPRESSED, IMAGE, INFO, POINTS, TRANSFORMS
 
-COMPRESSED = "sensor_msgs/msg/CompressedImage"
 SENSORS = ("points", "depth", "image")
 _INFOS = {"camera_info": "image", "depth_camera_info": "depth"}
 _TRANSPORT = r"/(compressed|compressedDepth)$"

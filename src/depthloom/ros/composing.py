@@ -7,9 +7,8 @@ import numpy as np
 
 from depthloom.geometry import Calibration
 from depthloom.geometry.point_cloud import Cloud
-from depthloom.ros.messages import TRANSFORMS, frame_of, known_types, stamp_of, to_pose
+from depthloom.ros.messages import IMAGE, INFO, POINTS, TRANSFORMS, frame_of, known_types, stamp_of, to_pose
 
-IMAGE, INFO, POINTS = (f"sensor_msgs/msg/{name}" for name in ("Image", "CameraInfo", "PointCloud2"))
 DIAGNOSTICS = "diagnostic_msgs/msg/DiagnosticArray"
 TOPICS = {"depth/image": IMAGE, "depth/camera_info": INFO, "depth/uncertainty": IMAGE, "depth/points": POINTS}
 

@@ -16,18 +16,20 @@ from depthloom.io.image import decode_image, stretch_grey
 from depthloom.io.point_fields import scan_of_fields
 from depthloom.ros.rvl import decode_rvl
 
-TRANSFORMS = "tf2_msgs/msg/TFMessage"
+IMAGE, COMPRESSED = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
+INFO, POINTS = "sensor_msgs/msg/CameraInfo", "sensor_msgs/msg/PointCloud2"
+TRANSFORMS, LIVOX = "tf2_msgs/msg/TFMessage", "livox_ros_driver/msg/CustomMsg"
+FOXGLOVE_VIDEO, FFMPEG_PACKET = "foxglove_msgs/msg/CompressedVideo", "ffmpeg_image_transport_msgs/msg/FFMPEGPacket"
 
-_FOXGLOVE_VIDEO, _FFMPEG_PACKET = "foxglove_msgs/msg/CompressedVideo", "ffmpeg_image_transport_msgs/msg/FFMPEGPacket"
 _DEFINITIONS = {
     TRANSFORMS: "geometry_msgs/TransformStamped[] transforms",
-    _FOXGLOVE_VIDEO: "builtin_interfaces/Time timestamp\nstring frame_id\nuint8[] data\nstring format",
-    _FFMPEG_PACKET: (
+    FOXGLOVE_VIDEO: "builtin_interfaces/Time timestamp\nstring frame_id\nuint8[] data\nstring format",
+    FFMPEG_PACKET: (
         "std_msgs/Header header\nint32 width\nint32 height\nstring encoding\nuint64 pts\nuint8 flags\n"
         "bool is_bigendian\nuint8[] data"
     ),
 }
-_OTHER_NAMES = {"tf/msg/tfMessage": TRANSFORMS, "foxglove.CompressedVideo": _FOXGLOVE_VIDEO}
+_OTHER_NAMES = {"tf/msg/tfMessage": TRANSFORMS, "foxglove.CompressedVideo": FOXGLOVE_VIDEO}
 _LIVOX_FIELDS = {"offset_time": 6, "x": 7, "y": 7, "z": 7, "reflectivity": 2}  # with PointField's type codes
 _POINT_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"], 1))
 _DEPTH_TYPES = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4", "64FC1": "f8"}
@@ -36,16 +38,9 @@ _PLANAR_LAYOUTS = {"nv12": "YUY2", "nv21": "YVYU", "nv24": "YUY2"}  # the packed
 _UNNAMED_COLOURS = {"8UC1": "mono8", "8UC3": "bgr8", "8UC4": "bgra8", "16UC1": "mono16"}
 
 
-def is_livox(kind: str) -> bool:
-    return re.fullmatch(r"livox\w*/msg/CustomMsg", kind) is not None
-
-
-def is_video(kind: str) -> bool:
-    return _OTHER_NAMES.get(kind, kind) in (_FOXGLOVE_VIDEO, _FFMPEG_PACKET)
-
-
-def is_transforms(kind: str) -> bool:
-    return _OTHER_NAMES.get(kind, kind) == TRANSFORMS
+def usual_name(kind: str) -> str:
+    """Some message types go by several."""
+    return LIVOX if re.fullmatch(r"livox\w*/msg/CustomMsg", kind) else _OTHER_NAMES.get(kind, kind)
 
 
 @lru_cache(8)  # rosbags compiles each type's codec as it is first used
@@ -53,28 +48,23 @@ def known_types(ros1: bool, ffmpeg_packet: str | None = None) -> Any:
     """The types that are read, whether or not a bag defines them."""
     typesys = require("rosbags.typesys", "sensors")
     store = typesys.get_typestore(typesys.Stores.ROS1_NOETIC if ros1 else typesys.Stores.ROS2_HUMBLE)
-    added = {
-        kind: typesys.get_types_from_msg(definition, kind)[kind]
-        for kind, definition in (_DEFINITIONS | ({_FFMPEG_PACKET: ffmpeg_packet} if ffmpeg_packet else {})).items()
-        if kind not in store.types
-    }
-    store.register(added)
+    for kind, definition in (_DEFINITIONS | ({FFMPEG_PACKET: ffmpeg_packet} if ffmpeg_packet else {})).items():
+        if kind not in store.types:
+            store.register({kind: typesys.get_types_from_msg(definition, kind)[kind]})
     return store
 
 
 class Decoder:
-    def __init__(self, ros1: bool = False, recorded_definitions: dict[str, str] | None = None) -> None:
-        self._ros1 = ros1
-        # ROS 1's FFMPEGPacket had several layouts.
-        self._store = known_types(ros1, (recorded_definitions or {}).get(_FFMPEG_PACKET) if ros1 else None)
+    def __init__(self, ros1: bool = False, ffmpeg_packet: str | None = None) -> None:
+        """`ffmpeg_packet` is a bag's own definition of that type, which had several layouts in ROS 1."""
+        self._ros1, self._store = ros1, known_types(ros1, ffmpeg_packet if ros1 else None)
 
     def decode(self, kind: str, content: bytes) -> Any:
-        if is_livox(kind):
+        if kind == LIVOX:
             return self._livox_cloud(content)
-        kind = _OTHER_NAMES.get(kind, kind)
         if not self._ros1:
             return self._store.deserialize_cdr(content, kind)
-        if kind == "sensor_msgs/msg/Image" and _image_length(content) == len(content) - 4:
+        if kind == IMAGE and _image_length(content) == len(content) - 4:
             image = self._store.deserialize_ros1(content[:-4], kind)
             return SimpleNamespace(**vars(image), depth_units=struct.unpack("<f", content[-4:])[0])
         return self._store.deserialize_ros1(content, kind)
@@ -139,20 +129,20 @@ def to_scan(message: Any) -> Scan:
     """A PointCloud2's returns. Times count from its stamp, unless they are on another clock."""
     if not message.height * message.width:  # a filter that removes every point may remove the fields too
         return Scan(np.empty((0, 3), np.float32))
-    fields = {field.name: field for field in message.fields if field.datatype in _POINT_TYPES}
-    if not fields.keys() >= set("xyz"):
-        raise InputError(f"the cloud has no fields x, y and z (it has {', '.join(fields)}); choose another topic.")
-    order = ">" if message.is_bigendian else "<"
-    # Some drivers leave row_step at 0.
-    strides = (max(message.row_step, message.width * message.point_step), message.point_step)
     check_size(message.height, message.width, "the cloud")
+    order, layout = ">" if message.is_bigendian else "<", {}
+    for field in message.fields:
+        kind = np.dtype(order + _POINT_TYPES[field.datatype]) if field.datatype in _POINT_TYPES else None
+        if kind is not None and field.offset + kind.itemsize <= message.point_step:
+            layout[field.name] = kind, message.data, field.offset
+    if not layout.keys() >= set("xyz"):
+        raise InputError(f"the cloud has no fields x, y and z (it has {', '.join(layout)}); choose another topic.")
+    strides = (max(message.row_step, message.width * message.point_step), message.point_step)  # row_step may be 0
 
     def column(name: str) -> np.ndarray:
-        kind = np.dtype(order + _POINT_TYPES[fields[name].datatype])
-        return np.ndarray((message.height, message.width), kind, message.data, fields[name].offset, strides).ravel()
+        return np.ndarray((message.height, message.width), *layout[name], strides).ravel()
 
-    whole = [name for name, field in fields.items() if field.offset + _size_of(field) <= message.point_step]
-    scan = scan_of_fields(np.column_stack([column(axis) for axis in "xyz"]), whole, column)
+    scan = scan_of_fields(np.column_stack([column(axis) for axis in "xyz"]), list(layout), column)
     return scan.returns() if scan.times is None else scan.returns().counted_from(stamp_of(message))
 
 
@@ -214,10 +204,6 @@ def to_pose(message: Any) -> tuple[float, ...]:
 def _is_carlas(message: Any, topic: str) -> bool:
     """Nothing in the message tells CARLA's packed depth from a picture, or from depth that was coloured for show."""
     return getattr(message, "encoding", "") == "bgra8" and "carla" in topic.lower()
-
-
-def _size_of(field: Any) -> int:
-    return np.dtype(_POINT_TYPES[field.datatype]).itemsize
 
 
 def _pixels(message: Any, kind: str, channels: int) -> np.ndarray:

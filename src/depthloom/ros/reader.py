@@ -1,25 +1,27 @@
 """A bag's topics, and their messages as bytes."""
 
 import os
+import re
 import shutil
 import tempfile
 import weakref
 from collections import Counter
 from collections.abc import Callable, Collection, Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from depthloom.errors import InputError, require
 from depthloom.io.reading import existing_file, this_thread
-from depthloom.ros.messages import Decoder, is_transforms
+from depthloom.ros.messages import FFMPEG_PACKET, TRANSFORMS, Decoder, usual_name
 
 BAG_SUFFIXES = (".bag", ".mcap", ".db3")
 
 _Record = tuple[str, int, bytes]
 _ROS1_ENDINGS = (".bag", ".bag.active")
 _STORAGE_ENDINGS = (".mcap", ".db3", ".db3-wal", ".db3-shm", ".db3-journal")
+_TF_NAMES = ("tf", "tf_static")
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"  # no CDR message begins so
 _COPIES: "weakref.WeakValueDictionary[tuple[Path, int], _UnpackedFile]" = weakref.WeakValueDictionary()
 
@@ -42,15 +44,18 @@ class Bag:
         self._opened, self._copies = ExitStack(), list[_UnpackedFile]()
         # Frames that are loaded by index, as in training, have no last one after which to close.
         weakref.finalize(self, _if_same, this_thread, this_thread(), self._opened.close)  # SQLite minds the thread
-        with self._explained():
+        try:
             self.files = _files_of(path) if path.is_dir() else [existing_file(path)]
             self._readers = [self._open(file) for file in self.files]
+            connections = [each for reader in self._readers for each in reader.connections]
+            self.decoder = Decoder(self.ros1, {c.msgtype: c.msgdef.data for c in connections}.get(FFMPEG_PACKET))
+        except (InputError, PermissionError):
+            raise
+        except Exception as error:  # the decompressors and SQLite share no error type with rosbags
+            raise self._refusal(error) from error
         self._stream = self._opened.enter_context(ExitStack())  # SQLite will not close while it is unfinished
-        connections = [each for reader in self._readers for each in reader.connections]
-        self.types: dict[str, str] = {each.topic: each.msgtype for each in connections}
-        self.definitions: dict[str, str] = {each.msgtype: each.msgdef.data for each in connections}  # ALIAS
-        with self._explained():
-            self.decoder = Decoder(self.ros1, {each.msgtype: each.msgdef.data for each in connections})
+        self.types: dict[str, str] = {each.topic: usual_name(each.msgtype) for each in connections}
+        self.tf_topics = [name for name in self.types if self.types[name] == TRANSFORMS and name.endswith(_TF_NAMES)]
         self.counts = Counter[str]()  # of each topic's messages, by the bag's index
         for each in connections:
             self.counts[each.topic] += each.msgcount
@@ -65,19 +70,12 @@ class Bag:
     def decoded(self, topics: Collection[str]) -> Iterator[tuple[str, int, Any]]:
         """As `messages`, but decoded, and without those that cannot be."""
         for topic, logged, content in self.messages(topics):
-            try:
-                message = self.decoder.decode(self.types[topic], content)
-            except Exception:  # whatever a decoder raises
-                continue
-            yield topic, logged, message
+            with suppress(Exception):  # whatever a decoder raises
+                yield topic, logged, self.decoder.decode(self.types[topic], content)
 
     def first(self, topic: str) -> Any:
         """Its first message that can be decoded, or None."""
         return next((message for _, _, message in self.decoded([topic])), None)
-
-    @property
-    def tf_topics(self) -> list[str]:
-        return [name for name, kind in self.types.items() if is_transforms(kind) and name.endswith(("tf", "tf_static"))]
 
     def close(self) -> None:
         self._opened.close()
@@ -105,37 +103,27 @@ class Bag:
                         is_packed = not self.ros1 and content[:4] == _ZSTD_MAGIC
                         yield connection.topic, start, self._library.zstd.decompress(content) if is_packed else content
                 return
-            except Exception as error:  # the decompressors and SQLite share no error type with rosbags
+            except Exception as error:
                 if isinstance(error, MemoryError) or "Unindexed" in str(error):
-                    raise InputError(f"{self.path} cannot be read ({error!r}). {self._remedy(str(error))}") from error
+                    raise self._refusal(error) from error
             resumes = resumes or iter(_resume_times(reader, connections))
             if not (start := next((time for time in resumes if time > start), 0)):
                 return
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (InputError, PermissionError):
-            raise
-        except Exception as error:
-            detail = " ".join(str(error).split()).rstrip(".") or type(error).__name__
-            raise InputError(f"{self.path} cannot be opened ({detail}). {self._remedy(detail)}") from error
-
-    def _remedy(self, detail: str) -> str:
+    def _refusal(self, error: Exception) -> InputError:
+        detail = " ".join(str(error).split()).rstrip(".") or type(error).__name__
         is_mcap = self.path.suffix.lower() == ".mcap" or any(self.path.glob("*.mcap*"))
         mend = "`rosbag reindex`" if self.ros1 else "`mcap recover`" if is_mcap else "sqlite3's `.recover`"
-        if "not indexed" in detail or "end magic" in detail:
-            return f"It has no index, as when a recording is cut off or a copy is truncated; run {mend} on it."
-        if "Profile" in detail:
-            return "Only MCAP files of ROS 2 messages are read; give the bag that it was converted from."
-        if "not supported" in detail or "Unsupported" in detail or "Unindexed" in detail:
-            return "Convert it to a plain, indexed bag with ROS's tools."
-        if "No space" in detail:
-            return f"It is unpacked in {tempfile.gettempdir()}; make room there, or set TMPDIR."
-        if "magic" in detail:
-            return f"It is not a {'ROS 1' if self.ros1 else 'ROS 2'} bag; check the file and its suffix."
-        return f"It is truncated or damaged; copy it again, or save what is left with {mend}."
+        remedies = {
+            "not indexed|end magic": f"It has no index, as when a recording or a copy is cut off; run {mend} on it.",
+            "Profile": "Only MCAP files of ROS 2 messages are read; give the bag that it was converted from.",
+            "not supported|Unsupported|Unindexed": "Convert it to a plain, indexed bag with ROS's tools.",
+            "No space": f"It is unpacked in {tempfile.gettempdir()}; make room there, or set TMPDIR.",
+            "magic": f"It is not a {'ROS 1' if self.ros1 else 'ROS 2'} bag; check the file and its suffix.",
+            "": f"It is truncated or damaged; copy it again, or save what is left with {mend}.",
+        }
+        remedy = next(remedy for words, remedy in remedies.items() if re.search(words, detail))
+        return InputError(f"{self.path} cannot be opened ({detail}). {remedy}")
 
 
 def _files_of(folder: Path) -> list[Path]:

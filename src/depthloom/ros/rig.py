@@ -149,7 +149,7 @@ class Rig:
 
     def _mount_depth_camera(self) -> None:
         sensor, camera, info = self.sensor, self.camera, self.pictures.info
-        is_apart = sensor.frame not in ("", camera.frame, self.pictures.frame)
+        is_apart = self.pictures.is_apart_from(sensor)
         if sensor.info is None or sensor.info.is_blank or camera.calibration is None:
             if is_apart and self.options.calibration is None and self.options.fov is None:
                 raise self._problem or InputError(

@@ -92,12 +92,16 @@ class Track:
         return found
 
 
+_Links = dict[tuple[str, str], Track]  # by parent and child
+_Path = list[tuple[Track, bool]]  # each link, with whether it is followed from child to parent
+
+
 @dataclass
 class TransformBuffer:
     tolerance: float = 0  # these two are `Track.at`'s
     reach: float = 0
-    static: dict[str, tuple[str, Track]] = field(default_factory=dict)  # each child's parent
-    moving: dict[tuple[str, str], Track] = field(default_factory=dict)  # by parent and child; the freshest is last
+    static: _Links = field(default_factory=dict)
+    moving: _Links = field(default_factory=dict)  # the freshest is last
 
     def add(self, message: Any, static: bool, logged: int | None = None) -> None:
         """A TFMessage, from /tf_static or /tf. Without a log time it is live, and old poses are forgotten."""
@@ -118,7 +122,7 @@ class TransformBuffer:
 
     def fix(self, parent: str, child: str, pose: Sequence[float]) -> None:
         if track := Track().add(0, pose):
-            self.static[child] = parent, track
+            self.static = {key: each for key, each in self.static.items() if key[1] != child} | {(parent, child): track}
 
     def snapshot(self, frames: Iterable[str], stamp: int) -> "TransformBuffer":
         """Of a live buffer: a copy of what places `frames` in the moments around `stamp`."""
@@ -129,7 +133,7 @@ class TransformBuffer:
             start = max(min(bisect_left(track.stamps, stamp - _BEFORE) - 1, len(track) - 2), 0)
             stop = max(bisect_left(track.stamps, stamp + _AFTER) + 1, start + 2)
             moving[link] = track.part(slice(start, stop), np.array(track.stamps))
-        return replace(self, static=dict(self.static), moving=moving)
+        return replace(self, moving=moving)
 
     def during(self, spans: list[tuple[int, int]], clock: Times | None) -> list["TransformBuffer"]:
         """Of a recording: its part for each span of log time."""
@@ -141,22 +145,22 @@ class TransformBuffer:
 
     @property
     def frames(self) -> list[str]:
-        return sorted(self._neighbours(True))
+        return sorted({frame for link in self._links for frame in link})
 
     def above(self, frame: str) -> list[str]:
         """The frame, its parent, and so on to the root."""
-        parents, chain = {child: parent for parent, child in self._links(True)}, [frame]
+        parents, chain = {child: parent for parent, child in self._links}, [frame]
         while chain[-1] in parents and parents[chain[-1]] not in chain:
             chain.append(parents[chain[-1]])
         return chain
 
     def tracked_in(self, frame: str) -> list[str]:
         """The frames above it that /tf_static alone does not reach, the nearest first."""
-        fixed = self._paths(frame, False)
+        fixed = _paths(self.static, frame)
         return [name for name in self.above(frame) if name not in fixed]
 
     def joins(self, target: str, source: str) -> bool:
-        return target in self._paths(source, True)
+        return target in _paths(self._links, source)
 
     def moves(self, target: str, source: str) -> bool:
         return bool(self.pose_stamps(target, source))
@@ -167,45 +171,37 @@ class TransformBuffer:
 
     def between(self, target: str, source: str, stamps: Stamps, carries_on: bool = True) -> np.ndarray:
         """target_from_source at each stamp."""
-        path = self._path(target, source)
-        transforms = np.full((len(stamps), 4, 4), np.nan if path is None else np.eye(4))
-        for track, is_upwards in path or ():
-            step = track.at(stamps, self.tolerance, self.reach * carries_on)
-            transforms = (step if is_upwards else invert(step)) @ transforms
-        return transforms
+        return self._along(self._path(target, source), stamps, self.reach * carries_on)
 
     def fixed_around(self, frame: str) -> dict[str, np.ndarray]:
         """frame_from_other, for every other frame that does not move against it."""
-        found, neighbours = {frame: np.eye(4)}, self._neighbours(True)
-        for near in (queue := [frame]):
-            for far, track, is_upwards in neighbours[near]:
-                if far not in found and not track.moves:
-                    step = track.at([0], 0, 0)[0]
-                    found[far] = found[near] @ (invert(step) if is_upwards else step)
-                    queue.append(far)
-        return {name: found[name] for name in queue[1:]}
+        still = {link: track for link, track in self._links.items() if not track.moves}
+        return {name: invert(self._along(path, [0], 0)[0]) for name, path in _paths(still, frame).items() if path}
 
-    def _links(self, with_moving: bool) -> dict[tuple[str, str], Track]:
-        static = {(parent, child): track for child, (parent, track) in self.static.items()}
-        return self.moving | static if with_moving else static
+    @property
+    def _links(self) -> _Links:
+        return self.moving | self.static
 
-    def _neighbours(self, with_moving: bool) -> dict[str, list[tuple[str, Track, bool]]]:
-        neighbours = defaultdict(list)
-        for (parent, child), track in self._links(with_moving).items():
-            neighbours[child].append((parent, track, True))
-            neighbours[parent].append((child, track, False))
-        return neighbours
+    def _path(self, target: str, source: str) -> _Path | None:
+        return _paths(self.static, source).get(target) or _paths(self._links, source).get(target)
 
-    def _path(self, target: str, source: str) -> list[tuple[Track, bool]] | None:
-        return self._paths(source, False).get(target) or self._paths(source, True).get(target)
+    def _along(self, path: _Path | None, stamps: Stamps, reach: float) -> np.ndarray:
+        transforms = np.full((len(stamps), 4, 4), np.nan if path is None else np.eye(4))
+        for track, is_upwards in path or ():
+            step = track.at(stamps, self.tolerance, reach)
+            transforms = (step if is_upwards else invert(step)) @ transforms
+        return transforms
 
-    def _paths(self, source: str, with_moving: bool) -> dict[str, list[tuple[Track, bool]]]:
-        """The fewest links from `source` to each frame, each with whether it is followed from child to parent."""
-        paths: dict[str, list[tuple[Track, bool]]] = {source: []}
-        neighbours = self._neighbours(with_moving)
-        for near in (queue := [source]):
-            for far, track, is_upwards in neighbours[near]:
-                if far not in paths:
-                    paths[far] = [*paths[near], (track, is_upwards)]
-                    queue.append(far)
-        return paths
+
+def _paths(links: _Links, source: str) -> dict[str, _Path]:
+    """The shortest from `source` to each frame. A recording may give a frame several parents, so this is a search."""
+    neighbours, paths = defaultdict(list), {source: _Path()}
+    for (parent, child), track in links.items():
+        neighbours[child].append((parent, track, True))
+        neighbours[parent].append((child, track, False))
+    for near in (queue := [source]):
+        for far, track, is_upwards in neighbours[near]:
+            if far not in paths:
+                paths[far] = [*paths[near], (track, is_upwards)]
+                queue.append(far)
+    return paths

@@ -10,12 +10,14 @@ from depthloom.errors import InputError
 from depthloom.geometry.calibration import Size
 from depthloom.ros import messages, video
 from depthloom.ros.camera_info import CameraInfo
+from depthloom.ros.messages import COMPRESSED, FFMPEG_PACKET, FOXGLOVE_VIDEO, IMAGE, INFO, LIVOX, POINTS
 from depthloom.ros.reader import Bag
 from depthloom.ros.tf import is_world
 
 Role = Literal["cloud", "depth", "image", "info"]
 
-_ROLES: dict[str, Role] = {"PointCloud2": "cloud", "CameraInfo": "info", "Image": "image", "CompressedImage": "image"}
+_ROLES: dict[str, Role] = {POINTS: "cloud", LIVOX: "cloud", INFO: "info", IMAGE: "image", COMPRESSED: "image"}
+_ROLES |= {FOXGLOVE_VIDEO: "image", FFMPEG_PACKET: "image"}
 _DESKEWED = r"(?i)(?<!un)(?<!not_)(de_?skew|undistort|compensat|motion_?correct|cloud_registered|rectified)"
 _PICTURES = r"(?i)image|video|theora|ffmpeg|jpe?g|h26[45]"
 _MEASUREMENTS = r"cloud|scan|packet|lidar|points|depth|disparity"
@@ -45,6 +47,10 @@ class Topic:
     def camera_frame(self) -> str:
         return (self.info and self.info.frame) or self.frame
 
+    def is_apart_from(self, depth: "Topic") -> bool:
+        """Whether a depth image names another frame than these pictures and their CameraInfo do."""
+        return bool(self.camera_frame) and depth.frame not in ("", self.frame, self.camera_frame)
+
     @property
     def is_deskewed(self) -> bool:
         """Such clouds often keep their points' times, so only a name tells."""
@@ -58,11 +64,9 @@ def survey(bag: Bag) -> Topics:
     """Each topic of points, depth, pictures or camera info, and those that may hold them in a form that is not read."""
     topics = {}
     for name, kind in sorted(bag.types.items()):
-        role = _ROLES.get(kind.removeprefix("sensor_msgs/msg/"))
-        if role := "cloud" if messages.is_livox(kind) else "image" if messages.is_video(kind) else role:
+        if kind in _ROLES:
             problem = "its messages are not laid out as that type's are" if bag.counts[name] else "no messages"
-            first = bag.first(name)
-            topics[name] = Topic(name, kind, form=problem) if first is None else _examined(name, kind, role, first)
+            topics[name] = _examined(name, kind, one) if (one := bag.first(name)) else Topic(name, kind, form=problem)
         elif re.search(f"{_PICTURES}|{_MEASUREMENTS}", kind) or re.search(r"(?i)/(image\w*|video|points)$", name):
             topics[name] = Topic(name, kind, form="not read")
     return topics
@@ -130,16 +134,16 @@ def short_names(topics: Sequence[str]) -> list[str]:
     return [f"camera_{number}" for number in range(len(topics))]
 
 
-def _examined(name: str, kind: str, role: Role, first: Any) -> Topic:
-    frame = messages.frame_of(first)
+def _examined(name: str, kind: str, first: Any) -> Topic:
+    role, frame = _ROLES[kind], messages.frame_of(first)
     if role != "image":
         return Topic(name, kind, role, frame, info=CameraInfo(name, frame, first) if role == "info" else None)
     form = getattr(first, "format", None) or getattr(first, "encoding", "")
-    codec = None if kind.endswith("/Image") else video.codec_of(form)
-    if codec is None and (messages.is_video(kind) or re.match(r"(?i)vp[89]|av1", form)):
+    codec = None if kind == IMAGE else video.codec_of(form)
+    if codec is None and (kind not in (IMAGE, COMPRESSED) or re.match(r"(?i)vp[89]|av1", form)):
         return Topic(name, kind, form=f"only H.264 and H.265 are read, not {form[:40]!r}")
     role = "depth" if codec is None and messages.is_depth(first, name) else role
-    size = (first.height, first.width) if kind.endswith("/Image") else None
+    size = (first.height, first.width) if kind == IMAGE else None
     return Topic(name, kind, role, frame, size, form=messages.encoding_of(first)[:40], codec=codec)
 
 

@@ -1,5 +1,6 @@
 """Write results and TF to a bag of one file."""
 
+import errno
 import re
 import sqlite3
 from collections import Counter
@@ -27,32 +28,31 @@ def create_bag(path: Path) -> Iterator["DepthBag"]:
     suffix = path.suffix.lower()
     if suffix == ".db3" and re.search(r"[?#]|%[0-9a-fA-F]{2}", str(path.parent)):  # rosbags opens it as a URI
         raise InputError(f"a .db3 cannot be written in {path.parent}, for its ?, # or %; write a .mcap instead.")
-    with atomic_path(path) as partial, _as_os_error(path):
+    with atomic_path(path) as partial:
         if suffix == ".bag":
             writer = require("rosbags.rosbag1", "sensors").Writer(partial)
             writer.set_compression(writer.CompressionFormat.LZ4)
             with writer:
-                yield DepthBag(path, writer, ros1=True)
+                yield DepthBag(writer, ros1=True)
             return
-        rosbag2 = require("rosbags.rosbag2", "sensors")
+        # rosbags writes a folder, whose storage file is a whole bag by itself.
+        rosbag2, folder = require("rosbags.rosbag2", "sensors"), partial.with_name("folder")
         storage = rosbag2.StoragePlugin.MCAP if suffix == ".mcap" else rosbag2.StoragePlugin.SQLITE3
-        writer = rosbag2.Writer(partial, version=8, storage_plugin=storage)
+        writer = rosbag2.Writer(folder, version=8, storage_plugin=storage)
         if suffix == ".mcap":
             writer.set_compression(rosbag2.CompressionMode.STORAGE, rosbag2.CompressionFormat.ZSTD)
-        with writer:
-            stored = writer.storage.path
-            writer.storage.path = stored.with_name(path.name)  # the name that the file's own metadata gives
-            yield DepthBag(path, writer, ros1=False)
-        # rosbags writes a folder, whose storage file is a whole bag by itself.
-        (partial / "metadata.yaml").unlink()
-        stored = stored.replace(partial.with_name(f"{partial.stem}0{partial.suffix}"))
-        partial.rmdir()
+        try:
+            with writer:
+                stored, writer.storage.path = writer.storage.path, partial  # the name that the file's metadata gives
+                yield DepthBag(writer, ros1=False)
+        except sqlite3.Error as error:  # a full disk
+            raise OSError(errno.EIO, str(error), str(path)) from error
         stored.replace(partial)
 
 
 class DepthBag:
-    def __init__(self, path: Path, writer: Any, ros1: bool) -> None:
-        self._path, self._writer, self._ros1, self._composer = path, writer, ros1, Composer(ros1)
+    def __init__(self, writer: Any, ros1: bool) -> None:
+        self._writer, self._ros1, self._composer = writer, ros1, Composer(ros1)
         self._connections: dict[str, Any] = {}
         self._cameras: dict[str, str] = {}  # by namespace
         self._counts = Counter[str]()
@@ -89,11 +89,10 @@ class DepthBag:
         return space
 
     def _add(self, topic: str, kind: str, nanoseconds: int, content: bytes, **options: Any) -> None:
-        with _as_os_error(self._path):
-            if topic not in self._connections:
-                store = self._composer.store
-                self._connections[topic] = self._writer.add_connection(topic, kind, typestore=store, **options)
-            self._writer.write(self._connections[topic], nanoseconds, content)
+        if topic not in self._connections:
+            store = self._composer.store
+            self._connections[topic] = self._writer.add_connection(topic, kind, typestore=store, **options)
+        self._writer.write(self._connections[topic], nanoseconds, content)
 
 
 def _transient_local() -> Any:
@@ -101,16 +100,3 @@ def _transient_local() -> Any:
 
     unset, kept = QosTime(0, 0), (QosHistory.KEEP_LAST, 1, QosReliability.RELIABLE, QosDurability.TRANSIENT_LOCAL)
     return Qos(*kept, unset, unset, QosLiveliness.AUTOMATIC, unset, False)
-
-
-@contextmanager
-def _as_os_error(path: Path) -> Iterator[None]:
-    """A full disk is an error of SQLite's own, or an OSError that names no file."""
-    try:
-        yield
-    except sqlite3.Error as error:
-        raise OSError(f"{path} could not be written: {error}") from error
-    except OSError as error:
-        if error.errno and not error.filename:
-            error.filename = str(path)
-        raise

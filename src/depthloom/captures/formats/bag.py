@@ -21,7 +21,7 @@ from depthloom.geometry.deskewing import Partner, Sweep, period_of
 from depthloom.geometry.maps import size_of
 from depthloom.geometry.poses import invert, is_known
 from depthloom.ros import realsense
-from depthloom.ros.messages import is_livox
+from depthloom.ros.messages import LIVOX
 from depthloom.ros.reader import Bag, is_bag
 from depthloom.ros.recording import Recording, World
 from depthloom.ros.rig import CameraOptions, Rig, require_joined
@@ -86,7 +86,7 @@ def list_capture(
         origins,
         reader.step,
         unused=[option for option, use in uses.items() if not use],
-        may_have_lines=len(reader.sensors) == 1 and not is_livox(reader.sensors[0].kind),
+        may_have_lines=len(reader.sensors) == 1 and reader.sensors[0].kind != LIVOX,
         close=reader.recording.close,
     )
     return listing if poses is None else additions.with_poses(listing, poses, tolerance)
