@@ -22,7 +22,7 @@ from depthloom.node.inbox import SILENCE, Inbox, Pair, RawMessage
 from depthloom.node.settings import Settings
 from depthloom.node.topics import SENSORS, Input
 from depthloom.pipeline import products
-from depthloom.pipeline.cloud_products import frame_cloud
+from depthloom.pipeline.clouds import frame_cloud
 from depthloom.result import Result
 from depthloom.ros.composing import Composer, Origin
 

@@ -1,1 +1,0 @@
-from depthloom.pipeline.clouds import frame_cloud  # noqa: F401  # ALIAS

@@ -1,1 +1,0 @@
-from depthloom.ros.messages import TRANSFORMS, Decoder, is_transforms, known_types  # noqa: F401  # ALIAS
