@@ -1,16 +1,12 @@
 """The command itself, against Fast DDS in a network that has only `lo`."""
 
-import inspect
 import subprocess
 import sys
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
 from depthloom.cli import main
-from depthloom.cli.node import node
-from depthloom.node.settings import Settings
 
 ROOT = Path(__file__).parents[2]
 ROS, SUPPORT = ROOT / ".venv/ros", ROOT / "tests/support/ros"
@@ -60,8 +56,3 @@ def test_the_launch_file_is_where_the_command_says(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["node", "--launch-file"])
     assert "def generate_launch_description" in Path(capsys.readouterr().out.strip()).read_text()
-
-
-def test_each_setting_is_an_option_with_the_same_default():
-    options = inspect.signature(node).parameters
-    assert {field.name: options[field.name].default for field in fields(Settings)} == vars(Settings())

@@ -318,7 +318,7 @@ def test_camera_info_is_looked_for_beside_the_image():
 )
 def test_a_setting_that_could_do_nothing_is_refused(settings):
     with pytest.raises(InputError, match=list(settings)[-1]):
-        Settings(**settings)
+        Settings(**settings).check()
 
 
 def test_the_rehearsal_finds_what_would_fail_on_every_frame():

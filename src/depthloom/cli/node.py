@@ -1,40 +1,17 @@
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
-from typer import Option
 
-from depthloom.captures.inputs import TOLERANCE
-from depthloom.cli.options import parse_limit, parse_size
-from depthloom.node.settings import LAUNCH_FILE, MAX_WAIT, Settings
+from depthloom.cli.options import PARSERS, with_settings
+from depthloom.node.settings import Settings
 
 
+@with_settings()
 def node(
     context: typer.Context,
-    job: Annotated[Literal["complete", "denoise", "upsample"], Option(help="Which command to run.")] = "complete",
-    model: Annotated[str | None, Option(metavar="NAME|FILE", help="By default, that command's own.")] = None,
-    device: Annotated[str | None, Option("--device", metavar="DEVICE", help="cpu (the default), or cuda.")] = None,
-    threads: Annotated[int | None, Option(min=1, metavar="N", help="For the model.")] = None,
-    precision: Annotated[Literal["auto", "float32", "bfloat16", "int8"], Option(help="Of the convolutions.")] = "auto",
-    history: Annotated[bool, Option(help="Let earlier frames help.")] = True,
-    fixed_frame: Annotated[str | None, Option(metavar="FRAME", help="Of the poses: odom, map or world.")] = None,
-    calib: Annotated[Path | None, Option(help="A calibration file, in place of CameraInfo.")] = None,
-    camera: Annotated[str | None, Option(metavar="NAME", help="Which camera of that file.")] = None,
-    rectified: Annotated[bool | None, Option("--rectified/--raw", help="Overrules the image topic's name.")] = None,
-    unit: Annotated[str | None, Option("--unit", metavar="UNIT", help="Of the input, if not REP 118's.")] = None,
-    size: Annotated[str | None, Option(metavar="WxH", help="The output's size.")] = None,
-    deskew: Annotated[bool, Option(help="Move a timed sweep's points to the moment of the picture.")] = True,
-    drop_hidden: Annotated[bool, Option("--drop-hidden", help="Drop points that the camera cannot see.")] = False,
-    keep_measured: Annotated[bool, Option("--keep-measured", help="Leave measured pixels untouched.")] = False,
-    tolerance: Annotated[float, Option(metavar="SECONDS", help="The most that paired stamps may differ.")] = TOLERANCE,
-    max_wait: Annotated[float, Option(metavar="SECONDS", help="How long a picture is waited for.")] = MAX_WAIT,
-    picture_stamp: Annotated[bool, Option("--picture-stamp", help="Give outputs the picture's stamp.")] = False,
-    max_uncertainty: Annotated[str | None, Option(metavar="LIMIT", help="Blank beyond this: 5%, or metres.")] = None,
-    cloud: Annotated[bool, Option("--cloud", help="Publish a coloured cloud as well.")] = False,
-    cloud_voxel: Annotated[float | None, Option(metavar="METRES", help="Keep one point in each such cube.")] = None,
-    cloud_normals: Annotated[bool, Option("--cloud-normals", help="Give each point its normal.")] = False,
-    launch_file: Annotated[bool, Option("--launch-file", help="Print the launch file's path, and exit.")] = False,
+    settings: Settings,
+    launch_file: Annotated[bool, typer.Option("--launch-file", help="Print the launch file's path, and exit.")] = False,
 ) -> None:
     """Run as a ROS 2 node, on live topics.
 
@@ -45,11 +22,11 @@ def node(
     Each option is also a ROS parameter, which overrules it: --max-wait 0.2 is -p max_wait:=0.2.
     """
     if launch_file:
-        typer.echo(LAUNCH_FILE)
+        typer.echo(Path(__file__).parents[1] / "node/depthloom_launch.py")
         return
     from depthloom.node.graph import join_graph
 
-    options: dict[str, Any] = {each.name: each for each in context.command.params if hasattr(Settings, each.name or "")}
+    options: dict[str, Any] = {each.name: each for each in context.command.params if each.name in vars(settings)}
     with join_graph(context.args) as graph:
         given = {name: value for name, value in context.params.items() if value is not None}
         for name, value in graph.given_parameters().items():
@@ -63,17 +40,5 @@ def node(
         for name, value in values.items():
             shown = "" if value is None else value if isinstance(value, int | float) else str(value)
             graph.declare(name, shown, options[name].help)
-        graph.serve(_settings(values))
-
-
-def _settings(values: dict[str, Any]) -> Settings:
-    from depthloom.io.units import parse_unit
-
-    parsers: dict[str, Callable[[str], Any]] = {
-        "calib": Path,
-        "unit": parse_unit,
-        "size": parse_size,
-        "max_uncertainty": parse_limit,
-        "fixed_frame": lambda frame: frame.lstrip("/"),
-    }
-    return Settings(**values | {name: parse(values[name]) for name, parse in parsers.items() if values[name]})
+        values |= {name: parse(values[name]) for name, parse in PARSERS.items() if values.get(name)}
+        graph.serve(Settings(**values | {"calib": values["calib"] and Path(values["calib"])}))

@@ -142,9 +142,12 @@ class Framer:
             and sensor.frame not in ("", frame, camera)
         ):
             raise self._lacking("depth_camera_info")
-        frames, world = [pictures.camera_frame, sensor.frame, sensor.camera_frame], self._settings.fixed_frame
+        frames, world = (
+            [pictures.camera_frame, sensor.frame, sensor.camera_frame],
+            (self._settings.fixed_frame or "").lstrip("/"),
+        )
         with self._lock:
-            tf = self._tf.snapshot([*frames, world or ""], stamp)
+            tf = self._tf.snapshot([*frames, world], stamp)
         # The nearest world is odom by REP 105, which never jumps as a map may.
         world = world or next((name for each in frames for name in tf.tracked_in(each) if is_world(name)), "")
         rig = Rig(tf, world, [stamp], sensor, pictures, self._options, list(filter(None, [sensor.info])))

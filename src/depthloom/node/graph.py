@@ -120,6 +120,7 @@ class Graph:
 
     def serve(self, settings: Settings) -> None:
         """Until interrupted. The model runs on this thread, and messages are received on another."""
+        settings.check()
         inputs = find_inputs(self._remapped, self._node.get_namespace())
         if settings.job != "complete" and "depth" not in inputs:
             raise InputError(f"{settings.job} takes a depth image; remap depth, and not points.")

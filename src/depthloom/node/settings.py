@@ -1,43 +1,38 @@
 """What the user wants of the node. Each field is the option, and the ROS parameter, of the same name."""
 
+# ruff: noqa: RUF009 (`option` gives a field)
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from depthloom.captures.inputs import TOLERANCE
 from depthloom.errors import InputError
-from depthloom.pipeline.settings import Outputs, UncertaintyLimit
-
-LAUNCH_FILE = Path(__file__).with_name("depthloom_launch.py")
-MAX_WAIT = 0.1  # seconds that a measurement waits for its picture
+from depthloom.inference import ModelJob
+from depthloom.pipeline.settings import Outputs, Runtime, UncertaintyLimit, option
 
 
 @dataclass(frozen=True)
-class Settings:
-    job: Literal["complete", "denoise", "upsample"] = "complete"
-    model: str | None = None
-    device: str | None = None
-    threads: int | None = None
-    precision: Literal["auto", "float32", "bfloat16", "int8"] = "auto"
-    history: bool = True
-    fixed_frame: str | None = None
-    calib: Path | None = None
-    camera: str | None = None
-    rectified: bool | None = None
-    unit: float | None = None
-    size: tuple[int, int] | None = None
-    deskew: bool = True
-    drop_hidden: bool = False
-    keep_measured: bool = False
-    tolerance: float = TOLERANCE
-    max_wait: float = MAX_WAIT
-    picture_stamp: bool = False
-    max_uncertainty: UncertaintyLimit | None = None
-    cloud: bool = False
-    cloud_voxel: float | None = None
-    cloud_normals: bool = False
+class Settings(Runtime):
+    job: ModelJob = option("Which command to run.", "complete")
+    history: bool = option("Let earlier frames help.", True, flags=("--history/--no-history",))
+    fixed_frame: str | None = option("Of the poses: odom, map or world.", metavar="FRAME")
+    calib: Path | None = option("A calibration file, in place of CameraInfo.")
+    camera: str | None = option("Which camera of that file.", metavar="NAME")
+    rectified: bool | None = option("Overrules the image topic's name.", flags=("--rectified/--raw",))
+    unit: float | None = option("Of the input, if not REP 118's.", metavar="UNIT")
+    size: tuple[int, int] | None = option("The output's size.", metavar="WxH")
+    deskew: bool = option("Move a sweep's points to the moment of the picture.", True, flags=("--deskew/--no-deskew",))
+    drop_hidden: bool = option("Drop points that the camera cannot see.", False)
+    keep_measured: bool = option("Leave measured pixels untouched.", False)
+    tolerance: float = option("The most that paired stamps may differ.", TOLERANCE, metavar="SECONDS")
+    max_wait: float = option("How long a measurement waits for its picture.", 0.1, metavar="SECONDS")
+    picture_stamp: bool = option("Give outputs the picture's stamp.", False)
+    max_uncertainty: UncertaintyLimit | None = option("Blank beyond this: 5%, or metres.", metavar="LIMIT")
+    cloud: bool = option("Publish a coloured cloud as well.", False)
+    cloud_voxel: float | None = option("Keep one point in each such cube.", metavar="METRES")
+    cloud_normals: bool = option("Give each point its normal.", False)
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
+        """Once the ROS parameters have been added to the options, since either may meet the other's need."""
         needs = {
             "camera": (self.calib, "calib"),
             "cloud_voxel": (self.cloud, "cloud"),
