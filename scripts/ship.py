@@ -4,10 +4,12 @@ They are rounded to float16, and then get their int8 ranges from the run's own s
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
-from depthloom.models.checkpoint import load_model, read_card, save_model
-from depthloom.training.quantisation import write_ranges
+from depthloom.captures.inputs import Inputs
+from depthloom.models.checkpoint import load_model, read_card, save_model, save_ranges
+from depthloom.training.plan import RANGE_SAMPLES, Start, make_plan
 from depthloom.training.recipe import as_recipe
 
 if __name__ == "__main__":
@@ -15,4 +17,7 @@ if __name__ == "__main__":
     card = read_card(run / "model.safetensors")
     about = {key: card[key] for key in ("recipe", "training_data", "scores", "runs", "terms")}
     save_model(load_model(run / "model.safetensors"), output, half=True, summary=sys.argv[4], **about)
-    write_ranges(output, as_recipe(card["recipe"]), data)
+    recipe = replace(as_recipe(card["recipe"]), model=None, config={}, teacher=None, reshape=False)
+    plan = make_plan(recipe, Inputs(data), Start(str(output)))
+    plan.set_ranges(plan.model, RANGE_SAMPLES)
+    save_ranges(plan.model, output)

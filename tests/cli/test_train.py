@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,8 @@ from safetensors.torch import save_file
 from depthloom import load_model
 from depthloom.cli import main
 from depthloom.models.checkpoint import read_card
+from depthloom.training import stages
+from depthloom.training.recipe import read_stages
 
 NARROW_DCGA = """
 extends: dcga-kitti-64
@@ -54,6 +57,17 @@ def test_dcga_starts_from_resnet_and_finetunes_in_turn():
     torch.testing.assert_close(second.conv1.weight, backbone.layer1[0].conv1.weight)
     assert torch.equal(second.bn1.running_mean, third.bn1.running_mean)
     assert not torch.equal(second.conv1.weight, third.conv1.weight)
+
+
+def test_atgv_trains_its_network_and_then_its_solver_on_the_given_threads(monkeypatch):
+    threads = []
+    monkeypatch.setattr(torch, "set_num_threads", threads.append)
+    small = {"crop": (16, 16), "batch": 1, "validation_samples": 1, "config": {"layers": 3, "width": 8}}
+    monkeypatch.setattr(stages, "read_stages", lambda name: [replace(each, **small) for each in read_stages(name)])
+    assert status("train atgv --steps 4 --threads 1 -o run --cpu") == 0
+    runs = read_card(Path("run/model.safetensors"))["runs"]
+    assert [(run["recipe"]["solver_from"], run["start"]) for run in runs] == [(1, None), (0, "model.safetensors")]
+    assert threads == [1]
 
 
 @pytest.mark.parametrize(

@@ -1,33 +1,40 @@
-"""The gradient of one batch. Under torchrun: `batch_gradients.py DATA OUT`."""
+"""The gradient of one batch, and a run of two stages. Under torchrun: `batch_gradients.py DATA OUT`."""
 
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import narrow
 import torch
 from safetensors.torch import save_file
 
 from depthloom.captures.inputs import Inputs
+from depthloom.training import stages
 from depthloom.training.batches import Batches
 from depthloom.training.learner import Learner
-from depthloom.training.loop import make_accelerator, own_slots, train
+from depthloom.training.loop import make_accelerator
 from depthloom.training.plan import Start, make_plan
 
-RECIPE = narrow.recipe("dcga-kitti-16", batch=4, freeze_norms=True, config=narrow.DCGA | {"drop_path": 0})
+RECIPE = narrow.recipe("dcga-kitti-16", batch=4, steps=1, freeze_norms=True, config=narrow.DCGA | {"drop_path": 0})
 
 
-def gradients(root, cpu=True):
-    accelerator, plan = make_accelerator(cpu), make_plan(RECIPE, Inputs(root), Start())
+def gradients(root, out, cpu=True):
+    accelerator, plan = make_accelerator(cpu, out), make_plan(RECIPE, Inputs(root), Start())
     learner = Learner(plan, accelerator)
-    (batch,) = Batches(plan.recipe, Inputs(root), plan.samples, own_slots(plan.recipe, accelerator)).over(range(1), 0)
+    (batch,) = Batches(plan.samples, accelerator).over(range(1), 0)
     learner.gradients(batch, 0)
     return {name: weight.grad for name, weight in learner.model.named_parameters()}, len(batch["depth"])
 
 
+def two_stages(root, run):
+    with patch.object(stages, "read_stages", lambda name: [RECIPE, RECIPE]):
+        return stages.train_stages("two", Inputs(root), run, Start(), cpu=True)[1]
+
+
 if __name__ == "__main__":
     root, out = map(Path, sys.argv[1:])
-    found, own_samples = gradients(root, cpu=torch.cuda.is_available())  # with no GPU, --cpu is not needed
+    found, own_samples = gradients(root, out, cpu=torch.cuda.is_available())  # with no GPU, --cpu is not needed
     assert own_samples == 2
-    if make_accelerator(cpu=True).is_main_process:
+    if make_accelerator(True, out).is_main_process:
         save_file({name: gradient.contiguous() for name, gradient in found.items()}, out / "gradients.safetensors")
-    train(RECIPE, root, out / "run", cpu=True)
+    two_stages(root, out / "run")

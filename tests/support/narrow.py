@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from depthloom.captures.inputs import Inputs
 from depthloom.training.recipe import read_stages
 
 DCGA = {
@@ -19,3 +20,10 @@ def recipe(name, stage=0, **changes):
     config = shipped.config | shapes.get(shipped.model, {})
     small = {"crop": (32, 48), "batch": 2, "steps": 2, "validation_samples": 2, "top_crop": min(shipped.top_crop, 8)}
     return replace(shipped, **small | {"config": config} | changes)
+
+
+def train(recipe, data, run, start=None, **options):
+    """One stage, on the CPU. `data` and `start` are paths, names or None."""
+    from depthloom.training import loop, plan
+
+    return loop.train(recipe, data and Inputs(data), run, plan.Start(start and str(start)), cpu=True, **options)

@@ -70,7 +70,7 @@ def test_sensors_keep_true_values():
     image, truth = render(room(rng, len(TEXTURES)), CAMERA, TEXTURES)
     for depth in (
         sensors.random_points(rng, truth, 1e-4),
-        sensors.corner_points(rng, truth, image, 0.02),
+        sensors.points(rng, truth, image, 0.02, corner_share=1),
         sensors.grid_points(rng, truth),
         sensors.camera_holes(rng, truth, image),
     ):

@@ -4,10 +4,12 @@ import pytest
 import trees
 
 from depthloom.captures.inputs import Inputs
+from depthloom.synthetic import spoilers
+from depthloom.synthetic.spoilers import SKY
 from depthloom.training.batches import Batches
-from depthloom.training.completion_scans import ScanUse, split_scan
-from depthloom.training.objectives import OBJECTIVES
-from depthloom.training.outdoor_frames import SKY, Scan, read_scan, scan_window
+from depthloom.training.loop import make_accelerator
+from depthloom.training.objectives import find_objective
+from depthloom.training.samples.scans import ProjectedScan, read_scan, scan_window, split_scan
 
 
 @pytest.fixture(scope="module")
@@ -15,8 +17,31 @@ def data(tmp_path_factory):
     return Inputs(trees.sources(tmp_path_factory.mktemp("data")))
 
 
-def samples(data, **changes):
-    return OBJECTIVES["completion"].samples(narrow.recipe("dcga-lite", **changes), data, False)
+def samples(data, name="dcga-lite", **changes):
+    recipe = narrow.recipe(name, **changes)
+    return find_objective(recipe).samples(recipe, data, False)
+
+
+def test_a_new_spoiler_needs_only_its_function_and_a_share(data, monkeypatch):
+    monkeypatch.setitem(spoilers.SPOILERS, "doubled", None)  # so that it is taken out again
+    del spoilers.SPOILERS["doubled"]
+
+    @spoilers.spoiler("grid")
+    def doubled(rng, frame):
+        return 2 * frame.depth
+
+    for sensor, chance, ratio in (("grid", 1, 2), ("grid", 0, 1), ("camera", 1, 1)):
+        shares = {"sources": {"nyu": 1}, "sensors": {"nyu": {sensor: 1}}, "spoilers": {"doubled": chance}}
+        sample = samples(data, **shares)(0, 0)
+        assert np.median((sample["depth"] / sample["truth"])[sample["depth"] > 0]) == pytest.approx(ratio, rel=0.03)
+
+
+def test_the_recipe_chooses_an_upsamplers_noise(data):
+    def roughness(noise):
+        draw = samples(data, "atgv-lite", sources={"middlebury": 1}, sensors={"middlebury": {noise: 1}}, crop=(64, 64))
+        return np.median([np.median(np.abs(np.diff(draw(step, 0)["depth"], 2))) for step in range(9)])
+
+    assert roughness("constant") > 3 + roughness("none")
 
 
 def test_shared_scenes_do_not_make_a_sample_depend_on_those_before_it(data):
@@ -42,14 +67,14 @@ def test_a_scans_points_stay_on_their_part_of_the_picture(seed):
     rows, columns = np.indices((200, 250))
     pixels = np.argwhere((rows % 7 == 0) & (columns % 3 == 0))
     image, ones = np.dstack((rows, columns, rows)).astype(np.uint8), np.ones(len(pixels))
-    window = scan_window(np.random.default_rng(seed), Scan(image, pixels, *pixels.T, ones, ones), (64, 80))
+    window = scan_window(np.random.default_rng(seed), ProjectedScan(image, pixels, *pixels.T, ones, ones), (64, 80))
     seen = 255 * window.image[tuple(window.pixels.T)]
     assert len(seen) > 50 and np.abs(seen[:, :2] - np.c_[window.depth, window.line]).max() < 1.5
 
 
-def test_echoed_steps_are_mirror_images_wherever_a_run_resumes(data):
+def test_echoed_steps_are_mirror_images_wherever_a_run_resumes(data, tmp_path):
     options = {"sources": {"rooms": 1}, "reuse": 4, "echo": True}
-    batches = Batches(narrow.recipe("dcga-lite", **options), data, samples(data, **options), range(2))
+    batches = Batches(samples(data, **options), make_accelerator(True, tmp_path))
     whole, resumed = ([batch["depth"] for batch in batches.over(range(first, 6), 0)] for first in (0, 3))
     assert whole[2].equal(whole[0].flip(-1)) and whole[3].equal(whole[1].flip(-1)) and not whole[4].equal(whole[0])
     assert all(again.equal(first) for again, first in zip(resumed, whole[3:], strict=True))
@@ -68,10 +93,14 @@ def wall_scan(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("use", "through", "beside"), [(ScanUse(), 0, 0), (ScanUse(0, True), 10, 0), (ScanUse(1), 10, 30)]
+    ("full_scans", "see_through", "through", "beside"), [(0, False, 0, 0), (0, True, 10, 0), (1, False, 10, 30)]
 )
-def test_a_scan_is_scored_where_it_shows_through_and_beside_edges_as_the_recipe_says(wall_scan, use, through, beside):
-    splits = [split_scan(np.random.default_rng(seed), wall_scan, 1, use) for seed in range(20)]
-    assert {truth[30, 20] for depth, truth, _ in splits if depth[30, 20] == 30} == {through}
-    assert {truth[10, 48] for _, truth, _ in splits} == {beside}
-    assert all(((truth > 0) & (depth == 0)).any() for depth, truth, _ in splits)
+def test_a_scan_is_scored_where_it_shows_through_and_beside_edges_as_the_recipe_says(
+    wall_scan, full_scans, see_through, through, beside
+):
+    recipe = narrow.recipe("dcga-lite", full_scans=full_scans, see_through=see_through)
+    frames = [split_scan(np.random.default_rng(seed), wall_scan, 1, recipe) for seed in range(20)]
+    splits = [(frame.depth, frame.truth) for frame in frames]
+    assert {truth[30, 20] for depth, truth in splits if depth[30, 20] == 30} == {through}
+    assert {truth[10, 48] for _, truth in splits} == {beside}
+    assert all(((truth > 0) & (depth == 0)).any() for depth, truth in splits)

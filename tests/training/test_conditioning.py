@@ -10,10 +10,10 @@ from depthloom.captures.inputs import Inputs
 from depthloom.nn.unet import Residual
 from depthloom.training import loop
 from depthloom.training.batches import Batches
-from depthloom.training.conditioning import soften, watch
 from depthloom.training.learner import Learner
+from depthloom.training.muon import Muon
 from depthloom.training.plan import Start, make_plan
-from depthloom.training.whitened import WhitenedMuon
+from depthloom.training.reshaping import record_activations, soften
 
 
 def test_softening_revives_saturated_units_and_changes_the_answer_little():
@@ -26,7 +26,7 @@ def test_softening_revives_saturated_units_and_changes_the_answer_little():
         return ((block.first(given) - 3).abs() < 3).float().mean()
 
     assert live() < 0.05
-    soften(block, watch(block, lambda: block(given)), 4)
+    soften(block, record_activations(block, block, [given]), 4)
     assert live() > 0.4
     assert (block(given) - given - before).std() < 0.45 * before.std()
 
@@ -37,7 +37,7 @@ def test_softening_leaves_healthy_and_uncapped_units_alone(bounded, gain):
     block, given = Residual(8, bounded), torch.randn(8, 8, 12, 12)
     block.first.weight.data *= gain
     before = block(given)
-    soften(block, watch(block, lambda: block(given)), 4)
+    soften(block, record_activations(block, block, [given]), 4)
     torch.testing.assert_close(block(given), before, atol=1e-4, rtol=0)
 
 
@@ -49,7 +49,7 @@ def test_whitened_steps_learn_the_same_whatever_the_inputs_offset_and_scale():
     moved.bias.data -= 20 * moved.weight.data.sum((1, 2, 3))
 
     def error_after_training(layer, inputs):
-        optimiser = WhitenedMuon(layer, 0.02, 0, watch(layer, lambda: layer(inputs)))
+        optimiser = Muon(layer, 0.02, 0, record_activations(layer, layer, [inputs]), 0.1)
         for _ in range(30):
             optimiser.zero_grad()
             (error := (layer(inputs) - wanted).square().mean()).backward()
@@ -64,14 +64,13 @@ def test_whitened_steps_learn_the_same_whatever_the_inputs_offset_and_scale():
 def test_a_softened_whitened_and_pooled_run_resumes_to_the_same_bytes(tmp_path, monkeypatch):
     options = {"sources": {"middlebury": 1}, "optimiser": "whitened", "soften": 4, "pooled": True, "validate_every": 1}
     recipe = narrow.recipe("dcga-nano", teacher=None, **options)
-    monkeypatch.setattr("depthloom.training.learner.WATCHED_SAMPLES", 4)
     data = trees.sources(tmp_path / "data")
-    loop.train(recipe, data, tmp_path / "whole", "dcga-nano", cpu=True)
+    narrow.train(recipe, data, tmp_path / "whole", "dcga-nano")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         step = Learner.step
         patch.setattr(Learner, "step", lambda self, batch, index: 1 / 0 if index else step(self, batch, index))
-        loop.train(recipe, data, tmp_path / "broken", "dcga-nano", cpu=True)
-    loop.train(recipe, data, tmp_path / "broken", "dcga-nano", cpu=True)
+        narrow.train(recipe, data, tmp_path / "broken", "dcga-nano")
+    narrow.train(recipe, data, tmp_path / "broken", "dcga-nano")
     assert len({(tmp_path / run / "model.safetensors").read_bytes() for run in ("whole", "broken")}) == 1
 
 
@@ -79,9 +78,9 @@ def test_pooled_weights_are_the_mean_of_the_first_and_those_at_each_validation(t
     options = {"sources": {"middlebury": 1}, "steps": 3, "validate_every": 2, "average": 0, "warmup": 0}
     data = Inputs(trees.sources(tmp_path))
     plan = make_plan(narrow.recipe("dcga-nano", teacher=None, pooled=True, **options), data, Start())
-    learner = Learner(plan, loop.make_accelerator(cpu=True))
+    learner = Learner(plan, loop.make_accelerator(True, tmp_path))
     weights = [learner.model.trunk.grow.weight.clone()]
-    for step, batch in enumerate(Batches(plan.recipe, data, plan.samples, range(2)).over(range(3), 0)):
+    for step, batch in enumerate(Batches(plan.samples, learner.accelerator).over(range(3), 0)):
         learner.step(batch, step)
         weights.append(learner.model.trunk.grow.weight.clone())
     assert (weights[3] - weights[0]).abs().max() > 1e-3

@@ -9,22 +9,20 @@ import trees
 from depthloom import InputError
 from depthloom.captures.frame import Frame
 from depthloom.captures.inputs import Inputs
-from depthloom.training.dataset_samples import DatasetSamples, open_part
-from depthloom.training.dcga_loss import dcga_loss
-from depthloom.training.dcga_samples import augmented
-from depthloom.training.finetune_samples import finetune_sample
+from depthloom.training.losses import LossOptions, dcga_loss
 from depthloom.training.plan import Start, make_plan
+from depthloom.training.samples.captured import CaptureSamples, augmented, finetune_sample
 
 IMAGE, TRUTH = trees.scene(0)
 
 
 def test_an_epoch_sees_each_training_frame_once_and_no_validation_frame(tmp_path):
     data, recipe = Inputs(trees.plain(tmp_path, frames=7)), narrow.recipe("finetune", batch=3)
-    training, (held_out,) = open_part(recipe, data, False), open_part(recipe, data, True).sources
-    samples = DatasetSamples(training, recipe, lambda rng, frame: frame.truth.sum(), repeats=True)
+    samples, (held_out,) = CaptureSamples(recipe, data, False), CaptureSamples(recipe, data, True).capture
+    samples.sample = lambda rng, frame: frame.truth.sum()
     first, second = ([samples(step, slot) for step in steps for slot in range(3)] for steps in ((0, 1), (2, 3)))
     assert len(set(first)) == 6 and sorted(first) == sorted(second) and first != second
-    assert held_out.load().truth.sum() not in first
+    assert held_out.truth.sum() not in first
 
 
 def test_epochs_count_the_seeded_subset(tmp_path):
@@ -49,7 +47,9 @@ def test_augmentation_keeps_image_and_depth_together_and_divides_by_the_zoom(is_
 
 def test_the_papers_loss_is_l1_plus_l2_under_the_cap():
     truth, depth = torch.tensor([[2.0, 0, 50], [4, 7, 13]]).view(2, 1, 1, 1, 3)
-    losses = dcga_loss(lambda *_: SimpleNamespace(depth=depth), {"depth": 0, "image": 0, "truth": truth}, 10)
+    losses = dcga_loss(
+        lambda *_: SimpleNamespace(depth=depth), {"depth": 0, "image": 0, "truth": truth}, LossOptions(max_depth=10)
+    )
     assert (losses["loss"].item(), losses["error"].item()) == pytest.approx(((2 + 4) / 2, ((4 + 37**2) / 2) ** 0.5))
 
 

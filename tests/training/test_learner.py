@@ -17,7 +17,7 @@ from depthloom.training import learner
 )
 def test_layers_train_in_the_recipes_precision(precision, hardware, expected, monkeypatch):
     monkeypatch.setattr(learner, "has_bfloat16", lambda device: hardware)
-    objective = SimpleNamespace(loss=lambda model, batch, recipe, step: {"loss": model(batch["depth"])})
-    plan = SimpleNamespace(recipe=SimpleNamespace(precision=precision), objective=objective)
-    loss = learner._Loss(plan, torch.nn.Linear(1, 1), torch.device("cpu"))
+    plan = SimpleNamespace(recipe=SimpleNamespace(precision=precision))
+    plan.loss = lambda model, batch, step: {"loss": model(batch["depth"])}
+    loss = learner._Loss(plan, torch.nn.Linear(1, 1))
     assert loss({"depth": torch.ones(1, 1)}, 0)["loss"].dtype == expected

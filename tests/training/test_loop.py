@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -7,45 +8,32 @@ from pathlib import Path
 
 import batch_gradients
 import narrow
-import numpy as np
 import pytest
 import torch
 import trees
+from narrow import train
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from depthloom import InputError, load_model
 from depthloom.captures.inputs import Inputs
+from depthloom.evaluation.benchmark import Benchmark
 from depthloom.evaluation.benchmark_frames import open_dataset
 from depthloom.evaluation.methods import model_method
 from depthloom.evaluation.protocols import find_protocol
 from depthloom.evaluation.scoring import evaluate
 from depthloom.models.checkpoint import read_card
-from depthloom.training import frames, loop
+from depthloom.training import loop
 from depthloom.training.learner import Learner
 from depthloom.training.objectives import OBJECTIVES
-from depthloom.training.run_folder import RunFolder
 
-SUPPORT = Path(narrow.__file__).parent
 TINY_ATGV = narrow.recipe("atgv-paper-cnn", steps=4, validate_every=2, crop=(16, 16), solver_from=0.75)
 
 
 @pytest.fixture(scope="module")
 def kitti(tmp_path_factory):
     return trees.kitti(tmp_path_factory.mktemp("kitti"))
-
-
-@pytest.fixture(scope="module", autouse=True)
-def textures_made_once():
-    textures = frames.make_textures(np.random.default_rng(0), [])
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(frames, "make_textures", lambda *_: textures)
-        yield
-
-
-def train(recipe, data, run, start=None, **options):
-    return loop.train(recipe, data, run, start, cpu=True, **options)
 
 
 def contents(run):
@@ -69,7 +57,7 @@ def test_a_paper_recipe_validates_as_the_evaluator_scores(name, kitti, tmp_path)
     progress = train(recipe, root, tmp_path)
     model, dataset = load_model(tmp_path / "model.safetensors"), open_dataset(Inputs(root))
     protocol = find_protocol(recipe.protocol, dataset.sources[0].load())
-    (outcome,) = evaluate(dataset, protocol, [model_method("trained", model)]).outcomes
+    (outcome,) = evaluate(Benchmark(dataset, protocol), [model_method("trained", model)]).settings
     assert outcome.means()["trained"]["rmse"] == pytest.approx(progress.error, rel=1e-4)
     assert model.config.galerkin == ("plain" not in name)
 
@@ -94,25 +82,23 @@ def test_finetuning_without_truth_teaches_a_model_the_held_out_points(tmp_path):
     assert after.error < 0.9 * before.error
 
 
-def test_a_killed_run_resumes_to_the_same_bytes(kitti, tmp_path):
+def test_a_killed_run_resumes_to_the_same_bytes(kitti, tmp_path, monkeypatch):
     """With batch statistics, dropped paths, AdamW and a moving average, and killed halfway through a save."""
     changes = {"steps": 4, "validate_every": 2, "average": 0.9, "config": narrow.DCGA | {"drop_path": 0.5}}
-    script = f"""
-import os, pathlib, sys, narrow
-from depthloom.training import loop
-write = pathlib.Path.write_bytes
-def write_or_die(path, content):
-    if pathlib.Path(sys.argv[2], "best.safetensors").exists():
-        write(path, content[:100])
-        os.kill(os.getpid(), 9)
-    write(path, content)
-pathlib.Path.write_bytes = write_or_die
-loop.train(narrow.recipe("dcga-kitti-16", **{changes}), *map(pathlib.Path, sys.argv[1:]), cpu=True)
-"""
-    killed = subprocess.run(
-        [sys.executable, "-c", script, kitti, tmp_path / "broken"], cwd=SUPPORT, capture_output=True
-    )
-    assert read_card(tmp_path / "broken/model.safetensors")["scores"]["step"] == 2, killed.stderr
+    write = Path.write_bytes
+
+    def write_or_die(path, content):
+        """A copy of the folder is what a kill would leave, since nothing in it is cleaned up."""
+        dies = (tmp_path / "killed/best.safetensors").exists()
+        write(path, content[:100] if dies else content)
+        if dies:
+            shutil.copytree(tmp_path / "killed", tmp_path / "broken")
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "write_bytes", write_or_die)
+        train(narrow.recipe("dcga-kitti-16", **changes), kitti, tmp_path / "killed")
+    assert read_card(tmp_path / "broken/model.safetensors")["scores"]["step"] == 2
     assert len(list((tmp_path / "broken").glob(".*"))) == 1
     for run in ("broken", "whole"):
         train(narrow.recipe("dcga-kitti-16", **changes), kitti, tmp_path / run)
@@ -130,7 +116,7 @@ def test_a_run_stopped_between_its_state_and_its_weights_resumes_exactly(optimis
     train(recipe, None, tmp_path / "whole")
     for step in (2, 4):
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            stop_at(patch, RunFolder, "write_weights", lambda _, progress, *__, step=step: progress.step == step)
+            stop_at(patch, loop, "_write_weights", lambda _, __, progress, step=step: progress.step == step)
             train(recipe, None, tmp_path / "broken")
     train(recipe, None, tmp_path / "broken")
     assert contents(tmp_path / "broken") == contents(tmp_path / "whole")
@@ -142,21 +128,21 @@ def test_workers_change_nothing(kitti, tmp_path):
     assert contents(tmp_path / "0") == contents(tmp_path / "1")
 
 
-def test_two_processes_give_the_gradients_and_the_score_of_one(kitti, tmp_path):
+def test_two_processes_give_the_gradients_and_the_score_of_one_through_two_stages(kitti, tmp_path):
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
     launch += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", batch_gradients.__file__, kitti, tmp_path]
     finished = subprocess.run(launch, capture_output=True, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
     assert finished.returncode == 0, finished.stderr
-    alone, own_samples = batch_gradients.gradients(kitti)
+    alone, own_samples = batch_gradients.gradients(kitti, tmp_path)
     assert own_samples == 4
     torch.testing.assert_close(load_file(tmp_path / "gradients.safetensors"), alone, rtol=1e-3, atol=1e-5)
-    error = train(batch_gradients.RECIPE, kitti, tmp_path / "alone").error
+    error = batch_gradients.two_stages(kitti, tmp_path / "alone").error
     assert read_card(tmp_path / "run/model.safetensors")["scores"]["validation_error"] == pytest.approx(error, rel=1e-4)
 
 
 def test_the_best_weights_outlast_a_worse_validation(tmp_path, monkeypatch):
     errors = iter((3.0, 1.0, 2.0))
-    monkeypatch.setattr(Learner, "validate", lambda self: next(errors))
+    monkeypatch.setattr(Learner, "validate", lambda self, step: next(errors))
     train(replace(TINY_ATGV, steps=3, validate_every=1), None, tmp_path)
     assert read_card(tmp_path / "best.safetensors")["scores"] == {"step": 2, "validation_error": 1.0}
     assert read_card(tmp_path / "model.safetensors")["scores"] == {"step": 3, "validation_error": 2.0}
@@ -168,9 +154,9 @@ def test_the_best_weights_outlast_a_worse_validation(tmp_path, monkeypatch):
 def test_what_is_not_finite_stops_the_run_and_spares_its_last_save(what, spoil, tmp_path, monkeypatch):
     objective, saved = OBJECTIVES["atgv"], {}
 
-    def loss(model, batch, recipe, step):
-        losses = objective.loss(model, batch, recipe, step)
-        if step == 3 and model.training:
+    def loss(model, batch, options):
+        losses = objective.loss(model, batch, options)
+        if options.with_solver and model.training:  # the last step
             saved.update(contents(tmp_path))
             losses["loss"] = spoil(losses["loss"])
         return losses
@@ -194,7 +180,7 @@ def later_format(path):
         (lambda path: path.write_bytes(path.read_bytes()[:-3] + b"bad"), "checksum"),
         (lambda path: torch.save({}, path), "is damaged"),
         (later_format, "later release"),
-        (Path.unlink, "no state to resume from"),
+        (Path.unlink, "model.safetensors exists.*Write somewhere else"),
     ],
 )
 def test_a_damaged_state_is_named_and_nothing_is_written(harm, cause, tmp_path):
@@ -212,3 +198,13 @@ def test_another_run_may_not_take_over_a_folder(tmp_path):
     with pytest.raises(InputError, match="differs in its rate"):
         train(replace(TINY_ATGV, rate=0.5), None, tmp_path)
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("link", [Path.symlink_to, Path.hardlink_to])
+def test_a_run_never_replaces_the_weights_that_it_starts_from(link, tmp_path):
+    train(replace(TINY_ATGV, steps=1), None, tmp_path / "run")
+    link(start := tmp_path / "start.safetensors", tmp_path / "run/best.safetensors")
+    before = contents(tmp_path / "run")
+    with pytest.raises(InputError, match=r"best\.safetensors is also an input"):
+        train(replace(TINY_ATGV, steps=1), None, tmp_path / "run", start)
+    assert contents(tmp_path / "run") == before

@@ -1,20 +1,34 @@
+import runpy
+import sys
+from pathlib import Path
+
 import narrow
 import pytest
+import trees
 
 from depthloom import load_model
+from depthloom.models.checkpoint import read_card
 from depthloom.nn.ranges import convolutions
-from depthloom.training.loop import train
-from depthloom.training.quantisation import write_ranges
+
+SHIP = Path(__file__).parents[2] / "scripts/ship.py"
 
 
 @pytest.mark.parametrize("name", ["dcga-lite", "atgv-lite"])
-def test_a_run_writes_ranges_and_they_can_be_found_again(name, tmp_path):
-    recipe, path = narrow.recipe(name, sources={"rooms": 1.0}, steps=1), tmp_path / "model.safetensors"
-    train(recipe, None, tmp_path, cpu=True)
-    for trunk in load_model(path).trunks().values():
+def test_a_run_writes_ranges_and_shipping_finds_them_again(name, tmp_path, monkeypatch):
+    recipe, data = narrow.recipe(name, sources={"rooms": 1.0}, steps=1), trees.sources(tmp_path / "data")
+    narrow.train(recipe, data, run := tmp_path / "run")
+    for trunk in load_model(run / "model.safetensors").trunks().values():
         assert trunk.ranges.keys() == (convolutions(trunk).keys() if trunk.quantisable else set())
-    written = path.read_bytes()
-    write_ranges(path, recipe, None, 5)
-    assert path.read_bytes() != written
-    write_ranges(path, recipe, None, recipe.validation_samples)
-    assert path.read_bytes() == written
+
+    def limits(path):
+        trunks = read_card(path)["ranges"].values()
+        return [limit for trunk in trunks for layer in trunk.values() for limit in layer["limits"]]
+
+    def shipped(samples):
+        monkeypatch.setattr("depthloom.training.plan.RANGE_SAMPLES", samples)
+        monkeypatch.setattr(sys, "argv", ["", str(run), str(data), str(out := tmp_path / "out.safetensors"), "A test."])
+        runpy.run_path(str(SHIP), run_name="__main__")
+        return limits(out)
+
+    trained = pytest.approx(limits(run / "model.safetensors"), rel=0.03)  # shipping rounds the weights to float16
+    assert shipped(recipe.validation_samples) == trained != shipped(5)

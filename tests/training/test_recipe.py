@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from depthloom import InputError
-from depthloom.training.objectives import OBJECTIVES
+from depthloom.training.objectives import find_objective
 from depthloom.training.recipe import RECIPES, read_stages
 
 
@@ -20,9 +20,7 @@ def written(folder, text, name="mine.yaml", encoding="utf-8"):
 @pytest.mark.parametrize("name", sorted(path.stem for path in RECIPES.glob("*.yaml")))
 def test_shipped_recipes_suit_their_objectives(name):
     for recipe in read_stages(name):
-        objective = OBJECTIVES[recipe.objective]
-        assert recipe.model in (None, *objective.architectures)
-        assert set(recipe.sources) <= set(objective.sources)
+        assert recipe.model in (None, *find_objective(recipe).architectures)
 
 
 def test_each_stage_changes_the_shared_keys_and_stages_are_not_inherited(tmp_path):
@@ -54,20 +52,25 @@ def test_extending_merges_config_and_finds_files_beside_the_recipe(tmp_path):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("stpes: 5", "no key 'stpes'; did you mean 'steps'"),
+        ("stpes: 5", "'stpes' is no key; did you mean 'steps'"),
         ("learning_rate: 1", "did you mean 'rate'"),
         ("batch_size: 1", "did you mean 'batch'"),
         ("optimizer: sgd", "did you mean 'optimiser'"),
         ("optimiser: adam", "did you mean 'adamw'"),
-        ("config: {galerkn: no}", "config: there is no key 'galerkn'; did you mean 'galerkin'"),
+        ("config: {galerkn: no}", "'galerkn' is no config key; did you mean 'galerkin'"),
         ("rate: 0,002", "rate must be a number"),
         ("rate: nan", "rate must be finite"),
         ("steps: 1.000", "steps must be a whole number"),
-        ("steps: -1", "not negative"),
+        ("steps: -1", "must be 0 or more"),
         ("batch: 0", "batch must be more than 0"),
-        ("halve_at: [36, 48]", "halve_at is a share"),
-        ("spoilers: {dust: 12}", "spoilers is a share"),
-        ("sensors: {nyu: {points: -1}}", "not negative"),
+        ("halve_at: [36, 48]", "halve_at must be a share"),
+        ("spoilers: {dust: 12}", "spoilers: dust must be a share"),
+        ("sensors: {nyu: {points: -1}}", "must be 0 or more"),
+        ("config: {propagation_steps: 1.000}", "propagation_steps must be a whole number"),
+        ("config: {stem_width: 9}", "stem_width must be one of 16"),
+        ("config: {depths: 1}", "depths must be a list"),
+        ("echo: yes", "reuse must be even"),
+        ("crop: [64]", "crop must be a list of 2"),
         ("stages: 2", "stages must be a list"),
         ("stages: [{rat: 1}]", "did you mean 'rate'"),
         ("crop: 64", "crop must be a list of 2"),

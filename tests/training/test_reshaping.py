@@ -9,8 +9,7 @@ from torch.utils.data import default_collate
 from depthloom import InputError, load_model
 from depthloom.captures.inputs import Inputs
 from depthloom.models.checkpoint import build_model, read_card, save_model
-from depthloom.training import loop
-from depthloom.training.completion_loss import completion_loss
+from depthloom.training.losses import LossOptions, completion_loss
 from depthloom.training.plan import Start, make_plan
 
 SMALL = {"galerkin": False, "widths": (16, 16, 16), "down": (1, 1, 1), "up": (1, 1, 1), "sky": False}
@@ -19,12 +18,6 @@ SMALL = {"galerkin": False, "widths": (16, 16, 16), "down": (1, 1, 1), "up": (1,
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     return trees.sources(tmp_path_factory.mktemp("sources"))
-
-
-@pytest.fixture(autouse=True)
-def few_samples(monkeypatch):
-    monkeypatch.setattr("depthloom.training.reshaping.SAMPLES", 8)
-    monkeypatch.setattr("depthloom.training.learner.WATCHED_SAMPLES", 4)
 
 
 def wasteful(folder):
@@ -50,7 +43,7 @@ def first_batch(plan):
 def output_of(layer, model, batch):
     outputs = []
     with layer.register_forward_hook(lambda *call: outputs.append(call[2].detach())):
-        completion_loss(model, batch)
+        completion_loss(model, batch, LossOptions())
     return outputs[0]
 
 
@@ -88,8 +81,8 @@ def test_a_new_sky_head_starts_from_the_labels(data, tmp_path):
 
 def test_a_reshaped_run_records_its_shape_and_can_be_repeated(data, tmp_path):
     wanted, path = replace(recipe(hidden=(8, 8, 8), sky=True), optimiser="whitened"), str(wasteful(tmp_path))
-    first, second = (loop.train(wanted, data, tmp_path / name, path, cpu=True) for name in "ab")
-    assert first == second == loop.train(wanted, data, tmp_path / "a", path, cpu=True)
+    first, second = (narrow.train(wanted, data, tmp_path / name, path) for name in "ab")
+    assert first == second == narrow.train(wanted, data, tmp_path / "a", path)
     assert load_model(tmp_path / "a/model.safetensors").config.hidden == (8, 8, 8)
     assert read_card(tmp_path / "a/model.safetensors")["runs"][-1]["recipe"]["config"]["hidden"] == [8, 8, 8]
 

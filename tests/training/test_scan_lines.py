@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from depthloom.training.scan_lines import fit_cones, number_lines
+from depthloom.training.samples.scan_lines import fit_cones, number_lines
 
 
 def projected(seed, focal, roll, offset):

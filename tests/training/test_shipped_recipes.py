@@ -12,12 +12,13 @@ import trees
 
 from depthloom import InputError
 from depthloom.captures.inputs import Inputs
-from depthloom.models.checkpoint import read_card, shipped_names, weights_path
+from depthloom.models import shipped_names, weights_path
+from depthloom.models.checkpoint import classes, read_card
 from depthloom.training import loop
 from depthloom.training.batches import Batches
 from depthloom.training.learner import Learner
 from depthloom.training.plan import Start, make_plan
-from depthloom.training.recipe import RECIPES, default_config, read_stages
+from depthloom.training.recipe import RECIPES, read_stages
 
 FROM = {"finetune": "dcga-lite", "atgv-paper-joint": "atgv-cnn"}
 
@@ -29,20 +30,20 @@ def data(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in RECIPES.glob("*.yaml")))
-def test_a_recipe_draws_from_each_of_its_sources_and_takes_a_step(name, data, random_dinov2, monkeypatch):
+def test_a_recipe_draws_from_each_of_its_sources_and_takes_a_step(name, data, random_dinov2, tmp_path, monkeypatch):
     monkeypatch.setenv("DEPTHLOOM_DINOV2", str(random_dinov2))
-    monkeypatch.setattr("depthloom.training.learner.WATCHED_SAMPLES", 4)
     recipe = narrow.recipe(name)
     root = Inputs(data[next((kind for kind in data if kind in name), "nyu" if "narrow" in name else "sources")])
     start = Start(FROM.get(name))
-    for sources in [{source: 1} for source in recipe.sources]:
-        sample = make_plan(replace(recipe, sources=sources, start=None, teacher=None), root, start).samples(1, 1)
-        assert sample["depth"].any()
     planned = make_plan(recipe, root, start)
+    for source in recipe.sources:
+        samples = planned.objective.samples(replace(planned.recipe, sources={source: 1}), root, False)
+        assert samples(1, 1)["depth"].any()
     assert planned.recipe.sources == recipe.sources
     before = [weight.clone() for weight in planned.model.parameters()]
-    (batch,) = Batches(planned.recipe, root, planned.samples, range(recipe.batch)).over(range(1), 0)
-    Learner(planned, loop.make_accelerator(cpu=True)).step(batch, 0)
+    learner = Learner(planned, loop.make_accelerator(True, tmp_path))
+    (batch,) = Batches(planned.samples, learner.accelerator).over(range(1), 0)
+    learner.step(batch, 0)
     assert not all(map(torch.equal, before, planned.model.parameters()))
 
 
@@ -51,7 +52,7 @@ def test_a_models_recipe_makes_its_shape_and_ends_with_the_run_that_made_its_wei
     card, stages = read_card(weights_path(model)), read_stages(model)
     shipped, recorded = json.loads(json.dumps(dataclasses.asdict(stages[-1]))), card["recipe"]
     start = read_card(weights_path(stages[0].start))["config"] if stages[0].start else {}
-    defaults = default_config(card["architecture"])
+    defaults = json.loads(json.dumps(dataclasses.asdict(classes(card["architecture"])[1]())))
     assert defaults | start | shipped["config"] == defaults | card["config"]
     assert all(recorded[key] == shipped[key] for key in recorded if key not in ("config", "start"))
     assert any("Non-commercial" in text for text in card["terms"]) == (model == "dcga-street")
@@ -60,9 +61,9 @@ def test_a_models_recipe_makes_its_shape_and_ends_with_the_run_that_made_its_wei
 def test_a_file_inherits_the_runs_and_terms_of_its_start_and_its_teacher(data, tmp_path):
     first, second, third = (tmp_path / name / "model.safetensors" for name in "abc")
     recipe = narrow.recipe("dcga-nano", steps=1, teacher=None)
-    loop.train(replace(recipe, sources={"kitti": 1}), data["sources"], first.parent, cpu=True)
-    loop.train(replace(recipe, sources={"rooms": 1}, teacher=str(first)), None, second.parent, cpu=True)
-    loop.train(narrow.recipe("finetune", steps=1), data["finetune"], third.parent, str(second), cpu=True)
+    narrow.train(replace(recipe, sources={"kitti": 1}), data["sources"], first.parent)
+    narrow.train(replace(recipe, sources={"rooms": 1}, teacher=str(first)), None, second.parent)
+    narrow.train(narrow.recipe("finetune", steps=1), data["finetune"], third.parent, str(second))
     card = read_card(third)
     assert [run["recipe"]["sources"] for run in card["runs"]] == [{"kitti": 1}, {"rooms": 1}, {}]
     assert "KITTI" in card["terms"][0] and "their own terms" in card["terms"][1]

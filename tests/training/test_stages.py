@@ -35,9 +35,7 @@ stages: [{solver_from: 1}, {seed: 1, optimiser: whitened}]
 def shipped(tmp_path, monkeypatch):
     """The file of the shipped recipe `two`."""
     folder = shutil.copytree(recipe.RECIPES, tmp_path / "recipes")
-    for module in (recipe, stages):
-        monkeypatch.setattr(module, "RECIPES", folder)
-    monkeypatch.setattr("depthloom.training.learner.WATCHED_SAMPLES", 2)
+    monkeypatch.setattr(recipe, "RECIPES", folder)
     monkeypatch.chdir(tmp_path)
     (path := folder / "two.yaml").write_text(TWO_STAGES)
     return path
@@ -134,8 +132,8 @@ def as_first_released(state):
 def test_a_run_of_the_first_release_resumes_with_its_own_shape(name, start, tmp_path, monkeypatch):
     earlier = narrow.recipe("dcga-lite-short", sources={"rooms": 1}, optimiser="whitened", validate_every=1)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(loop.Monitor, "validated", lambda *_: interrupt())
-        loop.train(earlier, None, tmp_path / "run", cpu=True)
+        patch.setattr(loop, "_report", lambda *_: interrupt())
+        narrow.train(earlier, None, tmp_path / "run")
     as_first_released(tmp_path / "run/state.safetensors")
     with pytest.raises(InputError, match="differs in its steps"):
         train(name, tmp_path / "run", start, steps=7)

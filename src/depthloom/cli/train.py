@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from depthloom.captures.inputs import Inputs
-from depthloom.cli.options import with_settings
+from depthloom.cli.options import Threads, with_settings
 from depthloom.errors import require
 
 
@@ -27,16 +27,24 @@ def train(
     pvt: Annotated[Path | None, typer.Option(help="dcga: ImageNet PVT-Small weights, as safetensors.")] = None,
     workers: Annotated[int, typer.Option(min=0, help="Processes that make samples ahead; a GPU needs several.")] = 0,
     cpu: Annotated[bool, typer.Option("--cpu", help="Stay on the CPU where there is a GPU.")] = False,
+    threads: Threads = None,
 ) -> None:
     """Train or fine-tune a model into RUN/model.safetensors.
 
     The same command resumes a run that was stopped.
     """
-    for module in ("accelerate", "tensorboard"):
+    for module in ("accelerate", "pydantic", "tensorboard"):
         require(module, "train")
+    import torch
+
+    from depthloom.models.checkpoint import load_model
+    from depthloom.training.comparison import compare
     from depthloom.training.plan import Start
+    from depthloom.training.samples.captured import FinetuneSamples
     from depthloom.training.stages import train_stages
 
+    if threads:
+        torch.set_num_threads(threads)
     data, first = inputs if inputs.source else None, Start(start, resnet, pvt)
     chosen, progress = train_stages(recipe, data, output, first, steps, seed, cpu=cpu, workers=workers)
     if os.environ.get("RANK", "0") != "0":
@@ -45,6 +53,5 @@ def train(
     typer.echo(f"{output / 'model.safetensors'}: step {progress.step}, validation error {progress.error:.4g}{before}")
     typer.echo(f"{output / 'best.safetensors'}: step {progress.best_step}, validation error {progress.best_error:.4g}")
     if chosen.objective == "finetune" and (began := start or chosen.start):
-        from depthloom.training.comparison import beside_the_start
-
-        typer.echo(beside_the_start(began, output / "model.safetensors", chosen, data))
+        models = load_model(began), load_model(output / "model.safetensors")
+        typer.echo(compare(*models, FinetuneSamples(chosen, data, validation=True)))

@@ -42,6 +42,22 @@ def time_of_flight(rng: np.random.Generator, depth: np.ndarray, image: np.ndarra
     return depth * np.exp(strength * error * (depth / np.median(depth)).clip(0.2, 4) ** rng.uniform(-0.5, 1))
 
 
+CAMERAS = {"stereo": stereo, "structured-light": structured_light, "time-of-flight": time_of_flight}
+
+
+def filled(
+    rng: np.random.Generator, truth: np.ndarray, noisy: np.ndarray, measured: np.ndarray, strength: float
+) -> np.ndarray:
+    """A completion model's answer in holes: smooth, with the error of each rim carried inwards."""
+    reach = rng.uniform(1.5, 4)
+    error, share = (
+        cv2.GaussianBlur(each.astype(np.float32), (0, 0), reach)
+        for each in (np.log(noisy / truth) * measured, measured)
+    )
+    drift = strength * (smooth_noise(rng, truth.shape, 25) + rng.uniform(0, 0.3) * smooth_noise(rng, truth.shape, 2))
+    return truth * np.exp(error / (share + 0.05) + drift * (1 - share))
+
+
 def realigned(rng: np.random.Generator, depth: np.ndarray) -> np.ndarray:
     """As depth comes when it is moved to a sharper colour camera: some rows and columns repeat."""
     zoom = rng.uniform(1.05, 2.2)

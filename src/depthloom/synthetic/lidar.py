@@ -5,7 +5,6 @@ import numpy as np
 from depthloom.synthetic.builder import log_uniform, rotation
 from depthloom.synthetic.raycast import Pinhole, Scene, cast
 
-LINES = (4, 8, 16, 32, 64, 128)
 FIELD = np.radians(26.8)
 
 

@@ -8,7 +8,6 @@ from depthloom.synthetic.builder import log_uniform
 from depthloom.synthetic.textures import smooth_noise
 
 RESAMPLERS = ("bicubic", "area", "triangle", "nearest", "aliased-linear", "aliased-cubic", "soft")
-NOISES = ("none", "constant", "growing", "inverse")
 
 
 def shrink(truth: np.ndarray, size: tuple[int, int], resampler: str) -> np.ndarray:

@@ -11,14 +11,17 @@ def random_points(rng: np.random.Generator, truth: np.ndarray, density: float) -
     return _keep(truth, rng.integers(0, truth.size, max(1, round(density * truth.size))))
 
 
-def corner_points(rng: np.random.Generator, truth: np.ndarray, image: np.ndarray, density: float) -> np.ndarray:
-    """Points where a feature tracker would put them."""
-    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-    corners = cv2.goodFeaturesToTrack(grey, max(1, round(density * truth.size)), 0.003, rng.uniform(2, 8))
-    if corners is None:
-        return random_points(rng, truth, density)
-    x, y = corners[:, 0].astype(int).T
-    return _keep(truth, y * truth.shape[1] + x)
+def points(
+    rng: np.random.Generator, truth: np.ndarray, image: np.ndarray, density: float, corner_share: float
+) -> np.ndarray:
+    """At random pixels or, with the chance `corner_share`, where a feature tracker would put them."""
+    if rng.random() < corner_share:
+        grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+        corners = cv2.goodFeaturesToTrack(grey, max(1, round(density * truth.size)), 0.003, rng.uniform(2, 8))
+        if corners is not None:
+            x, y = corners[:, 0].astype(int).T
+            return _keep(truth, y * truth.shape[1] + x)
+    return random_points(rng, truth, density)
 
 
 def grid_points(rng: np.random.Generator, truth: np.ndarray) -> np.ndarray:
@@ -46,8 +49,8 @@ def camera_holes(rng: np.random.Generator, truth: np.ndarray, image: np.ndarray)
         outline = np.abs(smooth_noise(rng, shape, rng.uniform(40, 120))) < rng.uniform(0.02, 0.15) * (1 + 0.5 * ragged)
         holes |= outline & (smooth_noise(rng, shape, 60) > 0)
     if rng.random() < 0.5:
-        level = np.log(np.maximum(truth, 1e-6))
-        edges = cv2.morphologyEx(level, cv2.MORPH_GRADIENT, np.ones((3, 3))) > log_uniform(rng, 0.04, 0.2)
+        log_depth = np.log(np.maximum(truth, 1e-6))
+        edges = cv2.morphologyEx(log_depth, cv2.MORPH_GRADIENT, np.ones((3, 3))) > log_uniform(rng, 0.04, 0.2)
         wide = int(rng.integers(2, 16))
         kernel = np.ones((int(rng.integers(1, 5)), wide))
         shadows = cv2.dilate(edges.astype(np.uint8), kernel, anchor=(int(rng.integers(wide)), 0))
@@ -62,6 +65,18 @@ def camera_holes(rng: np.random.Generator, truth: np.ndarray, image: np.ndarray)
 
 def with_noise(rng: np.random.Generator, depth: np.ndarray, relative: float) -> np.ndarray:
     return depth * np.exp(np.float32(relative) * smooth_noise(rng, depth.shape, rng.choice((1, 1, 3, 6))))
+
+
+def with_outliers(rng: np.random.Generator, depth: np.ndarray, share: float) -> np.ndarray:
+    """Some measurements take a random depth, mostly from within the frame's own range."""
+    measured = np.flatnonzero(depth)
+    wrong = rng.permutation(measured)[: rng.binomial(len(measured), share)]
+    spoiled = depth.copy()
+    if len(wrong):
+        low, high = depth.flat[measured].min(), depth.flat[measured].max()
+        stretch = rng.choice((1, 1, 2, 5))
+        spoiled.flat[wrong] = rng.uniform(low / stretch, high * stretch**0.7, len(wrong))
+    return spoiled
 
 
 def quantised(depth: np.ndarray, levels: float) -> np.ndarray:

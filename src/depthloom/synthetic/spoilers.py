@@ -1,83 +1,76 @@
-"""The ways in which real sensors spoil a depth map. In every map, 0 is unmeasured."""
+"""The faults of real sensors. Each is one function here, and its name is a key of a recipe's `spoilers`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from depthloom.synthetic.builder import log_uniform
+from depthloom.synthetic.pictures import displace
+from depthloom.synthetic.sensors import with_outliers
 from depthloom.synthetic.textures import smooth_noise
 
-
-def band(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-    """One stripe of the frame, often at its border."""
-    axis = rng.integers(2)
-    position = np.indices(shape)[axis] / shape[axis]
-    return np.abs(position - rng.choice((0, 1, rng.random()))) <= rng.uniform(0.08, 0.4)
+SKY, NOT_SKY, UNLABELLED = 1, 0, -1
 
 
-def with_outliers(rng: np.random.Generator, depth: np.ndarray, share: float) -> np.ndarray:
-    """Some measurements take a random depth, mostly from within the frame's own range."""
-    measured = np.flatnonzero(depth)
-    wrong = rng.permutation(measured)[: rng.binomial(len(measured), share)]
-    spoiled = depth.copy()
-    if len(wrong):
-        low, high = depth.flat[measured].min(), depth.flat[measured].max()
-        stretch = rng.choice((1, 1, 2, 5))
-        spoiled.flat[wrong] = rng.uniform(low / stretch, high * stretch**0.7, len(wrong))
-    return spoiled
+@dataclass
+class SensorFrame:
+    """What a sensor measured of a scene. Maps are H×W, and a depth of 0 is none."""
+
+    image: np.ndarray  # H×W×3, from 0 to 1
+    depth: np.ndarray  # the model's input
+    truth: np.ndarray
+    sky: np.ndarray  # int8: SKY, NOT_SKY or UNLABELLED
+    covered: np.ndarray  # bool: the sensor's field of view. Errors outside it are far larger, and are scored apart
+    sensor: str  # lidar, points, grid or camera; or none, which no spoiler suits
+    full_scan: bool = False  # whether a LiDAR gave 64 lines or more
 
 
-def with_dust(rng: np.random.Generator, depth: np.ndarray) -> np.ndarray:
-    """Some pulses return early, from dust, rain or exhaust: all over the frame, or in clouds."""
-    chance = log_uniform(rng, 0.003, 0.1) * np.exp(rng.choice((0, 0, 1)) * smooth_noise(rng, depth.shape, 50))
-    reach = np.quantile(depth[depth > 0], 0.2) * log_uniform(rng, 0.12, 0.9)
-    early = (reach * rng.uniform(rng.uniform(0.1, 0.6), 1, depth.shape)).astype(np.float32)
-    return np.where((rng.random(depth.shape) < chance) & (early < 0.8 * depth), early, depth)
+# It returns the spoilt depth. To change another map it assigns a new array, since samples may share the old one.
+Spoiler = Callable[[np.random.Generator, SensorFrame], np.ndarray]
+SPOILERS: dict[str, tuple[Spoiler, tuple[str, ...]]] = {}
 
 
-def with_ghosts(rng: np.random.Generator, depth: np.ndarray, truth: np.ndarray, image: np.ndarray) -> np.ndarray:
-    """False matches and highlights: small patches, far too near or too far, in and beside holes."""
-    spoiled = depth.copy()
-    if rng.random() < 0.3:  # a highlight blinds the camera, and what it does report there is false
-        grey = cv2.blur(image[..., 1], (7, 7))
-        spoiled[grey > np.quantile(grey, rng.uniform(0.85, 0.99))] = 0
-    if not len(holes := np.flatnonzero((spoiled == 0) & (truth > 0))):
-        return depth
-    for at in rng.choice(holes, rng.integers(1, 10)):
-        y, x = divmod(int(at), depth.shape[1])
-        ratio = log_uniform(rng, *((0.05, 0.7), (1.4, 5), (5, 60))[rng.choice(3, p=(0.5, 0.3, 0.2))])
-        tall, wide = (int(log_uniform(rng, 1, 22 if ratio > 5 else 9)) for _ in range(2))
-        patch = spoiled[max(y - tall, 0) : y + tall, max(x - wide, 0) : x + wide]
-        blob = smooth_noise(rng, patch.shape, 7) + 2 * (patch == 0) > 1.5
-        false = truth[y, x] * ratio * np.exp(rng.choice((0, 0.02, 0.2)) * smooth_noise(rng, patch.shape, 8))
-        patch[blob] = false[blob]
-    return spoiled
+def spoiler(*sensors: str) -> Callable[[Spoiler], Spoiler]:
+    """Register a fault that these sensors can have. Faults are applied in the order of this file."""
+    return lambda function: SPOILERS.setdefault(function.__name__, (function, sensors))[0]
 
 
-def with_blended_rims(rng: np.random.Generator, depth: np.ndarray) -> np.ndarray:
-    """Resampled with interpolation, so that the zeros bleed into the rims of holes."""
-    if rng.random() < 0.3:
-        return cv2.blur(depth, (int(rng.integers(2, 5)),) * 2)
-    grid: np.ndarray = np.indices(depth.shape, np.float32)[::-1]
-    x, y = (along + (along * np.float32(rng.uniform(0, 1)) + np.float32(rng.random())) % 1 - 0.5 for along in grid)
-    return cv2.remap(depth, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+def spoil(rng: np.random.Generator, frame: SensorFrame, chances: Mapping[str, float]) -> None:
+    """Apply each spoiler that suits the frame's sensor, at its chance, unless it would leave no measurement."""
+    for name, (function, sensors) in SPOILERS.items():
+        if rng.random() < chances.get(name, 0) and frame.sensor in sensors and (depth := function(rng, frame)).any():
+            frame.depth = depth
 
 
-def fattened(depth: np.ndarray, side: int) -> np.ndarray:
-    """The nearest measurement in a square round each pixel."""
-    front = cv2.erode(np.where(depth > 0, depth, np.float32(np.inf)), _square(side), borderType=cv2.BORDER_REPLICATE)
-    return np.nan_to_num(front, posinf=0)
+@spoiler("lidar", "camera")
+def poles(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
+    """Thin poles, drawn into the image and the truth too. They are real obstacles that look like outliers."""
+    depth, (height, width) = frame.depth, frame.depth.shape
+    y, x = np.indices(depth.shape, np.float32, sparse=True)
+    for _ in range(rng.integers(1, 4)):
+        row, column = int(rng.uniform(0.4, 1) * height), int(rng.integers(width))  # of its foot
+        aside = np.abs(x - column - np.float32(rng.normal(0, rng.choice((0, 0.02, 0.1)))) * (y - row))
+        standing = (y <= row) & (y >= row - log_uniform(rng, 0.2, 1.5) * height)
+        cover = np.clip(np.float32(log_uniform(rng, 1, 6) / 2 + 0.5) - aside, 0, 1) * standing
+        around = frame.truth[max(row - 8, 0) : row + 8, max(column - 8, 0) : column + 8]
+        if not around.any():
+            continue
+        distance = np.float32(around[around > 0].min() * min(log_uniform(rng, 0.25, 2), 1))
+        cover = cover * ((frame.truth == 0) | (frame.truth > distance))
+        colour = rng.uniform(0.8, 1.2, 3).astype(np.float32) * np.float32(log_uniform(rng, 0.05, 0.9))
+        frame.image = frame.image + (cover * np.float32(min(rng.uniform(0, 3), 1)))[..., None] * (colour - frame.image)
+        pole = (cover >= 0.5) & ((frame.truth > 0) | (depth > 0) | (frame.sky == SKY))
+        depth = np.where(pole & (depth > 0), distance, depth)
+        frame.truth, frame.sky = np.where(pole, distance, frame.truth), np.where(pole, np.int8(NOT_SKY), frame.sky)
+    return depth
 
 
-def with_ragged_edges(rng: np.random.Generator, depth: np.ndarray) -> np.ndarray:
-    """Near things are fat and their outlines wander, as from a stereo matcher's window."""
-    fat = fattened(depth, int(rng.choice((1, 3, 3, 5, 7))))
-    reach, wavelength = np.float32(log_uniform(rng, 0.7, 3.5)), log_uniform(rng, 5, 25)
-    y, x = (along + reach * smooth_noise(rng, depth.shape, wavelength) for along in np.indices(depth.shape, np.float32))
-    return cv2.remap(np.where(depth > 0, fat, 0), x, y, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
-
-
-def unseen_things(rng: np.random.Generator, truth: np.ndarray) -> np.ndarray:
-    """Where some things that stand out from their background, and a margin round them, return nothing."""
+@spoiler("camera")
+def vanished(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
+    """Some things that stand out from their background return nothing, and nor does a margin round them."""
+    truth = frame.truth
     behind = cv2.morphologyEx(truth, cv2.MORPH_CLOSE, _square(int(log_uniform(rng, 41, 171)) | 1))
     front = (truth > 0) & (behind > log_uniform(rng, 1.06, 1.25) * truth)
     opened = cv2.morphologyEx(front.astype(np.uint8), cv2.MORPH_OPEN, _square(int(rng.choice((3, 5, 7, 9)))))
@@ -86,16 +79,98 @@ def unseen_things(rng: np.random.Generator, truth: np.ndarray) -> np.ndarray:
     chosen = (np.arange(count) > 0) & (area > 60) & (area < 0.45 * truth.size) & (rng.random(count) < 0.85)
     outside = cv2.distanceTransform((~chosen[np.asarray(labels, np.intp)]).astype(np.uint8), cv2.DIST_L2, 3)
     wander = 1 + rng.choice((0, 0.4)) * smooth_noise(rng, truth.shape, 12)
-    return outside <= rng.uniform(1, 8) * np.maximum(wander, 0)
+    things = outside <= rng.uniform(1, 8) * np.maximum(wander, 0)
+    return (truth if things.any() and rng.random() < 0.5 else frame.depth) * ~things
 
 
-def pole_cover(rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[np.ndarray, tuple[int, int]]:
-    """How much of each pixel a thin, nearly upright pole covers, and the pixel at its foot."""
-    foot = int(rng.uniform(0.4, 1) * shape[0]), int(rng.integers(shape[1]))
-    y, x = np.indices(shape, np.float32, sparse=True)
-    aside = np.abs(x - foot[1] - np.float32(rng.normal(0, rng.choice((0, 0.02, 0.1)))) * (y - foot[0]))
-    standing = (y <= foot[0]) & (y >= foot[0] - log_uniform(rng, 0.2, 1.5) * shape[0])
-    return np.clip(np.float32(log_uniform(rng, 1, 6) / 2 + 0.5) - aside, 0, 1) * standing, foot
+@spoiler("camera")
+def ragged(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
+    """Near things are too wide and their outlines wander, as from a stereo matcher's window."""
+    fat = nearest_in_square(frame.depth, int(rng.choice((1, 3, 3, 5, 7))))
+    reach, wavelength = np.float32(log_uniform(rng, 0.7, 3.5)), log_uniform(rng, 5, 25)
+    y, x = (along + reach * smooth_noise(rng, fat.shape, wavelength) for along in np.indices(fat.shape, np.float32))
+    return cv2.remap(np.where(frame.depth > 0, fat, 0), x, y, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
+
+
+@spoiler("camera")
+def ghosts(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
+    """False matches and highlights: small patches, far too near or too far, in and beside holes."""
+    depth = frame.depth.copy()
+    if rng.random() < 0.3:  # a highlight blinds the camera, and what it does report there is false
+        grey = cv2.blur(frame.image[..., 1], (7, 7))
+        depth[grey > np.quantile(grey, rng.uniform(0.85, 0.99))] = 0
+    if not len(holes := np.flatnonzero((depth == 0) & (frame.truth > 0))):
+        return frame.depth
+    for at in rng.choice(holes, rng.integers(1, 10)):
+        y, x = divmod(int(at), depth.shape[1])
+        ratio = log_uniform(rng, *((0.05, 0.7), (1.4, 5), (5, 60))[rng.choice(3, p=(0.5, 0.3, 0.2))])
+        tall, wide = (int(log_uniform(rng, 1, 22 if ratio > 5 else 9)) for _ in range(2))
+        patch = depth[max(y - tall, 0) : y + tall, max(x - wide, 0) : x + wide]
+        blob = smooth_noise(rng, patch.shape, 7) + 2 * (patch == 0) > 1.5
+        false = frame.truth[y, x] * ratio * np.exp(rng.choice((0, 0.02, 0.2)) * smooth_noise(rng, patch.shape, 8))
+        patch[blob] = false[blob]
+    return depth
+
+
+@spoiler("camera")
+def rims(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
+    """The map was resampled with interpolation, so the zeros of its holes bleed into their rims."""
+    if rng.random() < 0.3:
+        return cv2.blur(frame.depth, (int(rng.integers(2, 5)),) * 2)
+    grid: np.ndarray = np.indices(frame.depth.shape, np.float32)[::-1]
+    x, y = (along + (along * np.float32(rng.uniform(0, 1)) + np.float32(rng.random())) % 1 - 0.5 for along in grid)
+    return cv2.remap(frame.depth, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+
+@spoiler("lidar")
+def low(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
+    """The LiDAR sees only the lower part of the picture."""
+    rows = np.indices(frame.depth.shape)[0]
+    return _out_of_view(frame, rows < np.quantile(rows[frame.depth > 0], rng.uniform(0.2, 0.8)))
+
+
+@spoiler("lidar", "points", "grid", "camera")
+def band(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
+    """One stripe of the frame is empty, often at its border."""
+    axis = rng.integers(2)
+    position = np.indices(frame.depth.shape)[axis] / frame.depth.shape[axis]
+    return _out_of_view(frame, np.abs(position - rng.choice((0, 1, rng.random()))) <= rng.uniform(0.08, 0.4))
+
+
+@spoiler("lidar")
+def dust(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
+    """Some pulses return early, from dust, rain or exhaust: all over the frame, or in clouds."""
+    depth = frame.depth
+    chance = log_uniform(rng, 0.003, 0.1) * np.exp(rng.choice((0, 0, 1)) * smooth_noise(rng, depth.shape, 50))
+    reach = np.quantile(depth[depth > 0], 0.2) * log_uniform(rng, 0.12, 0.9)
+    early = (reach * rng.uniform(rng.uniform(0.1, 0.6), 1, depth.shape)).astype(np.float32)
+    return np.where((rng.random(depth.shape) < chance) & (early < 0.8 * depth), early, depth)
+
+
+@spoiler("points", "grid", "camera")
+def outliers(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
+    return with_outliers(rng, frame.depth, log_uniform(rng, 0.005, 0.05))
+
+
+@spoiler("lidar")
+def displaced(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
+    """The picture was taken a moment apart. A full scan shifts it most, so that the model trusts that scan's edges."""
+    frame.image = displace(rng, frame.image, log_uniform(rng, *((1, 5) if frame.full_scan else (0.4, 2))))
+    if frame.full_scan:
+        frame.image = cv2.GaussianBlur(frame.image, (0, 0), log_uniform(rng, 0.3, 1))
+    return frame.depth
+
+
+def nearest_in_square(depth: np.ndarray, side: int) -> np.ndarray:
+    """The least measured depth in a square round each pixel, or 0 where there is none."""
+    front = cv2.erode(np.where(depth > 0, depth, np.float32(np.inf)), _square(side), borderType=cv2.BORDER_REPLICATE)
+    return np.nan_to_num(front, posinf=0)
+
+
+def _out_of_view(frame: SensorFrame, where: np.ndarray) -> np.ndarray:
+    if frame.depth[~where].any():
+        frame.covered = frame.covered & ~where
+    return frame.depth * ~where
 
 
 def _square(side: int) -> np.ndarray:

@@ -2,63 +2,44 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from depthloom.captures.capture import Capture
-from depthloom.captures.frame import Frame, is_dense
-from depthloom.captures.inputs import Inputs
+from depthloom.captures.frame import Frame
 from depthloom.evaluation import thinning
-from depthloom.inference import complete
+from depthloom.geometry.maps import is_dense
+from depthloom.inference.calls import complete
 from depthloom.models.base import Network
-from depthloom.models.checkpoint import load_model
-from depthloom.training.dataset_samples import on_one_grid, open_part
-from depthloom.training.finetune_samples import with_lines
-from depthloom.training.recipe import Recipe
+from depthloom.training.samples.captured import FinetuneSamples, best_truth
 
-MOST_FRAMES = 8
+MAX_FRAMES = 8
 
 
-class Row(NamedTuple):
-    """Mean absolute errors, in the data's unit."""
-
-    given: str
-    frames: int
-    before: float
-    after: float
-
-
-def beside_the_start(start: str, tuned: Path, recipe: Recipe, data: Inputs | None) -> str:
-    dataset = with_lines(open_part(recipe, data, validation=True))
-    return report(compare(load_model(start), load_model(tuned), dataset), dataset.unit)
-
-
-def compare(start: Network, tuned: Network, dataset: Capture) -> list[Row]:
-    errors = defaultdict(list)
-    for source in dataset.every_kth(MOST_FRAMES).sources:
-        frame = on_one_grid(source.load())
-        for given, depth, truth in _densities(frame, source.generator(0)):
+def compare(start: Network, tuned: Network, validation: FinetuneSamples) -> str:
+    """A table of both models' mean absolute errors."""
+    capture, errors = validation.capture, defaultdict(list)
+    for entry in capture.every_kth(MAX_FRAMES).sources:
+        frame = validation.load(capture.sources.index(entry))
+        for given, depth, truth in _densities(frame, entry.generator(0)):
             if depth.any() and truth.any():
                 results = (complete(depth, frame.image, model=model, precision="float32") for model in (start, tuned))
                 errors[given].append([np.abs(result.depth - truth)[truth > 0].mean() for result in results])
-    return [Row(given, len(pairs), *np.mean(pairs, 0).tolist()) for given, pairs in errors.items()]
-
-
-def report(rows: list[Row], unit: str) -> str:
-    lines = [f"mean error on the validation frames, in {unit}:", f"{'input':<22}frames  starting model  fine-tuned"]
-    lines += [f"{row.given:<22}{row.frames:>6}{row.before:>16.4g}{row.after:>12.4g}" for row in rows]
-    if worse := [row.given for row in rows if row.before < row.after]:
+    rows: list[tuple] = [(given, len(pairs), *np.mean(pairs, 0)) for given, pairs in errors.items()]
+    lines = [
+        f"mean error on the validation frames, in {capture.unit}:",
+        f"{'input':<22}frames  starting model  fine-tuned",
+    ]
+    lines += [f"{given:<22}{frames:>6}{before:>16.4g}{after:>12.4g}" for given, frames, before, after in rows]
+    if worse := [given for given, _, before, after in rows if before < after]:
         lines.append(f"The starting model is better with {'; '.join(worse)}. Keep it for such input.")
     return "\n".join(lines)
 
 
 def _densities(frame: Frame, rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """A name, an input, and the depth to score against."""
-    measured = frame.measured
+    measured, truth = frame.measured, best_truth(frame)
     if frame.truth is not None and frame.depth is not None:
-        yield "all measurements", measured, frame.truth
+        yield "all measurements", measured, truth
     if frame.lines is not None:
         kept = {"7 lines in 8": frame.lines % 8 != 3} | {f"1 line in {n}": frame.lines % n == 1 for n in (2, 4, 8)}
     elif is_dense(measured):
@@ -66,6 +47,5 @@ def _densities(frame: Frame, rng: np.random.Generator) -> Iterator[tuple[str, np
         kept |= {f"{percent:g} % of the pixels": rng.random(measured.shape) < percent / 100 for percent in (5, 0.2)}
     else:
         kept = {f"{percent} % of the points": rng.random(measured.shape) < percent / 100 for percent in (90, 50, 15)}
-    truth = frame.truth if frame.truth is not None else measured if is_dense(measured) else thinning.visible(measured)
     for given, mask in kept.items():
         yield given, measured * mask, truth * (measured * mask == 0)

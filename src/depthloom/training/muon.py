@@ -1,13 +1,20 @@
-"""Muon (Jordan et al. 2024): momentum, orthogonalised, for hidden weights; AdamW for the rest."""
+"""Muon (Jordan et al. 2024): momentum, orthogonalised, for hidden weights; AdamW for the rest.
 
-from typing import Any
+It can step in whitened coordinates, where a convolution's inputs are centred and uncorrelated. Plain Muon steps as far
+along a layer's strongest input as along any other, so the noise in that one limits the rate.
+"""
+
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from depthloom.ops.dispatch import has_bfloat16
+from depthloom.training.reshaping import Activations, Recorded
 
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+DAMPING = 0.05  # whitening amplifies no further a direction with less than this share of the mean variance
+PIXEL_CORRELATION = 0.5  # assumed between neighbours
 
 
 def orthogonalised(matrix: Tensor, steps: int = 5) -> Tensor:
@@ -23,44 +30,77 @@ def orthogonalised(matrix: Tensor, steps: int = 5) -> Tensor:
     return (x.T if tall else x).to(matrix.dtype)
 
 
+class Whitening(NamedTuple):
+    """Of one convolution. `channels` and `taps` are the inverse roots of its inputs' covariances."""
+
+    mean: Tensor
+    channels: Tensor
+    taps: Tensor  # the kernel's pixels
+    spread: Tensor  # the deviation of its outputs, to which its steps are proportional
+
+    def __call__(self, kernels: Tensor) -> Tensor:
+        return torch.einsum("oit,ij,ts->ojs", kernels.flatten(2), self.channels, self.taps).reshape(kernels.shape)
+
+
 class Muon(torch.optim.Optimizer):
-    """Updates have about the size of AdamW's, so that one rate serves both kinds of parameter.
+    """Updates have about the size of AdamW's, so that one rate serves all. Layers with `activations` are whitened.
 
     The rate may be a tensor, and a step reads nothing back from the device, so a CUDA graph can record it.
     """
 
-    def __init__(self, model: nn.Module, rate: float, weight_decay: float) -> None:
-        hidden: list[Tensor] = []
-        rest: list[Tensor] = []
+    def __init__(self, model: nn.Module, rate: float, decay: float, activations: Recorded, min_spread: float) -> None:
+        groups: list[dict[str, Any]] = [{"params": []}, {"params": [], "weight_decay": 0.0}]
         for name, parameter in model.named_parameters():
             is_hidden = parameter.ndim > 1 and name.endswith("weight") and "head" not in name
-            (hidden if is_hidden else rest).append(parameter)
-        groups = [{"params": hidden, "hidden": True}, {"params": rest, "hidden": False, "weight_decay": 0.0}]
-        super().__init__(groups, {"lr": rate, "weight_decay": weight_decay, "capturable": True})
+            groups[0 if is_hidden else 1]["params"].append(parameter)
+        super().__init__(groups, {"lr": rate, "weight_decay": decay, "capturable": True})
+        self.whitenings = {layer: _whitening(layer, each, min_spread) for layer, each in activations.items()}
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        for group in self.param_groups:
+        rate, decay = (self.param_groups[0][key] for key in ("lr", "weight_decay"))
+        for layer, whiten in self.whitenings.items():
+            weight, bias = layer.weight, layer.get_parameter("bias")
+            if weight.grad is None or bias.grad is None:
+                continue
+            gradient = whiten(weight.grad - torch.outer(bias.grad, whiten.mean)[..., None, None])
+            direction = _orthogonal(gradient.contiguous(memory_format=torch.channels_last), self.state[weight])
+            update = whiten(direction) * whiten.spread + decay * weight
+            weight.sub_(rate * update)
+            # The bias also undoes what the weights' step does to the mean output.
+            bias.sub_(rate * (_adam(bias.grad, self.state[bias]) * whiten.spread - update.sum((2, 3)) @ whiten.mean))
+            weight.grad = bias.grad = None
+        for group, rule in zip(self.param_groups, (_orthogonal, _adam), strict=True):
             for parameter in group["params"]:
                 if parameter.grad is not None:
-                    update = (self._orthogonal if group["hidden"] else self._adam)(
-                        parameter.grad, self.state[parameter]
-                    )
-                    parameter.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update.mul_(group["lr"]))
+                    update = rule(parameter.grad, self.state[parameter])
+                    parameter.mul_(1 - rate * group["weight_decay"]).sub_(update.mul_(rate))
 
-    @staticmethod
-    def _orthogonal(gradient: Tensor, state: dict[str, Tensor]) -> Tensor:
-        if not state:
-            state["momentum"] = torch.zeros_like(gradient)
-        ahead = gradient.lerp(state["momentum"].lerp_(gradient, 0.05), 0.95).flatten(1)
-        return orthogonalised(ahead).reshape(gradient.shape).mul_(0.2 * max(ahead.shape) ** 0.5)
 
-    @staticmethod
-    def _adam(gradient: Tensor, state: dict[str, Tensor]) -> Tensor:
-        if not state:
-            state["step"] = gradient.new_zeros(())
-            state.update(momentum=torch.zeros_like(gradient), power=torch.zeros_like(gradient))
-        step = state["step"].add_(1)
-        momentum = state["momentum"].lerp_(gradient, 0.1) / (1 - 0.9**step)
-        power = state["power"].lerp_(gradient.square(), 0.01) / (1 - 0.99**step)
-        return 0.5 * momentum / (power.sqrt() + 1e-10)
+def _orthogonal(gradient: Tensor, state: dict[str, Tensor]) -> Tensor:
+    if not state:
+        state["momentum"] = torch.zeros_like(gradient)
+    nesterov = gradient.lerp(state["momentum"].lerp_(gradient, 0.05), 0.95).flatten(1)
+    return orthogonalised(nesterov).reshape(gradient.shape).mul_(0.2 * max(nesterov.shape) ** 0.5)
+
+
+def _adam(gradient: Tensor, state: dict[str, Tensor]) -> Tensor:
+    if not state:
+        state.update(step=gradient.new_zeros(()), momentum=torch.zeros_like(gradient), power=torch.zeros_like(gradient))
+    step = state["step"].add_(1)
+    momentum = state["momentum"].lerp_(gradient, 0.1) / (1 - 0.9**step)
+    power = state["power"].lerp_(gradient.square(), 0.01) / (1 - 0.99**step)
+    return 0.5 * momentum / (power.sqrt() + 1e-10)
+
+
+def _whitening(layer: nn.Conv2d, seen: Activations, min_spread: float) -> Whitening:
+    covariance = seen.inputs.T.cov()
+    taps = torch.cartesian_prod(*(torch.arange(side).to(covariance) for side in layer.kernel_size))
+    channels = _inverse_root(covariance, DAMPING * covariance.diag().mean() + 1e-6)
+    spread = seen.outputs.std(0).mean().clamp(min=min_spread)  # or a layer that starts at 0 would never move
+    return Whitening(seen.inputs.mean(0), channels, _inverse_root(PIXEL_CORRELATION ** torch.cdist(taps, taps)), spread)
+
+
+def _inverse_root(matrix: Tensor, damping: Tensor | float = 0.0) -> Tensor:
+    values, vectors = torch.linalg.eigh(matrix)
+    return vectors * (values.clamp(min=0) + damping).rsqrt() @ vectors.T

@@ -1,74 +1,70 @@
-"""A recipe: everything that decides a stage of training."""
+"""A recipe: everything that decides a stage of training, and the YAML files that it is read from."""
 
-import json
-import math
-from dataclasses import asdict, dataclass, field
-from importlib import import_module
+import difflib
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
 from depthloom.errors import InputError
-from depthloom.models.checkpoint import ARCHITECTURES
-from depthloom.training.recipe_file import read_settings, typed_fields
+from depthloom.io.documents import load_yaml, small_file
+from depthloom.models.checkpoint import classes
 
 RECIPES = Path(__file__).parent / "recipes"
-SHARES = ("decay_share", "halve_at", "solver_from", "average", "full_scans", "phones", "spoilers")
+Keys = dict[str, Any]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Share = Annotated[Amount, Field(le=1)]
+Name = Annotated[str | None, BeforeValidator(lambda text: None if text in ("", "~", "null") else text)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    model: str | None = None  # the architecture; without one, that of the weights that the run starts from
-    config: dict[str, Any] = field(default_factory=dict)
+    model: Name = None  # the architecture; without one, that of the weights that the run starts from
+    config: Keys = field(default_factory=dict)
     objective: str  # the samples and the loss: a key of `objectives.OBJECTIVES`
-    sources: dict[str, float] = field(default_factory=dict)  # the share of samples from each kind of scene
-    sensors: dict[str, dict[str, float]] = field(default_factory=dict)  # for a source, each sensor's share of it
+    sources: dict[str, Amount] = field(default_factory=dict)  # the share of samples from each kind of scene
+    sensors: dict[str, dict[str, Amount]] = field(default_factory=dict)  # for a source, each sensor's share of it
     # The chance of each fault, in a sample whose sensor can have it.
-    spoilers: dict[str, float] = field(default_factory=lambda: {"band": 0.05, "outliers": 0.12, "displaced": 0.4})
-    crop: tuple[int, int]
-    batch: int  # over all processes together
-    steps: int = 0
-    epochs: int = 0  # passes over the frames, where `steps` is 0
-    seed: int = 0
-    start: str | None = None  # the weights to start from, unless the command names others
+    spoilers: dict[str, Share] = field(default_factory=lambda: {"band": 0.05, "outliers": 0.12, "displaced": 0.4})
+    crop: tuple[PositiveInt, PositiveInt]
+    batch: PositiveInt  # over all processes together
+    steps: NonNegativeInt = 0
+    epochs: NonNegativeInt = 0  # passes over the frames, where `steps` is 0
+    seed: NonNegativeInt = 0
+    start: Name = None  # the weights to start from, unless the command names others
     reshape: bool = False  # those weights are pruned or grown to fit `config`
-    teacher: str | None = None  # weights whose answers the `completion` objective follows, beside the truth
-    reuse: int = 1  # the steps for which that objective keeps each rendered scene, measuring it anew each time
+    teacher: Name = None  # weights whose answers the `completion` objective follows, beside the truth
+    reuse: PositiveInt = 1  # the steps for which that objective keeps each rendered scene, measuring it anew each time
     echo: bool = False  # the second half of those steps are the first half mirrored, for a GPU that outruns the workers
-    full_scans: float = 0.0  # the share of its real scans that are shown nearly whole, and scored up to their edges
+    full_scans: Share = 0.0  # the share of its real scans that are shown nearly whole, and scored up to their edges
     see_through: bool = False  # in its other real scans too, points that show through nearer things count as wrong
-    phones: float = 0.0  # the share of the `upsampling` objective's suitable samples that are like a phone's depth
+    phones: Share = 0.0  # the share of the `upsampling` objective's suitable samples that are like a phone's depth
 
     protocol: str = "sensor"  # how the `dcga` objective makes its input
-    frames: int = 0  # the size of its seeded subset of the frames; 0 for all
-    top_crop: int = 0  # the rows that it drops from each training frame
-    max_depth: float = 0.0  # where its loss stops following depth; 0 for nowhere
+    frames: NonNegativeInt = 0  # the size of its seeded subset of the frames; 0 for all
+    top_crop: NonNegativeInt = 0  # the rows that it drops from each training frame
+    max_depth: Amount = 0.0  # where its loss caps depth; 0 for nowhere
 
     optimiser: Literal["muon", "whitened", "adamw", "sgd"] = "muon"
-    rate: float
-    weight_decay: float = 0.0
-    warmup: int = 0  # steps over which the rate rises
-    decay_share: float = 1.0  # the last share of the steps, over which the rate falls linearly
-    halve_at: tuple[float, ...] = ()  # the shares of the steps at which the rate halves
-    solver_from: float = 0.0  # the share of the steps after which an upsampler's solver joins in
-    clip: float = 1.0  # the largest norm of the gradient; 0 for no limit
-    average: float = 0.0  # the saved weights are a moving average that keeps this share each step
+    rate: Annotated[Amount, Field(gt=0)]
+    weight_decay: Amount = 0.0
+    warmup: NonNegativeInt = 0  # steps over which the rate rises
+    decay_share: Share = 1.0  # the last share of the steps, over which the rate falls linearly
+    halve_at: tuple[Share, ...] = ()  # the shares of the steps at which the rate halves
+    solver_from: Share = 0.0  # the share of the steps after which an upsampler's solver joins in
+    clip: Amount = 1.0  # the largest norm of the gradient; 0 for no limit
+    average: Share = 0.0  # the saved weights are a moving average that keeps this share each step
     pooled: bool = False  # the saved weights are the mean of the first ones and those at each validation
-    soften: float = 0.0  # capped units are first scaled down to this deviation, so that they learn again; 0 for not
+    soften: Amount = 0.0  # ReLU6 inputs are first scaled down to this deviation, so that they learn again; 0 for not
     freeze_norms: bool = False  # batch normalisation keeps the statistics that it starts with
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
 
-    validate_every: int = 250  # steps between validations, each of which saves the run
-    validation_samples: int = 32
+    validate_every: PositiveInt = 250  # steps between validations, each of which saves the run
+    validation_samples: PositiveInt = 32
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            for number in () if name == "config" else _numbers(value):
-                if isinstance(number, int | float) and not 0 <= number < math.inf:
-                    raise InputError(f"{name} must be finite and not negative, and it is {number}.")
-                if name in ("crop", "batch", "reuse", "rate", "validate_every", "validation_samples") and not number:
-                    raise InputError(f"{name} must be more than 0.")
-                if name in SHARES and number > 1:
-                    raise InputError(f"{name} is a share, from 0 to 1, and it is {number:g}.")
         if self.echo and self.reuse % 2:
             raise InputError("echo repeats half of each `reuse` steps, so reuse must be even.")
         if not self.steps and not self.epochs:
@@ -83,35 +79,119 @@ class Recipe:
         return self.rate * min(1.0, (step + 1) / (self.warmup + 1), falling) / 2**halvings
 
 
-def _numbers(value: Any) -> list[Any]:
-    parts = value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else None
-    return [value] if parts is None else [number for part in parts for number in _numbers(part)]
-
-
 def read_stages(name: str | Path) -> list[Recipe]:
     """A shipped recipe by name, or a YAML file by path. Each stage but the first starts from the one before."""
-    stages = read_settings(name, RECIPES)
+    base, files = own_files(name)
+    while base is not None:
+        check_names("recipe, shipped or as a file", [base], _shipped())
+        files.insert(0, _read(RECIPES / f"{base}.yaml"))
+        base = files[0].get("extends")
     try:
-        return [as_recipe(settings) for settings in stages]
+        return [as_recipe(keys) for keys in stage_keys(files)]
     except InputError as error:
         raise InputError(f"recipe {name}: {error}") from error
 
 
-def as_recipe(settings: dict[str, Any]) -> Recipe:
+def own_files(name: str | Path) -> tuple[str | None, list[Keys]]:
+    """Follow `extends` through a user's files. Gives the name at which they end, and their keys, the base's first."""
+    files: dict[Path, Keys] = {}
+    folder = Path()
+    while name not in _shipped() and (path := folder / name).is_file():
+        if (real := path.resolve()) in files:
+            raise InputError(f"{path} extends itself; extend a shipped recipe or another file.")
+        files = {real: _read(path)} | files
+        if "extends" not in files[real]:
+            return None, list(files.values())
+        name, folder = str(files[real]["extends"]), real.parent
+    return str(name), list(files.values())
+
+
+def stage_keys(files: list[Keys]) -> list[Keys]:
+    """Only the last file's stages count: inherited ones would override the very keys that it changes."""
+    shared: Keys = {}
+    for keys in files:
+        shared = overridden(shared, {key: keys[key] for key in keys if key not in ("extends", "stages")})
+    return [overridden(shared, stage) for stage in (files[-1] if files else {}).get("stages", [{}])]
+
+
+def overridden(inherited: Keys, keys: Keys) -> Keys:
+    if "epochs" in keys:
+        inherited = {key: value for key, value in inherited.items() if key != "steps"}
+    if isinstance(keys.get("config"), dict) and keys.get("model") in (None, inherited.get("model")):
+        keys = keys | {"config": dict(inherited.get("config") or {}) | keys["config"]}
+    return inherited | keys
+
+
+def as_recipe(keys: Keys) -> Recipe:
     """From YAML's text, or from what a run or a weights file has stored."""
-    fields = typed_fields(Recipe, settings)
-    if fields.get("config"):
-        fields["config"] = typed_fields(_config_class(fields.get("model")), fields["config"], "config: ")
-    return Recipe(**fields)
+    typed = _validated(Recipe, keys)
+    if typed.get("config"):
+        if not typed.get("model"):
+            raise InputError("config describes a new model, so the recipe needs a model too.")
+        typed["config"] = _validated(classes(typed["model"])[1], typed["config"], "config ")
+    return Recipe(**typed)
 
 
-def default_config(architecture: str) -> dict[str, Any]:
-    """As JSON would give it back."""
-    return json.loads(json.dumps(asdict(_config_class(architecture)())))
+def check_names(what: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            close = difflib.get_close_matches(name.lower(), known, 1, 0.7) or [k for k in known if k in name.lower()]
+            hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known) or 'none'}."
+            raise InputError(f"{name!r} is no {what}; {hint}")
 
 
-def _config_class(architecture: str | None) -> type:
-    if architecture not in ARCHITECTURES:
-        raise InputError(f"config describes a new model, so model must be one of {', '.join(ARCHITECTURES)}.")
-    module = import_module(f"depthloom.models.{architecture.replace('-', '_')}")
-    return getattr(module, f"{ARCHITECTURES[architecture]}Config")
+def _shipped() -> list[str]:
+    return sorted(path.stem for path in RECIPES.glob("*.yaml"))
+
+
+def _read(path: Path) -> Keys:
+    text = small_file(path, "a recipe").read_bytes()
+    try:
+        documents = load_yaml(text)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    if len(documents) != 1 or not isinstance(documents[0], dict):
+        raise InputError(f"{path} is not a recipe; write one `key: value` a line.")
+    stages = documents[0].get("stages", [{}])
+    if not (isinstance(stages, list) and stages and all(isinstance(stage, dict) for stage in stages)):
+        raise InputError(f"{path}: stages must be a list of the keys that each changes, as in [{{}}, {{rate: 1e-4}}].")
+    return documents[0]
+
+
+# By the start of the name of pydantic's error.
+_WANTED = {
+    "bool": "true or false",
+    "int": "a whole number, as in 2000",
+    "float": "a number, as in 0.002 or 2e-3",
+    "finite": "finite",
+    "greater_than_equal": "0 or more",
+    "greater_than": "more than 0",
+    "less": "a share, from 0 to 1",
+    "string": "a single value",
+    "dict": "names with values, as in {name: 1}",
+    "": "a list of numbers in square brackets",
+}
+
+
+def _validated(kind: Any, keys: Keys, prefix: str = "") -> Keys:
+    """Each value as the type of its field in the dataclass `kind`, never as what it looks like."""
+    types = {each.name: each.type for each in fields(kind)}
+    check_names(f"{prefix}key", keys, types)
+    try:
+        typed = vars(TypeAdapter(kind).validate_python(keys))
+    except ValidationError as error:
+        first = error.errors()[0]
+        if not first["loc"]:  # the dataclass's own check
+            raise first["ctx"]["error"] from None
+        key = ": ".join(part for part in first["loc"] if isinstance(part, str))
+        if key in types and key not in keys:
+            raise InputError(f"{key} is missing; add it, or start from another recipe with extends.") from None
+        if first["type"] == "literal_error":
+            check_names(key, [str(first["input"])], get_args(types[key]))
+        wanted = next(text for start, text in _WANTED.items() if first["type"].startswith(start))
+        wanted = "a list of 2 numbers, each more than 0, as in [256, 512]" if key == "crop" else wanted
+        raise InputError(f"{prefix}{key} must be {wanted}, not {first['input']!r}.") from None
+    for key, value in keys.items():  # pydantic would read 1.000, a thousand to many, as 1
+        if isinstance(typed[key], int | tuple) and "." in str(value) and "." not in str(typed[key]):
+            raise InputError(f"{prefix}{key} must be {_WANTED['int']}, not {value!r}.")
+    return {key: typed[key] for key in keys}

@@ -1,67 +1,116 @@
-"""Moving a trained `dcga-lite` into another shape, by what its convolutions see of a few samples.
+"""Changing a trained model before it trains on, by the activations of its convolutions on a few samples."""
 
-Each block keeps the units that explain most of its output. Any room left goes to new units, as yet unread.
-"""
-
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.utils.data import default_collate
 
 from depthloom.errors import InputError
 from depthloom.models.base import Network
 from depthloom.models.checkpoint import build_model
 from depthloom.models.dcga_lite import DcgaLite
 from depthloom.nn.unet import Residual
-from depthloom.training.completion_loss import completion_loss
-from depthloom.training.conditioning import Seen, watch
-from depthloom.training.objectives import Batch, Samples
-from depthloom.training.outdoor_frames import SKY
-from depthloom.training.recipe import Recipe
+from depthloom.synthetic.spoilers import SKY
+from depthloom.training.losses import LossOptions, completion_loss
+from depthloom.training.samples import Batch, Samples
 
-SAMPLES = 48
+SAMPLES, PIXELS = 48, 400  # activations are recorded on so many samples, at so many pixels of each
 CHANGEABLE = ("down", "up", "hidden", "cell_hidden", "quarter_hidden", "sky")
-# A unit that is on for a smaller share of the pixels is dead.
-LEAST_ON = 0.02
-SKY_GAIN = 3.0
+MIN_ACTIVE = 0.02  # a unit that is above 0 on a smaller share of the pixels is dead
+SKY_GAIN = 3.0  # turns a least-squares fit to labels of 0 and 1 into logits
+
+
+class Activations(NamedTuple):
+    """Of one convolution. Each has a row for each sampled pixel, and a column for each channel."""
+
+    inputs: Tensor
+    outputs: Tensor
+
+
+Recorded = dict[nn.Conv2d, Activations]
 
 
 @torch.no_grad()
-def reshaped(old: Network, recipe: Recipe, samples: Samples) -> Network:
-    """The model of `recipe.config`, answering as nearly like `old` as it can."""
-    new = build_model(old.architecture, recipe.config)
+def record_activations(model: nn.Module, run: Callable[[Batch], object], batches: Iterable[Batch]) -> Recorded:
+    """Of each convolution that `run` calls on the batches."""
+    calls: dict[nn.Conv2d, list[list[Tensor]]] = {}
+    generator = torch.Generator().manual_seed(0)
+
+    def keep(layer: nn.Conv2d, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        pixels = [each.movedim(1, -1).flatten(0, 2) for each in (inputs[0], output)]
+        chosen = [each[torch.randperm(len(each), generator=generator)[:PIXELS]].float() for each in pixels]
+        calls.setdefault(layer, []).append(chosen)
+
+    with ExitStack() as stack:
+        for layer in model.modules():
+            if isinstance(layer, nn.Conv2d):
+                stack.enter_context(layer.register_forward_hook(keep))
+        for batch in batches:
+            run(batch)
+    return {layer: Activations(*map(torch.cat, zip(*each, strict=True))) for layer, each in calls.items()}
+
+
+@torch.no_grad()
+def soften(model: nn.Module, seen: Recorded, spread: float) -> None:
+    """Scale each ReLU6 unit down to a deviation of at most `spread`, and refit the layer that reads it.
+
+    A long run at a high rate drives such units far past both ends of their range, where they pass no gradient.
+    """
+    for block in model.modules():
+        if not isinstance(block, Residual) or not isinstance(block.activation, nn.ReLU6):
+            continue
+        first, second, before = block.first, block.second, seen[block.first].outputs
+        scale = (spread / before.std(0)).clamp(max=1)
+        shift = 3 * (1 - scale)  # scaled about the middle of ReLU6's range
+        first.weight.mul_(scale[:, None, None, None])
+        first.get_parameter("bias").mul_(scale).add_(shift)
+        old, new = functional.relu6(before), functional.relu6(before * scale + shift)
+        # Ridge regression of the old activations on the new ones, pulled towards the identity.
+        centred, unit = new - new.mean(0), torch.eye(len(scale), device=new.device)
+        ridge = 0.02 * len(new) * unit
+        mixing = torch.linalg.solve(centred.T @ centred + ridge, centred.T @ old + ridge)
+        second.get_parameter("bias").add_(second.weight.sum((2, 3)) @ (old.mean(0) - new.mean(0) @ mixing))
+        second.weight.copy_(torch.einsum("oiyx,ni->onyx", second.weight, mixing))
+
+
+@torch.no_grad()
+def reshaped(old: Network, samples: Samples) -> Network:
+    """A `dcga-lite` with the recipe's config, which answers as nearly like `old` as it can.
+
+    Each block keeps the units that explain most of its output. Any room left goes to new units, with 0 weights out.
+    """
+    new = build_model(old.architecture, samples.recipe.config)
     fixed = [key for key, value in vars(new.config).items() if key not in CHANGEABLE and value != vars(old.config)[key]]
     if fixed or not isinstance(old, DcgaLite) or not isinstance(new, DcgaLite):
         raise InputError(f"reshape changes only {', '.join(CHANGEABLE)}, in a model like dcga-lite; change the recipe.")
-    batches = [default_collate([samples(*divmod(index, recipe.batch))]) for index in range(SAMPLES)]
-    seen = watch(old, lambda: [completion_loss(old, batch) for batch in batches])
+    batches = list(samples.one_by_one(range(SAMPLES)))
+    seen = record_activations(old, lambda batch: completion_loss(old, batch, LossOptions()), batches)
     weights, layers = new.state_dict(), dict(old.named_modules())
-    alike = {
-        name: each for name, each in old.state_dict().items() if name in weights and each.shape == weights[name].shape
-    }
+    alike = {key: each for key, each in old.state_dict().items() if key in weights and each.shape == weights[key].shape}
     new.load_state_dict(weights | alike)
 
-    aims: dict[nn.Module, tuple[Tensor, int]] = {}
+    targets: dict[nn.Module, tuple[Tensor, int]] = {}
     for name, layer in new.named_modules():
         if isinstance(layer, Residual):
-            aims |= _refill(layer, layers.get(name), seen)
-        elif isinstance(layer, nn.Conv2d) and layer not in aims and name in layers:
-            aims[layer] = seen[layers[name]].outputs.mean(0), layer.out_channels
+            targets |= _refill(layer, layers.get(name), seen)
+        elif isinstance(layer, nn.Conv2d) and layer not in targets and name in layers:
+            targets[layer] = seen[layers[name]].outputs.mean(0), layer.out_channels
     batch = {name: torch.cat([each[name] for each in batches]) for name in batches[0]}
     with ExitStack() as stack:
-        for layer, aim in aims.items():
-            stack.enter_context(layer.register_forward_hook(partial(_settle, *aim)))
+        for layer, target in targets.items():
+            stack.enter_context(layer.register_forward_hook(partial(_rescale, *target)))
         if new.trunk.sky_head is not None and old.trunk.sky_head is None:
-            stack.enter_context(new.trunk.sky_head.register_forward_hook(partial(_find_sky, batch)))
-        completion_loss(new, batch)
+            stack.enter_context(new.trunk.sky_head.register_forward_hook(partial(_fit_sky_head, batch)))
+        completion_loss(new, batch, LossOptions())
     return new
 
 
-def _refill(block: Residual, old: Residual | None, seen: dict[nn.Conv2d, Seen]) -> dict[nn.Module, tuple[Tensor, int]]:
-    """For each of the block's layers, the means that its outputs should have, and how many of those are old."""
+def _refill(block: Residual, old: Residual | None, seen: Recorded) -> dict[nn.Module, tuple[Tensor, int]]:
+    """Copy the best units in. Returns each layer's wanted output means, and how many of its outputs are old ones."""
     first, second = block.first, block.second
     nn.init.normal_(first.weight)
     second.weight.zero_()
@@ -69,7 +118,7 @@ def _refill(block: Residual, old: Residual | None, seen: dict[nn.Conv2d, Seen]) 
     if old is not None:
         before, output = seen[old.first].outputs, seen[old.second].outputs.mean(0)
         covariance = old.activation(before).T.cov().double()
-        kept = _best_units(covariance, old.second.weight, (before > 0).float().mean(0) > LEAST_ON, len(means))
+        kept = _best_units(covariance, old.second.weight, (before > 0).float().mean(0) > MIN_ACTIVE, len(means))
         mixing = torch.linalg.solve(covariance[kept][:, kept] + 1e-6 * torch.eye(count := len(kept)), covariance[kept])
         first.weight[:count], means[:count] = old.first.weight[kept], before.mean(0)[kept]
         second.weight[:, :count] = torch.einsum("oiyx,ni->onyx", old.second.weight, mixing.float())
@@ -77,7 +126,7 @@ def _refill(block: Residual, old: Residual | None, seen: dict[nn.Conv2d, Seen]) 
 
 
 def _best_units(covariance: Tensor, readers: Tensor, is_alive: Tensor, most: int) -> list[int]:
-    """One at a time, the unit that explains most of what the `readers` are still missing."""
+    """Chosen greedily: each explains the most of what `readers`, the next layer's weights, still miss."""
     readers = readers.transpose(0, 1).flatten(1).double()
     worth, is_left, kept = readers @ readers.T, is_alive.clone(), list[int]()
     while len(kept) < most and is_left.any():
@@ -89,8 +138,8 @@ def _best_units(covariance: Tensor, readers: Tensor, is_alive: Tensor, most: int
     return kept
 
 
-def _settle(means: Tensor, old_units: int, layer: nn.Conv2d, _: tuple[Tensor, ...], output: Tensor) -> Tensor:
-    """Give the outputs these `means`, which makes up for a dropped block's constant, and new ones a deviation of 1."""
+def _rescale(means: Tensor, old_units: int, layer: nn.Conv2d, _: tuple[Tensor, ...], output: Tensor) -> Tensor:
+    """A hook. Shift the outputs to `means`, which makes up for a dropped block, and scale new ones to deviation 1."""
     deviation, mean = torch.std_mean(output, (0, 2, 3))
     scale = torch.where(torch.arange(len(means)) < old_units, 1, 1 / deviation.clamp(min=1e-3))
     layer.weight.mul_(scale[:, None, None, None])
@@ -98,8 +147,8 @@ def _settle(means: Tensor, old_units: int, layer: nn.Conv2d, _: tuple[Tensor, ..
     return (output - mean[:, None, None]) * scale[:, None, None] + means[:, None, None]
 
 
-def _find_sky(batch: Batch, head: nn.Conv2d, inputs: tuple[Tensor, ...], _: Tensor) -> None:
-    """Start the head as the least-squares fit to the labels."""
+def _fit_sky_head(batch: Batch, head: nn.Conv2d, inputs: tuple[Tensor, ...], _: Tensor) -> None:
+    """A hook. Start a new head as the least-squares fit to the sky labels."""
     features = functional.pad(inputs[0].movedim(1, -1).flatten(0, 2)[::7], (0, 1), value=1).double()
     is_sky = (batch["sky"] == SKY)[..., ::2, ::2].flatten()[::7].double()
     fit = SKY_GAIN * torch.linalg.solve(features.T @ features + torch.eye(features.shape[1]), features.T @ is_sky)

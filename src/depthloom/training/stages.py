@@ -5,15 +5,13 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from accelerate import PartialState
+
 from depthloom.captures.inputs import Inputs
 from depthloom.training import loop
 from depthloom.training.plan import Start
-from depthloom.training.recipe import RECIPES, Recipe, as_recipe, read_stages
-from depthloom.training.recipe_file import overridden, own_settings
-from depthloom.training.run_folder import Progress, SavedRun, another_run, read_run
-
-_STAGE = "stage-"
-_OPTIONS = ("steps", "seed")
+from depthloom.training.recipe import Keys, Recipe, as_recipe, overridden, own_files, read_stages, stage_keys
+from depthloom.training.run_folder import LAST, STATE, Progress, RunState, check_run_folder, read_run, refuse_changes
 
 
 def train_stages(
@@ -29,23 +27,30 @@ def train_stages(
 
     Weights to `start` from stand in for all stages but the last. `steps` is for all that are run, together.
     """
-    base, own = own_settings(name, RECIPES)
+    check_run_folder(run, ())  # now, and not when the last stage begins
+    base, own = own_files(name)
     first = str(Path(start.model).resolve()) if start.model and Path(start.model).is_file() else start.model
     command = {"recipe": base, "starting weights": first, "steps": steps, "seed": seed}
     done, saved = _latest(run)
     if saved:
-        command = _same_command(run, saved, command)
-        stages = _stored(saved, own, overruled=[key for key in _OPTIONS if command[key] is not None])
+        # Options may be left out, and not changed. The oldest runs stored no command, but did store these two.
+        given = {key: value for key, value in command.items() if value is not None}
+        command = saved.origin.get("command") or command | {
+            k: saved.identity[k] for k in ("steps", "seed") & given.keys()
+        }
+        refuse_changes(run, command, given)
+        stages = _stored(saved, stage_keys(own), command)
         print(f"resuming {run} after step {saved.progress.step}, by the recipe that it stored.", file=sys.stderr)
     else:
         stages = _scheduled(read_stages(name)[-1 if start.model else 0 :], steps, seed)
     for index, recipe in enumerate(stages):
         later = [asdict(stage) for stage in stages[index + 1 :]]
-        folder = run / f"{_STAGE}{done + index + 1}" if later else run
+        folder = run / f"stage-{done + index + 1}" if later else run
         if later or done + index:
             print(f"stage {done + index + 1} of {done + len(stages)}", file=sys.stderr)
         progress = loop.train(recipe, data, folder, start, origin={"command": command, "later": later}, **options)
-        start = Start(str(folder / "model.safetensors"))
+        start = Start(str(folder / LAST))
+    PartialState().destroy_process_group()  # only now, since Accelerate would not form it again for another stage
     return recipe, progress
 
 
@@ -60,28 +65,17 @@ def _scheduled(stages: list[Recipe], steps: int | None, seed: int | None) -> lis
     return stages
 
 
-def _latest(run: Path) -> tuple[int, SavedRun | None]:
-    """The last stage that has been saved, and how many come before it."""
-    done, saved = 0, None
-    while earlier := read_run(run / f"{_STAGE}{done + 1}"):
-        done, saved = done + 1, earlier
-    if last := read_run(run):
-        return done, last
-    return max(done - 1, 0), saved
+def _latest(run: Path) -> tuple[int, RunState | None]:
+    """How many stages come before the last one that has been saved, and its state."""
+    count = 0
+    while (run / f"stage-{count + 1}" / STATE).is_file():
+        count += 1
+    return (count, last) if (last := read_run(run)) or not count else (count - 1, read_run(run / f"stage-{count}"))
 
 
-def _same_command(run: Path, saved: SavedRun, given: dict[str, Any]) -> dict[str, Any]:
-    """The command that began the run, as far as it is known. Its options may be left out, and not changed."""
-    known = {key: saved.identity[key] for key in _OPTIONS if given[key] is not None}
-    began: dict[str, Any] = saved.origin.get("command") or given | known
-    if changed := [key for key, value in given.items() if value not in (None, began[key])]:
-        raise another_run(run, changed)
-    return began
-
-
-def _stored(saved: SavedRun, own: list[dict[str, Any]], overruled: list[str]) -> list[Recipe]:
-    """Under the keys of the user's `own` files, so that the loop refuses a change to one of those."""
+def _stored(saved: RunState, own: list[Keys], command: Keys) -> list[Recipe]:
+    """The stages still to run. The keys of the user's `own` files go on top, so that the loop sees a change to them."""
     stages = [{key: value for key, value in saved.identity.items() if key in Recipe.__dataclass_fields__}]
     stages += saved.origin.get("later", [])
-    own = [{}] * len(stages) + [{key: each[key] for key in each if key not in overruled} for each in own]
+    own = [{}] * len(stages) + [{key: each[key] for key in each if command.get(key) is None} for each in own]
     return [as_recipe(overridden(*each)) for each in zip(stages, own[-len(stages) :], strict=True)]

@@ -1,0 +1,147 @@
+"""Samples whose input is a dense map: a small one to upsample, or a depth camera's to denoise."""
+
+import cv2
+import numpy as np
+
+from depthloom.geometry.maps import Size
+from depthloom.models.atgv import AtgvConfig
+from depthloom.synthetic import camera_noise, low_resolution
+from depthloom.synthetic.builder import log_uniform
+from depthloom.synthetic.pictures import displace, photograph, recolour
+from depthloom.synthetic.sensors import camera_holes
+from depthloom.training.samples import Sample, as_sample
+from depthloom.training.samples.sources import SCENES, SourceSamples, off_centre
+from depthloom.training.samples.windows import Pair, crop
+
+# An upsampler's sensors are the kinds of noise in `low_resolution.add_noise`.
+NYU_NOISES = {"none": 0.82, "constant": 0.06, "growing": 0.09, "inverse": 0.03}
+OTHER_NOISES = {"none": 0.2, "constant": 0.34, "growing": 0.07, "inverse": 0.39}
+NOISES = {"nyu": NYU_NOISES} | dict.fromkeys(("middlebury", "blocks", "clutter", "rooms"), OTHER_NOISES)
+CAMERA_SHARES = {"stereo": 0.68, "structured-light": 0.14, "time-of-flight": 0.18}
+
+
+class UpsamplingSamples(SourceSamples):
+    """`depth` (1×h×w), `image` (3×H×W; black for none) and `truth` (1×H×W). Maps are from 0 to 255, as the paper's."""
+
+    sensors = NOISES
+
+    def __call__(self, step: int, slot: int) -> Sample:
+        rng, source, phones = self.generator(step, slot), self.source_at(step, slot), self.recipe.phones
+        small, size = self._sizes(self.generator(step, 0, 1))
+        factor = size[0] / small[0]
+        # NYU's edges are a few pixels wide, so it has little to teach at small factors and much at large ones.
+        if source == "nyu" and factor < 5 and rng.random() < 0.85:
+            source = "clutter"
+        # The error is at the edges, so of a few real windows the one with the most is taken.
+        windows = [self.window(rng, source, size) for _ in range(1 if source in SCENES else rng.integers(1, 5))]
+        image, truth = max(windows, key=lambda window: np.square(cv2.Laplacian(window[1], -1)).sum())
+        # NYU's own edges are misplaced, so it cannot teach where a phone's belong.
+        if phones and source != "nyu" and 2.5 < factor < 12 and rng.random() < phones:
+            depth = low_resolution.as_a_phone_sees(rng, np.maximum(truth, 1), small)
+            return _flipped(rng, image=recolour(rng, image), depth=depth, truth=truth)
+        depth = _shrunk(rng, truth, small, self.any_sensor(rng, source), source == "nyu")
+        if source in SCENES and rng.random() < 0.3:
+            image = displace(rng, image, log_uniform(rng, 0.3, 1.5))
+        guided = rng.random() < (0.88 if factor > 5 else 0.6 if factor > 2.5 else 0.35)
+        return _flipped(rng, image=recolour(rng, image) * guided, depth=depth, truth=truth)
+
+    def window(self, rng: np.random.Generator, source: str, size: Size) -> Pair:
+        if source == "nyu":
+            image, depth = crop(rng, self.any_frame(rng, source), size, 1, blend_depth=True)
+            return image, depth * 255
+        if source == "middlebury":
+            zoom = 1.0 if rng.random() < 0.5 else rng.uniform(1.5, 3)
+            image, disparity = crop(rng, self.any_frame(rng, source), size, zoom)
+            # Enlarging leaves stairs along edges, which a median straightens.
+            for _ in range(int(zoom - 0.3)):
+                disparity = cv2.medianBlur(disparity, 5)
+            disparity = cv2.bilateralFilter(disparity, 5, 1.5, 2) if zoom > 1.3 else disparity
+            return image, np.maximum(disparity * np.float32(rng.uniform(0.7, 1.1)), 5)
+        *_, image, depth = self.any_scene(rng, source, off_centre(rng, size, log_uniform(rng, 280, 1100), 0.33))
+        depth = np.where(depth > 0, depth, depth.max() + 1e-3)
+        values = 1 / depth if rng.random() < 0.75 else depth
+        top = np.float32(rng.uniform(90, 235))
+        # Stereo disparity comes with an offset, which flattens the scene.
+        flattening = np.float32(rng.choice((1, rng.uniform(0.2, 1))))
+        return photograph(rng, image), np.maximum(top * (1 + flattening * (values / values.max() - 1)), 5)
+
+    def _sizes(self, rng: np.random.Generator) -> tuple[Size, Size]:
+        """The input's and the output's, for a whole batch. Windows grow with the factor, to keep some context."""
+        usual = rng.choice((1, 2, 3, 4, 8, 16), p=(0.03, 0.13, 0.03, 0.28, 0.26, 0.27))
+        down = usual if rng.random() < 0.8 else log_uniform(rng, 1, 16)
+        across = down if rng.random() < 0.94 else np.clip(down * log_uniform(rng, 0.5, 2), 1, 16)
+        tall, wide = (round(side * (down / 4) ** 0.4 / 16) * 16 or 16 for side in self.recipe.crop)
+        return (max(1, round(tall / down)), max(1, round(wide / across))), (tall, wide)
+
+
+class AtgvSamples(UpsamplingSamples):
+    """ATGV-Net's own: anti-aliased bicubic shrinking, noise of deviation 651 / value, and no image."""
+
+    sensors = {source: {} for source in NOISES}  # noqa: RUF012
+
+    def __call__(self, step: int, slot: int) -> Sample:
+        rng, factor = self.generator(step, slot), self.recipe.config.get("factor", AtgvConfig.factor)
+        _, truth = self.window(rng, self.source_at(step, slot), self.recipe.crop)
+        small = low_resolution.shrink(truth, (truth.shape[0] // factor, truth.shape[1] // factor), "bicubic")
+        return _flipped(rng, depth=low_resolution.add_noise(rng, small, "inverse").clip(1, 255), truth=truth)
+
+
+class DenoisingSamples(SourceSamples):
+    """`image` (3×H×W; black for none), and `depth`, `truth`, `measured` and `weight` (1×H×W). Holes come filled."""
+
+    sensors = dict.fromkeys(("middlebury", "clutter", "rooms"), CAMERA_SHARES)
+
+    def __call__(self, step: int, slot: int) -> Sample:
+        rng, source = self.generator(step, slot), self.source_at(step, slot)
+        image, truth, known = self._window(rng, source)
+        depth, measured = truth, np.ones(truth.shape, bool)
+        if rng.random() < 0.93:
+            strength = log_uniform(rng, 0.0007, 0.005) if rng.random() < 0.7 else log_uniform(rng, 0.0002, 0.02)
+            depth = camera_noise.CAMERAS[self.any_sensor(rng, source)](rng, truth, image, strength)
+            depth = camera_noise.realigned(rng, depth.astype(np.float32)) if rng.random() < 0.5 else depth
+            if rng.random() < 0.3:
+                measured = camera_holes(rng, truth, image) > 0
+                depth = np.where(measured, depth, camera_noise.filled(rng, truth, depth, measured, strength))
+        if rng.random() < (0.7 if depth is not truth else 0.25):
+            unit = np.median(truth) / log_uniform(rng, 500, 5000)  # rounded, as to whole millimetres
+            depth = np.where(measured, np.maximum(np.rint(depth / unit), 1) * unit, depth)
+        if rng.random() < 0.35:
+            image = displace(rng, image, log_uniform(rng, 0.4, 3))
+        layers = {"depth": depth, "truth": truth, "measured": measured, "weight": known * np.where(measured, 1, 0.2)}
+        return as_sample(layers | {"image": recolour(rng, image) * (rng.random() < 0.8)}, *rng.choice((1, -1), 2))
+
+    def _window(self, rng: np.random.Generator, source: str) -> tuple[np.ndarray, ...]:
+        """An image, its depth, and where that is known."""
+        size = self.recipe.crop
+        if source == "middlebury":
+            zoom = 1.0 if rng.random() < 0.5 else rng.uniform(1.1, 2)
+            windows = [crop(rng, self.any_frame(rng, source), size, zoom) for _ in range(rng.integers(1, 4))]
+            image, disparity = max(windows, key=lambda window: np.count_nonzero(abs(cv2.Laplacian(window[1], -1)) > 3))
+            disparity = cv2.medianBlur(disparity, 3) if zoom > 1 else disparity
+            # Its 8 bits leave wrinkles. Left in the truth, they would teach the model to keep noise of that shape.
+            for _ in range(3):
+                disparity = cv2.bilateralFilter(disparity, 7, 1.0, 2.5)
+            return image, 1 / (disparity + np.float32(log_uniform(rng, 40, 400))), disparity > 0
+        *_, image, depth = self.any_scene(rng, source, off_centre(rng, size, log_uniform(rng, 130, 750), 0.4))
+        inverse = 1 / np.where(depth > 0, depth, 1.5 * depth.max() + 1e-3)
+        # Adding to inverse depth keeps planes flat, and makes edges so low that they are hard to tell from noise.
+        inverse += np.median(inverse) * np.float32(rng.choice((0, log_uniform(rng, 0.2, 6))))
+        return photograph(rng, image), 1 / inverse, np.ones(size, bool)
+
+
+def _shrunk(rng: np.random.Generator, truth: np.ndarray, size: Size, noise: str, is_nyu: bool) -> np.ndarray:
+    """What a low-resolution sensor with this kind of noise measures."""
+    clean = noise == "none"
+    is_usual = rng.random() < (0.4 if clean and not is_nyu else 0.8)
+    resampler = ("area" if is_nyu else "bicubic") if is_usual else rng.choice(low_resolution.RESAMPLERS)
+    depth = low_resolution.shrink(truth, size, resampler)
+    if not is_nyu and rng.random() < (0.25 if clean else 0.03):
+        depth = low_resolution.wobble(rng, depth)
+    strength = log_uniform(rng, 0.8, 1.25) if rng.random() < 0.65 else log_uniform(rng, 0.05, 2)
+    depth = low_resolution.add_noise(rng, depth, noise, strength)
+    depth = np.maximum(depth.round() if rng.random() < (0.2 if clean else 0.6) else depth, 1)
+    return low_resolution.with_holes(rng, depth) if rng.random() < 0.08 else depth
+
+
+def _flipped(rng: np.random.Generator, **layers: np.ndarray) -> Sample:
+    return as_sample(layers, *rng.choice((1, -1), 2, p=(0.6, 0.4)))
