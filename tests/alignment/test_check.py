@@ -31,8 +31,8 @@ def complaints(frames):
 @pytest.fixture
 def looks(monkeypatch):
     """The scans that were searched for edges."""
-    seen, find = [], check.find_cues
-    monkeypatch.setattr(check, "find_cues", lambda scan, *rest: seen.append(scan) or find(scan, *rest))
+    seen, find = [], check.find_features
+    monkeypatch.setattr(check, "find_features", lambda scan, *rest: seen.append(scan) or find(scan, *rest))
     return seen
 
 

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from yards import RIG, changed, error, picture, scan
 
-from depthloom.alignment.account import describe
-from depthloom.alignment.panorama import angles_of
-from depthloom.alignment.refinement import CannotTellError, Sighting, refine
+from depthloom import InputError
+from depthloom.alignment.features import angles_of
+from depthloom.alignment.refinement import Observation, refine
+from depthloom.alignment.report import describe
 from depthloom.alignment.tiles import Tiles
 from depthloom.geometry.lens import Lens
 
@@ -15,24 +16,24 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 
 def refined(rig, seeds=range(2)):
-    return refine([Sighting.of(scan(seed), picture(seed), rig) for seed in seeds], rig)
+    return refine([Observation.of(scan(seed), picture(seed), rig) for seed in seeds], rig)
 
 
 def driven(speeds, late):
     """Each picture is taken `late` seconds after its scan, on the way ahead."""
-    sightings = [
-        Sighting.of(scan(seed), picture(seed, (0, 0, speed * late)), RIG, np.array([0, 0, 0, 0, 0, speed], float))
+    observations = [
+        Observation.of(scan(seed), picture(seed, (0, 0, speed * late)), RIG, np.array([0, 0, 0, 0, 0, speed], float))
         for seed, speed in enumerate(speeds)
     ]
-    return refine(sightings, RIG)
+    return refine(observations, RIG)
 
 
-def test_the_rates_are_the_derivatives_of_a_points_angles():
+def test_the_jacobians_are_the_derivatives_of_a_points_angles():
     points = np.array([[3, -1, 8], [-9, 2, 5], [0.2, 0.1, 30]])
     tiles = Tiles(np.zeros((3, 1, 1)), angles_of(points), 1 / np.linalg.norm(points, axis=1), np.ones(3), 0.01)
     change = 1e-6 * np.array([1, -2, 3, 20, 10, -30])
     moved = points + np.cross(change[:3], points) + change[3:]
-    np.testing.assert_allclose(tiles.rates() @ change * 0.01, angles_of(moved) - tiles.angles, atol=1e-9)
+    np.testing.assert_allclose(tiles.jacobians() @ change * 0.01, angles_of(moved) - tiles.angles, atol=1e-9)
 
 
 def test_the_quick_totals_are_the_plain_ones():
@@ -83,24 +84,24 @@ def test_the_lens_is_taken_into_account():
     ideal = cv2.undistortPoints(pixels, RIG.intrinsics, np.array(coefficients), P=RIG.intrinsics)
     image = cv2.remap(picture(0), ideal.reshape(*RIG.size, 2), None, cv2.INTER_LINEAR)
     rig = changed(replace(RIG, lens=Lens("plumb_bob", coefficients)), (0, 1, 0))
-    found = refine([Sighting.of(scan(0), image, rig)], rig)
+    found = refine([Observation.of(scan(0), image, rig)], rig)
     assert error(found.rig)[0] < 0.1 and found.match > 0.8 * refined(RIG, [0]).match
 
 
 def test_outlines_are_enough_without_reflectance():
     rig = changed(RIG, (1, -1, 0.5))
-    found = refine([Sighting.of(replace(scan(seed), intensity=None), picture(seed), rig) for seed in range(3)], rig)
+    found = refine([Observation.of(replace(scan(seed), intensity=None), picture(seed), rig) for seed in range(3)], rig)
     assert error(found.rig)[0] < 0.1
 
 
 def test_a_blank_picture_is_declined():
-    with pytest.raises(CannotTellError, match="better than chance"):
-        refine([Sighting.of(scan(0), np.full_like(picture(0), 90), RIG)], RIG)
+    with pytest.raises(InputError, match="better than chance"):
+        refine([Observation.of(scan(0), np.full_like(picture(0), 90), RIG)], RIG)
 
 
 def test_a_narrow_strip_cannot_tell_the_roll():
     def strip(whole):
         return whole[np.hypot(*whole.points[:, 1:].T) < 0.07 * whole.points[:, 0]]
 
-    with pytest.raises(CannotTellError, match="cannot tell"):
-        refine([Sighting.of(strip(scan(seed)), picture(seed), RIG) for seed in range(4)], RIG)
+    with pytest.raises(InputError, match="cannot tell"):
+        refine([Observation.of(strip(scan(seed)), picture(seed), RIG) for seed in range(4)], RIG)

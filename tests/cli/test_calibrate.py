@@ -72,12 +72,12 @@ def test_its_own_files_are_replaced_until_they_are_edited(capsys):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ("-o rig.yaml --overwrite", "among the inputs"),
-        ("-o link.yaml --overwrite", "among the inputs"),
-        ("-o new.yaml --preview images/1.png --overwrite", "among the inputs"),
-        ("-o new.yaml --preview images/new.png", "among the inputs"),
+        ("-o rig.yaml --overwrite", "is also an input"),
+        ("-o link.yaml --overwrite", "is also an input"),
+        ("-o new.yaml --preview images/1.png --overwrite", "is also an input"),
+        ("-o new.yaml --preview images/new.png", "is also an input"),
         ("-o mine.yaml", "mine-overlay.png exists"),
-        ("-o folder.yaml", "is a folder"),
+        ("-o folder.yaml", "must be a file"),
         ("-o new.json", "ends in .yaml"),
         ("-o new.yaml --preview new.jpg", "ends in .png"),
         ("-o new.yaml --image images", "one camera"),

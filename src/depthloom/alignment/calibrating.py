@@ -1,75 +1,104 @@
 """A capture in; a rig file and an overlay out."""
 
 import sys
-from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
+from warnings import warn
 
-from depthloom.alignment.account import describe
-from depthloom.alignment.overlay import encode_overlay, is_written_overlay
-from depthloom.alignment.refinement import CannotTellError, refine
-from depthloom.alignment.sampling import sample
+import numpy as np
+
+from depthloom.alignment.check import scan_of
+from depthloom.alignment.refinement import Observation, refine
+from depthloom.alignment.report import describe, encode_overlay, is_written_overlay
+from depthloom.captures.capture import Capture
+from depthloom.captures.frame import Frame
 from depthloom.captures.inputs import Inputs, flag
 from depthloom.captures.opening import open_inputs
 from depthloom.errors import InputError
+from depthloom.geometry.calibration import Calibration
 from depthloom.io.atomic import atomic_path, remove_abandoned
+from depthloom.io.guard import Guard
 from depthloom.io.rig_file import RIG_SUFFIXES, encode_rig, is_written_rig
+from depthloom.io.units import UnknownUnitError
 
 
 def calibrate_capture(inputs: Inputs, output: Path, preview: Path | None, count: int, overwrite: bool) -> list[str]:
     """Returns the lines that say what was found and written."""
-    if output.suffix.lower() not in RIG_SUFFIXES:
-        raise InputError(f"-o {output} must be a file that ends in {' or '.join(RIG_SUFFIXES)}.")
-    preview = preview or output.with_name(f"{output.stem}-overlay.png")
-    if preview.suffix.lower() != ".png":
-        raise InputError(f"--preview {preview} must be a file that ends in .png.")
     for option in ("camera", "image", "image_topic", "depth_topic"):
         if len(getattr(inputs, option) or ()) > 1:
             raise InputError(f"a rig is refined for one camera and one sensor at a time; give {flag(option)} once.")
-    capture = open_inputs(inputs, "read")
-    print(capture.summary, file=sys.stderr)
-    if any(preview.resolve().parent == folder.resolve() for folder in (*capture.paths, *(inputs.image or ()))):
-        raise InputError(f"the overlay {preview} would lie among the inputs, and pass for one; give another --preview.")
-    read = [*capture.paths, inputs.source, *(inputs.image or ()), *filter(None, (inputs.calib, inputs.poses))]
-
-    def check_destinations() -> None:
-        _check_destination("-o", output, is_written_rig, read, inputs.calib, overwrite)
-        _check_destination("--preview", preview, is_written_overlay, read, inputs.calib, overwrite)
-
-    check_destinations()
-    sightings, rig = sample(capture, count)
-    try:
-        found = refine(sightings, rig)
-    except CannotTellError as error:
-        raise CannotTellError(f"{error} No rig is written.") from None
-    lines = describe(found)
-    richest = max(sightings, key=lambda sighting: len(sighting.cues[0].weights) if sighting.cues else 0)
-    check_destinations()  # some seconds have passed
+    with closing(open_inputs(inputs, "read")) as capture:
+        print(capture.summary, file=sys.stderr)
+        guard = Guard([*capture.paths, *(inputs.image or ()), inputs.calib, inputs.poses], overwrite)
+        guard.check("-o", output, RIG_SUFFIXES, is_written_rig)
+        preview = preview or output.with_name(f"{output.stem}-overlay.png")
+        guard.check("--preview", preview, [".png"], is_written_overlay)
+        guard.check_folder("--preview", preview.parent)
+        rig, observations = _observe(capture, count)
+        try:
+            found = refine(list(observations.values()), rig)
+        except InputError as error:
+            raise InputError(f"{error} No rig is written.") from None
+        index, richest = max(observations.items(), key=lambda item: [len(each.weights) for each in item[1].features])
+        image = capture.sources[index].load().image
+    assert image is not None
+    lines, overlay = describe(found), encode_overlay(richest, image, rig, found)
+    # Again, since some seconds have passed.
+    guard.check("-o", output, is_ours=is_written_rig)
+    guard.check("--preview", preview, is_ours=is_written_overlay)
     remove_abandoned([output, preview])
     with atomic_path(output) as new_rig, atomic_path(preview) as new_overlay:
         new_rig.write_bytes(encode_rig(found.rig, lines))
-        new_overlay.write_bytes(encode_overlay(richest, rig, found))
+        new_overlay.write_bytes(overlay)
     return [*lines, f"wrote {output}, {preview}"]
 
 
-def _check_destination(
-    option: str, path: Path, is_ours: Callable[[Path], bool], read: list[Path], calib: Path | None, overwrite: bool
-) -> None:
-    if not path.exists():
-        return
-    if not path.is_file():
-        raise InputError(f"{option} {path} is a folder or a device; name a file.")
-
-    def is_among(place: Path, paths: list[Path]) -> bool:
-        return any(each.exists() and place.samefile(each) for each in paths)
-
-    folders = {*path.absolute().parents, *path.resolve().parents}
-    # A capture's folder may well hold an earlier result. A folder of calibrations has one for each frame.
-    is_inside = any(is_among(folder, read) for folder in folders) and not is_ours(path)
-    is_listed = calib is not None and calib.is_dir() and path.resolve().parent.samefile(calib) and option == "-o"
-    if is_among(path, read) or is_inside or is_listed:
-        raise InputError(f"{option} {path} is among the inputs, and would be overwritten; give another path.")
-    if not (overwrite or is_ours(path) or not path.stat().st_size):
-        raise InputError(
-            f"{option} {path} exists, and is not as depthloom calibrate wrote it. Write somewhere else, or add "
-            "--overwrite to replace it."
+def _observe(capture: Capture, count: int) -> tuple[Calibration, dict[int, Observation]]:
+    """The commonest rig among `count` frames from all over the capture, and those that have it, by index."""
+    by_rig: dict[Calibration, dict[int, Observation]] = {}
+    failures = {}
+    for index in np.unique(((np.arange(count) + 0.5) * len(capture) / count).astype(int)):
+        try:
+            rig, observation = _observation(capture.sources[index].load())
+        except UnknownUnitError:
+            raise
+        except InputError as error:
+            failures[capture.sources[index].name] = str(error)  # the error itself would keep the frame in memory
+        else:
+            by_rig.setdefault(next((each for each in by_rig if _is_same(each, rig)), rig), {})[index] = observation
+    if not by_rig:
+        raise InputError(next(iter(failures.values())))
+    for name, failure in failures.items():
+        warn(f"frame {name} is left out: {failure}", stacklevel=1)
+    rig = max(by_rig, key=lambda each: len(by_rig[each]))
+    if len(by_rig) > 1:
+        warn(
+            f"the frames have {len(by_rig)} different calibrations, and a rig file holds one: that of "
+            f"{len(by_rig[rig])} of the {sum(map(len, by_rig.values()))} frames tried. The others are left out.",
+            stacklevel=1,
         )
+    return rig, by_rig[rig]
+
+
+def _observation(frame: Frame) -> tuple[Calibration, Observation]:
+    scan, rig = scan_of(frame), frame.calibration
+    if frame.scale is not None:
+        raise InputError("a reconstruction's points come from its pictures, so it has no rig to refine.")
+    if scan is None or rig is None:
+        raise InputError(
+            "this depth map lies on its picture already, so it has no rig to refine. Give a scan, or --calib with a "
+            "depth_camera and camera_from_depth."
+        )
+    if frame.image is None:
+        raise InputError("a rig is refined against the camera's pictures; give --image.")
+    if rig.camera_from_lidar is None:
+        raise InputError("the calibration has no transform to refine; add a camera_from_lidar that is right to 5°.")
+    return rig, Observation.of(scan, frame.image, rig, None if frame.scan is None else frame.velocity)
+
+
+def _is_same(first: Calibration, second: Calibration) -> bool:
+    return (
+        (first.size, first.lens, first.time_offset) == (second.size, second.lens, second.time_offset)
+        and np.allclose(first.intrinsics, second.intrinsics, rtol=0, atol=0.1)
+        and np.allclose(first.camera_from_points, second.camera_from_points, rtol=0, atol=3e-4)
+    )

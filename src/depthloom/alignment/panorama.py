@@ -1,36 +1,38 @@
-"""A picture's edges and markings on a grid of azimuth and elevation, where no lens or focal length is left."""
+"""An image's edges and markings on a grid of azimuth and elevation, where no lens or focal length is left."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.maps import resize_image, scaled, size_of
 from depthloom.geometry.projection import image_coordinates
 
-EDGES_ACROSS, EDGES_DOWN, MARKINGS = range(3)  # the layers
 _KNOTS = 8  # pixels between the rays that are really projected
 
 
-@dataclass(frozen=True, eq=False)
-class Panorama:
-    layers: np.ndarray  # 3×H×W, each with a local mean of 0, and 0 outside the picture
+class Panorama(NamedTuple):
+    layers: np.ndarray  # edges across, edges down and markings: 3×H×W, with a local mean of 0, and 0 outside the image
     contrast: np.ndarray  # H×W: the local mean slope of brightness, in grey levels a pixel
     corner: np.ndarray  # the azimuth and elevation of the first pixel
     step: float
 
 
-def angles_of(points: np.ndarray) -> np.ndarray:
-    """N×2 azimuth (to the right) and elevation (downwards) of points in the camera's axes."""
-    x, y, z = points.T
-    return np.column_stack([np.arctan2(x, z), np.arctan2(y, np.sqrt(x * x + z * z))])
-
-
 def rays_of(angles: np.ndarray) -> np.ndarray:
+    """Unit vectors at N×2 azimuths and elevations."""
     azimuth, elevation = angles.T
     return np.column_stack(
         [np.sin(azimuth) * np.cos(elevation), np.sin(elevation), np.cos(azimuth) * np.cos(elevation)]
     )
+
+
+def small_grey(image: np.ndarray, camera: Calibration, step: float) -> np.ndarray:
+    """All that a panorama of `step` radians a pixel needs of an RGB or grey image: about two pixels a step."""
+    grey = image if image.ndim == 2 else cv2.cvtColor(np.ascontiguousarray(image), cv2.COLOR_RGB2GRAY)
+    zoom = 2 / (step * camera.resized(size_of(grey)).intrinsics[0, 0])
+    return resize_image(grey, scaled(size_of(grey), zoom)) if zoom < 0.75 else grey
 
 
 def panorama(image: np.ndarray, camera: Calibration, low: np.ndarray, high: np.ndarray, step: float) -> Panorama:
@@ -53,11 +55,9 @@ def panorama(image: np.ndarray, camera: Calibration, low: np.ndarray, high: np.n
 def _resampled(
     image: np.ndarray, camera: Calibration, low: np.ndarray, high: np.ndarray, step: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    grey = cv2.cvtColor(np.ascontiguousarray(image), cv2.COLOR_RGB2GRAY)
-    camera = replace(camera, camera_from_lidar=None).fitted((grey.shape[0], grey.shape[1]))
-    if (zoom := 2 / (step * camera.intrinsics[0, 0])) < 0.75:
-        size = max(round(grey.shape[0] * zoom), 1), max(round(grey.shape[1] * zoom), 1)
-        grey, camera = cv2.resize(grey, size[::-1], interpolation=cv2.INTER_AREA), camera.resized(size)
+    """The grey levels on the grid of angles, and where the image covers it."""
+    grey = small_grey(image, camera, step)
+    camera = replace(camera, camera_from_lidar=None).resized(size_of(grey))
     smooth = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), max(0.37 * step * camera.intrinsics[0, 0], 0.3))
     # One knot more on each side, since enlarging does not extrapolate.
     counts = np.ceil((high - low) / (step * _KNOTS)).astype(int) + 3

@@ -1,160 +1,157 @@
 """Refining a rig from some frames: its rotation, and its translation and time offset where the frames show them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from depthloom.alignment.cues import Cue, find_cues
-from depthloom.alignment.fitting import ROTATION, TIME, TRANSLATION, Fit, Objective
-from depthloom.alignment.search import Search, search_both, search_displaced, search_rotations
-from depthloom.alignment.tiles import AMPLE, Tiles, joined, promise_of, score_tiles
+from depthloom.alignment.features import ScanFeatures, find_features
+from depthloom.alignment.fitting import ROTATION, TIME, TRANSLATION, RigFit, TileObjective
+from depthloom.alignment.panorama import small_grey
+from depthloom.alignment.search import GridSearch, search_both, search_displaced, search_rotations
+from depthloom.alignment.tiles import MIN_EDGE_SCORE, STEP, Tiles, joined, score_tiles, summed, total_edge_score
 from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
-from depthloom.geometry.poses import displacement, velocity_between
+from depthloom.geometry.poses import apply, displacement, velocity_between
 from depthloom.geometry.scan import Scan
 
 _WIDE_STEP, _WIDE_REACH = np.radians(0.25), 25  # 6° each way
-# In standard deviations of chance: a match, its lead over any other rotation, and what more than a rotation must add.
-_MATCH, _LEAD, _WORTHWHILE = 7.0, 1.5, 1.0
-_SHOWN = 3.0  # standard deviations
-_VAGUEST = np.radians(0.25)
+# In standard deviations of chance: the least match, its lead over other rotations, and what a translation must add.
+_MIN_MATCH, _MIN_LEAD, _MIN_GAIN = 7.0, 1.5, 1.0
+_SIGNIFICANT = 3.0  # standard deviations from zero, for a translation or a time offset to go into the rig
+_MAX_DEVIATION = np.radians(0.25)
+_MAX_GROUPS = 12  # beyond so many frames, those of like speed are scored together, so that memory does not grow
 _MORE = "Give more frames, from different places, with things at several distances: poles, cars, door frames."
 
 
-class CannotTellError(InputError):
-    """The frames do not show the rig."""
+class Observation(NamedTuple):
+    """The little that refinement keeps of one frame."""
 
-
-@dataclass(frozen=True, eq=False)
-class Sighting:
-    """What refinement needs of one frame."""
-
-    cues: list[Cue]
-    image: np.ndarray
-    velocity: np.ndarray | None  # the camera's, if the scan was moved to the picture's moment by it
+    features: list[ScanFeatures]
+    grey: np.ndarray
+    velocity: np.ndarray  # the camera's, if the scan was moved to the image's moment by it, or else zeros
 
     @classmethod
-    def of(cls, scan: Scan, image: np.ndarray, rig: Calibration, velocity: np.ndarray | None = None) -> "Sighting":
-        return cls(find_cues(scan, rig, np.radians(2)), image, velocity)
+    def of(cls, scan: Scan, image: np.ndarray, rig: Calibration, velocity: np.ndarray | None = None) -> "Observation":
+        velocity = np.zeros(6) if velocity is None else velocity
+        return cls(find_features(scan, rig, np.radians(2)), small_grey(image, rig, STEP), velocity)
 
-    def changed(self, transform: np.ndarray, seconds: float = 0) -> "Sighting":
-        if self.velocity is not None:
-            transform = displacement(self.velocity, -seconds) @ transform
-        return replace(self, cues=[cue.moved(transform) for cue in self.cues])
+    def changed(self, transform: np.ndarray, seconds: float = 0) -> list[ScanFeatures]:
+        """Its features under a rig that is so much moved, and whose time offset is so much greater."""
+        transform = displacement(self.velocity, -seconds) @ transform
+        return [each._replace(points=apply(transform, each.points)) for each in self.features]
 
 
-@dataclass(frozen=True, eq=False)
-class Refinement:
+class Refinement(NamedTuple):
     rig: Calibration
     correction: np.ndarray  # 4×4: the new camera's frame from the old one's
-    fit: Fit  # its change is the whole change, with what was fitted and then left out of the rig
-    shown: list[int]  # the numbers of the change that the rig has
+    fit: RigFit  # its change is the whole change, with what was fitted and then left out of the rig
+    applied: list[int]  # the indices of the change that went into the rig
     frames: int
     match: float  # in standard deviations of chance
     is_moving: bool
 
 
-def refine(sightings: Sequence[Sighting], rig: Calibration) -> Refinement:
-    """`rig` states the pictures' size, and has a transform."""
-    assert rig.camera_from_lidar is not None
-    if not (sightings := [sighting for sighting in sightings if sighting.cues]):
-        raise CannotTellError(f"the frames cannot tell the rig: too few points in view lie on an edge. {_MORE}")
-    guess, frames, search = _find_match(sightings, rig)
+Groups = list[list[Observation]]
+
+
+def refine(observations: Sequence[Observation], rig: Calibration) -> Refinement:
+    """`rig` states the images' size."""
+    if not (observations := [each for each in observations if each.features]):
+        raise _cannot_tell("too few points in view lie on an edge")
+    count, by_speed = len(observations), np.argsort([np.linalg.norm(each.velocity) for each in observations])
+    groups = [[observations[index] for index in part] for part in np.array_split(by_speed, min(count, _MAX_GROUPS))]
+    velocities = np.array([np.mean([each.velocity for each in group], axis=0) for group in groups])
+    guess, tiles, search = _find_match(groups, rig)
+
     # The guess's translation is yet to prove itself, so changes count from its rotation alone.
-    turn, made = _transform(np.r_[guess[:3], 0, 0, 0]), np.r_[0, 0, 0, guess[3:], 0]
-    velocities = [sighting.velocity for sighting in sightings]
-    is_moving = any(velocity is not None and velocity.any() for velocity in velocities)
-    objective = Objective(frames, velocities, made)
-    turned = objective.fit(objective.nearest(made + np.r_[search.best, 0], ROTATION), ROTATION)
-    start = made + np.r_[search_both(joined(frames)), 0]
-    full = objective.fit(start, list(range(7 if is_moving else 6)))
-    is_worthwhile = full.score - turned.score > _WORTHWHILE * search.chance[1]
-    rough = _pruned(objective, full) if is_worthwhile else turned
+    turn, scored_at = _transform(np.r_[guess[:3], 0, 0, 0]), np.r_[0, 0, 0, guess[3:], 0]
+    objective, is_moving = TileObjective(tiles, velocities, count, scored_at), bool(velocities.any())
+    turned = objective.fit(objective.nearest(scored_at + np.r_[search.best, 0], ROTATION), ROTATION)
+    full = objective.fit(scored_at + np.r_[search_both(joined(tiles)), 0], list(range(7 if is_moving else 6)))
+    rough = _pruned(objective, full) if full.score - turned.score > _MIN_GAIN * search.chance[1] else turned
     rough = turned if rough.free == ROTATION else rough
 
-    # Once more, from there: a tile moves as one, which holds only for a small change.
+    # Score the tiles again from there: a tile shifts as one only under a small change.
     moved = _transform(rough.change) @ turn
-    frames = [_tiles(sighting.changed(moved, rough.change[TIME]), rig) for sighting in sightings]
-    closer = Objective(frames, velocities, np.zeros(7))
+    closer = TileObjective(_tiles(groups, rig, moved, rough.change[TIME]), velocities, count, np.zeros(7))
     fine = closer.allowing_for_translation(closer.fit(np.zeros(7), rough.free))
-    if (vagueness := fine.deviation[ROTATION].max()) > _VAGUEST:
-        raise CannotTellError(
-            f"the frames cannot tell the rig: they fix its rotation only to ±{2 * np.degrees(vagueness):.1f}°. {_MORE}"
-        )
+    if (worst := fine.deviation[ROTATION].max()) > _MAX_DEVIATION:
+        raise _cannot_tell(f"they fix its rotation only to ±{2 * np.degrees(worst):.1f}°")
 
-    # What is significant only once its twin is dropped may as well be the twin: at a steady speed, a shift along the
-    # way and a time offset look the same.
-    shown = [index for index in rough.free if index in ROTATION or _stands_alone(index, objective, rough)]
+    applied = [index for index in rough.free if index in ROTATION or _is_unambiguous(index, objective, rough)]
     correction = _transform(fine.change) @ moved
-    change = np.r_[_rotation_vector(correction), correction[:3, 3], rough.change[TIME] + fine.change[TIME]]
-    kept = np.where(np.isin(np.arange(7), shown), change, 0)
-    correction[:3, 3] = kept[3:6]
-    refined = replace(
-        rig, camera_from_lidar=correction @ rig.camera_from_lidar, time_offset=rig.time_offset + float(kept[TIME])
-    )
+    rotation = velocity_between(np.eye(4), correction, 1.0)[:3]
+    change = np.r_[rotation, correction[:3, 3], rough.change[TIME] + fine.change[TIME]]
+    kept = np.where(np.isin(np.arange(7), applied), change, 0)
+    correction[:3, 3] = kept[TRANSLATION]
+    time_offset = rig.time_offset + float(kept[TIME])
+    rig = replace(rig, camera_from_lidar=correction @ rig.camera_from_points, time_offset=time_offset)
     deviation = np.where(np.isin(np.arange(7), rough.free), fine.deviation, full.deviation)
-    fit = replace(fine, change=change, deviation=deviation)
-    return Refinement(refined, correction, fit, shown, len(sightings), search.top, is_moving)
+    fit = fine._replace(change=change, deviation=deviation)
+    return Refinement(rig, correction, fit, applied, count, search.top, is_moving)
 
 
-def _find_match(sightings: Sequence[Sighting], rig: Calibration) -> tuple[np.ndarray, list[Tiles], Search]:
-    """A change near which scan and picture surely match, and the tiles and the search that show it."""
+def _find_match(groups: Groups, rig: Calibration) -> tuple[np.ndarray, list[Tiles], GridSearch]:
+    """A change near which scan and image surely match, and the tiles and the search that show it."""
     wide = joined(
-        [score_tiles(each.cues, each.image, rig, _WIDE_STEP, _WIDE_REACH).pooled(by_range=True) for each in sightings]
+        [
+            summed(score_tiles(each.features, each.grey, rig, _WIDE_STEP, _WIDE_REACH) for each in group).pooled()
+            for group in groups
+        ]
     )
 
     def guesses() -> Iterator[tuple[np.ndarray, float]]:
-        yield search_rotations(wide).best, _MATCH
-        yield np.zeros(6), _MATCH  # fine detail is lost on the wide search, which may then miss a match close by
-        displaced = Objective([wide], [None], np.zeros(7)).fit(np.r_[search_displaced(wide), 0], ROTATION + TRANSLATION)
-        yield displaced.change[:TIME], _MATCH + 1.5  # among so many more changes, chance goes further
+        yield search_rotations(wide).best, _MIN_MATCH
+        yield np.zeros(6), _MIN_MATCH  # fine detail is lost on the wide search, which may then miss a match close by
+        objective = TileObjective([wide], np.zeros((1, 6)), 1, np.zeros(7))
+        displaced = objective.fit(np.r_[search_displaced(wide), 0], ROTATION + TRANSLATION)
+        yield displaced.change[:TIME], _MIN_MATCH + 1.5  # among so many more changes, chance goes further
 
     is_ambiguous = False
     for guess, needed in guesses():
-        frames = [_tiles(sighting.changed(_transform(guess)), rig) for sighting in sightings]
-        search = search_rotations(joined(frames))
-        if search.top >= max(needed, search.rival(np.radians(1.2)) + _LEAD):
-            return guess, frames, search
+        tiles = _tiles(groups, rig, _transform(guess))
+        search = search_rotations(joined(tiles))
+        if search.top >= max(needed, search.runner_up(np.radians(1.2)) + _MIN_LEAD):
+            return guess, tiles, search
         is_ambiguous |= search.top >= needed
     if is_ambiguous:
-        raise CannotTellError(f"the frames cannot tell the rig: several rotations fit them about as well. {_MORE}")
-    if promise_of(frames) < 2 * AMPLE:
-        raise CannotTellError(
-            f"the frames cannot tell the rig: no rotation within 6° fits better than chance. {_MORE} Check too that "
-            "the pictures are this camera's."
-        )
-    raise CannotTellError(
+        raise _cannot_tell("several rotations fit them about as well")
+    if total_edge_score(tiles) < 2 * MIN_EDGE_SCORE:
+        raise _cannot_tell("no rotation within 6° fits better than chance", " Check too that they are this camera's.")
+    raise InputError(
         "scan and picture match at no rotation within 6° of the rig. The pictures may be another camera's or another "
         "moment's; check --camera and the pairing of the frames, and see `depthloom project --preview`."
     )
 
 
-def _pruned(objective: Objective, fit: Fit) -> Fit:
+def _cannot_tell(reason: str, advice: str = "") -> InputError:
+    return InputError(f"the frames cannot tell the rig: {reason}. {_MORE}{advice}")
+
+
+def _pruned(objective: TileObjective, fit: RigFit) -> RigFit:
     """Hold the least significant number at 0, one after another, until all that are left are significant."""
     while extras := [index for index in fit.free if index not in ROTATION]:
         weakest = min(extras, key=lambda index: fit.significance[index])
-        if fit.significance[weakest] >= _SHOWN:
+        if fit.significance[weakest] >= _SIGNIFICANT:
             break
         free = [index for index in fit.free if index != weakest]
         fit = objective.fit(objective.nearest(fit.change, free), free)
     return fit
 
 
-def _stands_alone(index: int, objective: Objective, fit: Fit) -> bool:
-    twins = TRANSLATION if index == TIME else [TIME]
-    return bool(objective.fit(fit.change, sorted({*fit.free, *twins})).significance[index] >= _SHOWN)
+def _is_unambiguous(index: int, objective: TileObjective, fit: RigFit) -> bool:
+    """At a steady speed, a translation along the way and a time offset look the same. So free the other, and retest."""
+    others = TRANSLATION if index == TIME else [TIME]
+    return bool(objective.fit(fit.change, sorted({*fit.free, *others})).significance[index] >= _SIGNIFICANT)
 
 
-def _tiles(sighting: Sighting, rig: Calibration) -> Tiles:
-    return score_tiles(sighting.cues, sighting.image, rig)
+def _tiles(groups: Groups, rig: Calibration, transform: np.ndarray, seconds: float = 0) -> list[Tiles]:
+    return [summed(score_tiles(each.changed(transform, seconds), each.grey, rig) for each in group) for group in groups]
 
 
 def _transform(change: np.ndarray) -> np.ndarray:
     transform = displacement(np.r_[change[:3], 0, 0, 0], 1.0)
-    transform[:3, 3] = change[3:6]
+    transform[:3, 3] = change[TRANSLATION]
     return transform
-
-
-def _rotation_vector(transform: np.ndarray) -> np.ndarray:
-    return velocity_between(np.eye(4), transform, 1.0)[:3]

@@ -1,17 +1,17 @@
 """The best of a grid of changes to a rig, and how far it stands above chance."""
 
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from depthloom.alignment.tiles import Tiles
 
-_PARALLAX, _STRIDES = np.radians(0.5), 4  # of a step in translation at the usual range, and how many are tried each way
+# `search_displaced` tries so many translations each way, spaced to shift a point at the median range by this angle.
+_STRIDES, _PARALLAX = 4, np.radians(0.5)
 
 
-@dataclass(frozen=True, eq=False)
-class Search:
+class GridSearch(NamedTuple):
     changes: np.ndarray  # H×6: rotation vectors and translations
     scores: np.ndarray  # H, in standard deviations of chance
     chance: tuple[float, float]  # the usual total of the tiles, and its standard deviation
@@ -29,41 +29,41 @@ class Search:
         angles, lengths = np.linalg.norm(self.changes.reshape(-1, 2, 3), axis=2).T
         return float(self.scores[(angles <= angle) & (lengths <= length + 1e-9)].max())
 
-    def rival(self, angle: float) -> float:
+    def runner_up(self, angle: float) -> float:
         """The best score of the rotations that are over `angle` from the best."""
         return float(self.scores[np.linalg.norm((self.changes - self.best)[:, :3], axis=1) > angle].max())
 
 
-def grid(*sides: np.ndarray | float) -> np.ndarray:
+def _grid(*sides: np.ndarray | float) -> np.ndarray:
     """Every combination of the values given for each of a change's six numbers."""
     return np.stack(np.meshgrid(*sides, indexing="ij"), axis=-1).reshape(-1, 6)
 
 
-def search_rotations(tiles: Tiles) -> Search:
+def search_rotations(tiles: Tiles) -> GridSearch:
     """Nearly all of a grid is wrong, and so shows what chance gives on these very frames, repeated or not."""
     shifts = np.arange(1 - tiles.reach, tiles.reach) * tiles.step
     rolls = np.arange(-(tiles.reach // 2), tiles.reach // 2 + 1) * 2 * tiles.step  # a roll moves points half as far
-    level = grid(shifts, 0, rolls, 0, 0, 0)
-    changes = (level[:, None] + grid(0, shifts, 0, 0, 0, 0)).reshape(-1, 6)
-    totals = tiles.pooled().totals_by_yaw(level, tiles.reach - 1).ravel()
+    without_yaw = _grid(shifts, 0, rolls, 0, 0, 0)
+    changes = (without_yaw[:, None] + _grid(0, shifts, 0, 0, 0, 0)).reshape(-1, 6)
+    totals = tiles.pooled(by_range=False).totals_by_yaw(without_yaw, tiles.reach - 1).ravel()
     usual, high = np.percentile(totals, (50, 84.13))
     spread = max(float(high - usual), 0.1)  # a blank picture leaves only rounding
-    return Search(changes, (totals - usual) / spread, (float(usual), spread))
+    return GridSearch(changes, (totals - usual) / spread, (float(usual), spread))
 
 
-def search_translations(tiles: Tiles, chance: tuple[float, float]) -> Search:
+def search_translations(tiles: Tiles, chance: tuple[float, float]) -> GridSearch:
     """Along each axis, with the little turn that even a good rig needs. The span follows the scene's size."""
-    tiles = tiles.pooled(by_range=True)
+    tiles = tiles.pooled()
     turns = np.arange(-1, 2) * tiles.step
     lengths = np.linspace(-1, 1, 61) * 2 * tiles.reach * tiles.step / np.median(tiles.nearness)
     lines = (lengths, 0, 0), (0, lengths, 0), (0, 0, 2.5 * lengths)
-    changes = np.concatenate([grid(turns, turns, 0, *line) for line in lines])
-    return Search(changes, (tiles.totals(changes) - chance[0]) / chance[1], chance)
+    changes = np.concatenate([_grid(turns, turns, 0, *line) for line in lines])
+    return GridSearch(changes, (tiles.totals(changes) - chance[0]) / chance[1], chance)
 
 
 def search_displaced(tiles: Tiles) -> np.ndarray:
     """The best change of a rig whose translation is so far off that no rotation fits near and far things at once."""
-    tiles = tiles.pooled(by_range=True)
+    tiles = tiles.pooled()
     stride = _PARALLAX / np.median(tiles.nearness)
 
     @cache
@@ -80,12 +80,12 @@ def search_displaced(tiles: Tiles) -> np.ndarray:
 
 
 def search_both(tiles: Tiles) -> np.ndarray:
-    """The best change, by turns for each translation and the rotation that can stand in for it."""
-    tiles = tiles.pooled(by_range=True)
+    """The best rotation and translation, by coordinate ascent over pairs of axes that shift points the same way."""
+    tiles = tiles.pooled()
     turns = np.arange(1 - tiles.reach, tiles.reach) * tiles.step
     lengths = turns / np.median(tiles.nearness)
-    planes = grid(0, turns, 0, lengths, 0, 0), grid(turns, 0, 0, 0, lengths, 0), grid(turns, 0, 0, 0, 0, 2 * lengths)
+    planes = _grid(0, turns, 0, lengths, 0, 0), _grid(turns, 0, 0, 0, lengths, 0), _grid(turns, 0, 0, 0, 0, 2 * lengths)
     best = np.zeros(6)
-    for plane in (*planes, grid(0, 0, turns, 0, 0, 0)) * 2:
+    for plane in (*planes, _grid(0, 0, turns, 0, 0, 0)) * 2:
         best = best + plane[tiles.totals(best + plane).argmax()]
     return best

@@ -1,35 +1,35 @@
-"""How well each small part of a scan fits the picture, at each shift. Any small change of a rig is a shift for each."""
+"""How well each small part of a scan fits the image, at each shift. A small change of the rig shifts each tile."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from depthloom.alignment.cues import Cue
-from depthloom.alignment.panorama import Panorama, angles_of, panorama, rays_of
+from depthloom.alignment.features import ScanFeatures, angles_of
+from depthloom.alignment.panorama import Panorama, panorama, rays_of
 from depthloom.geometry.calibration import Calibration
 
-STEP, REACH = np.radians(0.15), 16  # a shift, and how many are tried each way
-AMPLE = 85  # the promise from which a scan and its own picture hardly ever fail to match
+STEP, REACH = np.radians(0.15), 16  # the angle of one shift, and how many are tried each way
+MIN_EDGE_SCORE = 85  # below this, a scan may have too few edges to match even its own image
 _TILE = np.radians(4.5)
-_CELL = np.radians([4.5, 9])  # of pooled tiles
+_POOLED_CELL = np.radians([4.5, 9])
 _BANDS_AN_OCTAVE = 2  # of range
 
 
-@dataclass(frozen=True, eq=False)
-class Tiles:
+class Tiles(NamedTuple):
     scores: np.ndarray  # T×S×S, by shift down and across; no shift is in the middle, and each mean is 0
     angles: np.ndarray  # T×2
     nearness: np.ndarray  # T: the inverse of range
-    promise: np.ndarray  # T: how much the tile would tell, if scan and picture belong together
+    edge_score: np.ndarray  # T: from 0 to 1, by how many features it has where the image has texture
     step: float  # radians a shift
 
     @property
     def reach(self) -> int:
         return self.scores.shape[1] // 2
 
-    def rates(self) -> np.ndarray:
+    def jacobians(self) -> np.ndarray:
         """T×2×6: the shift across and down, for a rotation vector and a translation in the camera's axes."""
         azimuth, elevation = self.angles.T
         rays = rays_of(self.angles)
@@ -41,10 +41,10 @@ class Tiles:
         """The score of all tiles together, for each of H×6 changes."""
         total, last = np.zeros(len(changes), np.float32), 2 * self.reach + 2
         columns = np.ascontiguousarray(changes.T, np.float32)
-        for scores, rates in zip(
-            np.pad(self.scores, ((0, 0), (1, 1), (1, 1))), self.rates().astype(np.float32), strict=True
+        for scores, jacobian in zip(
+            np.pad(self.scores, ((0, 0), (1, 1), (1, 1))), self.jacobians().astype(np.float32), strict=True
         ):
-            across, down = (rates @ columns + np.float32(self.reach + 1.5)).clip(0, last).astype(np.int32)
+            across, down = (jacobian @ columns + np.float32(self.reach + 1.5)).clip(0, last).astype(np.int32)
             total += scores.ravel().take(down * (last + 1) + across)
         return total
 
@@ -55,72 +55,74 @@ class Tiles:
         """
         length, side = 2 * reach + 1, self.scores.shape[1]
         rows = sliding_window_view(np.pad(self.scores, ((0, 0), (1, 1), (length, length))), length, axis=2)
-        across, down = np.floor(self.rates() @ changes.T + self.reach + 0.5).astype(np.intp).transpose(1, 0, 2)
+        across, down = np.floor(self.jacobians() @ changes.T + self.reach + 0.5).astype(np.intp).transpose(1, 0, 2)
         tops, lefts = (down + 1).clip(0, side + 1), (across - reach + length).clip(0, side + length)
         return np.asarray(sum(each[top, left] for each, top, left in zip(rows, tops, lefts, strict=True)))
 
     def translated(self, translation: np.ndarray) -> "Tiles":
         """As if the points had been moved, to the nearest shift."""
         side = self.scores.shape[1]
-        shifts = np.rint(self.rates()[..., 3:] @ translation).astype(np.intp).clip(-side, side)
+        shifts = np.rint(self.jacobians()[..., 3:] @ translation).astype(np.intp).clip(-side, side)
         rim = int(abs(shifts).max())
         windows = sliding_window_view(np.pad(self.scores, ((0, 0), (rim, rim), (rim, rim))), (side, side), (1, 2))
-        return replace(self, scores=windows[np.arange(len(shifts)), rim + shifts[:, 1], rim + shifts[:, 0]])
+        return self._replace(scores=windows[np.arange(len(shifts)), rim + shifts[:, 1], rim + shifts[:, 0]])
 
-    def pooled(self, by_range: bool = False) -> "Tiles":
+    def pooled(self, by_range: bool = True, cell: np.ndarray | float = _POOLED_CELL) -> "Tiles":
         """Fewer and larger tiles, which are quicker to search. Without `by_range`, they serve only for rotations."""
-        keys = [*np.floor(self.angles / _CELL).T, *([_band(self.nearness)] if by_range else [])]
-        order, starts = _grouped(keys)
+        order, starts = _grouped([*np.floor(self.angles / cell).T, *([_band(self.nearness)] if by_range else [])])
         counts = np.diff(starts, append=len(order))
         scores = np.stack([self.scores[group].sum(axis=0) for group in np.split(order, starts[1:])])
-        angles, nearness, promise = (
-            np.add.reduceat(each[order], starts) for each in (self.angles, self.nearness, self.promise)
-        )
-        return Tiles(scores, angles / counts[:, None], nearness / counts, promise, self.step)
+        angles, nearness, edges = (np.add.reduceat(each[order], starts) for each in self[1:4])
+        return Tiles(scores, angles / counts[:, None], nearness / counts, edges, self.step)
 
 
 def joined(parts: Sequence[Tiles]) -> Tiles:
-    names = (field.name for field in fields(Tiles) if field.name != "step")
-    scores, angles, nearness, promise = (np.concatenate([getattr(part, name) for part in parts]) for name in names)
-    return Tiles(scores, angles, nearness, promise, parts[0].step)
+    scores, angles, nearness, edges = (np.concatenate([part[field] for part in parts]) for field in range(4))
+    return Tiles(scores, angles, nearness, edges, parts[0].step)
 
 
-def promise_of(frames: Sequence[Tiles]) -> float:
+def summed(parts: Iterable[Tiles]) -> Tiles:
+    """Several frames' tiles, added up as they come wherever direction and range agree, so memory does not grow."""
+    return reduce(lambda total, part: joined([total, part]).pooled(cell=_TILE), parts)
+
+
+def total_edge_score(frames: Sequence[Tiles]) -> float:
     """Of several frames together. Those of a rig at rest repeat each other, and count as one."""
-    pooled = [frame.pooled() for frame in frames]
+    pooled = [frame.pooled(by_range=False) for frame in frames]
     apart = sum(float(np.square(each.scores).sum()) for each in pooled)
-    together = float(np.square(joined(pooled).pooled().scores).sum())
-    return sum(float(each.promise.sum()) for each in pooled) * min(apart / (together or 1), 1)
+    together = float(np.square(joined(pooled).pooled(by_range=False).scores).sum())
+    return sum(float(each.edge_score.sum()) for each in pooled) * min(apart / (together or 1), 1)
 
 
 def score_tiles(
-    cues: Sequence[Cue], image: np.ndarray, camera: Calibration, step: float = STEP, reach: int = REACH
+    features: Sequence[ScanFeatures], image: np.ndarray, camera: Calibration, step: float = STEP, reach: int = REACH
 ) -> Tiles:
     """For shifts of up to `reach` steps, each of `step` radians."""
-    angles = [angles_of(cue.points) for cue in cues]
+    angles = [angles_of(each.points) for each in features]
     every, rim = np.concatenate(angles), (reach + 2) * step
     picture = panorama(image, camera, every.min(axis=0) - rim, every.max(axis=0) + rim, step)
-    return joined([_tiles_of(cue, each, picture, reach) for cue, each in zip(cues, angles, strict=True)])
+    return joined([_tiles_of(*each, picture, reach) for each in zip(features, angles, strict=True)])
 
 
-def _tiles_of(cue: Cue, angles: np.ndarray, picture: Panorama, reach: int) -> Tiles:
-    nearness = 1 / np.linalg.norm(cue.points, axis=1)
+def _tiles_of(features: ScanFeatures, angles: np.ndarray, picture: Panorama, reach: int) -> Tiles:
+    nearness = 1 / np.linalg.norm(features.points, axis=1)
     order, starts = _grouped([*np.floor(angles / _TILE).T, np.floor(_band(nearness) / _BANDS_AN_OCTAVE)])
-    angles, nearness, weights = angles[order], nearness[order], cue.weights[order].astype(np.float32)
+    angles, nearness, weights = angles[order], nearness[order], features.weights[order].astype(np.float32)
     columns, rows = np.rint((angles - picture.corner) / picture.step).astype(np.intp).T
     side = 2 * reach + 1
-    windows, tops, lefts = sliding_window_view(picture.layers[cue.layer], (side, side)), rows - reach, columns - reach
+    windows = sliding_window_view(picture.layers[features.layer], (side, side))
+    tops, lefts = rows - reach, columns - reach
     scores = np.empty((len(starts), side * side), np.float32)
     for tile, part in enumerate(map(slice, starts, [*starts[1:], None])):
         scores[tile] = weights[part] @ windows[tops[part], lefts[part]].reshape(-1, side * side)
-    scores = cue.trust * _as_evidence(scores.reshape(-1, side, side))
+    scores = features.importance * _as_evidence(scores.reshape(-1, side, side))
     mass = np.add.reduceat(abs(weights), starts)
     centres, near, textured = (
         np.add.reduceat(each.T * abs(weights), starts, axis=-1) / mass
         for each in (angles, nearness, picture.contrast[rows, columns] > 1)
     )
-    promise = cue.trust**2 * textured * np.minimum(mass / 10, 1)
-    return Tiles(scores, centres.T, near, promise, picture.step)
+    edge_score = features.importance**2 * textured * np.minimum(mass / 10, 1)
+    return Tiles(scores, centres.T, near, edge_score, picture.step)
 
 
 def _as_evidence(scores: np.ndarray) -> np.ndarray:
@@ -138,6 +140,7 @@ def _as_evidence(scores: np.ndarray) -> np.ndarray:
 
 
 def _band(nearness: np.ndarray) -> np.ndarray:
+    """The number of a tile's band of range."""
     return np.floor(np.log2(nearness) * _BANDS_AN_OCTAVE)
 
 
