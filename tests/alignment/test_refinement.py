@@ -105,3 +105,17 @@ def test_a_narrow_strip_cannot_tell_the_roll():
 
     with pytest.raises(InputError, match="cannot tell"):
         refine([Observation.of(strip(scan(seed)), picture(seed), RIG) for seed in range(4)], RIG)
+
+
+def test_a_large_picture_is_kept_small_and_serves_as_well():
+    size = 6 * RIG.size[0], 6 * RIG.size[1]
+    rig = changed(RIG.resized(size), (1, -1, 0.5))
+    observation = Observation.of(scan(0), cv2.resize(picture(0), size[::-1]), rig)
+    assert observation.grey.nbytes < size[0] * size[1] / 4
+    assert error(refine([observation], rig).rig)[0] < 0.1
+
+
+def test_frames_that_are_scored_together_still_show_a_time_offset(monkeypatch):
+    monkeypatch.setattr("depthloom.alignment.refinement._MAX_GROUPS", 2)
+    found = driven([0, 12, 1, 10], late=0.04)
+    assert found.rig.time_offset == pytest.approx(0.04, abs=0.004) and error(found.rig)[0] < 0.1

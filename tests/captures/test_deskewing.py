@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from moving import CAMERA, CAMERA_FROM_LIDAR, LIDAR, base_at, camera_at, off_the_walls, pose, sweep
+from moving import CAMERA, CAMERA_FROM_LIDAR, HALF, LIDAR, base_at, camera_at, off_the_walls, pose, sweep
 from PIL import Image
 from recorder import MS, START, TO_OPTICAL, K, Recorder
 from scipy.spatial.transform import Rotation
@@ -164,6 +164,50 @@ def test_a_compensated_cloud_that_does_not_say_so_is_not_deskewed_twice(driver, 
     with pytest.warns(UserWarning, match="deskewed already"):
         frame = list(open_capture(bag.save()))[1]
     assert error(frame, 100 + DRIVERS[driver][2] + LATE) < 0.003
+
+
+@pytest.mark.parametrize(("driver", "stray"), [("ouster", 3.6), ("ouster", 0.9), ("hesai", 3.6), ("velodyne", -3.6)])
+def test_a_few_stray_times_are_left_out_and_the_rest_is_deskewed(driver, stray):
+    bag = rig()
+    for start in STARTS:
+        points, times = sweep(start / 1000)
+        times[[5, 6, 700, 1439]] = stray if start else times[[5, 6, 700, 1439]]
+        add_sweep(bag, "/points", "lidar", driver, start, points, times)
+    frame = list(open_capture(bag.save()))[1]
+    assert len(frame.scan) == 1436 and error(frame, 100 + DRIVERS[driver][2] + LATE) < 0.003
+
+
+def test_a_sweep_whose_times_are_mostly_wrong_says_that_it_is_not_deskewed():
+    bag = rig()
+    for start in STARTS:
+        points, times = sweep(start / 1000)
+        add_sweep(bag, "/points", "lidar", "ouster", start, points, times * (40 if start else 1))
+    with pytest.warns(UserWarning, match="some sweeps are not deskewed: the points' times span over 2 s"):
+        list(open_capture(bag.save()))
+
+
+def rosette(start, count=4000):
+    """A Livox's pattern, which crosses its view many times a sweep: the points in the hall, and their times."""
+    times = np.arange(count) / count * 0.1
+    spot = 0.3 * (np.exp(2j * np.pi * 121.6 * times) + np.exp(-2j * np.pi * 77.7 * times))
+    shift, turn = base_at(start + times)
+    origins = shift + Rotation.from_quat(turn).apply(LIDAR)
+    ways = Rotation.from_quat(turn).apply(np.column_stack([np.ones(count), spot.real, spot.imag]))
+    reach = ((np.sign(ways) * HALF - origins) / ways).min(axis=1, keepdims=True)
+    return origins + ways * (reach + np.random.default_rng(0).normal(0, 0.01, reach.shape)), times
+
+
+@pytest.mark.parametrize("is_compensated", [False, True])
+def test_a_livox_sweep_is_deskewed_only_if_its_passes_then_agree_better(is_compensated, recwarn):
+    bag = rig()
+    for start in STARTS:
+        points, times = rosette(start / 1000)
+        shift, turn = base_at(start / 1000 + times * (not is_compensated))
+        points = Rotation.from_quat(turn).inv().apply(points - shift) - LIDAR
+        add_sweep(bag, "/points", "lidar", "livox", start, points, times)
+    for start, frame in zip(STARTS, open_capture(bag.save()), strict=True):
+        assert error(frame, start + LATE) < 0.06
+    assert any("deskewed already" in str(each.message) for each in recwarn) == is_compensated
 
 
 def test_merged_lidars_are_each_deskewed_from_their_own_place():
