@@ -7,7 +7,7 @@ from depthloom.geometry.spin import pitches
 
 _MIN_POINTS, _SAMPLES = 500, 3000
 _PITCH_STEP = np.radians(0.02)
-_PATCHES, _PATCH_POINTS = 500, 6
+_PATCHES, _PATCH_POINTS = 200, 20
 
 
 def compensated_to(scan: Scan, knots: np.ndarray, poses: np.ndarray, moments: np.ndarray) -> int | None:
@@ -47,8 +47,8 @@ def _agrees_better_unmoved(scan: Scan, knots: np.ndarray, poses: np.ndarray) -> 
         return False
     unmoved, moved = (_thickness(each.points[patches]) for each in (scan, scan.moved_along(knots, poses)))
     for_unmoved, for_moved = np.count_nonzero(3 * unmoved < moved), np.count_nonzero(3 * moved < unmoved)
-    # Traffic that keeps pace is flatter unmoved even in a raw sweep, so a majority is not enough.
-    return bool(for_unmoved > 4 * for_moved + 5)
+    # A car ahead that keeps pace is flatter unmoved even in a raw sweep, so the margin must be wide.
+    return bool(for_unmoved > 4 * for_moved + _PATCHES / 8)
 
 
 def _thickness(patches: np.ndarray) -> np.ndarray:
