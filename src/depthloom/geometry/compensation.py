@@ -48,7 +48,7 @@ def _agrees_better_unmoved(scan: Scan, knots: np.ndarray, poses: np.ndarray) -> 
     unmoved, moved = (_thickness(each.points[patches]) for each in (scan, scan.moved_along(knots, poses)))
     for_unmoved, for_moved = np.count_nonzero(3 * unmoved < moved), np.count_nonzero(3 * moved < unmoved)
     # A car ahead that keeps pace is flatter unmoved even in a raw sweep, so the margin must be wide.
-    return bool(for_unmoved > 4 * for_moved + _PATCHES / 8)
+    return bool(for_unmoved > 4 * for_moved + _PATCHES / 20)
 
 
 def _thickness(patches: np.ndarray) -> np.ndarray:
