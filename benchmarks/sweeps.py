@@ -13,16 +13,13 @@ import numpy as np
 from scipy.spatial import KDTree
 
 import depthloom
-from depthloom.captures.course import Course
-from depthloom.captures.deskewing import place
 from depthloom.captures.frame import Frame
-from depthloom.captures.listing import Entry
 from depthloom.geometry import Calibration
+from depthloom.geometry.deskewing import FrameMotion, Sweep, deskew
 from depthloom.geometry.hidden import hidden_points
-from depthloom.geometry.poses import displacement
+from depthloom.geometry.poses import Trajectory, displacement
 from depthloom.geometry.projection import image_coordinates, land
 from depthloom.geometry.scan import Scan
-from depthloom.io.poses import Poses
 from depthloom.synthetic.raycast import Pinhole, Scene, cast
 from depthloom.synthetic.streets import street
 
@@ -65,8 +62,8 @@ def sweep(
 def deskewed(scan: Scan, camera: Calibration) -> Scan:
     """As a capture with odometry at 100 Hz would be."""
     stamps = np.arange(-20, 21) * 10**7
-    course = Course(lambda: Poses(displacement(VELOCITY, stamps / 1e9), stamps))
-    return place(Entry("street", None, nanoseconds=0, course=course), scan, (), camera, True).scan
+    trajectory = Trajectory(stamps, displacement(VELOCITY, stamps / 1e9))
+    return deskew(scan, camera, FrameMotion(trajectory, 0), Sweep(), True).scan
 
 
 def first_hits(scene: Scene, depth: np.ndarray, scan: Scan, camera: Calibration) -> np.ndarray:

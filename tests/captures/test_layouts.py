@@ -8,8 +8,8 @@ import trees
 
 from depthloom import InputError
 from depthloom.captures.capture import METRES, UNKNOWN_STEPS
-from depthloom.captures.choosing import has_splits
 from depthloom.captures.inputs import Inputs
+from depthloom.captures.opening import has_splits
 from depthloom.evaluation.benchmark_frames import open_dataset
 
 
@@ -21,8 +21,8 @@ def test_kitti_splits(tmp_path, side_by_side):
     image, truth = trees.scene(5)
     for split, count in {"train": 4, "val": 4, "selection": 2, "test": 2}.items():
         dataset = open_dataset(replace(data, split=split))
-        frame = dataset.sources[0].load()
-        assert len(dataset.sources) == count
+        frame = dataset.entries[0].load()
+        assert len(dataset.entries) == count
         assert (frame.truth is None) == (split == "test")
         assert frame.lines.max() == 64
         np.testing.assert_array_equal(frame.image, image)
@@ -31,7 +31,7 @@ def test_kitti_splits(tmp_path, side_by_side):
 
 def test_a_kitti_selection_opens_by_its_own_folder(tmp_path):
     folder = trees.kitti(tmp_path) / "depth_selection/val_selection_cropped"
-    assert len(open_dataset(Inputs(folder)).sources) == 2
+    assert len(open_dataset(Inputs(folder)).entries) == 2
 
 
 @pytest.mark.parametrize(
@@ -53,19 +53,19 @@ def test_an_incomplete_kitti_says_what_is_missing(tmp_path, lost, split, cause):
 
 def test_subsets_are_seeded(tmp_path):
     dataset = open_dataset(Inputs(trees.plain(tmp_path, frames=9)))
-    first, again, other = ([s.name for s in dataset.random_subset(4, seed).sources] for seed in (1, 1, 2))
+    first, again, other = ([s.name for s in dataset.random_subset(4, seed).entries] for seed in (1, 1, 2))
     assert first == again != other and len(set(first)) == 4
-    assert [source.name for source in dataset.every_kth(3).sources] == ["0", "3", "6"]
+    assert [source.name for source in dataset.every_kth(3).entries] == ["0", "3", "6"]
 
 
 def test_nyu_is_halved_and_cropped(tmp_path):
     data = Inputs(trees.nyu(tmp_path))
-    assert [source.name for source in open_dataset(replace(data, split="train")).sources] == [
+    assert [source.name for source in open_dataset(replace(data, split="train")).entries] == [
         "bedroom_0001/00001",
         "study_0008/00001",
     ]
-    (source,) = open_dataset(data).sources
-    frame, whole = source.load(), open_dataset(data, cropped=False).sources[0].load()
+    (source,) = open_dataset(data).entries
+    frame, whole = source.load(), open_dataset(data, cropped=False).entries[0].load()
     assert frame.image.shape == (228, 304, 3)
     np.testing.assert_array_equal(whole.image, trees.scene(2, (480, 640))[0])
     assert frame.truth[0, 0] == pytest.approx(whole.truth[12:14, 16:18].mean(), rel=1e-5)
@@ -75,14 +75,14 @@ def test_another_hdf5_file_is_not_taken_for_nyu(tmp_path):
     with h5py.File(tmp_path / "frame.h5", "w") as file:
         file["rgb"], file["depth"] = np.zeros((3, 480, 640), np.uint8), np.ones((480, 640), np.uint16)
     with pytest.raises(InputError, match="not an NYU frame"):
-        open_dataset(Inputs(tmp_path)).sources[0].load()
+        open_dataset(Inputs(tmp_path)).entries[0].load()
 
 
 def test_middlebury_scenes(tmp_path):
     trees.middlebury(tmp_path)
     (tmp_path / "other/truth.png").rename(tmp_path / "other/disp1.png")
     (tmp_path / "other/color.png").rename(tmp_path / "other/view1.png")
-    for source in open_dataset(Inputs(tmp_path)).sources:
+    for source in open_dataset(Inputs(tmp_path)).entries:
         frame = source.load()
         assert (frame.truth.shape, frame.image.shape, frame.shrunk[4].shape) == ((48, 64), (48, 64, 3), (12, 16))
 
@@ -93,7 +93,7 @@ def test_middlebury_gives_the_left_of_its_views(tmp_path, left, right):
         trees.save(tmp_path / f"im{view}.png", np.full((4, 4, 3), view, np.uint8))
     for view in (left, right):
         trees.save(tmp_path / f"disp{view}.png", np.full((4, 4), 10 + view, np.uint8))
-    frame = open_dataset(Inputs(tmp_path)).sources[0].load()
+    frame = open_dataset(Inputs(tmp_path)).entries[0].load()
     assert (frame.image.max(), frame.truth.max()) == (left, 10 + left)
 
 
@@ -106,9 +106,9 @@ def test_a_plain_folder_as_people_name_it(tmp_path):
     in_steps, in_metres = (open_dataset(Inputs(root, unit=step)) for step in (None, 0.001))
     assert (in_steps.unit, in_metres.unit) == (UNKNOWN_STEPS, METRES)
     image, truth = trees.scene(1)
-    np.testing.assert_array_equal(in_steps.sources[1].load().image, image)
-    np.testing.assert_allclose(in_steps.sources[1].load().truth, 1000 * truth, atol=0.51)
-    np.testing.assert_allclose(in_metres.sources[1].load().truth, truth, atol=0.00051)
+    np.testing.assert_array_equal(in_steps.entries[1].load().image, image)
+    np.testing.assert_allclose(in_steps.entries[1].load().truth, 1000 * truth, atol=0.51)
+    np.testing.assert_allclose(in_metres.entries[1].load().truth, truth, atol=0.00051)
 
 
 @pytest.mark.parametrize(
@@ -137,36 +137,36 @@ def test_units_are_never_mixed_silently(tmp_path):
     trees.save(tmp_path / "truth/0.npy", trees.scene(0)[1])
     for step, cause in ((None, "give --unit"), (1 / 256, "0.256 times")):
         with pytest.raises(InputError, match=cause):
-            open_dataset(Inputs(tmp_path, unit=step)).sources[0].load()
-    assert open_dataset(Inputs(tmp_path, unit=0.001)).sources[0].load().depth.max() < 10
+            open_dataset(Inputs(tmp_path, unit=step)).entries[0].load()
+    assert open_dataset(Inputs(tmp_path, unit=0.001)).entries[0].load().depth.max() < 10
 
 
 def test_a_unit_converts_floats_where_there_are_no_integers(tmp_path):
     truth = trees.scene(0)[1]
     trees.save(tmp_path / "maps/depth/0.npy", 1000 * truth)
     np.testing.assert_allclose(
-        open_dataset(Inputs(tmp_path / "maps", unit=0.001)).sources[0].load().depth, truth, rtol=1e-6
+        open_dataset(Inputs(tmp_path / "maps", unit=0.001)).entries[0].load().depth, truth, rtol=1e-6
     )
     scans = trees.scans(tmp_path / "scans")
-    doubled = open_dataset(Inputs(scans, unit=2)).sources[0].load().depth
+    doubled = open_dataset(Inputs(scans, unit=2)).entries[0].load().depth
     assert np.median(doubled[:, 30:34][doubled[:, 30:34] > 0]) == pytest.approx(20, rel=0.02)
     with pytest.raises(InputError, match="leave out --unit"):
-        open_dataset(Inputs(scans, unit=1 / 256)).sources[0].load()
+        open_dataset(Inputs(scans, unit=1 / 256)).entries[0].load()
 
 
 def test_scans_are_projected_with_their_lines(tmp_path):
-    frame = open_dataset(Inputs(trees.scans(tmp_path))).sources[0].load()
+    frame = open_dataset(Inputs(trees.scans(tmp_path))).entries[0].load()
     middle = frame.depth[:, 30:34] > 0
     assert np.all(np.diff(frame.lines[:, 30:34][middle]) >= 0)
     assert set(frame.lines[frame.depth > 0]) == set(range(16))
     np.testing.assert_allclose(frame.depth[:, 30:34][middle], 10, rtol=0.01)
     shutil.rmtree(tmp_path / "calib")
     with pytest.raises(InputError, match="--calib"):
-        open_dataset(Inputs(tmp_path)).sources[0].load()
+        open_dataset(Inputs(tmp_path)).entries[0].load()
 
 
 def test_kittis_left_images_do_not_serve_another_camera(tmp_path):
     (trees.plain(tmp_path) / "image").rename(tmp_path / "image_2")
-    assert len(open_dataset(Inputs(tmp_path, camera=["2"])).sources) == 3
+    assert len(open_dataset(Inputs(tmp_path, camera=["2"])).entries) == 3
     with pytest.raises(InputError, match="camera 3"):
         open_dataset(Inputs(tmp_path, camera=["3"]))

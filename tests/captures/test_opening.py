@@ -9,7 +9,7 @@ import pytest
 from trees import save
 
 from depthloom import InputError, open_capture
-from depthloom.captures.cursor import Cursor
+from depthloom.io.cursor import Cursor
 
 K = "10 0 3.5\n0 10 2.5\n0 0 1"
 

@@ -4,7 +4,7 @@ import struct
 import zipfile
 from io import BytesIO
 
-import liblzfse
+import lzfse as liblzfse
 import numpy as np
 import pytest
 from PIL import Image

@@ -8,7 +8,7 @@ from recorder import Recorder
 from walk import write_walk
 
 import depthloom
-from depthloom.captures.capture import Capture, Source
+from depthloom.captures.capture import Capture, Entry
 from depthloom.cli import main
 from depthloom.io.depth import write_depth
 from depthloom.pipeline import history
@@ -100,18 +100,16 @@ def test_a_change_of_size_starts_afresh(capsys):
     assert "starts afresh at frame 1" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(
-    ("layout", "name"), [("plain", "camera_{0}/{1}"), ("KITTI val", "2011_09_26_drive_0002_sync_{1:010d}_image_0{0}")]
-)
-def test_each_camera_has_its_own_history(layout, name):
-    sources = [Source(name.format(camera, index), None) for index in range(3) for camera in (2, 3)]
-    found = history.sequences(Capture(Path(), layout, "m", sources))
+@pytest.mark.parametrize(("name", "sequence"), [("camera_{0}/{1}", ""), ("drive_{1:010d}_image_0{0}", "drive_{0}")])
+def test_each_camera_has_its_own_history(name, sequence):
+    entries = [Entry(name.format(n, index), sequence=sequence.format(n)) for index in range(3) for n in (2, 3)]
+    found = history.sequences(Capture("plain", entries))
     assert found == [[name.format(camera, index) for index in range(3)] for camera in (2, 3)]
 
 
 def test_unrelated_pictures_have_no_history():
     with pytest.raises(depthloom.InputError, match="consecutive frames"):
-        history.sequences(Capture(Path(), "COLMAP", "m", [Source("a", None), Source("b", None)]))
+        history.sequences(Capture("COLMAP", [Entry("a"), Entry("b")], is_sequence=False))
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,7 @@ def test_a_rerun_restores_the_sidecar_but_does_not_mix_scales_or_forms(tmp_path)
         complete(output="depths")
     shutil.rmtree("sparse")
     write_project(tmp_path, scale=1.5)
-    with pytest.raises(InputError, match="scale of inverse depth"):
+    with pytest.raises(InputError, match=r"\.bin was"):
         complete(output="depths", trainer="graphdeco")
 
 

@@ -6,7 +6,7 @@ import zipfile
 from io import BytesIO
 
 import av
-import liblzfse
+import lzfse
 import numpy as np
 import trees
 from PIL import Image
@@ -36,7 +36,7 @@ def record3d(path, frames=2):
         archive.writestr("metadata", json.dumps(sizes | {"fps": 60, "K": CAMERA.T.ravel().tolist(), "poses": poses}))
         for number in range(frames):
             archive.writestr(f"rgbd/{number}.jpg", picture.getvalue())
-            archive.writestr(f"rgbd/{number}.depth", liblzfse.compress(scene(0, SMALL)[1].tobytes()))
+            archive.writestr(f"rgbd/{number}.depth", lzfse.compress(scene(0, SMALL)[1].tobytes()))
 
 
 def kitti_drive(root, frames=2):

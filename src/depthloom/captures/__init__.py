@@ -1,1 +1,1 @@
-"""The one way in: a format lists a capture's entries, and `assembly` makes each into a `Frame`."""
+"""Whatever holds frames. A format lists a `Capture`, its entries load as recorded, and `prepare` fits them to a job."""

@@ -1,17 +1,17 @@
-"""The check of `open_capture`'s arguments, which no command line has parsed."""
+"""`open_capture`'s arguments, which no command line has parsed, checked against the types that `Inputs` declares."""
 
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from os import PathLike, fspath
-from typing import Any, get_args
+from pathlib import Path
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from depthloom.captures.inputs import Split
-from depthloom.errors import InputError
-from depthloom.io.image import Exif
-
-Test = Callable[[Any], bool]
+from depthloom.captures.inputs import Inputs
+from depthloom.errors import InputError, check_size
+from depthloom.io.units import parse_unit
 
 
 def _is_path(value: Any) -> bool:
@@ -27,34 +27,39 @@ def _is_size(value: Any) -> bool:
     return isinstance(value, list | tuple) and len(value) == 2 and all(isinstance(side, Integral) for side in value)
 
 
-def _of(*kinds: type) -> Test:
-    return lambda value: isinstance(value, kinds)
+def _to_size(value: Any) -> tuple[int, int]:
+    check_size(height := int(value[0]), width := int(value[1]), "size")
+    return height, width
 
 
-def _among(choices: Any) -> tuple[Test, str]:
-    return lambda value: isinstance(value, str) and value in get_args(choices), " or ".join(get_args(choices))
-
-
-def _several(test: Test) -> Test:
-    return lambda value: all(map(test, value if isinstance(value, list | tuple) else [value]))
-
-
-_WANTED: dict[str, tuple[Test, str]] = {
-    **dict.fromkeys(("path", "calib", "poses", "confidence"), (_is_path, "a path")),
-    **dict.fromkeys(("fov", "min_confidence", "tolerance"), (_is_amount, "a number from 0 up")),
-    **dict.fromkeys(("rectified", "drop_hidden", "deskew"), (_of(bool, np.bool_), "True or False")),
-    **dict.fromkeys(("depth_topic", "image_topic", "info_topic"), (_several(_of(str)), "a topic, or a list of them")),
-    "image": (_several(_is_path), "a path, or a list of them"),
-    "camera": (_several(_of(str, Integral)), "a name or a number, or a list of them"),
-    "unit": (_of(str, Real), "a unit's name, or metres per step"),
-    "size": (_is_size, "(height, width) in whole pixels"),
-    "key": (_of(str), "an array's name"),
-    "exif": _among(Exif),
-    "split": _among(Split),
+# By an option's name, or else by its type: the test of a value, its conversion, and what to ask for.
+_RULES: dict[Any, tuple[Callable[[Any], bool], Callable[[Any], Any], str]] = {
+    "camera": (lambda value: isinstance(value, str | Integral), str, "a name or a number"),
+    "unit": (lambda value: isinstance(value, str | Real), lambda value: parse_unit(str(value)), "a name, or metres"),
+    "size": (_is_size, _to_size, "(height, width) in whole pixels"),
+    Path: (_is_path, Path, "a path"),
+    str: (lambda value: isinstance(value, str), str, "a name"),
+    bool: (lambda value: isinstance(value, bool | np.bool_), bool, "True or False"),
+    float: (_is_amount, float, "a number from 0 up"),
 }
 
 
-def check_arguments(arguments: Mapping[str, Any]) -> None:
-    for name, (fits, wanted) in _WANTED.items():
-        if (arguments[name] is not None or name in ("path", "exif")) and not fits(arguments[name]):
-            raise InputError(f"{name} is {repr(arguments[name])[:60]}; give {wanted}.")
+def to_inputs(path: Any, options: Mapping[str, Any]) -> Inputs:
+    kinds = get_type_hints(Inputs)
+    if unknown := options.keys() - (kinds.keys() - {"source"}):
+        raise TypeError(f"open_capture() got an unexpected keyword argument {min(unknown)!r}")
+    given = {name: _checked(name, kinds[name], value) for name, value in options.items() if value is not None}
+    return Inputs(_checked("path", Path, path), **given)
+
+
+def _checked(name: str, kind: Any, value: Any) -> Any:
+    origin, inner = get_origin(kind), get_args(kind)
+    if origin in (Union, UnionType):  # a type, or None
+        return _checked(name, inner[0], value)
+    if origin is list:
+        return [_checked(name, inner[0], each) for each in (value if isinstance(value, list | tuple) else [value])]
+    choice = (lambda each: isinstance(each, str) and each in inner, str, " or ".join(map(str, inner)))
+    fits, convert, wanted = choice if origin is Literal else _RULES.get(name) or _RULES[kind]
+    if not fits(value):
+        raise InputError(f"{name} is {repr(value)[:60]}; give {wanted}.")
+    return convert(value)

@@ -1,28 +1,50 @@
-"""An opened capture: frames that load when asked."""
+"""A capture, and the entry that says how to read each of its frames."""
 
 import os
 import zlib
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from depthloom.captures.frame import Frame
+from depthloom.captures.frame import Frame, FrameInfo
+from depthloom.captures.inputs import MAP_JOBS, Job, Query
+from depthloom.captures.prepare import prepare
+from depthloom.errors import InputError
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.deskewing import period_of
+from depthloom.geometry.maps import Size
+from depthloom.geometry.poses import Trajectory
+from depthloom.geometry.scan import Scan
+from depthloom.io.depth import DepthMap
 
 METRES = "m"
 UNKNOWN_STEPS = "the files' own steps"
-_BY_NAME = ("plain", "ScanNet", "TUM")  # layouts whose frames saved scores and training runs know in name order
+
+ImageReader = Callable[[Size | None], np.ndarray]  # given a size that shows which way up the image belongs
 
 
-@dataclass(frozen=True)
-class Source:
-    name: str
-    load: Callable[[], Frame]
+@dataclass(frozen=True, eq=False)
+class Entry(FrameInfo):
+    """How to read each part of one frame. Readers may be called in any order, and from any thread or forked child."""
+
+    name: str  # a relative path without a suffix: with several cameras, CAMERA/FRAME
+    measured: Callable[[], DepthMap | Scan] | None = None
+    image: ImageReader | None = None
+    calibration: Callable[[], Calibration] | None = None
+    confidence: Callable[[], np.ndarray] | None = None
+    truth: Callable[[], DepthMap] | None = None
+    shrunk: Mapping[int, Callable[[], DepthMap]] = field(default_factory=dict)
+    orientation: Callable[[], int] | None = None
     suffix: str = ".npy"  # the depth format that suits its output
-    nanoseconds: int | None = None
     path: Path | None = None  # of the measurements, if they have a file of their own
-    world_from_camera: np.ndarray | None = field(default=None, compare=False)  # the frame's, before any deskewing
+    files: tuple[Path, ...] = ()  # all that is read for this frame, but for the capture's `paths`
+    sequence: str = ""  # its camera or drive, where the folder in its name does not tell
+    load: Callable[[], Frame] = Frame  # reads the whole frame. Opening the capture sets it; a format does not
 
     def generator(self, seed: int) -> np.random.Generator:
         """Random numbers that depend on this frame's name, and not on which frames are beside it."""
@@ -32,43 +54,115 @@ class Source:
 
 @dataclass(frozen=True)
 class Capture:
-    """Iterating gives its frames, in time order."""
+    """Iterating gives its frames, in time order. A part of a frame is "image", "calibration", "poses" and so on."""
 
-    root: Path
     layout: str
-    unit: str  # METRES, or words for a scale that the files do not give
-    sources: Sequence[Source]
-    summary: str = ""  # what was found, in one line
-    paths: Sequence[Path] = ()  # the files and folders that are read, and so must not be written
-    close: Callable[[], None] = lambda: None
-    depth_range: tuple[float, float] | None = None  # of a reconstruction's points, less the extremes
+    entries: Sequence[Entry]
+    paths: Sequence[Path] = ()  # the folders that are listed, and the files that bear on every frame
+    origins: Mapping[str, str] = field(default_factory=dict)  # where each part comes from, for the summary
+    query: Query = field(default_factory=lambda: Query(Path()))
+    used: Collection[str] = ()  # the options that have been applied; any other that was given is an error
+    optional: Collection[str] = ()  # the parts that nobody asked for: one that does not fit is left out
+    losses: Sequence[str] = ()  # a sentence on each damage that has cost frames
     step: float | None = None  # the metres in a step of its integer files, where the format or the user says
-    keeps_integers: bool = False  # whether they stay integers in every format that can hold them
+    keeps_integers: bool = False  # whether an output that could hold metres gets the steps instead
+    scale: str | None = None  # what depth is in, if that is no length: "disparity"
+    depth_range: tuple[float, float] | None = None  # of a reconstruction's points, less the extremes
+    is_sequence: bool = True  # whether its frames follow each other, unlike photographs or a benchmark's samples
+    is_one_file: bool = False
+    is_sampled_by_name: bool = False  # see `in_lasting_order`
+    shrinks_images: bool = False  # whether `complete` may shrink a larger image to the depth's size
+    may_have_lines: bool = True  # whether sparse depth may come from a spinning LiDAR
+    close: Callable[[], None] = lambda: None  # lets go of what this thread has open; a later read opens it again
+    # Opening sets these.
+    unit: str = METRES  # or words for a scale that the files do not give
+    holds_maps: bool = False  # whether its first readable frame has a depth map, and not a scan
+    summary: str = ""  # what was found, in one line
+    sources: Any = None  # ALIAS of entries
+    _last: Any = None  # ALIAS
+
+    def __post_init__(self) -> None:  # ALIAS
+        if not isinstance(self.layout, str):  # Capture(root, layout, unit, sources)
+            old = [replace(each, load=each.measured) for each in self.origins]
+            vars(self).update(layout=self.entries, unit=self.paths, entries=old, paths=(), origins={})
+        entries = self.entries if self.sources is self._last else self.sources
+        vars(self).update(entries=entries, sources=entries, _last=entries)
 
     def __len__(self) -> int:
-        return len(self.sources)
+        return len(self.entries)
 
     def __iter__(self) -> Iterator[Frame]:
         try:
-            for source in self.sources:
-                yield source.load()
+            for entry in self.entries:
+                yield entry.load()
         finally:
             self.close()
 
-    def every_kth(self, count: int) -> "Capture":
-        """At most `count` frames, at the widest whole stride that gives so many."""
-        chosen = self.in_lasting_order().sources[:: max(1, len(self) // count)][:count]
-        return self.only({source.name for source in chosen})
+    @property
+    def root(self) -> Path:
+        return self.query.source
 
-    def in_lasting_order(self) -> "Capture":
-        """So that a choice by place gives the frames that it gave in version 0.1, which had 10 before 9."""
-        if self.layout not in _BY_NAME:
+    @property
+    def is_reconstruction(self) -> bool:
+        """Whether its points and poses were found together, from photographs."""
+        return self.depth_range is not None
+
+    def files_read(self) -> list[Path]:
+        return [*self.paths, *(file for entry in self.entries for file in entry.files)]
+
+    def prepared(self, job: Job) -> "Capture":
+        """With each frame prepared for `job` as it loads. Call it on a capture as recorded."""
+        if job in MAP_JOBS and self.is_reconstruction:
+            raise InputError(f"{job} takes depth maps, and {self.root} is a COLMAP model; use `depthloom complete`.")
+        names = ("size", "fov", "drop_hidden", "deskew", "min_confidence")
+        return self.mapped(partial(prepare, job=job, **{name: getattr(self.query, name) for name in names}))
+
+    def mapped(self, step: Callable[[Frame], Frame]) -> "Capture":
+        """With `step` applied to each frame as it loads."""
+        return self.with_each(lambda entry: replace(entry, load=lambda: step(entry.load())))
+
+    def with_each(self, change: Callable[[Entry], Entry]) -> "Capture":
+        return replace(self, entries=[change(entry) for entry in self.entries])
+
+    def with_motion(self) -> "Capture":
+        """With the sweeps' period and the camera's trajectory, where its frames' own stamps and poses give them."""
+        stamps = [entry.nanoseconds for entry in self.entries if entry.nanoseconds is not None]
+        if len(stamps) < len(self):
             return self
-        return replace(self, sources=sorted(self.sources, key=lambda source: source.name + "."))
+        period = period_of(stamps)
+        timed = self.with_each(lambda e: e if e.sweep.period else replace(e, sweep=replace(e.sweep, period=period)))
+        posed = [entry for entry in self.entries if entry.world_from_camera is not None]
+        if not posed or any(entry.trajectory for entry in self.entries):
+            return timed
+        # A pose that came without a stamp is the camera's as it took the picture.
+        moments = [entry.picture_nanoseconds or entry.nanoseconds or 0 for entry in posed]
+        trajectory = Trajectory(moments, np.array([entry.world_from_camera for entry in posed]))
+        return timed.with_each(lambda e: replace(e, trajectory=trajectory, pose_nanoseconds=e.picture_nanoseconds))
+
+    def sequences(self) -> list[list[Entry]]:
+        """The entries of each camera or drive, in order."""
+        found = defaultdict(list)
+        for entry in self.entries:
+            found[entry.name.rpartition("/")[0], entry.sequence].append(entry)
+        return list(found.values())
 
     def only(self, names: Collection[str]) -> "Capture":
-        return replace(self, sources=[source for source in self.sources if source.name in names])
+        return replace(self, entries=[entry for entry in self.entries if entry.name in names])
+
+    def every_kth(self, count: int) -> "Capture":
+        """At most `count` frames, at the widest whole stride that gives so many."""
+        chosen = self.in_lasting_order().entries[:: max(1, len(self) // count)][:count]
+        return self.only({entry.name for entry in chosen})
 
     def random_subset(self, count: int, seed: int) -> "Capture":
         chosen = np.random.default_rng(seed).permutation(len(self))[:count]
-        return replace(self, sources=[self.sources[index] for index in sorted(chosen)])
+        return replace(self, entries=[self.entries[index] for index in sorted(chosen)])
+
+    def in_lasting_order(self) -> "Capture":
+        """The order to sample in. Saved scores and training runs sampled some layouts by file name: 10 before 9."""
+        if not self.is_sampled_by_name:
+            return self
+        return replace(self, entries=sorted(self.entries, key=lambda entry: entry.name + "."))
+
+
+Source = Entry  # ALIAS

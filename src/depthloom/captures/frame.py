@@ -1,19 +1,43 @@
-"""A frame: depth on a camera's grid, whatever the sensor gave."""
+"""A frame, as recorded or as prepared for a job."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from depthloom.geometry.calibration import Calibration, Size
+from depthloom.errors import InputError
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.deskewing import FrameMotion, Partner, Sweep
+from depthloom.geometry.maps import is_dense, resize_image, shows_same_view, size_of  # noqa: F401  # ALIAS
+from depthloom.geometry.poses import Trajectory
 from depthloom.geometry.scan import Scan
+from depthloom.io.calibration import UnusableCameraError
+from depthloom.io.depth import DepthMap
+from depthloom.io.units import PRESETS
 
-DENSE_SHARE = 0.25  # a 128-line scan covers less of its image, and a depth camera more
+NO_DEPTH = 65535  # as Kinect recordings and others mark a pixel without a measurement
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FrameInfo:
+    """When and where a frame was taken, which is known before it is read. What is unknown is None."""
+
+    nanoseconds: int | None = None  # the measurement's stamp
+    picture_nanoseconds: int | None = None  # the image's
+    world_from_camera: np.ndarray | None = None
+    pose_nanoseconds: int | None = None  # the moment of that pose, if it is not the measurement's
+    trajectory: Trajectory | None = None  # the camera's poses around this frame
+    sweep: Sweep = field(default_factory=Sweep)
+    frame_id: str = ""  # the camera's, in ROS
+    camera_from_frame: np.ndarray | None = None  # a stereo camera may stand apart from the ROS frame that it names
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
-    """Depths are float32 H×W with 0 where unmeasured, and the image is uint8 H×W×3 RGB. What is unknown is None."""
+class Frame(FrameInfo):
+    """Depths are float32 H×W with 0 where unmeasured, and the image is uint8 H×W×3 RGB. What is unknown is None.
+
+    As recorded, a frame has a `depth` or a `scan`. Once prepared, a scan is projected into `depth` too.
+    """
 
     image: np.ndarray | None = None
     depth: np.ndarray | None = None  # what the sensor gave; only a frame to score may have a truth alone
@@ -21,18 +45,20 @@ class Frame:
     lines: np.ndarray | None = None  # the number of the LiDAR line behind each measured pixel of `depth`
     shrunk: Mapping[int, np.ndarray] = field(default_factory=dict)  # a benchmark's own small inputs, by factor
     name: str = ""
-    calibration: Calibration | None = None  # with its size, which is the image's or the depth's
-    world_from_camera: np.ndarray | None = None
-    nanoseconds: int | None = None
+    scan: Scan | None = None  # the whole sweep's returns, in metres
+    confidence: np.ndarray | None = None  # of `depth`, until `prepare` applies it
+    calibration: Calibration | None = None  # once prepared, its size is the image's or the depth's
+    calibration_error: InputError | None = None  # why it has none; for whoever needs a camera to raise
     unit: float | None = 1.0  # the metres in a stored step. Depths are in metres, or as stored if this is None
-    stored: np.dtype = field(default_factory=lambda: np.dtype(np.float32))
-    frame_id: str = ""  # the camera's, in a bag
-    camera_from_frame: np.ndarray | None = None  # a stereo camera may stand apart from the frame that it names
+    stored: np.dtype = field(default_factory=lambda: np.dtype(np.float32))  # the type in the depth's file
+    scale: str | None = None  # what depths are in, if that is no length: "the model's own units"
     prior: np.ndarray | None = None  # a monocular network's map, as stored
     orientation: int = 1  # the EXIF orientation that would set all of the frame upright
-    scale: str | None = None  # what depths are in, if that is no length: "the model's own units"
-    scan: Scan | None = None  # the whole sweep's returns as they were projected, in float32 metres
-    velocity: np.ndarray | None = None  # the camera's: a rotation vector, then a translation, a second, in its own axes
+    velocity: np.ndarray | None = None  # the camera's, in its own axes: a rotation vector and a translation, a second
+    # For `prepare`, from the capture: see `Capture`. `optional` gives each such part's origin.
+    optional: Mapping[str, str] = field(default_factory=dict)
+    shrinks_image: bool = True
+    may_have_lines: bool = True
 
     @property
     def stamp(self) -> float | None:
@@ -51,23 +77,39 @@ class Frame:
         assert best is not None
         return best
 
-
-def is_dense(depth: np.ndarray) -> bool:
-    return int(np.count_nonzero(depth)) > DENSE_SHARE * depth.size
-
-
-def size_of(pixels: np.ndarray) -> Size:
-    return pixels.shape[0], pixels.shape[1]
+    def can_do_without(self, error: InputError) -> bool:
+        """A depth map needs no camera, so neither one that was only found nor one with unusable numbers stops it."""
+        return "calibration" in self.optional or isinstance(error, UnusableCameraError)
 
 
-def shows_same_view(first: Size, second: Size) -> bool:
-    """Whether the aspect ratios agree as nearly as a depth camera's and its colour camera's do."""
-    return abs(first[0] * second[1] / (first[1] * second[0]) - 1) <= 0.02
+def motion_of(info: FrameInfo, has_image: bool) -> FrameMotion:
+    stamps = info.nanoseconds, info.picture_nanoseconds
+    return FrameMotion(info.trajectory, *stamps, has_image, info.world_from_camera, info.pose_nanoseconds)
 
 
-def resize_image(image: np.ndarray, size: Size) -> np.ndarray:
-    if size_of(image) == size:
-        return image
-    import cv2
+def with_measurement(frame: Frame, stored: DepthMap | Scan, step: float | None, float_step: float) -> Frame:
+    """The frame with its depth or scan. `step` is the metres in a step of integers, and `float_step` of floats."""
+    if isinstance(stored, DepthMap):
+        unit = step if stored.is_integer else float_step
+        return replace(frame, depth=in_metres(stored, step, float_step), unit=unit, stored=stored.encoding)
+    if float_step in (PRESETS["kitti"], PRESETS["tum"]):
+        raise InputError(
+            "--unit describes the input, and a scan is not stored in that unit; leave out --unit. To set the "
+            "output's, give --out-unit."
+        )
 
-    return cv2.resize(image, size[::-1], interpolation=cv2.INTER_AREA if size[1] < image.shape[1] else cv2.INTER_LINEAR)
+    def scaled(scan: Scan) -> Scan:
+        return replace(scan, points=scan.points * float_step)
+
+    def partners() -> list[Partner]:
+        return [each._replace(scan=scaled(each.scan)) for each in (frame.sweep.partners or list)()]
+
+    return replace(frame, scan=scaled(stored.returns()), sweep=replace(frame.sweep, partners=partners))
+
+
+def in_metres(stored: DepthMap, step: float | None, float_step: float) -> np.ndarray:
+    """A unit is never guessed: without a `step`, integers stay as they are."""
+    values = stored.values
+    if not stored.is_integer:
+        return values * np.float32(float_step)
+    return (values * (values < NO_DEPTH) if values.max() == NO_DEPTH else values) * np.float32(step or 1)

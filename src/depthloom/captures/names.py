@@ -58,11 +58,6 @@ def counting_order(name: str) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
 
 
-def without_notes(files: list[Path]) -> list[Path]:
-    """Beside other frames, a .txt or .csv is a list of timestamps or a calibration, and not a cloud."""
-    return [path for path in files if path.suffix.lower() not in (".txt", ".csv")] or files
-
-
 def words_in(name: str) -> set[str]:
     return set(re.findall(r"[^\W\d_]+", name.lower()))
 
@@ -80,13 +75,13 @@ def stamps_in(names: Collection[str]) -> dict[str, int]:
     """Each name's time in nanoseconds, or nothing unless all have one."""
     stamps = {}
     for name in names:
-        if (stamp := _stamp_in(name)) is None:
+        if (stamp := stamp_in(name)) is None:
             return {}
         stamps[name] = stamp
     return stamps
 
 
-def _stamp_in(name: str) -> int | None:
+def stamp_in(name: str) -> int | None:
     """Seconds with decimals, or since 1970 in ms, µs or ns. A whole number with fewer digits counts frames."""
     found = re.findall(r"(?<![\d.])(\d{1,19}\.\d{3,}|\d{13,19})(?!\.?\d)", name)
     if not found:

@@ -1,171 +1,223 @@
-"""Opening a capture, for the commands and for Python."""
+"""Opening a capture: finding its format, applying the options, and reading each frame as recorded."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import pkgutil
+from dataclasses import fields, replace
 from functools import partial
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from types import ModuleType
+from typing import Any
 
-from depthloom.captures.arguments import check_arguments
-from depthloom.captures.assembly import Assembly
-from depthloom.captures.capture import METRES, UNKNOWN_STEPS, Capture, Source
-from depthloom.captures.choosing import list_cameras, part_of
-from depthloom.captures.deskewing import announce
-from depthloom.captures.inputs import Inputs, Job, Split
-from depthloom.captures.listing import Entry, Listing
-from depthloom.captures.summary import summarise, unit_name
-from depthloom.captures.units import Units
-from depthloom.errors import InputError, check_size
+import numpy as np
+
+from depthloom.captures import additions, formats
+from depthloom.captures.arguments import to_inputs
+from depthloom.captures.cameras import list_cameras
+from depthloom.captures.capture import METRES, UNKNOWN_STEPS, Capture, Entry
+from depthloom.captures.formats import kitti_completion, subfolders
+from depthloom.captures.frame import Frame, FrameInfo, in_metres, motion_of, with_measurement
+from depthloom.captures.inputs import MAP_JOBS, Inputs, Job, Query, flag
+from depthloom.errors import InputError
+from depthloom.geometry.calibration import implied_size
+from depthloom.geometry.deskewing import describe_deskewing
+from depthloom.geometry.maps import size_of
 from depthloom.geometry.scan import Scan
 from depthloom.io.depth import DepthMap
-from depthloom.io.units import parse_unit
+from depthloom.io.units import PRESETS, UnknownUnitError
 
-Location = str | PathLike[str]
-_PEEKS = 3  # frames that are tried, since the first may be a bad one
-
-
-class _Stored(NamedTuple):
-    """What a typical frame's files hold."""
-
-    is_map: bool = False
-    leads_with_integers: bool = False
-    has_integers: bool = False
-    scan: tuple[Entry, Scan] | None = None
+_SAMPLED_FRAMES = 3  # tried in turn to learn what the files hold, since the first may be a bad one
 
 
-def open_capture(
-    path: Location,
-    *,
-    unit: str | float | None = None,
-    image: Location | Sequence[Location] | None = None,
-    calib: Location | None = None,
-    camera: str | int | Sequence[str | int] | None = None,
-    rectified: bool | None = None,
-    fov: float | None = None,
-    poses: Location | None = None,
-    size: tuple[int, int] | None = None,
-    key: str | None = None,
-    exif: Literal["auto", "apply", "ignore"] = "auto",
-    drop_hidden: bool = False,
-    deskew: bool | None = None,
-    confidence: Location | None = None,
-    min_confidence: float | None = None,
-    depth_topic: str | Sequence[str] | None = None,
-    image_topic: str | Sequence[str] | None = None,
-    info_topic: str | Sequence[str] | None = None,
-    tolerance: float | None = None,
-    split: Split | None = None,
-) -> Capture:
+def open_capture(path: str | PathLike[str], **options: Any) -> Capture:
     """Open a file, folder, bag, phone capture, drive or COLMAP model. Iterating gives its frames, in time order.
 
-    Each option is the command line's of that name, and `size` is (height, width). One that does not apply is an error.
+    The options are the command line's, as keywords, and `size` is (height, width). One that does not apply is an error.
     """
-
-    check_arguments(locals())
-
-    def several(value: Any, kind: Any) -> Any:
-        return None if value is None else list(map(kind, value if isinstance(value, list | tuple) else [value]))
-
-    if size is not None:
-        check_size(*size, "size")
-    inputs = Inputs(
-        Path(path),
-        image=several(image, Path),
-        calib=None if calib is None else Path(calib),
-        camera=several(camera, str),
-        rectified=None if rectified is None else bool(rectified),
-        fov=None if fov is None else float(fov),
-        poses=None if poses is None else Path(poses),
-        unit=None if unit is None else parse_unit(str(unit)),
-        size=None if size is None else (int(size[0]), int(size[1])),
-        key=key,
-        exif=exif,
-        drop_hidden=drop_hidden,
-        deskew=None if deskew is None else bool(deskew),
-        confidence=None if confidence is None else Path(confidence),
-        min_confidence=min_confidence,
-        depth_topic=several(depth_topic, str),
-        image_topic=several(image_topic, str),
-        info_topic=several(info_topic, str),
-        tolerance=tolerance,
-        split=split,
-    )
-    return open_inputs(inputs, "read")
+    return open_inputs(to_inputs(path, options), "read")
 
 
 def open_inputs(inputs: Inputs, job: Job) -> Capture:
+    return open_recorded(inputs, needs_truth=job == "score", needs_maps=job in MAP_JOBS).prepared(job)
+
+
+def open_recorded(inputs: Inputs, *, needs_truth: bool = False, needs_maps: bool = False) -> Capture:
+    """A capture whose frames load as recorded: in metres, but not yet projected, registered or resized."""
     if inputs.calib is not None and inputs.fov is not None:
         raise InputError("--fov stands in for a calibration; give it or --calib, not both.")
     if not inputs.source.exists():
         raise InputError(f"{inputs.source} does not exist; check the path.")
-    root, options = part_of(inputs.source, job, inputs.given())
-    listing = list_cameras(root, job, options)
-    if not listing.entries:
-        raise InputError(f"{root} ({listing.layout}) has no whole frame; check that all of it was copied.")
-    if job != "score":
-        listing = replace(listing, entries=[_without_truth(entry) for entry in listing.entries])
-    stored = _peek(listing)
-    if inputs.drop_hidden and stored.is_map and not _is_unregistered(listing.entries[0]):
-        raise InputError(f"--drop-hidden does not apply to {root}: it is for scans, and this is a map. Leave it out.")
-    if inputs.deskew is not None and stored.is_map:
-        flag = "--deskew" if inputs.deskew else "--no-deskew"
-        raise InputError(f"{flag} does not apply to {root}: it is for scans, and this is a map. Leave it out.")
-    deskewing = announce(*stored.scan, inputs.deskew) if stored.scan else ""
+    query = _in_split(Query(inputs.source, **inputs.given(), needs_truth=needs_truth, needs_maps=needs_maps))
+    capture = replace(_listed(query), query=query)
+    if not capture.entries:
+        raise InputError(f"{capture.root} ({capture.layout}) has no whole frame; check that all of it was copied.")
+    if not needs_truth:  # where a data set has only its truth, that is the depth
+        capture = capture.with_each(lambda e: replace(e, measured=e.measured or e.truth, truth=None, shrunk={}))
 
-    step = inputs.unit or listing.unit
-    is_unknown = step is None and stored.leads_with_integers
-    if job == "score":  # beside integer files, floats are metres; with none, a unit can only be meant for the floats
-        units = Units(step, None if is_unknown else 1.0 if stored.has_integers else inputs.unit or 1.0, compared=True)
-    else:
-        units = Units(step, inputs.unit or 1.0)
-    assembly = Assembly(
-        listing, job, units, inputs.size, inputs.fov, inputs.drop_hidden, inputs.min_confidence, inputs.deskew
+    entry, parts = _sample(capture)
+    first, step = parts[0], query.unit or capture.step
+    capture = replace(
+        capture,
+        step=step,
+        keeps_integers=capture.keeps_integers and query.unit is None,
+        unit=capture.scale or (UNKNOWN_STEPS if step is None and _is_integer(first) else METRES),
+        holds_maps=isinstance(first, DepthMap),
     )
-    sources = [
-        Source(
-            each.name, partial(assembly.frame, each), each.suffix, each.nanoseconds, each.path, each.world_from_camera
-        )
-        for each in listing.entries
-    ]
-    unit = listing.scale or (UNKNOWN_STEPS if is_unknown else METRES)
-    stored_unit = listing.scale or unit_name(step if stored.leads_with_integers else units.floats)
-    summary = summarise(listing, inputs.fov, stored_unit, "" if listing.scale else deskewing)  # a model has no sweeps
-    return Capture(
-        root,
-        listing.layout,
-        unit,
-        sources,
-        summary,
-        listing.paths,
-        listing.close,
-        listing.depth_range,
-        step,
-        listing.keeps_integers and inputs.unit is None,
+    _refuse_unused_options(capture)
+    # To score, floats beside integer files are metres. Otherwise --unit is for the floats too.
+    float_step = 1.0 if needs_truth and any(map(_is_integer, parts)) else query.unit or 1.0
+    sweeps = ""
+    if isinstance(first, Scan) and not capture.is_reconstruction:
+        sweeps = describe_deskewing(first.returns(), motion_of(entry, bool(entry.image)), entry.sweep, query.deskew)
+    capture = replace(capture, summary=_summary(capture, sweeps, step if _is_integer(first) else float_step))
+    read = partial(_read, capture, float_step, _is_integer(first))
+    return capture.with_each(lambda each: replace(each, load=partial(read, each)))
+
+
+def has_splits(root: Path) -> bool:
+    """Whether the data set comes divided into frames to train on and frames to validate on."""
+    if not root.is_dir() or subfolders.recognises(root, Query(root, needs_truth=True)):
+        return False
+    return kitti_completion.is_here(root) or ((root / "train").is_dir() and (root / "val").is_dir())
+
+
+def _in_split(query: Query) -> Query:
+    """The query for the folder that --split names. To score, the default is val/, or else test/."""
+    root, split = query.source, query.split
+    parts = [root / name for name in ([split] if split else ["val", "test"]) if (root / name).is_dir()]
+    if not split and not (parts and query.needs_truth):
+        return query
+    has_own_frames = subfolders.recognises(root, query)
+    if (not split) if has_own_frames else kitti_completion.is_here(root):  # KITTI's format reads its splits itself
+        return query
+    if not parts:
+        raise InputError(f"{root} has no folder named {split}; give the folder of the frames, without a split.")
+    return replace(query, source=parts[0], split=None)
+
+
+def _listed(query: Query) -> Capture:
+    module = _format_of(query)
+
+    def list_one(each: Query) -> Capture:
+        capture = module.list_capture(each.source, each)
+        if ({"poses", "image", "calib", "fov", "confidence"} & each.given().keys()) - {*capture.used}:
+            capture = additions.with_given(capture)
+        return capture.with_motion()
+
+    return list_one(query) if getattr(module, "LISTS_ALL_CAMERAS", False) else list_cameras(query, list_one)
+
+
+def _format_of(query: Query) -> ModuleType:
+    names = (each.name for each in pkgutil.iter_modules(formats.__path__) if not each.name.startswith("_"))
+    modules = [import_module(f"{formats.__name__}.{name}") for name in names]
+    for module in sorted(modules, key=lambda each: each.PRIORITY):
+        if module.recognises(query.source, query):
+            return module
+    raise InputError(
+        f"{query.source} has no frames in a known layout. Give the folder that the depth maps or scans are directly "
+        "in, or put them in depth/, with image/ and any truth/ beside it, under matching names."
     )
 
 
-def _without_truth(entry: Entry) -> Entry:
-    """Where a data set has only its truth, that is the depth."""
-    return replace(entry, measured=entry.measured or entry.truth, truth=None, shrunk={})
-
-
-def _peek(listing: Listing) -> _Stored:
-    for entry in listing.entries[:_PEEKS]:
+def _sample(capture: Capture) -> tuple[Entry, list[Any]]:
+    """An early entry, and what its depth files hold: the measurement first. That is None if none can be read."""
+    for entry in capture.entries[:_SAMPLED_FRAMES]:
         try:
-            parts = [read() for read in (entry.measured, entry.truth, *entry.shrunk.values()) if read]
+            return entry, [read() for read in (entry.measured, entry.truth, *entry.shrunk.values()) if read]
         except (InputError, PermissionError):
-            if len(listing.entries) == 1:
+            if len(capture) == 1:
                 raise
-            continue
         finally:
-            listing.close()
-        integers = [isinstance(part, DepthMap) and part.is_integer for part in parts]
-        if isinstance(parts[0], Scan):
-            return _Stored(False, False, any(integers), (entry, parts[0].returns()))
-        return _Stored(True, integers[0], any(integers))
-    return _Stored()
+            capture.close()
+    return capture.entries[0], [None]
 
 
-def _is_unregistered(entry: Entry) -> bool:
-    return entry.calibration is not None and entry.calibration().depth_camera is not None
+def _is_integer(stored: object) -> bool:
+    return isinstance(stored, DepthMap) and stored.is_integer
+
+
+def _refuse_unused_options(capture: Capture) -> None:
+    entries, given = capture.entries, capture.query.given()
+    used = {"unit", "size", "fov", *capture.used}
+    if not any(entry.image or entry.suffix in (".tif", ".tiff") for entry in entries):
+        used -= {"exif"}
+    if any(entry.confidence for entry in entries):
+        used |= {"min_confidence"}
+    if not capture.holds_maps:
+        used |= {"drop_hidden", "deskew"}
+    elif "drop_hidden" in given and entries[0].calibration and entries[0].calibration().depth_camera:
+        used |= {"drop_hidden"}  # registering a map always does
+    for option in fields(Inputs):
+        if option.name in given.keys() - used:
+            name = "--no-deskew" if option.name == "deskew" and not given["deskew"] else flag(option.name)
+            reason = f"it needs {needs}" if (needs := option.metadata.get("needs")) else "this format has its own"
+            raise InputError(f"{name} does not apply to {capture.root} ({capture.layout}): {reason}. Leave it out.")
+
+
+def _summary(capture: Capture, sweeps: str, step: float | None) -> str:
+    def part(name: str, attribute: str) -> str:
+        count = sum(getattr(entry, attribute) is not None for entry in capture.entries)
+        share = "" if count == len(capture) else f" ({count} of the frames)"
+        return f"{name}: {capture.origins.get(name, 'its own')}{share}" if count else f"no {name}"
+
+    fov, names = capture.query.fov, {each: name for name, each in {"m": 1.0, **PRESETS}.items()}
+    unit = "unknown, so the integers stay as they are" if step is None else names.get(step, f"{step:g} m")
+    parts = [
+        f"found {len(capture)} frame{'s' * (len(capture) != 1)} ({capture.layout})",
+        part("image", "image"),
+        part("calibration", "calibration") if fov is None else f"calibration: a {fov:g}° field of view",
+        part("poses", "world_from_camera"),
+        part("confidence", "confidence") if any(entry.confidence for entry in capture.entries) else "",
+        sweeps,
+        f"unit: {capture.scale or unit}",
+    ]
+    return "; ".join(filter(None, parts))
+
+
+def _read(capture: Capture, float_step: float, expects_integers: bool, entry: Entry) -> Frame:
+    """The frame as recorded."""
+
+    def checked(stored: Any) -> Any:
+        """Files that are compared need one unit, or must all lack it."""
+        if not capture.query.needs_truth or capture.step is not None or _is_integer(stored) == expects_integers:
+            return stored
+        label = entry.path or entry.name
+        if expects_integers:
+            raise InputError(f"{label} is in metres, and other files are integers of an unknown unit; give --unit.")
+        raise UnknownUnitError(stored.values, f"comparing {label} with files in metres")
+
+    def depth_from(read: Any) -> np.ndarray:
+        return in_metres(checked(read()), capture.step, float_step)
+
+    frame = Frame(
+        **{each.name: getattr(entry, each.name) for each in fields(FrameInfo)},
+        name=entry.name,
+        truth=depth_from(entry.truth) if entry.truth else None,
+        shrunk={factor: depth_from(read) for factor, read in entry.shrunk.items()},
+        orientation=entry.orientation() if entry.orientation else 1,
+        scale=capture.scale,
+        optional={part: capture.origins[part] for part in capture.optional},
+        shrinks_image=capture.shrinks_images,
+        may_have_lines=capture.may_have_lines,
+    )
+    try:
+        frame = replace(frame, calibration=entry.calibration() if entry.calibration else None)
+    except InputError as error:
+        if not frame.can_do_without(error):
+            raise
+        frame = replace(frame, calibration_error=error)
+    if entry.measured:
+        frame = with_measurement(frame, checked(entry.measured()), capture.step, float_step)
+    if entry.confidence and frame.scan is not None:
+        raise InputError("a confidence map lies on a depth map's pixels, and this is a point cloud; leave it out.")
+    if entry.confidence and capture.query.min_confidence != 0:
+        frame = replace(frame, confidence=entry.confidence())
+    return replace(frame, image=entry.image(_upright_size(frame))) if entry.image else frame
+
+
+def _upright_size(frame: Frame) -> tuple[int, int] | None:
+    """A size that shows whether the image belongs upright or on its side."""
+    camera = frame.calibration
+    if frame.truth is None and (frame.depth is None or (camera and camera.depth_camera)):
+        return implied_size(camera) if camera else None
+    return size_of(frame.best_depth)

@@ -48,7 +48,7 @@ def pair_by_stamp(frames: Frames, stamped: Mapping[Path, int], tolerance: float)
     return Pairs(partners, not exact)
 
 
-def pair_with_folder(
+def pair_in_folder(
     frames: Frames, folder: Path, suffixes: Collection[str], tolerance: float = TOLERANCE, own: Collection[Path] = ()
 ) -> Pairs:
     """A frame named `left/7` looks in `folder/left`. The `own` files of the frames are no candidates."""
@@ -57,18 +57,25 @@ def pair_with_folder(
         parent, _, leaf = name.rpartition("/")
         groups[parent][leaf] = stamp
     partners: dict[str, Path] = {}
-    by_stamp, files = False, []
+    by_stamp = False
     for parent, leaves in groups.items():
         if not parent or (folder / parent).is_dir():
-            files = [path for path in list_files(folder / parent, suffixes) if path not in own]
-            pairs = pair(leaves, files, tolerance)
+            pairs = pair(leaves, [path for path in list_files(folder / parent, suffixes) if path not in own], tolerance)
             partners |= {f"{parent}/{leaf}".lstrip("/"): path for leaf, path in pairs.partners.items()}
             by_stamp |= pairs.by_stamp
-    if not partners:
-        found = f"it has {files[0].name}" if files else f"it has no {' '.join(suffixes)} file"
-        remedy = f"no stamp is within --tolerance {tolerance:g} s" if by_stamp else "give partners one name or number"
-        raise InputError(f"nothing in {folder} pairs with a frame such as {next(iter(frames))} ({found}); {remedy}.")
     return Pairs(partners, by_stamp)
+
+
+def pair_with_folder(
+    frames: Frames, folder: Path, suffixes: Collection[str], tolerance: float = TOLERANCE, own: Collection[Path] = ()
+) -> Pairs:
+    """As `pair_in_folder`, but it is an error if nothing pairs."""
+    if (pairs := pair_in_folder(frames, folder, suffixes, tolerance, own)).partners:
+        return pairs
+    files = [path for path in list_files(folder, suffixes) if path not in own]
+    found = f"it has {files[0].name}" if files else f"it has no {' '.join(suffixes)} file"
+    remedy = f"no stamp is within --tolerance {tolerance:g} s" if pairs.by_stamp else "give partners one name or number"
+    raise InputError(f"nothing in {folder} pairs with a frame such as {next(iter(frames))} ({found}); {remedy}.")
 
 
 def nearest_stamps(wanted: Sequence[int], offered: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:

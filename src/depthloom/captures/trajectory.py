@@ -1,53 +1,14 @@
 """Which pose belongs to which frame."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from warnings import warn
 
 import numpy as np
 
-from depthloom.captures.course import LONGEST_GAP, Course
-from depthloom.captures.inputs import TOLERANCE
-from depthloom.captures.listing import Entry
 from depthloom.captures.names import numbers_in
-from depthloom.captures.sweep import Sweep, with_period
 from depthloom.errors import InputError
 from depthloom.geometry.poses import Trajectory, is_known
 from depthloom.io.poses import Poses
-
-
-def poses_at(
-    poses: Poses, stamps: Sequence[int], tolerance: float = TOLERANCE, longest_gap: float = LONGEST_GAP
-) -> list[np.ndarray | None]:
-    """Interpolated between close neighbours, or else the nearest within `tolerance` seconds, or else None."""
-    assert poses.stamps is not None  # ALIAS: use Trajectory.at
-    found = Trajectory(poses.stamps, poses.world_from_camera).at(stamps, tolerance, longest_gap)
-    return [pose if is_known(pose) else None for pose in found]
-
-
-def with_motion(entries: Sequence[Entry]) -> Sequence[Entry]:
-    """One camera's entries, with what their own stamps and poses tell of the sweeps' period and the camera's course."""
-    stamps = [entry.nanoseconds for entry in entries if entry.nanoseconds is not None]
-    if len(stamps) < len(entries):
-        return entries
-    period = with_period(Sweep(), stamps).period
-    entries = [
-        each if each.sweep.period else replace(each, sweep=replace(each.sweep, period=period)) for each in entries
-    ]
-    posed = [each for each in entries if each.world_from_camera is not None]
-    if not posed or any(entry.course for entry in entries):
-        return entries
-    # A pose that came without a stamp is the camera's, as it took the picture.
-    poses = Poses(
-        np.array([each.world_from_camera for each in posed]),
-        np.array([each.picture_nanoseconds or each.nanoseconds for each in posed], np.int64),
-    )
-    course = Course(lambda: poses)
-    return [replace(each, course=course, pose_nanoseconds=each.picture_nanoseconds) for each in entries]
-
-
-def poses_of(entries: Sequence[Entry], poses: Poses, tolerance: float) -> tuple[list[np.ndarray | None], str]:  # ALIAS
-    return match_poses([each.name for each in entries], [each.nanoseconds for each in entries], poses, tolerance)
 
 
 def match_poses(

@@ -16,7 +16,7 @@ import typer
 from depthloom.captures.inputs import flag
 from depthloom.cli import calibrate, evaluate, frames, fuse, models, node, train
 from depthloom.cli.allocator import keep_freed_memory
-from depthloom.cli.options import OPTIONS, PARSERS, Command
+from depthloom.cli.options import PARSERS, Command
 from depthloom.errors import InputError, is_out_of_memory
 
 COMMANDS: list[Command] = [
@@ -98,9 +98,8 @@ def _spread(command: Command, without: Collection[str], own: dict[str, Any]) -> 
 
 def _parameter(field: dataclasses.Field[Any], own: Any) -> inspect.Parameter:
     about, is_argument = dict(field.metadata), field.default is dataclasses.MISSING and not own
-    flags = about.pop("flags", [flag(field.name)])
+    flags, _ = about.pop("flags", [flag(field.name)]), about.pop("needs", None)
     info = typer.Argument(**about) if is_argument else typer.Option(*flags, **about)
-    info = OPTIONS.get(field.name, info)  # ALIAS
     annotation = own or Annotated[str | None if field.name in PARSERS else field.type, info]
     default = inspect.Parameter.empty if is_argument else None if own else field.default
     return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)

@@ -40,39 +40,6 @@ PARSERS: dict[str, Callable[[str], Any]] = {
     "max_uncertainty": parse_limit,
 }
 
-OPTIONS = {
-    "source": typer.Argument(metavar="INPUT", help="A file, a folder of frames, a bag, or another capture."),
-    "image": typer.Option(
-        metavar="PATH", help="The camera's image, a folder of them, or none. Repeat for several cameras."
-    ),
-    "calib": typer.Option(help="A calibration file, or a folder with one for each frame."),
-    "camera": typer.Option(
-        metavar="NAME", help="Which camera of the calibration. KITTI's default is 2. May be repeated."
-    ),
-    "rectified": typer.Option(
-        "--rectified/--raw", help="Which images these are, if the calibration describes both.", show_default=False
-    ),
-    "fov": typer.Option(metavar="DEGREES", help="Field of view across the width, where there is no calibration."),
-    "poses": typer.Option(metavar="FILE", help="The camera's poses: KITTI's, TUM's or 4×4 lines, or a folder of them."),
-    "unit": typer.Option("--unit", metavar="UNIT", help="Of the input: mm, kitti, tum, or metres per step."),
-    "size": typer.Option(metavar="WxH", help="The output's size."),
-    "key": typer.Option(metavar="NAME", help="Which array or channel, in a file that holds several."),
-    "exif": typer.Option(help="Whether the image's EXIF rotation brings it onto the depth."),
-    "drop_hidden": typer.Option("--drop-hidden", help="Drop scan points that the camera cannot see."),
-    "deskew": typer.Option(
-        "--deskew/--no-deskew", help="Move a sweep's points to the moment of the picture.", show_default=False
-    ),
-    "confidence": typer.Option(help="A confidence map or mask for the depth, or a folder of them. 0 is ignored."),
-    "min_confidence": typer.Option(min=0, metavar="N", help="Ignore depth of lower confidence; 0 keeps it all."),
-    "depth_topic": typer.Option(metavar="TOPIC", help="Bags: the cloud or depth image. Repeat to merge LiDARs."),
-    "image_topic": typer.Option(metavar="TOPIC", help="Bags: the image topic, or none. Repeat for several cameras."),
-    "info_topic": typer.Option(metavar="TOPIC", help="Bags: the CameraInfo topic of each image."),
-    "tolerance": typer.Option(
-        min=0, metavar="SECONDS", help="The most that paired stamps may differ: 0.05 by default."
-    ),
-    "split": typer.Option(help="Which part of a divided data set."),
-}  # ALIAS
-
 
 def with_settings(*without: str, **own: Any) -> Callable[[Command], Command]:
     """Mark a command whose dataclass parameters become one option for each field, less the fields named.

@@ -9,10 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from depthloom.captures.assembly import Assembly
-from depthloom.captures.frame import Frame
-from depthloom.captures.listing import Entry, Listing
-from depthloom.captures.units import Units
+from depthloom.captures.frame import Frame, with_measurement
+from depthloom.captures.prepare import prepare
 from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.deskewing import Sweep
@@ -104,25 +102,21 @@ class Framer:
             measured.times is not None or calibration.time_offset or sensor.is_deskewed
         )
         trajectory, lidars = rig.trajectories([raw.stamp]) if is_moved and self.world else (None, None)
-        entry = Entry(
-            topic,
-            lambda: measured,
-            None if picture is None else lambda _: picture.pixels,
-            lambda: calibration,
+        recorded = Frame(
+            None if picture is None else picture.pixels,
+            name=topic,
+            calibration=calibration,
             nanoseconds=raw.stamp,
             world_from_camera=rig.poses[0] if self.world else None,
             frame_id=frame,
             camera_from_frame=mount,
             picture_nanoseconds=picture.stamp if picture else None,
-            course=trajectory,
+            trajectory=trajectory,
             sweep=Sweep(sensor.is_deskewed, trajectory=lidars),
         )
-        units = Units(settings.unit or 0.001, settings.unit or 1.0)
+        recorded = with_measurement(recorded, measured, settings.unit or 0.001, settings.unit or 1.0)
         deskew = None if settings.deskew else False
-        listing = Listing("ROS 2", (), (), shrinks_images=True)
-        return Assembly(listing, settings.job, units, settings.size, None, settings.drop_hidden, None, deskew).frame(
-            entry
-        )
+        return prepare(recorded, settings.job, size=settings.size, drop_hidden=settings.drop_hidden, deskew=deskew)
 
     def _rig(self, sensor: Topic, stamp: int, picture_stamp: int) -> Rig:
         last, info = self.last_picture, self._info("camera_info", picture_stamp)

@@ -24,7 +24,7 @@ class BagOutput(ExitStack):
     def __init__(self, path: Path, capture: Capture) -> None:
         super().__init__()
         self._path, self._capture, self._tree = path, capture, TransformBuffer()
-        self._has_several_cameras = len({source.name.rpartition("/")[0] for source in capture.sources}) > 1
+        self._has_several_cameras = len({source.name.rpartition("/")[0] for source in capture.entries}) > 1
         self._placed: dict[str, int] = {}  # each root's last stamp
 
     def __enter__(self) -> "BagOutput":
@@ -56,7 +56,7 @@ class BagOutput(ExitStack):
         self._bag.write_moving([link_between(stamp, world, root, world_from_root)], stamp)
 
     def _copy_transforms(self) -> None:
-        first = min(source.nanoseconds or 0 for source in self._capture.sources)
+        first = min(source.nanoseconds or 0 for source in self._capture.entries)
         static: dict[str, Link] = {}
         with closing(Bag(self._capture.root)) as source:
             for topic, logged, message in source.decoded(source.tf_topics):

@@ -7,7 +7,7 @@ from warnings import warn
 import cv2
 import numpy as np
 
-from depthloom.captures.capture import Capture, Source
+from depthloom.captures.capture import Capture, Entry
 from depthloom.captures.frame import Frame
 from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
@@ -29,7 +29,7 @@ def frame_cloud(frame: Frame, result: Result, outputs: Outputs, step: float = 1.
     return _thinned(_whole_cloud(frame, result, outputs, step), outputs)
 
 
-def group_frames(outputs: Outputs, capture: Capture) -> list[list[Source]]:
+def group_frames(outputs: Outputs, capture: Capture) -> list[list[Entry]]:
     """Check the cloud options, and give each cloud's frames: one alone, or when merging, every view of one scan."""
     assert outputs.cloud is not None
     check_voxel(outputs.cloud_voxel, "--cloud-voxel")
@@ -37,13 +37,13 @@ def group_frames(outputs: Outputs, capture: Capture) -> list[list[Source]]:
         raise InputError(f"--cloud-format {outputs.cloud_format} contradicts {outputs.cloud.name}; change or drop one.")
     if outputs.cloud_normals and outputs.cloud_suffix == ".bin":
         raise InputError("KITTI's .bin has no place for normals; write ply or pcd, or drop --cloud-normals.")
-    scans: dict[tuple[str, Path | None], list[Source]] = {}
-    for source in capture.sources:
+    scans: dict[tuple[str, Path | None], list[Entry]] = {}
+    for source in capture.entries:
         scans.setdefault((scan_name(source.name), source.path), []).append(source)
     # One file for several cameras' views of a single scan can only mean a merged cloud.
     names_a_file = outputs.cloud.suffix.lower() == outputs.cloud_suffix and not outputs.cloud.is_dir()
     if not (outputs.cloud_merge or (names_a_file and len(scans) == 1 < len(capture))):
-        return [[source] for source in capture.sources]
+        return [[source] for source in capture.entries]
     if len(scans) == len(capture) or len({name for name, _ in scans}) < len(scans):
         raise InputError(
             "--cloud-merge joins several cameras' views of one scan, and this run has no such cameras; repeat --camera "
@@ -51,7 +51,7 @@ def group_frames(outputs: Outputs, capture: Capture) -> list[list[Source]]:
         )
     if outputs.cloud_frame == "camera":
         raise InputError("a cloud from several cameras needs axes that they share; give --cloud-frame lidar or world.")
-    cameras = len({source.name.partition("/")[0] for source in capture.sources})
+    cameras = len({source.name.partition("/")[0] for source in capture.entries})
     if lacking := [name for (name, _), views in scans.items() if len(views) < cameras]:
         warn(
             f"{len(lacking)} of {len(scans)} merged clouds lack a camera, which has no frame then, so they show "
@@ -69,7 +69,7 @@ def scan_name(name: str) -> str:
 class CloudGatherer:
     """Holds the clouds of one scan's cameras until the last has come."""
 
-    def __init__(self, outputs: Outputs, groups: Sequence[Sequence[Source]]) -> None:
+    def __init__(self, outputs: Outputs, groups: Sequence[Sequence[Entry]]) -> None:
         self._outputs = outputs
         self._groups = {source.name: group for group in groups for source in group}
         self._waiting: dict[str, dict[str, Cloud]] = {}  # by the name of the group's first frame, then by frame

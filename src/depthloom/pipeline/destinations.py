@@ -10,8 +10,7 @@ from warnings import warn
 import numpy as np
 from PIL import Image
 
-from depthloom.captures.capture import Capture, Source
-from depthloom.captures.formats import file
+from depthloom.captures.capture import Capture, Entry
 from depthloom.errors import InputError
 from depthloom.io.cloud_writer import WRITTEN_CLOUD_SUFFIXES
 from depthloom.io.depth import DEPTH_SUFFIXES
@@ -33,7 +32,7 @@ class Destinations:
         self._outputs, self._capture = outputs, capture
         self.targets = outputs.targets()
         # The frames that share a cloud, and so must go to the same process.
-        self.groups = clouds.group_frames(outputs, capture) if outputs.cloud else [[each] for each in capture.sources]
+        self.groups = clouds.group_frames(outputs, capture) if outputs.cloud else [[each] for each in capture.entries]
         self.is_merged = len(self.groups) < len(capture)
         self.is_bag, self.has_cloud_topic = (
             path is not None and path.suffix.lower() in BAG_SUFFIXES for path in (outputs.output, outputs.cloud)
@@ -43,7 +42,7 @@ class Destinations:
         self._suffix = f".{outputs.format.lower().lstrip('.')}" if outputs.format is not None else None
         if self._suffix not in (None, *DEPTH_SUFFIXES):
             raise InputError(f"--format {outputs.format} is not written; use one of {' '.join(DEPTH_SUFFIXES)}.")
-        self.input_suffixes = {source.name: source.suffix for source in capture.sources}
+        self.input_suffixes = {source.name: source.suffix for source in capture.entries}
         self.folders = {flag: path for flag, path in self.targets.items() if self._is_folder(flag, path)}
         if outputs.output and not self.folders and self._suffix not in (None, outputs.output.suffix.lower()):
             raise InputError(f"--format {outputs.format} contradicts {outputs.output.name}; change or drop one.")
@@ -102,10 +101,10 @@ class Destinations:
     def _has(self, flag: str, name: str) -> bool:
         return flag in self._records and self._file_name(flag, name) in self._records[flag].finished
 
-    def _files(self, flag: str) -> dict[str, list[Source]]:
+    def _files(self, flag: str) -> dict[str, list[Entry]]:
         """The names in an output's folder, each with the frames that it is made from."""
         files = defaultdict(list)
-        for source in self._capture.sources:
+        for source in self._capture.entries:
             files[self._file_name(flag, source.name)].append(source)
         has_params = flag == "--output" and self._outputs.trainer == "graphdeco"
         return files | ({trainers.DEPTH_PARAMS: []} if has_params else {})
@@ -120,7 +119,7 @@ class Destinations:
         )
 
         def inputs(name: str) -> list[Path]:
-            return [*capture.paths, *(frame.path for frame in files[name] if frame.path)]
+            return [*capture.paths, *(path for frame in files[name] for path in frame.files)]
 
         return OutputFolder(folder, claim, inputs, self._outputs.overwrite)
 
@@ -139,7 +138,7 @@ class Destinations:
                 "a bag has a PointCloud2 for each camera, in that camera's frame; leave out --cloud-format, "
                 "--cloud-frame and --cloud-merge."
             )
-        if any(source.nanoseconds is None for source in self._capture.sources):
+        if any(source.nanoseconds is None for source in self._capture.entries):
             raise InputError("a bag is written only from a bag or other stamped frames; give -o a file or a folder.")
 
     def _is_folder(self, flag: str, path: Path) -> bool:
@@ -147,7 +146,7 @@ class Destinations:
             return False
         suffixes = _SUFFIXES.get(flag, DEPTH_SUFFIXES)
         names_a_file = path.suffix.lower() in suffixes and not path.is_dir()
-        if self._capture.layout == file.LAYOUT and len(self._capture) == 1 and not names_a_file:
+        if self._capture.is_one_file and len(self._capture) == 1 and not names_a_file:
             raise InputError(f"{flag} {path} must be a file that ends in one of {' '.join(suffixes)}.")
         if names_a_file and (count := len(self.groups if flag == "--cloud" else self._capture)) > 1:
             raise InputError(

@@ -4,14 +4,12 @@ A camera's frames fall into stretches at fixed places, and each stretch has a st
 before it. So a result depends on the capture alone: not on the ranks, nor on where a run was resumed.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 from warnings import warn
 
 from depthloom.captures.capture import Capture
-from depthloom.captures.formats import colmap, nyu
 from depthloom.captures.frame import Frame
 from depthloom.errors import InputError
 from depthloom.io.units import UnknownUnitError
@@ -21,8 +19,6 @@ STRETCH = 100  # frames. A resumed run, or a rank, may have to go over this many
 LEAD_IN = 8
 
 _RESTARTS = "as it does after every gap in time, jump in pose, or change of size or calibration."
-_UNRELATED = (colmap.LAYOUT, *nyu.LAYOUTS, "scene", "KITTI selection", "KITTI test")
-_NAMED_BY_DRIVE = ("KITTI train", "KITTI val")  # DRIVE_FRAME_CAMERA, all in one folder
 
 
 class Stretch:
@@ -47,18 +43,15 @@ class Stretch:
 
 def sequences(capture: Capture) -> list[list[str]]:
     """The names of each camera's or drive's frames, in order. It is an error if there is no sequence."""
-    if capture.layout in _UNRELATED:
+    if not capture.is_sequence:
         raise InputError(
             f"--history is for the consecutive frames of a recording, which {capture.root} ({capture.layout}) does not "
             "hold. Leave it out."
         )
-    found = defaultdict(list)
-    for name in (source.name for source in capture.sources):
-        key = re.sub(r"_\d{10}_", "", name) if capture.layout in _NAMED_BY_DRIVE else name.rpartition("/")[0]
-        found[key].append(name)
+    found = [[entry.name for entry in entries] for entries in capture.sequences()]
     if len(found) == len(capture):
         raise InputError(f"--history needs earlier frames, and {capture.root} has one for each camera. Leave it out.")
-    return list(found.values())
+    return found
 
 
 def stretches(capture: Capture, wanted: Collection[str]) -> dict[str, list[Stretch]]:

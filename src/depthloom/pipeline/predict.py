@@ -6,7 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from depthloom.alignment.check import AlignmentCheck
-from depthloom.captures.capture import Capture, Source
+from depthloom.captures.capture import Capture, Entry
 from depthloom.captures.frame import Frame
 from depthloom.errors import InputError
 from depthloom.inference import ModelJob
@@ -41,7 +41,7 @@ def load_predictor(job: ModelJob, runtime: Runtime, prior: str | None = None, **
 
 def predictions(
     capture: Capture,
-    sources: Sequence[Source],
+    sources: Sequence[Entry],
     load_predictor: Callable[[], Predict],
     report: Report,
     *,
@@ -54,7 +54,7 @@ def predictions(
     """
     wanted = {source.name for source in sources}
     fed = stretches(capture, wanted) if history else {}
-    needed = [source for source in capture.sources if source.name in wanted or source.name in fed]
+    needed = [source for source in capture.entries if source.name in wanted or source.name in fed]
     load_predictor, alignment = cache(load_predictor), AlignmentCheck()
     with ThreadPoolExecutor(1) as reader, progress(len(needed)) as advance:
         try:
@@ -87,7 +87,7 @@ def _measured(frame: Frame) -> Frame:
     return frame
 
 
-def _read_ahead(sources: Sequence[Source], reader: ThreadPoolExecutor) -> Iterator[tuple[str, Future[Frame]]]:
+def _read_ahead(sources: Sequence[Entry], reader: ThreadPoolExecutor) -> Iterator[tuple[str, Future[Frame]]]:
     """Give each frame once the reading of the next has begun."""
     begun: list[tuple[str, Future[Frame]]] = []
     for source in sources:

@@ -3,14 +3,13 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from inspect import signature
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from depthloom.captures.capture import Capture, Source
+from depthloom.captures.capture import Capture
 from depthloom.captures.frame import Frame
 from depthloom.captures.pairing import pair_with_folder
 from depthloom.errors import InputError, require
@@ -35,24 +34,23 @@ def names_estimator(prior: str) -> bool:
 def with_priors(capture: Capture, prior: str | None) -> Capture:
     if prior is None:
         return capture
-    maps = None if names_estimator(prior) else _maps(capture, Path(prior))
+    maps = {} if (is_estimator := names_estimator(prior)) else _maps(capture, Path(prior))
 
-    def load(source: Source) -> Frame:
-        frame = source.load()
-        if maps is None:
+    def with_prior(frame: Frame) -> Frame:
+        if is_estimator:
             if frame.image is None:
                 raise InputError(f"--prior {prior} estimates depth from the image, and there is none; give one.")
             return frame
-        if source.name not in maps:
-            raise InputError(f"no prior has the name or the number of {source.name}; add one, or remove the frame.")
-        return replace(frame, prior=read_prior(maps[source.name]))
+        if frame.name not in maps:
+            raise InputError(f"no prior has the name or the number of {frame.name}; add one, or remove the frame.")
+        return replace(frame, prior=read_prior(maps[frame.name]))
 
-    sources = [replace(source, load=partial(load, source)) for source in capture.sources]
-    return replace(capture, sources=sources, paths=[*capture.paths, Path(prior), *(maps or {}).values()])
+    capture = capture.with_each(lambda e: replace(e, files=(*e.files, maps[e.name])) if e.name in maps else e)
+    return replace(capture, paths=[*capture.paths, Path(prior)]).mapped(with_prior)
 
 
 def _maps(capture: Capture, path: Path) -> dict[str, Path]:
-    frames = {source.name: source.nanoseconds for source in capture.sources}
+    frames = {entry.name: entry.nanoseconds for entry in capture.entries}
     if path.is_dir():
         return pair_with_folder(frames, path, PRIOR_SUFFIXES).partners
     if len(frames) > 1:

@@ -171,8 +171,8 @@ def frame_digests(capture: Capture, has_history: bool) -> dict[str, str]:
     shared = (path for path in capture.paths if path.is_file())
     earlier = _digest(path for path in shared if path == capture.root or path.stat().st_size > _LARGEST_SETTING)
     digests = {}
-    for source in capture.sources:
-        digests[source.name] = _digest(filter(None, [source.path]), earlier)
+    for source in capture.entries:
+        digests[source.name] = _digest(source.files, earlier)
         earlier = digests[source.name] if has_history else earlier
     return digests
 

@@ -50,8 +50,7 @@ def run(
     if outputs.output and (outputs.trainer or capture.depth_range):
         outputs = trainers.with_defaults(outputs, capture)
 
-    read = [*capture.paths, *(source.path for source in capture.sources if source.path)]
-    guard = Guard(read, outputs.overwrite)
+    guard = Guard(capture.files_read(), outputs.overwrite)
     where = Destinations(outputs, capture, guard)
     if outputs.rrd:
         guard.check("--rrd", outputs.rrd, [".rrd"], is_own_recording)
@@ -59,8 +58,6 @@ def run(
         raise InputError("several ranks cannot write one bag; give -o a folder, or run without torchrun.")
     if where.folders:
         shared = record.shared_settings(job, inputs, capture, method) | (history.settings() if has_history else {})
-        if outputs.trainer == "graphdeco":  # ALIAS
-            shared["the scale of inverse depth"] = trainers._inverse_scale(capture)
         where.read_records(shared, record.frame_digests(capture, has_history))
 
     sources = [source for group in ranks.own_share(where.groups, unbroken=has_history) for source in group]
@@ -70,7 +67,7 @@ def run(
     report = Report(list(where.targets.values()), len(capture) == 1, skipped=skipped, recording=outputs.rrd)
     if skipped and outputs.is_shown:
         print("finished frames are computed again to be shown; their files stay as they are", file=sys.stderr)
-    ordered = replace(capture, sources=[source for group in where.groups for source in group])
+    ordered = replace(capture, entries=[source for group in where.groups for source in group])
     wanted = [source for source in sources if outputs.is_shown or source.name in todo]
     sink = Sink(job, outputs, where, capture, report)
     results = predictions(ordered, wanted, load_predictor, report, history=has_history, check=sink.check)

@@ -1,12 +1,12 @@
 """What the user wants written, and by which model. Each field is the command-line option of the same name."""
 
 # ruff: noqa: RUF009 (`option` gives a field)
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 from depthloom import inference
-from depthloom.captures.inputs import flag
+from depthloom.captures.inputs import flag, option
 from depthloom.errors import InputError
 
 CloudFormat = Literal["ply", "pcd", "bin"]
@@ -22,10 +22,6 @@ _SHAPED_BY = {
     "--cloud": ("cloud_format", "cloud_frame", "cloud_normals", "cloud_voxel", "cloud_merge", "max_uncertainty"),
     "--preview": (),
 }
-
-
-def option(help: str, default: Any = None, **metadata: Any) -> Any:
-    return field(default=default, metadata={"help": help, **metadata})
 
 
 @dataclass(frozen=True)

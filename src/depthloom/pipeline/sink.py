@@ -9,7 +9,7 @@ import numpy as np
 
 from depthloom.captures.capture import Capture
 from depthloom.captures.frame import Frame
-from depthloom.captures.units import warn_unless_metres
+from depthloom.captures.prepare import warn_unless_metres
 from depthloom.errors import InputError
 from depthloom.geometry.cloud_arguments import as_maps
 from depthloom.geometry.validity import valid_pixels

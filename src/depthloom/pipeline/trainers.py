@@ -54,7 +54,7 @@ def write_depth_params(outputs: Outputs, capture: Capture) -> None:
     """graphdeco's file of each image's scale."""
     assert outputs.output is not None
     # One scale for all: the trainer drops the depth of an image whose scale is far from the median.
-    parameters = {source.name: {"scale": _inverse_scale(capture), "offset": 0.0} for source in capture.sources}
+    parameters = {source.name: {"scale": _inverse_scale(capture), "offset": 0.0} for source in capture.entries}
     with atomic_path(outputs.output / DEPTH_PARAMS) as partial:
         partial.write_text(json.dumps(parameters, indent=1) + "\n", encoding="ascii")
     print(f"copy {outputs.output / DEPTH_PARAMS} into sparse/0, where the trainer looks for it", file=sys.stderr)

@@ -1,25 +1,10 @@
-"""One module for each layout or recording, with two functions.
+"""One module for each layout or recording. Any module here is found, unless its name begins with an underscore.
 
-`recognises(path, job)` is quick and reads no frame. `list_capture(path, *, ...)` returns a `Listing`. Its keywords are
-the fields of `Inputs` that it takes, and, if it wants them, `job` and `calibrated`: whether the user gave a calibration
-or a field of view. `image`, `calib`, `poses` and `confidence` are added afterwards to a format that does not take them.
+It has three names, and imports heavy libraries only inside its functions:
+
+- `PRIORITY`: the formats are asked in rising order, and the first that recognises a path reads it.
+- `recognises(path, query)`: quick, and reads no frame.
+- `list_capture(path, query)`: returns a `Capture`. It is called once for each camera, unless the module also sets
+  `LISTS_ALL_CAMERAS`. Whatever `--image`, `--calib`, `--poses` and `--confidence` name is added afterwards, if the
+  format has not done so.
 """
-
-# The first that recognises a path reads it.
-FORMATS = (
-    "bag",
-    "stray",
-    "record3d",
-    "file",
-    "kitti_raw",
-    "kitti_odometry",
-    "scannet",
-    "tum",
-    "seven_scenes",
-    "colmap",
-    "subfolders",
-    "kitti_completion",
-    "scenes",
-    "nyu",
-    "folder",
-)

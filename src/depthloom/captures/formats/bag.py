@@ -6,20 +6,18 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
 from warnings import warn
 
 import numpy as np
 
-from depthloom.captures import additions
-from depthloom.captures.inputs import MAP_JOBS, TOLERANCE, Job
-from depthloom.captures.listing import Entry, Listing
+from depthloom.captures.capture import Capture, Entry
+from depthloom.captures.inputs import Query
 from depthloom.captures.pairing import nearest_stamps, warn_of_unpaired
 from depthloom.errors import InputError
 from depthloom.geometry.deskewing import Partner, Sweep, period_of
 from depthloom.geometry.maps import size_of
 from depthloom.geometry.poses import invert, is_known
+from depthloom.io.calibration import calibration_files
 from depthloom.ros import realsense
 from depthloom.ros.messages import LIVOX
 from depthloom.ros.reader import Bag, is_bag
@@ -38,30 +36,15 @@ from depthloom.ros.topics import (
 )
 
 LAYOUT = "ROS bag"
-Query = Any
+PRIORITY = 10
+LISTS_ALL_CAMERAS = True  # so that the bag is indexed once
 
 
-def recognises(path: Path, job: Job) -> bool:
+def recognises(path: Path, query: Query) -> bool:
     return is_bag(path)
 
 
-def list_capture(
-    path: Path,
-    *,
-    job: Job,
-    image: Sequence[Path] = (),
-    calib: Path | None = None,
-    camera: Sequence[str] = (),
-    rectified: bool | None = None,
-    fov: float | None = None,
-    poses: Path | None = None,
-    depth_topic: Sequence[str] = (),
-    image_topic: Sequence[str] = (),
-    info_topic: Sequence[str] = (),
-    tolerance: float = TOLERANCE,
-) -> Listing:
-    """All the cameras at once, so that the bag is indexed once."""
-    query = SimpleNamespace(**locals(), needs_maps=job in MAP_JOBS, max_gap=tolerance, is_calibrated=bool(calib or fov))
+def list_capture(path: Path, query: Query) -> Capture:
     if query.image:
         raise InputError("a bag's images come from the bag; choose them with --image-topic, not --image.")
     reader = _BagReader(path, query)
@@ -77,25 +60,27 @@ def list_capture(
         "camera": query.calib,
         "info_topic": not query.is_calibrated,
         "rectified": origins["calibration"],
-        "tolerance": reader.pictures or reader.sensors[1:] or moves or query.poses,
+        "tolerance": reader.pictures or reader.sensors[1:] or moves,
     }
-    listing = Listing(
+    return Capture(
         LAYOUT,
         entries,
-        [each for each in (path, calib) if each],
+        [path, *reader.files, *(calibration_files(query.calib) if query.calib else ())],
         origins,
-        reader.step,
-        unused=[option for option, use in uses.items() if not use],
+        query,
+        used={"depth_topic", "image_topic", "calib", "fov", *(option for option, use in uses.items() if use)},
+        losses=reader.recording.losses,
+        step=reader.step,
         may_have_lines=len(reader.sensors) == 1 and reader.sensors[0].kind != LIVOX,
         close=reader.recording.close,
     )
-    return listing if poses is None else additions.with_poses(listing, poses, tolerance)
 
 
 class _BagReader:
     def __init__(self, path: Path, query: Query) -> None:
         self._query, tf = query, TransformBuffer(query.max_gap, query.max_gap)
         with closing(Bag(path)) as bag:
+            self.files = bag.files
             is_realsense = any(map(realsense.STREAM.fullmatch, bag.types))
             topics = realsense.as_ros(bag, survey(bag), tf) if is_realsense else survey(bag)
             self.sensors = choose_measurements(topics, query.depth_topic or (), query.needs_maps)
@@ -154,7 +139,7 @@ class _BagReader:
                         suffix=".png" if sensor.form in ("16UC1", "mono16") else ".npy",
                         frame_id=camera.frame,
                         camera_from_frame=camera.from_frame,
-                        course=motions[key][0],
+                        trajectory=motions[key][0],
                         sweep=replace(sweeps[item], trajectory=motions[key][1]),
                     )
         link = f"transform from {sensor.frame!r} to {camera.frame!r}"

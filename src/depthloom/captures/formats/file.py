@@ -2,17 +2,16 @@
 
 from pathlib import Path
 
-from depthloom.captures.files import file_entries
-from depthloom.captures.inputs import Job
-from depthloom.captures.listing import Listing
-from depthloom.io.image import Exif
+from depthloom.captures.capture import Capture
+from depthloom.captures.files import from_files
+from depthloom.captures.inputs import Query
 
-LAYOUT = "file"
+PRIORITY = 40
 
 
-def recognises(path: Path, job: Job) -> bool:
+def recognises(path: Path, query: Query) -> bool:
     return not path.is_dir()
 
 
-def list_capture(path: Path, *, calibrated: bool, key: str | None = None, exif: Exif = "auto") -> Listing:
-    return Listing(LAYOUT, file_entries([path], key, calibrated, exif), [path])
+def list_capture(path: Path, query: Query) -> Capture:
+    return from_files("file", [path], query, query.is_calibrated, paths=[path], is_one_file=True)

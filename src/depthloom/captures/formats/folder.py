@@ -1,62 +1,129 @@
-"""Frames side by side in one folder, where names and suffixes tell depth from images."""
+"""Frames side by side in one folder, where names and suffixes tell depth from images. A word is only a hint."""
 
+import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from warnings import warn
 
+import numpy as np
+
 from depthloom.captures import additions, beside
-from depthloom.captures.files import MEASURED_SUFFIXES, file_entries
-from depthloom.captures.inputs import TOLERANCE, Job
-from depthloom.captures.listing import Listing
-from depthloom.captures.names import list_files, words_in
-from depthloom.captures.roles import by_role, is_description, pairs_with_most
-from depthloom.io.image import Exif
+from depthloom.captures.capture import Capture
+from depthloom.captures.files import MEASURED_SUFFIXES, from_files, measured_files
+from depthloom.captures.inputs import Query
+from depthloom.captures.names import (
+    CONFIDENCE_WORDS,
+    DEPTH_WORDS,
+    IMAGE_WORDS,
+    ROLE_WORDS,
+    TRUTH_WORDS,
+    frame_name,
+    list_files,
+    stamps_in,
+    words_in,
+)
+from depthloom.captures.pairing import pair
+from depthloom.errors import InputError
+from depthloom.io.calibration import read_calibration
+from depthloom.io.cloud import TEXT_SUFFIXES
+from depthloom.io.image import IMAGE_SUFFIXES, open_picture
+from depthloom.io.poses import read_poses
 
-LAYOUT = "folder"
+PRIORITY = 150
 
 
-def recognises(path: Path, job: Job) -> bool:
-    return any(not is_description(each) for each in list_files(path, MEASURED_SUFFIXES))
+def recognises(path: Path, query: Query) -> bool:
+    return not all(map(_is_calibration_or_poses, list_files(path, MEASURED_SUFFIXES)))
 
 
-def list_capture(
-    path: Path,
-    *,
-    job: Job,
-    calibrated: bool,
-    image: Path | None = None,
-    poses: Path | None = None,
-    camera: str | None = None,
-    rectified: bool | None = None,
-    key: str | None = None,
-    exif: Exif = "auto",
-    tolerance: float = TOLERANCE,
-) -> Listing:
-    roles = by_role(path, job, tolerance)
-    unused = {"camera", "rectified"} | (set() if poses else {"tolerance"})
-    entries = file_entries(roles["depth"], key, calibrated, exif)
-    listing = Listing(LAYOUT, entries, [path], unused=unused, shrinks_images=image is None)
-    if poses is None:
-        listing = beside.with_found_poses(listing, path, tolerance)
-    else:
-        listing = additions.with_poses(listing, poses, tolerance)
-
-    pictures = [each for each in roles["image"] if "preview" not in words_in(each.stem)]
-    if image is not None:
-        is_here = image.is_dir() and image.samefile(path) and pairs_with_most(roles["depth"], roles["image"], tolerance)
-        listing = additions.with_images(listing, roles["image"] if is_here else image, exif, tolerance, job == "score")
-    elif pairs_with_most(roles["depth"], pictures, tolerance):
-        listing = beside.with_found_images(listing, [pictures], job, exif, tolerance)
-    elif len(entries) == len(pictures) == 1:
-        listing = beside.with_found_images(listing, pictures, job, exif, tolerance)
+def list_capture(path: Path, query: Query) -> Capture:
+    roles = _by_role(path, query)
+    frames, images = roles["depth"], roles["image"]
+    capture = from_files("folder", frames, query, query.is_calibrated, paths=[path], shrinks_images=not query.image)
+    capture = beside.with_poses(capture, path)
+    pictures = [each for each in images if "preview" not in words_in(each.stem)]
+    if given := query.image_path:
+        if given.is_dir() and given.samefile(path) and _pairs_with_most(frames, images, query):
+            capture = additions.with_images(replace(capture, query=replace(query, image=None)), images)
+    elif _pairs_with_most(frames, pictures, query):
+        capture = beside.with_images(capture, [pictures])
+    elif len(frames) == len(pictures) == 1:
+        capture = beside.with_images(capture, pictures)
     elif pictures:
         warn(f"{pictures[0]} and any like it are not used, as most frames have no such image.", stacklevel=1)
     if roles["truth"]:
-        listing = additions.with_truth(listing, roles["truth"], tolerance, exif)
+        capture = additions.with_truth(capture, roles["truth"])
     if roles["confidence"]:
-        listing = additions.with_confidence(listing, roles["confidence"], tolerance, exif)
-    if not calibrated:
-        listing = beside.with_found_calibration(listing, path, camera, rectified)
-    if "calibration" in listing.origins:
-        listing = replace(listing, unused={*listing.unused} - {"camera", "rectified"})
-    return listing
+        capture = additions.with_confidence(capture, roles["confidence"])
+    return beside.with_calibration(capture, beside.calibrations(path))
+
+
+def _by_role(folder: Path, query: Query) -> dict[str, list[Path]]:
+    maps = [path for path in measured_files(folder) if not _is_calibration_or_poses(path)]
+    maps = maps or [path for path in list_files(folder, TEXT_SUFFIXES) if not _is_calibration_or_poses(path)]
+    pictures = list_files(folder, {*IMAGE_SUFFIXES} - {*MEASURED_SUFFIXES})
+    roles: dict[str, list[Path]] = {"depth": [], "image": [], "truth": [], "confidence": []}
+    namesakes = Counter(map(frame_name, maps))
+    in_every_name = set.intersection(*(words_in(path.stem) for path in maps)) - IMAGE_WORDS
+    for path in maps:
+        words = words_in(path.stem) - in_every_name
+        roles[_hinted_role(path, words, namesakes[frame_name(path)] > 1, query)].append(path)
+    if not roles["depth"]:
+        return {"depth": maps, "image": pictures, "truth": [], "confidence": []}
+
+    frames = list(roles["depth"])
+    known = {*ROLE_WORDS, "map", *(word for path in frames for word in words_in(path.stem))}
+    for role in ("confidence", "truth", "image"):
+        # `conf_room_1` is no confidence of `hall_1`, and a grey `image_7` that pairs with nothing is a disparity.
+        fitting = [path for path in roles[role] if words_in(path.stem) <= known]
+        kept = set(fitting if _pairs_with_most(frames, fitting, query) else ())
+        kept |= {path for path in roles[role] if role == "image" and path not in kept and _pillow_mode(path) != "L"}
+        roles["depth"] += [path for path in roles[role] if path not in kept]
+        roles[role] = sorted(kept)
+    return roles | {"image": sorted([*roles["image"], *pictures])}
+
+
+def _hinted_role(path: Path, words: set[str], has_namesake: bool, query: Query) -> str:
+    if words & CONFIDENCE_WORDS:
+        return "confidence"
+    if words & TRUTH_WORDS and query.needs_truth:
+        return "truth"
+    may_be_image = path.suffix.lower() in IMAGE_SUFFIXES and not words & DEPTH_WORDS
+    is_image = may_be_image and (words & IMAGE_WORDS or has_namesake) and not _pillow_mode(path).startswith(("I", "F"))
+    return "image" if is_image else "depth"
+
+
+def _pillow_mode(path: Path) -> str:
+    """L is 8-bit grey, and I and F are wide integers and floats."""
+    try:
+        with path.open("rb") as stream:
+            return open_picture(stream, path).mode
+    except (ValueError, OSError):  # taken as a frame, it is reported with its cause
+        return "I"
+
+
+def _pairs_with_most(frames: Sequence[Path], files: Sequence[Path], query: Query) -> bool:
+    names = dict.fromkeys(map(frame_name, frames))
+    try:
+        return bool(files) and 2 * len(pair(names | stamps_in(names), files, query.max_gap).partners) >= len(names)
+    except InputError:  # too many candidates, which is reported where they are added
+        return True
+
+
+def _is_calibration_or_poses(path: Path) -> bool:
+    stem, suffix = path.stem.lower(), path.suffix.lower()
+    is_named = re.fullmatch(f"{beside.CALIBRATION}|{beside.POSES}", stem) is not None
+    if not is_named and "pose" not in words_in(stem):
+        return False
+    try:
+        if suffix == ".npy":  # a list of numbers, matrices, or a row for each pose
+            shape = np.load(path, mmap_mode="r").shape
+            has_pose_rows = re.fullmatch(beside.POSES, stem) and shape[-1:] in ((7,), (8,), (12,), (16,))
+            return len(shape) < 2 or shape[-2:] in ((3, 3), (3, 4), (4, 4)) or bool(has_pose_rows)
+        if suffix == ".npz":
+            return read_calibration(path) is not None
+        return suffix in TEXT_SUFFIXES and (is_named or read_poses(path) is not None)
+    except (ValueError, OSError, EOFError):
+        return False

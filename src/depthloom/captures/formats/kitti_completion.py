@@ -1,62 +1,62 @@
 """KITTI depth completion, with its archives unpacked together or side by side under one folder."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
-from depthloom.captures.inputs import Job, Split
-from depthloom.captures.listing import Entry, Listing
+from depthloom.captures.capture import Capture, Entry
+from depthloom.captures.inputs import Query
 from depthloom.captures.names import list_files
 from depthloom.captures.pairing import unpaired_error
 from depthloom.errors import InputError
-from depthloom.io.calibration import read_calibration
+from depthloom.io.calibration import calibration_files, read_calibration
 from depthloom.io.depth import read_depth
 from depthloom.io.image import read_image
 from depthloom.io.units import PRESETS
 
+PRIORITY = 120
 SELECTIONS = {"selection": "val_selection_cropped", "test": "test_depth_completion_anonymous"}
 
 
-def recognises(path: Path, job: Job) -> bool:
+def is_here(path: Path) -> bool:
     return any(any(_near(path, pattern)) for pattern in ("velodyne_raw", "*_sync/proj_depth"))
 
 
-def list_capture(path: Path, *, split: Split | None = None, unit: float | None = None) -> Listing:
+def recognises(path: Path, query: object) -> bool:  # ALIAS: the query is a Query
+    return is_here(path)
+
+
+def list_capture(path: Path, query: Query) -> Capture:
     """Without a split: the selected validation frames, or else the validation drives."""
-    if unit not in (None, PRESETS["kitti"]):
+    if query.unit not in (None, PRESETS["kitti"]):
         raise InputError("KITTI's depth completion files are in 1/256 m; leave out --unit.")
-    if split is None:
-        split = next((part for part in ("selection", "test") if path.resolve().name == SELECTIONS[part]), None)
-    if split is None:
-        split = "selection" if any(_near(path, SELECTIONS["selection"])) else "val"
-    frames = list(_selected(path, split) if split in SELECTIONS else _drives(path, split))
-    if not frames:
-        wanted = f"{SELECTIONS[split]}/velodyne_raw" if split in SELECTIONS else f"{split}/DRIVE/proj_depth"
+    split: str | None = query.split or next((k for k, name in SELECTIONS.items() if name == path.resolve().name), None)
+    split = split or ("selection" if any(_near(path, SELECTIONS["selection"])) else "val")
+    is_drives = split not in SELECTIONS
+    if not (entries := list(_drives(path, split) if is_drives else _selected(path, split))):
+        wanted = f"{split}/DRIVE/proj_depth" if is_drives else f"{SELECTIONS[split]}/velodyne_raw"
         raise InputError(f"{path} has no frames in {wanted}; unpack KITTI's archives there, or choose another split.")
-    folders = sorted({file.parent for frame in frames for file in (frame.image, frame.depth, frame.truth) if file})
-    return Listing(f"KITTI {split}", [frame.entry() for frame in frames], folders, unit=PRESETS["kitti"])
+    folders = sorted({file.parent for entry in entries for file in entry.files if file.suffix.lower() == ".png"})
+    step = PRESETS["kitti"]
+    return Capture(f"KITTI {split}", entries, folders, query=query, used={"split"}, step=step, is_sequence=is_drives)
 
 
-class _Files(NamedTuple):
-    name: str
-    image: Path
-    depth: Path
-    truth: Path | None
-    calibration: Path | None
-    camera: str | None = None
-
-    def entry(self) -> Entry:
-        return Entry(
-            self.name,
-            partial(read_depth, self.depth),
-            partial(read_image, self.image),
-            partial(read_calibration, self.calibration, self.camera) if self.calibration else None,
-            truth=partial(read_depth, self.truth) if self.truth else None,
-            suffix=".png",
-            path=self.depth,
-        )
+def _entry(
+    name: str, depth: Path, image: Path, truth: Path | None, calibration: Sequence[Path], drive: str = ""
+) -> Entry:
+    """`drive` ends in its camera's number. `calibration` is the file to read, then those that are read with it."""
+    return Entry(
+        name,
+        partial(read_depth, depth),
+        partial(read_image, image),
+        partial(read_calibration, calibration[0], drive[-1:] or None) if calibration else None,
+        truth=partial(read_depth, truth) if truth else None,
+        suffix=".png",
+        path=depth,
+        files=tuple(filter(None, (depth, image, truth, *calibration))),
+        sequence=drive,
+    )
 
 
 def _near(root: Path, pattern: str) -> Iterator[Path]:
@@ -65,7 +65,7 @@ def _near(root: Path, pattern: str) -> Iterator[Path]:
         yield from sorted(root.glob("*/" * levels + pattern))
 
 
-def _selected(root: Path, split: Split) -> Iterator[_Files]:
+def _selected(root: Path, split: str) -> Iterator[Entry]:
     folder = root if root.resolve().name == SELECTIONS[split] else next(_near(root, SELECTIONS[split]), None)
     if folder is None:
         return
@@ -73,10 +73,10 @@ def _selected(root: Path, split: Split) -> Iterator[_Files]:
     files = _matched({folder / kind: _by_name(folder / kind, ".png") for kind in kinds})
     intrinsics = _by_name(folder / "intrinsics", ".txt")
     for name, (depth, image, *truth) in files.items():
-        yield _Files(name, image, depth, truth[0] if truth else None, intrinsics.get(name))
+        yield _entry(name, depth, image, truth[0] if truth else None, [intrinsics[name]] if name in intrinsics else [])
 
 
-def _drives(root: Path, split: Split) -> Iterator[_Files]:
+def _drives(root: Path, split: str) -> Iterator[Entry]:
     scans, truths = (
         {
             (path.parents[2].name, path.name): path
@@ -86,7 +86,7 @@ def _drives(root: Path, split: Split) -> Iterator[_Files]:
     )
     images = {(path.parents[1].name, path.parent.name): path for path in _near(root, "*_sync/image_0[23]/data")}
     # Calibration is by day, and both a day's folder and a drive's start with the date.
-    calibrations = {path.parent.name[:10]: path for path in _near(root, "calib_cam_to_cam.txt")}
+    days = {path.parent.name[:10]: [path, *calibration_files(path)] for path in _near(root, "calib_cam_to_cam.txt")}
     for key in sorted(scans.keys() | truths.keys()):
         drive, camera = key
         for folders, archive in (
@@ -101,8 +101,8 @@ def _drives(root: Path, split: Split) -> Iterator[_Files]:
         if lonely := [depth for name, (depth, _) in files.items() if name not in pictures]:
             raise unpaired_error(lonely, f"in {images[key]}")
         for name, (depth, truth) in files.items():
-            calibration = calibrations.get(drive[:10])
-            yield _Files(f"{drive}_{name}_{camera}", pictures[name], depth, truth, calibration, camera[-1])
+            calibration = days.get(drive[:10], [])
+            yield _entry(f"{drive}_{name}_{camera}", depth, pictures[name], truth, calibration, f"{drive}_{camera}")
 
 
 def _by_name(folder: Path, suffix: str) -> dict[str, Path]:

@@ -2,85 +2,57 @@
 
 from dataclasses import replace
 from pathlib import Path
-from warnings import warn
 
 import numpy as np
 
-from depthloom.captures import additions
-from depthloom.captures.files import file_entries, measured_files
-from depthloom.captures.formats.kitti_common import camera_folder, frame_numbers
+from depthloom.captures import additions, beside
+from depthloom.captures.capture import Capture
+from depthloom.captures.files import from_folder
+from depthloom.captures.formats.kitti_raw import choose_camera, with_times
 from depthloom.captures.formats.subfolders import has_own_folders
-from depthloom.captures.inputs import Job
-from depthloom.captures.listing import Entry, Listing
-from depthloom.captures.sweep import Sweep
+from depthloom.captures.inputs import Query
 from depthloom.errors import InputError
+from depthloom.geometry.deskewing import Sweep
 from depthloom.io import kitti
 from depthloom.io.calibration import read_calibration
-from depthloom.io.image import Exif
-from depthloom.io.kitti_logs import read_times
+
+PRIORITY = 60
 
 
-def recognises(path: Path, job: Job) -> bool:
-    """With a folder that only the plain layout reads, it is that."""
+def recognises(path: Path, query: Query) -> bool:
     if not (path / "velodyne").is_dir() or has_own_folders(path, "depth"):
         return False
     calibration = path / "calib.txt"
     return calibration.is_file() and kitti.is_benchmark(calibration.read_bytes()[:9999].decode("utf-8-sig", "replace"))
 
 
-def list_capture(
-    path: Path,
-    *,
-    job: Job,
-    calibrated: bool,
-    image: Path | None = None,
-    camera: str | None = None,
-    poses: Path | None = None,
-    key: str | None = None,
-    exif: Exif = "auto",
-) -> Listing:
-    entries = _timed(file_entries(measured_files(path / "velodyne"), key), path)
-    entries = [replace(entry, sweep=Sweep(is_compensated=True)) for entry in entries]
-    listing = Listing("KITTI odometry", entries, [path / "velodyne"])
-    # Images or a calibration that the user gives are camera 2's, whichever camera's images lie here.
-    camera, images = camera_folder(path, "image_", camera or ("2" if image or calibrated else None))
-    if pictures := image or images:
-        listing = additions.with_images(listing, pictures, exif, strict=job == "score")
-    if not calibrated:
-        listing = additions.with_calibration(listing, path / "calib.txt", camera)
-    if poses:
-        return _with_poses(listing, poses, path / "calib.txt", camera)
+def list_capture(path: Path, query: Query) -> Capture:
+    query, images = choose_camera(path, "image_", query, is_camera_2=bool(query.image) or query.is_calibrated)
+    capture = additions.using(from_folder("KITTI odometry", path / "velodyne", query), "camera")
+    capture = capture.with_each(lambda entry: replace(entry, sweep=Sweep(is_compensated=True)))
+    with beside.going_on("without times.txt"):
+        capture = with_times(capture, path / "times.txt") if (path / "times.txt").exists() else capture
+    capture = additions.with_images(capture, images) if images else capture
+    capture = additions.with_calibration(capture, path / "calib.txt")
+    if query.poses:
+        return _with_poses(capture, query.poses, path / "calib.txt")
     # SemanticKITTI's, or else the benchmark's: dataset/poses/00.txt for dataset/sequences/00.
     found = (path / "poses.txt", path.resolve().parent.parent / "poses" / f"{path.resolve().name}.txt")
     for file in filter(Path.is_file, found):
-        try:
-            return _with_poses(listing, file, path / "calib.txt", camera)
-        except InputError as error:
-            warn(f"{error} Going on without it.", stacklevel=1)
-    return listing
+        with beside.going_on("without it"):
+            return _with_poses(capture, file, path / "calib.txt")
+    return capture
 
 
-def _timed(entries: list[Entry], sequence: Path) -> list[Entry]:
-    if not (sequence / "times.txt").exists():
-        return entries
-    try:
-        stamps = read_times(sequence / "times.txt", frame_numbers([entry.path for entry in entries if entry.path]))
-    except InputError as error:
-        warn(f"{error} Going on without times.txt.", stacklevel=1)
-        return entries
-    return [replace(entry, nanoseconds=stamp) for entry, stamp in zip(entries, stamps, strict=True)]
-
-
-def _with_poses(listing: Listing, poses: Path, calibration: Path, camera: str | None) -> Listing:
+def _with_poses(capture: Capture, poses: Path, calibration: Path) -> Capture:
     """They are camera 0's, whichever camera's pictures are used."""
-    first, chosen = (read_calibration(calibration, name).camera_from_lidar for name in ("0", camera))
+    first, chosen = (read_calibration(calibration, name).camera_from_lidar for name in ("0", capture.query.camera_name))
     if first is None or chosen is None:
         raise InputError(f"{calibration} has no Tr line; use the one from KITTI's calibration archive.")
-    listing, first_from_chosen = additions.with_poses(listing, poses), first @ np.linalg.inv(chosen)
-    entries = [
-        each
-        if each.world_from_camera is None
-        else replace(each, world_from_camera=each.world_from_camera @ first_from_chosen)
-        for each in listing.entries
-    ]
-    return replace(listing, entries=entries)
+    capture = additions.with_poses(replace(capture, paths=[*capture.paths, calibration]), poses)
+    mount = first @ np.linalg.inv(chosen)
+    trajectory = (own := capture.entries[0].trajectory) and own.mounted(mount)
+    capture = capture.with_each(lambda entry: replace(entry, trajectory=trajectory))
+    return capture.with_each(
+        lambda e: e if e.world_from_camera is None else replace(e, world_from_camera=e.world_from_camera @ mount)
+    )

@@ -1,159 +1,139 @@
 """A KITTI raw drive, synchronised or not, or a folder of them. Its calibration lies in the day's folder above it."""
 
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from warnings import warn
 
 import numpy as np
 
-from depthloom.captures import additions
-from depthloom.captures.course import Course
-from depthloom.captures.files import file_entries, measured_files
+from depthloom.captures import additions, beside
+from depthloom.captures.cameras import joined
+from depthloom.captures.capture import Capture, Entry
+from depthloom.captures.files import frame_number, from_folder
 from depthloom.captures.formats import kitti_completion
-from depthloom.captures.formats.kitti_common import camera_folder, frame_numbers
-from depthloom.captures.inputs import TOLERANCE, Job
-from depthloom.captures.listing import Entry, Listing, joined
+from depthloom.captures.inputs import TOLERANCE, Query
 from depthloom.captures.names import list_files
-from depthloom.captures.sweep import Sweep
-from depthloom.captures.trajectory import poses_at, with_motion
 from depthloom.errors import InputError
+from depthloom.geometry.deskewing import Sweep
+from depthloom.geometry.poses import Trajectory, is_known
 from depthloom.io import kitti
-from depthloom.io.image import IMAGE_SUFFIXES, Exif
+from depthloom.io.image import IMAGE_SUFFIXES
 from depthloom.io.kitti_logs import read_oxts, read_times
-from depthloom.io.poses import Poses
 from depthloom.io.reading import decoding, existing_file
 
-LAYOUT = "KITTI raw"
+PRIORITY = 50
 _SCANS = "velodyne_points/data"
 
 
-def recognises(path: Path, job: Job) -> bool:
+def recognises(path: Path, query: Query) -> bool:
     """The depth completion benchmark has raw drives among its folders."""
-    return (path / _SCANS).is_dir() or (bool(_drives_under(path)) and not kitti_completion.recognises(path, job))
+    return (path / _SCANS).is_dir() or (bool(_drives_under(path)) and not kitti_completion.is_here(path))
 
 
-def list_capture(
-    path: Path,
-    *,
-    calib: Path | None = None,
-    image: Path | None = None,
-    camera: str | None = None,
-    rectified: bool | None = None,
-    exif: Exif = "auto",
-    tolerance: float = TOLERANCE,
-) -> Listing:
+def list_capture(path: Path, query: Query) -> Capture:
     drives = [path] if (path / _SCANS).is_dir() else _drives_under(path)
-    if image and str(image) != "none":  # they are camera 2's, whichever camera's images lie here
-        camera = camera or "2"
-    listing = joined({drive.name: _list_drive(drive, calib, camera, rectified, tolerance, exif) for drive in drives})
-    return additions.with_images(listing, image, exif, tolerance) if image else listing
+    capture = joined({drive.name: _list_drive(drive, query) for drive in drives})
+    return additions.with_images(capture, query.image[0], "fails") if query.image else capture
+
+
+def choose_camera(root: Path, prefix: str, query: Query, is_camera_2: bool) -> tuple[Query, Path | None]:
+    """The query with its camera, and that one's images. The default is 2, or else one whose images are there.
+
+    Images or a calibration that the user gives are taken as camera 2's, which `is_camera_2` says.
+    """
+    folders = {number: root / f"{prefix}{number}" for number in "2031" if (root / f"{prefix}{number}").is_dir()}
+    camera = query.camera_name or ("2" if is_camera_2 else next(iter(folders), None))
+    return (replace(query, camera=[camera]), folders.get(camera[-1:])) if camera else (query, None)
+
+
+def with_times(capture: Capture, file: Path) -> Capture:
+    stamps = _times(file, (entry.path for entry in capture.entries))
+    entries = [replace(entry, nanoseconds=stamp) for entry, stamp in zip(capture.entries, stamps, strict=True)]
+    return replace(capture, entries=entries, paths=[*capture.paths, file])
+
+
+def _times(file: Path, frames: Iterable[Path | None]) -> list[int]:
+    return read_times(file, [frame_number(path) for path in frames])
 
 
 def _drives_under(root: Path) -> list[Path]:
-    drives = (drive for days in ("", "*/") for drive in root.glob(f"{days}*_drive_*")) if root.is_dir() else ()
+    drives = (drive for days in ("", "*/") for drive in root.glob(f"{days}*_drive_*"))
     return sorted(drive for drive in drives if (drive / _SCANS).is_dir() and drive.parent.name != "__MACOSX")
 
 
-def _list_drive(
-    drive: Path, calib: Path | None, camera: str | None, rectified: bool | None, tolerance: float, exif: Exif
-) -> Listing:
+def _list_drive(drive: Path, query: Query) -> Capture:
     # Such a drive has its sensors' own rates and the cameras' raw pictures.
     is_unsynchronised = drive.resolve().name.endswith("_extract")
-    entries = file_entries(measured_files(drive / _SCANS))
-    if stamps := _stamps(drive / _SCANS, [entry.path for entry in entries if entry.path], is_unsynchronised):
-        entries = [replace(entry, nanoseconds=stamp) for entry, stamp in zip(entries, stamps, strict=True)]
-        entries = _with_turns(entries, drive / _SCANS)
-    listing = Listing(LAYOUT, entries, [drive / _SCANS], unused={"tolerance"})
+    query, images = choose_camera(drive, "image_0", query, is_camera_2=bool(query.image) and not query.drops_images)
+    query = replace(query, rectified=not is_unsynchronised) if query.rectified is None else query
+    capture = additions.using(from_folder("KITTI raw", drive / _SCANS, query), "camera")
+    if (times := drive / "velodyne_points/timestamps.txt").exists() or is_unsynchronised:
+        capture = _with_turns(with_times(capture, times), times.parent)
+    if images and not query.image and is_unsynchronised:
+        files, times = list_files(images / "data", IMAGE_SUFFIXES), images / "timestamps.txt"
+        capture = replace(capture, paths=[*capture.paths, times])
+        capture = additions.with_images(capture, dict(zip(files, _times(times, files), strict=True)), "fails")
+    elif images and not query.image:
+        capture = additions.with_images(capture, images / "data", "fails")
+    capture = replace(capture, origins={"image": f"{images.name}/"} if images else {})
 
-    camera, images = camera_folder(drive, "image_0", camera)
-    if images and is_unsynchronised:
-        files = list_files(images / "data", IMAGE_SUFFIXES)
-        stamped = dict(zip(files, _stamps(images / "data", files, needed=True), strict=True))
-        listing = additions.with_images(listing, stamped, exif, tolerance)
-    elif images:
-        listing = additions.with_images(listing, images / "data", exif)
-    listing = replace(listing, origins={"image": f"{images.name}/"} if images else {})
-
-    days = (drive, drive.absolute().parent, drive.resolve().parent)
+    days, given = (drive, drive.absolute().parent, drive.resolve().parent), query.calib
     day = next((folder for folder in days if (folder / kitti.RAW_CAMERAS).is_file()), None)
-    if calib is None and day is None:
+    if (day := day or (given and (given if given.is_dir() else given.parent))) is None:
         raise InputError(f"no {kitti.RAW_CAMERAS} lies beside {drive}; unpack the day's calibration, or give --calib.")
-    rectified = not is_unsynchronised if rectified is None else rectified
-    listing = additions.with_calibration(listing, calib or (day or drive) / kitti.RAW_CAMERAS, camera, rectified)
-    if not (drive / "oxts/data").is_dir():
-        return listing
-    try:
-        day = day or (calib if calib and calib.is_dir() else (calib or drive).parent)
-        return _with_oxts(listing, drive / "oxts/data", day, is_unsynchronised)
-    except InputError as error:
-        warn(f"{error} Going on without poses.", stacklevel=1)
-        return listing
+    capture = additions.with_calibration(capture, day / kitti.RAW_CAMERAS)
+    with beside.going_on("without poses"):
+        if (drive / "oxts/data").is_dir() and not query.poses:
+            return _with_oxts(capture, drive / "oxts", day / "calib_imu_to_velo.txt", is_unsynchronised)
+    return capture
 
 
-def _stamps(data: Path, files: list[Path], needed: bool) -> list[int]:
-    times = data.with_name("timestamps.txt")
-    return read_times(times, frame_numbers(files)) if needed or times.exists() else []
+def _with_turns(capture: Capture, folder: Path) -> Capture:
+    """With each sweep's start and end. The LiDAR triggers the cameras as it faces forward, at the scan's stamp."""
+    capture = capture.with_each(lambda entry: replace(entry, picture_nanoseconds=entry.nanoseconds))
+    entries, files = capture.entries, [folder / f"timestamps_{end}.txt" for end in ("start", "end")]
+    if all(map(Path.exists, files)):
+        with beside.going_on("without the sweeps' starts and ends"):
+            ends = [_times(file, (entry.path for entry in entries)) for file in files]
+            turns = (np.transpose(ends) - [[entry.nanoseconds] for entry in entries]) / 1e9
+            if not ((turns[:, 0] <= 0) & (turns[:, 1] >= 0) & (abs(turns) < 1).all(axis=1)).all():
+                raise InputError(f"{files[0]} and {files[1].name} do not lie around the scans' times; copy them again.")
+            entries = [replace(entry, sweep=Sweep(turn=(a, b))) for entry, (a, b) in zip(entries, turns, strict=True)]
+            return replace(capture, entries=entries, paths=[*capture.paths, *files])
+    return capture
 
 
-def _with_turns(entries: list[Entry], data: Path) -> list[Entry]:
-    """The LiDAR triggers the cameras as it faces forward, which is at the scan's stamp."""
-    entries = [replace(entry, picture_nanoseconds=entry.nanoseconds) for entry in entries]
-    files = [data.with_name(f"timestamps_{end}.txt") for end in ("start", "end")]
-    if not all(map(Path.exists, files)):
-        return entries
-    try:
-        ends = [read_times(file, frame_numbers([entry.path for entry in entries if entry.path])) for file in files]
-        turns = (np.transpose(ends) - [[entry.nanoseconds] for entry in entries]) / 1e9
-        if not ((turns[:, 0] <= 0) & (turns[:, 1] >= 0) & (abs(turns) < 1).all(axis=1)).all():
-            raise InputError(
-                f"the times in {files[0]} and {files[1].name} do not lie around the scans'; copy them again."
-            )
-    except InputError as error:
-        warn(f"{error} Going on without the sweeps' starts and ends.", stacklevel=1)
-        return entries
-    return [replace(entry, sweep=Sweep(turn=(start, end))) for entry, (start, end) in zip(entries, turns, strict=True)]
-
-
-def _with_oxts(listing: Listing, folder: Path, day: Path, by_stamp: bool) -> Listing:
-    imu_file, files = day / "calib_imu_to_velo.txt", list_files(folder, (".txt",))
-    if not files:
-        raise InputError(f"{folder} is empty; copy the drive again.")
+def _with_oxts(capture: Capture, folder: Path, imu_file: Path, by_stamp: bool) -> Capture:
+    """With poses from the GPS and IMU. A synchronised drive has the record nearest to each frame, up to 20 ms off."""
+    if not (files := list_files(folder / "data", (".txt",))):
+        raise InputError(f"{folder / 'data'} is empty; copy the drive again.")
     with decoding(existing_file(imu_file), "a calibration"):
         lidar_from_imu = kitti.parse_pose(imu_file.read_text(encoding="utf-8-sig"))
-    world_from_lidar = read_oxts(files) @ np.linalg.inv(lidar_from_imu)
-    stamps = _oxts_stamps(folder, files, by_stamp)
-    stamp_of = {} if by_stamp else dict(zip((file.stem for file in files), stamps, strict=False))
-    if by_stamp:
-        poses = poses_at(
-            Poses(world_from_lidar, np.array(stamps)), [entry.nanoseconds or 0 for entry in listing.entries]
-        )
-    else:
-        named = dict(zip((file.stem for file in files), world_from_lidar, strict=True))
-        poses = [named.get(entry.name) for entry in listing.entries]
-    entries, course = [], None
-    for entry, pose in zip(listing.entries, poses, strict=True):
+    world_from_lidar, times = read_oxts(files) @ np.linalg.inv(lidar_from_imu), folder / "timestamps.txt"
+    stamps = _times(times, files) if by_stamp else []
+    with beside.going_on("as if each pose were its frame's"):
+        stamps = stamps or (_times(times, files) if times.exists() else [])
+    lidar = Trajectory(stamps, world_from_lidar) if stamps else None
+    rows, trajectory = {file.stem: row for row, file in enumerate(files)}, None
+
+    def posed(entry: Entry) -> Entry:
+        nonlocal trajectory
+        if lidar and by_stamp:
+            row, moment = int(np.searchsorted(stamps, entry.nanoseconds or 0)), None
+            pose = lidar.at([entry.nanoseconds or 0], TOLERANCE)[0]
+        elif entry.name in rows:
+            row = rows[entry.name]
+            pose, moment = world_from_lidar[row], stamps[row] if stamps else None
+        else:
+            return entry
         camera_from_lidar = entry.calibration().camera_from_lidar if entry.calibration else None
-        if pose is not None and camera_from_lidar is not None:
-            lidar_from_camera = np.linalg.inv(camera_from_lidar)
-            if stamps and course is None:
-                course = Course(partial(Poses, world_from_lidar @ lidar_from_camera, np.array(stamps)))
-            entry = replace(
-                entry,
-                world_from_camera=pose @ lidar_from_camera,
-                pose_nanoseconds=stamp_of.get(entry.name),
-                course=course,
-            )
-        entries.append(entry)
-    return replace(listing, entries=with_motion(entries), origins={**listing.origins, "poses": "OXTS"})
+        if camera_from_lidar is None or not is_known(pose):
+            return entry
+        mount, reach = np.linalg.inv(camera_from_lidar), 10 if by_stamp else 2  # records within about 0.1 s
+        trajectory = trajectory or (lidar and lidar.mounted(mount))
+        entry = replace(entry, files=(*entry.files, *files[max(row - reach, 0) : row + reach + 1]))
+        return replace(entry, world_from_camera=pose @ mount, pose_nanoseconds=moment, trajectory=trajectory)
 
-
-def _oxts_stamps(folder: Path, files: list[Path], needed: bool) -> list[int]:
-    """A synchronised drive has the record nearest to each frame, which may be 20 ms from it."""
-    try:
-        return _stamps(folder, files, needed)
-    except InputError as error:
-        if needed:
-            raise
-        warn(f"{error} Going on as if each pose were its frame's.", stacklevel=1)
-        return []
+    paths = [*capture.paths, folder / "data", files[0], imu_file, times]  # the first record is the world's origin
+    capture = replace(capture, paths=paths, origins={**capture.origins, "poses": "OXTS"})
+    return capture.with_each(posed).with_motion()

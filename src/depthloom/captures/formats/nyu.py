@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from depthloom.captures.inputs import Job
-from depthloom.captures.listing import Entry, Listing
+from depthloom.captures.capture import Capture, Entry
+from depthloom.captures.inputs import Query
 from depthloom.captures.names import list_files
 from depthloom.captures.pairing import unpaired_error
 from depthloom.errors import InputError, require
@@ -16,16 +16,17 @@ from depthloom.io.depth import DepthMap, read_depth
 from depthloom.io.image import read_image
 from depthloom.io.reading import decoding
 
+PRIORITY = 140
 HDF5, EIGHT_BIT = LAYOUTS = ("NYU", "8-bit NYU")
 FULL_SIZE = (480, 640)
 _BRIGHTEST_DEPTH = 5
 
 
-def recognises(path: Path, job: Job) -> bool:
+def recognises(path: Path, query: Query) -> bool:
     """Except to score them, files that lie in `path` itself are frames like any others."""
     if first := next(_hdf5_files(path), None):
-        return (job == "score" or first.parent != path) and _holds_a_frame(first)
-    jpegs = {each.stem for each in list_files(path, (".jpg",))} if job == "score" else ()
+        return (query.needs_truth or first.parent != path) and _holds_a_frame(first)
+    jpegs = {each.stem for each in list_files(path, (".jpg",))} if query.needs_truth else ()
     first = next((each for each in list_files(path, (".png",)) if each.stem in jpegs), None)
     if first is None:
         return False
@@ -33,21 +34,23 @@ def recognises(path: Path, job: Job) -> bool:
         return picture.size == FULL_SIZE[::-1] and not picture.mode.startswith("I")
 
 
-def list_capture(path: Path) -> Listing:
+def list_capture(path: Path, query: Query) -> Capture:
     if files := sorted(_hdf5_files(path)):
+        names = [f"{each.resolve().parent.name}/{each.stem}" for each in files]
         entries = [
-            Entry(f"{each.resolve().parent.name}/{each.stem}", None, partial(_image, each), truth=partial(_depth, each))
-            for each in files
+            Entry(name, image=partial(_image, each), truth=partial(_depth, each), files=(each,))
+            for name, each in zip(names, files, strict=True)
         ]
-        return Listing(HDF5, entries, sorted({each.parent for each in files}))
+        return Capture(HDF5, entries, sorted({each.parent for each in files}), query=query, is_sequence=False)
     images, depths = ({each.stem: each for each in list_files(path, (suffix,))} for suffix in (".jpg", ".png"))
     if lonely := sorted((images | depths)[name] for name in images.keys() ^ depths.keys()):
         raise unpaired_error(lonely, "(each frame is NAME.jpg and NAME.png)")
     entries = [
-        Entry(name, None, partial(read_image, images[name]), truth=partial(_eight_bit_depth, depth), path=depth)
-        for name, depth in depths.items()
+        Entry(name, None, partial(read_image, jpg), truth=partial(_eight_bit_depth, png), path=png, files=(png, jpg))
+        for name, png, jpg in ((name, png, images[name]) for name, png in depths.items())
     ]
-    return Listing(EIGHT_BIT, entries, [path], scale=f"a scale on which 255 is {_BRIGHTEST_DEPTH}")
+    scale = f"a scale on which 255 is {_BRIGHTEST_DEPTH}"
+    return Capture(EIGHT_BIT, entries, [path], query=query, scale=scale, is_sequence=False)
 
 
 def _hdf5_files(root: Path) -> Iterator[Path]:

@@ -12,19 +12,18 @@ from warnings import warn
 import numpy as np
 
 from depthloom.captures import additions
-from depthloom.captures.files import file_entries, measured_files
-from depthloom.captures.frame import shows_same_view, size_of
-from depthloom.captures.inputs import Job
-from depthloom.captures.listing import Entry, Listing
+from depthloom.captures.capture import Capture, Entry
+from depthloom.captures.files import frame_number, from_folder
+from depthloom.captures.inputs import Query
 from depthloom.captures.names import TRUTH_WORDS, list_files, list_folders, words_in
 from depthloom.errors import InputError
-from depthloom.geometry.calibration import Size
+from depthloom.geometry.maps import Size, shows_same_view, size_of
 from depthloom.io.bundle import Bundle
 from depthloom.io.depth import DepthMap, as_depth_map
-from depthloom.io.image import Exif, decode_image
+from depthloom.io.image import decode_image
 from depthloom.io.record3d import MAX_METADATA_BYTES, Metadata, read_metadata, unpack_plane
 
-LAYOUT = "Record3D"
+PRIORITY = 30
 _ARCHIVES = (".r3d", ".zip")
 _OTHER_EXPORTS = (".mp4", ".mov", ".usdz", ".fbx", ".glb", ".gltf", ".obj")
 _REMEDY = 'From Record3D, export ".r3d" or "EXR + JPG sequence"; from Stray Scanner, give the capture\'s folder.'
@@ -32,19 +31,19 @@ _MEMBER = re.compile(r"(.*/)?rgbd/([0-9]{1,9})\.(depth|jpg|conf)", re.IGNORECASE
 _MAX_MEMBER_BYTES = 64_000_000
 
 
-def recognises(path: Path, job: Job) -> bool:
+def recognises(path: Path, query: Query) -> bool:
     if not path.is_dir():
         return path.suffix.lower() in (*_ARCHIVES, *_OTHER_EXPORTS)
     return _is_unpacked(path) or _sequence_in(path) is not None
 
 
-def list_capture(path: Path, *, exif: Exif = "auto", key: str | None = None) -> Listing:
+def list_capture(path: Path, query: Query) -> Capture:
     if not path.is_dir() and path.suffix.lower() in _OTHER_EXPORTS:
         raise InputError(f"{path} is a video or a mesh, which does not keep the measured depth. {_REMEDY}")
     if not _is_unpacked(path) and (folder := _sequence_in(path)):
-        return _list_sequence(folder, exif, key)
+        return _list_sequence(folder, query)
     with closing(Bundle(path)) as bundle:
-        return _list_bundle(bundle, exif)
+        return _list_bundle(bundle, query)
 
 
 def _is_unpacked(path: Path) -> bool:
@@ -63,16 +62,15 @@ def _sequence_in(path: Path) -> Path | None:
     return None
 
 
-def _list_sequence(folder: Path, exif: Exif, key: str | None) -> Listing:
-    entries, source = file_entries(measured_files(folder / "depth"), key), folder / "metadata.json"
-    if strays := [entry.path for entry in entries if not entry.name.isdecimal()]:
-        raise InputError(f"{strays[0]} is not named by its frame number; move it away.")
+def _list_sequence(folder: Path, query: Query) -> Capture:
+    capture, source = from_folder("Record3D", folder / "depth", query), folder / "metadata.json"
     metadata = read_metadata(Bundle(folder).read(source.name, MAX_METADATA_BYTES), source)
-    listing = _described(entries, [folder / "depth", source], metadata, source)
-    return additions.with_images(listing, folder / "rgb", exif) if (folder / "rgb").is_dir() else listing
+    numbers = [frame_number(entry.path) for entry in capture.entries]
+    capture = _with_metadata(replace(capture, paths=[*capture.paths, source]), numbers, metadata, source)
+    return additions.with_images(capture, folder / "rgb", "fails") if (folder / "rgb").is_dir() else capture
 
 
-def _list_bundle(bundle: Bundle, exif: Exif) -> Listing:
+def _list_bundle(bundle: Bundle, query: Query) -> Capture:
     root, members = _members(bundle)
     source = bundle.path / f"{root}metadata"
     metadata = read_metadata(bundle.read(f"{root}metadata", MAX_METADATA_BYTES), source)
@@ -91,22 +89,25 @@ def _list_bundle(bundle: Bundle, exif: Exif) -> Listing:
 
     def image(number: int, fits: Size | None) -> np.ndarray:
         content, where = read("jpg", number)
-        picture = decode_image(BytesIO(content), where, fits, exif)
+        picture = decode_image(BytesIO(content), where, fits, query.exif)
         if not shows_same_view(size_of(picture), metadata.size):  # the depth would have been cut into wrong rows
             raise InputError(f"{where} does not have the shape that w and h give in the metadata; export it again.")
         return picture
 
+    numbers, is_unpacked = sorted(members["depth"]), bundle.path.is_dir()
     entries = [
         Entry(
             str(number),
             partial(depth, number),
             partial(image, number) if members["jpg"] else None,
             confidence=partial(plane, "conf", "u1", number) if members["conf"] else None,
+            files=tuple(bundle.path / kind[number] for kind in members.values() if is_unpacked and number in kind),
         )
-        for number in sorted(members["depth"])
+        for number in numbers
     ]
-    paths = [bundle.path / "rgbd", source] if bundle.path.is_dir() else [bundle.path]
-    return replace(_described(entries, paths, metadata, source), unused={"key"}, close=bundle.close)
+    paths = [bundle.path / "rgbd", source] if is_unpacked else [bundle.path]
+    capture = Capture("Record3D", entries, paths, query=query, used={"exif"}, close=bundle.close)
+    return _with_metadata(capture, numbers, metadata, source)
 
 
 def _members(bundle: Bundle) -> tuple[str, dict[str, dict[int, str]]]:
@@ -125,25 +126,20 @@ def _members(bundle: Bundle) -> tuple[str, dict[str, dict[int, str]]]:
     return min(roots), members
 
 
-def _described(entries: list[Entry], paths: list[Path], metadata: Metadata, source: Path) -> Listing:
-    last = int(entries[-1].name)
-    counts = {
-        "poses": len(metadata.poses),
-        "stamps": len(metadata.stamps),
-        "intrinsics": len(metadata.frame_intrinsics),
-    }
-    for name, count in counts.items():
-        if 0 < count <= last:
-            warn(f"{source} has {name} for only {count} of {last + 1} frames; the last go without.", stacklevel=1)
+def _with_metadata(capture: Capture, numbers: list[int], metadata: Metadata, source: Path) -> Capture:
+    poses, stamps, total = metadata.poses, metadata.stamps, numbers[-1] + 1
+    for name, count in (("poses", len(poses)), ("stamps", len(stamps)), ("intrinsics", len(metadata.frame_intrinsics))):
+        if 0 < count < total:
+            warn(f"{source} has {name} for only {count} of {total} frames; the last go without.", stacklevel=1)
 
-    def described(entry: Entry) -> Entry:
-        number = int(entry.name)
-        return replace(
+    entries = [
+        replace(
             entry,
             calibration=partial(metadata.calibration, number),
-            nanoseconds=metadata.stamps[number] if number < len(metadata.stamps) else None,
-            world_from_camera=metadata.poses[number] if number < len(metadata.poses) else None,
+            nanoseconds=stamps[number] if number < len(stamps) else None,
+            world_from_camera=poses[number] if number < len(poses) else None,
         )
-
+        for number, entry in zip(numbers, capture.entries, strict=True)
+    ]
     origins = {"image": "rgbd/", "calibration": source.name, "poses": source.name}
-    return Listing(LAYOUT, [*map(described, entries)], paths, origins, shrinks_images=True, may_have_lines=False)
+    return replace(capture, entries=entries, origins=origins, shrinks_images=True, may_have_lines=False)

@@ -1,57 +1,51 @@
 """A 7-Scenes sequence, and 3DMatch's and BundleFusion's in its layout: frame-N.depth.png, .color and .pose.txt."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from depthloom.captures import additions, beside
-from depthloom.captures.files import file_entries
-from depthloom.captures.inputs import TOLERANCE, Job
-from depthloom.captures.listing import Entry, ImageReader, Listing
+from depthloom.captures import beside
+from depthloom.captures.capture import Capture, Entry, ImageReader
+from depthloom.captures.files import DEPTH_CAMERA, from_files
+from depthloom.captures.frame import NO_DEPTH
+from depthloom.captures.inputs import Query
 from depthloom.captures.names import list_files
-from depthloom.captures.units import NO_DEPTH
-from depthloom.geometry import Calibration
-from depthloom.geometry.calibration import Size
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.maps import Size
+from depthloom.io.calibration import UnusableCameraError
 from depthloom.io.depth import read_depth
-from depthloom.io.image import IMAGE_SUFFIXES, Exif
+from depthloom.io.image import IMAGE_SUFFIXES
 from depthloom.io.units import PRESETS
 
+PRIORITY = 90
 _SIZE = (480, 640)
-_DEPTH_CAMERA = Calibration(np.array([[585, 0, 320], [0, 585, 240], [0, 0, 1]]), size=_SIZE)
+_KINECT = Calibration(np.array([[585, 0, 320], [0, 585, 240], [0, 0, 1]]), size=_SIZE)
 # 7-Scenes' colour is not registered, and has no calibration. These are a Kinect's usual focal length and baseline.
 _COLOUR_FOCAL, _BASELINE = 525, 0.0255
 
 
-def recognises(path: Path, job: Job) -> bool:
-    return path.is_dir() and bool(_files(path, "depth")) and bool(_files(path, "pose"))
+def recognises(path: Path, query: Query) -> bool:
+    return bool(_files(path, "depth")) and bool(_files(path, "pose"))
 
 
-def list_capture(path: Path, *, job: Job, calibrated: bool, exif: Exif = "auto") -> Listing:
-    entries, images = file_entries(_files(path, "depth")), _files(path, "color")
-    bare = Listing("7-Scenes", entries, [path], unit=PRESETS["mm"], may_have_lines=False, keeps_integers=True)
-    listing = beside.attempt(bare, "--poses", lambda: additions.with_poses(bare, _files(path, "pose")))
-    listing = beside.with_found_images(listing, [images] if images else [], job, exif, TOLERANCE)
-    if calibrated:
-        return listing
-    for folder in (path, path.resolve().parent):  # 3DMatch has one for all of a scene's sequences
-        if "calibration" not in listing.origins and (folder == path or (folder / "camera-intrinsics.txt").is_file()):
-            listing = beside.with_found_calibration(listing, folder, None, None)
-    if (path / "info.txt").exists() and "calibration" not in listing.origins:  # BundleFusion's, from another camera
-        return listing
-    if "calibration" not in listing.origins:
-        listing = additions.with_usual_calibration(listing, _DEPTH_CAMERA, "7-Scenes' default")
-    found = listing.entries[0].calibration
-    if (
-        "image" not in listing.origins
-        or found is None
-        or not np.array_equal(found().intrinsics, _DEPTH_CAMERA.intrinsics)
-    ):
-        return listing
-    origins = {**listing.origins, "image": f"{listing.origins['image']}, moved onto the depth"}
-    return replace(listing, entries=[_registered(entry) for entry in listing.entries], origins=origins)
+def list_capture(path: Path, query: Query) -> Capture:
+    capture = from_files("7-Scenes", _files(path, "depth"), query, paths=[path], **DEPTH_CAMERA)
+    images = _files(path, "color")
+    capture = beside.with_images(beside.with_poses(capture, path), [images] if images else [])
+    shared = path.resolve().parent / "camera-intrinsics.txt"  # 3DMatch has one for all of a scene's sequences
+    capture = beside.with_calibration(capture, beside.calibrations(path) or [shared] * shared.is_file())
+    if not (path / "info.txt").exists():  # which marks BundleFusion's, from another camera
+        capture = beside.with_default_calibration(capture, _KINECT, "7-Scenes' default")
+    camera = capture.entries[0].calibration
+    with suppress(UnusableCameraError):
+        if "image" in capture.origins and camera and np.array_equal(camera().intrinsics, _KINECT.intrinsics):
+            origins = {**capture.origins, "image": f"{capture.origins['image']}, moved onto the depth"}
+            return replace(capture, origins=origins).with_each(_registered)
+    return capture
 
 
 def _files(folder: Path, role: str) -> list[Path]:
@@ -60,9 +54,7 @@ def _files(folder: Path, role: str) -> list[Path]:
 
 
 def _registered(entry: Entry) -> Entry:
-    if entry.image is None or entry.path is None:
-        return entry
-    return replace(entry, image=partial(_seen_from_depth_camera, entry.image, entry.path))
+    return replace(entry, image=partial(_seen_from_depth_camera, entry.image, entry.files[0])) if entry.image else entry
 
 
 def _seen_from_depth_camera(read_image: ImageReader, depth_path: Path, fits: Size | None) -> np.ndarray:
@@ -75,7 +67,7 @@ def _seen_from_depth_camera(read_image: ImageReader, depth_path: Path, fits: Siz
     if {image.shape[:2], depth.shape} != {_SIZE} or holes.all():
         return image
     metres = depth[tuple(distance_transform_edt(holes, return_distances=False, return_indices=True))] * PRESETS["mm"]
-    (focal, _, middle_x), (_, _, middle_y) = _DEPTH_CAMERA.intrinsics[:2].tolist()
+    (focal, _, middle_x), (_, _, middle_y) = _KINECT.intrinsics[:2].tolist()
     y, x = np.indices(_SIZE, np.float32)
     x = middle_x + _COLOUR_FOCAL * ((x - middle_x) / focal - _BASELINE / metres)
     y = middle_y + _COLOUR_FOCAL * (y - middle_y) / focal

@@ -7,39 +7,38 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.captures import additions
-from depthloom.captures.cursor import Cursor
-from depthloom.captures.files import file_entries, measured_files
-from depthloom.captures.inputs import Job
-from depthloom.captures.listing import Entry, Listing
+from depthloom.captures import additions, beside
+from depthloom.captures.capture import Capture, Entry
+from depthloom.captures.files import DEPTH_CAMERA, frame_number, from_folder
+from depthloom.captures.inputs import Query
 from depthloom.errors import InputError
-from depthloom.geometry import Calibration
-from depthloom.geometry.fitting import fit
-from depthloom.io.calibration import read_calibration
-from depthloom.io.image import Exif
-from depthloom.io.odometry import Record, read_odometry
-from depthloom.io.units import PRESETS
+from depthloom.geometry.calibration import Calibration, fit
+from depthloom.io.calibration import UnusableCameraError, read_calibration
+from depthloom.io.cursor import Cursor
+from depthloom.io.odometry import OdometryRow, read_odometry
 from depthloom.io.video import Video, to_rgb
 
+PRIORITY = 20
 
-def recognises(path: Path, job: Job) -> bool:
+
+def recognises(path: Path, query: Query) -> bool:
     return (path / "rgb.mp4").is_file() and (path / "depth").is_dir()
 
 
-def list_capture(path: Path, *, calibrated: bool, image: Path | None = None, exif: Exif = "auto") -> Listing:
-    entries = file_entries(measured_files(path / "depth"))
-    if strays := [entry.path for entry in entries if not entry.name.isdecimal()]:
-        raise InputError(f"{strays[0]} is not named by its frame number in the video; move it away.")
+def list_capture(path: Path, query: Query) -> Capture:
+    capture = from_folder("Stray Scanner", path / "depth", query, **DEPTH_CAMERA, shrinks_images=True)
+    last = max(frame_number(entry.path) for entry in capture.entries)
     odometry, matrix = path / "odometry.csv", path / "camera_matrix.csv"
-    records = _records(odometry)
-    shared = read_calibration(matrix) if matrix.exists() and not calibrated else None
+    rows: dict[int, OdometryRow] = {}
+    with beside.going_on("without it"):
+        rows = read_odometry(odometry) if odometry.exists() and odometry.stat().st_size else {}
     video = Video(path / "rgb.mp4")
-    cursor = Cursor(video.pictures_from)
+    cursor, shared = Cursor(video.pictures_from), cache(partial(read_calibration, matrix))
 
     @cache
     def check_count() -> None:
         # The app records on when the video's encoder refuses a picture.
-        if len(video) != (count := max([int(entries[-1].name), *records]) + 1):
+        if len(video) != (count := max([last, *rows]) + 1):
             warn(
                 f"rgb.mp4 has {len(video)} pictures for {count} frames. They are paired from the start, which is wrong "
                 "unless the difference lies at the end; check a late frame with --preview.",
@@ -52,46 +51,30 @@ def list_capture(path: Path, *, calibrated: bool, image: Path | None = None, exi
             raise InputError(f"rgb.mp4 has no picture for frame {number}; copy the capture again.")
         return to_rgb(picture)
 
-    def calibration(record: Record) -> Calibration:
+    def calibration(intrinsics: np.ndarray | None) -> Calibration:
         """Focusing changes the intrinsics, and camera_matrix.csv has only the last frame's."""
-        camera = shared
-        if record.intrinsics is not None:
-            fx, fy, cx, cy = record.intrinsics
-            camera = Calibration(np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]]))
-        assert camera is not None
-        return fit(camera, [video.size])
+        size = video.size
+        try:
+            if intrinsics is None:
+                return fit(shared(), [size])
+            fx, fy, cx, cy = intrinsics
+            return fit(Calibration(np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])), [size])
+        except InputError as error:
+            raise UnusableCameraError(str(error)) from error
 
     def filled(entry: Entry) -> Entry:
-        record = records.get(int(entry.name), Record())
-        return replace(
-            entry,
-            image=partial(picture_of, int(entry.name)),
-            calibration=partial(calibration, record) if shared or record.intrinsics is not None else None,
-            nanoseconds=record.nanoseconds,
-            world_from_camera=record.world_from_camera,
-            suffix=".png",
-        )
+        stamp, pose, intrinsics = rows.get(int(entry.name), OdometryRow())
+        camera = partial(calibration, intrinsics) if intrinsics is not None or matrix.exists() else None
+        entry = replace(entry, image=partial(picture_of, int(entry.name)), calibration=camera, suffix=".png")
+        return replace(entry, nanoseconds=stamp, world_from_camera=pose)
 
-    focuses = any(record.intrinsics is not None for record in records.values())
-    listing = Listing(
-        "Stray Scanner",
-        [filled(entry) for entry in entries],
-        [path / "depth", path / "rgb.mp4", odometry, matrix],
-        {"image": "rgb.mp4", "calibration": (odometry if focuses else matrix).name, "poses": odometry.name},
-        PRESETS["mm"],
-        shrinks_images=True,
-        may_have_lines=False,
-        keeps_integers=image is not None,
+    focuses = any(row.intrinsics is not None for row in rows.values())
+    capture = replace(
+        capture.with_each(filled),
+        paths=[*capture.paths, path / "rgb.mp4", odometry, matrix],
+        origins={"image": "rgb.mp4", "calibration": (odometry if focuses else matrix).name, "poses": odometry.name},
+        keeps_integers=bool(query.image),
         close=cursor.close,
     )
-    listing = additions.with_images(listing, image, exif) if image else listing
     has_confidence = any((path / "confidence").glob("[!.]*.[pP][nN][gG]"))
-    return additions.with_confidence(listing, path / "confidence") if has_confidence else listing
-
-
-def _records(odometry: Path) -> dict[int, Record]:
-    try:
-        return read_odometry(odometry) if odometry.exists() and odometry.stat().st_size else {}
-    except InputError as error:
-        warn(f"{error} Going on without it.", stacklevel=1)
-        return {}
+    return additions.with_confidence(capture, path / "confidence") if has_confidence else capture

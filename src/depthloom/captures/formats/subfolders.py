@@ -6,21 +6,21 @@ from pathlib import Path
 from warnings import warn
 
 from depthloom.captures import additions, beside
-from depthloom.captures.files import file_entries, has_frames, measured_files
-from depthloom.captures.inputs import TOLERANCE, Job
-from depthloom.captures.listing import Listing
+from depthloom.captures.capture import Capture
+from depthloom.captures.files import from_folder, has_frames
+from depthloom.captures.inputs import Query
 from depthloom.captures.names import list_folders, only
 from depthloom.errors import InputError
 from depthloom.io.depth import read_depth
-from depthloom.io.image import Exif
 
-LAYOUT = "plain"
+PRIORITY = 110
+# Groups of names, by preference.
 _DEPTH = (("depth",), ("velodyne",), ("depths", "sparse_depth", "raw_depth", "lidar"))
 _TRUTH = (("truth",), ("gt", "gt_depth", "groundtruth", "ground_truth"))
 
 
-def recognises(path: Path, job: Job) -> bool:
-    if _folder(path, *_DEPTH[:2]) or (job == "score" and _folder(path, _TRUTH[0])):
+def recognises(path: Path, query: Query) -> bool:
+    if _folder(path, *_DEPTH[:2]) or (query.needs_truth and _folder(path, _TRUTH[0])):
         return True
     # Under its rarer names, a folder does not take the place of frames that lie beside it.
     return _folder(path, _DEPTH[2]) is not None and not has_frames(path)
@@ -31,53 +31,30 @@ def has_own_folders(path: Path, *more: str) -> bool:
     return any(folder.name.lower() in ("truth", "image", "calib", *more) for folder in list_folders(path))
 
 
-def list_capture(
-    path: Path,
-    *,
-    job: Job,
-    calibrated: bool,
-    image: Path | None = None,
-    poses: Path | None = None,
-    camera: str | None = None,
-    rectified: bool | None = None,
-    key: str | None = None,
-    exif: Exif = "auto",
-    tolerance: float = TOLERANCE,
-) -> Listing:
-    depth, truth = _folder(path, *_DEPTH), _folder(path, *_TRUTH) if job == "score" else None
+def list_capture(path: Path, query: Query) -> Capture:
+    depth, truth = _folder(path, *_DEPTH), _folder(path, *_TRUTH) if query.needs_truth else None
     if depth and (scans := _folder(path, _DEPTH[1])) not in (None, depth):
         warn(f"{depth} is read, and not {scans}; give that folder to read the scans.", stacklevel=1)
-    leader = depth or truth
-    assert leader is not None
-    unused = {"tolerance", "camera", "rectified"}
-    listing = Listing(LAYOUT, [], [leader, *filter(None, [truth])], unused=unused, shrinks_images=image is None)
-    calibrations = _folder(path, ("calib",))
-    entries = file_entries(measured_files(leader), key, calibrated or calibrations is not None, exif)
+    frames, calibrations = depth or truth, _folder(path, ("calib",))
+    assert frames is not None
+    may_be_scans = query.is_calibrated or calibrations is not None
+    capture = from_folder("plain", frames, query, may_be_scans, shrinks_images=not query.image, is_sampled_by_name=True)
     if depth is None:
-        entries = [
-            replace(each, measured=None, truth=partial(read_depth, each.path or "", key, exif)) for each in entries
-        ]
-    listing = replace(listing, entries=entries)
-
-    if poses is None:
-        listing = beside.with_found_poses(listing, path, tolerance)
+        read = partial(read_depth, key=query.key, exif=query.exif)
+        capture = capture.with_each(lambda entry: replace(entry, measured=None, truth=partial(read, entry.files[0])))
+    capture = beside.with_poses(capture, path)
+    if depth and truth:
+        capture = additions.with_truth(capture, truth)
+    if images := query.image_path or _image_folder(path, query.camera_name):
+        capture = additions.with_images(capture, images)
+        capture = additions.using(capture, "camera") if images.name.startswith("image_") else capture
     else:
-        listing = additions.with_poses(replace(listing, unused=unused - {"tolerance"}), poses, tolerance)
-    if depth and truth and job == "score":
-        listing = additions.with_truth(listing, truth, tolerance, exif)
-    if images := image or _image_folder(path, camera):
-        listing = additions.with_images(listing, images, exif, tolerance, strict=job == "score")
-    else:
-        listing = beside.with_found_images(listing, beside.image_folders(path), job, exif, tolerance)
-    if leader.name.lower() != "velodyne":
-        listing = beside.with_found_confidence(listing, path, tolerance, exif)
-    if calibrations and not calibrated:
-        listing = additions.with_calibration(listing, calibrations, camera, rectified)
-    elif not calibrated:
-        listing = beside.with_found_calibration(listing, path, camera, rectified)
-    used = {"camera", "rectified"} if "calibration" in listing.origins else set()
-    used |= {"camera"} if images and images.name.startswith("image_") else set()
-    return replace(listing, unused={*listing.unused} - used)
+        capture = beside.with_images(capture, beside.image_folders(path))
+    if frames.name.lower() != "velodyne":
+        capture = beside.with_confidence(capture, path)
+    if calibrations:
+        return additions.with_calibration(capture, calibrations)
+    return beside.with_calibration(capture, beside.calibrations(path))
 
 
 def _image_folder(root: Path, camera: str | None) -> Path | None:

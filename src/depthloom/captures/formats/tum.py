@@ -8,82 +8,63 @@ from warnings import warn
 import numpy as np
 
 from depthloom.captures import additions, beside
-from depthloom.captures.additions import Files
-from depthloom.captures.files import file_entries, measured_files
+from depthloom.captures.capture import Capture
+from depthloom.captures.files import DEPTH_CAMERA, from_folder
 from depthloom.captures.formats.subfolders import has_own_folders
-from depthloom.captures.inputs import TOLERANCE, Job
-from depthloom.captures.listing import Listing
-from depthloom.captures.names import list_files, stamps_in
+from depthloom.captures.inputs import Query
+from depthloom.captures.names import list_files, stamp_in
 from depthloom.errors import InputError
-from depthloom.geometry import Calibration
+from depthloom.geometry.calibration import Calibration
 from depthloom.io.frame_list import read_frame_list
-from depthloom.io.image import IMAGE_SUFFIXES, Exif
+from depthloom.io.image import IMAGE_SUFFIXES
 from depthloom.io.units import PRESETS
 
+PRIORITY = 80
 # The benchmark recommends ROS's values for its registered frames, over its own calibrations.
 _KINECT = Calibration(np.array([[525, 0, 319.5], [0, 525, 239.5], [0, 0, 1]]), size=(480, 640))
 
 
-def recognises(path: Path, job: Job) -> bool:
-    return (path / "depth").is_dir() and _index_of(path / "depth") is not None and not has_own_folders(path, "image_2")
+def recognises(path: Path, query: Query) -> bool:
+    return (path / "depth").is_dir() and _list_of(path / "depth") is not None and not has_own_folders(path, "image_2")
 
 
-def list_capture(
-    path: Path,
-    *,
-    job: Job,
-    calibrated: bool,
-    unit: float | None = None,
-    image: Path | None = None,
-    key: str | None = None,
-    exif: Exif = "auto",
-    tolerance: float = TOLERANCE,
-) -> Listing:
-    files, index = measured_files(path / "depth"), _index_of(path / "depth")
-    assert index is not None
-    entries, stamps = file_entries(files, key, exif=exif), _stamped(files)
-    if stamps:
-        entries = [replace(entry, nanoseconds=stamps[entry.path]) for entry in entries if entry.path]
-        entries.sort(key=lambda entry: entry.nanoseconds or 0)
-    is_the_benchmarks = "freiburg" in path.resolve().name or b"freiburg" in index.read_bytes()[:500]
+def list_capture(path: Path, query: Query) -> Capture:
+    capture = from_folder("TUM", path / "depth", query, **DEPTH_CAMERA, is_sampled_by_name=True)
+    entries, images = capture.entries, beside.image_folders(path)
+    if stamps := _stamps([entry.files[0] for entry in entries], needs_all=True):
+        timed = (replace(entry, nanoseconds=stamps[entry.files[0]]) for entry in entries)
+        entries = sorted(timed, key=lambda entry: entry.nanoseconds or 0)
+    lists = [each for folder in (path / "depth", *images) if (each := _list_of(folder))]
+    is_benchmark = "freiburg" in path.resolve().name or b"freiburg" in lists[0].read_bytes()[:500]
     # Any RGB-D recording may have associations, and a file of notes may be called depth.txt.
-    step = PRESETS["tum"] if is_the_benchmarks or (stamps and index.stem.lower() == "depth") else None
-    if step and not is_the_benchmarks and unit is None:
+    step = PRESETS["tum"] if is_benchmark or (stamps and lists[0].stem.lower() == "depth") else None
+    if step and not is_benchmark and query.unit is None:
         warn("depth is taken as TUM's 5,000 steps a metre; if it is in millimetres, give --unit mm.", stacklevel=1)
-    listing = Listing("TUM", entries, [path / "depth"], unit=step, may_have_lines=False, keeps_integers=True)
-    listing = beside.with_found_poses(listing, path, tolerance)
-    found: list[Files] = [*beside.image_folders(path)]
-    if stamps and not image and len(folders := beside.image_folders(path)) == 1:
-        found = [_stamped(list_files(folders[0], IMAGE_SUFFIXES), are_all_needed=False) or folders[0]]
-    listing = beside.with_found_images(listing, found, job, exif, tolerance, image)
-    listing = beside.with_found_confidence(listing, path, tolerance, exif)
-    if calibrated:
-        return listing
-    listing = beside.with_found_calibration(listing, path, None, None)
-    if "calibration" in listing.origins or not is_the_benchmarks:
-        return listing
-    return additions.with_usual_calibration(listing, _KINECT, "the benchmark's default")
+    capture = replace(capture, entries=entries, step=step, paths=[*capture.paths, *lists])
+    capture = beside.with_poses(additions.using(capture, "tolerance"), path)
+    is_timed = stamps and len(images) == 1 and not query.image
+    timed_images = _stamps(list_files(images[0], IMAGE_SUFFIXES), needs_all=False) if is_timed else None
+    capture = beside.with_images(capture, [timed_images] if timed_images else images)
+    capture = beside.with_calibration(beside.with_confidence(capture, path), beside.calibrations(path))
+    return beside.with_default_calibration(capture, _KINECT, "the benchmark's default") if is_benchmark else capture
 
 
-def _index_of(folder: Path) -> Path | None:
+def _list_of(folder: Path) -> Path | None:
+    """The file that gives the times of a folder's files."""
     notes = list_files(folder.parent, (".txt",))
     own = [note for note in notes if note.stem.lower() == folder.name.lower()]
     return next(iter(own or [note for note in notes if re.fullmatch(r"associat\w+", note.stem.lower())]), None)
 
 
-def _stamped(files: list[Path], are_all_needed: bool = True) -> dict[Path, int]:
-    """Each file's time, from the list or else from its name. Nothing, if they are to go by their names alone."""
-    folder = files[0].parent
-    if (index := _index_of(folder)) is None:
+def _stamps(files: list[Path], needs_all: bool) -> dict[Path, int]:
+    """Each file's time, from the list or else from its name. Nothing, if they are to pair by their names alone."""
+    if (index := _list_of(files[0].parent)) is None:
         return {}
-    try:
-        listed = read_frame_list(index, folder.name)
-        stamps = {path: listed.get(path.stem, stamps_in([path.stem]).get(path.stem)) for path in files}
-        unlisted = [path for path, stamp in stamps.items() if stamp is None]
-        if unlisted and (are_all_needed or len(unlisted) == len(files)):
+    named = {path: stamp for path in files if (stamp := stamp_in(path.stem)) is not None}
+    with beside.going_on("without the list"):
+        listed = read_frame_list(index, files[0].parent.name)
+        stamps = named | {path: listed[path.stem] for path in files if path.stem in listed}
+        if (unlisted := [path for path in files if path not in stamps]) and (needs_all or not stamps):
             raise InputError(f"{index} does not give the time of {unlisted[0].name}; add it, or move the file away.")
-    except InputError as error:
-        warn(f"{error} Going on without the list.", stacklevel=1)
-        stamps = {path: stamps_in([path.stem]).get(path.stem) for path in files}
-        return {} if None in stamps.values() else {path: stamp or 0 for path, stamp in stamps.items()}
-    return {path: stamp for path, stamp in stamps.items() if stamp is not None}
+        return dict(sorted(stamps.items()))
+    return named if len(named) == len(files) else {}

@@ -11,7 +11,7 @@ from warnings import warn
 
 from depthloom.captures.names import counting_order, list_files, list_folders, only
 from depthloom.errors import InputError
-from depthloom.io.colmap.staging import holds_model
+from depthloom.io.colmap import holds_model
 from depthloom.io.image import IMAGE_SUFFIXES
 
 # In turn: the model itself; COLMAP's and its undistorter's; nerfstudio's; an undistorted copy left on its own.

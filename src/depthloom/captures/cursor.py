@@ -1,1 +1,0 @@
-from depthloom.io.cursor import Cursor  # noqa: F401  # ALIAS
