@@ -75,7 +75,7 @@ def to_cloud(
 def cloud_depth(result: "Result", calibration: Calibration, max_uncertainty: float = USUAL_LIMIT) -> np.ndarray:
     """The depth of each pixel that `to_points` gives a point, and 0 elsewhere."""
     maps = arguments.as_maps(result)
-    return _chosen(maps, arguments.camera_of(maps, calibration), certain_pixels(maps, max_uncertainty))[0]
+    return _point_depths(maps, arguments.camera_of(maps, calibration), certain_pixels(maps, max_uncertainty))[0]
 
 
 def lifted(
@@ -87,7 +87,7 @@ def lifted(
     reflectance: np.ndarray | None = None,
 ) -> Cloud:
     """The cloud in the camera's frame, in row order. `picture` may have another size than the maps."""
-    depth, is_measured = _chosen(maps, camera, certain)
+    depth, is_measured = _point_depths(maps, camera, certain)
     kept, (x, y) = depth > 0, pixel_rays(camera)
     pixels = np.flatnonzero(kept)
     points = np.empty((len(pixels), 3), np.float32)
@@ -104,7 +104,8 @@ def lifted(
     return cloud
 
 
-def _chosen(maps: Maps, camera: Calibration, certain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _point_depths(maps: Maps, camera: Calibration, certain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `surface_depth`, without the pixels that no ray reaches through the lens."""
     depth, is_measured = surface_depth(maps, certain, camera)
     if not camera.lens.is_ideal:
         depth[np.isnan(pixel_rays(camera)[0])] = 0

@@ -115,9 +115,11 @@ def _occluded_pixels(scan: Scan, camera: Calibration) -> np.ndarray | None:
     beams, ranges = _beams(points, origins)
     view = KDTree(beams, balanced_tree=False)
     cameras_view = KDTree(_beams(points, 0 * origins)[0], balanced_tree=False)
+    # If the points lie in better order from the camera than from their origins, those are not the LiDAR's.
     if abs(origins).max() > _MAX_BASELINE or _jumps(view, points) > 2 * _jumps(cameras_view, points) + _MIN_POINTS:
         return None
 
+    # A map of each pixel's nearest return, numbered from far to near, so that a window's maximum is its nearest.
     ranks = np.zeros(camera.size, np.float32)
     np.maximum.at(ranks, (rows, columns), np.arange(1, len(z) + 1, dtype=np.float32))
     is_hidden = np.zeros(len(z), bool)
@@ -142,7 +144,7 @@ def _beams(points: np.ndarray, origins: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def _jumps(view: "KDTree", points: np.ndarray) -> int:
-    """How many neighbours in a view lie on different surfaces. From elsewhere than the LiDAR, its lines cross."""
+    """How many of a sample of points have their neighbours in this view on another surface."""
     some = slice(None, None, len(points) // _SAMPLES + 1)
     gaps = np.linalg.norm(points[view.query(view.data[some], [2, 3])[1]] - points[some, None], axis=2)
     return int((gaps > (_SAME_SURFACE - 1) * points[some, 2:]).sum())

@@ -4,14 +4,15 @@ import numpy as np
 
 from depthloom.geometry.validity import EDGE_ON, STEEP
 
-_STRIDES = (1, 2, 4)  # together they reach 7 pixels each way
+_STRIDES = (1, 2, 4)  # of the passes that sum neighbours; together they reach 7 pixels each way
 
 
 def surface_normals(points: np.ndarray, kept: np.ndarray, focal: float) -> np.ndarray:
     """Unit normals, towards the camera, of the `kept` pixels of 3×H×W `points`.
 
-    Every chord of a plane lies in it, whatever the lens, so chords are summed along rows and along columns and then
-    crossed. Where a pixel has no neighbour on its surface, its normal points at the camera.
+    The steps between neighbouring points lie in their surface, whatever the lens. So they are summed along rows and
+    along columns, and the normal is the cross product of the sums. A pixel with no neighbour on its surface faces the
+    camera.
     """
     if not kept.any():
         return np.empty((0, 3), np.float32)
@@ -24,7 +25,7 @@ def surface_normals(points: np.ndarray, kept: np.ndarray, focal: float) -> np.nd
     pixels = np.flatnonzero(kept)
     sight, down, across = (
         _unit(each.reshape(3, -1).take(pixels, 1))
-        for each in (points, *(_chords(points, links, axis) for axis in (0, 1)))
+        for each in (points, *(_summed_steps(points, links, axis) for axis in (0, 1)))
     )
     normals = np.cross(down, across, axis=0)
     # On a wire or a thin post only one direction is known.
@@ -36,14 +37,14 @@ def surface_normals(points: np.ndarray, kept: np.ndarray, focal: float) -> np.nd
 
 
 def _links(nearness: np.ndarray, focal: float) -> np.ndarray:
-    """Whether each pixel and the one below it lie on one surface. On a plane, inverse depth is linear."""
+    """Whether each pixel and the one below lie on one surface: `nearness`, or 1/depth, is linear on a plane."""
     slopes, unit = np.diff(nearness, axis=0), np.minimum(nearness[:-1], nearness[1:]) / focal
     bends = np.pad(abs(np.diff(slopes, axis=0)), ((1, 1), (0, 0)), constant_values=np.inf)[: len(slopes) + 1]
     bend = np.minimum(np.minimum(bends[:-1], bends[1:]), abs(slopes))
     return (unit > 0) & (bend <= STEEP * unit) & (abs(slopes) <= EDGE_ON * unit)
 
 
-def _chords(points: np.ndarray, links: tuple[np.ndarray, np.ndarray], axis: int) -> np.ndarray:
+def _summed_steps(points: np.ndarray, links: tuple[np.ndarray, np.ndarray], axis: int) -> np.ndarray:
     """The steps to the next pixel along `axis`, summed over the linked pixels around each."""
     steps = np.diff(points, axis=axis + 1) * links[axis]
     sums = np.zeros_like(points)

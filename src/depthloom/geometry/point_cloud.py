@@ -41,7 +41,7 @@ class Cloud:
         places -= corners
         cubes = _numbered(corners)
         counts = np.bincount(cubes)
-        cost = 3.0 * ~self.is_measured  # the square of a cube's diagonal
+        cost = 3.0 * ~self.is_measured  # the square of a cube's diagonal, so that any return beats any estimate
         for along in places:
             cost += np.square(along - (np.bincount(cubes, along) / counts)[cubes])
         least, chosen = np.full(len(counts), np.inf), np.full(len(counts), len(self))

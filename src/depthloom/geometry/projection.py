@@ -1,4 +1,4 @@
-"""Points to a depth map, and back."""
+"""Points to pixels, and pixels to rays and points."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -62,7 +62,7 @@ def image_coordinates(points: np.ndarray, calibration: Calibration) -> tuple[np.
 
 
 def _places(points: np.ndarray, calibration: Calibration) -> tuple[np.ndarray, np.ndarray]:
-    """The same as 2×N, since NumPy is several times quicker along long rows."""
+    """`image_coordinates` with the positions as 2×N, since NumPy is several times quicker along long rows."""
     axes, intrinsics = points.T, calibration.intrinsics
     if (transform := calibration.camera_from_lidar) is not None:
         axes = transform[:3, :3] @ axes + transform[:3, 3:]
@@ -88,7 +88,7 @@ def rays_through(columns: np.ndarray, rows: np.ndarray, camera: Calibration) -> 
 
 
 def pixel_rays(camera: Calibration) -> tuple[np.ndarray, np.ndarray]:
-    """The same for every pixel: x/z and y/z, each a read-only H×W of float32."""
+    """`rays_through` for every pixel: x/z and y/z, each a read-only H×W of float32."""
     size = camera.size
     assert size is not None
     (fx, skew, cx), (_, fy, cy) = camera.intrinsics[:2].tolist()

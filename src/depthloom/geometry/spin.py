@@ -52,7 +52,7 @@ def shares_by_order(points: np.ndarray) -> np.ndarray | None:
 
 
 def _cut_between_lines(points: np.ndarray, azimuths: np.ndarray) -> float | None:
-    """Each change of line steps over the cut, and over whatever gave no return beside it. `azimuths` rise with time."""
+    """The cut of a scan stored line by line: the azimuth that most steps to a new line cross. `azimuths` rise."""
     lines = round(float((np.diff(azimuths) % _TURN)[_wrapped(np.diff(azimuths)) > -0.01].sum() / _TURN))
     if not 3 <= lines <= 512:
         return None
