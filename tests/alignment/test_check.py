@@ -95,6 +95,6 @@ def test_what_shows_no_disagreement_is_passed_in_silence(changes):
 
 
 def test_kitti_passes_as_it_is_and_not_when_turned(real_data):
-    frames = [source.load() for source in depthloom.open_capture(real_data / "kitti/raw").sources[:2]]
+    frames = [entry.load() for entry in depthloom.open_capture(real_data / "kitti/raw").entries[:2]]
     assert complaints(frames) == []
     assert complaints([replace(each, calibration=changed(each.calibration, (0, 1, 0))) for each in frames])

@@ -29,7 +29,7 @@ def calibrate_capture(inputs: Inputs, output: Path, preview: Path | None, count:
             raise InputError(f"a rig is refined for one camera and one sensor at a time; give {flag(option)} once.")
     with closing(open_inputs(inputs, "read")) as capture:
         print(capture.summary, file=sys.stderr)
-        guard = Guard([*capture.paths, *(inputs.image or ()), inputs.calib, inputs.poses], overwrite)
+        guard = Guard(capture.files_read(), overwrite)
         guard.check("-o", output, RIG_SUFFIXES, is_written_rig)
         preview = preview or output.with_name(f"{output.stem}-overlay.png")
         guard.check("--preview", preview, [".png"], is_written_overlay)
@@ -40,7 +40,7 @@ def calibrate_capture(inputs: Inputs, output: Path, preview: Path | None, count:
         except InputError as error:
             raise InputError(f"{error} No rig is written.") from None
         index, richest = max(observations.items(), key=lambda item: [len(each.weights) for each in item[1].features])
-        image = capture.sources[index].load().image
+        image = capture.entries[index].load().image
     assert image is not None
     lines, overlay = describe(found), encode_overlay(richest, image, rig, found)
     # Again, since some seconds have passed.
@@ -59,11 +59,11 @@ def _observe(capture: Capture, count: int) -> tuple[Calibration, dict[int, Obser
     failures = {}
     for index in np.unique(((np.arange(count) + 0.5) * len(capture) / count).astype(int)):
         try:
-            rig, observation = _observation(capture.sources[index].load())
+            rig, observation = _observation(capture.entries[index].load())
         except UnknownUnitError:
             raise
         except InputError as error:
-            failures[capture.sources[index].name] = str(error)  # the error itself would keep the frame in memory
+            failures[capture.entries[index].name] = str(error)  # the error itself would keep the frame in memory
         else:
             by_rig.setdefault(next((each for each in by_rig if _is_same(each, rig)), rig), {})[index] = observation
     if not by_rig:

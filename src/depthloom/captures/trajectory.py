@@ -26,11 +26,10 @@ def match_poses(
             )
         return matched, "by stamp"
     listed = _listed(poses.world_from_camera)
-    frames = getattr(poses, "frames", None)  # ALIAS
     numbers = [found[0] for name in names if len(found := numbers_in(name)) == 1]
     is_numbered = len(numbers) == len(names)
-    if frames is not None and is_numbered:
-        return _by_index(numbers, dict(zip(frames.tolist(), listed, strict=True))), "by frame number"
+    if poses.frames is not None and is_numbered:
+        return _by_index(numbers, dict(zip(poses.frames.tolist(), listed, strict=True))), "by frame number"
     if poses.stamps is not None:
         # Whole seconds in place of stamps may be frame numbers.
         table = dict(zip(poses.stamps.tolist(), listed, strict=True))
@@ -38,7 +37,7 @@ def match_poses(
         if is_numbered and are_counts and all(number * 10**9 in table for number in numbers):
             return [table[number * 10**9] for number in numbers], "by frame number"
         listed = [listed[index] for index in np.argsort(poses.stamps, kind="stable")]
-    elif frames is not None:
+    elif poses.frames is not None:
         raise InputError(
             "it has a column of frame numbers, and not every frame has one number in its name. Name the frames by "
             "those numbers, or remove the column to pair them in order."
@@ -59,8 +58,10 @@ def match_poses(
 
 def _by_index(numbers: list[int], table: dict[int, np.ndarray | None]) -> list[np.ndarray | None]:
     """A frame without a row has no pose."""
-    is_one_based = min(table) + min(numbers) == 1 and {n + min(table) - min(numbers) for n in numbers} == table.keys()
-    if is_one_based or table.keys().isdisjoint(numbers):
+    shift = min(table) - min(numbers)
+    # Where one side counts from 0 and the other from 1, every pose would be a frame off.
+    is_off_by_one = min(table) + min(numbers) == 1 and {number + shift for number in numbers} == table.keys()
+    if is_off_by_one or table.keys().isdisjoint(numbers):
         raise InputError(
             f"its column of frame numbers runs from {min(table)} to {max(table)}, and the frames' names from "
             f"{min(numbers)} to {max(numbers)}. Renumber it, or remove the column to pair them in order."

@@ -8,8 +8,9 @@ from warnings import warn
 import numpy as np
 
 from depthloom.errors import InputError
-from depthloom.geometry.calibration import Calibration, Size, fit, rigid, same_shape
-from depthloom.geometry.maps import is_implausibly_far, on_grid
+from depthloom.geometry.calibration import Calibration, fit
+from depthloom.geometry.maps import Size, is_implausibly_far, on_grid, same_shape, size_of
+from depthloom.geometry.poses import rigid
 
 USUAL_LIMIT = 0.05  # of a pixel's expected error, as a share of its depth
 
@@ -27,7 +28,7 @@ class Maps(NamedTuple):
 
     @property
     def size(self) -> Size:
-        return self.depth.shape[0], self.depth.shape[1]
+        return size_of(self.depth)
 
 
 def as_maps(result: Any) -> Maps:
@@ -48,7 +49,7 @@ def camera_of(maps: Maps, calibration: Any) -> Calibration:
         raise InputError(f"calibration must come from read_calibration, not be a {type(calibration).__name__}.")
     if calibration.size == maps.size:
         return calibration
-    others = [] if maps.measured is None else [(maps.measured.shape[0], maps.measured.shape[1])]
+    others = [] if maps.measured is None else [size_of(maps.measured)]
     return fit(calibration, [maps.size, *others]).resized(maps.size)
 
 
@@ -58,7 +59,7 @@ def as_picture(image: Any, size: Size) -> np.ndarray:
     if is_tensor(image) and pixels.ndim > 2:
         pixels = np.moveaxis(pixels, -3, -1)
     pixels = pixels[..., None] if pixels.ndim == 2 else pixels[0] if pixels.ndim == 4 and len(pixels) == 1 else pixels
-    if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or not same_shape((len(pixels), pixels.shape[1]), size):
+    if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or not same_shape(size_of(pixels), size):
         raise InputError(
             f"image has shape {tuple(np.shape(image))}; give the view of the {size[1]}×{size[0]} depth, at any size, "
             "as H×W×3 (RGB; 3×H×W as a tensor) or H×W (grey)."

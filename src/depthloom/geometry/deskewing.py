@@ -40,7 +40,6 @@ class Sweep:
     is_stamped_last: bool = False  # whether the stamp seems to be its end's, and not its start's
     trajectory: Trajectory | None = None  # the LiDAR's, if it moves against the camera
     partners: "Callable[[], Sequence[Partner]] | None" = None  # reads the scans to be merged with this one
-    course: Trajectory | None = None  # ALIAS of trajectory
 
 
 class Partner(NamedTuple):

@@ -122,11 +122,10 @@ class Trajectory:
         wanted = np.asarray(stamps, np.int64)
         if not len(self.stamps):
             return np.full((len(wanted), 4, 4), np.nan)
-        after = np.searchsorted(self.stamps, wanted).clip(max=len(self.stamps) - 1)
-        before = (after - 1).clip(min=0)
+        before, after, nearest = _bracket(self.stamps, wanted)
+        found = self.poses[nearest]
+        found[abs(self.stamps[nearest] - wanted) > tolerance * 1e9] = np.nan
         since, until = wanted - self.stamps[before], self.stamps[after] - wanted
-        found = self.poses[np.where(abs(since) <= abs(until), before, after)]
-        found[np.minimum(abs(since), abs(until)) > tolerance * 1e9] = np.nan
         if (between := (since > 0) & (until > 0) & (since + until <= max_gap * 1e9)).any():
             shares = since[between] / (since + until)[between]
             found[between] = _blended(self.poses[before[between]], self.poses[after[between]], shares[:, None])
@@ -175,6 +174,21 @@ class Trajectory:
         runs = np.concatenate([[0], np.cumsum(is_break)])
         own = runs == runs[np.argmin(abs(stamps - stamp))]
         return stamps[own], poses[own]
+
+
+def nearest_stamps(wanted: Sequence[int], offered: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    """For each wanted stamp, the index of the nearest offered one, and the seconds between them."""
+    times, others = np.asarray(wanted, np.int64), np.asarray(offered, np.int64)
+    order = np.argsort(others, kind="stable")
+    nearest = order[_bracket(others[order], times)[2]]
+    return nearest, abs(others[nearest] - times) / 1e9
+
+
+def _bracket(rising: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each wanted stamp, the indices of the stamps before and after it, and of the nearer of the two."""
+    place = np.searchsorted(rising, wanted)
+    before, after = (place - 1).clip(min=0), place.clip(max=len(rising) - 1)
+    return before, after, np.where(wanted - rising[before] <= rising[after] - wanted, before, after)
 
 
 def _blended(starts: np.ndarray, ends: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -1,1 +1,0 @@
-from depthloom.geometry.calibration import fit, implied_size  # noqa: F401  # ALIAS

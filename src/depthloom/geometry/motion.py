@@ -1,1 +1,0 @@
-from depthloom.geometry.poses import displacement, velocity_between  # noqa: F401  # ALIAS
