@@ -11,7 +11,7 @@ from depthloom.evaluation.classical import linear_fill
 from depthloom.evaluation.outputs import write_files
 from depthloom.evaluation.thinning import random_points
 from depthloom.geometry.maps import resize_image, scaled, size_of
-from depthloom.inference import complete, upsample
+from depthloom.inference.calls import complete, upsample
 from depthloom.io.guard import Guard
 from depthloom.io.image import encode_picture
 from depthloom.preview import Panel, depth_scale, draw_panels

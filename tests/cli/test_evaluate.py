@@ -48,7 +48,7 @@ def test_json_holds_what_the_library_gives(capsys):
     assert list(settings) == [f"lines-{count}" for count in (4, 8, 16, 32, 64)]
     assert list(settings["lines-64"]["scores"]) == ["nearest", "linear", "foreground", "smoother", model]
 
-    source = open_dataset(Inputs(root)).sources[1]
+    source = open_dataset(Inputs(root)).entries[1]
     frame = source.load()
     wanted = depth_errors(depthloom.complete(frame.depth, frame.image, model=model).depth, frame.truth)
     assert wanted.items() <= settings["lines-64"]["frames"][model][source.name].items()
@@ -83,7 +83,7 @@ def test_the_report_stands_alone_and_keeps_names_as_text():
 def test_a_submission_has_kittis_names_and_encoding():
     root, model = trees.kitti(Path("kitti")), weights("dcga-lite")
     assert status(f"kitti --model {model} --submission out.zip") == 0
-    frame = open_dataset(Inputs(root, split="test")).sources[1].load()
+    frame = open_dataset(Inputs(root, split="test")).entries[1].load()
     with ZipFile("out.zip") as archive:
         assert archive.namelist() == ["0000000000.png", "0000000001.png"]
         stored = np.asarray(Image.open(BytesIO(archive.read("0000000001.png"))))

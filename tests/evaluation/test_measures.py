@@ -5,7 +5,7 @@ from depthloom.evaluation.cases import Case
 from depthloom.evaluation.measures import Measures, near_edges
 from depthloom.geometry import Calibration
 from depthloom.geometry.lens import Lens
-from depthloom.geometry.rays import pixel_rays
+from depthloom.geometry.projection import pixel_rays
 from depthloom.result import Result
 
 SIZE = (20, 30)

@@ -3,7 +3,7 @@ import pytest
 import trees
 
 from depthloom import InputError
-from depthloom.captures.capture import Source
+from depthloom.captures.capture import Entry
 from depthloom.captures.frame import Frame
 from depthloom.evaluation.benchmark import Benchmark
 from depthloom.evaluation.protocols import default_protocol, find_protocol
@@ -14,7 +14,7 @@ SCAN = Frame(IMAGE, trees.sparse(TRUTH), lines=LINES)
 
 
 def cases(name, frame, seed=0):
-    return list(Benchmark(None, find_protocol(name, frame), seed).cases(Source("a", lambda: frame)))
+    return list(Benchmark(None, find_protocol(name, frame), seed).cases(Entry("a", load=lambda: frame)))
 
 
 @pytest.mark.parametrize("name", ["points-100", "holdout", "holes", "lines-16", "lines", "density"])

@@ -1,14 +1,13 @@
 import importlib.util
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
 import trees
 
 from depthloom import InputError
-from depthloom.captures.capture import METRES, Capture, Source
+from depthloom.captures.capture import Capture, Entry
 from depthloom.captures.frame import Frame
 from depthloom.captures.inputs import Inputs
 from depthloom.evaluation.benchmark import Benchmark
@@ -21,16 +20,11 @@ from depthloom.result import Result
 
 
 def in_memory(frames):
-    return Capture(
-        Path(),
-        "plain",
-        METRES,
-        [Source(str(n), partial(replace, frame, name=str(n))) for n, frame in enumerate(frames)],
-    )
+    return Capture("plain", [Entry(str(n), load=partial(replace, each, name=str(n))) for n, each in enumerate(frames)])
 
 
 def outcome(dataset, name, methods=None):
-    protocol = find_protocol(name, dataset.sources[0].load())
+    protocol = find_protocol(name, dataset.entries[0].load())
     return evaluate(Benchmark(dataset, protocol), methods or classical_methods(protocol.job)).settings[-1]
 
 

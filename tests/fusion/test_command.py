@@ -16,7 +16,7 @@ from scipy.spatial import KDTree
 
 from depthloom import Result
 from depthloom.cli import main
-from depthloom.fusion import jobs, run, sizing, volume
+from depthloom.fusion import frames, run, sizing, volume
 from depthloom.geometry.projection import unproject
 
 pytestmark = pytest.mark.skipif(find_spec("open3d") is None, reason="needs the mesh extra")
@@ -86,7 +86,7 @@ def test_the_real_models_make_the_room(fuse, sensor, options, job, within):
 
 
 def test_a_phone_is_upsampled_only_as_far_as_a_mesh_can_show(fuse, model, monkeypatch):
-    monkeypatch.setattr(jobs, "UPSAMPLED_SIDE", 200)
+    monkeypatch.setattr(frames, "UPSAMPLED_SIDE", 200)
     room.write_capture("room", room.walk(2), picture=room.CAMERA.resized((240, 320)))
     fuse("")
     assert [(job, frame.image.shape) for job, frame in model.seen] == [("upsample", (150, 200, 3))] * 2
@@ -94,7 +94,7 @@ def test_a_phone_is_upsampled_only_as_far_as_a_mesh_can_show(fuse, model, monkey
 
 
 def test_a_large_photograph_is_completed_smaller_with_its_points_in_place(fuse, model, monkeypatch):
-    monkeypatch.setattr(jobs, "MOST_PIXELS", 45 * 60)
+    monkeypatch.setattr(frames, "MOST_PIXELS", 45 * 60)
     room.write_capture("room", room.walk(1), sensor=thinned)
     fuse("")
     ((job, frame),) = model.seen
@@ -118,8 +118,7 @@ def test_a_lidar_with_two_cameras_makes_one_mesh(fuse, model):
     assert np.ptp(vertices()[:, 0]) == pytest.approx(3.2, abs=0.1)
 
 
-def test_a_colmap_model_gets_a_voxel_in_its_own_units(fuse, monkeypatch):
-    colmap_models.read_in_this_process(monkeypatch)
+def test_a_colmap_model_gets_a_voxel_in_its_own_units(fuse):
     colmap_models.write_project(Path("model"), scale=1000)
     assert "voxel: 60 units" in fuse("--model dcga-nano", source="model")
     assert np.median(abs(vertices()[:, 2] / (1000 * colmap_models.WALL) - 1)) < 0.005
@@ -183,9 +182,30 @@ def test_wrong_poses_are_refused_unless_trusted(fuse):
     fuse("--job none --trust-poses")
 
 
-def test_a_stray_pose_is_named(fuse):
+@pytest.mark.parametrize(("stray", "named"), [([0], "0"), ([1, 4], "1, 4"), ([4, 5], "4 to 5")])
+def test_frames_whose_poses_jump_are_named_and_count_as_having_none(fuse, stray, named):
+    room.write_capture("room")
+    meshes = []
+    for shift in (np.nan, 1000):
+        poses = np.array(room.walk())
+        poses[stray, 0, 3] += shift
+        np.savetxt("room/poses.txt", poses.reshape(-1, 16))
+        printed = fuse("--job none --voxel 0.1")
+        meshes.append(np.sort(vertices(), axis=0))
+    assert f"in {len(stray)} of 6 frames, which are left out: {named}." in printed
+    np.testing.assert_allclose(*meshes, atol=1e-5)
+
+
+def test_the_capture_is_opened_once(fuse, model, monkeypatch):
+    opened, open_recorded = [], run.open_recorded
+    monkeypatch.setattr(run, "open_recorded", lambda *a, **k: opened.append(a) or open_recorded(*a, **k))
+    room.write_capture("room", room.walk(1), picture=room.CAMERA.resized((120, 160)))
+    assert "job: upsample" in fuse("") and len(opened) == 1
+
+
+def test_a_trusted_pose_beyond_the_volumes_limit_is_named(fuse):
     room.write_capture("room", stated=lambda pose: room.pose(place=(1e7 * (pose[1, 3] == 0.03), 0, 0)) @ pose)
-    assert "frame 1 reaches 1e+07 m" in fuse(status=2)
+    assert "frame 1 reaches 1e+07 m" in fuse("--job none --trust-poses", 2)
 
 
 def test_too_large_a_volume_is_refused_before_any_model_runs_and_the_remedy_works(fuse, model, monkeypatch):
@@ -220,7 +240,7 @@ def test_only_its_own_meshes_are_replaced(fuse):
     fuse()
     Path("link.ply").symlink_to("room/poses.txt")
     assert "also an input" in fuse("--job none --overwrite", 2, output="link.ply")
-    assert "among the frames" in fuse(status=2, output="room/depth/mesh.ply")
+    assert "also an input" in fuse(status=2, output="room/depth/mesh.ply")
     assert "ends in .ply" in fuse(status=2, output="mesh.obj")
 
 

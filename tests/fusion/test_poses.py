@@ -1,5 +1,6 @@
 """Telling poses that are wrong in a known way from those that are right."""
 
+import warnings
 from dataclasses import replace
 
 import box_room as room
@@ -7,11 +8,10 @@ import numpy as np
 import pytest
 
 from depthloom import open_capture
-from depthloom.captures.capture import METRES, Capture, Source
+from depthloom.captures.capture import Capture, Entry
 from depthloom.captures.frame import Frame
 from depthloom.errors import InputError
-from depthloom.fusion.poses import check_poses
-from depthloom.fusion.survey import survey
+from depthloom.fusion.poses import posed_frames
 
 pytestmark = pytest.mark.filterwarnings("error")
 OPENGL = np.diag([1, -1, -1, 1])
@@ -23,8 +23,17 @@ def times(factor):
 
 
 def check(frames):
-    sources = [Source(frame.name, lambda frame=frame: frame) for frame in frames]
-    check_poses(survey(Capture(None, "plain", METRES, sources)).pairs)
+    """The names of those that are kept."""
+    entries = [
+        Entry(
+            each.name,
+            load=lambda each=each: each,
+            world_from_camera=each.world_from_camera,
+            nanoseconds=each.nanoseconds,
+        )
+        for each in frames
+    ]
+    return [entry.name for entry in posed_frames(Capture("plain", entries), trust_poses=False)[0].entries]
 
 
 def frames(poses, stated=lambda pose: pose, share=1.0):
@@ -67,6 +76,37 @@ def test_a_known_mistake_is_named(stated, share, words):
 )
 def test_right_poses_pass_in_silence(poses):
     check(frames(poses))
+
+
+def along(places, seconds=None):
+    """Frames that see one small wall, 2 m away, from each of the places along it. NaN is no pose."""
+    wall, camera = np.full((6, 8), 2, np.float32), room.CAMERA.resized((6, 8))
+    for number, x in enumerate(places):
+        pose, stamp = None if np.isnan(x) else room.pose(place=(x, 0, 0)), seconds and int(1e9 * seconds[number])
+        yield Frame(None, wall, name=str(number), calibration=camera, world_from_camera=pose, nanoseconds=stamp)
+
+
+@pytest.mark.parametrize("step", [0, 0.05, 1])
+@pytest.mark.parametrize("jump", [20, 1000])
+@pytest.mark.parametrize("stray", [[0], [37], [99], [7, 9, 11, 12], range(60, 100), range(10), range(30, 60)])
+def test_a_jump_anywhere_leaves_out_the_lesser_side(step, jump, stray):
+    places = step * np.arange(100) + jump * np.isin(range(100), stray)
+    with pytest.warns(UserWarning, match=f"in {len(stray)} of 100 frames, which are left out: {stray[0]}"):
+        assert check(along(places)) == [str(number) for number in range(100) if number not in stray]
+
+
+@pytest.mark.parametrize(
+    ("places", "seconds"),
+    [
+        ([0] * 30 + [*range(0, 120, 6)], None),
+        ([*range(10), *[np.nan] * 50, *range(60, 70)], None),
+        ([0] * 10 + [300] * 10, [*range(10), *range(70, 80)]),
+    ],
+    ids=["standing, then fast", "a tunnel", "a pause"],
+)
+def test_a_long_step_with_a_reason_is_no_jump(places, seconds):
+    warnings.filterwarnings("ignore", ".*have no pose")
+    assert len(check(along(places, seconds))) == np.isfinite(places).sum()
 
 
 def test_poses_that_fit_in_no_way_get_a_warning():

@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 from depthloom.errors import InputError
-from depthloom.fusion.library import load_open3d
-from depthloom.fusion.volume import Volume
+from depthloom.fusion.volume import Volume, load_open3d
 from depthloom.geometry.lens import Lens
 
 needs_open3d = pytest.mark.skipif(find_spec("open3d") is None, reason="needs the mesh extra")

@@ -13,7 +13,7 @@ from recorder import START, lidar_rig
 from walk import write_walk
 
 from depthloom import InputError, Result
-from depthloom.captures.capture import Source
+from depthloom.captures.capture import Entry
 from depthloom.captures.inputs import Inputs
 from depthloom.cli import main
 from depthloom.pipeline.run import run
@@ -127,7 +127,7 @@ def test_poses_on_a_map_grid_keep_their_precision(poses):
 
 def test_cameras_share_a_step_and_drives_do_not():
     stamps = {"a/0": 0, "b/0": 1, "a/1": 100, "b/1": 101, "b/2": 201, "later/0": 9000}
-    timeline = Timeline([Source(name, None, nanoseconds=ms * 10**6) for name, ms in stamps.items()])
+    timeline = Timeline([Entry(name, nanoseconds=ms * 10**6) for name, ms in stamps.items()])
     assert list(timeline.steps.values()) == [0, 0, 1, 1, 2, 3]
 
 

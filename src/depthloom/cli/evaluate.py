@@ -8,10 +8,11 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from depthloom.captures.inputs import TOLERANCE, Inputs
+from depthloom.captures.inputs import Inputs
 from depthloom.cli.options import with_settings
 from depthloom.errors import InputError
-from depthloom.pipeline.settings import DEFAULT_MODELS, Runtime
+from depthloom.inference import DEFAULT_MODELS
+from depthloom.pipeline.settings import Runtime
 
 Baselines = Literal["also", "none", "only"]
 
@@ -79,7 +80,7 @@ def evaluate(
     if submission:
         if scores_something or protocol or frames or inputs.split or no_image or write_inputs or len(models) > 1:
             raise InputError("--submission completes every test frame with one model; give only --model and --device.")
-        if not kitti_completion.recognises(inputs.source, "score"):
+        if not kitti_completion.is_here(inputs.source):
             raise InputError(
                 f"{inputs.source} has no {kitti_completion.SELECTIONS['test']}; unpack KITTI's archive there."
             )
@@ -93,7 +94,7 @@ def evaluate(
 
     with closing(open_dataset(inputs)) as whole:
         typer.echo(printable(whole.summary), err=True)
-        read = [*whole.paths, *(each.path for each in whole.sources), inputs.source, inputs.calib, inputs.poses]
+        read = [*whole.files_read(), inputs.source, inputs.calib, inputs.poses]
         paths = {"--json": json_file, "--report": report, "--submission": submission}
         outputs.check_outputs(paths, [*read, mask, *folders, *map(Path, models)], overwrite)
         if submission:
@@ -103,11 +104,10 @@ def evaluate(
             return
 
         capture = whole.every_kth(frames) if frames else whole
-        first = load_frame(capture.sources[0])
+        first = load_frame(capture.entries[0])
         chosen = protocols.find_protocol(protocol or protocols.default_protocol(first), first)
         chosen = replace(chosen, uses_image=False) if no_image else chosen
-        tolerance = TOLERANCE if inputs.tolerance is None else inputs.tolerance
-        benchmark = Benchmark(capture, chosen, seed, whole if frames else None, tolerance)
+        benchmark = Benchmark(capture, chosen, seed, whole if frames else None)
         if write_inputs:
             count = outputs.write_inputs(benchmark, write_inputs, read, overwrite)
             unit = "metres" if capture.unit == METRES else capture.unit

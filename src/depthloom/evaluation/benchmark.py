@@ -1,7 +1,6 @@
 """A capture under a protocol: its cases, and the files that other folders hold for its frames."""
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from warnings import warn
@@ -9,12 +8,11 @@ from warnings import warn
 import cv2
 import numpy as np
 
-from depthloom.captures.capture import Capture, Source
+from depthloom.captures.capture import Capture, Entry
 from depthloom.captures.formats import nyu
 from depthloom.captures.frame import Frame
-from depthloom.captures.inputs import TOLERANCE
 from depthloom.captures.names import list_files
-from depthloom.captures.pairing import pair
+from depthloom.captures.pairing import pair, pair_in_folder
 from depthloom.errors import InputError
 from depthloom.evaluation.benchmark_frames import cropped_mask, load_frame
 from depthloom.evaluation.cases import Case
@@ -29,19 +27,23 @@ class Benchmark:
     protocol: Protocol
     seed: int = 0
     whole: Capture | None = None  # all the frames, if only some are scored
-    tolerance: float = TOLERANCE
     mask: Path | None = None
     mask_of: Callable[[str], np.ndarray] | None = None  # given a frame's name
 
-    def cases(self, source: Source) -> Iterator[Case]:
+    def cases(self, entry: Entry) -> Iterator[Case]:
         """One frame under each of the protocol's settings."""
-        frame = load_frame(source)
+        frame = load_frame(entry)
         for setting in self.protocol.settings:
             try:
-                case = self._case(frame, setting, source.generator(self.seed))
+                case = self._case(frame, setting, entry.generator(self.seed))
             except InputError as error:
-                raise InputError(f"{setting.name} does not suit frame {source.name}: {error}") from error
-            yield case if self.mask_of is None else self._masked(case, self.mask_of(source.name) > 0)
+                raise InputError(f"{setting.name} does not suit frame {entry.name}: {error}") from error
+            yield case if self.mask_of is None else self._masked(case, self.mask_of(entry.name) > 0)
+
+    def scorable(self, entries: Iterable[Entry], setting: Setting) -> Iterator[Case]:
+        """Under one setting, without the frames that are left with no input or nothing to score."""
+        alone = replace(self, protocol=replace(self.protocol, settings=[setting]))
+        return (case for entry in entries for case in alone.cases(entry) if case.can_be_scored)
 
     def with_mask(self, path: Path) -> "Benchmark":
         """`path` is one file for all frames, or a folder with one for each."""
@@ -52,8 +54,8 @@ class Benchmark:
                 )
             return replace(self, mask=path, mask_of=lambda _: shared)
         files, unused = self.partners(path, MASK_SUFFIXES)
-        if lacking := [source.name for source in self.capture.sources if source.name not in files]:
-            raise missing_error("mask", path, lacking)
+        if lacking := [entry.name for entry in self.capture.entries if entry.name not in files]:
+            raise missing_error("mask", path, lacking[0], len(lacking))
         if unused:
             warn(f"no frame pairs with {len(unused)} of the masks, such as {unused[0]}.", stacklevel=1)
         return replace(self, mask=path, mask_of=lambda name: read_mask(files[name]))
@@ -64,23 +66,18 @@ class Benchmark:
         A frame `left/7` takes `left/7.png`, the only file in `left/7/`, `left_7.png`, or `7.png` if no other frame is
         a 7. All the frames are paired, so that a frame's partner does not depend on which others are scored.
         """
-        stamps = {source.name: source.nanoseconds for source in (self.whole or self.capture).sources}
-        groups: dict[Path, list[str]] = defaultdict(list)
-        for name in stamps:
-            groups[Path(name).parent].append(name)
-        places = {Path(), *groups, *map(Path, stamps)}
+        stamps = {entry.name: entry.nanoseconds for entry in (self.whole or self.capture).entries}
+        places = {"", *stamps, *(name.rpartition("/")[0] for name in stamps)}
         held = {place: list_files(folder / place, suffixes) for place in places if (folder / place).is_dir()}
-
-        def paired(names: Collection[str], alias: Callable[[str], str], place: Path = Path()) -> dict[str, Path]:
-            found = pair({alias(name): stamps[name] for name in names}, held.get(place, []), self.tolerance).partners
-            return {name: found[alias(name)] for name in names if alias(name) in found}
-
-        files = {name: held[Path(name)][0] for name in stamps if len(held.get(Path(name), ())) == 1}
-        for place, names in groups.items():
-            files |= paired(names, _leaf, place)
-        if len(files) < len(stamps):
-            leaves_differ = len(set(map(_leaf, stamps))) == len(stamps)
-            files = (paired(stamps, flat_name) or (paired(stamps, _leaf) if leaves_differ else {})) | files
+        tolerance = self.capture.query.max_gap
+        files = {name: held[name][0] for name in stamps if len(held.get(name, ())) == 1}
+        files |= pair_in_folder(stamps, folder, suffixes, tolerance).partners
+        for alias in (flat_name, lambda name: name.rpartition("/")[2]):
+            if len(files) < len(stamps) == len(names := {alias(name): name for name in stamps}):
+                found = pair({key: stamps[name] for key, name in names.items()}, held[""], tolerance).partners
+                if found:
+                    files = {names[key]: path for key, path in found.items()} | files
+                    break
         return files, [] if self.whole else sorted(set().union(*held.values()) - set(files.values()))
 
     def _case(self, frame: Frame, setting: Setting, rng: np.random.Generator) -> Case:
@@ -118,12 +115,6 @@ def flat_name(name: str) -> str:
     return name.replace("/", "_")
 
 
-def _leaf(name: str) -> str:
-    return name.rpartition("/")[2]
-
-
-def missing_error(kind: str, folder: Path, names: list[str]) -> InputError:
-    others = f", nor for {len(names) - 1} more" if len(names) > 1 else ""
-    return InputError(
-        f"{folder} has no {kind} for frame {names[0]}{others}; give each frame a file with its name, number or stamp."
-    )
+def missing_error(kind: str, folder: Path, frame: str, count: int) -> InputError:
+    others = f", nor for {count - 1} more" if count > 1 else ""
+    return InputError(f"{folder} has no {kind} for frame {frame}{others}; files pair by name, number or stamp.")

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
-from depthloom.captures.capture import Capture, Source
+from depthloom.captures.capture import Capture, Entry
 from depthloom.captures.formats import nyu
 from depthloom.captures.frame import Frame
 from depthloom.captures.inputs import Inputs
@@ -28,14 +28,14 @@ def open_dataset(inputs: Inputs, *, cropped: bool = True) -> Capture:
     if not cropped or capture.layout not in nyu.LAYOUTS:
         return capture
     resize = _bilinear if capture.layout == nyu.HDF5 else resize_image
-    return replace(capture, sources=[replace(each, load=partial(_cropped, each, resize)) for each in capture.sources])
+    return capture.mapped(partial(_cropped, resize=resize))
 
 
-def load_frame(source: Source) -> Frame:
+def load_frame(entry: Entry) -> Frame:
     try:
-        return source.load()
+        return entry.load()
     except (InputError, OSError) as error:
-        raise InputError(f"frame {source.name}: {error}") from error
+        raise InputError(f"frame {entry.name}: {error}") from error
 
 
 def _bilinear(values: np.ndarray, size: Size) -> np.ndarray:
@@ -52,8 +52,7 @@ def resized(frame: Frame, scale: float, resize: Resize = _bilinear) -> Frame:
     return Frame(image, truth=resize(frame.truth, size) * whole, name=frame.name)
 
 
-def _cropped(source: Source, resize: Resize) -> Frame:
-    frame = source.load()
+def _cropped(frame: Frame, resize: Resize) -> Frame:
     half = resized(frame, 0.5, resize)
     image = None if half.image is None else half.image[_NYU_CROP].copy()
     truth = half.best_depth[_NYU_CROP].copy()

@@ -42,18 +42,14 @@ def classical_methods(job: str) -> list[Method]:
 
 def load_method(name: str, job: str, unit: str, runtime: Runtime) -> Method:
     """`name` is a shipped model or a weights file. An upsampler's may end in `:no-solver` or `:untrained-solver`."""
-    import torch
-
     from depthloom.evaluation.ablation import ABLATIONS
 
-    if runtime.threads:
-        torch.set_num_threads(runtime.threads)
     source, _, ablation = name.rpartition(":")
     model = depthloom.load_model(source if ablation in ABLATIONS else name)
     if model.job != job:
         raise InputError(f"{name} is a model to {model.job} depth, and this protocol needs one to {job} it.")
     check_unit(model, unit)
-    return model_method(name, ABLATIONS[ablation](model) if ablation in ABLATIONS else model, runtime.device)
+    return model_method(name, ABLATIONS[ablation](model) if ablation in ABLATIONS else model, runtime)
 
 
 def check_unit(model: "Network", unit: str) -> None:
@@ -61,10 +57,7 @@ def check_unit(model: "Network", unit: str) -> None:
         raise InputError("dcga works in metres, and these files are integers of an unknown unit; give --unit.")
 
 
-def model_method(name: str, model: "Network", device: str | None = None) -> Method:
-    def run(depth: np.ndarray, image: np.ndarray | None, size: Size) -> Result:
-        if model.job == "complete":
-            return depthloom.complete(depth, image, model=model, device=device)
-        return depthloom.upsample(depth, image, size=size, model=model, device=device)
+def model_method(name: str, model: "Network", runtime: Runtime = Runtime()) -> Method:  # noqa: B008 (it is frozen)
+    from depthloom.inference.predictor import Predictor
 
-    return Method(name, run, is_model=True)
+    return Method(name, Predictor(model.job, model, runtime.device, threads=runtime.threads).predict, is_model=True)

@@ -20,10 +20,10 @@ from depthloom.evaluation.cases import Case
 from depthloom.evaluation.methods import Method
 from depthloom.geometry.maps import size_of
 from depthloom.io.atomic import atomic_path
-from depthloom.io.depth import write_depth
+from depthloom.io.depth import Encoding, write_depth
 from depthloom.io.guard import REMEDY, Guard
 from depthloom.io.image import encode_picture
-from depthloom.io.units import PRESETS, Encoding
+from depthloom.io.units import PRESETS
 from depthloom.pipeline.report import progress
 from depthloom.preview import printable
 
@@ -77,7 +77,7 @@ def write_submission(capture: Capture, method: Method, path: Path) -> None:
     """The archive that KITTI's depth completion benchmark takes: one 16-bit PNG a frame, in the archive's root."""
     encoding = Encoding(np.dtype(np.uint16), PRESETS["kitti"], saturates=True)
     with atomic_path(path) as partial, ZipFile(partial, "w") as archive, progress(len(capture)) as advance:
-        for frame in map(load_frame, capture.sources):
+        for frame in map(load_frame, capture.entries):
             stored = encoding.encode(method.run(frame.measured, frame.image, size_of(frame.measured)).depth)
             archive.writestr(printable(f"{frame.name}.png"), encode_picture(Image.fromarray(stored), ".png"))
             advance()
@@ -105,7 +105,7 @@ def read_label(folder: Path) -> InputsLabel | None:
 def write_inputs(benchmark: Benchmark, folder: Path, read: Iterable[Path | None], overwrite: bool) -> int:
     """Into `folder`, or into a folder there for each of several settings. Returns how many frames were written."""
     capture, settings = benchmark.capture, [setting.name for setting in benchmark.protocol.settings]
-    names = [flat_name(source.name) for source in capture.sources]
+    names = [flat_name(entry.name) for entry in capture.entries]
     if len(set(names)) < len(names):
         raise InputError("two frames would get the same file name, as a/b and a_b would; rename one of them.")
     places = {setting: folder / setting if len(settings) > 1 else folder for setting in settings}
@@ -122,12 +122,12 @@ def write_inputs(benchmark: Benchmark, folder: Path, read: Iterable[Path | None]
             )
     written = set()
     with progress(len(capture)) as advance:
-        for source in capture.sources:
-            for case in [case for case in benchmark.cases(source) if case.can_be_scored]:
+        for entry in capture.entries:
+            for case in [case for case in benchmark.cases(entry) if case.can_be_scored]:
                 if case.setting in labels:  # only now, so that a protocol that does not suit the data changes nothing
                     _start_afresh(places[case.setting], labels.pop(case.setting))
                 _write_case(case, places[case.setting])
-                written.add(source.name)
+                written.add(entry.name)
             advance()
     if not written:
         raise InputError(f"under {benchmark.protocol.name}, no frame has both an input and something to score.")

@@ -1,6 +1,6 @@
 """A row of the table whose results another program has written to files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from depthloom.captures.capture import METRES, UNKNOWN_STEPS
 from depthloom.captures.names import frame_name, stamps_in
-from depthloom.captures.units import UNIT_MISMATCH
+from depthloom.captures.prepare import UNIT_MISMATCH
 from depthloom.errors import InputError
 from depthloom.evaluation.benchmark import Benchmark, missing_error
 from depthloom.evaluation.cases import Case
@@ -26,7 +26,6 @@ FITS = {
     "scale-shift": "scaled and shifted to the truth, by least squares",
     "inverse": "taken as inverse depth, then scaled and shifted to the truth's, by least squares",
 }
-_CHECKED_FRAMES = 7
 _ONE_FILE_MISMATCH = 10 * UNIT_MISMATCH  # a method may be far off on one frame, so one file alone proves less
 
 
@@ -47,8 +46,8 @@ class Predictions:
         self._from_written_inputs: set[Path] = set()
         for setting in benchmark.protocol.settings:
             self._open(setting)
-        if align != "none":
-            self._check_numbers()
+            if align != "none":
+                self._check_numbers(benchmark.scorable(benchmark.capture.every_kth(7).entries, setting))
 
     def estimate(self, case: Case) -> Result:
         """The fit is over the scored pixels of this one frame."""
@@ -79,11 +78,10 @@ class Predictions:
             )
         files, unused = self._pair(folder)
         # A frame with no input, or with nothing to score, is in no row and needs no prediction.
-        lacking = [source for source in benchmark.capture.sources if source.name not in files]
-        for index, source in enumerate(lacking):
-            if any(case.can_be_scored for case in benchmark.cases(source) if case.setting == setting.name):
-                raise missing_error("prediction", folder, [each.name for each in lacking[index:]])
-        used = {files[source.name] for source in benchmark.capture.sources if source.name in files}
+        lacking = [entry for entry in benchmark.capture.entries if entry.name not in files]
+        if needed := next(benchmark.scorable(lacking, setting), None):
+            raise missing_error("prediction", folder, needed.frame.name, len(lacking))
+        used = {files[entry.name] for entry in benchmark.capture.entries if entry.name in files}
         self._read_record(folder, setting, used)
         notes: list[str] = []
         self.files[setting.name], self.notes[setting.name] = files, notes
@@ -100,13 +98,13 @@ class Predictions:
 
     def _pair(self, folder: Path) -> tuple[dict[str, Path], list[Path]]:
         """A file that several frames take, as their stamps are near, is the nearest one's alone."""
-        sources = (self._benchmark.whole or self._benchmark.capture).sources
+        entries = (self._benchmark.whole or self._benchmark.capture).entries
         if not folder.is_dir():
-            if len(sources) > 1:
-                raise InputError(f"there are {len(sources)} frames, so --predictions must name a folder, not {folder}.")
-            return {sources[0].name: folder}, []
+            if len(entries) > 1:
+                raise InputError(f"there are {len(entries)} frames, so --predictions must name a folder, not {folder}.")
+            return {entries[0].name: folder}, []
         files, unused = self._benchmark.partners(folder, DEPTH_SUFFIXES)
-        stamps = {source.name: source.nanoseconds or 0 for source in sources}
+        stamps = {entry.name: entry.nanoseconds or 0 for entry in entries}
 
         def distance(name: str) -> int:
             stem = frame_name(files[name])
@@ -137,28 +135,20 @@ class Predictions:
                     f"input of {setting.name} with --write-inputs FOLDER, run the method on that, and score its output."
                 )
 
-    def _check_numbers(self) -> None:
+    def _check_numbers(self, cases: Iterable[Case]) -> None:
         """Refuse what a few frames show to be in another unit, or the wrong way up."""
-        correlations: dict[str, list[float]] = {name: [] for name in self.files}
-        ratios: dict[str, list[float]] = {name: [] for name in self.files}
-        for source in self._benchmark.capture.every_kth(_CHECKED_FRAMES).sources:
-            for case in filter(lambda case: case.can_be_scored, self._benchmark.cases(source)):
-                got, want = self._read(case)[2:]
-                correlations[case.setting].append(_rank_correlation(got, want))
-                ratios[case.setting] += [np.median(got / want)] if len(got) else []
-        for setting in filter(ratios.get, ratios):
-            correlation = np.median(correlations[setting])
-            if self._align == "inverse" and correlation > 0.5:
-                raise InputError(
-                    f"{self.folder} grows with the truth, so it is not its inverse; give --align scale-shift."
-                )
-            if self._align != "inverse" and correlation < -0.5:
-                raise InputError(
-                    f"{self.folder} falls where the truth grows, as inverse depth or disparity does; save depth, or "
-                    "give --align inverse. --align none scores it as it is."
-                )
-            if self._align is None:
-                self._check_scale(np.median(ratios[setting]), UNIT_MISMATCH, self.folder)
+        if not (pairs := [(got, want) for _, _, got, want in map(self._read, cases) if len(got)]):
+            return
+        correlation = np.median([_rank_correlation(got, want) for got, want in pairs])
+        if self._align == "inverse" and correlation > 0.5:
+            raise InputError(f"{self.folder} grows with the truth, so it is not its inverse; give --align scale-shift.")
+        if self._align != "inverse" and correlation < -0.5:
+            raise InputError(
+                f"{self.folder} falls where the truth grows, as inverse depth or disparity does; save depth, or give "
+                "--align inverse. --align none scores it as it is."
+            )
+        if self._align is None:
+            self._check_scale(np.median([np.median(got / want) for got, want in pairs]), UNIT_MISMATCH, self.folder)
 
     def _check_scale(self, ratio: float, limit: float, path: Path) -> None:
         if not 1 / limit < ratio < limit:

@@ -115,8 +115,7 @@ def _worst_frames(evaluation: Evaluation) -> Iterator[str]:
     frames = scores.frames[shown[-1].name]
     yield _note(f"By the RMSE of {shown[-1].name} under {scores.setting.name}. Dark grey is unmeasured, or not scored.")
     for name in sorted(frames, key=lambda name: -frames[name]["rmse"])[:WORST_FRAMES]:
-        (source,) = benchmark.capture.only([name]).sources
-        case = next(case for case in benchmark.cases(source) if case.setting == scores.setting.name)
+        (case,) = benchmark.scorable(benchmark.capture.only([name]).entries, scores.setting)
         errors = ", ".join(f"{row.label} {scores.frames[row.name][name]['rmse']:.4g}" for row in shown)
         yield f"<h3>{escape(f'{name} (RMSE: {errors})')}</h3>"
         png = frame_picture(case, {row.label: row.estimate(case) for row in shown})

@@ -102,8 +102,8 @@ def evaluate(benchmark: Benchmark, rows: Sequence[Row]) -> Evaluation:
     capture, protocol = benchmark.capture, benchmark.protocol
     settings = [SettingScores(setting) for setting in protocol.settings]
     with progress(len(capture)) as advance:
-        for source in capture.sources:
-            for scores, case in zip(settings, benchmark.cases(source), strict=True):
+        for entry in capture.entries:
+            for scores, case in zip(settings, benchmark.cases(entry), strict=True):
                 scores.add(case, rows, capture.unit)
             advance()
     if not (settings := [scores for scores in settings if scores.densities]):

@@ -4,8 +4,6 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from depthloom.geometry.hidden import unoccluded as visible  # noqa: F401  # ALIAS
-
 
 def random_points(depth: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Keep `count` of the measured pixels, or all if there are fewer."""

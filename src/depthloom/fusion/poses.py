@@ -1,24 +1,23 @@
-"""Whether the poses fit the frames: does what one frame measured land where its neighbours see it too?
-
-Poses are refused only if another reading of the same numbers does plainly better.
-"""
+"""Which poses to believe: those that do not jump, and under which neighbouring frames agree."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from itertools import groupby
 from warnings import warn
 
 import numpy as np
+from scipy.ndimage import median_filter
 
-from depthloom.captures.capture import Capture
+from depthloom.captures.capture import Capture, Entry
 from depthloom.errors import InputError
-from depthloom.fusion.survey import Sketch
+from depthloom.fusion.frames import Survey, Thumbnail
 from depthloom.geometry.projection import land
 
-_POINTS = 300  # of each pair
-_NEAR = 3  # pixels of a sketch, within which a measurement can speak for a point
+_POINTS = 300  # compared in each pair of frames
+_NEAR = 3  # a point is compared only with a measurement within this many pixels of a thumbnail
 _SAME_DEPTH, _SAME_GREY = 0.04, 20
 _ENOUGH = 100  # points, for any verdict
-_SCALES = 10 ** (np.r_[0, -35:-1, 2:36] / 10)
+_SCALES = 10 ** (np.r_[0, -35:-1, 2:36] / 10)  # tried on the translations, 1 first
+_TOP_SPEED = 50  # metres a second, while a recording is paused
 
 _OPENGL = np.diag([1.0, -1, -1, 1])
 _BODY = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
@@ -37,19 +36,62 @@ _READINGS: list[tuple[Callable[[np.ndarray], np.ndarray], str]] = [
 ]
 
 
-def with_poses_only(capture: Capture) -> Capture:
-    lacking = [source.name for source in capture.sources if source.world_from_camera is None]
+def posed_frames(capture: Capture, trust_poses: bool) -> tuple[Capture, Survey]:
+    """The frames whose poses are there and have not jumped away, with a survey of them."""
+    lacking = [entry.name for entry in capture.entries if entry.world_from_camera is None]
     if len(lacking) == len(capture):
         raise InputError(f"a mesh needs the camera's poses, and no frame of {capture.root} has one; give --poses.")
     if lacking:
+        message = f"{len(lacking)} of {len(capture)} frames have no pose, and are left out; one is {lacking[0]}."
+        warn(message, stacklevel=1)
+    posed = capture.only({entry.name for entry in capture.entries} - {*lacking})
+    survey = Survey(posed)
+    if trust_poses or capture.is_reconstruction:  # a reconstruction's poses were found with its points
+        return posed, survey
+    sequences = capture.sequences() if capture.is_sequence else []
+    paths = [_paths(entries, survey.typical_depth) for entries in sequences]
+    if strays := {name for each in paths for path in sorted(each, key=len, reverse=True)[1:] for name in path}:
+        if 2 * sum(len(each[1:]) for each in paths) > len(posed):  # in too small a unit, most steps look like jumps
+            check_poses(survey.pairs)
+        names = [entry.name for entries in sequences for entry in entries]
+        runs = [list(run) for is_stray, run in groupby(names, strays.__contains__) if is_stray]
+        spans = ", ".join(run[0] + f" to {run[-1]}" * (len(run) > 1) for run in runs[:20]) + ", ..." * (len(runs) > 20)
         warn(
-            f"{len(lacking)} of {len(capture)} frames have no pose, and are left out; one is {lacking[0]}.",
+            f"the poses jump away from the camera's path in {len(strays)} of {len(posed)} frames, which are left out: "
+            f"{spans}. If the poses are right, add --trust-poses.",
             stacklevel=1,
         )
-    return replace(capture, sources=[source for source in capture.sources if source.world_from_camera is not None])
+        survey = Survey(posed := posed.only({*names} - {*lacking} - strays))
+    check_poses(survey.pairs)
+    return posed, survey
 
 
-def check_poses(pairs: Sequence[tuple[Sketch, Sketch]]) -> None:
+def _paths(sequence: Sequence[Entry], depth: float) -> list[list[str]]:
+    """One camera's frames, split where it jumps: by over twice the scene's typical `depth` and five usual steps.
+
+    A frame that comes back to an earlier path continues it.
+    """
+    numbers = [number for number, entry in enumerate(sequence) if entry.world_from_camera is not None]
+    if len(entries := [sequence[number] for number in numbers]) < 2:
+        return []
+    places, gaps = np.array([entry.world_from_camera for entry in entries])[:, :3, 3], np.diff(numbers)
+    steps = np.linalg.norm(np.diff(places, axis=0), axis=1) / gaps
+    usual = median_filter(steps, 21, mode="mirror").clip(max=4 * depth)
+    seconds = np.diff([entry.nanoseconds or 0 for entry in entries]) / 1e9
+    paused = _TOP_SPEED * seconds * (seconds > 3 * abs(np.median(seconds)))
+    farthest = np.r_[0, np.cumsum(5 * usual * gaps + paused)]  # that the camera can have gone by each frame
+    paths = [[0]]  # the latest first
+    for index in range(1, len(entries)):
+        ends = [path[-1] for path in paths[:100]]  # looking further back would take quadratic time
+        distances = np.linalg.norm(places[ends] - places[index], axis=1)
+        near = np.flatnonzero(distances <= 2 * depth + farthest[index] - farthest[ends])
+        paths.insert(0, paths.pop(near[0]) if len(near) else [])
+        paths[0].append(index)
+    return [[entries[index].name for index in path] for path in sorted(paths)]
+
+
+def check_poses(pairs: Sequence[tuple[Thumbnail, Thumbnail]]) -> None:
+    """Refuse the poses if, read another way, they make plainly more of each frame's points agree with the other's."""
     if not pairs:
         return
     # Each is readings × scales; the poses as given come first.
@@ -85,7 +127,7 @@ def _diagnosis(reading: str, scale: float) -> str:
     return ". They also ".join(filter(None, [reading, unit if scale != 1 else ""]))
 
 
-def _tally(first: Sketch, second: Sketch, read: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+def _tally(first: Thumbnail, second: Thumbnail, read: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """For each scale: how many points of `first` land beside a measurement of `second`, and how many agree with it."""
     measured = np.flatnonzero(first.gap == 0)
     chosen = np.zeros(first.gap.shape, bool)

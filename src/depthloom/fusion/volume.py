@@ -1,27 +1,30 @@
 """A truncated signed distance field in Open3D's blocks of voxels, which exist only near surfaces."""
 
+import math
+import re
+from functools import lru_cache
+from typing import Any
+
 import cv2
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from depthloom.fusion.library import load_open3d
-from depthloom.fusion.pinhole import straightened
+from depthloom.errors import InputError, require
 from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.lens import Lens
+from depthloom.geometry.maps import Size
+from depthloom.geometry.poses import apply
 from depthloom.io.mesh import Mesh
 
 BLOCK = 8  # voxels along a side
 BAND = 6.0  # voxels on each side of a surface. A thinner band tears a road, which the rays graze
 MOST_BLOCKS = 250_000  # Open3D meshes with 16 bytes a voxel at 32-bit offsets, which overflow at 262,144 blocks
 FARTHEST = 1_000_000  # voxels from the origin, where float32 still tells a sixteenth of one
-SPECK = 32  # a loose piece with fewer vertices is dropped
-
+_FEWEST_VERTICES = 32  # of a loose piece that is kept
 _STRIDE = 4  # Open3D looks for blocks under every fourth pixel
 _GREY = 160
-
-
-class VolumeFullError(Exception):
-    pass
+_WIDEST = math.tan(math.radians(70))  # from the axis; beyond it, a pinhole's picture grows without bound
 
 
 class Volume:
@@ -30,37 +33,40 @@ class Volume:
     def __init__(self, voxel: float, origin: np.ndarray, expected_blocks: int) -> None:
         self._voxel, self._origin = voxel, origin
         self._open3d = open3d = load_open3d()
-        # Room takes its memory at once, and doubles when it is full. Integer colours would darken with every frame.
-        room = min(max(expected_blocks, 1000), 5 * MOST_BLOCKS // 4)
+        # The grid takes its memory at once, and doubles it when full. Integer colours would darken with every frame.
+        capacity = min(max(expected_blocks, 1000), 5 * MOST_BLOCKS // 4)
         self._grid = open3d.t.geometry.VoxelBlockGrid(
-            ("tsdf", "weight", "color"), (open3d.core.float32,) * 3, (1, 1, 3), 1.0, BLOCK, room
+            ("tsdf", "weight", "color"), (open3d.core.float32,) * 3, (1, 1, 3), 1.0, BLOCK, capacity
         )
 
     @property
     def blocks(self) -> int:
         return int(self._grid.hashmap().size())
 
-    def add(
-        self, depth: np.ndarray, image: np.ndarray | None, camera: Calibration, world_from_camera: np.ndarray
-    ) -> None:
-        """`depth` is 0 where it says nothing. It, `image` and `camera` have one size."""
+    def add(self, depth: np.ndarray, image: np.ndarray | None, camera: Calibration, pose: np.ndarray) -> bool:
+        """False if there is no room. `depth` is 0 where unknown, and `pose` is world_from_camera."""
         image = np.full((*depth.shape, 3), _GREY, np.uint8) if image is None else image
-        intrinsics, (depth, image) = straightened(camera, (depth / self._voxel).astype(np.float32), image)
+        depth, intrinsics = (depth / self._voxel).astype(np.float32), camera.intrinsics
+        if not camera.lens.is_ideal or intrinsics[0, 1]:  # Open3D knows neither lenses nor skew
+            intrinsics, sources = _undistortion(camera.lens, intrinsics.tobytes(), camera.size)
+            depth, image = (cv2.remap(each, sources, None, cv2.INTER_NEAREST) for each in (depth, image))
         # Open3D gives the outermost pixels no colour, and rounds a voxel's place in the picture down.
         depth, image = np.pad(depth, 1), np.pad(image, ((1, 1), (1, 1), (0, 0)))
         intrinsics = np.array([[1, 0, 1.5], [0, 1, 1.5], [0, 0, 1]]) @ intrinsics
-        pose = world_from_camera.copy()
+        pose = pose.copy()
         pose[:3, 3] = (pose[:3, 3] - self._origin) / self._voxel
         view = np.linalg.inv(pose)
         near = self._blocks_near(depth, intrinsics, view)
         if not len(near):
-            return
+            return True
         tensor, blocks = self._open3d.core.Tensor, self._grid.hashmap()
         if self.blocks + np.count_nonzero(~blocks.find(tensor(near))[1].numpy()) > MOST_BLOCKS:
-            raise VolumeFullError
-        touched = _distinct(np.concatenate([near, self._blocks_before(depth, intrinsics, view)]))
+            return False
+        touched = np.concatenate([near, self._blocks_in_front(depth, intrinsics, view)])
+        touched = touched[np.unique(cell_numbers(touched), return_index=True)[1]]
         maps = self._picture(depth), self._picture(image / np.float32(255))
         self._grid.integrate(tensor(touched), *maps, tensor(intrinsics), tensor(view), 1.0, np.inf, BAND)
+        return True
 
     def mesh(self) -> Mesh:
         """It may have no triangle."""
@@ -68,15 +74,18 @@ class Volume:
             return Mesh(np.empty((0, 3)), np.empty((0, 3), np.uint8), np.empty((0, 3), np.int32))
         places, colours = found.vertex.positions.numpy(), found.vertex.colors.numpy()
         triangles = found.triangle.indices.numpy()
-        kept = _outside_specks(triangles, len(places))
+        ends = triangles[:, :2].ravel(), triangles[:, 1:].ravel()
+        edges = coo_array((np.ones(len(ends[0]), bool), ends), (len(places),) * 2)
+        pieces = connected_components(edges, directed=False)[1]
+        kept = np.bincount(pieces)[pieces] >= _FEWEST_VERTICES
         return Mesh(
-            places[kept] * np.float64(self._voxel) + self._origin if kept.any() else np.empty((0, 3)),
+            places[kept] * np.float64(self._voxel) + self._origin,
             np.rint(255 * colours[kept]).astype(np.uint8),
             (np.cumsum(kept, dtype=np.int32) - 1)[triangles[kept[triangles[:, 0]]]],
         )
 
     def _blocks_near(self, depth: np.ndarray, intrinsics: np.ndarray, view: np.ndarray) -> np.ndarray:
-        """Those within the band. The map is stretched until the pixels that are looked under miss no block."""
+        """Those within `BAND` of the depth. The map is enlarged until Open3D's every fourth pixel misses no block."""
         zoom = float(np.clip(_STRIDE * depth.max() / intrinsics[0, 0] / (BLOCK / 2), 1, 2 * _STRIDE))
         depth = cv2.resize(depth, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST)
         if not depth[: 1 - _STRIDE : _STRIDE, : 1 - _STRIDE : _STRIDE].any():
@@ -85,11 +94,11 @@ class Volume:
         camera = tensor(np.diag([zoom, zoom, 1]) @ intrinsics), tensor(view)
         return self._grid.compute_unique_block_coordinates(self._picture(depth), *camera, 1.0, np.inf, BAND).numpy()
 
-    def _blocks_before(self, depth: np.ndarray, intrinsics: np.ndarray, view: np.ndarray) -> np.ndarray:
+    def _blocks_in_front(self, depth: np.ndarray, intrinsics: np.ndarray, view: np.ndarray) -> np.ndarray:
         """Those of earlier frames that this one sees through, so that what has moved away is worn away."""
         blocks = self._grid.hashmap()
         keys = blocks.key_tensor().numpy()[blocks.active_buf_indices().numpy()]
-        seen = ((keys + 0.5) * BLOCK @ view[:3, :3].T + view[:3, 3]) @ intrinsics.T
+        seen = apply(view, (keys + 0.5) * BLOCK) @ intrinsics.T
         keys, seen = keys[seen[:, 2] > 0], seen[seen[:, 2] > 0]
         pixels = seen[:, 1::-1] / seen[:, 2:]
         inside = ((pixels >= 0) & (pixels < depth.shape)).all(1)
@@ -99,11 +108,33 @@ class Volume:
         return self._open3d.t.geometry.Image(self._open3d.core.Tensor.from_numpy(values))
 
 
-def _distinct(keys: np.ndarray) -> np.ndarray:
-    return keys[np.unique(keys @ np.array([1, 2**21, 2**42]), return_index=True)[1]]
+def cell_numbers(cells: np.ndarray) -> np.ndarray:
+    """One number for each of …×3 integer coordinates, which is far quicker to sort."""
+    return cells @ np.array([1, 2**21, 2**42])
 
 
-def _outside_specks(triangles: np.ndarray, vertices: int) -> np.ndarray:
-    ends = triangles[:, :2].ravel(), triangles[:, 1:].ravel()
-    _, pieces = connected_components(coo_array((np.ones(len(ends[0]), bool), ends), (vertices,) * 2), directed=False)
-    return np.bincount(pieces)[pieces] >= SPECK
+@lru_cache(8)
+def _undistortion(lens: Lens, stored: bytes, size: Size) -> tuple[np.ndarray, np.ndarray]:
+    """A pinhole camera that takes in the whole view, and where each of its pixels lies in the real picture."""
+    real, sides = np.frombuffer(stored).reshape(3, 3), np.array(size[::-1])
+    probes = np.dstack(np.meshgrid(*(np.linspace(0, side - 1, 65) for side in sides))).reshape(-1, 2)
+    rays = lens.undistort((probes - real[:2, 2]) @ np.linalg.inv(real[:2, :2]).T)
+    low, high = np.nanmin(rays, 0).clip(min=-_WIDEST), np.nanmax(rays, 0).clip(max=_WIDEST)
+    focal = np.minimum(real.diagonal()[:2], 2 * sides / (high - low))  # a side at most doubles
+    columns, rows = (np.arange(start, end, 1 / each) for start, end, each in zip(low, high, focal, strict=True))
+    seen = lens.distort(np.dstack(np.meshgrid(columns, rows)).reshape(-1, 2)) @ real[:2, :2].T + real[:2, 2]
+    ideal = np.array([[focal[0], 0, -low[0] * focal[0]], [0, focal[1], -low[1] * focal[1]], [0, 0, 1]])
+    return ideal, np.nan_to_num(seen, nan=-1).astype(np.float32).reshape(len(rows), len(columns), 2)
+
+
+def load_open3d() -> Any:
+    """Its wheels link system libraries that a server or a container often lacks."""
+    try:
+        return require("open3d", "mesh")
+    except (ImportError, OSError) as error:
+        if missing := re.search(r"(lib[\w.+-]+): cannot open shared object", str(error)):
+            raise InputError(
+                f"Open3D needs the system library {missing[1]}, though no screen. On Debian or Ubuntu: "
+                "apt-get install libegl1 libgl1 libidn2-0 libudev1 libusb-1.0-0 libx11-6"
+            ) from error
+        raise InputError(f"Open3D is installed and does not load ({error}); install the 'mesh' extra again.") from error

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from depthloom.captures.capture import Source
+from depthloom.captures.capture import Entry
 from depthloom.view.runtime import blueprint, rr
 
 FRAME, TIME = "frame", "time"  # the two timelines
@@ -18,19 +18,19 @@ _BACKGROUND, _BEHIND_CLOUDS = (18, 18, 22), (62, 70, 84)  # shadows would vanish
 class Timeline:
     """Frames of one moment share a step. Without stamps, each camera counts its own."""
 
-    def __init__(self, sources: Sequence[Source]) -> None:
+    def __init__(self, entries: Sequence[Entry]) -> None:
         self.cameras: dict[str, str] = {}  # the entity path of each folder of frames
-        self.has_stamps = all(source.nanoseconds is not None for source in sources)
+        self.has_stamps = all(entry.nanoseconds is not None for entry in entries)
         self.steps: dict[str, int] = {}
         self.ends: dict[str, int] = {}  # each camera's last stamp
         counts: Counter[str] = Counter()
         step, present = 0, dict[str, int]()
-        for source in sources:
-            camera, stamp = self.camera(source.name), source.nanoseconds or 0
+        for entry in entries:
+            camera, stamp = self.camera(entry.name), entry.nanoseconds or 0
             if camera in present or stamp > min(present.values(), default=stamp) + PAUSE:
                 step, present = step + 1, {}
             present[camera] = self.ends[camera] = stamp
-            self.steps[source.name] = step if self.has_stamps else counts[camera]
+            self.steps[entry.name] = step if self.has_stamps else counts[camera]
             counts[camera] += 1
 
     def camera(self, frame: str) -> str:

@@ -31,7 +31,7 @@ class Recording(ExitStack):
     def __init__(self, capture: Capture, view: bool, path: Path | None) -> None:
         super().__init__()
         self._title, self._wants_window, self._path = printable(capture.root.resolve().name), view, path
-        self._timeline, self._world = Timeline(capture.sources), WorldView(len(capture))
+        self._timeline, self._world = Timeline(capture.entries), WorldView(len(capture))
         self._maps: dict[str, CameraMaps] = defaultdict(CameraMaps)
         self._panels: list[str] = []
         # By the viewer's process, and the file's under None. They are apart, so that closing one leaves the other.
