@@ -166,7 +166,7 @@ def test_a_compensated_cloud_that_does_not_say_so_is_not_deskewed_twice(driver, 
     assert error(frame, 100 + DRIVERS[driver][2] + LATE) < 0.003
 
 
-@pytest.mark.parametrize(("driver", "stray"), [("ouster", 3.6), ("ouster", 0.9), ("hesai", 3.6), ("velodyne", -3.6)])
+@pytest.mark.parametrize(("driver", "stray"), [("ouster", 3.6), ("ouster", 0.9), ("hesai", 3.6), ("livox", -3.6)])
 def test_a_few_stray_times_are_left_out_and_the_rest_is_deskewed(driver, stray):
     bag = rig()
     for start in STARTS:

@@ -48,7 +48,7 @@ class Scan:
         if self.times is None or not len(self):
             return self
         early, late = self._time_percentiles(_STRAY_PERCENT, 100 - _STRAY_PERCENT)
-        margin = max(late - early, 0.1) / 2
+        margin = max(late - early, 0.1)  # a filter may leave most points in a small part of a 0.1 s sweep
         is_inside = (self.times >= early - margin) & (self.times <= late + margin)
         return self if is_inside.all() or not is_inside.any() else self[is_inside]
 
