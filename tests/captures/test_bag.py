@@ -29,7 +29,7 @@ def long_rig(name, count=40):
 
 
 def is_right(capture, index):
-    frame = capture.sources[index].load()
+    frame = capture.entries[index].load()
     return frame.depth[0, 0] - 1 == frame.image[0, 0, 0] == index
 
 
@@ -156,7 +156,7 @@ def test_a_damaged_message_costs_only_its_own_frame():
     bag = long_rig("in.bag", 4)
     bag.messages[0][2], bag.messages[4][2] = b"123", bag.messages[4][2][:-9]
     with pytest.warns(UserWarning, match="1 of the 4 messages on /depth are damaged"):
-        first, second, third = open_capture(bag.save()).sources
+        first, second, third = open_capture(bag.save()).entries
     with pytest.raises(InputError, match="a message on /depth"):
         second.load()
     assert (first.load().depth[0, 0], third.load().depth[0, 0]) == (2, 4)

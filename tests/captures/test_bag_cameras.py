@@ -159,6 +159,22 @@ def test_a_camera_that_may_look_up_is_only_doubted():
         assert landing(bag.save()) == (4, 3)
 
 
+def test_another_cameras_info_on_the_same_topic_is_not_a_change():
+    bag = one_point((1, 0, 2))
+    bag.info("/cam/camera_info", "other", WIDE * [[2], [1], [1]], (540, 960))
+    bag.messages[1:] = [*bag.messages[2:], bag.messages[1]]
+    assert landing(bag.save()) == (741, 270)
+
+
+def test_an_unusable_camera_info_does_not_stop_a_depth_image():
+    bag = Recorder("in.bag")
+    bag.image("/cam/depth", "optical", 0, np.ones((6, 8), np.float32), "32FC1")
+    bag.info("/cam/camera_info", "optical", K * np.nan)
+    with pytest.warns(UserWarning, match="/cam/camera_info: the intrinsics"):
+        (frame,) = open_capture(bag.save())
+    assert frame.calibration is None and frame.depth.all()
+
+
 def test_a_blank_camera_info_is_refused_only_where_it_is_needed():
     bag = one_point((0, 0, 2), k=np.zeros((3, 3)), r=np.zeros(9), size=(0, 0), d=(), model="")
     bag.image("/cam/depth", "optical", 0, np.ones((540, 960), np.float32), "32FC1")

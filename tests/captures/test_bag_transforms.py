@@ -93,7 +93,7 @@ def test_lidars_are_merged_where_the_rig_was_at_each_stamp(speed):
     bag.link("base", "rear", (2, 0, 0), (0, 0, 1, 0))
     for ms in (0, 300) if speed else ():
         bag.link("odom", "base", (speed * ms / 1000, 0, 0), ms=ms)
-    with pytest.warns(UserWarning, match="1 of 3 scans have no partner on /rear"):
+    with pytest.warns(UserWarning, match="1 of 3 frames have no scan on /rear.* go without"):
         first, _, last = open_capture(bag.save(), depth_topic=["/points", "/rear"])
     assert (first.depth[3, 6], first.depth[3, 4]) == pytest.approx((5, 10 + speed * 0.02))
     assert (np.count_nonzero(first.depth), np.count_nonzero(last.depth)) == (2, 1)

@@ -27,7 +27,7 @@ def shown(capture):
     """The pictures that the frames have, once each is seen to be the right one in turn and in any order."""
     in_turn = [round(frame.image.mean() / 8) for frame in capture]
     for index in np.random.default_rng(0).permutation(len(capture)):
-        frame = capture.sources[index].load()
+        frame = capture.entries[index].load()
         assert round(frame.image.mean() / 8) == in_turn[index] == frame.depth[0, 0] - 1
     capture.close()
     return in_turn

@@ -40,5 +40,5 @@ def node(
         for name, value in values.items():
             shown = "" if value is None else value if isinstance(value, int | float) else str(value)
             graph.declare(name, shown, options[name].help)
-        values |= {name: parse(values[name]) for name, parse in PARSERS.items() if values.get(name)}
-        graph.serve(Settings(**values | {"calib": values["calib"] and Path(values["calib"])}))
+        values |= {name: parse(values[name]) for name, parse in (PARSERS | {"calib": Path}).items() if values.get(name)}
+        graph.serve(Settings(**values))

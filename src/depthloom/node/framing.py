@@ -12,10 +12,8 @@ import numpy as np
 from depthloom.captures.frame import Frame, with_measurement
 from depthloom.captures.prepare import prepare
 from depthloom.errors import InputError
-from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.deskewing import Sweep
 from depthloom.geometry.maps import Size, size_of
-from depthloom.geometry.poses import is_known
 from depthloom.geometry.scan import Scan
 from depthloom.io.reading import decoding
 from depthloom.node.inbox import RawMessage
@@ -23,7 +21,6 @@ from depthloom.node.settings import Settings
 from depthloom.node.topics import Input
 from depthloom.ros import messages
 from depthloom.ros.camera_info import CameraInfo
-from depthloom.ros.composing import Origin
 from depthloom.ros.rig import CameraOptions, Rig
 from depthloom.ros.tf import TransformBuffer, is_world
 from depthloom.ros.topics import Topic
@@ -42,13 +39,12 @@ class Framer:
 
     def __init__(self, settings: Settings, inputs: Mapping[str, Input]) -> None:
         self._settings, self._inputs, self.decoder = settings, inputs, messages.Decoder()
-        options = CameraOptions(settings.rectified)
-        self._options = options.with_file(settings.calib, settings.camera) if settings.calib else options
+        self._options = CameraOptions(settings.rectified).with_file(settings.calib, settings.camera)
         self._lock = threading.Lock()  # one thread calls `note`, and another the rest
         self._tf = TransformBuffer(settings.tolerance, _TF_LAG)
         self._infos: dict[str, deque[CameraInfo]] = defaultdict(lambda: deque(maxlen=32))
         self.last_picture: Picture | None = None
-        self.camera: tuple[Calibration, Origin] | None = None  # of the last measurement that could be placed
+        self.placed = Frame()  # the last that could be placed, with its camera and no pixels
         self.world = ""  # the frame that the last pose was in
 
     @property
@@ -88,35 +84,25 @@ class Framer:
             info = self._info("depth_camera_info", raw.stamp)
             sensor = replace(sensor, role="depth", size=size_of(measured.values), info=info)
         rig = self._rig(sensor, raw.stamp, (picture or raw).stamp)
-        calibration, frame, mount = rig.calibration(0), rig.camera.frame, rig.camera.from_frame
+        if not rig.is_placed(0):
+            raise rig.unplaced_error()
+        camera = rig.calibration(0)
         if rig.mounts is not None and self.last_picture:
-            calibration = calibration.fitted(size_of(self.last_picture.pixels))
-        if rig.mounts is not None and frame == sensor.frame:  # only the calibration file knows the camera
-            mount = rig.mounts[0]
-        self.camera = calibration, Origin(raw.stamp, frame, mount)
-        self.world = rig.world if is_known(rig.poses[0]) else ""
-        if isinstance(measured, Scan) and not len(measured):
-            return None
-        # Trajectories cost milliseconds, and only moving a scan needs them.
-        is_moved = isinstance(measured, Scan) and (
-            measured.times is not None or calibration.time_offset or sensor.is_deskewed
-        )
-        trajectory, lidars = rig.trajectories([raw.stamp]) if is_moved and self.world else (None, None)
-        recorded = Frame(
-            None if picture is None else picture.pixels,
-            name=topic,
-            calibration=calibration,
-            nanoseconds=raw.stamp,
-            world_from_camera=rig.poses[0] if self.world else None,
-            frame_id=frame,
-            camera_from_frame=mount,
-            picture_nanoseconds=picture.stamp if picture else None,
-            trajectory=trajectory,
-            sweep=Sweep(sensor.is_deskewed, trajectory=lidars),
-        )
-        recorded = with_measurement(recorded, measured, settings.unit or 0.001, settings.unit or 1.0)
+            camera = camera.fitted(size_of(self.last_picture.pixels))
+        self.placed = frame = Frame(name=topic, calibration=camera, sweep=Sweep(sensor.is_deskewed), **rig.placement(0))
+        self.world = "" if frame.world_from_camera is None else rig.world
+        if picture:
+            frame = replace(frame, image=picture.pixels, picture_nanoseconds=picture.stamp)
+        if isinstance(measured, Scan):
+            if not len(measured):
+                return None
+            # Trajectories cost milliseconds, and only moving a scan needs them.
+            if self.world and (measured.times is not None or camera.time_offset or sensor.is_deskewed):
+                cameras, lidars = rig.trajectories([raw.stamp])
+                frame = replace(frame, trajectory=cameras, sweep=replace(frame.sweep, trajectory=lidars))
+        frame = with_measurement(frame, measured, settings.unit or 0.001, settings.unit or 1.0)
         deskew = None if settings.deskew else False
-        return prepare(recorded, settings.job, size=settings.size, drop_hidden=settings.drop_hidden, deskew=deskew)
+        return prepare(frame, settings.job, size=settings.size, drop_hidden=settings.drop_hidden, deskew=deskew)
 
     def _rig(self, sensor: Topic, stamp: int, picture_stamp: int) -> Rig:
         last, info = self.last_picture, self._info("camera_info", picture_stamp)
@@ -124,39 +110,23 @@ class Framer:
         pictures = Topic(*self._inputs["image"][:2], "image", frame, size, info)
         if not (sensor.is_cloud or last or info):
             pictures = sensor
-        elif sensor.info and info and sensor.info.topic == info.topic:
+        elif sensor.info and info and sensor.info.topic == info.topic:  # the two images lie side by side
             sensor = replace(sensor, info=None)
         if self._options.calibration:
             pictures = replace(pictures, info=None)
-        elif pictures.info is None:
-            raise self._lacking("depth_camera_info" if pictures is sensor else "camera_info")
-        elif (
-            not (sensor.is_cloud or sensor.info)
-            and (camera := pictures.camera_frame)
-            and sensor.frame not in ("", frame, camera)
-        ):
-            raise self._lacking("depth_camera_info")
-        frames, world = (
-            [pictures.camera_frame, sensor.frame, sensor.camera_frame],
-            (self._settings.fixed_frame or "").lstrip("/"),
-        )
+        elif pictures.info is None or (not (sensor.is_cloud or sensor.info) and pictures.is_apart_from(sensor)):
+            name = "depth_camera_info" if pictures.info or pictures is sensor else "camera_info"
+            raise InputError(f"no CameraInfo has come on {self._inputs[name].topic}; remap {name}, or give calib.")
+        frames = [pictures.camera_frame, sensor.frame, sensor.camera_frame]
+        world = (self._settings.fixed_frame or "").lstrip("/")
         with self._lock:
             tf = self._tf.snapshot([*frames, world], stamp)
         # The nearest world is odom by REP 105, which never jumps as a map may.
         world = world or next((name for each in frames for name in tf.tracked_in(each) if is_world(name)), "")
-        rig = Rig(tf, world, [stamp], sensor, pictures, self._options, list(filter(None, [sensor.info])))
-        if rig.mounts is not None and not is_known(rig.mounts[0]):
-            raise InputError(
-                f"/tf has no transform from {sensor.frame!r} to {rig.camera.frame!r} at the stamps of {sensor.name}; "
-                "check that they share a clock."
-            )
-        return rig
+        return Rig(tf, world, [stamp], sensor, pictures, self._options, [sensor.info] if sensor.info else [])
 
     def _info(self, name: str, stamp: int | None = None) -> CameraInfo | None:
         """The one with that stamp, or else the newest."""
         with self._lock:
             infos = list(self._infos[name])[::-1]
         return next((each for each in infos if messages.stamp_of(each.message) == stamp), infos[0] if infos else None)
-
-    def _lacking(self, name: str) -> InputError:
-        return InputError(f"no usable CameraInfo has come on {self._inputs[name].topic}; remap {name}, or give calib.")

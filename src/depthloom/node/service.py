@@ -9,10 +9,10 @@ from typing import Protocol
 import numpy as np
 
 from depthloom.alignment.check import AlignmentCheck
-from depthloom.captures.frame import Frame, size_of
+from depthloom.captures.frame import Frame
 from depthloom.errors import InputError
-from depthloom.geometry.calibration import Calibration, Size
-from depthloom.geometry.lengths import is_implausibly_far
+from depthloom.geometry.calibration import Size
+from depthloom.geometry.maps import is_implausibly_far, size_of
 from depthloom.geometry.point_cloud import Cloud
 from depthloom.inference.predictor import Predictor
 from depthloom.io.reading import decoding
@@ -112,12 +112,12 @@ class Service:
                 self._trouble("frame", WARN, "a measurement is empty, so its depth is NaN.", "empty")
         except InputError as error:
             self._trouble("frame", ERROR, str(error), "failed")
-        if self._framer.camera is None:
+        if (placed := self._framer.placed).calibration is None:
             return
         stamp = picture.stamp if picture and self._settings.picture_stamp else measurement.stamp
-        camera, origin = self._framer.camera[0], self._framer.camera[1]._replace(nanoseconds=stamp)
+        origin = Origin(stamp, placed.frame_id, placed.camera_from_frame)
         if frame is None or result is None:
-            self._publish_nothing(frame, camera, origin)
+            self._publish_nothing(frame or placed, origin)
         else:
             self._publish(frame, result, origin)
         with self._news:
@@ -150,8 +150,8 @@ class Service:
         return result
 
     def _whole_size(self) -> Size | None:
-        last, camera = self._framer.last_picture, self._framer.camera
-        return self._settings.size or (size_of(last.pixels) if last else camera and camera[0].size)
+        last, camera = self._framer.last_picture, self._framer.placed.calibration
+        return self._settings.size or (size_of(last.pixels) if last else camera.size if camera else None)
 
     def _publish(self, frame: Frame, result: Result, origin: Origin) -> None:
         assert frame.calibration is not None
@@ -166,12 +166,12 @@ class Service:
             cloud = frame_cloud(frame, result, self._settings.outputs)
             self._outlet.publish("depth/points", self._composer.cloud(cloud, origin))
 
-    def _publish_nothing(self, frame: Frame | None, camera: Calibration, origin: Origin) -> None:
+    def _publish_nothing(self, frame: Frame, origin: Origin) -> None:
         """So that a consumer does not go on believing the last frame."""
-        own = size_of(frame.measured) if frame and self._settings.job != "upsample" else None
-        if (size := self._last_size or self._settings.size or own or self._whole_size()) is None:
+        own = size_of(frame.depth) if frame.depth is not None and self._settings.job != "upsample" else None
+        size, camera = self._last_size or self._settings.size or own or self._whole_size(), frame.calibration
+        if size is None or camera is None:
             return
-        camera = frame.calibration if frame and frame.calibration else camera
         camera = camera.resized(size) if camera.size else camera.fitted(size)
         empty = Cloud(np.empty((0, 3), np.float32), np.empty(0, bool), np.empty((0, 3), np.uint8))
         blank = np.zeros(size, np.float32)

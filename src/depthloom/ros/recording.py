@@ -14,6 +14,7 @@ from warnings import warn
 import numpy as np
 
 from depthloom.errors import InputError
+from depthloom.geometry.maps import size_of
 from depthloom.geometry.poses import is_known
 from depthloom.geometry.scan import Scan
 from depthloom.io.cursor import Cursor
@@ -21,6 +22,7 @@ from depthloom.io.depth import DepthMap
 from depthloom.io.reading import decoding, this_thread
 from depthloom.ros import messages, video
 from depthloom.ros.camera_info import CameraInfo
+from depthloom.ros.messages import frame_of
 from depthloom.ros.reader import Bag
 from depthloom.ros.stamps import Times
 from depthloom.ros.tf import Track, TransformBuffer, is_world
@@ -52,6 +54,7 @@ class Recording:
     def __init__(self, bag: Bag, topics: Sequence[Topic], tf: TransformBuffer) -> None:
         topics = [topic for topic in topics if not topic.kind.endswith("/String")]  # RealSense's, sent once
         self._bag, self._tf, self._topics = bag, tf, {topic.name: topic for topic in topics}
+        self._measured = topics[0].name
         self._stamps = {name: array("q") for name in self._topics}  # of each message
         self._logged = {name: array("q") for name in self._topics}
         self._packets: dict[str, list[video.Packet]] = defaultdict(list)
@@ -61,9 +64,7 @@ class Recording:
         self._bags: dict[tuple[tuple[int, int], str], Bag] = {}
         self.losses = self._index()
         sensors = [topic for topic in topics if topic.role != "info"]
-        self.times = {
-            each.name: Times(np.array(self._stamps[each.name]), np.array(self._logged[each.name])) for each in sensors
-        }
+        self.times = {t.name: Times(np.array(self._stamps[t.name]), np.array(self._logged[t.name])) for t in sensors}
         self._cursors = {name: Cursor(partial(self._stream, name), _LEAP) for name in self.times}
         self._videos = {topic.name: self._video(topic.name, topic.codec) for topic in sensors if topic.codec}
 
@@ -72,9 +73,9 @@ class Recording:
         for name in [name for name, times in self.times.items() if times.is_unstamped]:
             warn(f"the stamps on {name} do not tell its messages apart, so their recording times serve.", stacklevel=1)
             self.times[name] = self.times[name].restamped(self._clock)
-        measured = self.times[topics[0].name]
+        measured = self.times[self._measured]
         if measured.is_interleaved:
-            message = f"the stamps on {topics[0].name} repeat, as when two runs were recorded on simulated time"
+            message = f"the stamps on {self._measured} repeat, as when two runs were recorded on simulated time"
             warn(f"{message}. They are told apart by their order alone; record each run by itself.", stacklevel=1)
         self.stretches = [run[np.argsort(measured.stamps[run], kind="stable")] for run in measured.runs()]
         self.spans = [(measured.logged[run].min(), measured.logged[run].max()) for run in self.stretches]
@@ -101,28 +102,33 @@ class Recording:
                 return video.to_rgb(self._videos[topic].get(item))
             return messages.to_image(self._message(topic, item))
 
-    def infos(self, first: CameraInfo | None, images: str) -> list[CameraInfo | None]:
-        """The CameraInfo in force for each item of the topic `images`, on the topic whose first is given."""
-        times = self.times[images]
-        if first is None or not (changes := self._changes[first.topic]):
-            return [first] * len(times.stamps)
-        stamps, starts = self._stamps[first.topic], []
+    def over_time(self, topic: Topic) -> list[Topic]:
+        """The topic at each item, with the CameraInfo then in force. A nameless one goes by the measurements."""
+        times = self.times[topic.name or self._measured]
+        if topic.size is None and topic.name and not topic.is_cloud:
+            with suppress(InputError):  # which the frame will report
+                is_depth = topic.name == self._measured
+                pixels = self.depth(topic.name, 0).values if is_depth else self.picture(topic.name, 0)
+                topic = replace(topic, size=size_of(pixels))
+        if topic.info is None or not (changes := self._changes[topic.info.topic]):
+            return [topic] * len(times.stamps)
+        stamps, logged, starts = self._stamps[topic.info.topic], self._logged[topic.info.topic], []
         for number, _ in changes[1:]:
-            # A CameraInfo has its picture's stamp, and may be recorded after it. Other stamps say nothing.
-            logged, is_after = self._logged[first.topic][number], times.stamps >= stamps[number] - 10**6
-            crossings = times.logged[1:][is_after[1:] & ~is_after[:-1] & (stamps[number] != stamps[number - 1])]
-            starts.append(crossings[abs(crossings - logged).argmin()] if len(crossings) else logged)
-        return [changes[index][1] for index in np.searchsorted(np.sort(starts), times.logged, side="right")]
+            # A CameraInfo has its picture's stamp, and may be recorded after it. An unchanging stamp says nothing.
+            is_later = (times.stamps >= stamps[number] - 10**6) & (stamps[number] != stamps[number - 1])
+            firsts = times.logged[1:][is_later[1:] & ~is_later[:-1]]  # one in each stretch
+            starts.append(min(firsts, key=lambda time: abs(time - logged[number]), default=logged[number]))
+        size = {changes[0][1].size: topic.size}  # the first image's holds until a CameraInfo states another
+        versions = [replace(topic, info=info, size=size.get(info.size)) for _, info in changes]
+        return [versions[index] for index in np.searchsorted(np.sort(starts), times.logged, side="right")]
 
     def worlds(self, frames: Sequence[str]) -> Iterator[World]:
         """For each stretch, the best source of poses that places one of `frames` nearly as often as any does."""
         tracks = {key: track.during(self.spans, self._clock) for key, track in self._tracks.items()}
         for number, tf in enumerate(self._tf.during(self.spans, self._clock)):
-            stamps = next(iter(self.times.values())).stamps[self.stretches[number]]
+            stamps = self.times[self._measured].stamps[self.stretches[number]]
             own = {key: parts[number] for key, parts in tracks.items()}
-            found = [
-                (each, frame) for frame in dict.fromkeys(frames) if frame for each in self._sources(tf, own, frame)
-            ]
+            found = [(each, frame) for frame in frames if frame for each in self._sources(tf, own, frame)]
             counts = np.array([is_known(w.tf.between(w.frame, frame, stamps)).sum() for w, frame in found], int)
             if found and not counts.any():
                 message = f"the poses of {found[0][0].origin} are from other times than the frames, and are unused."
@@ -154,9 +160,8 @@ class Recording:
             track, placed = tracks[topic, world, child], child or body or rig[-1]  # a PoseStamped names no child
             if len(track) > (not child) and world not in rig and not _GOAL.search(topic) and tf.joins(placed, frame):
                 joined = replace(tf, moving=tf.moving | {(f"topic {topic}", placed): track})
-                yield World(
-                    joined, f"topic {topic}", f"{topic}, as {placed} in {world or 'its world'}", not (child or body)
-                )
+                origin = f"{topic}, as {placed} in {world or 'its world'}"
+                yield World(joined, f"topic {topic}", origin, is_guess=not (child or body))
         if tracked and not is_world(root := tracked[-1]) and not _VEHICLE.search(root) and tf.moves(root, frame):
             yield World(tf, root, f"/tf, in {root}")
 
@@ -187,7 +192,9 @@ class Recording:
         else:
             stamp = self._bag.decoder.stamp(content)
         if topic.role == "info" and content[12:] != self._last_info.get(name):  # which is all after the stamp
-            if not (info := CameraInfo(name, topic.frame, decode())).is_blank:
+            info = CameraInfo(name, topic.frame, decode())
+            # Two cameras may share a topic.
+            if topic.info and not info.is_blank and frame_of(info.message) == frame_of(topic.info.message):
                 self._changes[name].append((len(self._stamps[name]), info))
             self._last_info[name] = content[12:]
         self._logged[name].append(logged)
@@ -197,7 +204,7 @@ class Recording:
         if hasattr(message, "transforms"):
             self._tf.add(message, topic.endswith("tf_static"), logged)
         else:
-            key = topic, messages.frame_of(message), getattr(message, "child_frame_id", "").lstrip("/")
+            key = topic, frame_of(message), getattr(message, "child_frame_id", "").lstrip("/")
             pose = messages.to_pose(getattr(message.pose, "pose", message.pose))
             self._tracks[key].add(messages.stamp_of(message), pose, logged)
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from warnings import warn
 
 import numpy as np
@@ -18,7 +18,7 @@ from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration, same_shape
 from depthloom.geometry.poses import Trajectory, invert, is_known, rigid, rotation_angle
 from depthloom.geometry.projection import image_coordinates
-from depthloom.io.calibration import read_calibration
+from depthloom.io.calibration import UnusableCameraError, read_calibration
 from depthloom.io.reading import decoding
 from depthloom.ros.camera_info import CameraInfo, named_rectified
 from depthloom.ros.tf import Stamps, TransformBuffer, is_world
@@ -36,10 +36,12 @@ class CameraOptions(NamedTuple):
     calibration: Calibration | None = None
     is_stereo: bool = False  # whether that calibration's transform is only R and P's baseline
 
-    def with_file(self, path: Path, camera: str | None) -> "CameraOptions":
-        given, is_stereo = read_calibration(path, camera, rectified=self.rectified), False
+    def with_file(self, path: Path | None, camera: str | None) -> "CameraOptions":
+        if path is None:
+            return self
+        given, is_stereo = read_calibration(path, camera or None, rectified=self.rectified), False
         with suppress(InputError):  # some files have only the rectified camera
-            is_stereo = read_calibration(path, camera, rectified=False).camera_from_lidar is None
+            is_stereo = read_calibration(path, camera or None, rectified=False).camera_from_lidar is None
         return self._replace(calibration=given, is_stereo=is_stereo)
 
 
@@ -72,6 +74,8 @@ class Rig:
             self._is_stated = given.camera_from_lidar is not None
         if given and self._is_stated:
             self.mounts = np.full((len(self.stamps), 4, 4), given.camera_from_lidar)
+            if self.camera.frame == self.sensor.frame:  # only the file knows the camera
+                self.camera = self.camera._replace(from_frame=self.mounts[0])
         elif self.sensor.is_cloud:
             self._mount_lidar()
         elif self.pictures.name != self.sensor.name and not (given and given.depth_camera):
@@ -83,18 +87,32 @@ class Rig:
 
     def calibration(self, index: int) -> Calibration:
         if self.camera.calibration is None:
-            raise InputError(str(self._problem or "the CameraInfo is all zeros; give a calibration file."))
+            raise UnusableCameraError(str(self._problem or "the CameraInfo is all zeros; give a calibration file."))
         if self.mounts is None:
             return self.camera.calibration
         return replace(self.camera.calibration, camera_from_lidar=self.mounts[index])
 
+    def is_placed(self, index: int) -> bool:
+        return self.mounts is None or bool(is_known(self.mounts[index]))
+
+    def unplaced_error(self) -> InputError:
+        return InputError(
+            f"/tf has no transform from {self.sensor.frame!r} to {self.camera.frame!r} at the stamps of "
+            f"{self.sensor.name}; check that they share a clock, or give --calib a file with the transform."
+        )
+
+    def placement(self, index: int) -> dict[str, Any]:
+        """The fields of a `Frame` that say when and where it was taken."""
+        pose = self._poses[index] if is_known(self._poses[index]) else None
+        where = {"frame_id": self.camera.frame, "camera_from_frame": self.camera.from_frame, "world_from_camera": pose}
+        return {"nanoseconds": int(self.stamps[index]), **where}
+
     @cached_property
-    def poses(self) -> np.ndarray:
+    def _poses(self) -> np.ndarray:
         """world_from_camera at each stamp."""
         frame, frame_from_camera = self._carrier
-        if not (self.world and frame):
-            return np.full((len(self.stamps), 4, 4), np.nan)
-        return self.tf.between(self.world, frame, self.stamps) @ frame_from_camera
+        poses = self.tf.between(self.world, frame, self.stamps) @ frame_from_camera
+        return poses if self.world else poses * np.nan
 
     def trajectories(self, stamps: Stamps) -> tuple[Trajectory | None, Trajectory | None]:
         """Over `stamps`: the camera's, and the LiDAR's if the two move apart, as a cloud in a fixed frame does."""

@@ -54,7 +54,8 @@ class Times(NamedTuple):
         starts, ends = (np.array([edge(self.logged[run]) for run in runs], np.int64) for edge in (np.min, np.max))
         for number, (start, end) in enumerate(spans):
             overlaps = np.minimum(ends, end) - np.maximum(starts, start)
-            during = np.flatnonzero(overlaps >= np.minimum(ends - starts, end - start) / 2).tolist()
+            enough = (np.minimum(ends - starts, end - start) / 2).clip(max=_SECOND)  # more than a delay makes
+            during = np.flatnonzero(overlaps >= enough).tolist()
             if len(during) != 1 and len(runs) == len(spans):  # the log times do not tell, so the order does
                 during = [number]
             elif not during and len(spans) == 1:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 from warnings import warn
 
@@ -98,12 +98,33 @@ def choose_pictures(topics: Topics, given: Sequence[str], measured: Collection[T
     return chosen
 
 
-def choose_info(topics: Topics, pictures: Topic, given: str | None) -> CameraInfo | None:
-    found = [_named(topics, ("info",), given, "--info-topic")] if given else _infos_of(topics, pictures)
-    return next((topic.info for topic in _only(found, "--info-topic")), None)
+def choose_cameras(
+    topics: Topics, sensor: Topic, pictures: Sequence[Topic], infos: Sequence[str] | None, in_file: Sequence[str] | None
+) -> dict[str, tuple[Topic, Topic]]:
+    """The measurements and the pictures of each camera, with their CameraInfo. A lone camera's name is empty.
+
+    `infos` are --info-topic's, or None if the user gives the calibration. `in_file` are --camera's, if in a file.
+    """
+    count = max(len(pictures), len(infos or ()), len(in_file or ()), 1)
+    for flag, values in (("--info-topic", infos or None), ("--camera", in_file)):
+        if count > 1 and values is not None and (len(values) < count or 0 < len(pictures) < count):
+            raise InputError(f"with several cameras, give {flag} for each --image-topic, in the same order.")
+    if count > 1 and not pictures and not sensor.is_cloud:
+        raise InputError("a depth image is moved to other cameras only with their pictures; give each --image-topic.")
+    cameras, names = {}, _short_names(in_file or [each.name for each in pictures] or infos or ()) if count > 1 else [""]
+    for index, name in enumerate(names):
+        seen = pictures[index] if pictures else Topic() if sensor.is_cloud else sensor
+        if infos is not None:
+            found = [_named(topics, ("info",), infos[index], "--info-topic")] if infos else _infos_of(topics, seen)
+            seen = replace(seen, info=next((topic.info for topic in _only(found, "--info-topic")), None))
+            if seen.info is None and sensor.is_cloud:
+                raise InputError("no CameraInfo in the bag goes with the image; give --info-topic, or --calib.")
+        own = _depth_info(topics, sensor, seen) if pictures and not sensor.is_cloud else None
+        cameras[name] = replace(sensor, info=own), seen
+    return cameras
 
 
-def depth_info(topics: Topics, depth: Topic, pictures: Topic) -> CameraInfo | None:
+def _depth_info(topics: Topics, depth: Topic, pictures: Topic) -> CameraInfo | None:
     """The depth camera's own, if exactly one is that and not the pictures'."""
     infos = [each.info for each in _infos_of(topics, depth) if each.info and not each.info.is_blank]
     if re.search(r"(?i)(?<!un)(aligned|registered)", depth.name):  # these may lie beside the unaligned camera's
@@ -125,7 +146,7 @@ def _infos_of(topics: Topics, pictures: Topic) -> list[Topic]:
     return nearest or [info for info in infos if info.frame == pictures.frame]
 
 
-def short_names(topics: Sequence[str]) -> list[str]:
+def _short_names(topics: Sequence[str]) -> list[str]:
     """A name for each camera that suits a folder and a topic: the first part of their paths in which all differ."""
     paths = [[re.sub(r"[^A-Za-z0-9]+", "_", part)[:40] for part in name.strip("/").split("/")] for name in topics]
     for names in (*zip(*paths, strict=False), ["_".join(path)[-80:] for path in paths]):
