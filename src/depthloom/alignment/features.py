@@ -37,14 +37,14 @@ def angles_of(points: np.ndarray) -> np.ndarray:
 
 
 def find_features(scan: Scan, camera: Calibration, margin: float) -> list[ScanFeatures]:
-    """Of the points within about `margin` radians of the view of `camera`, which states its size."""
+    """The features of the points within about `margin` radians of the view of `camera`, which states its size."""
     scan = _in_view(scan.moved(camera.camera_from_points), replace(camera, camera_from_lidar=None), margin)
     if len(scan) < _MIN_POINTS:
         return []
     assert scan.origins is not None
     origin = scan.origins.mean(axis=0).astype(np.float32)
     view = _RangeImage(scan, origin)
-    # A cloud in a vehicle's frame has its origin on the road, from where the points do not lie as they were seen.
+    # A cloud in a vehicle's frame has its origin on the road, and not at the LiDAR. The camera may be a better view.
     if np.linalg.norm(origin) > 1:
         view = min(view, _RangeImage(scan, 0 * origin), key=_RangeImage.roughness)
     found = [view.outlines(view.line_axis, 1.0), view.outlines(1 - view.line_axis, 0.5)]
@@ -120,7 +120,7 @@ class _RangeImage:
         return ScanFeatures(points, np.minimum(step[chosen] / 0.1 - 1, 3), self.line_axis, 0.5)
 
     def _local_mean(self, values: np.ndarray) -> np.ndarray:
-        """Over about three degrees."""
+        """The mean of the points' values in a window of 3° around each."""
         cells = np.degrees(angles_of(self.beams))
         columns, rows = (cells - cells.min(axis=0)).astype(np.intp).T
         shape = rows.max() + 1, columns.max() + 1
@@ -133,7 +133,7 @@ class _RangeImage:
 
 
 def _normalised(intensity: np.ndarray) -> np.ndarray | None:
-    """On one scale for every sensor, with the glare of retroreflectors cut off; None if it says nothing."""
+    """Intensity on one scale for every sensor, with retroreflectors clipped; None if it does not vary."""
     is_known = np.isfinite(intensity)
     if not is_known.any():
         return None

@@ -32,7 +32,7 @@ class TileObjective:
     """The sum of the tiles' scores, each smoothed so that it has a slope and a curvature at any shift."""
 
     def __init__(self, groups: Sequence[Tiles], velocities: np.ndarray, frames: int, scored_at: np.ndarray) -> None:
-        """Each group of tiles has one velocity. They come from so many `frames`, with the change `scored_at` made."""
+        """Each group has one velocity. The tiles come from so many `frames`, scored under the change `scored_at`."""
         tiles, self._scored_at = joined(groups), scored_at
         motion = np.repeat(velocities, [len(group.scores) for group in groups], axis=0)
         jacobians = tiles.jacobians()
@@ -75,7 +75,7 @@ class TileObjective:
         return RigFit(change, deviation, free, score)
 
     def allowing_for_translation(self, fit: RigFit) -> RigFit:
-        """A translation too small to show still gradients at the rotation: 3 cm at 15 m look like 0.1°.
+        """A translation too small to show still pulls at the rotation: 3 cm at 15 m look like 0.1°.
 
         So fit again with the translation where it most likely is, if it is about as far off as can go unnoticed.
         """
@@ -92,10 +92,11 @@ class TileObjective:
 
     def _at(self, change: np.ndarray, blur: float) -> tuple[float, np.ndarray, np.ndarray]:
         """The score at a change, and each tile's slope (T×2) and curvature (T×2×2) in its shift."""
+        # A Gaussian of width `blur` around each tile's shift, and its first two derivatives.
         away = (self._shifts - (self._jacobians @ (change - self._scored_at)).astype(np.float32)[..., None]) / blur
         bell = np.exp(-0.5 * np.minimum(away * away, 50)) / np.float32(blur * np.sqrt(2 * np.pi))
         kernels = np.stack([bell, bell * away / blur, bell * (away * away - 1) / blur**2], axis=2)
-        table = kernels[:, 1] @ self._scores @ kernels[:, 0].transpose(0, 2, 1)  # by order down, and order across
+        table = kernels[:, 1] @ self._scores @ kernels[:, 0].transpose(0, 2, 1)  # by derivative: down, and across
         return float(table[:, 0, 0].sum()), table[:, (0, 1), (1, 0)], table[:, ((0, 1), (1, 2)), ((2, 1), (1, 0))]
 
 

@@ -10,7 +10,7 @@ from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.maps import resize_image, scaled, size_of
 from depthloom.geometry.projection import image_coordinates
 
-_KNOTS = 8  # pixels between the rays that are really projected
+_KNOTS = 8  # pixels between the rays that are projected exactly; those between are interpolated
 
 
 class Panorama(NamedTuple):
@@ -40,7 +40,7 @@ def panorama(image: np.ndarray, camera: Calibration, low: np.ndarray, high: np.n
     grey, is_seen = _resampled(image, camera, low, high, step)
     marks = grey - cv2.GaussianBlur(grey, (0, 0), 2)
     marks /= np.sqrt(cv2.blur(marks * marks, (15, 15)) + 9)
-    # By ratio, so that an edge in the shade counts as one in the sun does.
+    # Slopes of log brightness, so that an edge in the shade counts as one in the sun does.
     ratio = 60 * cv2.log(grey + 20)
     layers, contrast = [], np.zeros_like(grey)
     for across, window in ((1, (17, 1)), (0, (1, 17))):

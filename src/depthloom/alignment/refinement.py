@@ -65,7 +65,7 @@ def refine(observations: Sequence[Observation], rig: Calibration) -> Refinement:
     velocities = np.array([np.mean([each.velocity for each in group], axis=0) for group in groups])
     guess, tiles, search = _find_match(groups, rig)
 
-    # The guess's translation is yet to prove itself, so changes count from its rotation alone.
+    # Fit a rotation alone, and then everything. The guess's translation must earn its place, so it counts as change.
     turn, scored_at = _transform(np.r_[guess[:3], 0, 0, 0]), np.r_[0, 0, 0, guess[3:], 0]
     objective, is_moving = TileObjective(tiles, velocities, count, scored_at), bool(velocities.any())
     turned = objective.fit(objective.nearest(scored_at + np.r_[search.best, 0], ROTATION), ROTATION)

@@ -40,7 +40,7 @@ def _grid(*sides: np.ndarray | float) -> np.ndarray:
 
 
 def search_rotations(tiles: Tiles) -> GridSearch:
-    """Nearly all of a grid is wrong, and so shows what chance gives on these very frames, repeated or not."""
+    """Score a grid of rotations. Nearly all are wrong, so their scores show what chance gives on these frames."""
     shifts = np.arange(1 - tiles.reach, tiles.reach) * tiles.step
     rolls = np.arange(-(tiles.reach // 2), tiles.reach // 2 + 1) * 2 * tiles.step  # a roll moves points half as far
     without_yaw = _grid(shifts, 0, rolls, 0, 0, 0)
@@ -52,7 +52,7 @@ def search_rotations(tiles: Tiles) -> GridSearch:
 
 
 def search_translations(tiles: Tiles, chance: tuple[float, float]) -> GridSearch:
-    """Along each axis, with the little turn that even a good rig needs. The span follows the scene's size."""
+    """Score translations along each axis, each with the smallest turns. Their span grows with the median range."""
     tiles = tiles.pooled()
     turns = np.arange(-1, 2) * tiles.step
     lengths = np.linspace(-1, 1, 61) * 2 * tiles.reach * tiles.step / np.median(tiles.nearness)

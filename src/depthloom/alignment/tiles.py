@@ -19,7 +19,7 @@ _BANDS_AN_OCTAVE = 2  # of range
 
 
 class Tiles(NamedTuple):
-    scores: np.ndarray  # T×S×S, by shift down and across; no shift is in the middle, and each mean is 0
+    scores: np.ndarray  # T×S×S, by shift down and across, with the zero shift in the middle; each mean is 0
     angles: np.ndarray  # T×2
     nearness: np.ndarray  # T: the inverse of range
     edge_score: np.ndarray  # T: from 0 to 1, by how many features it has where the image has texture
@@ -87,7 +87,7 @@ def summed(parts: Iterable[Tiles]) -> Tiles:
 
 
 def total_edge_score(frames: Sequence[Tiles]) -> float:
-    """Of several frames together. Those of a rig at rest repeat each other, and count as one."""
+    """The edge score of several frames together. Frames of a rig at rest repeat each other, and count as one."""
     pooled = [frame.pooled(by_range=False) for frame in frames]
     apart = sum(float(np.square(each.scores).sum()) for each in pooled)
     together = float(np.square(joined(pooled).pooled(by_range=False).scores).sum())
@@ -97,7 +97,7 @@ def total_edge_score(frames: Sequence[Tiles]) -> float:
 def score_tiles(
     features: Sequence[ScanFeatures], image: np.ndarray, camera: Calibration, step: float = STEP, reach: int = REACH
 ) -> Tiles:
-    """For shifts of up to `reach` steps, each of `step` radians."""
+    """How well a scan's features fit an image, at shifts of up to `reach` steps, each of `step` radians."""
     angles = [angles_of(each.points) for each in features]
     every, rim = np.concatenate(angles), (reach + 2) * step
     picture = panorama(image, camera, every.min(axis=0) - rim, every.max(axis=0) + rim, step)
@@ -126,12 +126,12 @@ def _tiles_of(features: ScanFeatures, angles: np.ndarray, picture: Panorama, rea
 
 
 def _as_evidence(scores: np.ndarray) -> np.ndarray:
-    """T×S×S correlations, on one scale and with a mean of 0."""
-    # Any pole fits any other all along its length, and so does a kerb: such ridges say little.
+    """T×S×S correlations as robust scores that can be added across tiles: on one scale, and with a mean of 0."""
+    # A pole or a kerb fits at every shift along its length, which says little. So damp whole rows and columns.
     for axis in (1, 2):
         scores -= 0.7 * scores.mean(axis, keepdims=True)
     scores -= scores.mean((1, 2), keepdims=True)
-    # By each tile's own spread, so that one hedge does not outvote the rest.
+    # Divide by each tile's own spread, so that one hedge does not outvote the rest.
     spread = np.sqrt(np.einsum("tij,tij->t", scores, scores)) / scores.shape[1]
     scores *= (2.3 / (spread + spread.mean() + 1e-3))[:, None, None]
     # A tile may hold nothing that the camera sees. So a good fit counts much for a shift, and a bad one little against.

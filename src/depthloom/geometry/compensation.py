@@ -21,8 +21,11 @@ def compensated_to(scan: Scan, knots: np.ndarray, poses: np.ndarray, moments: np
     # Each laser of a spinning LiDAR keeps its pitch, and deskewing smears those pitches. Undoing it sharpens them.
     inverses = np.linalg.inv(poses)
     smears = [_pitch_smear(some.moved_along(knots, inverses @ moment).points) for moment in moments]
-    if 2 * min(smears) < _pitch_smear(some.points):
+    as_stored = _pitch_smear(some.points)
+    if 2 * min(smears) < as_stored:
         return int(np.argmin(smears))
+    if 2 * as_stored < min(smears):  # its lines are sharp as they are, so it is raw
+        return None
     return 0 if _agrees_better_unmoved(some, knots, np.linalg.inv(moments[0]) @ poses) else None
 
 
