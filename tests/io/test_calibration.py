@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from depthloom import InputError, read_calibration
 from depthloom.geometry.projection import image_coordinates
+from depthloom.io.calibration import UnusableCameraError
 
 K = np.array([[700.0, 0, 600], [0, 710, 180], [0, 0, 1]])
 P = np.column_stack([K, [45, -0.3, 0.005]])
@@ -142,3 +143,40 @@ def test_a_focal_length_with_a_thousands_comma_is_not_read_as_one_pixel(tmp_path
         read_calibration(path)
     path.write_text("721,538\t0\t640\n0\t721,538\t360\n0\t0\t1")
     assert read_calibration(path).intrinsics[0, 0] == 721.538
+
+
+@pytest.mark.parametrize("key", ["time_offset", "timeoffset", "timeOffset"])
+@pytest.mark.parametrize("transform", ["", f"camera_from_lidar: {VELO.tolist()}\n"], ids=["alone", "with a transform"])
+def test_a_rigs_time_offset_is_used(tmp_path, key, transform):
+    assert read(tmp_path, f"{RIG}{transform}{key}: 0.03").time_offset == 0.03
+
+
+@pytest.mark.parametrize("key", ["time_ofset", "time_offset_ms", "time_shift", "camera_delay", "stamp_offset"])
+def test_another_name_for_a_delay_is_refused(tmp_path, key):
+    with pytest.raises(InputError, match=key):
+        read(tmp_path, f"{RIG}{key}: 0.03")
+
+
+def test_another_tools_time_offset_is_refused_unless_it_is_zero(tmp_path):
+    assert read(tmp_path, f"K: {K.tolist()}\ntime_offset: 0.0").time_offset == 0
+    with pytest.raises(InputError, match="time_offset"):
+        read(tmp_path, f"K: {K.tolist()}\ntime_offset: 0.03")
+
+
+def test_camera_info_against_its_own_definition(tmp_path):
+    astra = np.column_stack([K, [-25.2, -0.11, 0.93]])
+    text = f"K: {K.tolist()}\nR: {RECTIFY.tolist()}\nP: {astra.tolist()}"
+    assert read(tmp_path, text, rectified=True).camera_from_lidar is None
+    binned = read(tmp_path, f"K: {K.tolist()}\nwidth: 4800\nheight: 1440\nbinning_x: 4\nbinning_y: 4")
+    np.testing.assert_allclose(binned.intrinsics, K)
+    assert binned.size == (360, 1200)
+
+
+def test_a_camera_that_cannot_be_used_is_told_from_a_broken_rig(tmp_path):
+    for text in (RIG.replace("700", "nan"), RIG.replace("700", "0"), RIG + "distortion_model: omni\n"):
+        with pytest.raises(UnusableCameraError, match=r"calib\.txt"):
+            read(tmp_path, text)
+        depth = f"camera_from_depth: {VELO.tolist()}\ndepth_camera: {{K: {K.tolist()}}}"
+        with pytest.raises(InputError) as refusal:
+            read(tmp_path, text + depth)
+        assert refusal.type is InputError

@@ -9,6 +9,8 @@ from depthloom import InputError, read_calibration
 from depthloom.geometry.projection import image_coordinates
 
 POINTS = np.random.default_rng(0).uniform((-2, -1, 4), (2, 1, 6), (9, 3))
+RATIONAL = [*D, 0.1, 0.02, 0.01]
+TILTED = [*RATIONAL, 0.002, -0.001, 0.003, 0.001, 0.02, -0.01]
 FISHEYE = [0.03, -0.01, 0.004, -0.001]
 
 
@@ -35,7 +37,7 @@ def test_each_tool_gives_the_same_camera(read, name, on_windows):
 
 
 @pytest.mark.parametrize("suffix", [".yml", ".xml", ".json"])
-@pytest.mark.parametrize("lens", [D, [*D, 0.1, 0.02, 0.01], [*D, 0.1, 0.02, 0.01, *[0] * 6], FISHEYE])
+@pytest.mark.parametrize("lens", [D, RATIONAL, [*RATIONAL, *[0] * 6], TILTED[:12], TILTED, FISHEYE])
 def test_what_opencv_stores_projects_as_in_opencv(read, suffix, lens):
     storage = cv2.FileStorage(suffix, cv2.FILE_STORAGE_WRITE | cv2.FILE_STORAGE_MEMORY)
     storage.writeComment("flags: +fix_skew")

@@ -196,3 +196,9 @@ def test_las_has_intensity_and_gps_time(tmp_path):
     cloud.write(tmp_path / "c.las")
     scan = read_cloud(tmp_path / "c.las")
     np.testing.assert_array_equal([scan.intensity, scan.times], [BRIGHT, 4e8 + TIMES])
+
+
+def test_a_few_wild_times_do_not_change_the_unit_of_the_rest(tmp_path):
+    times = np.r_[np.linspace(0, 0.1, 196), [3.6, 3.6, 4e6, np.nan]]
+    np.savez(tmp_path / "c.npz", points=np.tile(POINTS, (10, 1)), time=times)
+    np.testing.assert_array_equal(read_cloud(tmp_path / "c.npz").times, times)

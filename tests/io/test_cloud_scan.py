@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from depthloom import InputError, read_points
+from depthloom.io.cloud import bin_record, read_cloud
 
 COUNT = 1680  # so that the length fits every width
 RANDOM = np.random.default_rng(0)
@@ -65,3 +66,13 @@ def test_a_scan_cut_to_a_side_cameras_view(tmp_path, count):
         points = np.column_stack([0.2 + 0.3 * across, 0.2 + 0.3 * up, np.ones(count)]) * (2 + 40 * reach[:, None])
         np.column_stack([points, reflectance]).astype("<f4").tofile(tmp_path / "scan.bin")
         np.testing.assert_array_equal(read_points(tmp_path / "scan.bin"), points.astype("f4"))
+
+
+def test_a_captures_layout_serves_its_small_scans_and_not_another_sensors(tmp_path):
+    six = np.column_stack([CLOUDS["sweep"], *EXTRAS["colour"]]).astype("<f4")
+    stored = {"large": six, "small": six[:8], "other": np.column_stack([six[:, :3], SHARES[:, 0]]).astype("<f4")}
+    for name, table in stored.items():
+        table.tofile(tmp_path / f"{name}.bin")
+    record = bin_record(tmp_path.iterdir())
+    for name, table in stored.items():
+        np.testing.assert_array_equal(read_cloud(tmp_path / f"{name}.bin", record=record).points, table[:, :3])

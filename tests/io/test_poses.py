@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from depthloom import InputError
+from depthloom import InputError, open_capture
+from depthloom.io.depth import write_depth
 from depthloom.io.poses import read_poses
 from depthloom.io.stamps import parse_stamp
 
@@ -130,3 +131,55 @@ def test_stamps_are_exact_in_every_unit():
 def test_real_specimens(real_data):
     for path in (real_data / "hololens/poses.txt", *real_data.glob("seven_scenes/*.pose.txt")):
         np.testing.assert_array_equal(read_poses(path).world_from_camera, np.loadtxt(path).reshape(-1, 4, 4))
+
+
+def numbered(header, start=5, template="{n} {t} {q}"):
+    rows = written(template.replace("{n}", "N"), delimiter=",").splitlines()
+    return "\n".join([header, *(row.replace("N", str(number)) for number, row in enumerate(rows, start))])
+
+
+@pytest.mark.parametrize("name", ["frame", "Frame_ID", "image", "index", "id", ""])
+def test_a_tables_own_index_is_kept(tmp_path, name):
+    assert read(tmp_path, numbered(f"{name},x,y,z,qx,qy,qz,qw")).frames.tolist() == [5, 6, 7, 8]
+
+
+def test_an_index_that_only_counts_the_rows_is_no_frame_number(tmp_path):
+    assert read(tmp_path, numbered(",x,y,z,qx,qy,qz,qw", 0)).frames is None
+    assert read(tmp_path, numbered("frame,x,y,z,qx,qy,qz,qw", 0)).frames.tolist() == [0, 1, 2, 3]
+    assert read(tmp_path, UNSTAMPED["log"]).frames is None
+    assert read(tmp_path, written("1{i} 0 4\n{a}\n{b}\n{c}\n{d}")).frames.tolist() == [10, 11, 12, 13]
+
+
+@pytest.mark.parametrize(("name", "nanoseconds"), [("GPSTime", 10**9), ("utime", 10**3), ("time_ms", 10**6)])
+def test_a_time_is_read_under_other_names(tmp_path, name, nanoseconds):
+    stamps = read(tmp_path, numbered(f"{name},x,y,z,qx,qy,qz,qw")).stamps
+    assert stamps.tolist() == [number * nanoseconds for number in (5, 6, 7, 8)]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (numbered("zeit,x,y,z,qx,qy,qz,qw"), "'zeit'"),
+        (numbered("image,x,y,z,qx,qy,qz,qw", template="a{n}.png {t} {q}"), "'image'"),
+        (numbered("frame,x,y,z,qx,qy,qz,qw", template="7 {t} {q}"), "'frame'"),
+        (numbered("t,gt.x,gt.y,gt.z,x,y,z,qx,qy,qz,qw,q.x,q.y,q.z,q.w", template="{n} {t} {t} {q} {q}"), "line 1"),
+        (written("{s} {t} {wq}", "# quaternions are wxyz\n"), "'wxyz'"),
+        (written("{s} {t} {wq}", "# order: (w, x, y, z)\n"), "w, x, y, z"),
+        (written("{s} {t} {wq}", "# scalar-first quaternions\n"), "scalar-first"),
+        (written("{s} {mm} {q}", "# positions in mm\n"), "'mm'"),
+        (written("{m12}", "# world-to-camera\n"), "world-to-camera"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_column_or_a_note_that_is_not_used_is_named(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, text)
+
+
+def test_frames_get_the_poses_of_their_own_numbers(tmp_path):
+    for number in range(9):
+        write_depth(tmp_path / f"depth/{number}.npy", np.ones((6, 8), np.float32))
+    (tmp_path / "track.csv").write_text(numbered("frame,x,y,z,qx,qy,qz,qw"))
+    poses = [frame.world_from_camera for frame in open_capture(tmp_path / "depth", poses=tmp_path / "track.csv")]
+    assert all(pose is None for pose in poses[:5])
+    np.testing.assert_allclose(poses[5:], POSES, atol=1e-7)

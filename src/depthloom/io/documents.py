@@ -30,14 +30,14 @@ def load_yaml(source: str | bytes) -> list[Any]:
         _check_events(yaml.parse(source, _Loader))
         return [_shallow(document) for document in yaml.load_all(source, _Loader) if document]
     except yaml.YAMLError as error:
-        raise InputError(f"it is not valid YAML in UTF-8 ({' '.join(str(error).split())}); mend it there.") from error
+        raise InputError(f"it is not valid YAML in UTF-8 ({' '.join(str(error).split())}); mend it there.") from None
 
 
 def load_json(text: str) -> Any:
     try:
         return _shallow(json.loads(text, object_pairs_hook=without_repeats, parse_int=str, parse_float=str))
     except json.JSONDecodeError as error:
-        raise InputError(f"it is not valid JSON ({error}); mend it there.") from error
+        raise InputError(f"it is not valid JSON ({error}); mend it there.") from None
     except RecursionError:
         raise InputError(TOO_DEEP) from None
 

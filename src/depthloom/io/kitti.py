@@ -5,9 +5,10 @@ import re
 import numpy as np
 
 from depthloom.errors import InputError
-from depthloom.geometry.calibration import Calibration, rigid
+from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.lens import Lens
-from depthloom.io.text import delimiter_of, is_number, split, to_float
+from depthloom.geometry.poses import rigid
+from depthloom.io.table import is_number, split
 
 RAW_CAMERAS = "calib_cam_to_cam.txt"
 RAW_LIDAR = "calib_velo_to_cam.txt"
@@ -42,7 +43,7 @@ def parse_benchmark(text: str, camera: str | None, rectified: bool) -> Calibrati
     """A pixel is P·R_rect·Tr·X. Odometry's Tr includes the rectification; tracking spells the keys its own way."""
     if not rectified:
         raise InputError("it describes only rectified images; leave out --raw.")
-    entries = _Entries(text)
+    entries = _Lines(text)
     projection = entries.matrix(f"P{entries.camera(camera, 'P')}", 3, 4)
     given = [key for key in ("Tr_velo_to_cam", "Tr_velo_cam", "Tr") if key in entries]
     if len(given) > 1 and np.ptp([entries.matrix(key, 3, 4) for key in given], axis=0).max() > 0.05:
@@ -56,28 +57,19 @@ def parse_benchmark(text: str, camera: str | None, rectified: bool) -> Calibrati
     return Calibration(projection[:, :3])
 
 
-def parse_raw(cameras_text: str, lidar_text: str | None, camera: str | None, rectified: bool) -> Calibration:
-    first_from_lidar = None if lidar_text is None else _Entries(lidar_text).pose("R", "T")
-    return _recording(_Entries(cameras_text), first_from_lidar, camera, rectified)
-
-
 def parse_pose(text: str) -> np.ndarray:
     """The `R` and `T` of a raw drive's file from one sensor to another."""
-    return _Entries(text).pose("R", "T")
+    return _Lines(text).pose("R", "T")
 
 
-def parse_360(cameras_text: str, lidar_text: str | None, camera: str | None, rectified: bool) -> Calibration:
-    """Its LiDAR's file is twelve bare numbers, and goes the other way round."""
-    first_from_lidar = None
-    if lidar_text is not None:
-        lidar = _Entries(f"cam_to_velo: {' '.join(lidar_text.split())}")
-        first_from_lidar = np.linalg.inv(rigid(lidar.matrix("cam_to_velo", 3, 4)))
-    return _recording(_Entries(cameras_text), first_from_lidar, camera or "0", rectified)
-
-
-def _recording(
-    entries: "_Entries", first_from_lidar: np.ndarray | None, camera: str | None, rectified: bool
-) -> Calibration:
+def parse_recording(text: str, lidar: str | None, camera: str | None, rectified: bool, is_360: bool) -> Calibration:
+    """From the cameras' file and the LiDAR's. KITTI-360's is twelve bare numbers, and goes the other way round."""
+    entries, first_from_lidar = _Lines(text), None
+    if lidar is not None and is_360:
+        first_from_lidar = np.linalg.inv(rigid(_Lines(f"Tr: {' '.join(lidar.split())}").matrix("Tr", 3, 4)))
+    elif lidar is not None:
+        first_from_lidar = parse_pose(lidar)
+    camera = camera or ("0" if is_360 else "2")
     index = f"0{entries.camera(camera, 'P_rect_0')}"
     width, height = entries.matrix(f"S_rect_{index}" if rectified else f"S_{index}", 1, 2)[0].astype(int).tolist()
     if rectified:
@@ -95,7 +87,7 @@ def _recording(
     )
 
 
-class _Entries(dict[str, str]):
+class _Lines(dict[str, str]):
     """The lines `key: numbers`."""
 
     def __init__(self, text: str) -> None:
@@ -113,10 +105,10 @@ class _Entries(dict[str, str]):
     def matrix(self, key: str, rows: int, columns: int) -> np.ndarray:
         if key not in self:
             raise InputError(f"it has no {key} line; copy the whole file again.")
-        fields = split(self[key].strip(), delimiter_of(self[key]))
+        fields = split(self[key].strip())
         if len(fields) != rows * columns or not all(map(is_number, fields)):
             raise InputError(f"{key} must hold {rows * columns} numbers, not {self[key].strip()!r}; mend that line.")
-        return np.array([to_float(field) for field in fields]).reshape(rows, columns)
+        return np.array([float(field.replace(",", ".")) for field in fields]).reshape(rows, columns)
 
     def pose(self, rotation: str, translation: str) -> np.ndarray:
         return rigid(np.hstack([self.matrix(rotation, 3, 3), self.matrix(translation, 3, 1)]))

@@ -48,4 +48,5 @@ def located(where: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{where}: {error}") from error
+        error.args = (f"{where}: {error}",)  # its class stays
+        raise

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from depthloom.errors import InputError, check_size
-from depthloom.geometry.calibration import Calibration, Size
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.maps import Size
 from depthloom.io import lzfse
+from depthloom.io.calibration.building import unusable_camera
 from depthloom.io.documents import without_repeats
 from depthloom.io.poses import checked_poses
 from depthloom.io.reading import decoding, located
@@ -35,7 +37,8 @@ class Metadata:
         if number < len(self.frame_intrinsics):
             fx, fy, cx, cy = self.frame_intrinsics[number]
             intrinsics = np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
-        calibration = Calibration(intrinsics, size=self.size)
+        with unusable_camera():
+            calibration = Calibration(intrinsics, size=self.size)
         (height, width), (x, y) = self.size, intrinsics[:2, 2]
         if height != width and (x > y) != (width > height):
             raise InputError(

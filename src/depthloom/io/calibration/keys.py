@@ -1,174 +1,124 @@
-"""What the keys of calibration files mean, and which of the unknown ones are too dangerous to skip."""
+"""One camera's keys, from a document that may hold several cameras under their names, in lists or by suffixes."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
-from difflib import get_close_matches
-from functools import lru_cache
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from depthloom.errors import InputError
+from depthloom.io.calibration.names import UNKNOWN_FORMAT, Key, is_blank, meaning_of, plain, words_in
+from depthloom.io.table import is_number
 
-UNKNOWN_FORMAT = (
-    "it is not a calibration that is read: no camera matrix is found in it. Use a file from KITTI, ROS, OpenCV, Kalibr "
-    "or COLMAP, a bare 3×3, or a rig file that starts with `intrinsics: {fx: ..., fy: ..., cx: ..., cy: ...}`."
-)
-COEFFICIENTS = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
+Scope = tuple[str, ...]
 
-# Each role, with its other names. Case, spaces and underscores do not count.
-_SYNONYMS = {
-    "intrinsics": "intrinsic intrinsic_matrix intrinsics_matrix camera_matrix camera_mat cam_matrix camera_intrinsic "
-    "camera_intrinsics cam_intrinsic cam_intrinsics cam2img cam_K K M mtx projection_parameters",
-    "fx": "fl_x fu mu gamma1 focal_x focal_length_x",
-    "fy": "fl_y fv mv gamma2 focal_y focal_length_y",
-    "cx": "ppx cu u0 principal_point_x",
-    "cy": "ppy cv v0 principal_point_y",
-    "focal_length": "f focal",
-    "principal_point": "",
-    "skew": "",
-    "width": "w image_width img_width",
-    "height": "h image_height img_height",
-    "resolution": "size image_size img_size frame_size image_resolution camera_resolution DIM",
-    "image_shape": "shape img_shape",
-    "binning_x": "",
-    "binning_y": "",
-    "roi": "",
-    "distortion": "D dist dist_coeff dist_coeffs dist_coef dist_coefs distortion_coefficients distortion_coeffs "
-    "distortion_coeff distortion_parameters camera_distortion coeffs coefficients",
-    **dict.fromkeys(COEFFICIENTS, ""),
-    "distortion_model": "dist_model distortion_type",
-    "camera_model": "model model_type",
-    "camera_type": "type lens_type lens_model projection_type projection_model",
-    "fisheye": "fisheye_model is_fisheye use_fisheye bFishEye",
-    "rectification_matrix": "R rectification",
-    "projection_matrix": "P projection new_camera_matrix newcameramtx",
-    "camera_from_lidar": "cam_from_lidar lidar2cam lidar2camera lidar_to_cam lidar_to_camera velo_to_cam "
-    "Tr_velo_to_cam",
-    "lidar_from_camera": "lidar_from_cam cam2lidar camera2lidar cam_to_lidar camera_to_lidar CameraExtrinsicMat",
-    "extrinsic": "",
-    "depth_camera": "",
-    "camera_from_depth": "",
-    "depth_from_camera": "",
-    "time_offset": "",
-}
-
-# What is known to concern another frame (an IMU, a vehicle, the world, a board) or to repeat what is read.
-_LET_BE = "T_cam_imu T_imu_cam T_cn_cnm1 T_BS cam_overlaps cam2ego ego2global cam_R_w2c cam_t_w2c rvecs tvecs"
-_LET_BE_BESIDE = {
-    "fl_x": "transform_matrix applied_transform camera_angle_x camera_angle_y offset",
-    "sensor_token": "rotation translation",
-    "lidar2cam": "lidar2img lidar2ego",
-    "camera_matrix": "focal_length_mm",
-    "cam2img": "focal_length_mm",
-    "flags": "extrinsic_parameters",
-    "avg_reprojection_error": "extrinsic_parameters",
-}
-
-_STATISTIC = re.compile(r"\b(err|errors?|rmse?|std|stddev|sigma|cov|covariance|residuals?|flags?|fix|iterations)\b")
-_GEOMETRY = re.compile(
-    r"distor|coef|fish ?eye|[ie][nx]trinsi|\b(dist|radial|tangential|prism|rectif\w*|transform\w*|tf|pose|position"
-    r"|orientation|rot|rotation|trans|translation|quat\w*|roll|pitch|yaw|[rtq][xyz]|[rt]vec)\b"
-)
-_NOTE = re.compile(
-    r"board|\b(name|id|date|time|timestamp|stamp|version|serial|comments?|notes?|path|file|topic|square|checker|marker"
-    r"|pattern|grid|tag|target|points|objpoints|imgpoints|corners|range|fov|aperture|pixel (size|pitch)|batch)\b"
-    r"|(width|height|size) mm\b"
-)
-_PERHAPS_GEOMETRY = re.compile(
-    r"width|height|\b(size|res|resolution|shape|dims?|dimensions?|rows|cols|columns|crop|roi|binning|decimation|lens"
-    r"|downscale|xi|alpha|beta|omega|[kpsd] \d+|tau|[txyz]|(2|to|from) (cam|lidar|velo)\w*|flip\w*|mirror\w*)\b"
-)
-_KIND_OF_THING = re.compile(r"\b(model|type|lens|projection|mode|distortion|units?)\b")
-LENS_NAME = re.compile(
-    r"(?i)fish|equi|kannala|brown|plumb|rad.?tan|radial|rational|omni|sphere|theta|prism|division|scaramuzza|ocam"
-    r"|panoram|cylind|\b(kb\d?|mei|ds|e?ucm|fov)\b"
-)
-_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
+_MAKE_A_CAMERA = ("intrinsics", "fx", "cx", "principal_point", "projection_matrix")
+_GROUPS = ("intrinsics", "distortion", "resolution", "principal_point", "focal_length")  # as in intrinsics: {fx: ...}
+_MATRIX_PARTS = ("data", "rows", "cols", "dt", "type_id", "sizes")  # of OpenCV's and ROS's matrices
+_ORB_SLAM = re.compile(r"(?P<camera>Camera[12]?|LEFT|RIGHT)\.(?P<key>.+)")
+_SUFFIXED = re.compile(r"(?P<key>.+?)(?P<camera>\d\d?|left|right|l|r|colou?r|rgb|depth|ir)")
+_PREFIXED = re.compile(r"(?P<camera>left|right|colou?r|rgb|depth|ir)(?P<key>.+)")
 
 
-@lru_cache(4096)
-def plain(key: str) -> str:
-    return re.sub(r"[\W_]", "", key).lower()
+def camera_keys(document: Any, name: str | None) -> tuple[list[Key], list[Key]]:
+    """The chosen camera's keys with those that it inherits, and the keys around them that are not understood."""
+    keys = list(_flatten(document, ()))
+    # A key that only carries a YAML anchor holds the very same object as a key further in.
+    depths = {id(key.value): len(key.scope) for key in sorted(keys, key=lambda key: len(key.scope)) if key.meaning}
+    keys = [key for key in keys if not _is_shared(key) or len(key.scope) >= depths.get(id(key.value), 0)]
+    scopes = dict.fromkeys(key.scope for key in keys if key.meaning in _MAKE_A_CAMERA and not is_blank(key.value))
+    cameras = [scope for scope in scopes if not any(scope[:end] in scopes for end in range(len(scope)))]
+    chosen = _choose(cameras, keys, name)
+    around = {chosen[:end] for end in range(len(chosen) + 1)}
+    of_others = {scope[:end] for scope in cameras for end in range(len(scope) + 1)} - around
+
+    depths_by_meaning = {
+        key.meaning: end for end in sorted(map(len, around)) for key in keys if key.scope == chosen[:end]
+    }
+    read = [key for key in keys if key.meaning and key.scope in around]
+    if len(cameras) > 1 and (lent := [key for key in read if "_from_" in str(key.meaning) and key.scope != chosen]):
+        raise InputError(f"{lent[0].name} stands beside several cameras; put it under the one that it belongs to.")
+    used, unread = {id(key.value) for key in read}, []
+    for key in keys:
+        shared = next(end for end in range(len(key.scope), -1, -1) if key.scope[:end] in around)
+        is_read = (key.meaning and key.scope in around) or (_is_shared(key) and id(key.value) in used)
+        if not is_read and key.scope[: shared + 1] not in of_others:
+            unread.append(key._replace(scope=key.scope[shared:]))
+    return [key for key in read if len(key.scope) == depths_by_meaning[key.meaning]], unread
 
 
-_NAMES = {plain(name): (role, name) for role, names in _SYNONYMS.items() for name in (role, *names.split())}
+def _is_shared(key: Key) -> bool:
+    """Whether another key can hold the same object only through an anchor. Python shares short strings by itself."""
+    return isinstance(key.value, list | str) and len(key.value) > 1
 
 
-def role_of(key: str) -> str | None:
-    return _NAMES.get(plain(key), (None,))[0]
-
-
-def is_blank(value: Any) -> bool:
-    return not value or (isinstance(value, str) and value.lower() in ("null", "none", "~"))
-
-
-def words_in(value: Any) -> Iterator[str]:
-    """The numbers, or words, of a value: rows in brackets, or text with spaces, commas or semicolons between."""
-    if isinstance(value, list):
-        for item in value:
-            yield from words_in(item)
-        return
-    text = str(value)
-    # Brackets round a single number are a spreadsheet's minus sign.
-    for word in re.findall(r"[^\s;\[\]()]+" if "," in text else r"[^\s;\[\]]+", text):
-        word = word.strip(",")
-        # A lone comma inside a word may be a decimal mark.
-        yield from filter(None, word.split(",") if word.count(",") > 1 else [word])
-
-
-def refuse_unread(unread: Iterable[tuple[str, Any]], present: Collection[str] = ()) -> None:
-    """Name the first key that may hold a lens, a size or a transform. `present` are the keys around them."""
-    around = set(map(plain, present))
-    excused = [_LET_BE, *(names for mark, names in _LET_BE_BESIDE.items() if plain(mark) in around)]
-    let_be = set(map(plain, " ".join(excused).split()))
-    absent = _NAMES.keys() - {name for name, (role, _) in _NAMES.items() if role in map(role_of, around)}
-    for key, value in unread:
-        if (found := _doubtful(key, value, let_be, absent)) is None:
-            continue
-        if _NUMBER.fullmatch(found[-1]):
-            raise InputError(f"{found[-1]} stands alone, as if after a decimal comma; write numbers like 1.5.")
-        close = get_close_matches(plain(found[-1]), absent, n=1, cutoff=0.8) if len(found) == 1 else []
-        raise InputError(
-            f"{'.'.join(found)[:80]!r} may hold a lens, a size or a transform, and it is not read"
-            + (f"; did you mean {_NAMES[close[0]][1]}? If not," if close else ". If it does, rename it; if not,")
-            + " remove it. A rig file has distortion, distortion_model, width and height, and for a transform "
-            "camera_from_lidar or lidar_from_camera, which say which way it goes."
+def _choose(cameras: list[Scope], keys: list[Key], name: str | None) -> Scope:
+    if not cameras:
+        raise InputError(UNKNOWN_FORMAT)
+    matches = cameras
+    if name is not None and cameras != [()]:
+        patterns = (re.compile(prefix + re.escape(name), re.IGNORECASE) for prefix in ("", "cam(era)?_?"))
+        called = (
+            [scope for scope in cameras if any(map(each.fullmatch, ("/".join(scope), *scope)))] for each in patterns
         )
+        matches = next(filter(None, called), [])
+    # Data sets, and dumps of a topic, repeat one camera under the number of each frame.
+    stated = defaultdict(list)
+    for key in keys:
+        if key.meaning:
+            words = [float(word) if is_number(word) and "," not in word else word for word in words_in(key.value)]
+            stated[key.scope].append(f"{key.name}{words}")
+    if len({repr(([step for step in scope if not step.isdigit()], sorted(stated[scope]))) for scope in matches}) != 1:
+        problem = "it has several cameras" if matches else f"it has no camera {name!r}"
+        names = ", ".join("/".join(scope)[:60] for scope in cameras[:12]) + (", ..." if len(cameras) > 12 else "")
+        raise InputError(f"{problem}; give --camera one of {names}.")
+    return matches[0]
 
 
-def _doubtful(key: str, value: Any, let_be: set[str], absent: Collection[str]) -> list[str] | None:
-    """The path to a key that should not be skipped."""
-    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", key[:200])).lower()
-    if _NUMBER.fullmatch(key) and value == "":
-        return [key]
-    if plain(key) in let_be or is_blank(value) or _STATISTIC.search(words):
-        return None
-    named = bool(_GEOMETRY.search(words.removeprefix("pixel pitch")))
-    if not named and _NOTE.search(words):
-        return None
-    named = named or bool(role_of(key) or _PERHAPS_GEOMETRY.search(words))
-    if isinstance(value, dict) and "data" in value:
-        value = value["data"]
-    mappings = [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
-    if mappings:
-        inner = (_doubtful(*pair, let_be, absent) for mapping in mappings for pair in mapping.items())
-        if found := next(filter(None, inner), None):
-            return [key, *found]
-        return [key] if _GEOMETRY.search(words) else None
-    items = [word.lower() for word in words_in(value)]
-    numbers = [word for word in items if _NUMBER.fullmatch(word)]
-    if len(numbers) * 2 > len(items):
-        if not re.search("[1-9]", "".join(number.partition("e")[0] for number in numbers)):
-            return None
-        doubtful = named or 2 <= len(numbers) <= 16 or bool(_resembles(plain(key)) & set(absent))
-    elif _KIND_OF_THING.search(words):
-        doubtful = bool(LENS_NAME.search(text := " ".join(items)) or re.fullmatch(r"[mc]m|(milli|centi)met\w+", text))
-        doubtful = (doubtful and "depth" not in words) or "distortion" in words
-    else:
-        doubtful = named and bool(re.match(r"true|yes|pickled|an array|\d+ ?[x×] ?\d", " ".join(items)))
-    return [key] if doubtful else None
+def _flatten(node: Any, scope: Scope) -> Iterator[Key]:
+    if isinstance(node, list):
+        items = [item for item in node if isinstance(item, dict | list)]
+        for index, item in enumerate(items):
+            labels = (item[key] for key in ("name", "camera_name", "token") if isinstance(item, dict) and key in item)
+            yield from _flatten(item, (*scope, str(next(labels, index))) if len(items) > 1 else scope)
+        return
+    keys = []
+    for name, value in node.items():
+        meaning = meaning_of(name)
+        if isinstance(value, dict) and "data" in value and not _has_mappings(value["data"]):
+            keys.append(_named_key(scope, name, value["data"]))
+            yield from _flatten(
+                {part: item for part, item in value.items() if part not in _MATRIX_PARTS}, keys[-1].scope
+            )
+        elif not _has_mappings(value) or meaning in ("roi", "depth_camera"):
+            keys.append(_named_key(scope, name, value))
+        else:
+            is_group = isinstance(value, dict) and meaning in _GROUPS and any(map(meaning_of, value))
+            is_group |= plain(name) == "image" and "width" in value  # ROS's INI
+            keys.append(Key(scope, name, None))  # the name alone may tell which tool wrote the file
+            yield from _flatten(value, scope if is_group else (*scope, name))
+    # OpenCV's R, T, E, F and Q lead from one camera of a stereo pair to the other.
+    pair = {key.scope[-1] for key in keys if key.scope != scope and key.meaning == "intrinsics"}
+    is_stereo = len(pair) > 1 and pair.isdisjoint(("depth", "ir"))
+    yield from (key for key in keys if not (is_stereo and plain(key.name) in ("r", "t", "e", "f", "q")))
 
 
-@lru_cache(4096)
-def _resembles(key: str) -> set[str]:
-    alike = [name for name in _NAMES if name[:1] == key[:1] and abs(len(name) - len(key)) < 3]
-    return set(get_close_matches(key, alike, cutoff=0.8)) if len(key) > 3 else set()
+def _has_mappings(value: Any) -> bool:
+    """Whether it is a mapping with keys, or a list of those."""
+    if isinstance(value, list):
+        return any(map(_has_mappings, value)) and all(isinstance(item, dict | list) for item in value)
+    return isinstance(value, dict) and bool(value)
+
+
+def _named_key(scope: Scope, name: str, value: Any) -> Key:
+    """`Camera1.fx`, `M1`, `left_K`, `fx_color` and Middlebury's `cam0` name their camera, and go under that name."""
+    if parts := _ORB_SLAM.fullmatch(name):
+        is_common = name in ("Camera.type", "Camera.width", "Camera.height")
+        return Key(scope if is_common else (*scope, parts["camera"]), parts["key"], value, meaning_of(parts["key"]))
+    is_array = len(list(islice(words_in(value), 4))) == 4
+    if not meaning_of(name) or (is_array and re.fullmatch(r"[kp]\d", plain(name))):  # K1 is a matrix, k1 a number
+        for parts in filter(None, (pattern.fullmatch(plain(name)[:60]) for pattern in (_SUFFIXED, _PREFIXED))):
+            meaning = meaning_of("K" if parts["key"] == "cam" and is_array else parts["key"])
+            if meaning and (is_array or len(parts["key"]) > 1):
+                return Key((*scope, parts["camera"]), name, value, meaning)
+    return Key(scope, name, value, meaning_of(name))

@@ -2,64 +2,128 @@
 
 import math
 import re
-import zipfile
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 
 from depthloom.errors import InputError
-from depthloom.io.calibration import plain_text
+from depthloom.io.arrays import list_arrays, load_array
+from depthloom.io.calibration.names import UNKNOWN_FORMAT, meaning_of
+from depthloom.io.colmap import text_camera
 from depthloom.io.documents import MAX_DEPTH, TOO_DEEP, load_json, load_yaml, without_repeats
+from depthloom.io.table import is_number, may_be_thousands, split
+
+_SECTION = re.compile(r"\[([A-Za-z/][^\[\],:]*)\]")
+_ASSIGNMENT = re.compile(r"([A-Za-z_][\w.]*(?: +[A-Za-z_(][\w.()]*)*)\s*[=:,;]?(.*)")
 
 
 def parse(text: str, suffix: str) -> Any:
-    text = text.replace("\xa0", " ")  # as pasted from a web page
-    if text.lstrip().startswith("<") and not text.lstrip().startswith("<<"):
+    if re.match(r"\s*<(?!<)", text):
         return _xml(text)
-    if (document := plain_text.parse(text)) is not None:
-        return document
+    lines = re.sub(r"(?m)#.*|^; *[A-Za-z].*|\Asep=.$", "", text).splitlines()
+    if not (lines := [line.strip() for line in lines if line.strip(' \t,;"\x1a')]):
+        raise InputError("it holds only comments and blank lines; check the path.")
+    if re.match(r"\d+\s+[A-Z_]{3,}\s+\d+\s+\d", lines[0]):
+        return without_repeats(map(_colmap_camera, lines))
+    if _SECTION.fullmatch(lines[0]) or re.match(r"[A-Za-z_][\w. ]*=", lines[0]):
+        return _assignments(lines)
+    if not any(":" in line for line in lines):
+        return _plain_lines(lines, re.findall(r"#(.*)", text))
     if '"opencv-' in text and '"type_id"' in text:  # OpenCV's JSON has comments and .Nan, and is YAML without them
         return load_yaml(re.sub(r"(?<!\S)//.*", "", text).expandtabs())
     if suffix == ".json" or re.match(r'[\s\[]*\{\s*"', text):
-        return load_json(text)
+        return [load_json(text)]
     # OpenCV writes its own directive, and needs no space after a colon.
-    text = re.sub(r"(?m)^%YAML.*", "", text)
-    return load_yaml(re.sub(r"(?m)((?:^|[{,]) *[A-Za-z_][\w.]*:)(?=\S)", r"\1 ", text))
+    return load_yaml(re.sub(r"(?m)((?:^|[{,]) *[A-Za-z_][\w.]*:)(?=\S)", r"\1 ", re.sub(r"(?m)^%YAML.*", "", text)))
 
 
-def load_arrays(path: Path) -> Any:
-    """What `numpy.save` or `numpy.savez` wrote. Nothing is unpickled."""
-    if path.suffix.lower() == ".npy":
-        with path.open("rb") as stream:
-            array = _small_array(stream)
-        if not isinstance(array, list):
-            raise InputError(f"it holds {array}; save the camera matrix alone, or named arrays with numpy.savez.")
-        return plain_text.bare_matrix([[str(number) for number in np.ravel(row)] for row in np.atleast_2d(array)])
-    with zipfile.ZipFile(path) as archive:
-        return {name.removesuffix(".npy"): _small_array(archive.open(name)) for name in archive.namelist()}
+def load_arrays(path: Path) -> dict[str, Any]:
+    """What `numpy.save` or `numpy.savez` wrote. An array that is large or pickled is only described."""
+    arrays: dict[str, Any] = {}
+    for name, shape in list_arrays(path).items():
+        try:
+            is_small = math.prod(shape) <= 512
+            arrays[name] = load_array(path, name).squeeze().astype(str).tolist() if is_small else f"an array of {shape}"
+        except ValueError:
+            arrays[name] = "pickled or damaged objects"
+    if "" in arrays and not isinstance(arrays[""], list):
+        raise InputError(f"it holds {arrays['']}; save the camera matrix alone, or named arrays with numpy.savez.")
+    return _bare_matrix(np.atleast_2d(arrays[""]).tolist()) if "" in arrays else arrays
 
 
-def _small_array(stream: IO[bytes]) -> Any:
-    major, _ = np.lib.format.read_magic(stream)
-    read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
-    shape, _, kind = read_header(stream)
-    if kind.hasobject:
-        return "pickled objects"
-    if math.prod(shape) * kind.itemsize > 4096:
-        return f"an array of shape {shape}"
-    stream.seek(0)
-    return np.lib.format.read_array(stream, allow_pickle=False).squeeze().astype(str).tolist()
+def _plain_lines(lines: list[str], comments: list[str]) -> dict[str, Any]:
+    """A row under a header, a key and its numbers on each line, or bare numbers."""
+    rows = [row for line in lines if (row := split(re.sub(r"[\[\]]", " ", line)))]
+    headers = [split(comments[-1])] if comments and len(rows) == 1 else []  # numpy.savetxt's header is a comment
+    rows = [header for header in headers if len(header) == len(rows[0]) and _names_keys(header)] + rows
+    if any(map(_names_keys, rows[:4])):
+        if len(rows) != 2 or len(rows[0]) != len(rows[1]):
+            raise InputError("a table of intrinsics has a line of names and one line with a number for each; mend it.")
+        numbers = [cell if may_be_thousands(cell) else cell.replace(",", ".") for cell in rows[1]]
+        return without_repeats(pair for pair in zip(rows[0], numbers, strict=True) if any(pair))
+    first = _ASSIGNMENT.match(lines[0])
+    return _assignments(lines) if first and meaning_of(first[1]) else _bare_matrix(rows)
+
+
+def _names_keys(row: list[str]) -> bool:
+    return sum(bool(meaning_of(cell)) for cell in row) > 2 and not any(map(is_number, row))
+
+
+def _bare_matrix(rows: list[list[str]]) -> dict[str, Any]:
+    cells = [cell for row in rows for cell in row]
+    words = [cell for cell in cells if not is_number(cell)]
+    if not cells or len(words) > len(cells) / 3:
+        raise InputError(UNKNOWN_FORMAT)
+    if words:
+        raise InputError(f"{words[0][:40]!r} is not a plain number; a bare camera matrix holds numbers alone.")
+    count, lengths = len(cells), {len(row) for row in rows}
+    if count != 9 and (count not in (4, 12, 16) or lengths not in ({1}, {4}, {count})):
+        raise InputError(
+            f"it holds {count} bare numbers in {len(rows)} lines; give a 3×3, 3×4 or 4×4 matrix, or fx fy cx cy."
+        )
+    return {"intrinsics": [cell.replace(",", ".") for cell in cells]}  # a focal length of 1,200 is refused as too short
+
+
+def _assignments(lines: list[str]) -> dict[str, Any]:
+    """Keys in sections. A key's numbers may run on over the lines below it."""
+    found: list[list[str]] = []
+    section = ""
+    for line in lines:
+        if named := _SECTION.fullmatch(line):
+            section = named[1]
+        elif (named := _ASSIGNMENT.match(line)) and not is_number(named[1]):
+            found.append([section, named[1], named[2]])
+        elif found and found[-1][0] == section:
+            found[-1].append(line)
+        else:
+            raise InputError(f"the line {line[:40]!r} belongs to no key; name it.")
+    sections: dict[str, dict[str, str]] = {}
+    for section, key, *parts in found:
+        value = " ".join(parts).strip().strip("\"'")
+        if sections.setdefault(section, {}).setdefault(key, value) != value:  # a stereo INI repeats its [image]
+            raise InputError(f"{key} is given twice; keep one.")
+    return without_repeats([*sections.pop("", {}).items(), *sections.items()])
+
+
+def _colmap_camera(line: str) -> tuple[str, dict[str, Any]]:
+    try:
+        number, camera = text_camera(line)
+    except ValueError as error:
+        raise InputError(f"the line {line[:40]!r} is not one of COLMAP's cameras ({error}); mend it.") from None
+    found = camera.calibration()
+    lens = {"distortion_model": found.lens.model, "distortion": [*map(str, found.lens.coefficients)]}
+    return str(number), {"K": found.intrinsics.astype(str).tolist(), "shape": [*map(str, camera.size)], **lens}
 
 
 def _xml(text: str) -> Any:
     if "<!ENTITY" in text:
         raise InputError("it declares XML entities, which can repeat without bound; write the values themselves.")
     try:
-        return _element(ElementTree.fromstring(text.lstrip()), 0)
+        return [_element(ElementTree.fromstring(text.lstrip()), 0)]
     except ElementTree.ParseError as error:
-        raise InputError(f"it is not valid XML ({error}); mend it there.") from error
+        raise InputError(f"it is not valid XML ({error}); mend it there.") from None
 
 
 def _element(element: ElementTree.Element, depth: int) -> Any:

@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from depthloom.errors import InputError
-from depthloom.geometry.calibration import Calibration, Size
+from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.lens import Lens
+from depthloom.geometry.maps import Size
 from depthloom.io.poses import checked_poses
 from depthloom.io.reading import decoding, existing_file
 
