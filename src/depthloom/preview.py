@@ -92,10 +92,9 @@ def shaded_normals(depth: np.ndarray, intrinsics: np.ndarray) -> np.ndarray:
     return np.nan_to_num(127.5 + 127.5 * normals, nan=_MISSING).astype(np.uint8)
 
 
-def write_panels(path: str | Path, panels: Sequence[Panel], columns: int | None = None) -> None:
-    picture = draw_panels(panels, columns)
+def write_panels(path: str | Path, panels: Sequence[Panel]) -> None:
     with atomic_path(path) as partial:
-        partial.write_bytes(encode_picture(picture, Path(path).suffix))
+        partial.write_bytes(encode_picture(draw_panels(panels), Path(path).suffix))
 
 
 def draw_panels(panels: Sequence[Panel | None], columns: int | None = None, longest: int = _LONGEST) -> Image.Image:

@@ -26,6 +26,12 @@ def test_ours_answers_as_opencv_does(channels, monkeypatch):
     np.testing.assert_allclose(both(), expected, rtol=1e-4)
 
 
+@pytest.mark.parametrize("size", [(1, 1), (1, 3), (3, 1)])
+def test_ours_keeps_a_flat_map_of_any_shape(size, monkeypatch):
+    monkeypatch.delattr(cv2, "ximgproc", raising=False)
+    np.testing.assert_allclose(smoother_fill(np.full(size, 2, np.float32), None, size), 2, rtol=1e-5)
+
+
 def test_without_contrib_it_fills_up_to_the_images_edge(monkeypatch):
     monkeypatch.delattr(cv2, "ximgproc", raising=False)
     image, depth, known = scene(3)

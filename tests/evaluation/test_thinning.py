@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from depthloom import read_points
-from depthloom.captures.lines import lines_by_pitch, lines_of_scan
 from depthloom.evaluation import thinning
 from depthloom.geometry.hidden import unoccluded
+from depthloom.geometry.spin import lines_by_pitch, lines_of_scan
 
 
 def test_pitch_bins_follow_the_ray_and_not_the_depth():

@@ -88,8 +88,8 @@ def along(places, seconds=None):
 
 @pytest.mark.parametrize("step", [0, 0.05, 1])
 @pytest.mark.parametrize("jump", [20, 1000])
-@pytest.mark.parametrize("stray", [[0], [37], [99], [7, 9, 11, 12], range(60, 100), range(10), range(30, 60)])
-def test_a_jump_anywhere_leaves_out_the_lesser_side(step, jump, stray):
+@pytest.mark.parametrize("stray", [[0], [37], [99], [7, 9, 11, 12], range(30, 100), range(10), range(30, 60)])
+def test_a_jump_anywhere_is_left_out_and_named(step, jump, stray):
     places = step * np.arange(100) + jump * np.isin(range(100), stray)
     with pytest.warns(UserWarning, match=f"in {len(stray)} of 100 frames, which are left out: {stray[0]}"):
         assert check(along(places)) == [str(number) for number in range(100) if number not in stray]

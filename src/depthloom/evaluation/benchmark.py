@@ -19,6 +19,7 @@ from depthloom.evaluation.cases import Case
 from depthloom.evaluation.protocols import Protocol, Setting
 from depthloom.geometry.maps import resize_nearest, shows_same_view, size_of
 from depthloom.io.mask import MASK_SUFFIXES, read_mask
+from depthloom.io.reading import located
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,8 @@ class Benchmark:
         """One frame under each of the protocol's settings."""
         frame = load_frame(entry)
         for setting in self.protocol.settings:
-            try:
+            with located(f"{setting.name} does not suit frame {entry.name}"):
                 case = self._case(frame, setting, entry.generator(self.seed))
-            except InputError as error:
-                raise InputError(f"{setting.name} does not suit frame {entry.name}: {error}") from error
             yield case if self.mask_of is None else self._masked(case, self.mask_of(entry.name) > 0)
 
     def scorable(self, entries: Iterable[Entry], setting: Setting) -> Iterator[Case]:
@@ -49,9 +48,7 @@ class Benchmark:
         """`path` is one file for all frames, or a folder with one for each."""
         if not path.is_dir():
             if not ((shared := read_mask(path)) > 0).any():
-                raise InputError(
-                    f"{path} is 0 everywhere, so nothing would be scored; a mask is above 0 where to score."
-                )
+                raise InputError(f"{path} is 0 everywhere, so nothing would be scored; pixels above 0 are.")
             return replace(self, mask=path, mask_of=lambda _: shared)
         files, unused = self.partners(path, MASK_SUFFIXES)
         if lacking := [entry.name for entry in self.capture.entries if entry.name not in files]:

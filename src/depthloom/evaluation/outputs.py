@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZIP_STORED, BadZipFile, ZipFile
 
 import numpy as np
 from PIL import Image
@@ -58,11 +58,8 @@ def _is_submission(path: Path) -> bool:
     """Ours have only the frames, stored as `ZipFile.writestr` stores them, with no trace of a file on a disk."""
     try:
         with ZipFile(path) as archive:
-            return all(
-                re.fullmatch(r"[^/]+\.png", each.filename)
-                and (each.compress_type, each.external_attr) == (0, 0o600 << 16)
-                for each in archive.infolist()
-            )
+            kinds = {(Path(each.filename).suffix, each.compress_type, each.external_attr) for each in archive.filelist}
+            return kinds <= {(".png", ZIP_STORED, 0o600 << 16)} and not any("/" in name for name in archive.namelist())
     except BadZipFile:
         return False
 

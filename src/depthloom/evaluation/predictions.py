@@ -21,7 +21,7 @@ from depthloom.metrics import SMALLEST_TRUTH
 from depthloom.pipeline.record import read_record
 from depthloom.result import Result
 
-FITS = {
+_FITS = {
     "median": "scaled so that its median is the truth's",
     "scale-shift": "scaled and shifted to the truth, by least squares",
     "inverse": "taken as inverse depth, then scaled and shifted to the truth's, by least squares",
@@ -32,13 +32,15 @@ _ONE_FILE_MISMATCH = 10 * UNIT_MISMATCH  # a method may be far off on one frame,
 class Predictions:
     """Opening one refuses, before any work, a folder that cannot be scored fairly.
 
-    `align` is one of `FITS`, or "none", or None: no fit, but a check that the numbers look like the truth's.
+    `align` is one of `_FITS`, or "none", or None: no fit, but a check that the numbers look like the truth's.
     """
 
     def __init__(self, benchmark: Benchmark, name: str, folder: Path, unit: float | None, align: str | None) -> None:
+        if align not in (None, "none", *_FITS):
+            raise InputError(f"there is no --align {align}; choose from none, {', '.join(_FITS)}.")
         if not folder.exists():
             raise InputError(f"--predictions {folder} does not exist; check the path.")
-        self.name, self.label = name, f"{name} (aligned: {align})" if align in FITS else name
+        self.name, self.label = name, f"{name} (aligned: {align})" if align in _FITS else name
         self.folder, self._benchmark, self._unit, self._align = folder, benchmark, unit, align
         self.files: dict[str, dict[str, Path]] = {}  # by setting, then by frame
         self.notes: dict[str, list[str]] = {}  # by setting
@@ -85,8 +87,8 @@ class Predictions:
         self._read_record(folder, setting, used)
         notes: list[str] = []
         self.files[setting.name], self.notes[setting.name] = files, notes
-        if self._align in FITS:
-            notes.append(f"{self.name} is aligned: each frame is {FITS[self._align]}. Other rows are not.")
+        if self._align in _FITS:
+            notes.append(f"{self.name} is aligned: each frame is {_FITS[self._align]}. Other rows are not.")
         if setting.holds_out and not used <= self._from_written_inputs:
             notes.append(
                 f"{self.name} compares with the other rows only if it was made from the input of {setting.name}, which "
@@ -172,7 +174,7 @@ class Predictions:
                 f"{path} is {stored.shape[1]}×{stored.shape[0]}, and frame {case.frame.name} is scored at "
                 f"{case.size[1]}×{case.size[0]}; save it at that size. --write-inputs saves the frames so."
             )
-        step = 1 if self._align in FITS else self._step(path, case, stored.dtype.kind != "f")
+        step = 1 if self._align in _FITS else self._step(path, case, stored.dtype.kind != "f")
         with np.errstate(over="ignore"):  # float32, as the truth was read, so that a copy of it has no error
             values = case.cut(stored).astype(np.float32) * np.float32(step)
         filled = np.isfinite(values)
@@ -200,12 +202,6 @@ class Predictions:
                 "kitti, tum, or the metres per step."
             )
         return data.step
-
-
-def parse_alignment(text: str) -> str:
-    if text != "none" and text not in FITS:
-        raise InputError(f"there is no --align {text}; choose from none, {', '.join(FITS)}.")
-    return text
 
 
 def row_names(folders: Sequence[Path], taken: Sequence[str]) -> list[str]:

@@ -50,7 +50,6 @@ class Protocol:
 
 
 def default_protocol(frame: Frame) -> str:
-    """The protocol that suits data of which `frame` is typical."""
     if frame.shrunk:
         return f"noisy-{4 if 4 in frame.shrunk else min(frame.shrunk)}"
     if frame.depth is None:
@@ -64,8 +63,9 @@ def default_protocol(frame: Frame) -> str:
     return "holes" if is_dense(frame.depth) else "holdout"
 
 
-def find_protocol(name: str, frame: Frame) -> Protocol:
-    """The protocol called `name`. `frame` is typical of the data: it shows the job, and whether there is truth."""
+def find_protocol(name: str | None, frame: Frame) -> Protocol:
+    """By default, one that suits. `frame` is typical of the data: it shows the job, and whether there is truth."""
+    name = name or default_protocol(frame)
     names: Sequence[str] = _FIXED_SETTINGS.get(name, [name])
     if name == "density":
         most = max(np.count_nonzero(frame.best_depth) / 2, _POINT_COUNTS[0])

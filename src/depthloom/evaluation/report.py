@@ -13,7 +13,7 @@ from depthloom.evaluation.cases import Case, thinned
 from depthloom.evaluation.methods import Method
 from depthloom.evaluation.protocols import Setting
 from depthloom.evaluation.scoring import Evaluation, Row, SettingScores, evaluate
-from depthloom.evaluation.tables import ERRORS, Table, summary, tables
+from depthloom.evaluation.tables import ERRORS, TextTable, summary, tables
 from depthloom.io.image import encode_picture
 from depthloom.preview import ColourScale, Panel, depth_scale, draw_panels, error_scale, printable
 from depthloom.result import Result
@@ -56,7 +56,7 @@ def report(evaluation: Evaluation) -> str:
     return printable("\n".join(parts))
 
 
-def _table(table: Table, models: set[str]) -> str:
+def _table(table: TextTable, models: set[str]) -> str:
     def cells(tag: str, texts: Sequence[str]) -> str:
         return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
 

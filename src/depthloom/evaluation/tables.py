@@ -43,7 +43,7 @@ _PAPER_ROWS: dict[str, dict[str, Sequence[float]]] = {
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -69,11 +69,11 @@ def summary(evaluation: Evaluation) -> str:
     )
 
 
-def tables(evaluation: Evaluation) -> list[Table]:
+def tables(evaluation: Evaluation) -> list[TextTable]:
     return [table for scores in evaluation.settings for table in _tables(evaluation, scores) if table.rows]
 
 
-def _tables(evaluation: Evaluation, scores: SettingScores) -> list[Table]:
+def _tables(evaluation: Evaluation, scores: SettingScores) -> list[TextTable]:
     labels, protocol = {row.name: row.label for row in evaluation.rows}, evaluation.benchmark.protocol
     name, notes = scores.setting.name, list(_notes(evaluation, scores))
     title = f"{name}: {scores.setting.description}"
@@ -82,7 +82,7 @@ def _tables(evaluation: Evaluation, scores: SettingScores) -> list[Table]:
             [labels[row], *(f"{each['rmse']:.2f}" for each in frames.values())] for row, frames in scores.frames.items()
         ]
         rows += _paper_rows(protocol.name, protocol.settings.index(scores.setting), list(scores.densities))
-        return [Table(f"{title} (RMSE)", ["method", *scores.densities], rows, notes)]
+        return [TextTable(f"{title} (RMSE)", ["method", *scores.densities], rows, notes)]
     means = {labels[row]: mean for row, mean in scores.means().items()}
     filled = {"coverage": "filled"} if any(mean["coverage"] < 1 for mean in means.values()) else {}
     left_out = [
@@ -101,10 +101,10 @@ def _tables(evaluation: Evaluation, scores: SettingScores) -> list[Table]:
     ]
 
 
-def _by_metric(title: str, columns: Mapping[str, str], means: Mapping[str, Scores], notes: Sequence[str]) -> Table:
+def _by_metric(title: str, columns: Mapping[str, str], means: Mapping[str, Scores], notes: Sequence[str]) -> TextTable:
     shown = [key for key in columns if any(key in mean for mean in means.values())]
     rows = [[row, *(_cell(key, mean.get(key)) for key in shown)] for row, mean in means.items() if mean.keys() & shown]
-    return Table(title, ["method", *(columns[key] for key in shown)], rows, notes)
+    return TextTable(title, ["method", *(columns[key] for key in shown)], rows, notes)
 
 
 def _paper_rows(protocol: str, setting: int, scenes: Sequence[str]) -> Iterator[list[str]]:

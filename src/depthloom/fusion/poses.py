@@ -50,7 +50,7 @@ def posed_frames(capture: Capture, trust_poses: bool) -> tuple[Capture, Survey]:
         return posed, survey
     sequences = capture.sequences() if capture.is_sequence else []
     paths = [_paths(entries, survey.typical_depth) for entries in sequences]
-    if strays := {name for each in paths for path in sorted(each, key=len, reverse=True)[1:] for name in path}:
+    if strays := {name for each in paths for path in each[1:] for name in path}:
         if 2 * sum(len(each[1:]) for each in paths) > len(posed):  # in too small a unit, most steps look like jumps
             check_poses(survey.pairs)
         names = [entry.name for entries in sequences for entry in entries]
@@ -69,7 +69,8 @@ def posed_frames(capture: Capture, trust_poses: bool) -> tuple[Capture, Survey]:
 def _paths(sequence: Sequence[Entry], depth: float) -> list[list[str]]:
     """One camera's frames, split where it jumps: by over twice the scene's typical `depth` and five usual steps.
 
-    A frame that comes back to an earlier path continues it.
+    A frame that comes back to an earlier path continues it. The path to keep comes first: the earliest, whose world
+    the user knows, unless that is a lone frame or under a quarter of the longest.
     """
     numbers = [number for number, entry in enumerate(sequence) if entry.world_from_camera is not None]
     if len(entries := [sequence[number] for number in numbers]) < 2:
@@ -87,7 +88,9 @@ def _paths(sequence: Sequence[Entry], depth: float) -> list[list[str]]:
         near = np.flatnonzero(distances <= 2 * depth + farthest[index] - farthest[ends])
         paths.insert(0, paths.pop(near[0]) if len(near) else [])
         paths[0].append(index)
-    return [[entries[index].name for index in path] for path in sorted(paths)]
+    fewest = max(max(map(len, paths)) / 4, 2)
+    paths.sort(key=lambda path: (len(path) < fewest, path[0]))
+    return [[entries[index].name for index in path] for path in paths]
 
 
 def check_poses(pairs: Sequence[tuple[Thumbnail, Thumbnail]]) -> None:

@@ -87,7 +87,7 @@ def _blocks(capture: Capture, survey: Survey, origin: np.ndarray, voxel: float, 
         if len(points := points[np.isfinite(points[:, 0])]):
             band = points * (1 + BAND * voxel * np.array([-1, 0, 1])[:, None, None] / points[:, 2:])
             fine.append(_cells(band.reshape(-1, 3), thumbnail.world_from_camera[None], origin, BLOCK * voxel))
-            areas = points[:, 2].astype(np.float64) ** 2
+            areas = points[:, 2].astype(np.float64) ** 2  # a far pixel covers more surface
             samples[thumbnail.name] = rng.choice(points, _POINTS_A_POSE, p=areas / areas.sum())
             seen.append(_cells(points, thumbnail.world_from_camera[None], origin, coarse))
     if not samples:
@@ -98,14 +98,11 @@ def _blocks(capture: Capture, survey: Survey, origin: np.ndarray, voxel: float, 
     nearest = abs(chosen[:, None] - places).argmin(1)
     poses = np.array([capture.entries[place].world_from_camera for place in chosen])
     whole = [_cells(points, poses[nearest == index], origin, coarse) for index, points in enumerate(samples.values())]
-    return _count(fine) * _count(whole + seen) / _count(seen)
+    blocks, all_cells, seen_cells = (len(np.unique(np.concatenate(each))) for each in (fine, whole + seen, seen))
+    return blocks * all_cells / seen_cells
 
 
 def _cells(points: np.ndarray, poses: np.ndarray, origin: np.ndarray, side: float) -> np.ndarray:
     """A number for each cell that `points` fall in, from any of the `poses`."""
     world = points @ poses[:, :3, :3].swapaxes(1, 2) + (poses[:, :3, 3] - origin)[:, None]
     return np.unique(cell_numbers(np.floor(world / side).astype(np.int64)))
-
-
-def _count(cells: list[np.ndarray]) -> int:
-    return len(np.unique(np.concatenate(cells)))

@@ -25,7 +25,7 @@ from depthloom.view.window import open_window
 _APPLICATION = "depthloom"
 
 
-class Recording(ExitStack):
+class RerunRecording(ExitStack):
     """The viewer and the file begin with the first frame. The file takes its place if the block succeeds."""
 
     def __init__(self, capture: Capture, view: bool, path: Path | None) -> None:
@@ -89,6 +89,9 @@ class Recording(ExitStack):
 
     def _open_streams(self) -> list[Any]:
         return [stream for viewer, stream in self._streams.items() if viewer is None or viewer.poll() is None]
+
+
+Recording = RerunRecording  # ALIAS
 
 
 @contextmanager
