@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pycolmap
 import pytest
-from colmap_models import HEIGHT, WALL, WIDTH, read_in_this_process, wall_points, write_picture, write_project
+from colmap_models import HEIGHT, WALL, WIDTH, wall_points, write_picture, write_project
 from PIL import Image
 
 from depthloom import InputError, open_capture
@@ -27,11 +27,6 @@ CAMERAS = [
     "RADIAL_FISHEYE 140 81 58.5 0.1 -0.05",
     "OPENCV_FISHEYE 140 135 81 58.5 0.1 -0.05 0.03 0.02",
 ]
-
-
-@pytest.fixture(autouse=True)
-def quickly(monkeypatch):
-    read_in_this_process(monkeypatch)
 
 
 def greys(capture):
@@ -147,7 +142,7 @@ def test_a_bad_image_fails_alone(tmp_path, binary):
     write_project(tmp_path, [f"{name}.png" for name in "abcd"], saw=lambda image, point: image > 0, binary=binary)
     (tmp_path / "images/b.png").unlink()
     write_picture(tmp_path / "images/c.png", 0, (WIDTH, 100))
-    *bad, good = open_capture(tmp_path).sources
+    *bad, good = open_capture(tmp_path).entries
     for source, message in zip(bad, ["saw 0 of", "b.png does not exist", "cropped"], strict=True):
         with pytest.raises(InputError, match=message):
             source.load()
@@ -205,7 +200,7 @@ def test_options_that_would_contradict_the_model_are_refused(tmp_path, options):
 def test_evaluation_holds_points_out_and_claims_no_metres(tmp_path):
     write_project(tmp_path, scale=1000)
     capture = open_inputs(Inputs(tmp_path), "score")
-    assert default_protocol(capture.sources[0].load()) == "holdout"
+    assert default_protocol(capture.entries[0].load()) == "holdout"
     assert capture.unit == "the model's own units"
 
 

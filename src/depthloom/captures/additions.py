@@ -3,8 +3,9 @@
 A format names the files that it knows of. Where the user gave the option for that part, theirs are taken instead.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -13,11 +14,11 @@ from warnings import warn
 
 import numpy as np
 
+from depthloom.captures import names, pairing
 from depthloom.captures.capture import Capture, Entry
-from depthloom.captures.names import frame_name, list_files, stamp_in
-from depthloom.captures.pairing import Pairs, pair, pair_by_stamp, pair_with_folder, unpaired_error, warn_of_unpaired
 from depthloom.captures.trajectory import match_poses
 from depthloom.errors import InputError
+from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.poses import Trajectory, is_known
 from depthloom.io.calibration import CALIBRATION_SUFFIXES, UnusableCameraError, calibration_files, read_calibration
 from depthloom.io.depth import DEPTH_SUFFIXES, read_depth
@@ -31,79 +32,76 @@ Files = Path | Sequence[Path] | Mapping[Path, int]
 # What a frame without its file does: it fails when it loads, stops the opening, or goes without.
 Unpaired = Literal["fails", "stops", "goes on"]
 
-
-def with_given(capture: Capture) -> Capture:
-    """With the parts that the options name, and that the format has not added itself."""
-    query, used = capture.query, capture.used
-    if query.poses and "poses" not in used:  # first: pairing images by stamp drops frames, which poses in order count
-        capture = with_poses(capture, query.poses)
-    if query.image and "image" not in used:
-        capture = with_images(capture, query.image[0])
-    if query.calib and "calib" not in used:
-        capture = with_calibration(capture, query.calib)
-    if query.confidence and "confidence" not in used:
-        capture = with_confidence(capture, query.confidence)
-    if query.fov is not None and "fov" not in used:
-        capture = replace(capture, optional={*capture.optional} - {"calibration"})
-        capture = capture.with_each(lambda entry: replace(entry, calibration=None))
-    return capture
+_SUFFIXES: dict[str, Collection[str]] = {
+    "image": IMAGE_SUFFIXES,
+    "truth": DEPTH_SUFFIXES,
+    "confidence": MASK_SUFFIXES,
+    "calibration": CALIBRATION_SUFFIXES,
+    "poses": (".txt", ".csv", ".log"),
+}
 
 
 def with_images(capture: Capture, files: Files, unpaired: Unpaired | None = None) -> Capture:
-    query, capture = capture.query, using(capture, "image", "exif")
+    """By default a frame may lack an image that was only found, and to score, they must pair one to one."""
+    query, capture = capture.query, capture.using("image", "exif")
     if query.drops_images:
-        return capture.with_each(lambda entry: replace(entry, image=None))
-    read, unpaired = partial(read_image, exif=query.exif), unpaired or ("stops" if query.needs_truth else "fails")
-    return _with_part(capture, "image", query.image_path or files, IMAGE_SUFFIXES, read, unpaired)
+        return capture.with_each(partial(replace, image=None))
+    unpaired = unpaired or ("stops" if query.needs_truth else "goes on" if "image" in capture.optional else "fails")
+    return _with_part(capture, "image", query.image_path or files, partial(read_image, exif=query.exif), unpaired)
 
 
 def with_truth(capture: Capture, files: Files) -> Capture:
-    return _with_part(capture, "truth", files, DEPTH_SUFFIXES, partial(read_depth, exif=capture.query.exif), "stops")
+    return _with_part(capture, "truth", files, partial(read_depth, exif=capture.query.exif), "stops")
 
 
 def with_confidence(capture: Capture, files: Files) -> Capture:
     """One file is a mask for every frame."""
     files, read = capture.query.confidence or files, partial(read_mask, exif=capture.query.exif)
-    capture = using(capture, "confidence")
     if isinstance(files, Path) and not files.is_dir():
         mask = read(files)
-        return _noted(capture, "confidence", files.name, [files]).with_each(partial(replace, confidence=lambda: mask))
-    return _with_part(capture, "confidence", files, MASK_SUFFIXES, read, "fails")
+        capture = capture.with_each(partial(replace, confidence=lambda: mask))
+        return capture.using("confidence").reading(files, confidence=files.name)
+    return _with_part(capture.using("confidence"), "confidence", files, read, "fails")
 
 
 def with_calibration(capture: Capture, path: Path) -> Capture:
     """From one file, or from a folder with a file for each frame."""
     query, path = capture.query, capture.query.calib or path
     if query.fov is not None:
-        return capture
-    capture = replace(using(capture, "calib", "camera", "rectified"), optional={*capture.optional} - {"calibration"})
+        return capture.with_each(partial(replace, calibration=None))
+    capture = capture.using("calib", "camera", "rectified")
     read = partial(read_calibration, camera=query.camera_name, rectified=query.rectified)
     if (files := calibration_files(path)) == [path] and path.is_dir():
-        return _with_part(capture, "calibration", path, CALIBRATION_SUFFIXES, read, "fails")
+        return _with_part(capture, "calibration", path, read, "fails")
     shared = cache(partial(read, path))
-    with suppress(UnusableCameraError):  # raised again for each frame, where it is known whether the job needs it
+    with suppress(UnusableCameraError):  # raised again for each frame, where it is known whether a camera is needed
         shared()
-    return _noted(capture, "calibration", path.name, files).with_each(partial(replace, calibration=shared))
+    return capture.reading(*files, calibration=path.name).with_each(partial(replace, calibration=shared))
+
+
+def with_default_calibration(capture: Capture, calibration: Calibration, origin: str) -> Capture:
+    """One that a data set's makers publish. It is optional, as a copy of their layout may come from another camera."""
+    if capture.query.is_calibrated or "calibration" in capture.origins:
+        return capture
+    capture = replace(capture.reading(calibration=origin), optional={*capture.optional, "calibration"})
+    return capture.with_each(partial(replace, calibration=lambda: calibration))
 
 
 def with_poses(capture: Capture, files: Files) -> Capture:
     """From one file of them all, or from a file for each frame. A frame that has none keeps None."""
     entries, files, trajectory = capture.entries, capture.query.poses or files, None
     own: list[Path | None] = []  # each frame's file
-    capture = using(capture, "poses", "tolerance")
     if isinstance(files, Path) and not files.is_dir():
-        table, names, stamps = read_poses(files), [e.name for e in entries], [e.nanoseconds for e in entries]
+        table, stamps = read_poses(files), [entry.nanoseconds for entry in entries]
         with located(files):
-            poses, how = match_poses(names, stamps, table, capture.query.max_gap)
+            poses, how = match_poses([entry.name for entry in entries], stamps, table, capture.query.max_gap)
         if how == "by stamp" and table.stamps is not None:
             trajectory = Trajectory(table.stamps, table.world_from_camera)
-        capture = _noted(capture, "poses", f"{files.name}, {how}", [files])
+        capture = capture.reading(files, poses=f"{files.name}, {how}")
     else:
-        if not (partners := _pairs(capture, files, (".txt", ".csv")).partners):
-            raise InputError(f"no pose in {_folder(files)} has the name or the number of a frame; rename them.")
+        capture, partners, _ = _paired(capture, "poses", files)
         own = [partners.get(entry.name) for entry in entries]
         poses = [path and _only_pose(path) for path in own]
-        capture = _noted(capture, "poses", _origin(files), [_folder(files)])
 
     def posed(index: int, entry: Entry) -> Entry:
         # Between stamped frames, the poses on either side give the motion.
@@ -111,12 +109,62 @@ def with_poses(capture: Capture, files: Files) -> Capture:
         entry = replace(entry, files=(*entry.files, *filter(None, nearby)), sweep=replace(entry.sweep, trajectory=None))
         return replace(entry, world_from_camera=poses[index], pose_nanoseconds=None, trajectory=trajectory)
 
-    return replace(capture, entries=[posed(index, entry) for index, entry in enumerate(entries)])
+    return replace(capture.using("poses", "tolerance"), entries=[posed(*each) for each in enumerate(entries)])
 
 
-def using(capture: Capture, *options: str) -> Capture:
-    """Notes that these options have been applied."""
-    return replace(capture, used={*capture.used, *options})
+# Each part's option, and what adds it. Poses go first: pairing by stamp drops frames, which poses in order count.
+_PARTS: dict[str, tuple[str, Callable[[Capture, Any], Capture]]] = {
+    "poses": ("poses", with_poses),
+    "image": ("image", with_images),
+    "confidence": ("confidence", with_confidence),
+    "calibration": ("calib", with_calibration),
+}
+
+
+def with_given(capture: Capture) -> Capture:
+    """With the parts that the options name, and that the format has not added itself."""
+    for part, (option, _) in _PARTS.items():
+        capture = capture if option in capture.used else with_found(capture, part, [])
+    return capture
+
+
+def with_found(capture: Capture, part: str, candidates: Sequence[Files]) -> Capture:
+    """With the one candidate, if there is one. Nobody asked for it, so if it does not fit it is named and left out."""
+    option, add = _PARTS[part]
+    if getattr(capture.query, option) or (part == "calibration" and capture.query.is_calibrated):
+        return add(capture, capture.root)  # which takes the user's
+    with going_on(f"without it; --{option} names the one to use"):
+        if files := names.only(candidates):
+            return add(replace(capture, optional={*capture.optional, part}), files)
+    return capture
+
+
+def with_usual(capture: Capture, root: Path, *parts: str) -> Capture:
+    """With those of these parts that lie in `root` under a usual name."""
+    for part in parts:
+        capture = with_found(capture, part, usual(root, part))
+    return capture
+
+
+def usual(root: Path, part: str) -> list[Any]:
+    """The candidates for a part. An earlier run's previews are no camera's images, nor its uncertainty a confidence."""
+    pattern, suffixes = names.USUAL[part], _SUFFIXES[part]
+    notes = names.list_files(root, suffixes) if part in ("calibration", "poses") else []
+    folders = names.list_folders(root) if part != "calibration" else []
+    found = [path for path in notes if re.fullmatch(pattern, path.stem.lower())]
+    named = (path for path in folders if re.fullmatch(pattern, path.name.lower()) and not names.is_output(path))
+    found += [path for path in named if names.list_files(path, suffixes)]
+    one_for_each = [path for path in notes if part == "poses" and "pose" in names.words_in(path.stem)]
+    return [one_for_each] if one_for_each and not found else found
+
+
+@contextmanager
+def going_on(how: str) -> Iterator[None]:
+    """Turns bad input in the block into a warning that ends "Going on `how`"."""
+    try:
+        yield
+    except InputError as error:
+        warn(f"{error} Going on {how}.", stacklevel=1)
 
 
 def _only_pose(path: Path) -> np.ndarray | None:
@@ -126,68 +174,56 @@ def _only_pose(path: Path) -> np.ndarray | None:
     return poses[0] if is_known(poses[0]) else None
 
 
-def _with_part(
-    capture: Capture, part: str, files: Files, suffixes: Collection[str], read: Callable[..., Any], unpaired: Unpaired
-) -> Capture:
-    """Gives each entry the reader `part`, for the file that pairs with it."""
-    entries, gap = capture.entries, capture.query.max_gap
-    is_one_file = isinstance(files, Path) and len(entries) == 1 and not files.is_dir()
-    if isinstance(files, Path) and is_one_file:
-        partners, by_stamp = {entries[0].name: files}, False
+def _paired(capture: Capture, part: str, files: Files) -> tuple[Capture, dict[str, Path], bool]:
+    """The capture with this origin noted, each frame's file, and whether they paired by stamp."""
+    frames, gap = {entry.name: entry.nanoseconds for entry in capture.entries}, capture.query.max_gap
+    folder = files if isinstance(files, Path) else next(iter(files)).parent
+    origin = f"{folder.resolve().name}/"
+    if isinstance(files, Path) and len(frames) == 1 and not files.is_dir():
+        return capture.reading(files, **{part: files.name}), dict.fromkeys(frames, files), False
+    if isinstance(files, Path):
+        own = {entry.path for entry in capture.entries if entry.path}
+        partners, by_stamp = pairing.pair_with_folder(frames, files, _SUFFIXES[part], gap, own)
+    elif isinstance(files, Mapping):
+        partners, by_stamp = pairing.pair_by_stamp(frames, files, gap)
     else:
-        partners, by_stamp = _pairs(capture, files, suffixes)
-    if by_stamp and not partners:
-        raise InputError(f"no {part} in {_folder(files)} is within --tolerance {gap:g} s of a frame; raise it.")
-    lonely = [entry for entry in entries if entry.name not in partners]
-    if unpaired == "goes on":
-        if lonely:
-            counts = f"{len(lonely)} of {len(entries)} frames"
-            warn(f"{counts} have no {part}, and go without; one is {lonely[0].name}.", stacklevel=1)
-    elif by_stamp:
-        warn_of_unpaired(len(lonely), len(entries), part, gap)
-        capture = capture.only(partners)
-    elif unpaired == "stops" and not is_one_file:
-        if lonely:
-            raise unpaired_error([entry.path or entry.name for entry in lonely], f"in {_folder(files)}")
-        taken = {*partners.values(), *(entry.path for entry in entries)}
-        offered = list_files(files, suffixes) if isinstance(files, Path) else files
-        if entries[0].path and (left_over := [path for path in offered if path not in taken]):
-            raise unpaired_error(left_over, f"in {entries[0].path.parent}")
+        partners, by_stamp = pairing.pair(frames, files, gap)
+        origin = files[0].name + " and the like" * (len(files) > 1)
+    if not partners:
+        raise pairing.nothing_pairs_error(frames, folder, f"no {part} fits", by_stamp, gap)
+    capture = capture.reading(folder, **{part: origin + ", by stamp" * by_stamp})
+    return capture.using("tolerance") if by_stamp else capture, partners, by_stamp
 
-    def paired(entry: Entry) -> Entry:
-        changes: dict[str, Any] = {part: None if unpaired == "goes on" else partial(_missing, part, entry.name)}
+
+def _with_part(capture: Capture, part: str, files: Files, read: Callable[..., Any], unpaired: Unpaired) -> Capture:
+    """Gives each entry the reader `part`, for the file that pairs with it."""
+    capture, partners, by_stamp = _paired(capture, part, files)
+    entries, folder = capture.entries, capture.paths[-1]
+    lonely = [entry for entry in entries if entry.name not in partners]
+    if lonely and unpaired == "goes on":
+        counts = f"{len(lonely)} of {len(entries)} frames"
+        warn(f"{counts} have no {part}, and go without; one is {lonely[0].name}.", stacklevel=1)
+    elif lonely and by_stamp:
+        pairing.warn_of_unpaired(len(lonely), len(entries), part, capture.query.max_gap)
+        capture = capture.only(partners)
+    elif lonely and unpaired == "stops":
+        raise pairing.unpaired_error([entry.path or entry.name for entry in lonely], f"in {folder}")
+    elif unpaired == "stops" and not by_stamp and folder.is_dir() and entries[0].path:
+        taken = {*partners.values(), *(entry.path for entry in entries)}
+        offered = names.list_files(files, _SUFFIXES[part]) if isinstance(files, Path) else files
+        if left_over := [path for path in offered if path not in taken]:
+            raise pairing.unpaired_error(left_over, f"in {entries[0].path.parent}")
+
+    def missing(name: str, *_: object) -> NoReturn:
+        raise InputError(f"no {part} has the name or the number of {name}; add one, or remove the frame.")
+
+    def with_reader(entry: Entry) -> Entry:
+        changes: dict[str, Any] = {part: None if unpaired == "goes on" else partial(missing, entry.name)}
         if path := partners.get(entry.name):
             changes = {part: partial(read, path), "files": (*entry.files, path)}
         if path and part == "image":
-            stamp = files[path] if isinstance(files, Mapping) else stamp_in(frame_name(path))
+            stamp = files[path] if isinstance(files, Mapping) else names.stamp_in(names.frame_name(path))
             changes["picture_nanoseconds"] = entry.picture_nanoseconds if stamp is None else stamp
         return replace(entry, **changes)
 
-    origin = _folder(files).name if is_one_file else _origin(files) + ", by stamp" * by_stamp
-    capture = using(capture, "tolerance") if by_stamp else capture
-    return _noted(capture, part, origin, [_folder(files)]).with_each(paired)
-
-
-def _pairs(capture: Capture, files: Files, suffixes: Collection[str]) -> Pairs:
-    frames, gap = {entry.name: entry.nanoseconds for entry in capture.entries}, capture.query.max_gap
-    if isinstance(files, Path):
-        return pair_with_folder(frames, files, suffixes, gap, {entry.path for entry in capture.entries if entry.path})
-    return pair_by_stamp(frames, files, gap) if isinstance(files, Mapping) else pair(frames, files, gap)
-
-
-def _missing(part: str, name: str, *_: object) -> NoReturn:
-    raise InputError(f"no {part} has the name or the number of {name}; add one, or remove the frame.")
-
-
-def _noted(capture: Capture, part: str, origin: str, paths: Iterable[Path]) -> Capture:
-    return replace(capture, paths=[*capture.paths, *paths], origins={**capture.origins, part: origin})
-
-
-def _folder(files: Files) -> Path:
-    return files if isinstance(files, Path) else next(iter(files)).parent
-
-
-def _origin(files: Files) -> str:
-    if isinstance(files, Path | Mapping):
-        return f"{_folder(files).resolve().name}/"
-    return files[0].name + " and the like" * (len(files) > 1)
+    return capture.with_each(with_reader)

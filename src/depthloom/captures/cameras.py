@@ -63,20 +63,31 @@ def _placed_by_rig(capture: Capture, first: Capture) -> Capture:
     poses = ([np.asarray(each.world_from_camera) for each in pair] for pair in shared)
     if not shared or not all(np.array_equal(own, leaders_pose) for own, leaders_pose in poses):
         return capture  # its format has placed each camera
+
+    def first_from_own(entry: Entry) -> np.ndarray:
+        return camera_from_points(leaders.get(entry.name, shared[0][1])) @ np.linalg.inv(camera_from_points(entry))
+
+    def following(entry: Entry) -> Entry:
+        moment = leaders[entry.name].pose_nanoseconds if entry.name in leaders else None
+        return replace(entry, pose_nanoseconds=moment, trajectory=shared[0][1].trajectory)
+
+    return mounted(capture.with_each(following), first_from_own)
+
+
+def mounted(capture: Capture, mount: Callable[[Entry], np.ndarray]) -> Capture:
+    """Turns the poses of another sensor on the rig into the camera's. `mount` gives sensor_from_camera."""
     entries, trajectory = [], None
     for entry in capture.entries:
-        leader = leaders.get(entry.name, shared[0][1])
         try:
-            first_from_own = _camera_from_points(leader) @ np.linalg.inv(_camera_from_points(entry))
-        except InputError:  # which loading the frame will report
+            sensor_from_camera = mount(entry)
+        except InputError:  # of its calibration, which loading the frame will report
             entries.append(replace(entry, world_from_camera=None, trajectory=None))
             continue
-        trajectory = trajectory or (leader.trajectory and leader.trajectory.mounted(first_from_own))
-        pose = None if entry.world_from_camera is None else entry.world_from_camera @ first_from_own
-        moment = leader.pose_nanoseconds if entry.name in leaders else None
-        entries.append(replace(entry, world_from_camera=pose, pose_nanoseconds=moment, trajectory=trajectory))
+        trajectory = trajectory or (entry.trajectory and entry.trajectory.mounted(sensor_from_camera))
+        pose = None if entry.world_from_camera is None else entry.world_from_camera @ sensor_from_camera
+        entries.append(replace(entry, world_from_camera=pose, trajectory=entry.trajectory and trajectory))
     return replace(capture, entries=entries)
 
 
-def _camera_from_points(entry: Entry) -> np.ndarray:
+def camera_from_points(entry: Entry) -> np.ndarray:
     return entry.calibration().camera_from_points if entry.calibration else np.eye(4)

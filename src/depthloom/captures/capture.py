@@ -71,7 +71,7 @@ class Capture:
     is_sequence: bool = True  # whether its frames follow each other, unlike photographs or a benchmark's samples
     is_one_file: bool = False
     is_sampled_by_name: bool = False  # see `in_lasting_order`
-    shrinks_images: bool = False  # whether `complete` may shrink a larger image to the depth's size
+    shrinks_images: bool = False  # whether `complete` may shrink a larger image; a found one, it always may
     may_have_lines: bool = True  # whether sparse depth may come from a spinning LiDAR
     close: Callable[[], None] = lambda: None  # lets go of what this thread has open; a later read opens it again
     # Opening sets these.
@@ -109,6 +109,12 @@ class Capture:
 
     def files_read(self) -> list[Path]:
         return [*self.paths, *(file for entry in self.entries for file in entry.files)]
+
+    def reading(self, *paths: Path, **origins: str) -> "Capture":
+        return replace(self, paths=[*self.paths, *paths], origins={**self.origins, **origins})
+
+    def using(self, *options: str) -> "Capture":
+        return replace(self, used={*self.used, *options})
 
     def prepared(self, job: Job) -> "Capture":
         """With each frame prepared for `job` as it loads. Call it on a capture as recorded."""

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from depthloom.errors import InputError
 from depthloom.io.stamps import parse_stamp
 
+Candidate = TypeVar("Candidate")
 RECORD = ".depthloom.json"  # in every folder that a run writes
 
 IMAGE_WORDS = {"image", "images", "img", "imgs", "rgb", "color", "colour", "photo", "photos"}
@@ -15,6 +17,13 @@ TRUTH_WORDS = {"truth", "gt", "groundtruth"}
 CONFIDENCE_WORDS = {"conf", "confidence"}
 _RESULT_WORDS = {"pred", "prediction"}
 ROLE_WORDS = {*IMAGE_WORDS, *DEPTH_WORDS, *TRUTH_WORDS, *CONFIDENCE_WORDS, "pose", "prior", "mask", *_RESULT_WORDS}
+# The names, in lower case, of the files and folders that are taken without being asked for.
+USUAL = {
+    "image": "|".join([*IMAGE_WORDS, "colou?rs"]),
+    "confidence": "conf(idence)?",
+    "calibration": r"k|cam_?k|rig|calib(ration)?|camera([-_]?(info|matrix))?|(cam(era)?[-_]?)?intrinsics?",
+    "poses": r"(camera[-_]?)?(poses?|traj(ectory)?)|groundtruth",
+}
 
 
 def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
@@ -34,7 +43,7 @@ def is_output(folder: Path) -> bool:
     return (folder / RECORD).is_file()
 
 
-def only(candidates: Sequence[Path]) -> Path | None:
+def only(candidates: Sequence[Candidate]) -> Candidate | None:
     if len(candidates) > 1:
         raise InputError(f"{candidates[0]} and {candidates[1]} would serve the same purpose; move one of them away.")
     return candidates[0] if candidates else None
@@ -73,12 +82,8 @@ def numbers_in(name: str) -> tuple[int, ...]:
 
 def stamps_in(names: Collection[str]) -> dict[str, int]:
     """Each name's time in nanoseconds, or nothing unless all have one."""
-    stamps = {}
-    for name in names:
-        if (stamp := stamp_in(name)) is None:
-            return {}
-        stamps[name] = stamp
-    return stamps
+    stamps = {name: stamp for name in names if (stamp := stamp_in(name)) is not None}
+    return stamps if len(stamps) == len(set(names)) else {}
 
 
 def stamp_in(name: str) -> int | None:

@@ -197,7 +197,7 @@ def _read(capture: Capture, float_step: float, expects_integers: bool, entry: En
         orientation=entry.orientation() if entry.orientation else 1,
         scale=capture.scale,
         optional={part: capture.origins[part] for part in capture.optional},
-        shrinks_image=capture.shrinks_images,
+        shrinks_image=capture.shrinks_images or "image" in capture.optional,
         may_have_lines=capture.may_have_lines,
     )
     try:

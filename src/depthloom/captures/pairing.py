@@ -74,8 +74,12 @@ def pair_with_folder(
         return pairs
     files = [path for path in list_files(folder, suffixes) if path not in own]
     found = f"it has {files[0].name}" if files else f"it has no {' '.join(suffixes)} file"
-    remedy = f"no stamp is within --tolerance {tolerance:g} s" if pairs.by_stamp else "give partners one name or number"
-    raise InputError(f"nothing in {folder} pairs with a frame such as {next(iter(frames))} ({found}); {remedy}.")
+    raise nothing_pairs_error(frames, folder, found, pairs.by_stamp, tolerance)
+
+
+def nothing_pairs_error(frames: Frames, folder: Path, found: str, by_stamp: bool, tolerance: float) -> InputError:
+    remedy = f"no stamp is within --tolerance {tolerance:g} s" if by_stamp else "give partners one name or number"
+    return InputError(f"nothing in {folder} pairs with a frame such as {next(iter(frames))} ({found}); {remedy}.")
 
 
 def nearest_stamps(wanted: Sequence[int], offered: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -89,9 +93,8 @@ def nearest_stamps(wanted: Sequence[int], offered: Sequence[int]) -> tuple[np.nd
 
 
 def warn_of_unpaired(count: int, total: int, partner: str, tolerance: float) -> None:
-    if count:
-        message = f"{count} of {total} frames have no {partner} within --tolerance {tolerance:g} s, and are left out."
-        warn(message, stacklevel=1)
+    message = f"{count} of {total} frames have no {partner} within --tolerance {tolerance:g} s, and are left out."
+    warn(message, stacklevel=1)
 
 
 def unpaired_error(files: Sequence[Path | str], wanted: str) -> InputError:

@@ -69,9 +69,10 @@ def _projected(
     )
     depth = project(scan, camera, drop_hidden=drop_hidden)
     # These mistakes can leave some points in view, so that the projection does not fail.
+    is_on_rig = frame.sweep.trajectory is None and not frame.sweep.is_compensated  # and not a cloud in odom or map
     if camera.camera_from_lidar is None:
         warn("no camera_from_lidar is given, so the points are taken to be in the camera's frame.", stacklevel=1)
-    elif (offset := np.linalg.norm(camera.camera_from_lidar[:3, 3])) > 20:
+    elif is_on_rig and (offset := np.linalg.norm(camera.camera_from_lidar[:3, 3])) > 20:
         warn(f"the camera is {offset:.4g} m from the scan's origin; is the transform in metres?", stacklevel=1)
     if frame.scale is None:
         warn_unless_metres(depth)

@@ -1,26 +1,30 @@
 """A COLMAP model: each registered photograph, with the points that it saw."""
 
-from dataclasses import replace
-from functools import partial
-from pathlib import Path
+import os
+import re
+from collections import Counter
+from functools import cache, partial
+from pathlib import Path, PurePosixPath
+from warnings import warn
 
 import numpy as np
 
 from depthloom.captures.capture import Capture, Entry
 from depthloom.captures.files import has_frames
-from depthloom.captures.formats import _colmap_project as project
 from depthloom.captures.inputs import Query
-from depthloom.captures.names import counting_order, is_output, list_files
+from depthloom.captures.names import counting_order, is_output, list_files, list_folders, only
 from depthloom.errors import InputError
 from depthloom.geometry.maps import Size, same_shape
 from depthloom.geometry.poses import apply
 from depthloom.geometry.projection import land
 from depthloom.geometry.scan import Scan
-from depthloom.io.colmap import PosedImage, SparseModel, read_model
-from depthloom.io.image import Exif, read_image, read_orientation
+from depthloom.io.colmap import PosedImage, SparseModel, holds_model, read_model
+from depthloom.io.image import IMAGE_SUFFIXES, Exif, read_image, read_orientation
 
 PRIORITY = 100
 LAYOUT = "COLMAP"  # ALIAS: ask capture.is_reconstruction
+# In turn: the model itself; COLMAP's and its undistorter's; nerfstudio's; an undistorted copy left on its own.
+_PLACES = ("", "sparse", "colmap/sparse", "colmap", "dense/sparse", "dense/0/sparse")
 # A point is dropped if its reprojection error is over both of these: in pixels, and in the model's median error.
 _MAX_ERROR, _MAX_MEDIANS = 2.0, 4
 _ENOUGH_POINTS = 100
@@ -30,7 +34,7 @@ def recognises(path: Path, query: Query) -> bool:
     is_plain = (path / "image").is_dir() and any((path / name).is_dir() for name in ("depth", "truth"))
     # Sensor depth beside a model is what was meant, unless it is an earlier run's output.
     is_plain |= (path / "depth").is_dir() and has_frames(path / "depth") and not is_output(path / "depth")
-    return not is_plain and bool(project.find_models(path))
+    return not is_plain and bool(_models(path))
 
 
 def list_capture(path: Path, query: Query) -> Capture:
@@ -39,7 +43,7 @@ def list_capture(path: Path, query: Query) -> Capture:
             "a COLMAP model has its own cameras, poses and scale; leave out --calib, --fov, --poses and --unit. For "
             "metres, scale the model with `colmap model_aligner`."
         )
-    folder, *others = project.find_models(path)
+    folder, *others = _models(path)
     if others:
         raise InputError(
             f"{path} holds several COLMAP models, each with a scale of its own: "
@@ -49,18 +53,27 @@ def list_capture(path: Path, query: Query) -> Capture:
     views = sorted(model.views, key=lambda view: (counting_order(view.name), view.name))
     if not any(len(view.seen) for view in views):
         raise InputError(f"no image of {folder} saw a point; run `colmap point_triangulator`, or give another model.")
-    is_accurate = _accurate_points(model)
-    points = [partial(_points, model, is_accurate, view) for view in views]
-    names = project.frame_names(project.inner_paths([view.name for view in views]))
+    is_accurate, inner = _accurate_points(model), _inner_paths([view.name for view in views])
+    images = None if query.drops_images else query.image_path or _image_folder(folder)
+    files = _image_files(images, views, inner) if images else [None] * len(views)
     entries = [
-        Entry(name, read, calibration=view.camera.calibration, world_from_camera=np.linalg.inv(view.camera_from_world))
-        for name, read, view in zip(names, points, views, strict=True)
+        Entry(
+            name,
+            partial(_points, model, is_accurate, view),
+            file and partial(_image, file, view.camera.size, query.exif),
+            view.camera.calibration,
+            orientation=partial(_orientation, file, view.camera.size) if file and query.exif == "auto" else None,
+            world_from_camera=np.linalg.inv(view.camera_from_world),
+            files=(file,) if file else (),
+        )
+        for name, view, file in zip(_frame_names(inner), views, files, strict=True)
     ]
-    capture = Capture(
+    folders = filter(None, [folder, images, *sorted({file.parent for file in files if file})])
+    return Capture(
         "COLMAP",
         entries,
-        [folder, *list_files(folder, (".bin", ".txt"))],
-        {"calibration": str(folder), "poses": str(folder)},
+        [*folders, *list_files(folder, (".bin", ".txt"))],
+        {"image": str(images), "calibration": str(folder), "poses": str(folder)},
         query,
         used={"image", "exif"},
         scale="the model's own units",
@@ -68,28 +81,77 @@ def list_capture(path: Path, query: Query) -> Capture:
         is_sequence=False,
         may_have_lines=False,
     )
-    if query.drops_images:
-        return capture
-    return _with_images(capture, views, query.image_path or project.find_image_folder(folder), query.exif)
 
 
-def _with_images(capture: Capture, views: list[PosedImage], folder: Path, exif: Exif) -> Capture:
+def _models(path: Path) -> list[Path]:
+    for place in (path / name for name in _PLACES):
+        numbered = [folder for folder in list_folders(place) if folder.name.isdecimal()]
+        if models := [folder for folder in (place, *numbered) if holds_model(folder)]:
+            return sorted(models, key=lambda folder: counting_order(str(folder)))
+    return []
+
+
+def _image_folder(model: Path) -> Path:
+    """The nearest `images`, up to the top of the project. An undistorted model must not get the original ones."""
+    folder = Path(os.path.abspath(model))  # noqa: PTH100 (a linked model's photographs lie beside the link)
+    for level in (folder, *folder.parents[:3]):
+        if found := only([each for each in list_folders(level) if each.name.lower() == "images"]):
+            return found
+        if level != folder and not re.match(r"sparse|colmap|\d+$", level.name.lower()):
+            break
+    raise InputError(f"no folder named images lies beside the COLMAP model {model}; give --image FOLDER, or none.")
+
+
+def _inner_paths(names: list[str]) -> list[PurePosixPath]:
+    """Each name without any root, drive or `..`. If all had one, the folders that they share are dropped too."""
+    paths = [PurePosixPath(name.replace("\\", "/")) for name in names]
+    parts = [[part for part in path.parts if not re.fullmatch(r"[/.]+|[A-Za-z]:", part)] for path in paths]
+    all_leave = all(len(kept) < len(path.parts) for kept, path in zip(parts, paths, strict=True))
+    shared = len(os.path.commonprefix([kept[:-1] for kept in parts])) if all_leave else 0  # noqa: RUF071 (of lists)
+    return [PurePosixPath(*kept[shared:] or ["unnamed"]) for kept in parts]
+
+
+def _frame_names(paths: list[PurePosixPath]) -> list[str]:
+    """Without the suffix, as trainers look for them. Those that would then clash keep it, or get a number too."""
+    stems = Counter(names := [str(path.with_suffix("")) for path in paths])
+    taken = {stem for stem, count in stems.items() if count == 1}
+    clashes = [index for index, name in enumerate(names) if name not in taken]
+    for index in clashes:
+        names[index], number = str(paths[index]), 1
+        while names[index] in taken:
+            names[index] = f"{paths[index]}-{(number := number + 1)}"
+        taken.add(names[index])
+    if clashes:
+        warn(
+            f"{len(clashes)} images would share their outputs' names, and so keep the suffix, as {names[clashes[0]]} "
+            "does. Trainers will not find them; rename those images in the model.",
+            stacklevel=1,
+        )
+    return names
+
+
+def _image_files(folder: Path, views: list[PosedImage], inner: list[PurePosixPath]) -> list[Path]:
+    """Each photograph's file, or where it should be. A downscaled copy may have another suffix."""
     if not folder.is_dir():
         raise InputError(f"--image {folder} is not a folder; give the one that holds the model's photographs.")
-    files = project.find_images(folder, [view.name for view in views])
-    if not any(file.is_file() for file in files):
+    paths, stems = Counter(inner), Counter(path.with_suffix("") for path in inner)
+
+    @cache
+    def by_stem(parent: Path) -> dict[str, Path]:
+        files = list_files(parent, IMAGE_SUFFIXES) if parent.is_dir() else []
+        counts = Counter(file.stem for file in files)
+        return {file.stem: file for file in files if counts[file.stem] == 1}
+
+    def find(view: PosedImage, path: PurePosixPath) -> Path:
+        if paths[path] == 1 and (folder / path).is_file():
+            return folder / path
+        copy = by_stem(folder / path.parent).get(path.stem) if stems[path.with_suffix("")] == 1 else None
+        return copy or folder / view.name.replace("\\", "/")
+
+    files = list(map(find, views, inner))
+    if not any(map(Path.is_file, files)):
         raise InputError(f"{folder} has none of the model's images, such as {views[0].name}; give --image FOLDER.")
-    entries = [
-        replace(
-            entry,
-            image=partial(_image, file, view.camera.size, exif),
-            orientation=partial(_orientation, file, view.camera.size) if exif == "auto" else None,
-            files=(file,),
-        )
-        for entry, file, view in zip(capture.entries, files, views, strict=True)
-    ]
-    paths = [*capture.paths, folder, *sorted({file.parent for file in files})]
-    return replace(capture, entries=entries, paths=paths, origins={**capture.origins, "image": str(folder)})
+    return files
 
 
 def _image(path: Path, size: Size, exif: Exif, _: object) -> np.ndarray:

@@ -9,21 +9,11 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.captures import additions, beside
+from depthloom.captures import additions, names
 from depthloom.captures.capture import Capture
 from depthloom.captures.files import MEASURED_SUFFIXES, from_files, measured_files
 from depthloom.captures.inputs import Query
-from depthloom.captures.names import (
-    CONFIDENCE_WORDS,
-    DEPTH_WORDS,
-    IMAGE_WORDS,
-    ROLE_WORDS,
-    TRUTH_WORDS,
-    frame_name,
-    list_files,
-    stamps_in,
-    words_in,
-)
+from depthloom.captures.names import frame_name, list_files, words_in
 from depthloom.captures.pairing import pair
 from depthloom.errors import InputError
 from depthloom.io.calibration import read_calibration
@@ -42,22 +32,22 @@ def list_capture(path: Path, query: Query) -> Capture:
     roles = _by_role(path, query)
     frames, images = roles["depth"], roles["image"]
     capture = from_files("folder", frames, query, query.is_calibrated, paths=[path], shrinks_images=not query.image)
-    capture = beside.with_poses(capture, path)
+    capture = additions.with_usual(capture, path, "poses")
     pictures = [each for each in images if "preview" not in words_in(each.stem)]
     if given := query.image_path:
         if given.is_dir() and given.samefile(path) and _pairs_with_most(frames, images, query):
             capture = additions.with_images(replace(capture, query=replace(query, image=None)), images)
     elif _pairs_with_most(frames, pictures, query):
-        capture = beside.with_images(capture, [pictures])
+        capture = additions.with_found(capture, "image", [pictures])
     elif len(frames) == len(pictures) == 1:
-        capture = beside.with_images(capture, pictures)
+        capture = additions.with_found(capture, "image", pictures)
     elif pictures:
         warn(f"{pictures[0]} and any like it are not used, as most frames have no such image.", stacklevel=1)
     if roles["truth"]:
         capture = additions.with_truth(capture, roles["truth"])
     if roles["confidence"]:
         capture = additions.with_confidence(capture, roles["confidence"])
-    return beside.with_calibration(capture, beside.calibrations(path))
+    return additions.with_usual(capture, path, "calibration")
 
 
 def _by_role(folder: Path, query: Query) -> dict[str, list[Path]]:
@@ -66,7 +56,7 @@ def _by_role(folder: Path, query: Query) -> dict[str, list[Path]]:
     pictures = list_files(folder, {*IMAGE_SUFFIXES} - {*MEASURED_SUFFIXES})
     roles: dict[str, list[Path]] = {"depth": [], "image": [], "truth": [], "confidence": []}
     namesakes = Counter(map(frame_name, maps))
-    in_every_name = set.intersection(*(words_in(path.stem) for path in maps)) - IMAGE_WORDS
+    in_every_name = set.intersection(*(words_in(path.stem) for path in maps)) - names.IMAGE_WORDS
     for path in maps:
         words = words_in(path.stem) - in_every_name
         roles[_hinted_role(path, words, namesakes[frame_name(path)] > 1, query)].append(path)
@@ -74,7 +64,7 @@ def _by_role(folder: Path, query: Query) -> dict[str, list[Path]]:
         return {"depth": maps, "image": pictures, "truth": [], "confidence": []}
 
     frames = list(roles["depth"])
-    known = {*ROLE_WORDS, "map", *(word for path in frames for word in words_in(path.stem))}
+    known = {*names.ROLE_WORDS, "map", *(word for path in frames for word in words_in(path.stem))}
     for role in ("confidence", "truth", "image"):
         # `conf_room_1` is no confidence of `hall_1`, and a grey `image_7` that pairs with nothing is a disparity.
         fitting = [path for path in roles[role] if words_in(path.stem) <= known]
@@ -86,13 +76,13 @@ def _by_role(folder: Path, query: Query) -> dict[str, list[Path]]:
 
 
 def _hinted_role(path: Path, words: set[str], has_namesake: bool, query: Query) -> str:
-    if words & CONFIDENCE_WORDS:
+    if words & names.CONFIDENCE_WORDS:
         return "confidence"
-    if words & TRUTH_WORDS and query.needs_truth:
+    if words & names.TRUTH_WORDS and query.needs_truth:
         return "truth"
-    may_be_image = path.suffix.lower() in IMAGE_SUFFIXES and not words & DEPTH_WORDS
-    is_image = may_be_image and (words & IMAGE_WORDS or has_namesake) and not _pillow_mode(path).startswith(("I", "F"))
-    return "image" if is_image else "depth"
+    may_be_image = path.suffix.lower() in IMAGE_SUFFIXES and not words & names.DEPTH_WORDS
+    is_hinted = may_be_image and (words & names.IMAGE_WORDS or has_namesake)
+    return "image" if is_hinted and not _pillow_mode(path).startswith(("I", "F")) else "depth"
 
 
 def _pillow_mode(path: Path) -> str:
@@ -105,23 +95,24 @@ def _pillow_mode(path: Path) -> str:
 
 
 def _pairs_with_most(frames: Sequence[Path], files: Sequence[Path], query: Query) -> bool:
-    names = dict.fromkeys(map(frame_name, frames))
+    stamps = dict.fromkeys(map(frame_name, frames))
     try:
-        return bool(files) and 2 * len(pair(names | stamps_in(names), files, query.max_gap).partners) >= len(names)
+        return 2 * len(pair(stamps | names.stamps_in(stamps), files, query.max_gap).partners) >= len(stamps)
     except InputError:  # too many candidates, which is reported where they are added
         return True
 
 
 def _is_calibration_or_poses(path: Path) -> bool:
     stem, suffix = path.stem.lower(), path.suffix.lower()
-    is_named = re.fullmatch(f"{beside.CALIBRATION}|{beside.POSES}", stem) is not None
+    is_poses = re.fullmatch(names.USUAL["poses"], stem) is not None
+    is_named = is_poses or re.fullmatch(names.USUAL["calibration"], stem) is not None
     if not is_named and "pose" not in words_in(stem):
         return False
     try:
         if suffix == ".npy":  # a list of numbers, matrices, or a row for each pose
             shape = np.load(path, mmap_mode="r").shape
-            has_pose_rows = re.fullmatch(beside.POSES, stem) and shape[-1:] in ((7,), (8,), (12,), (16,))
-            return len(shape) < 2 or shape[-2:] in ((3, 3), (3, 4), (4, 4)) or bool(has_pose_rows)
+            is_matrices = shape[-2:] in ((3, 3), (3, 4), (4, 4))
+            return len(shape) < 2 or is_matrices or (is_poses and shape[-1] in (7, 8, 12, 16))
         if suffix == ".npz":
             return read_calibration(path) is not None
         return suffix in TEXT_SUFFIXES and (is_named or read_poses(path) is not None)

@@ -12,7 +12,7 @@ from depthloom.captures.inputs import Query
 from depthloom.captures.names import list_files
 from depthloom.captures.pairing import unpaired_error
 from depthloom.errors import InputError, require
-from depthloom.io.depth import DepthMap, read_depth
+from depthloom.io.depth import DepthMap, as_depth_map, read_depth
 from depthloom.io.image import read_image
 from depthloom.io.reading import decoding
 
@@ -68,8 +68,7 @@ def _image(path: Path, _: object) -> np.ndarray:
 
 
 def _depth(path: Path) -> DepthMap:
-    depth = _array(path, "depth").astype(np.float32)
-    return DepthMap(np.where(np.isfinite(depth) & (depth > 0), depth, np.float32(0)), depth.dtype)
+    return as_depth_map(_array(path, "depth").astype(np.float32), path)
 
 
 def _array(path: Path, name: str) -> np.ndarray:

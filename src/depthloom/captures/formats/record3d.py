@@ -24,7 +24,6 @@ from depthloom.io.image import decode_image
 from depthloom.io.record3d import MAX_METADATA_BYTES, Metadata, read_metadata, unpack_plane
 
 PRIORITY = 30
-_ARCHIVES = (".r3d", ".zip")
 _OTHER_EXPORTS = (".mp4", ".mov", ".usdz", ".fbx", ".glb", ".gltf", ".obj")
 _REMEDY = 'From Record3D, export ".r3d" or "EXR + JPG sequence"; from Stray Scanner, give the capture\'s folder.'
 _MEMBER = re.compile(r"(.*/)?rgbd/([0-9]{1,9})\.(depth|jpg|conf)", re.IGNORECASE)
@@ -32,9 +31,8 @@ _MAX_MEMBER_BYTES = 64_000_000
 
 
 def recognises(path: Path, query: Query) -> bool:
-    if not path.is_dir():
-        return path.suffix.lower() in (*_ARCHIVES, *_OTHER_EXPORTS)
-    return _is_unpacked(path) or _sequence_in(path) is not None
+    is_export = not path.is_dir() and path.suffix.lower() in (".r3d", ".zip", *_OTHER_EXPORTS)
+    return is_export or _is_unpacked(path) or _sequence_in(path) is not None
 
 
 def list_capture(path: Path, query: Query) -> Capture:
@@ -66,7 +64,7 @@ def _list_sequence(folder: Path, query: Query) -> Capture:
     capture, source = from_folder("Record3D", folder / "depth", query), folder / "metadata.json"
     metadata = read_metadata(Bundle(folder).read(source.name, MAX_METADATA_BYTES), source)
     numbers = [frame_number(entry.path) for entry in capture.entries]
-    capture = _with_metadata(replace(capture, paths=[*capture.paths, source]), numbers, metadata, source)
+    capture = _with_metadata(capture.reading(source), numbers, metadata, source)
     return additions.with_images(capture, folder / "rgb", "fails") if (folder / "rgb").is_dir() else capture
 
 

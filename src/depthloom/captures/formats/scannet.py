@@ -1,8 +1,9 @@
 """A ScanNet scene as its exporter writes it: depth/, larger pictures in color/, pose/ and intrinsic/."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from depthloom.captures import beside
+from depthloom.captures import additions
 from depthloom.captures.capture import Capture
 from depthloom.captures.files import DEPTH_CAMERA, from_folder
 from depthloom.captures.formats.subfolders import has_own_folders
@@ -16,11 +17,9 @@ def recognises(path: Path, query: Query) -> bool:
 
 
 def list_capture(path: Path, query: Query) -> Capture:
-    capture = from_folder(
-        "ScanNet", path / "depth", query, **DEPTH_CAMERA, shrinks_images=True, is_sampled_by_name=True
-    )
-    capture = beside.with_images(beside.with_poses(capture, path), beside.image_folders(path))
-    return beside.with_calibration(capture, _intrinsics(path)[:1])
+    capture = from_folder("ScanNet", path / "depth", query, **DEPTH_CAMERA, is_sampled_by_name=True)
+    capture = additions.with_usual(replace(capture, shrinks_images=True), path, "poses", "image")
+    return additions.with_found(capture, "calibration", _intrinsics(path)[:1])
 
 
 def _intrinsics(scene: Path) -> list[Path]:

@@ -50,7 +50,7 @@ def list_capture(path: Path, query: Query) -> Capture:
         dict.fromkeys(("image", "calibration"), "each scene's"),
         query,
         used={"key", "exif"},
-        optional={"calibration"},
+        optional=() if query.is_calibrated else {"calibration"},
         scale="disparity" if any(entry.files[0].stem.lower().startswith("disp") for entry in entries) else None,
         is_sequence=False,
         shrinks_images=True,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from depthloom.captures import beside
+from depthloom.captures import additions
 from depthloom.captures.capture import Capture, Entry, ImageReader
 from depthloom.captures.files import DEPTH_CAMERA, from_files
 from depthloom.captures.frame import NO_DEPTH
@@ -23,7 +23,7 @@ from depthloom.io.units import PRESETS
 
 PRIORITY = 90
 _SIZE = (480, 640)
-_KINECT = Calibration(np.array([[585, 0, 320], [0, 585, 240], [0, 0, 1]]), size=_SIZE)
+_K = np.array([[585, 0, 320], [0, 585, 240], [0, 0, 1]])  # the depth camera's
 # 7-Scenes' colour is not registered, and has no calibration. These are a Kinect's usual focal length and baseline.
 _COLOUR_FOCAL, _BASELINE = 525, 0.0255
 
@@ -35,16 +35,16 @@ def recognises(path: Path, query: Query) -> bool:
 def list_capture(path: Path, query: Query) -> Capture:
     capture = from_files("7-Scenes", _files(path, "depth"), query, paths=[path], **DEPTH_CAMERA)
     images = _files(path, "color")
-    capture = beside.with_images(beside.with_poses(capture, path), [images] if images else [])
+    capture = additions.with_found(additions.with_usual(capture, path, "poses"), "image", [images] if images else [])
     shared = path.resolve().parent / "camera-intrinsics.txt"  # 3DMatch has one for all of a scene's sequences
-    capture = beside.with_calibration(capture, beside.calibrations(path) or [shared] * shared.is_file())
+    found = additions.usual(path, "calibration") or [shared] * shared.is_file()
+    capture = additions.with_found(capture, "calibration", found)
     if not (path / "info.txt").exists():  # which marks BundleFusion's, from another camera
-        capture = beside.with_default_calibration(capture, _KINECT, "7-Scenes' default")
+        capture = additions.with_default_calibration(capture, Calibration(_K, size=_SIZE), "7-Scenes' default")
     camera = capture.entries[0].calibration
     with suppress(UnusableCameraError):
-        if "image" in capture.origins and camera and np.array_equal(camera().intrinsics, _KINECT.intrinsics):
-            origins = {**capture.origins, "image": f"{capture.origins['image']}, moved onto the depth"}
-            return replace(capture, origins=origins).with_each(_registered)
+        if {"image", "calibration"} <= {*capture.optional} and camera and (camera().intrinsics == _K).all():
+            return capture.reading(image=f"{capture.origins['image']}, moved onto the depth").with_each(_registered)
     return capture
 
 
@@ -67,7 +67,7 @@ def _seen_from_depth_camera(read_image: ImageReader, depth_path: Path, fits: Siz
     if {image.shape[:2], depth.shape} != {_SIZE} or holes.all():
         return image
     metres = depth[tuple(distance_transform_edt(holes, return_distances=False, return_indices=True))] * PRESETS["mm"]
-    (focal, _, middle_x), (_, _, middle_y) = _KINECT.intrinsics[:2].tolist()
+    (focal, _, middle_x), (_, _, middle_y) = _K[:2].tolist()
     y, x = np.indices(_SIZE, np.float32)
     x = middle_x + _COLOUR_FOCAL * ((x - middle_x) / focal - _BASELINE / metres)
     y = middle_y + _COLOUR_FOCAL * (y - middle_y) / focal

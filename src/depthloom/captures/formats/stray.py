@@ -7,7 +7,7 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.captures import additions, beside
+from depthloom.captures import additions
 from depthloom.captures.capture import Capture, Entry
 from depthloom.captures.files import DEPTH_CAMERA, frame_number, from_folder
 from depthloom.captures.inputs import Query
@@ -30,7 +30,7 @@ def list_capture(path: Path, query: Query) -> Capture:
     last = max(frame_number(entry.path) for entry in capture.entries)
     odometry, matrix = path / "odometry.csv", path / "camera_matrix.csv"
     rows: dict[int, OdometryRow] = {}
-    with beside.going_on("without it"):
+    with additions.going_on("without it"):
         rows = read_odometry(odometry) if odometry.exists() and odometry.stat().st_size else {}
     video = Video(path / "rgb.mp4")
     cursor, shared = Cursor(video.pictures_from), cache(partial(read_calibration, matrix))

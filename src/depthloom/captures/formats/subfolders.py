@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from warnings import warn
 
-from depthloom.captures import additions, beside
+from depthloom.captures import additions
 from depthloom.captures.capture import Capture
 from depthloom.captures.files import from_folder, has_frames
 from depthloom.captures.inputs import Query
@@ -42,24 +42,23 @@ def list_capture(path: Path, query: Query) -> Capture:
     if depth is None:
         read = partial(read_depth, key=query.key, exif=query.exif)
         capture = capture.with_each(lambda entry: replace(entry, measured=None, truth=partial(read, entry.files[0])))
-    capture = beside.with_poses(capture, path)
+    capture = additions.with_usual(capture, path, "poses")
     if depth and truth:
         capture = additions.with_truth(capture, truth)
     if images := query.image_path or _image_folder(path, query.camera_name):
-        capture = additions.with_images(capture, images)
-        capture = additions.using(capture, "camera") if images.name.startswith("image_") else capture
+        capture = additions.with_images(capture.using("camera") if "image_" in images.name else capture, images)
     else:
-        capture = beside.with_images(capture, beside.image_folders(path))
+        capture = additions.with_usual(capture, path, "image")
     if frames.name.lower() != "velodyne":
-        capture = beside.with_confidence(capture, path)
+        capture = additions.with_usual(capture, path, "confidence")
     if calibrations:
         return additions.with_calibration(capture, calibrations)
-    return beside.with_calibration(capture, beside.calibrations(path))
+    return additions.with_usual(capture, path, "calibration")
 
 
 def _image_folder(root: Path, camera: str | None) -> Path | None:
     found = _folder(root, ("image",), (f"image_{(camera or '2')[-1:]}",))
-    if found is None and _folder(root, ("image_2",)) and not beside.image_folders(root):
+    if found is None and _folder(root, ("image_2",)) and not additions.usual(root, "image"):
         raise InputError(f"image_2 holds camera 2's images; put those of camera {camera} in image/, or give --image.")
     return found
 

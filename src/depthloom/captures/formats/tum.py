@@ -7,7 +7,7 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.captures import additions, beside
+from depthloom.captures import additions
 from depthloom.captures.capture import Capture
 from depthloom.captures.files import DEPTH_CAMERA, from_folder
 from depthloom.captures.formats.subfolders import has_own_folders
@@ -30,7 +30,7 @@ def recognises(path: Path, query: Query) -> bool:
 
 def list_capture(path: Path, query: Query) -> Capture:
     capture = from_folder("TUM", path / "depth", query, **DEPTH_CAMERA, is_sampled_by_name=True)
-    entries, images = capture.entries, beside.image_folders(path)
+    entries, images = capture.entries, additions.usual(path, "image")
     if stamps := _stamps([entry.files[0] for entry in entries], needs_all=True):
         timed = (replace(entry, nanoseconds=stamps[entry.files[0]]) for entry in entries)
         entries = sorted(timed, key=lambda entry: entry.nanoseconds or 0)
@@ -40,13 +40,12 @@ def list_capture(path: Path, query: Query) -> Capture:
     step = PRESETS["tum"] if is_benchmark or (stamps and lists[0].stem.lower() == "depth") else None
     if step and not is_benchmark and query.unit is None:
         warn("depth is taken as TUM's 5,000 steps a metre; if it is in millimetres, give --unit mm.", stacklevel=1)
-    capture = replace(capture, entries=entries, step=step, paths=[*capture.paths, *lists])
-    capture = beside.with_poses(additions.using(capture, "tolerance"), path)
-    is_timed = stamps and len(images) == 1 and not query.image
-    timed_images = _stamps(list_files(images[0], IMAGE_SUFFIXES), needs_all=False) if is_timed else None
-    capture = beside.with_images(capture, [timed_images] if timed_images else images)
-    capture = beside.with_calibration(beside.with_confidence(capture, path), beside.calibrations(path))
-    return beside.with_default_calibration(capture, _KINECT, "the benchmark's default") if is_benchmark else capture
+    capture = replace(capture, entries=entries, step=step).reading(*lists).using("tolerance")
+    if stamps and len(images) == 1 and not query.image:
+        images = [_stamps(list_files(images[0], IMAGE_SUFFIXES), needs_all=False) or images[0]]
+    capture = additions.with_found(additions.with_usual(capture, path, "poses"), "image", images)
+    capture = additions.with_usual(capture, path, "confidence", "calibration")
+    return additions.with_default_calibration(capture, _KINECT, "the benchmark's default") if is_benchmark else capture
 
 
 def _list_of(folder: Path) -> Path | None:
@@ -61,7 +60,7 @@ def _stamps(files: list[Path], needs_all: bool) -> dict[Path, int]:
     if (index := _list_of(files[0].parent)) is None:
         return {}
     named = {path: stamp for path in files if (stamp := stamp_in(path.stem)) is not None}
-    with beside.going_on("without the list"):
+    with additions.going_on("without the list"):
         listed = read_frame_list(index, files[0].parent.name)
         stamps = named | {path: listed[path.stem] for path in files if path.stem in listed}
         if (unlisted := [path for path in files if path not in stamps]) and (needs_all or not stamps):

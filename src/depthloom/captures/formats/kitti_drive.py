@@ -1,22 +1,24 @@
-"""A KITTI raw drive, synchronised or not, or a folder of them. Its calibration lies in the day's folder above it."""
+"""KITTI's drives: a raw one, synchronised or not, or a folder of them; or an odometry or SemanticKITTI sequence."""
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from depthloom.captures import additions, beside
-from depthloom.captures.cameras import joined
+from depthloom.captures import additions
+from depthloom.captures.cameras import camera_from_points, joined, mounted
 from depthloom.captures.capture import Capture, Entry
 from depthloom.captures.files import frame_number, from_folder
-from depthloom.captures.formats import kitti_completion
+from depthloom.captures.formats import kitti_completion, subfolders
 from depthloom.captures.inputs import TOLERANCE, Query
 from depthloom.captures.names import list_files
 from depthloom.errors import InputError
 from depthloom.geometry.deskewing import Sweep
 from depthloom.geometry.poses import Trajectory, is_known
 from depthloom.io import kitti
+from depthloom.io.calibration import read_calibration
 from depthloom.io.image import IMAGE_SUFFIXES
 from depthloom.io.kitti_logs import read_oxts, read_times
 from depthloom.io.reading import decoding, existing_file
@@ -26,17 +28,32 @@ _SCANS = "velodyne_points/data"
 
 
 def recognises(path: Path, query: Query) -> bool:
-    """The depth completion benchmark has raw drives among its folders."""
-    return (path / _SCANS).is_dir() or (bool(_drives_under(path)) and not kitti_completion.is_here(path))
+    return bool(_raw_drives(path)) or _is_odometry(path)
 
 
 def list_capture(path: Path, query: Query) -> Capture:
-    drives = [path] if (path / _SCANS).is_dir() else _drives_under(path)
-    capture = joined({drive.name: _list_drive(drive, query) for drive in drives})
+    if not (drives := _raw_drives(path)):
+        return _list_odometry(path, query)
+    capture = joined({drive.name: _list_raw(drive, query) for drive in drives})
     return additions.with_images(capture, query.image[0], "fails") if query.image else capture
 
 
-def choose_camera(root: Path, prefix: str, query: Query, is_camera_2: bool) -> tuple[Query, Path | None]:
+def _raw_drives(root: Path) -> list[Path]:
+    if (root / _SCANS).is_dir():
+        return [root]
+    found = (drive for days in ("", "*/") for drive in root.glob(f"{days}*_drive_*"))
+    drives = sorted(drive for drive in found if (drive / _SCANS).is_dir() and drive.parent.name != "__MACOSX")
+    return [] if drives and kitti_completion.is_here(root) else drives  # that benchmark has raw drives among its own
+
+
+def _is_odometry(path: Path) -> bool:
+    calibration = path / "calib.txt"
+    if not (path / "velodyne").is_dir() or not calibration.is_file() or subfolders.has_own_folders(path, "depth"):
+        return False
+    return kitti.is_benchmark(calibration.read_bytes()[:9999].decode("utf-8-sig", "replace"))
+
+
+def _choose_camera(root: Path, prefix: str, query: Query, is_camera_2: bool) -> tuple[Query, Path | None]:
     """The query with its camera, and that one's images. The default is 2, or else one whose images are there.
 
     Images or a calibration that the user gives are taken as camera 2's, which `is_camera_2` says.
@@ -46,44 +63,65 @@ def choose_camera(root: Path, prefix: str, query: Query, is_camera_2: bool) -> t
     return (replace(query, camera=[camera]), folders.get(camera[-1:])) if camera else (query, None)
 
 
-def with_times(capture: Capture, file: Path) -> Capture:
+def _with_times(capture: Capture, file: Path) -> Capture:
     stamps = _times(file, (entry.path for entry in capture.entries))
     entries = [replace(entry, nanoseconds=stamp) for entry, stamp in zip(capture.entries, stamps, strict=True)]
-    return replace(capture, entries=entries, paths=[*capture.paths, file])
+    return replace(capture, entries=entries).reading(file)
 
 
 def _times(file: Path, frames: Iterable[Path | None]) -> list[int]:
     return read_times(file, [frame_number(path) for path in frames])
 
 
-def _drives_under(root: Path) -> list[Path]:
-    drives = (drive for days in ("", "*/") for drive in root.glob(f"{days}*_drive_*"))
-    return sorted(drive for drive in drives if (drive / _SCANS).is_dir() and drive.parent.name != "__MACOSX")
+def _list_odometry(path: Path, query: Query) -> Capture:
+    query, images = _choose_camera(path, "image_", query, is_camera_2=bool(query.image) or query.is_calibrated)
+    capture = from_folder("KITTI odometry", path / "velodyne", query).using("camera").reading(path / "calib.txt")
+    capture = capture.with_each(partial(replace, sweep=Sweep(is_compensated=True)))
+    with additions.going_on("without times.txt"):
+        capture = _with_times(capture, path / "times.txt") if (path / "times.txt").exists() else capture
+    capture = additions.with_images(capture, images) if images else capture
+    capture = additions.with_calibration(capture, path / "calib.txt")
+    # SemanticKITTI's, or else the benchmark's: dataset/poses/00.txt for dataset/sequences/00.
+    found = (path / "poses.txt", path.resolve().parent.parent / "poses" / f"{path.resolve().name}.txt")
+    if query.poses:
+        return _with_camera_0s_poses(capture, query.poses, path / "calib.txt")
+    for file in filter(Path.is_file, found):
+        with additions.going_on("without it"):
+            return _with_camera_0s_poses(capture, file, path / "calib.txt")
+    return capture
 
 
-def _list_drive(drive: Path, query: Query) -> Capture:
+def _with_camera_0s_poses(capture: Capture, poses: Path, calibration: Path) -> Capture:
+    first, chosen = (read_calibration(calibration, name).camera_from_lidar for name in ("0", capture.query.camera_name))
+    if first is None or chosen is None:
+        raise InputError(f"{calibration} has no Tr line; use the one from KITTI's calibration archive.")
+    return mounted(additions.with_poses(capture, poses), lambda _: first @ np.linalg.inv(chosen))
+
+
+def _list_raw(drive: Path, query: Query) -> Capture:
     # Such a drive has its sensors' own rates and the cameras' raw pictures.
     is_unsynchronised = drive.resolve().name.endswith("_extract")
-    query, images = choose_camera(drive, "image_0", query, is_camera_2=bool(query.image) and not query.drops_images)
+    query, images = _choose_camera(drive, "image_0", query, is_camera_2=bool(query.image) and not query.drops_images)
     query = replace(query, rectified=not is_unsynchronised) if query.rectified is None else query
-    capture = additions.using(from_folder("KITTI raw", drive / _SCANS, query), "camera")
+    capture = from_folder("KITTI raw", drive / _SCANS, query).using("camera")
     if (times := drive / "velodyne_points/timestamps.txt").exists() or is_unsynchronised:
-        capture = _with_turns(with_times(capture, times), times.parent)
+        capture = _with_turns(_with_times(capture, times), times.parent)
     if images and not query.image and is_unsynchronised:
         files, times = list_files(images / "data", IMAGE_SUFFIXES), images / "timestamps.txt"
-        capture = replace(capture, paths=[*capture.paths, times])
-        capture = additions.with_images(capture, dict(zip(files, _times(times, files), strict=True)), "fails")
+        stamped = dict(zip(files, _times(times, files), strict=True))
+        capture = additions.with_images(capture.reading(times), stamped, "fails")
     elif images and not query.image:
         capture = additions.with_images(capture, images / "data", "fails")
     capture = replace(capture, origins={"image": f"{images.name}/"} if images else {})
 
+    # The calibration lies in the day's folder, above the drive's.
     days, given = (drive, drive.absolute().parent, drive.resolve().parent), query.calib
     day = next((folder for folder in days if (folder / kitti.RAW_CAMERAS).is_file()), None)
     if (day := day or (given and (given if given.is_dir() else given.parent))) is None:
         raise InputError(f"no {kitti.RAW_CAMERAS} lies beside {drive}; unpack the day's calibration, or give --calib.")
     capture = additions.with_calibration(capture, day / kitti.RAW_CAMERAS)
-    with beside.going_on("without poses"):
-        if (drive / "oxts/data").is_dir() and not query.poses:
+    with additions.going_on("without poses"):
+        if (drive / "oxts/data").is_dir() and not query.poses and query.fov is None:
             return _with_oxts(capture, drive / "oxts", day / "calib_imu_to_velo.txt", is_unsynchronised)
     return capture
 
@@ -93,13 +131,13 @@ def _with_turns(capture: Capture, folder: Path) -> Capture:
     capture = capture.with_each(lambda entry: replace(entry, picture_nanoseconds=entry.nanoseconds))
     entries, files = capture.entries, [folder / f"timestamps_{end}.txt" for end in ("start", "end")]
     if all(map(Path.exists, files)):
-        with beside.going_on("without the sweeps' starts and ends"):
+        with additions.going_on("without the sweeps' starts and ends"):
             ends = [_times(file, (entry.path for entry in entries)) for file in files]
             turns = (np.transpose(ends) - [[entry.nanoseconds] for entry in entries]) / 1e9
             if not ((turns[:, 0] <= 0) & (turns[:, 1] >= 0) & (abs(turns) < 1).all(axis=1)).all():
                 raise InputError(f"{files[0]} and {files[1].name} do not lie around the scans' times; copy them again.")
             entries = [replace(entry, sweep=Sweep(turn=(a, b))) for entry, (a, b) in zip(entries, turns, strict=True)]
-            return replace(capture, entries=entries, paths=[*capture.paths, *files])
+            return replace(capture, entries=entries).reading(*files)
     return capture
 
 
@@ -111,29 +149,22 @@ def _with_oxts(capture: Capture, folder: Path, imu_file: Path, by_stamp: bool) -
         lidar_from_imu = kitti.parse_pose(imu_file.read_text(encoding="utf-8-sig"))
     world_from_lidar, times = read_oxts(files) @ np.linalg.inv(lidar_from_imu), folder / "timestamps.txt"
     stamps = _times(times, files) if by_stamp else []
-    with beside.going_on("as if each pose were its frame's"):
+    with additions.going_on("as if each pose were its frame's"):
         stamps = stamps or (_times(times, files) if times.exists() else [])
     lidar = Trajectory(stamps, world_from_lidar) if stamps else None
-    rows, trajectory = {file.stem: row for row, file in enumerate(files)}, None
+    rows = {file.stem: row for row, file in enumerate(files)}
 
     def posed(entry: Entry) -> Entry:
-        nonlocal trajectory
         if lidar and by_stamp:
-            row, moment = int(np.searchsorted(stamps, entry.nanoseconds or 0)), None
-            pose = lidar.at([entry.nanoseconds or 0], TOLERANCE)[0]
+            row, reach = int(np.searchsorted(stamps, entry.nanoseconds or 0)), 10  # the records within about 0.1 s
+            pose, moment = lidar.at([entry.nanoseconds or 0], TOLERANCE)[0], None
         elif entry.name in rows:
-            row = rows[entry.name]
+            row, reach = rows[entry.name], 2
             pose, moment = world_from_lidar[row], stamps[row] if stamps else None
         else:
             return entry
-        camera_from_lidar = entry.calibration().camera_from_lidar if entry.calibration else None
-        if camera_from_lidar is None or not is_known(pose):
-            return entry
-        mount, reach = np.linalg.inv(camera_from_lidar), 10 if by_stamp else 2  # records within about 0.1 s
-        trajectory = trajectory or (lidar and lidar.mounted(mount))
-        entry = replace(entry, files=(*entry.files, *files[max(row - reach, 0) : row + reach + 1]))
-        return replace(entry, world_from_camera=pose @ mount, pose_nanoseconds=moment, trajectory=trajectory)
+        entry = replace(entry, files=(*entry.files, *files[max(row - reach, 0) : row + reach + 1]), trajectory=lidar)
+        return replace(entry, world_from_camera=pose if is_known(pose) else None, pose_nanoseconds=moment)
 
-    paths = [*capture.paths, folder / "data", files[0], imu_file, times]  # the first record is the world's origin
-    capture = replace(capture, paths=paths, origins={**capture.origins, "poses": "OXTS"})
-    return capture.with_each(posed).with_motion()
+    capture = capture.reading(folder / "data", files[0], imu_file, times, poses="OXTS")  # the first is the origin
+    return mounted(capture.with_each(posed), lambda entry: np.linalg.inv(camera_from_points(entry))).with_motion()
