@@ -16,7 +16,7 @@ import numpy as np
 
 from depthloom.captures import names, pairing
 from depthloom.captures.capture import Capture, Entry
-from depthloom.captures.trajectory import match_poses
+from depthloom.captures.pose_matching import match_poses
 from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.poses import Trajectory, is_known

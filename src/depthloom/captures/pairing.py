@@ -11,6 +11,7 @@ import numpy as np
 from depthloom.captures.inputs import TOLERANCE
 from depthloom.captures.names import frame_name, list_files, numbers_in, stamps_in, without_role
 from depthloom.errors import InputError
+from depthloom.geometry.poses import nearest_stamps
 
 Frames = Mapping[str, int | None]  # each name, with its stamp in nanoseconds
 
@@ -80,16 +81,6 @@ def pair_with_folder(
 def nothing_pairs_error(frames: Frames, folder: Path, found: str, by_stamp: bool, tolerance: float) -> InputError:
     remedy = f"no stamp is within --tolerance {tolerance:g} s" if by_stamp else "give partners one name or number"
     return InputError(f"nothing in {folder} pairs with a frame such as {next(iter(frames))} ({found}); {remedy}.")
-
-
-def nearest_stamps(wanted: Sequence[int], offered: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-    """For each wanted stamp, the index of the nearest offered one, and the seconds between them."""
-    times, others = np.asarray(wanted, np.int64), np.asarray(offered, np.int64)
-    order = np.argsort(others, kind="stable")
-    after = np.searchsorted(others[order], times)
-    candidates = order[np.stack([after - 1, after]).clip(0, len(order) - 1)]
-    gaps = abs(others[candidates] - times) / 1e9
-    return np.choose(gaps.argmin(axis=0), candidates), gaps.min(axis=0)
 
 
 def warn_of_unpaired(count: int, total: int, partner: str, tolerance: float) -> None:
