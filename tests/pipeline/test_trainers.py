@@ -5,7 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from colmap_models import HEIGHT, WIDTH, read_in_this_process, write_project
+from colmap_models import HEIGHT, WIDTH, write_project
 from PIL import Image, ImageOps
 
 from depthloom import InputError, Result
@@ -23,7 +23,6 @@ SLOPE = np.linspace(5, 12, WIDTH, dtype=np.float32) * np.ones((HEIGHT, 1), np.fl
 
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch):
-    read_in_this_process(monkeypatch)
     monkeypatch.chdir(tmp_path)
 
 

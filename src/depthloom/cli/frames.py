@@ -1,18 +1,15 @@
 """The commands that take a capture frame by frame: `complete`, `denoise`, `upsample` and `project`."""
 
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from depthloom.captures.inputs import Inputs
 from depthloom.cli.options import with_settings
 from depthloom.inference import DEFAULT_FILLER, DEFAULT_MODELS, ModelJob
+from depthloom.models import shipped_names, weights_path
 from depthloom.pipeline.settings import Outputs, Runtime
-
-if TYPE_CHECKING:
-    from depthloom.pipeline.report import Report
 
 History = Annotated[bool, typer.Option("--history", help="Use each camera's earlier frames too, for steadier depth.")]
 _PRIOR = "A monocular network's map, a folder of them, or a depth estimator's hub name or folder."
@@ -61,35 +58,33 @@ def project(inputs: Inputs, outputs: Outputs) -> None:
 
     --preview lays the points over the image, to check a calibration by eye.
     """
-    from depthloom.pipeline.run import run
-    from depthloom.result import Result
-
-    _finish(run("project", inputs, outputs, lambda: lambda frame: Result(frame.depth)))
+    _run("project", inputs, outputs)
 
 
 def _run(
-    job: ModelJob,
+    job: ModelJob | Literal["project"],
     inputs: Inputs,
     outputs: Outputs,
-    runtime: Runtime,
-    history: bool,
+    runtime: Runtime | None = None,
+    history: bool = False,
     **options: Any,
 ) -> None:
     from depthloom.pipeline.predict import load_predictor
     from depthloom.pipeline.run import run
+    from depthloom.result import Result
 
-    names = filter(None, (runtime.model or DEFAULT_MODELS[job], options.get("filler")))
-    weights = [
-        path if (path := Path(__file__).parents[1] / f"models/weights/{n}.safetensors").is_file() else Path(n)
-        for n in names
-    ]
-    load = partial(load_predictor, job, runtime, size=inputs.size, **options)
-    model = None if runtime.model == DEFAULT_MODELS[job] else runtime.model
-    _finish(
-        run(job, inputs, outputs, load, weights, model=model, precision=runtime.precision, history=history, **options)
-    )
-
-
-def _finish(report: "Report") -> None:
+    if job == "project" or runtime is None:
+        report = run(job, inputs, outputs, lambda: lambda frame: Result(frame.depth))
+    else:
+        load = partial(load_predictor, job, runtime, size=inputs.size, **options)
+        model = runtime.model or DEFAULT_MODELS[job]
+        weights = [
+            weights_path(f"{model}-{job}" if f"{model}-{job}" in shipped_names() else model),
+            *([weights_path(options["filler"])] if job == "denoise" else []),
+        ]
+        options |= {"model": None if model == DEFAULT_MODELS[job] else model, "precision": runtime.precision}
+        report = run(job, inputs, outputs, load, weights, history=history, **options)
+    for loss in report.losses:
+        typer.echo(f"error: {loss}", err=True)
     typer.echo(report.summary())
     raise typer.Exit(report.exit_status)

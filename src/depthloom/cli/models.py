@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from depthloom.cli.options import parse_size
+from depthloom.models import shipped_names, weights_path
 
 
 def demo(output: Annotated[Path, typer.Option("-o", "--output", help="The folder to write.")] = Path("demo")) -> None:
@@ -31,7 +32,7 @@ def export(
     """Write a model as one ONNX file, for one size or for any."""
     from depthloom.export import export_onnx
     from depthloom.io.guard import Guard
-    from depthloom.models.checkpoint import load_model, weights_path
+    from depthloom.models.checkpoint import load_model
 
     Guard([weights_path(model)]).check("-o", output, [".onnx"])
     fixed = None if size is None else parse_size(size)
@@ -42,7 +43,7 @@ def export(
 
 def models() -> None:
     """List the shipped models."""
-    from depthloom.models.checkpoint import load_model, read_card, shipped_names, weights_path
+    from depthloom.models.checkpoint import load_model, read_card
 
     for name in shipped_names():
         network, card = load_model(name), read_card(weights_path(name))

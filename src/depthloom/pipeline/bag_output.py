@@ -6,14 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from depthloom.captures.capture import Capture
-from depthloom.captures.formats import bag
 from depthloom.captures.frame import Frame
 from depthloom.geometry.maps import size_of
 from depthloom.geometry.point_cloud import Cloud
 from depthloom.pipeline.products import is_sky, metric_camera
 from depthloom.result import Result
 from depthloom.ros.composing import Link, Origin, link_between, links_of
-from depthloom.ros.reader import Bag
+from depthloom.ros.reader import Bag, is_bag
 from depthloom.ros.tf import TransformBuffer
 from depthloom.ros.writer import create_bag
 
@@ -24,13 +23,13 @@ class BagOutput(ExitStack):
     def __init__(self, path: Path, capture: Capture) -> None:
         super().__init__()
         self._path, self._capture, self._tree = path, capture, TransformBuffer()
-        self._has_several_cameras = len({source.name.rpartition("/")[0] for source in capture.entries}) > 1
+        self._has_several_cameras = len({entry.name.rpartition("/")[0] for entry in capture.entries}) > 1
         self._placed: dict[str, int] = {}  # each root's last stamp
 
     def __enter__(self) -> "BagOutput":
         with ExitStack() as opening:
             self._bag = opening.enter_context(create_bag(self._path))
-            if self._capture.layout == bag.LAYOUT:
+            if is_bag(self._capture.root):
                 self._copy_transforms()
             self.push(opening.pop_all())
         return self
@@ -56,7 +55,7 @@ class BagOutput(ExitStack):
         self._bag.write_moving([link_between(stamp, world, root, world_from_root)], stamp)
 
     def _copy_transforms(self) -> None:
-        first = min(source.nanoseconds or 0 for source in self._capture.entries)
+        first = min(entry.nanoseconds or 0 for entry in self._capture.entries)
         static: dict[str, Link] = {}
         with closing(Bag(self._capture.root)) as source:
             for topic, logged, message in source.decoded(source.tf_topics):

@@ -38,12 +38,12 @@ def group_frames(outputs: Outputs, capture: Capture) -> list[list[Entry]]:
     if outputs.cloud_normals and outputs.cloud_suffix == ".bin":
         raise InputError("KITTI's .bin has no place for normals; write ply or pcd, or drop --cloud-normals.")
     scans: dict[tuple[str, Path | None], list[Entry]] = {}
-    for source in capture.entries:
-        scans.setdefault((scan_name(source.name), source.path), []).append(source)
+    for entry in capture.entries:
+        scans.setdefault((scan_name(entry.name), entry.path), []).append(entry)
     # One file for several cameras' views of a single scan can only mean a merged cloud.
     names_a_file = outputs.cloud.suffix.lower() == outputs.cloud_suffix and not outputs.cloud.is_dir()
     if not (outputs.cloud_merge or (names_a_file and len(scans) == 1 < len(capture))):
-        return [[source] for source in capture.entries]
+        return [[entry] for entry in capture.entries]
     if len(scans) == len(capture) or len({name for name, _ in scans}) < len(scans):
         raise InputError(
             "--cloud-merge joins several cameras' views of one scan, and this run has no such cameras; repeat --camera "
@@ -51,7 +51,7 @@ def group_frames(outputs: Outputs, capture: Capture) -> list[list[Entry]]:
         )
     if outputs.cloud_frame == "camera":
         raise InputError("a cloud from several cameras needs axes that they share; give --cloud-frame lidar or world.")
-    cameras = len({source.name.partition("/")[0] for source in capture.entries})
+    cameras = len({entry.name.partition("/")[0] for entry in capture.entries})
     if lacking := [name for (name, _), views in scans.items() if len(views) < cameras]:
         warn(
             f"{len(lacking)} of {len(scans)} merged clouds lack a camera, which has no frame then, so they show "
@@ -71,7 +71,7 @@ class CloudGatherer:
 
     def __init__(self, outputs: Outputs, groups: Sequence[Sequence[Entry]]) -> None:
         self._outputs = outputs
-        self._groups = {source.name: group for group in groups for source in group}
+        self._groups = {entry.name: group for group in groups for entry in group}
         self._waiting: dict[str, dict[str, Cloud]] = {}  # by the name of the group's first frame, then by frame
         self._positions: dict[str, np.ndarray] = {}  # where each camera last was
 
@@ -98,7 +98,7 @@ class CloudGatherer:
             self.drop_incomplete(keeping=_MOST_WAITING)
             return None
         del self._waiting[group[0].name]
-        cloud = merged([parts[source.name] for source in group])
+        cloud = merged([parts[entry.name] for entry in group])
         if not len(cloud):
             warn("a cloud is empty, as no pixel is certain enough; --max-uncertainty sets the cut.", stacklevel=1)
         return _thinned(cloud, self._outputs)

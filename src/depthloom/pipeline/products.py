@@ -43,7 +43,8 @@ def certain(result: Result, limit: UncertaintyLimit | None, step: float) -> np.n
 def metric_camera(frame: Frame, purpose: str) -> Calibration:
     """The frame's calibration. Raises unless there is one, and the depth is in metres."""
     if frame.calibration is None:
-        raise InputError(f"{purpose} needs the camera's intrinsics; give --calib, or --fov in degrees.")
+        missing = InputError(f"{purpose} needs the camera's intrinsics; give --calib, or --fov in degrees.")
+        raise frame.calibration_error or missing
     if frame.unit is None:
         raise UnknownUnitError(frame.measured, purpose)
     return frame.calibration

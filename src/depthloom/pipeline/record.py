@@ -1,27 +1,23 @@
 """The record in an output folder: which runs made which of its files, from what, and with what settings."""
 
-import hashlib
 import json
+import math
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 from warnings import warn
 
-from depthloom.captures.capture import Capture
-from depthloom.captures.inputs import Inputs, flag
+from depthloom.captures.capture import Entry
 from depthloom.captures.names import RECORD
 from depthloom.errors import InputError
 from depthloom.io.atomic import alone_in, atomic_path
 from depthloom.io.guard import REMEDY
 
 FORMAT_VERSION = 2
-_VERSION = "depthloom's version"
-_LARGEST_SETTING = 64_000_000  # bytes. A file that bears on every frame is known by its content up to this size,
-_LARGEST_SMALL_FILE = 16_000  # and a frame's own file up to this, which holds any pose or calibration
-
+VERSION = "depthloom's version"  # a setting that format 1 lacks
 # Different inputs may share a folder if they agree on these, which give the stored numbers their meaning.
 _SHARED = ("command", "--out-unit")
 
@@ -61,36 +57,39 @@ def read_record(folder: Path) -> list[Claim] | None:
 
 
 class OutputFolder:
-    """A run's claim on a folder. Without `overwrite`, it refuses to replace or mix with what another run wrote."""
+    """A run's claim on a folder. Without `overwrite`, it refuses to replace or mix with what another run wrote.
 
-    def __init__(self, path: Path, claim: Claim, inputs: Callable[[str], Iterable[Path]], overwrite: bool) -> None:
-        """`inputs` gives the files from which the output of a name is made."""
+    Each file is made from the `shared` files, and from the frames that `frames` gives for its name.
+    """
+
+    def __init__(
+        self, path: Path, claim: Claim, overwrite: bool, shared: list[Path], frames: Mapping[str, Sequence[Entry]]
+    ) -> None:
         self.path, self._mine, self._overwrite = path, claim, overwrite
         with alone_in(path):
             # Files first: a rank that is ahead writes the record before its files.
             found = {name: (path / name).stat() for name in claim.files if not overwrite and (path / name).exists()}
-            written = {name: status.st_mtime_ns for name, status in found.items() if status.st_size}
             claims = None if overwrite else read_record(path)
-        self.lacks_record = claims is None and bool(written)
+        written = {name: status.st_mtime_ns for name, status in found.items() if status.st_size}
         ours = self._our_claims(claims or [])
-        if claims is not None and (foreign := written.keys() - {name for each in ours for name in each.files}):
+        digests = {name: digest for each in ours for name, digest in each.files.items()}
+        if claims is not None and (foreign := written.keys() - digests):
             raise InputError(f"{claim.output} {path} holds {min(foreign)}, which depthloom did not write. {REMEDY}")
-        # Format 1 does not say what a file was made from, so it is trusted only if none of its inputs is newer.
+
+        def is_newer_than_inputs(name: str) -> bool:
+            inputs = (*shared, *(file for entry in frames[name] for file in entry.files))
+            return all(file.stat().st_mtime_ns <= written[name] for file in inputs if file.exists())
+
+        # Format 1 has no digests, so the files' times decide.
         self._trusted = {
-            name
-            for each in ours
-            for name in written.keys() & each.files
-            if each.files[name] is None
-            and all(p.stat().st_mtime_ns <= written[name] for p in inputs(name) if p.is_file())
+            name for name in written.keys() & digests if digests[name] is None and is_newer_than_inputs(name)
         }
         if self._trusted:
-            warn(
-                f"{path} has frames from an earlier depthloom, and they are kept; --overwrite makes them again.",
-                stacklevel=1,
-            )
+            warn(f"{path} has an earlier depthloom's frames, which stay; --overwrite makes them again.", stacklevel=1)
         since = self._up_to_date(ours)
-        self.stale = {name for name in written if claims is not None and written[name] < since.get(name, float("inf"))}
-        self.finished = written.keys() - self.stale
+        self.stale = {path / name for name in written.keys() & digests if written[name] < since.get(name, math.inf)}
+        self.finished = {path / name for name in written} - self.stale
+        self.lacks_record = claims is None and bool(written)
 
     def claim(self) -> None:
         """Record this run. It is called just before the first file, so that a run that fails changes nothing."""
@@ -129,10 +128,8 @@ class OutputFolder:
                     then, now = (each.settings.get(changed, "not given") for each in (claim, mine))
                     why = f"was made with other settings: {changed} was {then}, and is now {now}"
                     raise InputError(f"{self.path} {why}. {REMEDY}")
-                if clash := next((name for name in present if name in mine.files), None):
-                    raise InputError(
-                        f"{self.path / clash} is the {claim.output} of a run on {claim.source[0]}. {REMEDY}"
-                    )
+                if clash := next((self.path / name for name in present if name in mine.files), None):
+                    raise InputError(f"{clash} is the {claim.output} of a run on {claim.source[0]}. {REMEDY}")
         return ours
 
     def _now(self) -> int:
@@ -144,62 +141,5 @@ class OutputFolder:
 
 def _comparable(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
     """The settings to compare, the user's own first. Format 1 had those, and only some of the others."""
-    keys = [key for key in now | then if _VERSION in then or key.startswith("--") or key in then.keys() & now]
+    keys = [key for key in now | then if VERSION in then or key.startswith("--") or key in then.keys() & now]
     return sorted(keys, key=lambda key: (key != "command", not key.startswith("--"), key))
-
-
-def shared_settings(job: str, inputs: Inputs, capture: Capture, method: dict[str, Any]) -> dict[str, Any]:
-    """All that bears on every frame: this program, the options, and the files that all share, such as weights."""
-    from importlib.metadata import version
-
-    settings = {"command": job, _VERSION: version("depthloom"), "the precision": method.get("precision")}
-    chosen = {name: Path(value) if isinstance(value, str) else value for name, value in method.items() if value}
-    options = {name: value for name, value in (inputs.given() | chosen).items() if name != "precision"}
-    given = {inputs.source, *(value for value in options.values() if isinstance(value, Path))}
-    for path in dict.fromkeys(capture.paths):
-        if path.is_file() and path not in given:  # several drives' files may have one name
-            settings[path.name] = f"{settings.get(path.name, '')} {_described(path, inputs.source)}".strip()
-    return settings | as_settings(options, inputs.source)
-
-
-def as_settings(options: dict[str, Any], source: Path) -> dict[str, Any]:
-    return {flag(name): _described(value, source) for name, value in options.items()}
-
-
-def frame_digests(capture: Capture, has_history: bool) -> dict[str, str]:
-    """Of each frame's own files and the recording's. With history, a frame depends on the earlier ones' too."""
-    shared = (path for path in capture.paths if path.is_file())
-    earlier = _digest(path for path in shared if path == capture.root or path.stat().st_size > _LARGEST_SETTING)
-    digests = {}
-    for source in capture.entries:
-        digests[source.name] = _digest(source.files, earlier)
-        earlier = digests[source.name] if has_history else earlier
-    return digests
-
-
-def place_of(source: Path, folder: Path) -> list[str]:
-    source = source.resolve()
-    same_drive = source.drive == folder.resolve().drive
-    return [source.as_posix(), Path(os.path.relpath(source, folder.resolve()) if same_drive else source).as_posix()]
-
-
-def _described(value: Any, source: Path) -> Any:
-    """A setting as JSON. A file counts by its content, and a folder by its path from the input, `source`."""
-    if isinstance(value, list | tuple):
-        return [_described(each, source) for each in value]
-    if not isinstance(value, Path):
-        return value if isinstance(value, str | int | float | None) else _described(tuple(vars(value).values()), source)
-    if not value.is_file():
-        return place_of(value, source)[1] if value.exists() else str(value)
-    size = value.stat().st_size
-    return f"{size} bytes" if size > _LARGEST_SETTING else hashlib.sha256(value.read_bytes()).hexdigest()[:12]
-
-
-def _digest(files: Iterable[Path], earlier: str = "") -> str:
-    """Changes if `earlier` or a file does. Reading every frame would be slow, so large ones count by size and time."""
-    digest = hashlib.sha256(earlier.encode())
-    for path in filter(Path.is_file, files):
-        status = path.stat()
-        is_read = status.st_size <= _LARGEST_SMALL_FILE and os.access(path, os.R_OK)
-        digest.update(repr((path.name, status.st_size, path.read_bytes() if is_read else status.st_mtime_ns)).encode())
-    return digest.hexdigest()[:12]

@@ -1,7 +1,7 @@
 """How a run is going: its counts, its bad frames and its progress bar."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +15,7 @@ from depthloom.pipeline import ranks
 class Report:
     targets: list[Path]
     is_single: bool
+    losses: Sequence[str] = ()  # damage that cost the capture some frames
     written: int = 0
     skipped: int = 0
     failed: list[str] = field(default_factory=list)
@@ -48,9 +49,9 @@ class Report:
 
     @property
     def exit_status(self) -> int:
-        """1 if some frames failed, and 2 if all did."""
+        """1 if some frames failed or were lost, and 2 if all did."""
         has_any = self.written or self.skipped or (self.shown and not self.targets)
-        return 0 if not self.failed else 1 if has_any else 2
+        return 0 if not (self.failed or self.losses) else 1 if has_any else 2
 
 
 @contextmanager

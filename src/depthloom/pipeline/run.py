@@ -12,11 +12,12 @@ from depthloom.captures.opening import open_inputs
 from depthloom.errors import InputError
 from depthloom.io.atomic import remove_abandoned
 from depthloom.io.guard import Guard
-from depthloom.pipeline import history, products, ranks, record, trainers
+from depthloom.pipeline import history, products, ranks, trainers
 from depthloom.pipeline.destinations import Destinations
 from depthloom.pipeline.predict import Predict, predictions
 from depthloom.pipeline.priors import with_priors
 from depthloom.pipeline.report import Report
+from depthloom.pipeline.resuming import open_folders
 from depthloom.pipeline.settings import Outputs
 from depthloom.pipeline.sink import Sink
 
@@ -39,7 +40,7 @@ def run(
         from depthloom.view.window import check_screen
     if outputs.view:
         check_screen()
-    capture, has_history = open_inputs(inputs, job), bool(method.pop("history", False))
+    capture, has_history = open_inputs(inputs, job), bool(method.get("history"))
     if method.get("prior"):
         capture = with_priors(capture, method["prior"])
     capture = replace(capture, paths=[*capture.paths, *weights])
@@ -47,7 +48,7 @@ def run(
         print(capture.summary, file=sys.stderr)
     if has_history:
         history.sequences(capture)
-    if outputs.output and (outputs.trainer or capture.depth_range):
+    if outputs.output and (outputs.trainer or capture.is_reconstruction):
         outputs = trainers.with_defaults(outputs, capture)
 
     guard = Guard(capture.files_read(), outputs.overwrite)
@@ -56,20 +57,21 @@ def run(
         guard.check("--rrd", outputs.rrd, [".rrd"], is_own_recording)
     if where.is_bag and ranks.world_size() > 1:
         raise InputError("several ranks cannot write one bag; give -o a folder, or run without torchrun.")
-    if where.folders:
-        shared = record.shared_settings(job, inputs, capture, method) | (history.settings() if has_history else {})
-        where.read_records(shared, record.frame_digests(capture, has_history))
+    folders = open_folders(job, inputs, outputs, method, capture, where) if where.folders else {}
 
-    sources = [source for group in ranks.own_share(where.groups, unbroken=has_history) for source in group]
-    remove_abandoned({path for source in sources for path in where.paths(source.name).values()})
-    todo = {source.name for source in sources if not where.is_finished(source.name)}
-    skipped = len(sources) - len(todo) if outputs.output else 0
-    report = Report(list(where.targets.values()), len(capture) == 1, skipped=skipped, recording=outputs.rrd)
+    entries = [entry for group in ranks.own_share(where.groups, unbroken=has_history) for entry in group]
+    remove_abandoned({path for entry in entries for path in where.paths(entry.name).values()})
+    finished = {path for folder in folders.values() for path in folder.finished}
+    todo = {entry.name for entry in entries if not finished.issuperset(where.paths(entry.name).values())}
+    skipped = len(entries) - len(todo) if outputs.output else 0
+    report = Report(
+        [*where.targets.values()], len(capture) == 1, capture.losses, skipped=skipped, recording=outputs.rrd
+    )
     if skipped and outputs.is_shown:
         print("finished frames are computed again to be shown; their files stay as they are", file=sys.stderr)
-    ordered = replace(capture, entries=[source for group in where.groups for source in group])
-    wanted = [source for source in sources if outputs.is_shown or source.name in todo]
-    sink = Sink(job, outputs, where, capture, report)
+    ordered = replace(capture, entries=[entry for group in where.groups for entry in group])
+    wanted = [entry for entry in entries if outputs.is_shown or entry.name in todo]
+    sink = Sink(job, outputs, capture, where, folders, report)
     results = predictions(ordered, wanted, load_predictor, report, history=has_history, check=sink.check)
     with closing(results), ExitStack() as stack, sink:
         recording = stack.enter_context(Recording(capture, outputs.view, outputs.rrd)) if outputs.is_shown else None

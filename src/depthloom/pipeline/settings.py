@@ -98,6 +98,4 @@ class Runtime:
     model: str | None = option("One that `depthloom models` lists, or a weights file.", metavar="NAME|FILE")
     device: str | None = option("cpu (the default), cuda, cuda:1 and so on.", metavar="DEVICE")
     threads: int | None = option("How many CPU threads the model uses.", metavar="N", min=1)
-    precision: Literal["auto", "float32", "bfloat16", "int8"] = option(
-        "Of the network's convolutions; depth itself stays float32.", "auto"
-    )
+    precision: inference.Precision = option("Of the network's convolutions; depth itself stays float32.", "auto")

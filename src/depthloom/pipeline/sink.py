@@ -15,12 +15,13 @@ from depthloom.geometry.cloud_arguments import as_maps
 from depthloom.geometry.validity import valid_pixels
 from depthloom.io.atomic import atomic_path
 from depthloom.io.cloud_writer import write_cloud
-from depthloom.io.depth import INTEGER_SUFFIXES, write_depth
-from depthloom.io.units import PRESETS, Encoding, UnknownUnitError
+from depthloom.io.depth import INTEGER_SUFFIXES, Encoding, write_depth
+from depthloom.io.units import PRESETS, UnknownUnitError
 from depthloom.pipeline import products, trainers
 from depthloom.pipeline.bag_output import BagOutput
 from depthloom.pipeline.clouds import CloudGatherer, frame_cloud
 from depthloom.pipeline.destinations import Destinations
+from depthloom.pipeline.record import OutputFolder
 from depthloom.pipeline.report import Report
 from depthloom.pipeline.settings import Outputs
 from depthloom.preview import write_panels
@@ -30,13 +31,26 @@ _TIFF = (".tif", ".tiff")
 
 
 class Sink:
-    def __init__(self, job: str, outputs: Outputs, where: Destinations, capture: Capture, report: Report) -> None:
+    def __init__(
+        self,
+        job: str,
+        outputs: Outputs,
+        capture: Capture,
+        where: Destinations,
+        folders: dict[str, OutputFolder],
+        report: Report,
+    ) -> None:
         self._job, self._outputs, self._where, self._capture, self._report = job, outputs, where, capture, report
+        self._unclaimed = [folder for folder in folders.values() if not folder.lacks_record]
+        # A frame that lacks one file writes them all, but for these: files with no record, and finished merged clouds.
+        staying = (
+            each for flag, each in folders.items() if each.lacks_record or (flag == "--cloud" and where.is_merged)
+        )
+        self._kept = {path for folder in staying for path in folder.finished}
         self._clouds = CloudGatherer(outputs, where.groups) if "--cloud" in where.targets else None
         self._writer, self._open = ThreadPoolExecutor(1), ExitStack()
         self._writing: tuple[str, Future[None]] | None = None
         self._bag: BagOutput | None = None
-        self._has_claimed = False
 
     def __enter__(self) -> "Sink":
         return self
@@ -76,7 +90,8 @@ class Sink:
                 self._report.written += 1
 
     def _write(self, frame: Frame, result: Result) -> None:
-        outputs, paths, step = self._outputs, self._where.to_write(frame.name), self.step(frame)
+        outputs, step = self._outputs, self.step(frame)
+        paths = {flag: path for flag, path in self._where.paths(frame.name).items() if path not in self._kept}
         depth = self._kept_depth(result, step)
         maps = self._maps(frame, result, depth)
         if self._where.is_bag:
@@ -84,9 +99,9 @@ class Sink:
         cloud = self._clouds.add(frame, result, step) if self._clouds and "--cloud" in paths else None
         if cloud is None:
             paths.pop("--cloud", None)
-        if not self._has_claimed:
-            self._where.claim()
-            self._has_claimed = True
+        while self._unclaimed:
+            self._unclaimed[0].claim()
+            del self._unclaimed[0]
         with ExitStack() as together:  # no file takes its place until all are written
             partials = {flag: together.enter_context(atomic_path(path)) for flag, path in paths.items()}
             for flag in maps.keys() & partials.keys():

@@ -11,8 +11,7 @@ import numpy as np
 from depthloom.captures.capture import Capture
 from depthloom.errors import InputError
 from depthloom.io.atomic import atomic_path
-from depthloom.io.depth import DEPTH_SUFFIXES, INTEGER_SUFFIXES
-from depthloom.io.units import Encoding
+from depthloom.io.depth import DEPTH_SUFFIXES, INTEGER_SUFFIXES, Encoding
 from depthloom.pipeline import products
 from depthloom.pipeline.settings import Outputs
 from depthloom.result import Result
@@ -54,7 +53,7 @@ def write_depth_params(outputs: Outputs, capture: Capture) -> None:
     """graphdeco's file of each image's scale."""
     assert outputs.output is not None
     # One scale for all: the trainer drops the depth of an image whose scale is far from the median.
-    parameters = {source.name: {"scale": _inverse_scale(capture), "offset": 0.0} for source in capture.entries}
+    parameters = {entry.name: {"scale": _inverse_scale(capture), "offset": 0.0} for entry in capture.entries}
     with atomic_path(outputs.output / DEPTH_PARAMS) as partial:
         partial.write_text(json.dumps(parameters, indent=1) + "\n", encoding="ascii")
     print(f"copy {outputs.output / DEPTH_PARAMS} into sparse/0, where the trainer looks for it", file=sys.stderr)
