@@ -10,6 +10,7 @@ from PIL import Image, ImageOps
 
 from depthloom import InputError, Result
 from depthloom.captures.inputs import Inputs
+from depthloom.inference.predictor import Predictor
 from depthloom.io.cloud import read_points
 from depthloom.pipeline import sink
 from depthloom.pipeline.run import run
@@ -162,13 +163,15 @@ def test_the_model_sees_a_photograph_upright_and_its_depth_is_turned_back(tmp_pa
     exif[274] = orientation
     Image.fromarray(grey).save("images/a.png", exif=exif)
 
-    def predict(frame):
+    def predict(depth, image, *_):
         with Image.open("images/a.png") as picture:
-            np.testing.assert_array_equal(frame.image[..., 0], ImageOps.exif_transpose(picture))
-        assert frame.depth.shape == frame.image.shape[:2]
-        return Result(frame.image[..., 0].astype(np.float32))
+            np.testing.assert_array_equal(image[..., 0], ImageOps.exif_transpose(picture))
+        assert depth.shape == image.shape[:2]
+        return Result(image[..., 0].astype(np.float32))
 
-    run("complete", Inputs(tmp_path), Outputs(Path("a.npy")), lambda: predict)
+    predictor = Predictor("complete")
+    predictor.predict = predict
+    run("complete", Inputs(tmp_path), Outputs(Path("a.npy")), lambda: predictor)
     np.testing.assert_array_equal(np.load("a.npy"), grey)
 
 

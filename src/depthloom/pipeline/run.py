@@ -36,7 +36,7 @@ def run(
         raise InputError("several ranks cannot share --view or --rrd; leave those out, or run without torchrun.")
     if outputs.is_shown:  # only these import Rerun
         from depthloom.pipeline.showing import show
-        from depthloom.view.recording import Recording, is_own_recording
+        from depthloom.view.recording import RerunRecording, is_own_recording
         from depthloom.view.window import check_screen
     if outputs.view:
         check_screen()
@@ -74,7 +74,9 @@ def run(
     sink = Sink(job, outputs, capture, where, folders, report)
     results = predictions(ordered, wanted, load_predictor, report, history=has_history, check=sink.check)
     with closing(results), ExitStack() as stack, sink:
-        recording = stack.enter_context(Recording(capture, outputs.view, outputs.rrd)) if outputs.is_shown else None
+        recording = (
+            stack.enter_context(RerunRecording(capture, outputs.view, outputs.rrd)) if outputs.is_shown else None
+        )
         for frame, result in results:
             # What the model lacks it lacks for every frame, so this ends the run.
             if outputs.max_uncertainty or outputs.uncertainty:

@@ -11,11 +11,11 @@ from depthloom.pipeline.clouds import frame_cloud
 from depthloom.pipeline.settings import Outputs, UncertaintyLimit
 from depthloom.preview import depth_scale
 from depthloom.result import Result
-from depthloom.view.recording import Recording
+from depthloom.view.recording import RerunRecording
 
 
 def show(
-    recording: Recording, frame: Frame, result: Result, job: str, limit: UncertaintyLimit | None, step: float
+    recording: RerunRecording, frame: Frame, result: Result, job: str, limit: UncertaintyLimit | None, step: float
 ) -> None:
     """The cloud is the one that --cloud writes. Where that would be refused, it is drawn as well as can be."""
     if frame.unit is None and frame.world_from_camera is not None:

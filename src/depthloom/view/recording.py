@@ -91,9 +91,6 @@ class RerunRecording(ExitStack):
         return [stream for viewer, stream in self._streams.items() if viewer is None or viewer.poll() is None]
 
 
-Recording = RerunRecording  # ALIAS
-
-
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """Rerun only logs a failed write. The index that ends a file is written last, and only if all went well."""
