@@ -1,16 +1,15 @@
 """Cameras on the move: a drive with a turn and traffic, and a walk through a room that someone crosses."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from depthloom.synthetic import traffic
+from depthloom.synthetic import things
 from depthloom.synthetic.builder import Builder, rotation
 from depthloom.synthetic.indoors import room
-from depthloom.synthetic.raycast import SOLID, Pinhole, Scene, _shade, _shadows, cast
+from depthloom.synthetic.raycast import SOLID, Pinhole, Scene, cast, shade
 from depthloom.synthetic.streets import street
 from depthloom.synthetic.textures import make_textures
 
@@ -47,7 +46,7 @@ class Journey:
         for mover in self.movers:
             parts.append(mover.solids.copy())
             parts[-1]["centre"] += time * mover.velocity
-        return replace(self.scene, solids=np.concatenate(parts))
+        return self.scene._replace(solids=np.concatenate(parts))
 
     def shots(self, rng: np.random.Generator, camera: Pinhole, frames: int) -> Iterator[Shot]:
         """Ten a second, with a sensor's noise and a wandering exposure."""
@@ -56,10 +55,7 @@ class Journey:
             rays = camera.rays() @ pose[:3, :3].T
             depth, hit = cast(scene, pose[:3, 3], rays)
             rays += pose[:3, 3] / np.where(depth > 0, depth, 1)[..., None]
-            dark = _shadows(scene.solids, rays, depth, hit, scene.sun)
-            light = _shade(
-                scene.solids, rays, depth, hit, dark, self.textures, scene.sun, scene.ambient, scene.sky, camera.focal
-            )
+            light = shade(scene, rays, depth, hit, self.textures, camera.focal)
             light = cv2.GaussianBlur(light, (0, 0), 0.7) * (1 + 0.1 * np.sin(3 * time))
             image = (255 * light + rng.normal(0, 2, light.shape)).clip(0, 255).astype(np.uint8)
             yield Shot(image, depth, hit >= len(self.scene.solids), pose, float(time))
@@ -96,9 +92,9 @@ def drive(rng: np.random.Generator, speed: float = 8.0) -> Journey:
     def mover(x: float, z: float, across: float, along: float, on_foot: bool = False) -> Mover:
         world, foot = Builder(rng, len(textures)), np.array((x, road, z))
         if on_foot:
-            traffic.person(world, foot)
+            things.person(world, foot)
         else:
-            traffic.vehicle(world, foot, np.arctan2(across, along))
+            things.vehicle(world, foot, np.arctan2(across, along))
         return Mover(np.array(world.rows, SOLID), np.array((across, 0, along)))
 
     movers = [
@@ -122,7 +118,7 @@ def walk(rng: np.random.Generator, speed: float = 0.4) -> Journey:
         return _pose(start @ rotation(turn * (0.2, 0.7, 0.1)), shift * (1, 0.2, 0.5))
 
     world, ahead, across = Builder(rng, len(textures)), *(start[:, axis] * (1, 0, 1) for axis in (2, 0))
-    traffic.person(world, rng.uniform(1.8, 2.4) * ahead - 1.2 * across + (0, _ground_level(scene), 0))
+    things.person(world, rng.uniform(1.8, 2.4) * ahead - 1.2 * across + (0, _ground_level(scene), 0))
     return Journey(_cleared(scene, pose_at, 0.4), [Mover(np.array(world.rows, SOLID), across)], pose_at, textures)
 
 
@@ -134,7 +130,7 @@ def _levelled(scene: Scene) -> Scene:
     """In the axes of its first solid, the ground."""
     solids, back = scene.solids.copy(), scene.solids["axes"][0].T
     solids["centre"], solids["axes"] = solids["centre"] @ back, solids["axes"] @ back
-    return replace(scene, solids=solids, sun=scene.sun @ back)
+    return scene._replace(solids=solids, sun=scene.sun @ back)
 
 
 def _ground_level(scene: Scene) -> float:
@@ -147,4 +143,4 @@ def _cleared(scene: Scene, pose_at: Callable[[float], np.ndarray], margin: float
     for time in np.arange(0, 4, INTERVAL):
         apart = np.abs(np.einsum("nij,nj->ni", solids["axes"], solids["centre"] - pose_at(time)[:3, 3]))
         solids = solids[(apart >= solids["half"] + margin).any(1)]
-    return replace(scene, solids=solids)
+    return scene._replace(solids=solids)

@@ -4,7 +4,7 @@ import pytest
 from depthloom.synthetic import lidar, sensors
 from depthloom.synthetic.builder import Builder, rotation
 from depthloom.synthetic.indoors import blocks, clutter, room
-from depthloom.synthetic.low_resolution import RESAMPLERS, add_noise, as_a_phone_sees, shrink
+from depthloom.synthetic.noise import RESAMPLERS, add_noise, as_a_phone_sees, shrink
 from depthloom.synthetic.raycast import BOX, CYLINDER, ELLIPSOID, Pinhole, cast, render
 from depthloom.synthetic.streets import street
 from depthloom.synthetic.textures import make_textures

@@ -56,7 +56,7 @@ def test_a_paper_recipe_validates_as_the_evaluator_scores(name, kitti, tmp_path)
     root, recipe = trees.nyu(tmp_path / "nyu") if "nyu" in name else kitti, narrow.recipe(name, steps=1)
     progress = train(recipe, root, tmp_path)
     model, dataset = load_model(tmp_path / "model.safetensors"), open_dataset(Inputs(root))
-    protocol = find_protocol(recipe.protocol, dataset.sources[0].load())
+    protocol = find_protocol(recipe.protocol, dataset.entries[0].load())
     (outcome,) = evaluate(Benchmark(dataset, protocol), [model_method("trained", model)]).settings
     assert outcome.means()["trained"]["rmse"] == pytest.approx(progress.error, rel=1e-4)
     assert model.config.galerkin == ("plain" not in name)

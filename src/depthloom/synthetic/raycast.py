@@ -1,17 +1,16 @@
 """A ray caster for boxes, ellipsoids, cylinders, foliage and grilles, each a unit solid under an affine map."""
 
 import math
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from depthloom.jit import cached_jit
 
 BOX, ELLIPSOID, CYLINDER, FOLIAGE, ROUNDED, GRILLE = range(6)
-TILE = 8
-# A rounded box is what a sphere of this squared radius leaves of the unit box.
-ROUNDING = 1.9
+TILE = 8  # a square of this many rays a side shares one list of the solids that it may hit
+ROUNDING = 1.9  # a rounded box is the part of the unit box inside a sphere of this squared radius
 SOLID = np.dtype(
     [
         ("kind", "i8"),
@@ -30,12 +29,12 @@ SOLID = np.dtype(
         ("clear", "f8"),  # and the share that pass through, as through glass
     ]
 )
+Vector = tuple[float, float, float]
 
 _compile = partial(cached_jit, nogil=True, fastmath={"contract", "arcp", "nsz"}, error_model="numpy")
 
 
-@dataclass(frozen=True)
-class Scene:
+class Scene(NamedTuple):
     """Solids in the camera's frame, in metres. `sun` is the unit vector towards the light."""
 
     solids: np.ndarray
@@ -44,8 +43,7 @@ class Scene:
     sky: np.ndarray
 
 
-@dataclass(frozen=True)
-class Pinhole:
+class Pinhole(NamedTuple):
     height: int
     width: int
     focal: float
@@ -58,9 +56,6 @@ class Pinhole:
         rays[..., 0] = (np.arange(self.width) - self.centre_x) / self.focal
         rays[..., 1] = (np.arange(self.height)[:, None] - self.centre_y) / self.focal
         return rays
-
-    def crop(self, top: int, left: int, height: int, width: int) -> "Pinhole":
-        return Pinhole(height, width, self.focal, self.centre_x - left, self.centre_y - top)
 
 
 def cast(scene: Scene, origin: np.ndarray, rays: np.ndarray, pulses: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -75,22 +70,19 @@ def render(scene: Scene, camera: Pinhole, textures: np.ndarray) -> tuple[np.ndar
     """The image (H×W×3, 0 to 1) and depth (0 in the sky). `textures` is T×S×S×3, each with a mean of 0."""
     rays = camera.rays()
     depth, hit = cast(scene, np.zeros(3), rays)
-    dark = _shadows(scene.solids, rays, depth, hit, scene.sun)
-    image = _shade(scene.solids, rays, depth, hit, dark, textures, scene.sun, scene.ambient, scene.sky, camera.focal)
-    return image, depth
-
-
-Vector = tuple[float, float, float]
+    return shade(scene, rays, depth, hit, textures, camera.focal), depth
 
 
 @_compile
-def _to_unit(solid: np.void, x: float, y: float, z: float) -> Vector:
+def _to_unit(solid: np.void, vector: Vector) -> Vector:
+    """In the coordinates where the solid spans −1 to 1."""
     axes, half = solid["axes"], solid["half"]
-    return (
-        (axes[0, 0] * x + axes[0, 1] * y + axes[0, 2] * z) / half[0],
-        (axes[1, 0] * x + axes[1, 1] * y + axes[1, 2] * z) / half[1],
-        (axes[2, 0] * x + axes[2, 1] * y + axes[2, 2] * z) / half[2],
-    )
+    return _dot(axes[0], vector) / half[0], _dot(axes[1], vector) / half[1], _dot(axes[2], vector) / half[2]
+
+
+@_compile
+def _minus(a: Vector, b: Vector) -> Vector:
+    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
 
 
 @_compile
@@ -100,6 +92,7 @@ def _dot(a: Vector, b: Vector) -> float:
 
 @_compile
 def _slab(origin: float, direction: float) -> tuple[float, float]:
+    """The span of t in which origin + t · direction is from −1 to 1."""
     step = 1 / (direction if abs(direction) > 1e-12 else 1e-12)
     return -origin * step - abs(step), -origin * step + abs(step)
 
@@ -120,9 +113,7 @@ def _behind(start: float, rate: float, near: float, far: float) -> tuple[float, 
 @_compile
 def _enter(solid: np.void, origin: Vector, ray: Vector) -> float:
     """The multiple of `ray` at which it enters the solid; not positive if it never does."""
-    centre = solid["centre"]
-    o = _to_unit(solid, origin[0] - centre[0], origin[1] - centre[1], origin[2] - centre[2])
-    d = _to_unit(solid, ray[0], ray[1], ray[2])
+    o, d = _to_unit(solid, _minus(origin, solid["centre"])), _to_unit(solid, ray)
     if solid["kind"] in (BOX, GRILLE, ROUNDED):
         x, y, z = _slab(o[0], d[0]), _slab(o[1], d[1]), _slab(o[2], d[2])
         near, far = max(x[0], y[0], z[0]), min(x[1], y[1], z[1])
@@ -157,7 +148,7 @@ def _enter(solid: np.void, origin: Vector, ray: Vector) -> float:
     leaf = solid["leaf"]
     step = max(leaf / math.sqrt(_dot(ray, ray)), (far - near) / 20)
     while near < far:
-        # Leaves gather in sprays and those in boughs, which thin out towards the outline.
+        # March through a sheared grid. Noise at three scales clusters the leaves, and thins them towards the outline.
         x0, y0, z0 = origin[0] + near * ray[0], origin[1] + near * ray[1], origin[2] + near * ray[2]
         x0, y0, z0 = (x0 + 0.4 * y0) / leaf, (y0 - 0.4 * x0 + 0.3 * z0) / leaf, (z0 - 0.3 * y0) / leaf
         inside = 1 - (_dot(o, o) + near * (2 * b + near * a))
@@ -169,22 +160,18 @@ def _enter(solid: np.void, origin: Vector, ray: Vector) -> float:
 
 
 @_compile
-def _within_cone(
-    solids: np.ndarray, origin: Vector, axis: Vector, width: float, spread: float, chosen: np.ndarray
-) -> int:
+def _in_cone(solids: np.ndarray, origin: Vector, axis: Vector, width: float, spread: float, chosen: np.ndarray) -> int:
     """List in `chosen` the solids that may touch a cone whose tip has the radius `width`, and count them."""
     count = 0
     for index in range(len(solids)):
         solid = solids[index]
-        centre = solid["centre"]
-        towards = (centre[0] - origin[0], centre[1] - origin[1], centre[2] - origin[2])
-        along = _dot(towards, axis)
-        radius = solid["radius"] + width
+        away = _minus(origin, solid["centre"])
+        along, radius = -_dot(away, axis), solid["radius"] + width
         reach = radius + max(along + radius, 0.0) * spread
-        if along <= -radius or _dot(towards, towards) - along**2 >= reach**2:
+        if along <= -radius or _dot(away, away) - along**2 >= reach**2:
             continue
         # A pole or a wall fills little of its sphere, so the axis must also pass through its widened box.
-        o, d = _to_unit(solid, -towards[0], -towards[1], -towards[2]), _to_unit(solid, axis[0], axis[1], axis[2])
+        o, d = _to_unit(solid, away), _to_unit(solid, axis)
         near, far = -width, math.inf
         for side in range(3):
             widening = 1 + (reach - solid["radius"]) / solid["half"][side]
@@ -197,9 +184,14 @@ def _within_cone(
 
 
 @_compile
+def _along(rays: np.ndarray, y: int, x: int, multiple: float) -> Vector:
+    return multiple * rays[y, x, 0], multiple * rays[y, x, 1], multiple * rays[y, x, 2]
+
+
+@_compile
 def _direction(rays: np.ndarray, y: int, x: int) -> Vector:
-    length = math.sqrt(rays[y, x, 0] ** 2 + rays[y, x, 1] ** 2 + rays[y, x, 2] ** 2)
-    return rays[y, x, 0] / length, rays[y, x, 1] / length, rays[y, x, 2] / length
+    ray = _along(rays, y, x, 1.0)
+    return _along(rays, y, x, 1 / math.sqrt(_dot(ray, ray)))
 
 
 @_compile
@@ -215,13 +207,13 @@ def _cast(solids: np.ndarray, start: np.ndarray, rays: np.ndarray, pulses: bool)
                 for x in (left, right - 1):
                     cosine = min(cosine, _dot(axis, _direction(rays, y, x)))
             spread = math.sqrt(max(1 - cosine**2, 0.0)) / max(cosine, 1e-6)
-            for index in chosen[: _within_cone(solids, origin, axis, 0.0, spread, chosen)]:
+            for index in chosen[: _in_cone(solids, origin, axis, 0.0, spread, chosen)]:
                 solid = solids[index]
                 for y in range(top, bottom):
                     for x in range(left, right):
                         if pulses and _hash(x, y, index) < solid["clear"]:
                             continue
-                        entry = _enter(solid, origin, (rays[y, x, 0], rays[y, x, 1], rays[y, x, 2]))
+                        entry = _enter(solid, origin, _along(rays, y, x, 1.0))
                         if entry > 0 and (hit[y, x] < 0 or entry < distance[y, x]):
                             distance[y, x], hit[y, x] = entry, index
     return distance, hit
@@ -230,8 +222,8 @@ def _cast(solids: np.ndarray, start: np.ndarray, rays: np.ndarray, pulses: bool)
 @_compile
 def _surface(solid: np.void, point: Vector) -> tuple[Vector, float, float]:
     """The unit normal at a point on the solid, and its texture coordinates in metres."""
-    centre, half, axes = solid["centre"], solid["half"], solid["axes"]
-    x, y, z = _to_unit(solid, point[0] - centre[0], point[1] - centre[1], point[2] - centre[2])
+    half, axes = solid["half"], solid["axes"]
+    x, y, z = _to_unit(solid, _minus(point, solid["centre"]))
     u, v, normal = x * half[0], y * half[1], (x, y, z)
     if solid["kind"] in (BOX, CYLINDER, GRILLE) and abs(y) > 1 - 1e-3:
         v, normal = z * half[2], (0.0, y, 0.0)
@@ -245,30 +237,16 @@ def _surface(solid: np.void, point: Vector) -> tuple[Vector, float, float]:
         u, normal = u + z * half[2], (x**3 * half[0], y**3 * half[1], z**3 * half[2])
     x, y, z = normal[0] / half[0], normal[1] / half[1], normal[2] / half[2]
     length = math.sqrt(x * x + y * y + z * z) + 1e-12
-    x, y, z = x / length, y / length, z / length
-    turned = (
-        axes[0, 0] * x + axes[1, 0] * y + axes[2, 0] * z,
-        axes[0, 1] * x + axes[1, 1] * y + axes[2, 1] * z,
-        axes[0, 2] * x + axes[1, 2] * y + axes[2, 2] * z,
-    )
-    return turned, u, v
+    normal = x / length, y / length, z / length
+    return (_dot(axes[:, 0], normal), _dot(axes[:, 1], normal), _dot(axes[:, 2], normal)), u, v
 
 
 @_compile
-def _lifted(rays: np.ndarray, depth: np.ndarray, y: int, x: int) -> Vector:
-    """A pixel's point, a little off its surface."""
-    z = 0.998 * np.float64(depth[y, x])
-    return z * rays[y, x, 0], z * rays[y, x, 1], z * rays[y, x, 2]
-
-
-@_compile
-def _shadows(
-    solids: np.ndarray, rays: np.ndarray, depth: np.ndarray, hit: np.ndarray, to_sun: np.ndarray
-) -> np.ndarray:
+def _shadows(solids: np.ndarray, rays: np.ndarray, depth: np.ndarray, hit: np.ndarray, sun: Vector) -> np.ndarray:
     """Which pixels the sun does not reach. Nearby points share one list of the solids that may shade them."""
     height, width = depth.shape
     dark, chosen = np.zeros((height, width), np.bool_), np.empty(len(solids), np.int64)
-    sun, anchor, reach, count = (to_sun[0], to_sun[1], to_sun[2]), (0.0, 0.0, 0.0), 0.0, 0
+    anchor, reach, count = (0.0, 0.0, 0.0), 0.0, 0
     for left in range(0, width, 2 * TILE):
         for y in range(height):
             for x in range(left, min(left + 2 * TILE, width)):
@@ -278,11 +256,11 @@ def _shadows(
                 if (y % 2 or x % 2) and hit[y, x] == hit[y - y % 2, x - x % 2]:
                     dark[y, x] = dark[y - y % 2, x - x % 2]
                     continue
-                point = _lifted(rays, depth, y, x)
-                apart = (point[0] - anchor[0], point[1] - anchor[1], point[2] - anchor[2])
+                point = _along(rays, y, x, 0.998 * depth[y, x])  # a little off its surface, which would shade it
+                apart = _minus(point, anchor)
                 if _dot(apart, apart) >= reach**2:
                     anchor, reach = point, 0.08 * point[2]
-                    count = _within_cone(solids, anchor, sun, reach, 0.0, chosen)
+                    count = _in_cone(solids, anchor, sun, reach, 0.0, chosen)
                 for index in chosen[:count]:
                     if _enter(solids[index], point, sun) > 0:
                         dark[y, x] = True
@@ -291,21 +269,14 @@ def _shadows(
 
 
 @_compile
-def _shade(
-    solids: np.ndarray,
-    rays: np.ndarray,
-    depth: np.ndarray,
-    hit: np.ndarray,
-    dark: np.ndarray,
-    textures: np.ndarray,
-    towards_sun: np.ndarray,
-    ambient: float,
-    sky: np.ndarray,
-    focal: float,
+def shade(
+    scene: Scene, rays: np.ndarray, depth: np.ndarray, hit: np.ndarray, textures: np.ndarray, focal: float
 ) -> np.ndarray:
-    height, width = depth.shape
+    """The image of what `cast` found."""
+    (height, width), (solids, to_sun, ambient, sky) = depth.shape, scene
     image, size = np.empty((height, width, 3), np.float32), textures.shape[1]
-    sun = (towards_sun[0], towards_sun[1], towards_sun[2])
+    sun = (to_sun[0], to_sun[1], to_sun[2])
+    dark = _shadows(solids, rays, depth, hit, sun)
     for y in range(height):
         for x in range(width):
             if hit[y, x] < 0:
@@ -313,7 +284,7 @@ def _shade(
                     image[y, x, channel] = sky[channel]
                 continue
             solid, z = solids[hit[y, x]], np.float64(depth[y, x])
-            point = (z * rays[y, x, 0], z * rays[y, x, 1], z * rays[y, x, 2])
+            point = _along(rays, y, x, z)
             normal, u, v = _surface(solid, point)
             facing = _dot(normal, sun)
             squarely = abs(_dot(normal, _direction(rays, y, x)))
@@ -324,20 +295,17 @@ def _shade(
                 cell = solid["leaf"] / 2
                 light *= 0.5 + _hash(point[0] / cell, point[1] / cell, point[2] / cell)
                 # Less light reaches the leaves further in.
-                centre = solid["centre"]
-                within = _to_unit(solid, point[0] - centre[0], point[1] - centre[1], point[2] - centre[2])
+                within = _to_unit(solid, _minus(point, solid["centre"]))
                 light *= 0.25 + _dot(within, within)
             # Texels smaller than a pixel would alias, so they fade.
             contrast = solid["contrast"] / max(1.0, 0.3 * z / (focal * solid["texel"] * (squarely + 0.02)))
             u, v = u / solid["texel"], v / solid["texel"]
             column, row, across, down = math.floor(u), math.floor(v), u - math.floor(u), v - math.floor(v)
             left, right, top, bottom = column % size, (column + 1) % size, row % size, (row + 1) % size
-            texture = solid["texture"]
+            texture = textures[solid["texture"]]
             for channel in range(3):
-                upper = textures[texture, top, left, channel] * (1 - across)
-                upper += textures[texture, top, right, channel] * across
-                lower = textures[texture, bottom, left, channel] * (1 - across)
-                lower += textures[texture, bottom, right, channel] * across
+                upper = texture[top, left, channel] * (1 - across) + texture[top, right, channel] * across
+                lower = texture[bottom, left, channel] * (1 - across) + texture[bottom, right, channel] * across
                 albedo = solid["colour"][channel] + contrast * (upper + down * (lower - upper))
                 image[y, x, channel] = min(1.0, max(albedo, 0.02) * light * 1.3)
     return image

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from depthloom.synthetic import plants, structures, traffic
+from depthloom.synthetic import things
 from depthloom.synthetic.builder import Builder, Material, log_uniform, rotation
 from depthloom.synthetic.raycast import BOX, CYLINDER, ELLIPSOID, FOLIAGE, GRILLE, ROUNDED, Scene
 from depthloom.synthetic.textures import CLOUDS, drawn_texture
@@ -16,9 +16,9 @@ def street(rng: np.random.Generator, textures: int) -> Scene:
         _roadside(world, side, log_uniform(rng, 2.2, 11), road, built_up)
     for _ in range(rng.integers(5)):
         foot = np.array((rng.uniform(-5, 5), road, 8 + 72 * rng.random() ** 1.5))
-        traffic.vehicle(world, foot, rng.normal(0, 0.12) if rng.random() < 0.8 else rng.uniform(0, 3.2))
+        things.vehicle(world, foot, rng.normal(0, 0.12) if rng.random() < 0.8 else rng.uniform(0, 3.2))
     for _ in range(int(6 * built_up * rng.random() ** 2)):
-        traffic.person(world, np.array((rng.uniform(-8, 8), road, log_uniform(rng, 5, 40))))
+        things.person(world, np.array((rng.uniform(-8, 8), road, log_uniform(rng, 5, 40))))
     _distance(world, road, built_up)
     return world.finish(rng.normal(0, 0.015), rng.normal(0, 0.18), rng.normal(0, 0.02))
 
@@ -30,8 +30,8 @@ def landmark(rng: np.random.Generator, textures: int) -> Scene:
     turn = rotation((0, rng.uniform(0, 3.2), 0))
     for _ in range(rng.integers(1, 6)):
         foot = np.array((0, ground, away + 6)) + turn @ (rng.normal(0, 4), 0, rng.normal(0, 10))
-        structures.building(world, foot, (rng.uniform(2, 6), rng.uniform(2, 8), rng.uniform(2, 10)), turn)
-    for thing in (plants.tree, plants.bush, structures.pole, traffic.person):
+        things.building(world, foot, (rng.uniform(2, 6), rng.uniform(2, 8), rng.uniform(2, 10)), turn)
+    for thing in (things.tree, things.bush, things.pole, things.person):
         for _ in range(rng.integers(4)):
             thing(world, np.array((rng.uniform(-0.7, 0.7), 0, 1)) * away * rng.uniform(0.2, 1.5) + (0, ground, 0))
     _distance(world, ground, 0.3)
@@ -57,7 +57,7 @@ def _earth(world: Builder) -> Material:
     rng = world.rng
     if rng.random() < 0.5:
         return world.material(0.03, 0.03, rng.uniform(0.3, 0.6) * rng.uniform(0.9, 1.1, 3))
-    grass = plants.leaves(world)
+    grass = things.leaves(world)
     return grass._replace(colour=1.3 * grass.colour, texture=drawn_texture(rng, CLOUDS), contrast=0.5)
 
 
@@ -82,32 +82,32 @@ def _roadside(world: Builder, side: int, kerb: float, road: float, built_up: flo
         while z < 85:
             half = (rng.uniform(3, 6), storeys * rng.uniform(0.6, 1.3), rng.uniform(3, 11))
             foot = np.array((side * (setback + half[0] + rng.exponential(1)), road, z + half[2]))
-            structures.building(world, foot, half, rotation((0, rng.normal(0, 0.05), 0)))
+            things.building(world, foot, half, rotation((0, rng.normal(0, 0.05), 0)))
             z += 2 * half[2] + rng.exponential(12 * (1 - built_up) + 0.5)
     if rng.random() < 0.2 + 0.6 * built_up:
         across, taken = rng.random() < 0.25, rng.uniform(0.2, 0.85)
         for z in np.arange(rng.uniform(3, 9), 55, 3 if across else 5.8):
             if rng.random() < taken:
                 foot = np.array((side * (kerb + rng.normal(0.2, 0.25) + across), road, z))
-                traffic.vehicle(world, foot, rng.normal(1.57 * across, 0.05))
+                things.vehicle(world, foot, rng.normal(1.57 * across, 0.05))
     for _ in range(rng.integers(1, 9)):
-        structures.pole(world, place(0, 5))
+        things.pole(world, place(0, 5))
     for _ in some(22 - 14 * built_up):
-        plants.tree(world, place(0.5, 18))
+        things.tree(world, place(0.5, 18))
     for _ in some(36 - 26 * built_up):
-        plants.bush(world, place(1.5, 12))
+        things.bush(world, place(1.5, 12))
     for _ in some(6):  # bins, cabinets and parked bicycles
         foot, turn = place(0.5, 7), rotation((0, rng.uniform(0, 3), 0))
         if rng.random() < 0.2:
-            traffic.bicycle(world, foot, turn)
+            things.bicycle(world, foot, turn)
         else:
             world.stand(rng.choice((BOX, ROUNDED)), foot, rng.uniform(0.2, 0.9, 3).tolist(), world.material(0.02), turn)
     for _ in some(4 * built_up):
-        traffic.person(world, place(0, 4))
+        things.person(world, place(0, 4))
     for _ in range(rng.integers(4)):
         crosswise = rng.random() < 0.2
         long, turn = log_uniform(rng, 2, 6 if crosswise else 25), rotation((0, rng.normal(1.57 * crosswise, 0.03), 0))
-        border = plants.hedge if rng.random() < 0.25 else structures.fence
+        border = things.hedge if rng.random() < 0.25 else things.fence
         border(world, place(0.3 + long * crosswise, 5 + long * crosswise), turn, long)
 
 
@@ -117,11 +117,11 @@ def _distance(world: Builder, road: float, built_up: float) -> None:
         foot = np.array((rng.uniform(-0.7, 0.7), 0, 1)) * log_uniform(rng, 50, 160) + (0, road, 0)
         if rng.random() < 0.15 + 0.6 * built_up:
             half = (rng.uniform(3, 8), log_uniform(rng, 2, 10), rng.uniform(4, 12))
-            structures.building(world, foot, half, rotation((0, rng.uniform(0, 3.2), 0)))
+            things.building(world, foot, half, rotation((0, rng.uniform(0, 3.2), 0)))
         else:
             half = (rng.uniform(4, 14), rng.uniform(4, 11), 5)
             cells = foot[2] / 250, log_uniform(rng, 0.15, 0.9)
-            world.stand(FOLIAGE, foot, half, plants.leaves(world), None, (0, -0.5 * half[1], 0), cells=cells)
+            world.stand(FOLIAGE, foot, half, things.leaves(world), None, (0, -0.5 * half[1], 0), cells=cells)
     # Distant street furniture is a pixel or two wide, and is where most of the squared error lies.
     for _ in range(int(log_uniform(rng, 2, 30))):
         foot = np.array((rng.uniform(-30, 30), road, rng.uniform(20, 70)))

@@ -18,8 +18,8 @@ MAX_FRAMES = 8
 def compare(start: Network, tuned: Network, validation: FinetuneSamples) -> str:
     """A table of both models' mean absolute errors."""
     capture, errors = validation.capture, defaultdict(list)
-    for entry in capture.every_kth(MAX_FRAMES).sources:
-        frame = validation.load(capture.sources.index(entry))
+    for entry in capture.every_kth(MAX_FRAMES).entries:
+        frame = validation.load(capture.entries.index(entry))
         for given, depth, truth in _densities(frame, entry.generator(0)):
             if depth.any() and truth.any():
                 results = (complete(depth, frame.image, model=model, precision="float32") for model in (start, tuned))

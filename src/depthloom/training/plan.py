@@ -102,7 +102,7 @@ def make_plan(recipe: Recipe, data: Inputs | None, start: Start, saved: RunState
         print(capture.summary, file=sys.stderr)
         check_unit(model, capture.unit)
         recipe = replace(recipe, steps=recipe.steps or math.ceil(recipe.epochs * len(capture) / recipe.batch))
-        names = json.dumps([[entry.name for entry in part.capture.sources] for part in (samples, validation)])
+        names = json.dumps([[entry.name for entry in part.capture.entries] for part in (samples, validation)])
         digest = hashlib.sha256(names.encode()).hexdigest()
         frames = {"list of frames": digest, "unit": data.unit, "camera": data.camera and " ".join(data.camera)}
         training_data = f"{len(capture)} frames in the {capture.layout} layout"

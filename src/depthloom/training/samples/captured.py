@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from depthloom.captures.capture import Capture
-from depthloom.captures.choosing import has_splits
 from depthloom.captures.formats import nyu
 from depthloom.captures.frame import Frame
 from depthloom.captures.inputs import Inputs
+from depthloom.captures.opening import has_splits
 from depthloom.errors import InputError
 from depthloom.evaluation import thinning
 from depthloom.evaluation.benchmark_frames import open_dataset, resized
@@ -51,7 +51,7 @@ class CaptureSamples(Samples):
     def __call__(self, step: int, slot: int) -> Sample:
         epoch, place = divmod(step * self.recipe.batch + slot, len(self.capture))
         index = self._order(epoch)[place]
-        entry, frame = self.capture.sources[index], self.frame(index)
+        entry, frame = self.capture.entries[index], self.frame(index)
         rng = np.random.default_rng((self.recipe.seed, 3, step, slot))
         try:
             if len({size_of(layer) for layer in (frame.image, frame.depth, frame.truth) if layer is not None}) > 1:
@@ -65,7 +65,7 @@ class CaptureSamples(Samples):
 
     def load(self, index: int) -> Frame:
         """With its image at its depth's size, since a phone's is larger."""
-        frame = self.capture.sources[index].load()
+        frame = self.capture.entries[index].load()
         if frame.image is None or not shows_same_view(size_of(frame.image), size := size_of(frame.best_depth)):
             return frame
         return replace(frame, image=resize_image(frame.image, size))
@@ -79,8 +79,8 @@ class CaptureSamples(Samples):
         if not is_split:
             if len(capture) < 2:
                 raise InputError(f"{capture.root} has one frame; training needs another to validate on.")
-            entries = split(capture.in_lasting_order().sources, VALIDATE_ONE_IN, self.validation)
-            capture = replace(capture, sources=entries)
+            entries = split(capture.in_lasting_order().entries, VALIDATE_ONE_IN, self.validation)
+            capture = replace(capture, entries=entries)
         is_subset = self.recipe.frames and not self.validation
         return capture.random_subset(self.recipe.frames, self.recipe.seed) if is_subset else capture
 
@@ -146,7 +146,7 @@ class FinetuneSamples(CaptureSamples):
         return replace(frame, lines=number_lines(frame.depth, cones))
 
     def _fit(self, index: int) -> Cones | None:
-        depth = self.capture.sources[index].load().depth
+        depth = self.capture.entries[index].load().depth
         return None if depth is None else fit_cones(depth, self._cones(0) if index else None)
 
     def sample(self, rng: np.random.Generator, frame: Frame) -> Sample:
