@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from depthloom import load_model
 from depthloom.cli import main
 from depthloom.models.checkpoint import read_card
-from depthloom.training import stages
+from depthloom.training import loop
 from depthloom.training.recipe import read_stages
 
 NARROW_DCGA = """
@@ -63,7 +63,7 @@ def test_atgv_trains_its_network_and_then_its_solver_on_the_given_threads(monkey
     threads = []
     monkeypatch.setattr(torch, "set_num_threads", threads.append)
     small = {"crop": (16, 16), "batch": 1, "validation_samples": 1, "config": {"layers": 3, "width": 8}}
-    monkeypatch.setattr(stages, "read_stages", lambda name: [replace(each, **small) for each in read_stages(name)])
+    monkeypatch.setattr(loop, "read_stages", lambda name: [replace(each, **small) for each in read_stages(name)])
     assert status("train atgv --steps 4 --threads 1 -o run --cpu") == 0
     runs = read_card(Path("run/model.safetensors"))["runs"]
     assert [(run["recipe"]["solver_from"], run["start"]) for run in runs] == [(1, None), (0, "model.safetensors")]

@@ -9,8 +9,7 @@ import torch
 from safetensors.torch import save_file
 
 from depthloom.captures.inputs import Inputs
-from depthloom.training import stages
-from depthloom.training.batches import Batches
+from depthloom.training import loop
 from depthloom.training.learner import Learner
 from depthloom.training.loop import make_accelerator
 from depthloom.training.plan import Start, make_plan
@@ -21,14 +20,14 @@ RECIPE = narrow.recipe("dcga-kitti-16", batch=4, steps=1, freeze_norms=True, con
 def gradients(root, out, cpu=True):
     accelerator, plan = make_accelerator(cpu, out), make_plan(RECIPE, Inputs(root), Start())
     learner = Learner(plan, accelerator)
-    (batch,) = Batches(plan.samples, accelerator).over(range(1), 0)
-    learner.gradients(batch, 0)
+    (batch,) = learner.batches(range(1))
+    learner.step(batch, 0)  # with no clipping, it leaves the gradients as they were
     return {name: weight.grad for name, weight in learner.model.named_parameters()}, len(batch["depth"])
 
 
 def two_stages(root, run):
-    with patch.object(stages, "read_stages", lambda name: [RECIPE, RECIPE]):
-        return stages.train_stages("two", Inputs(root), run, Start(), cpu=True)[1]
+    with patch.object(loop, "read_stages", lambda name: [RECIPE, RECIPE]):
+        return loop.train_stages("two", Inputs(root), run, Start(), None, None, cpu=True)[1]
 
 
 if __name__ == "__main__":

@@ -26,4 +26,4 @@ def train(recipe, data, run, start=None, **options):
     """One stage, on the CPU. `data` and `start` are paths, names or None."""
     from depthloom.training import loop, plan
 
-    return loop.train(recipe, data and Inputs(data), run, plan.Start(start and str(start)), cpu=True, **options)
+    return loop.train(recipe, data and Inputs(data), run, plan.Start(start and str(start)), {}, cpu=True, **options)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from depthloom.synthetic import lidar, sensors
+from depthloom.synthetic import sensors
 from depthloom.synthetic.builder import Builder, rotation
 from depthloom.synthetic.indoors import blocks, clutter, room
 from depthloom.synthetic.noise import RESAMPLERS, add_noise, as_a_phone_sees, shrink
@@ -58,7 +58,7 @@ def test_lidar_sees_past_a_near_thing_only_from_a_shifted_origin():
     covered = render(scene, camera, TEXTURES)[1] < 10
 
     def shown_through(baseline):
-        scans = [lidar.scan(np.random.default_rng(seed), scene, camera, 64, baseline) for seed in range(6)]
+        scans = [sensors.lidar_scan(np.random.default_rng(seed), scene, camera, 64, baseline) for seed in range(6)]
         return np.mean([(scan[covered] > 10).sum() / (scan[covered] > 0).sum() for scan in scans])
 
     assert shown_through(0) < 0.03

@@ -6,9 +6,8 @@ import trees
 from depthloom.captures.inputs import Inputs
 from depthloom.synthetic import spoilers
 from depthloom.synthetic.spoilers import SKY
-from depthloom.training.batches import Batches
-from depthloom.training.loop import make_accelerator
 from depthloom.training.objectives import find_objective
+from depthloom.training.samples import Batches
 from depthloom.training.samples.scans import ProjectedScan, read_scan, scan_window, split_scan
 
 
@@ -72,10 +71,10 @@ def test_a_scans_points_stay_on_their_part_of_the_picture(seed):
     assert len(seen) > 50 and np.abs(seen[:, :2] - np.c_[window.depth, window.line]).max() < 1.5
 
 
-def test_echoed_steps_are_mirror_images_wherever_a_run_resumes(data, tmp_path):
+def test_echoed_steps_are_mirror_images_wherever_a_run_resumes(data):
     options = {"sources": {"rooms": 1}, "reuse": 4, "echo": True}
-    batches = Batches(samples(data, **options), make_accelerator(True, tmp_path))
-    whole, resumed = ([batch["depth"] for batch in batches.over(range(first, 6), 0)] for first in (0, 3))
+    batches = Batches(samples(data, **options), range(2))
+    whole, resumed = ([batch["depth"] for batch in batches.over(range(first, 6), 0, False)] for first in (0, 3))
     assert whole[2].equal(whole[0].flip(-1)) and whole[3].equal(whole[1].flip(-1)) and not whole[4].equal(whole[0])
     assert all(again.equal(first) for again, first in zip(resumed, whole[3:], strict=True))
 

@@ -9,7 +9,6 @@ from torch import nn
 from depthloom.captures.inputs import Inputs
 from depthloom.nn.unet import Residual
 from depthloom.training import loop
-from depthloom.training.batches import Batches
 from depthloom.training.learner import Learner
 from depthloom.training.muon import Muon
 from depthloom.training.plan import Start, make_plan
@@ -80,7 +79,7 @@ def test_pooled_weights_are_the_mean_of_the_first_and_those_at_each_validation(t
     plan = make_plan(narrow.recipe("dcga-nano", teacher=None, pooled=True, **options), data, Start())
     learner = Learner(plan, loop.make_accelerator(True, tmp_path))
     weights = [learner.model.trunk.grow.weight.clone()]
-    for step, batch in enumerate(Batches(plan.samples, learner.accelerator).over(range(3), 0)):
+    for step, batch in enumerate(learner.batches(range(3))):
         learner.step(batch, step)
         weights.append(learner.model.trunk.grow.weight.clone())
     assert (weights[3] - weights[0]).abs().max() > 1e-3

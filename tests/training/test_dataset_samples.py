@@ -11,9 +11,16 @@ from depthloom.captures.frame import Frame
 from depthloom.captures.inputs import Inputs
 from depthloom.training.losses import LossOptions, dcga_loss
 from depthloom.training.plan import Start, make_plan
-from depthloom.training.samples.captured import CaptureSamples, augmented, finetune_sample
+from depthloom.training.samples.captured import CaptureSamples, FinetuneSamples, augmented
 
 IMAGE, TRUTH = trees.scene(0)
+
+
+@pytest.fixture(scope="module")
+def finetune_sample(tmp_path_factory):
+    """Of any frame, as for validation."""
+    data = Inputs(trees.plain(tmp_path_factory.mktemp("frames")))
+    return lambda rng, frame, size: FinetuneSamples(narrow.recipe("finetune", crop=size), data, True).sample(rng, frame)
 
 
 def test_an_epoch_sees_each_training_frame_once_and_no_validation_frame(tmp_path):
@@ -53,12 +60,12 @@ def test_the_papers_loss_is_l1_plus_l2_under_the_cap():
     assert (losses["loss"].item(), losses["error"].item()) == pytest.approx(((2 + 4) / 2, ((4 + 37**2) / 2) ** 0.5))
 
 
-def test_scans_lose_whole_lines_and_varied_shares():
+def test_scans_lose_whole_lines_and_varied_shares(finetune_sample):
     rows = np.indices((48, 48))[0]
     frame = Frame(None, np.where(rows % 4 == 0, np.float32(5), 0) * (np.arange(48) % 2), lines=rows // 4)
     shares, whole_lines = [], 0
     for seed in range(40):
-        sample = finetune_sample(np.random.default_rng(seed), frame, (48, 48), False)
+        sample = finetune_sample(np.random.default_rng(seed), frame, (48, 48))
         kept = (sample["depth"][0] > 0).sum(1)
         assert kept.any() and np.count_nonzero(sample["truth"]) == np.count_nonzero(frame.depth) > kept.sum()
         shares.append(kept.sum() / np.count_nonzero(frame.depth))
@@ -66,12 +73,12 @@ def test_scans_lose_whole_lines_and_varied_shares():
     assert 20 < whole_lines < 40 and min(shares) < 0.2 and max(shares) > 0.7
 
 
-def test_a_depth_cameras_frame_is_padded_to_the_window():
-    sample = finetune_sample(np.random.default_rng(0), Frame(IMAGE, TRUTH), (60, 80), False)
+def test_a_depth_cameras_frame_is_padded_to_the_window(finetune_sample):
+    sample = finetune_sample(np.random.default_rng(0), Frame(IMAGE, TRUTH), (60, 80))
     assert sample["image"].shape == (3, 60, 80) and sample["weight"].sum() == TRUTH.size
     assert 0 < np.count_nonzero(sample["depth"]) < TRUTH.size
 
 
-def test_a_frame_of_one_point_cannot_be_learned_from():
+def test_a_frame_of_one_point_cannot_be_learned_from(finetune_sample):
     with pytest.raises(InputError, match="too few measurements"):
-        finetune_sample(np.random.default_rng(0), Frame(None, np.diag(np.float32([0, 1, 0]))), (8, 8), False)
+        finetune_sample(np.random.default_rng(0), Frame(None, np.diag(np.float32([0, 1, 0]))), (8, 8))

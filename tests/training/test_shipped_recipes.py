@@ -15,7 +15,6 @@ from depthloom.captures.inputs import Inputs
 from depthloom.models import shipped_names, weights_path
 from depthloom.models.checkpoint import classes, read_card
 from depthloom.training import loop
-from depthloom.training.batches import Batches
 from depthloom.training.learner import Learner
 from depthloom.training.plan import Start, make_plan
 from depthloom.training.recipe import RECIPES, read_stages
@@ -42,7 +41,7 @@ def test_a_recipe_draws_from_each_of_its_sources_and_takes_a_step(name, data, ra
     assert planned.recipe.sources == recipe.sources
     before = [weight.clone() for weight in planned.model.parameters()]
     learner = Learner(planned, loop.make_accelerator(True, tmp_path))
-    (batch,) = Batches(planned.samples, learner.accelerator).over(range(1), 0)
+    (batch,) = learner.batches(range(1))
     learner.step(batch, 0)
     assert not all(map(torch.equal, before, planned.model.parameters()))
 

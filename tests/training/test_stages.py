@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 
 from depthloom import InputError, load_model
 from depthloom.models.checkpoint import build_model, read_card, save_model
-from depthloom.training import loop, recipe, run_folder, stages
+from depthloom.training import loop, recipe, run_folder
 from depthloom.training.learner import Learner
 from depthloom.training.plan import Start, make_plan
 
@@ -41,8 +41,8 @@ def shipped(tmp_path, monkeypatch):
     return path
 
 
-def train(name, run, start=None, **options):
-    return stages.train_stages(str(name), None, run, Start(start and str(start)), cpu=True, **options)[1]
+def train(name, run, start=None, steps=None, seed=None):
+    return loop.train_stages(str(name), None, run, Start(start and str(start)), steps, seed, cpu=True)[1]
 
 
 def interrupt():
@@ -65,6 +65,13 @@ def test_each_stage_starts_from_the_one_before_and_they_share_the_steps(tmp_path
     first = read_card(tmp_path / "run/stage-1/model.safetensors")
     assert steps_of(tmp_path / "run") == [2, 3] and last.first_error is not None
     assert read_card(tmp_path / "run/model.safetensors")["runs"][0]["recipe"] == first["recipe"]
+
+
+def test_a_mistake_in_the_last_stage_is_refused_before_the_first_is_run(shipped, tmp_path):
+    shipped.write_text(TWO_STAGES.replace("seed: 1", "sources: {block: 1}"))
+    with pytest.raises(InputError, match="did you mean 'blocks'"):
+        train("two", tmp_path / "run")
+    assert not (tmp_path / "run").exists()
 
 
 def test_given_weights_stand_in_for_the_earlier_stages(tmp_path):

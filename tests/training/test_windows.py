@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from depthloom.training.samples.windows import composite
+from depthloom.training.samples.completion import composite
 
 
 @pytest.mark.parametrize(("share", "gap"), [(0.1, 1), (0.5, 3), (0.85, 30)])

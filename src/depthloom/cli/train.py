@@ -39,9 +39,9 @@ def train(
 
     from depthloom.models.checkpoint import load_model
     from depthloom.training.comparison import compare
+    from depthloom.training.loop import train_stages
     from depthloom.training.plan import Start
     from depthloom.training.samples.captured import FinetuneSamples
-    from depthloom.training.stages import train_stages
 
     if threads:
         torch.set_num_threads(threads)

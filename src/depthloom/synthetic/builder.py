@@ -94,7 +94,7 @@ class Builder:
     def finish(self, pitch: float = 0.0, yaw: float = 0.0, roll: float = 0.0) -> Scene:
         """Look at the world from a camera that is turned by these angles; a positive pitch looks down.
 
-        Solids that would crowd the camera are left out.
+        Solids within 0.3 m of the camera are left out.
         """
         rng = self.rng
         camera_from_world = rotation((0, 0, roll)) @ rotation((pitch, 0, 0)) @ rotation((0, yaw, 0))

@@ -32,7 +32,7 @@ def wobble(rng: np.random.Generator, values: np.ndarray) -> np.ndarray:
 
 
 def as_a_phone_sees(rng: np.random.Generator, truth: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """A phone's map comes out of a network: smooth, with low edges soft, and all of them up to two pixels astray."""
+    """A phone's map comes out of a network: it is smooth, small steps are blurred, and edges are up to 2 pixels off."""
     factor = truth.shape[0] / size[0]
     amount, wavelength, offset = log_uniform(rng, 0.12, 0.6), log_uniform(rng, 2, 12), log_uniform(rng, 0.1, 0.6)
     y, x = (
@@ -88,7 +88,7 @@ def stereo(rng: np.random.Generator, depth: np.ndarray, image: np.ndarray, stren
 
 
 def structured_light(rng: np.random.Generator, depth: np.ndarray, image: np.ndarray, strength: float) -> np.ndarray:
-    """Disparity in coarse steps, with ragged risers, and a shift for each band of columns."""
+    """Disparity in coarse steps, with ragged borders between them, and a shift for each band of columns."""
     disparity = np.median(depth) / depth
     bands = np.repeat(rng.normal(0, 0.3 * rng.integers(2), depth.shape[1]), rng.integers(8, 60))[: depth.shape[1]]
     error = log_uniform(rng, 0.2, 1) * _blotches(rng, depth.shape) + bands.astype(np.float32)
@@ -121,7 +121,7 @@ def filled(
 
 
 def realigned(rng: np.random.Generator, depth: np.ndarray) -> np.ndarray:
-    """As depth comes when it is moved to a sharper colour camera: some rows and columns repeat."""
+    """As after registration to a colour camera with more pixels: some rows and columns repeat."""
     zoom = rng.uniform(1.05, 2.2)
     rows, columns = (((np.arange(side) + rng.uniform(0, 9)) // zoom + 0.5) * zoom for side in depth.shape)
     rows, columns = ((each - (each - np.arange(len(each))).mean()).astype(np.float32) for each in (rows, columns))
@@ -131,7 +131,7 @@ def realigned(rng: np.random.Generator, depth: np.ndarray) -> np.ndarray:
 
 
 def _blotches(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-    """A few sizes of them, often drawn out along the rows or the columns, and sometimes with sharp rims."""
+    """Noise of deviation 1 in blotches of three sizes, often stretched along an axis, sometimes with sharp rims."""
     total = np.zeros(shape, np.float32)
     stretch = np.exp(rng.normal(0, 0.35))
     for low, high, least in ((0.4, 1.3, 0.05), (1.1, 3, 0.4), (3, 9, 0.15)):
@@ -144,17 +144,17 @@ def _blotches(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _ripples(rng: np.random.Generator, phase: np.ndarray) -> np.ndarray:
-    """One for each whole `phase`: a wave, or a drift that ends in a jump, which may overshoot."""
+    """A periodic error in `phase`, of period 1: a sine, or a sawtooth that may overshoot."""
     phase = (phase + rng.random()).astype(np.float32)
     if rng.random() < 0.25:
         return rng.uniform(0.3, 2) * np.sin(2 * np.pi * phase)
-    teeth = _softened(1 - 2 * (phase % 1), rng) * rng.choice((1, 1, -1))
+    teeth = cv2.GaussianBlur(1 - 2 * (phase % 1), (0, 0), log_uniform(rng, 0.2, 1.2)) * rng.choice((1, 1, -1))
     teeth = teeth - rng.choice((0, rng.random())) * cv2.GaussianBlur(teeth, (0, 0), log_uniform(rng, 1.5, 8))
     return log_uniform(rng, 0.8, 5) * teeth * _patchy(rng, phase.shape)
 
 
 def _across_bands(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-    """Rises by 1 from each band to the next. Most lie nearly along the rows or the columns."""
+    """A phase that rises by 1 from each parallel band to the next. Most bands lie nearly along rows or columns."""
     angle = rng.choice((0, np.pi / 2)) + rng.normal(0, 0.1 if rng.random() < 0.7 else 1)
     y, x = np.indices(shape, np.float32)
     return (y * np.cos(angle) + x * np.sin(angle)) / log_uniform(rng, 10, 70)
@@ -162,10 +162,6 @@ def _across_bands(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarra
 
 def _patchy(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
     return np.exp(rng.uniform(0, 0.55) * smooth_noise(rng, shape, log_uniform(rng, 5, 80)))
-
-
-def _softened(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return cv2.GaussianBlur(values, (0, 0), log_uniform(rng, 0.2, 1.2))
 
 
 def _stepped(disparity: np.ndarray, step: float) -> np.ndarray:

@@ -48,7 +48,7 @@ def spoil(rng: np.random.Generator, frame: SensorFrame, chances: Mapping[str, fl
 def poles(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
     """Thin poles, drawn into the image and the truth too. They are real obstacles that look like outliers."""
     depth, (height, width) = frame.depth, frame.depth.shape
-    y, x = np.indices(depth.shape, np.float32, sparse=True)
+    y, x = np.indices((height, width), np.float32, sparse=True)
     for _ in range(rng.integers(1, 4)):
         row, column = int(rng.uniform(0.4, 1) * height), int(rng.integers(width))  # of its foot
         aside = np.abs(x - column - np.float32(rng.normal(0, rng.choice((0, 0.02, 0.1)))) * (y - row))

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -14,11 +15,11 @@ from depthloom.models.base import Network
 from depthloom.ops.dispatch import has_bfloat16
 from depthloom.training.muon import Muon
 from depthloom.training.plan import TrainingPlan
-from depthloom.training.replay import Replayed
 from depthloom.training.reshaping import SAMPLES, Recorded, record_activations, soften
-from depthloom.training.samples import Batch
+from depthloom.training.samples import Batch, Batches
 
-SGD_MOMENTUM = 0.9
+# Steps that run as usual before a CUDA graph is recorded, so that every buffer exists and cuDNN has chosen its kernels.
+WARM_UP = 3
 
 
 class _Loss(nn.Module):
@@ -35,13 +36,44 @@ class _Loss(nn.Module):
             return self.plan.loss(self.model, batch, step)
 
 
+class _Replayed:
+    """`work` as a CUDA graph: a small model's step is too many short kernels to launch. Shapes must not change."""
+
+    def __init__(self, work: Callable[[Batch], Batch], device: torch.device) -> None:
+        self._work, self._device, self._calls = work, device, 0
+        self._stream, self._graph = torch.cuda.Stream(device), torch.cuda.CUDAGraph()
+        self._inputs: Batch = {}
+        self._outputs: Batch = {}
+
+    def __call__(self, inputs: Batch) -> Batch:
+        self._inputs = self._inputs or {name: torch.empty_like(x, device=self._device) for name, x in inputs.items()}
+        for name, value in inputs.items():
+            self._inputs[name].copy_(value, non_blocking=True)
+        self._calls += 1
+        if self._calls <= WARM_UP:
+            torch.cuda.synchronize(self._device)
+            with torch.cuda.stream(self._stream), torch.backends.cudnn.flags(enabled=True, benchmark=True):
+                outputs = self._work(self._inputs)
+            torch.cuda.synchronize(self._device)
+            return outputs
+        if self._calls == WARM_UP + 1:
+            # The loader's thread pins memory meanwhile, which the default mode would take for part of the step.
+            recording = torch.cuda.graph(self._graph, stream=self._stream, capture_error_mode="thread_local")
+            with recording, torch.backends.cudnn.flags(enabled=True, benchmark=True):
+                self._outputs = self._work(self._inputs)
+        self._graph.replay()
+        return self._outputs
+
+
 class Learner:
     def __init__(self, plan: TrainingPlan, accelerator: Accelerator) -> None:
         self.plan, self.accelerator, recipe, device = plan, accelerator, plan.recipe, accelerator.device
+        if recipe.batch % (processes := accelerator.num_processes):
+            raise InputError(f"a batch of {recipe.batch} does not divide among {processes} processes; change either.")
         self.model = plan.model.to(device)
         if plan.teacher:
             plan.teacher.to(device)
-        gpus = accelerator.num_processes if device.type == "cuda" else 0
+        gpus = processes if device.type == "cuda" else 0
         if gpus > 1:
             nn.SyncBatchNorm.convert_sync_batchnorm(self.model)
         if recipe.soften:
@@ -53,17 +85,12 @@ class Learner:
         self.optimiser = self._optimiser()
         self._loss, self._replayed = accelerator.prepare_model(_Loss(plan, self.model)), None
         if gpus == 1 and plan.objective.replayable and isinstance(self.optimiser, Muon):
-            self._replayed = Replayed(lambda held: self._learn(held, 0, held["rate"], held["share"]), device)
+            self._replayed = _Replayed(lambda held: self._learn(held, 0, held["rate"], held["share"]), device)
 
-    def gradients(self, batch: Batch, step: int) -> Batch:
-        """Leave the whole batch's gradient on the model, and return its loss and error."""
-        for layer in self.model.train().modules():
-            if self.plan.recipe.freeze_norms and isinstance(layer, nn.BatchNorm2d | nn.SyncBatchNorm):
-                layer.eval()
-        self.optimiser.zero_grad()
-        losses = self._loss(batch, step)
-        self.accelerator.backward(losses["loss"])
-        return self.accelerator.reduce({name: value.detach().float() for name, value in losses.items()}, "mean")
+    def batches(self, steps: range, workers: int = 0) -> Iterator[Batch]:
+        """This process's share of each."""
+        slots = range(self.accelerator.process_index, self.plan.recipe.batch, self.accelerator.num_processes)
+        return Batches(self.plan.samples, slots).over(steps, workers, self.accelerator.device.type == "cuda")
 
     def step(self, batch: Batch, step: int) -> dict[str, float]:
         recipe = self.plan.recipe
@@ -84,14 +111,20 @@ class Learner:
         return losses
 
     def _learn(self, batch: Batch, step: int, rate: float | Tensor, share: float | Tensor) -> Batch:
-        losses = self.gradients(batch, step)
+        for layer in self.model.train().modules():
+            if self.plan.recipe.freeze_norms and isinstance(layer, nn.BatchNorm2d | nn.SyncBatchNorm):
+                layer.eval()
+        self.optimiser.zero_grad()
+        losses = self._loss(batch, step)
+        self.accelerator.backward(losses["loss"])
         norm = nn.utils.clip_grad_norm_(self.model.parameters(), self.plan.recipe.clip or math.inf)
         for group in self.optimiser.param_groups:
             group["lr"] = rate
         self.optimiser.step()
         if "average" in self._models:
             _move_towards(self._models["average"], self.model, share)
-        return losses | {"gradient": norm}
+        means = self.accelerator.reduce({name: value.detach().float() for name, value in losses.items()}, "mean")
+        return means | {"gradient": norm}
 
     @torch.no_grad()
     def validate(self, step: int) -> float:
@@ -139,7 +172,7 @@ class Learner:
         if recipe.optimiser == "adamw":
             return torch.optim.AdamW(parameters, recipe.rate, weight_decay=recipe.weight_decay)
         if recipe.optimiser == "sgd":
-            return torch.optim.SGD(parameters, recipe.rate, SGD_MOMENTUM, weight_decay=recipe.weight_decay)
+            return torch.optim.SGD(parameters, recipe.rate, momentum=0.9, weight_decay=recipe.weight_decay)
         activations = self._activations() if recipe.optimiser == "whitened" else {}
         # After reshaping, the weights that read new units start from 0, so they get larger steps.
         return Muon(self.model, recipe.rate, recipe.weight_decay, activations, 0.3 if recipe.reshape else 0.1)

@@ -2,9 +2,9 @@
 
 import difflib
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
@@ -158,40 +158,21 @@ def _read(path: Path) -> Keys:
     return documents[0]
 
 
-# By the start of the name of pydantic's error.
-_WANTED = {
-    "bool": "true or false",
-    "int": "a whole number, as in 2000",
-    "float": "a number, as in 0.002 or 2e-3",
-    "finite": "finite",
-    "greater_than_equal": "0 or more",
-    "greater_than": "more than 0",
-    "less": "a share, from 0 to 1",
-    "string": "a single value",
-    "dict": "names with values, as in {name: 1}",
-    "": "a list of numbers in square brackets",
-}
-
-
 def _validated(kind: Any, keys: Keys, prefix: str = "") -> Keys:
     """Each value as the type of its field in the dataclass `kind`, never as what it looks like."""
-    types = {each.name: each.type for each in fields(kind)}
-    check_names(f"{prefix}key", keys, types)
+    check_names(f"{prefix}key", keys, kind.__dataclass_fields__)
     try:
         typed = vars(TypeAdapter(kind).validate_python(keys))
     except ValidationError as error:
         first = error.errors()[0]
         if not first["loc"]:  # the dataclass's own check
             raise first["ctx"]["error"] from None
-        key = ": ".join(part for part in first["loc"] if isinstance(part, str))
-        if key in types and key not in keys:
+        if (key := str(first["loc"][0])) not in keys:
             raise InputError(f"{key} is missing; add it, or start from another recipe with extends.") from None
-        if first["type"] == "literal_error":
-            check_names(key, [str(first["input"])], get_args(types[key]))
-        wanted = next(text for start, text in _WANTED.items() if first["type"].startswith(start))
-        wanted = "a list of 2 numbers, each more than 0, as in [256, 512]" if key == "crop" else wanted
-        raise InputError(f"{prefix}{key} must be {wanted}, not {first['input']!r}.") from None
-    for key, value in keys.items():  # pydantic would read 1.000, a thousand to many, as 1
+        cause = first["msg"].lower().replace("field required", "too short").replace("tuple", "list")
+        where = ": ".join(part for part in first["loc"] if isinstance(part, str))
+        raise InputError(f"{prefix}{where} cannot be {first['input']!r}: {cause}.") from None
+    for key, value in keys.items():  # pydantic would read 1.000, a thousand to many people, as 1
         if isinstance(typed[key], int | tuple) and "." in str(value) and "." not in str(typed[key]):
-            raise InputError(f"{prefix}{key} must be {_WANTED['int']}, not {value!r}.")
+            raise InputError(f"{prefix}{key} must be a whole number, as in 2000, not {value!r}.")
     return {key: typed[key] for key in keys}

@@ -19,7 +19,7 @@ from depthloom.models.checkpoint import build_model, classes, read_card
 
 FORMAT_VERSION = 1
 METADATA_KEY = "depthloom-run"
-STATE, LAST, BEST = FILES = ("state.safetensors", "model.safetensors", "best.safetensors")
+STATE, LAST, BEST = ("state.safetensors", "model.safetensors", "best.safetensors")
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,11 @@ class RunState:
             path.write_bytes(save(tensors, {METADATA_KEY: json.dumps(card | {"checksum": _checksum(card, tensors)})}))
 
 
-def check_run_folder(run: Path, inputs: Iterable[Path]) -> None:
+def check_folder(run: Path, inputs: Iterable[Path]) -> None:
     """Weights that are there already may be replaced only by the run whose state lies beside them."""
     guard = Guard(inputs)
     guard.check_folder("-o", run)
-    for name in FILES:
+    for name in (STATE, LAST, BEST):
         guard.check("-o", run / name, is_ours=lambda _: (run / STATE).exists())
 
 

@@ -1,14 +1,18 @@
 """Training samples. A source gives a scene, a sensor measures it, and spoilers add faults, each at a recipe's share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any, ClassVar
 
+import cv2
 import numpy as np
 from torch import Tensor
-from torch.utils.data import default_collate
+from torch.utils.data import DataLoader, Dataset, default_collate
 
 from depthloom.captures.inputs import Inputs
+from depthloom.errors import InputError
 from depthloom.training.recipe import Recipe
 
 Sample = dict[str, np.ndarray]
@@ -24,7 +28,7 @@ class Samples:
     def __init__(self, recipe: Recipe, data: Inputs | None, validation: bool) -> None:
         self.recipe, self.data, self.validation = recipe, data, validation
         self.count = recipe.validation_samples  # how many of them a validation takes
-        self.paths: Sequence[Path] = ()  # of the capture that is read, if one is
+        self.paths: Sequence[Path] = ()  # those that its capture reads, if it has one
 
     def __call__(self, step: int, slot: int) -> Sample:
         raise NotImplementedError
@@ -35,6 +39,42 @@ class Samples:
     def one_by_one(self, indices: Iterable[int]) -> Iterable[Batch]:
         """Batches of one sample, counted through the steps."""
         return (default_collate([self(*divmod(index, self.recipe.batch))]) for index in indices)
+
+
+@dataclass
+class Batches(Dataset[dict[int, Batch] | Exception]):
+    """One process's `slots` of each step's batch, made in the process itself or ahead of it by workers."""
+
+    samples: Samples
+    slots: range
+
+    def __getitem__(self, steps: list[int]) -> dict[int, Batch] | Exception:
+        """The batches that these steps need. A user's mistake is returned, or a worker would wrap it in a traceback."""
+        try:
+            needed = sorted(set(map(self._original, steps)))
+            return {step: default_collate([self.samples(step, slot) for slot in self.slots]) for step in needed}
+        except (InputError, OSError) as error:
+            return error
+
+    def over(self, steps: range, workers: int, for_gpu: bool) -> Iterator[Batch]:
+        # Steps that share their rendered scenes go to one worker.
+        turns = [list(turn) for _, turn in groupby(steps, lambda step: step // self.samples.recipe.reuse)]
+        # Forking would copy the locks of Numba's and OpenCV's thread pools.
+        ahead: dict[str, Any] = {"multiprocessing_context": "spawn", "worker_init_fn": _one_thread} if workers else {}
+        loader = DataLoader(self, None, sampler=turns, num_workers=workers, pin_memory=for_gpu, **ahead)
+        for turn, batches in zip(turns, loader, strict=True):
+            if isinstance(batches, Exception):
+                raise batches
+            for batch in batches.values() if for_gpu else ():
+                batch.update({key: x.cuda(non_blocking=True) for key, x in batch.items()})
+            for step in turn:
+                batch = batches[self._original(step)]
+                yield batch if step in batches else {key: x.flip(-1) if x.ndim == 4 else x for key, x in batch.items()}
+
+    def _original(self, step: int) -> int:
+        """With `echo`, a step in the second half of a turn sees an earlier step's samples, mirrored."""
+        echo, reuse = self.samples.recipe.echo, self.samples.recipe.reuse
+        return step - reuse // 2 if echo and step % reuse >= reuse // 2 else step
 
 
 def as_sample(layers: Mapping[str, Any], down: int = 1, across: int = 1, dtype: Any = np.float32) -> Sample:
@@ -49,3 +89,7 @@ def split(frames: Sequence[Any], one_in: int, validation: bool) -> Sequence[Any]
     """The last frames are for validation. Neighbours in a recording are too alike to be dealt out at random."""
     held_out = max(1, len(frames) // one_in)
     return frames[-held_out:] if validation else frames[:-held_out]
+
+
+def _one_thread(worker: int) -> None:
+    cv2.setNumThreads(0)

@@ -43,7 +43,7 @@ class CaptureSamples(Samples):
     def __init__(self, recipe: Recipe, data: Inputs | None, validation: bool) -> None:
         super().__init__(recipe, data, validation)
         self.capture = self._open()
-        self.paths, count = self.capture.paths, len(self.capture)
+        self.paths, count = self.capture.files_read(), len(self.capture)
         self.count = min(self.count, count) if self.is_benchmark else self.count
         self.frame = lru_cache(CACHED_FRAMES)(self.load)
         self._order = lru_cache(2)(lambda epoch: np.random.default_rng((recipe.seed, 2, epoch)).permutation(count))
@@ -150,31 +150,27 @@ class FinetuneSamples(CaptureSamples):
         return None if depth is None else fit_cones(depth, self._cones(0) if index else None)
 
     def sample(self, rng: np.random.Generator, frame: Frame) -> Sample:
-        return finetune_sample(rng, frame, self.recipe.crop, augment=not self.validation)
+        size, dense, truth = self.recipe.crop, is_dense(frame.measured), best_truth(frame)
+        for _ in range(ATTEMPTS if truth.any() else 0):
+            # The window lies about a known pixel, so that none is spent on sky.
+            centre = np.unravel_index(rng.choice(np.flatnonzero(truth)), truth.shape)
+            corner = np.minimum(np.subtract(centre, np.array(size) // 2), np.subtract(truth.shape, size)).clip(min=0)
+            depth, target = _window(frame.measured, corner, size), _window(truth, corner, size)
+            if frame.truth is None or frame.depth is None or rng.random() < 0.4:
+                depth = _thinned(rng, depth, None if frame.lines is None else _window(frame.lines, corner, size), dense)
+            if depth.any() and target[depth == 0].any():
+                break
+        else:
+            raise InputError("it has too few measurements to hold some out; remove it from the folder.")
 
-
-def finetune_sample(rng: np.random.Generator, frame: Frame, size: Size, augment: bool) -> Sample:
-    dense, truth = is_dense(frame.measured), best_truth(frame)
-    for _ in range(ATTEMPTS if truth.any() else 0):
-        # The window lies about a known pixel, so that none is spent on sky.
-        centre = np.unravel_index(rng.choice(np.flatnonzero(truth)), truth.shape)
-        corner = np.minimum(np.subtract(centre, np.array(size) // 2), np.subtract(truth.shape, size)).clip(min=0)
-        depth, target = _window(frame.measured, corner, size), _window(truth, corner, size)
-        if frame.truth is None or frame.depth is None or rng.random() < 0.4:
-            depth = _some_of(rng, depth, None if frame.lines is None else _window(frame.lines, corner, size), dense)
-        if depth.any() and target[depth == 0].any():
-            break
-    else:
-        raise InputError("it has too few measurements to hold some out; remove it from the folder.")
-
-    image = np.zeros((*size, 3)) if frame.image is None else _window(frame.image, corner, size) / np.float32(255)
-    if augment and frame.image is not None:
-        image = recolour(rng, image)
-    if augment and rng.random() < 0.1:  # or the model would forget how to reject outliers
-        depth = with_outliers(rng, depth, log_uniform(rng, 0.005, 0.03))
-    layers = {"image": image, "depth": depth, "truth": target, "weight": target > 0, "sky": np.full(size, UNLABELLED)}
-    sample = as_sample(layers, across=-1 if rng.random() < 0.5 else 1)
-    return sample | {"metric": np.array(CAMERA_METRIC if dense else LIDAR_METRIC, np.float32)}
+        image = np.zeros((*size, 3)) if frame.image is None else _window(frame.image, corner, size) / np.float32(255)
+        if not self.validation and frame.image is not None:
+            image = recolour(rng, image)
+        if not self.validation and rng.random() < 0.1:  # or the model would forget how to reject outliers
+            depth = with_outliers(rng, depth, log_uniform(rng, 0.005, 0.03))
+        layers = {"image": image, "depth": depth, "truth": target, "weight": target > 0}
+        sample = as_sample(layers | {"sky": np.full(size, UNLABELLED)}, across=-1 if rng.random() < 0.5 else 1)
+        return sample | {"metric": np.array(CAMERA_METRIC if dense else LIDAR_METRIC, np.float32)}
 
 
 def best_truth(frame: Frame) -> np.ndarray:
@@ -182,7 +178,7 @@ def best_truth(frame: Frame) -> np.ndarray:
     return frame.best_depth if frame.truth is not None or is_dense(frame.measured) else unoccluded(frame.measured)
 
 
-def _some_of(rng: np.random.Generator, depth: np.ndarray, lines: np.ndarray | None, dense: bool) -> np.ndarray:
+def _thinned(rng: np.random.Generator, depth: np.ndarray, lines: np.ndarray | None, dense: bool) -> np.ndarray:
     if lines is not None and rng.random() < 0.8:
         period = int(rng.choice((2, 3, 4, 8), p=(0.25, 0.15, 0.45, 0.15)))
         chosen = lines % period == rng.integers(period)

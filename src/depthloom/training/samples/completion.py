@@ -7,14 +7,13 @@ import cv2
 import numpy as np
 
 from depthloom.geometry.hidden import NEARER
-from depthloom.synthetic import lidar, pictures, sensors
+from depthloom.synthetic import pictures, sensors
 from depthloom.synthetic.builder import log_uniform
 from depthloom.synthetic.raycast import Pinhole
 from depthloom.synthetic.spoilers import NOT_SKY, SKY, UNLABELLED, SensorFrame, nearest_in_square, spoil
-from depthloom.training.samples import Sample, as_sample
+from depthloom.training.samples import Sample, as_sample, sources
 from depthloom.training.samples.scans import scan_window, split_scan
-from depthloom.training.samples.sources import OUTDOOR_SCENES, SCENES, Rendering, SourceSamples, off_centre
-from depthloom.training.samples.windows import Pair, composite, crop, photo_window, turned_crop
+from depthloom.training.samples.sources import OUTDOOR_SCENES, SCENES, Pair, Rendering, SourceSamples
 
 PHOTOS, STREETS = ("photos", "camvid"), ("streets", "street-points")
 SCANS = {"pandaset": 2, "kitti": 1, "kitti-truth": 1}  # how many of its lines span one of a 64-line LiDAR
@@ -66,7 +65,7 @@ class CompletionSamples(SourceSamples):
         size = height, width = self.recipe.crop
         if source not in STREETS:
             focal = log_uniform(rng, 220, 900 if source == "landmarks" else 650)
-            return self.any_scene(rng, source, off_centre(rng, size, focal, 0.2))
+            return self.any_scene(rng, source, sources.off_centre(rng, size, focal, 0.2))
         like_kitti = rng.random() < 0.55
         focal = rng.uniform(690, 750) if like_kitti else log_uniform(rng, 220, 1300)
         horizon = rng.uniform(0.08, 0.45) if rng.random() < (0.8 if like_kitti else 0.3) else rng.uniform(0, 0.9)
@@ -78,7 +77,7 @@ class CompletionSamples(SourceSamples):
         if source in SCANS:
             return split_scan(rng, scan_window(rng, self.any_frame(rng, source), size), SCANS[source], self.recipe)
         if source in PHOTOS:
-            return _sky_lesson(rng, *photo_window(rng, self.any_frame(rng, source), size))
+            return _sky_lesson(rng, *sources.photo_window(rng, self.any_frame(rng, source), size))
         sensor = self.any_sensor(rng, source)
         if view and outdoors:
             light, sky = self._under_a_sky(rng, view)
@@ -107,13 +106,13 @@ class CompletionSamples(SourceSamples):
         light = view.image * np.float32(log_uniform(rng, 0.6, 2.2))
         if has_photos and rng.random() < 0.5:
             # A rendered texture fades with distance and real things do not, so a photograph lends its fine detail.
-            grey = photo_window(rng, self.any_frame(rng, "photos"), size)[0][..., 1] + np.float32(0.08)
+            grey = sources.photo_window(rng, self.any_frame(rng, "photos"), size)[0][..., 1] + np.float32(0.08)
             light *= cv2.pow(grey / cv2.blur(grey, (9, 9)), rng.uniform(0.2, 0.9))[..., None]
         sky = empty.astype(np.int8)
         if rows := _rows_down_to(empty):
             if has_photos and rng.random() < 0.5:
                 photo = self.any_frame(rng, "photos")
-                backdrop, labels = photo_window(rng, photo, (rows, size[1]), rng.uniform(0.4, 0.7))
+                backdrop, labels = sources.photo_window(rng, photo, (rows, size[1]), rng.uniform(0.4, 0.7))
                 backdrop *= np.float32(log_uniform(rng, 0.8, 1.6))
                 sky[:rows] *= labels
             else:
@@ -123,11 +122,12 @@ class CompletionSamples(SourceSamples):
         return pictures.with_glare(rng, light + haze[..., None] * (np.float32(0.8) - light)), sky
 
     def _real_room(self, rng: np.random.Generator, source: str) -> Pair:
+        size = self.recipe.crop
         if source == "middlebury":
-            image, disparity = crop(rng, self.any_frame(rng, source), self.recipe.crop, log_uniform(rng, 0.6, 1.5))
+            image, disparity = sources.crop(rng, self.any_frame(rng, source), size, log_uniform(rng, 0.6, 1.5))
             return image, (disparity > 0) / (disparity + np.float32(rng.uniform(1, 80)))
         if source == "tartanair":
-            return crop(rng, self.any_frame(rng, source), self.recipe.crop, log_uniform(rng, 0.42, 1.1))
+            return sources.crop(rng, self.any_frame(rng, source), size, log_uniform(rng, 0.42, 1.1))
         close = source == "nyu-holes" or rng.random() < 0.2
         room = self._nyu_room(rng, close)
         if rng.random() < (0.15 if source == "nyu-holes" else 0.06):
@@ -138,18 +138,27 @@ class CompletionSamples(SourceSamples):
     def _nyu_room(self, rng: np.random.Generator, close: bool) -> Pair:
         frame, size = self.any_frame(rng, "nyu"), self.recipe.crop
         if close:
-            image, depth = crop(rng, frame, size, rng.choice((1, 1, rng.uniform(0.7, 1.15))), blend_depth=True)
+            image, depth = sources.crop(rng, frame, size, rng.choice((1, 1, rng.uniform(0.7, 1.15))), blend_depth=True)
         else:
-            image, depth = turned_crop(rng, frame, size, log_uniform(rng, 0.45, 0.66))
+            image, depth = sources.turned_crop(rng, frame, size, log_uniform(rng, 0.45, 0.66))
         # Adding a plane to inverse depth keeps planes flat, and makes another room of the same picture.
         y, x = (np.linspace(-0.5, 0.5, side, dtype=np.float32) for side in size)
         offset, across, down = rng.uniform(-0.2, 0.2, 3).astype(np.float32) / depth.max()
         return image, 1 / (1 / depth + offset + across * x + down * y[:, None])
 
 
+def composite(front: Pair, back: Pair, share: float, gap: float) -> Pair:
+    """The nearest `share` of `front`, pasted on `back` and at least `gap` times nearer than all that it hides."""
+    (front_image, front_depth), (back_image, back_depth) = front, back
+    pasted = front_depth <= np.quantile(front_depth, share)
+    scale = back_depth[pasted].min() / front_depth[pasted].max() / np.float32(gap)
+    cover = cv2.GaussianBlur(pasted.astype(np.float32), (0, 0), 0.6)[..., None]
+    return back_image + cover * (front_image - back_image), np.where(pasted, scale * front_depth, back_depth)
+
+
 def _scanned(rng: np.random.Generator, frame: SensorFrame, view: Rendering, baseline: float) -> SensorFrame:
     lines = rng.choice((4, 8, 16, 32, 64, 128), p=(0.06, 0.06, 0.39, 0.12, 0.34, 0.03))
-    frame.depth, frame.full_scan = lidar.scan(rng, view.scene, view.camera, lines, baseline), lines >= 64
+    frame.depth, frame.full_scan = sensors.lidar_scan(rng, view.scene, view.camera, lines, baseline), lines >= 64
     frame.covered[: max(0, int(np.argmax(frame.depth.any(1))) - 8)] = False
     if rng.random() < 0.15:  # as from a sensor that shares the camera's lens
         frame.depth = frame.truth * (frame.depth > 0) * frame.covered

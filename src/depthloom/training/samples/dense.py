@@ -10,8 +10,7 @@ from depthloom.synthetic.builder import log_uniform
 from depthloom.synthetic.pictures import displace, photograph, recolour
 from depthloom.synthetic.sensors import camera_holes
 from depthloom.training.samples import Sample, as_sample
-from depthloom.training.samples.sources import SCENES, SourceSamples, off_centre
-from depthloom.training.samples.windows import Pair, crop
+from depthloom.training.samples.sources import SCENES, Pair, SourceSamples, crop, off_centre
 
 # An upsampler's sensors are the kinds of noise in `noise.add_noise`.
 NYU_NOISES = {"none": 0.82, "constant": 0.06, "growing": 0.09, "inverse": 0.03}

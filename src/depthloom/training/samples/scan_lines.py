@@ -12,11 +12,11 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import minimize
 from scipy.signal import find_peaks
 
-FITTED_POINTS, FEWEST_POINTS = 5000, 200
-BINS_A_ROW = 3
-# The gain in log-likelihood a point, over that of the same points with their rows shaken, that shows lines.
-LEAST_GAIN = 0.05
-CHANCE_GAIN = 60  # what the search wins from points on no lines, over them all
+FITTED_POINTS, MIN_POINTS = 5000, 200
+BINS_PER_ROW = 3
+# A map has lines if its histogram is sharper than that of the same points with jittered rows, by this log-likelihood a
+# point, plus the total that the search gains by chance on random points.
+MIN_GAIN, CHANCE_GAIN = 0.05, 60
 
 
 class Cones(NamedTuple):
@@ -32,7 +32,7 @@ class Cones(NamedTuple):
 def fit_cones(depth: np.ndarray, near: Cones | None = None) -> Cones | None:
     """None if the points lie on no lines. Those of another frame of the same rig, as `near`, shorten the search."""
     points = _points(depth)
-    if points.shape[1] < FEWEST_POINTS:
+    if points.shape[1] < MIN_POINTS:
         return None
     rng = np.random.default_rng(0)
     points = points[:, rng.permutation(points.shape[1])[:FITTED_POINTS]]
@@ -41,26 +41,22 @@ def fit_cones(depth: np.ndarray, near: Cones | None = None) -> Cones | None:
         return -_sharpness(_bands(of, Cones(*values), len(depth)))
 
     roll = depth.shape[1] / 400
-    grid = product(
-        np.linspace(0, 1.2, 9), (0.35, 0.5), roll * np.arange(-4, 5), roll * np.array((2, 0, -2, -5)), (0, 3)
-    )
+    rises = roll * np.array((2, 0, -2, -5))
+    grid = product(np.linspace(0, 1.2, 9), (0.35, 0.5), roll * np.arange(-4, 5), rises, (0, 3))
     steps, fits = np.r_[np.zeros((1, 5)), np.diag((0.08, 0.05, roll / 2, roll, 1.5))], []
     for start in [np.array(near)] if near else sorted(map(np.array, grid), key=blur)[:6]:
         options = {"initial_simplex": start + steps, "maxfev": 200}
         fits.append(minimize(blur, start, method="Nelder-Mead", options=options))
     best = min(fits, key=lambda fit: fit.fun)
-    shaken = points + np.outer((1, 0, 0), rng.normal(0, 4, points.shape[1]))
-    return (
-        Cones(*best.x.tolist())
-        if blur(best.x, shaken) - best.fun > LEAST_GAIN + CHANCE_GAIN / points.shape[1]
-        else None
-    )
+    jittered = points + np.outer((1, 0, 0), rng.normal(0, 4, points.shape[1]))
+    gain = blur(best.x, jittered) - best.fun
+    return Cones(*best.x.tolist()) if gain > MIN_GAIN + CHANCE_GAIN / points.shape[1] else None
 
 
 def number_lines(depth: np.ndarray, cones: Cones) -> np.ndarray:
     """Each measured pixel's line, from the top."""
     bins = _bands(_points(depth), cones, len(depth))
-    density = gaussian_filter1d(np.bincount(bins).astype(float), 0.7 * BINS_A_ROW)
+    density = gaussian_filter1d(np.bincount(bins).astype(float), 0.7 * BINS_PER_ROW)
     peaks = find_peaks(np.r_[0, density, 0], prominence=0.02 * density.max())[0] - 1
     lines = np.zeros(depth.shape, np.int16)
     lines[depth > 0] = np.searchsorted((peaks[1:] + peaks[:-1]) / 2, bins)
@@ -79,12 +75,12 @@ def _bands(points: np.ndarray, cones: Cones, height: int) -> np.ndarray:
     row, across, nearness = points
     below = row - cones.horizon * height - cones.roll * across - cones.rise * nearness
     reach = np.sqrt(abs(cones.spread) * across**2 + (1 + 0.01 * cones.setback * nearness) ** 2)
-    level = np.clip(below / np.maximum(reach, 0.5), -2 * height, 2 * height)
-    return np.rint(BINS_A_ROW * (level - level.min())).astype(np.intp)
+    crossing = np.clip(below / np.maximum(reach, 0.5), -2 * height, 2 * height)
+    return np.rint(BINS_PER_ROW * (crossing - crossing.min())).astype(np.intp)
 
 
 def _sharpness(bins: np.ndarray) -> float:
-    """How much likelier the points are under a fine histogram than under a coarse one, which no squeezing helps."""
+    """The log-likelihood of a fine histogram over a coarse one, so that merely squeezing all rows gains nothing."""
     counts = np.bincount(bins).astype(float)
-    fine, coarse = (gaussian_filter1d(counts, rows * BINS_A_ROW, mode="constant") for rows in (0.6, 6))
+    fine, coarse = (gaussian_filter1d(counts, rows * BINS_PER_ROW, mode="constant") for rows in (0.6, 6))
     return float(counts @ np.log((fine + 0.1) / (coarse + 0.1))) / len(bins)
