@@ -20,9 +20,10 @@ from depthloom import InputError, load_model
 from depthloom.captures.inputs import Inputs
 from depthloom.evaluation.benchmark import Benchmark
 from depthloom.evaluation.benchmark_frames import open_dataset
-from depthloom.evaluation.methods import model_method
+from depthloom.evaluation.methods import Method
 from depthloom.evaluation.protocols import find_protocol
 from depthloom.evaluation.scoring import evaluate
+from depthloom.inference.predictor import Predictor
 from depthloom.models.checkpoint import read_card
 from depthloom.training import loop
 from depthloom.training.learner import Learner
@@ -57,7 +58,9 @@ def test_a_paper_recipe_validates_as_the_evaluator_scores(name, kitti, tmp_path)
     progress = train(recipe, root, tmp_path)
     model, dataset = load_model(tmp_path / "model.safetensors"), open_dataset(Inputs(root))
     protocol = find_protocol(recipe.protocol, dataset.entries[0].load())
-    (outcome,) = evaluate(Benchmark(dataset, protocol), [model_method("trained", model)]).settings
+    (outcome,) = evaluate(
+        Benchmark(dataset, protocol), [Method("trained", Predictor("complete", model).predict)]
+    ).settings
     assert outcome.means()["trained"]["rmse"] == pytest.approx(progress.error, rel=1e-4)
     assert model.config.galerkin == ("plain" not in name)
 
