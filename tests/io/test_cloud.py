@@ -97,6 +97,9 @@ def test_text_as_people_save_it(tmp_path, name, text):
         ("15 1,234 2\n", "thousands or decimals"),
         ("x;y;z\n1;2;3,456\n", "thousands or decimals"),
         ('x,y,z\n"1,234",2,3\n', "thousands or decimals"),
+        ("x;y;z\n1.173;852;-633\n", "thousands or decimals"),
+        ("id,x,y,z\n1,2,3,4\nTotal,2,3,4\n", "line 3.*'Total'"),
+        ("x,y,z,time\n1,2,3,0.1\n1,2,3,about 0.2\n", "line 3"),
     ],
 )
 def test_doubtful_text_names_its_cause(tmp_path, text, cause):
@@ -170,8 +173,10 @@ def test_intensity_and_times_are_read_in_each_drivers_unit(tmp_path, suffix, nam
 
 def test_times_that_say_nothing_are_none_and_a_header_may_give_their_unit(tmp_path):
     path = tmp_path / "c.csv"
-    for times in (np.zeros(20), np.array(["noon"] * 20)):
-        save_fields(path, time=times)
+    save_fields(path, time=np.zeros(20))
+    assert read_cloud(path).times is None
+    save_fields(path, time=np.array(["noon"] * 20))
+    with pytest.warns(UserWarning, match="'time' begins with 'noon'"):
         assert read_cloud(path).times is None
     save_fields(path, **{"time (ms)": TIMES * 1000})
     np.testing.assert_allclose(read_cloud(path).times, TIMES)

@@ -30,6 +30,10 @@ def read_text_cloud(path: Path) -> Scan:
     extras = {name: names.index(name) for name in found if name}
     if not names and len(filled) in (4, 5):
         extras = {"intensity": filled[3]}
+    for name, index in [*extras.items()]:
+        if index < len(table.first) and not is_number(table.first[index] or "0"):
+            warn(f"{path}: the column {name!r} begins with {table.first[index]!r}, so it is not read.", stacklevel=1)
+            del extras[name]
     gaps = [] if names else [index for index in range(axes[2]) if not table.first[index]]
 
     values, count = array("d"), 0
@@ -38,7 +42,7 @@ def read_text_cloud(path: Path) -> Scan:
         if gaps and any(cells[index] for index in gaps):
             raise table.error(line, f"it fills a column that the first row leaves empty. {_NAME_THEM}")
         if any(point := [cells[index] for index in axes]):  # pandas leaves a point of NaNs empty
-            point += [cells[index] if is_number(cells[index]) else "nan" for index in extras.values()]
+            point += [cells[index] or "nan" for index in extras.values()]
             values.fromlist(table.numbers(point, line))
     rows = np.frombuffer(values).reshape(-1, 3 + len(extras))
 

@@ -16,7 +16,8 @@ _MAX_PREAMBLE = 10_000  # lines above the first row
 COMMENT = re.compile(r"\s*\"?(//|%|#(?!N/A|[A-Z/]+0?[!?]))")  # a spreadsheet's #DIV/0! is a bad value, not a comment
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
 _WINDOWS_NAN = re.compile(r"1\.#(INF|IND|QNAN)0*|nan\(\w+\)")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be either; 0,234 and 1,23 have a decimal comma
+_SUMMARIES = ("total", "totals", "sum", "mean", "average")
 _LABEL = re.compile(r"[a-z][a-z ]{1,40}(:\s|=|(?<=columns):|(?<=fields):|(?<=format):)\s*")  # "columns: x y z"
 _NAME = re.compile(r"[^\s(\[]+(?:\s*[(\[][^()\[\]]{0,20}[)\]])?")
 _UNIT = re.compile(r"(?:[(\[]([^()\[\]]{0,20})[)\]]|[_ /]([mck]?m|ft|met(?:er|re)s|[munµ]?s))$")
@@ -43,11 +44,6 @@ def read_lines(path: Path) -> Iterator[Line]:
 
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
-
-
-def may_be_thousands(cell: str) -> bool:
-    """1,234 may be either; 0,234 and 1,23 have a decimal comma."""
-    return _THOUSANDS.fullmatch(cell) is not None
 
 
 def delimiter_of(line: str) -> str:
@@ -80,11 +76,12 @@ def columns_of(line: str, delimiter: str) -> list[Column]:
         text = text.strip("()[] ") if text.startswith(("(", "[")) else text
     delimiter = next((mark for mark in (delimiter.strip(), ";", ",", "\t") if mark and mark in text.strip()), " ")
     names = _NAME.findall(text.replace('"', "")) if delimiter == " " else split(text, delimiter)
-    units = map(_UNIT.search, names)
-    return [
-        Column(name[: unit.start()].strip(), (unit[1] or unit[2] or "").strip()) if unit else Column(name)
-        for name, unit in zip(names, units, strict=True)
-    ]
+    return [_column(name.lstrip("#%")) for name in names]
+
+
+def _column(name: str) -> Column:
+    unit = _UNIT.search(name)
+    return Column(name[: unit.start()].strip(), (unit[1] or unit[2] or "").strip()) if unit else Column(name)
 
 
 class Table:
@@ -103,7 +100,7 @@ class Table:
         self.has_index = False  # whether pandas has put its row numbers before unnamed columns
         self._delimiter, self._lines = ",", read_lines(path)
         self.first_line = self._width = 0
-        self._has_point = self._has_comma = self._has_decimal_comma = False
+        self._mark, self._is_decimal = "", False  # the numbers' point or comma, and whether it cannot mark thousands
         for number, line in islice(self._lines, _MAX_PREAMBLE):
             cells = split(line, delimiter := delimiter_of(line))
             if sum(map(is_number, cells)) >= 3 and not COMMENT.match(line):
@@ -139,10 +136,10 @@ class Table:
     def lines(self) -> Iterator[Line]:
         """Those from the first row on, without comments."""
         yield from (line for line in self._lines if not COMMENT.match(line[1]))
-        if self._has_comma and not self._has_decimal_comma:
+        if self._mark and not self._is_decimal:
             raise InputError(
-                f"{self.path}: every comma stands as in 1,234, so it may mark thousands or decimals. Save the numbers "
-                "with a decimal point and no thousands separator."
+                f"{self.path}: every {self._mark!r} stands as in 1{self._mark}234, so it may mark thousands or "
+                "decimals. Save the numbers with a decimal point, no thousands separator, and commas between them."
             )
 
     def rows(self, last_line: int | None = None) -> Iterator[tuple[int, list[str]]]:
@@ -156,22 +153,26 @@ class Table:
             cells = split(line, self._delimiter)
             if len(cells) > width or (len(cells) < fewest and line.count(self._delimiter.strip() or "\n") < fewest - 1):
                 raise self.error(number, f"it has {len(cells)} values for {width} columns; mend or remove it.")
+            if cells and cells[0].lower() in _SUMMARIES:
+                raise self.error(number, f"it is a spreadsheet's {cells[0]!r}; remove it.")
             yield number, cells + [""] * (width - len(cells))
 
     def numbers(self, cells: list[str], line: int) -> list[float]:
-        """Cells as numbers. Whether commas can be trusted as decimal marks is known once all lines are read."""
+        """Cells as numbers. Whether their point or comma is a decimal mark may be known only after the last line."""
         joined = "".join(cells)
         try:
             values = [float(cell.replace(",", ".")) for cell in cells] if "," in joined else [*map(float, cells)]
         except ValueError:
             word = next(cell for cell in cells if not is_number(cell))
             raise self.error(line, f"{word[:40]!r} stands where plain numbers should; mend or remove it.") from None
-        self._has_point |= "." in joined
-        if "," in joined and not self._has_decimal_comma:
-            self._has_comma = True
-            self._has_decimal_comma = any("," in cell and not may_be_thousands(cell) for cell in cells)
-        if self._has_point and self._has_comma:
-            raise self.error(line, "the numbers use both '.' and ','; save them with no thousands separator.")
+        for mark in ".,":
+            if mark in joined and self._mark not in ("", mark):
+                raise self.error(line, "the numbers use both '.' and ','; save them with no thousands separator.")
+            if mark in joined and not self._is_decimal:
+                # Only where semicolons part the cells may a point mark thousands.
+                is_plain = mark == "." and self._delimiter != ";"
+                self._mark = mark
+                self._is_decimal = is_plain or any(mark in cell and not THOUSANDS.fullmatch(cell) for cell in cells)
         return values
 
     def notes(self) -> Iterator[tuple[int, str, list[Column]]]:

@@ -13,7 +13,7 @@ from depthloom.io.arrays import list_arrays, load_array
 from depthloom.io.calibration.names import UNKNOWN_FORMAT, meaning_of
 from depthloom.io.colmap import text_camera
 from depthloom.io.documents import MAX_DEPTH, TOO_DEEP, load_json, load_yaml, without_repeats
-from depthloom.io.table import is_number, may_be_thousands, split
+from depthloom.io.table import THOUSANDS, is_number, split
 
 _SECTION = re.compile(r"\[([A-Za-z/][^\[\],:]*)\]")
 _ASSIGNMENT = re.compile(r"([A-Za-z_][\w.]*(?: +[A-Za-z_(][\w.()]*)*)\s*[=:,;]?(.*)")
@@ -61,7 +61,7 @@ def _plain_lines(lines: list[str], comments: list[str]) -> dict[str, Any]:
     if any(map(_names_keys, rows[:4])):
         if len(rows) != 2 or len(rows[0]) != len(rows[1]):
             raise InputError("a table of intrinsics has a line of names and one line with a number for each; mend it.")
-        numbers = [cell if may_be_thousands(cell) else cell.replace(",", ".") for cell in rows[1]]
+        numbers = [cell if THOUSANDS.fullmatch(cell) else cell.replace(",", ".") for cell in rows[1]]
         return without_repeats(pair for pair in zip(rows[0], numbers, strict=True) if any(pair))
     first = _ASSIGNMENT.match(lines[0])
     return _assignments(lines) if first and meaning_of(first[1]) else _bare_matrix(rows)

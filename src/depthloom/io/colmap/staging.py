@@ -1,1 +1,0 @@
-from depthloom.io.colmap import holds_model  # noqa: F401  # ALIAS
