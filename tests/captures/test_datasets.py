@@ -99,6 +99,13 @@ def test_an_unsynchronised_drive_pairs_by_time_and_has_raw_pictures():
     assert frame.world_from_camera[1, 3] == pytest.approx(2.25, abs=1e-4)
 
 
+def test_a_drive_names_every_file_that_shapes_a_frame():
+    capture = open_capture(drive(numbers=(2,)))
+    files = set(Path.cwd().rglob("*.*")) - {path.absolute() for path in capture.files_read()}
+    unread = {f"image_0{camera}/data/{n:010d}.png" for camera in (2, 3) for n in range(3) if (camera, n) != (2, 2)}
+    assert files == {capture.root.absolute() / name for name in (*unread, "image_02/timestamps.txt")}
+
+
 def test_a_drive_says_what_it_lacks():
     name = drive()
     write(f"{name}/oxts/data/0000000001.txt", "49 8")
@@ -121,6 +128,7 @@ def test_an_odometry_sequence_moves_camera_0s_poses_to_its_camera(poses, given):
     frame = next(iter(open_capture("sequences/07", poses=poses if given else None)))
     assert (frame.stamp, frame.image.max(), frame.depth.max()) == (0.1036, 1, 9)
     np.testing.assert_allclose(frame.world_from_camera[:3, 3], (-0.1, 0, 1))
+    np.testing.assert_allclose(frame.trajectory.at([frame.nanoseconds])[0], frame.world_from_camera, atol=1e-9)
     assert "compensated already" in open_capture("sequences/07", deskew=True).summary
 
 

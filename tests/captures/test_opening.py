@@ -9,6 +9,9 @@ import pytest
 from trees import save
 
 from depthloom import InputError, open_capture
+from depthloom.captures import formats
+from depthloom.captures.inputs import Inputs
+from depthloom.captures.opening import open_recorded
 from depthloom.io.cursor import Cursor
 
 K = "10 0 3.5\n0 10 2.5\n0 0 1"
@@ -147,6 +150,60 @@ def test_a_stated_size_does_not_excuse_a_principal_point_for_another():
     Path("rig.yaml").write_text("{width: 8, height: 6, intrinsics: {fx: 20, fy: 20, cx: 7.4, cy: 5.4}}")
     with pytest.warns(UserWarning, match="far from the middle"):
         list(open_capture("in", calib="rig.yaml"))
+
+
+def test_each_frame_names_its_own_files():
+    frames(numbers=(1, 2))
+    for n in (1, 2):
+        save(Path(f"in/confidence/{n}.npy"), np.ones((6, 8)))
+        for folder, text in (("calib", K), ("poses", pose(n))):
+            Path("in", folder).mkdir(exist_ok=True)
+            Path(f"in/{folder}/{n}.txt").write_text(text)
+    capture = open_capture("in")
+    assert [set(entry.files) for entry in capture.entries] == [set(Path("in").glob(f"*/{n}.*")) for n in (1, 2)]
+    assert set(capture.paths) == set(Path("in").iterdir())
+
+
+def test_one_opening_serves_every_job():
+    save(Path("in/depth/0.png"), np.full((6, 8), 1000, np.uint16))
+    save(Path("in/image/0.png"), np.zeros((12, 16, 3), np.uint8))
+    own = "width: 8, height: 6, intrinsics: {fx: 10, fy: 10, cx: 3.5, cy: 2.5}"
+    colour = "width: 16, height: 12, intrinsics: {fx: 20, fy: 20, cx: 7.5, cy: 5.5}"
+    Path("rig.yaml").write_text(f"{{{colour}, camera_from_depth: {np.eye(4).tolist()}, depth_camera: {{{own}}}}}")
+    recorded = open_recorded(Inputs(Path("in"), calib=Path("rig.yaml"), unit=0.001))
+    captures = (recorded.prepared("complete"), recorded.prepared("denoise"), recorded)
+    assert [frame.depth.shape for capture in captures for frame in capture] == [(12, 16), (6, 8), (6, 8)]
+
+
+TOY_FORMAT = """
+import numpy as np
+from depthloom.captures.capture import Capture, Entry
+from depthloom.io.depth import as_depth_map
+
+PRIORITY = 0
+
+def recognises(path, query):
+    return path.suffix == ".toy"
+
+def list_capture(path, query):
+    return Capture("toy", [Entry("7", lambda: as_depth_map(np.full((6, 8), 5, np.uint16), path))], [path], step=0.5)
+"""
+
+
+def test_a_format_is_one_file_and_takes_the_common_options(tmp_path, monkeypatch):
+    Path("toy.py").write_text(TOY_FORMAT)
+    monkeypatch.setattr(formats, "__path__", [*formats.__path__, str(tmp_path)])
+    Path("a.toy").touch()
+    frames(numbers=(7,))
+    (frame,) = open_capture("a.toy", image="in/image", fov=90)
+    assert (frame.depth.max(), frame.image.max(), frame.calibration.intrinsics[0, 0]) == (2.5, 7, pytest.approx(4))
+    with pytest.raises(InputError, match="--key does not apply"):
+        open_capture("a.toy", key="depth")
+
+
+def test_an_unknown_keyword_is_refused():
+    with pytest.raises(TypeError, match="'units'"):
+        open_capture("in", units="mm")
 
 
 def test_a_cursor_restarts_only_to_go_back_or_far_on():

@@ -98,7 +98,7 @@ def test_every_export_gives_the_same_frames(tmp_path, export):
 def test_old_metadata_and_the_front_camera(tmp_path, size, depth_size):
     absent = dict.fromkeys(["dw", "dh", "perFrameIntrinsicCoeffs", "frameTimestamps"])
     files = members(size, depth_size, confident=False, poses=[[0, 0, 0, 1, 0, 0, 0]] * COUNT, **absent)
-    frame = open_capture(packed(tmp_path, files)).sources[2].load()
+    frame = open_capture(packed(tmp_path, files)).entries[2].load()
     np.testing.assert_array_equal(frame.depth, np.nan_to_num(depth_of(2, depth_size)))
     np.testing.assert_array_equal(frame.calibration.intrinsics[:2], [[30, 0, size[1] / 2], [0, 31, size[0] / 2]])
     assert (frame.world_from_camera, frame.stamp) == (None, None)
@@ -106,7 +106,7 @@ def test_old_metadata_and_the_front_camera(tmp_path, size, depth_size):
 
 def test_frames_that_were_removed_leave_the_others_their_own_metadata(tmp_path):
     files = {name: content for name, content in members().items() if "/1." not in name}
-    frame = open_capture(packed(tmp_path, files), min_confidence=0, fov=90).sources[1].load()
+    frame = open_capture(packed(tmp_path, files), min_confidence=0, fov=90).entries[1].load()
     assert (frame.name, frame.world_from_camera[0, 3], np.count_nonzero(frame.depth)) == ("2", 2, 47)
     assert frame.calibration.intrinsics[0, 0] == pytest.approx(12)
 
@@ -124,7 +124,7 @@ def test_another_data_set_with_a_metadata_file_is_left_to_its_layout(tmp_path):
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 def test_a_forked_child_reads_beside_its_parent(tmp_path):
-    sources, context = open_capture(packed(tmp_path, members())).sources, multiprocessing.get_context("fork")
+    sources, context = open_capture(packed(tmp_path, members())).entries, multiprocessing.get_context("fork")
 
     def corners():
         return [source.load().depth[0, 0] for source in [*sources] * 5]

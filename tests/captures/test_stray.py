@@ -67,14 +67,14 @@ def test_each_depth_gets_its_own_picture_in_any_order(capture, codec, step):
     opened = open_capture(capture)
     assert [number_of(frame) for frame in opened] == list(range(COUNT))
     for number in [*range(COUNT)[::-1], *np.random.default_rng(0).permutation(COUNT)]:
-        frame = opened.sources[number].load()
+        frame = opened.entries[number].load()
         assert (number_of(frame), frame.image.shape) == (number, (48, 64, 3))
     assert next(Video(path).pictures_from(15))[0] == 12
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 def test_a_forked_child_reads_beside_its_parent(capture):
-    sources, context = open_capture(capture).sources, multiprocessing.get_context("fork")
+    sources, context = open_capture(capture).entries, multiprocessing.get_context("fork")
     assert number_of(sources[2].load()) == 2
     numbers = context.Queue()
     context.Process(target=lambda: numbers.put([number_of(sources[at].load()) for at in (3, 17)]), daemon=True).start()
@@ -99,7 +99,7 @@ def test_the_first_version_has_npy_depth_and_unnumbered_poses(capture):
         np.save(path.with_suffix(".npy"), np.full((6, 8), 1000 + number, np.uint16))
     poses = (f"{number}, 0, 0, 1, 0, 0, 0" for number in range(COUNT))
     (capture / "odometry.csv").write_text("\n".join(["x, y, z, qx, qy, qz, qw", *poses]))
-    source = open_capture(capture).sources[7]
+    source = open_capture(capture).entries[7]
     frame = source.load()
     assert (frame.world_from_camera[0, 3], frame.stamp, source.suffix) == (7, None, ".png")
     assert frame.depth[0, 0] == pytest.approx(1.007)
@@ -113,13 +113,13 @@ def test_odometry_may_have_intrinsics_alone(capture):
 @pytest.mark.parametrize("content", ["", HEADER])
 def test_a_capture_without_odometry_keeps_its_camera(capture, content):
     (capture / "odometry.csv").write_text(content)
-    frame = open_capture(capture).sources[0].load()
+    frame = open_capture(capture).entries[0].load()
     assert (frame.world_from_camera, frame.calibration.intrinsics[0, 0]) == (None, 50)
 
 
 def test_a_video_of_another_length_is_reported(capture):
     write_video(capture / "rgb.mp4", COUNT - 1)
-    sources = open_capture(capture).sources
+    sources = open_capture(capture).entries
     with pytest.warns(UserWarning, match="19 pictures for 20 frames"):
         assert number_of(sources[18].load()) == 18
     with pytest.raises(InputError, match="no picture for frame 19"):
@@ -128,7 +128,7 @@ def test_a_video_of_another_length_is_reported(capture):
 
 def test_options_replace_what_the_capture_has(capture):
     def load(job="read", **options):
-        return open_inputs(Inputs(capture, **options), job).sources[3].load()
+        return open_inputs(Inputs(capture, **options), job).entries[3].load()
 
     (capture / "k.txt").write_text("40 0 31.5\n0 40 23.5\n0 0 1")
     (capture / "small").mkdir()
@@ -156,7 +156,7 @@ def test_options_replace_what_the_capture_has(capture):
 def test_damaged_odometry_is_named_and_left_out(capture, content, cause, focal):
     (capture / "odometry.csv").write_text(content)
     with pytest.warns(UserWarning, match=cause):
-        frame = open_capture(capture).sources[0].load()
+        frame = open_capture(capture).entries[0].load()
     assert (frame.world_from_camera, frame.calibration.intrinsics[0, 0]) == (None, focal)
 
 

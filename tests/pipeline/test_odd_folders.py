@@ -225,7 +225,7 @@ def test_text_clouds_with_notes_or_features(text):
 
 def test_blank_lines_and_a_macs_leftovers_do_not_shift_a_recording():
     lay(ODOMETRY | {"times.txt": '\n"0.5",\n\n1.5\n2.5\n'})
-    assert [source.nanoseconds for source in open_capture("in", size=(6, 8)).sources] == [5 * 10**8]
+    assert [source.nanoseconds for source in open_capture("in", size=(6, 8)).entries] == [5 * 10**8]
     shutil.rmtree("in")
     lay(PLAIN | {"__MACOSX/day_drive_0001_sync/velodyne_points/data/._0.bin": "x"})
     assert len(open_capture("in")) == 2

@@ -101,7 +101,7 @@ def with_poses(capture: Capture, files: Files) -> Capture:
     else:
         capture, partners, _ = _paired(capture, "poses", files)
         own = [partners.get(entry.name) for entry in entries]
-        poses = [path and _only_pose(path) for path in own]
+        poses = [_only_pose(path) if path else None for path in own]
 
     def posed(index: int, entry: Entry) -> Entry:
         # Between stamped frames, the poses on either side give the motion.

@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -78,15 +77,6 @@ class Capture:
     unit: str = METRES  # or words for a scale that the files do not give
     holds_maps: bool = False  # whether its first readable frame has a depth map, and not a scan
     summary: str = ""  # what was found, in one line
-    sources: Any = None  # ALIAS of entries
-    _last: Any = None  # ALIAS
-
-    def __post_init__(self) -> None:  # ALIAS
-        if not isinstance(self.layout, str):  # Capture(root, layout, unit, sources)
-            old = [replace(each, load=each.measured) for each in self.origins]
-            vars(self).update(layout=self.entries, unit=self.paths, entries=old, paths=(), origins={})
-        entries = self.entries if self.sources is self._last else self.sources
-        vars(self).update(entries=entries, sources=entries, _last=entries)
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -169,6 +159,3 @@ class Capture:
         if not self.is_sampled_by_name:
             return self
         return replace(self, entries=sorted(self.entries, key=lambda entry: entry.name + "."))
-
-
-Source = Entry  # ALIAS

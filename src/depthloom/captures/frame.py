@@ -8,7 +8,6 @@ import numpy as np
 from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.deskewing import FrameMotion, Partner, Sweep
-from depthloom.geometry.maps import is_dense, resize_image, shows_same_view, size_of  # noqa: F401  # ALIAS
 from depthloom.geometry.poses import Trajectory
 from depthloom.geometry.scan import Scan
 from depthloom.io.calibration import UnusableCameraError

@@ -99,7 +99,7 @@ def _listed(query: Query) -> Capture:
     module = _format_of(query)
 
     def list_one(each: Query) -> Capture:
-        capture = module.list_capture(each.source, each)
+        capture = replace(module.list_capture(each.source, each), query=each)
         if ({"poses", "image", "calib", "fov", "confidence"} & each.given().keys()) - {*capture.used}:
             capture = additions.with_given(capture)
         return capture.with_motion()

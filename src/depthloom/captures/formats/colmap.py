@@ -22,7 +22,6 @@ from depthloom.io.colmap import PosedImage, SparseModel, holds_model, read_model
 from depthloom.io.image import IMAGE_SUFFIXES, Exif, read_image, read_orientation
 
 PRIORITY = 100
-LAYOUT = "COLMAP"  # ALIAS: ask capture.is_reconstruction
 # In turn: the model itself; COLMAP's and its undistorter's; nerfstudio's; an undistorted copy left on its own.
 _PLACES = ("", "sparse", "colmap/sparse", "colmap", "dense/sparse", "dense/0/sparse")
 # A point is dropped if its reprojection error is over both of these: in pixels, and in the model's median error.
@@ -60,7 +59,7 @@ def list_capture(path: Path, query: Query) -> Capture:
         Entry(
             name,
             partial(_points, model, is_accurate, view),
-            file and partial(_image, file, view.camera.size, query.exif),
+            partial(_image, file, view.camera.size, query.exif) if file else None,
             view.camera.calibration,
             orientation=partial(_orientation, file, view.camera.size) if file and query.exif == "auto" else None,
             world_from_camera=np.linalg.inv(view.camera_from_world),

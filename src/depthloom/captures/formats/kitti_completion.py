@@ -23,7 +23,7 @@ def is_here(path: Path) -> bool:
     return any(any(_near(path, pattern)) for pattern in ("velodyne_raw", "*_sync/proj_depth"))
 
 
-def recognises(path: Path, query: object) -> bool:  # ALIAS: the query is a Query
+def recognises(path: Path, query: Query) -> bool:
     return is_here(path)
 
 

@@ -1,1 +1,0 @@
-from depthloom.captures.opening import has_splits  # noqa: F401  # ALIAS
