@@ -109,7 +109,8 @@ def with_poses(capture: Capture, files: Files) -> Capture:
         entry = replace(entry, files=(*entry.files, *filter(None, nearby)), sweep=replace(entry.sweep, trajectory=None))
         return replace(entry, world_from_camera=poses[index], pose_nanoseconds=None, trajectory=trajectory)
 
-    return replace(capture.using("poses", "tolerance"), entries=[posed(*each) for each in enumerate(entries)])
+    capture = capture.using("poses", "tolerance") if trajectory or capture.query.poses else capture.using("poses")
+    return replace(capture, entries=[posed(*each) for each in enumerate(entries)])
 
 
 # Each part's option, and what adds it. Poses go first: pairing by stamp drops frames, which poses in order count.

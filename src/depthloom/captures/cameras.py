@@ -1,6 +1,7 @@
 """Several cameras or drives as one capture."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -65,7 +66,7 @@ def _placed_by_rig(capture: Capture, first: Capture) -> Capture:
         return capture  # its format has placed each camera
 
     def first_from_own(entry: Entry) -> np.ndarray:
-        return camera_from_points(leaders.get(entry.name, shared[0][1])) @ np.linalg.inv(camera_from_points(entry))
+        return _camera_from_points(leaders.get(entry.name, shared[0][1])) @ np.linalg.inv(_camera_from_points(entry))
 
     def following(entry: Entry) -> Entry:
         moment = leaders[entry.name].pose_nanoseconds if entry.name in leaders else None
@@ -74,20 +75,19 @@ def _placed_by_rig(capture: Capture, first: Capture) -> Capture:
     return mounted(capture.with_each(following), first_from_own)
 
 
-def mounted(capture: Capture, mount: Callable[[Entry], np.ndarray]) -> Capture:
-    """Turns the poses of another sensor on the rig into the camera's. `mount` gives sensor_from_camera."""
+def mounted(capture: Capture, mount: Callable[[Entry], np.ndarray | None]) -> Capture:
+    """Turns the poses of another sensor on the rig into the camera's. `mount` gives sensor_from_camera, if known."""
     entries, trajectory = [], None
     for entry in capture.entries:
-        try:
-            sensor_from_camera = mount(entry)
-        except InputError:  # of its calibration, which loading the frame will report
-            entries.append(replace(entry, world_from_camera=None, trajectory=None))
-            continue
-        trajectory = trajectory or (entry.trajectory and entry.trajectory.mounted(sensor_from_camera))
-        pose = None if entry.world_from_camera is None else entry.world_from_camera @ sensor_from_camera
-        entries.append(replace(entry, world_from_camera=pose, trajectory=entry.trajectory and trajectory))
+        moved = replace(entry, world_from_camera=None, trajectory=None)
+        with suppress(InputError):  # of its calibration, which loading the frame will report
+            if (sensor_from_camera := mount(entry)) is not None:
+                trajectory = trajectory or (entry.trajectory and entry.trajectory.mounted(sensor_from_camera))
+                pose = None if entry.world_from_camera is None else entry.world_from_camera @ sensor_from_camera
+                moved = replace(entry, world_from_camera=pose, trajectory=entry.trajectory and trajectory)
+        entries.append(moved)
     return replace(capture, entries=entries)
 
 
-def camera_from_points(entry: Entry) -> np.ndarray:
+def _camera_from_points(entry: Entry) -> np.ndarray:
     return entry.calibration().camera_from_points if entry.calibration else np.eye(4)

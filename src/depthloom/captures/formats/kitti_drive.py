@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from depthloom.captures import additions
-from depthloom.captures.cameras import camera_from_points, joined, mounted
+from depthloom.captures.cameras import joined, mounted
 from depthloom.captures.capture import Capture, Entry
 from depthloom.captures.files import frame_number, from_folder
 from depthloom.captures.formats import kitti_completion, subfolders
@@ -121,7 +121,7 @@ def _list_raw(drive: Path, query: Query) -> Capture:
         raise InputError(f"no {kitti.RAW_CAMERAS} lies beside {drive}; unpack the day's calibration, or give --calib.")
     capture = additions.with_calibration(capture, day / kitti.RAW_CAMERAS)
     with additions.going_on("without poses"):
-        if (drive / "oxts/data").is_dir() and not query.poses and query.fov is None:
+        if (drive / "oxts/data").is_dir() and not query.poses:
             return _with_oxts(capture, drive / "oxts", day / "calib_imu_to_velo.txt", is_unsynchronised)
     return capture
 
@@ -167,4 +167,9 @@ def _with_oxts(capture: Capture, folder: Path, imu_file: Path, by_stamp: bool) -
         return replace(entry, world_from_camera=pose if is_known(pose) else None, pose_nanoseconds=moment)
 
     capture = capture.reading(folder / "data", files[0], imu_file, times, poses="OXTS")  # the first is the origin
-    return mounted(capture.with_each(posed), lambda entry: np.linalg.inv(camera_from_points(entry))).with_motion()
+    return mounted(capture.with_each(posed), _lidar_from_camera).with_motion()
+
+
+def _lidar_from_camera(entry: Entry) -> np.ndarray | None:
+    camera_from_lidar = entry.calibration().camera_from_lidar if entry.calibration else None
+    return None if camera_from_lidar is None else np.linalg.inv(camera_from_lidar)

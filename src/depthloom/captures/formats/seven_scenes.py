@@ -33,7 +33,7 @@ def recognises(path: Path, query: Query) -> bool:
 
 
 def list_capture(path: Path, query: Query) -> Capture:
-    capture = from_files("7-Scenes", _files(path, "depth"), query, paths=[path], **DEPTH_CAMERA)
+    capture = from_files("7-Scenes", _files(path, "depth"), query, paths=[path], shrinks_images=True, **DEPTH_CAMERA)
     images = _files(path, "color")
     capture = additions.with_found(additions.with_usual(capture, path, "poses"), "image", [images] if images else [])
     shared = path.resolve().parent / "camera-intrinsics.txt"  # 3DMatch has one for all of a scene's sequences
