@@ -2,7 +2,9 @@
 
 import gc
 import multiprocessing
+import sqlite3
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -177,6 +179,15 @@ def test_what_damage_takes_is_counted_against_the_index(name, compression):
     numbers = [round((frame.nanoseconds - START) / MS / 100) for frame in capture]
     assert str(caught[0].message).startswith(f"{40 - len(numbers)} of") and (numbers[0], numbers[-1]) == (0, 39)
     assert [int(frame.depth.max()) - 1 for frame in capture] == numbers
+
+
+def test_a_run_on_a_bag_that_has_lost_rows_writes_the_rest_and_exits_with_1(capsys):
+    path = long_rig("sqlite", 3).save()
+    with closing(sqlite3.connect("sqlite/sqlite.db3")) as database, database:
+        database.execute("DELETE FROM messages WHERE id = 3")
+    with pytest.raises(SystemExit, match="1"):
+        main(["denoise", path, "-o", "out"])
+    assert "1 of the 3 messages on /depth" in capsys.readouterr().err and len(list(Path("out").glob("*.npy"))) == 2
 
 
 @pytest.mark.parametrize("name", ["mcap", "sqlite"])

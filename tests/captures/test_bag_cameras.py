@@ -166,6 +166,14 @@ def test_another_cameras_info_on_the_same_topic_is_not_a_change():
     assert landing(bag.save()) == (741, 270)
 
 
+def test_a_damaged_camera_info_leaves_the_last_in_force():
+    bag = one_point((1, 0, 2))
+    bag.info("/cam/camera_info", "optical", WIDE * [[1], [0], [0]], (540, 960))
+    bag.messages[1:] = [*bag.messages[2:], bag.messages[1]]
+    with pytest.warns(UserWarning, match="1 of the 2 messages on /cam/camera_info are damaged"):
+        assert landing(bag.save()) == (741, 270)
+
+
 def test_an_unusable_camera_info_does_not_stop_a_depth_image():
     bag = Recorder("in.bag")
     bag.image("/cam/depth", "optical", 0, np.ones((6, 8), np.float32), "32FC1")

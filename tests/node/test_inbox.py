@@ -67,7 +67,7 @@ def test_a_worker_that_waits_for_the_next_frame_sleeps_until_that_is_overdue():
     inbox.add_measurement(RawMessage("points", 0, 0, b""))
     assert inbox.take(0)
     inbox.add_measurement(RawMessage("points", 100 * MS, 0.1, b""))
-    assert inbox.take(0.19) is None and inbox.patience(0.19) == pytest.approx(0.035)
+    assert inbox.take(0.19) is None and inbox.seconds_to_wait(0.19) == pytest.approx(0.035)
 
 
 def test_stopped_pictures_are_waited_for_only_until_they_are_known_to_have_stopped():
@@ -94,9 +94,9 @@ def test_after_a_restart_no_old_picture_pairs_or_cuts_the_wait_short():
 
 def test_it_holds_a_bounded_number_of_messages():
     inbox = Inbox(0.05, 10)
-    assert inbox.patience(0) == math.inf
+    assert inbox.seconds_to_wait(0) == math.inf
     for number in range(1000):
         inbox.add_picture(RawMessage("image", number, 0, b""))
         inbox.add_measurement(RawMessage("points", 10**12 + number, 0, b""))
-    assert inbox.take(0) is None and inbox.patience(1) == 9
+    assert inbox.take(0) is None and inbox.seconds_to_wait(1) == 9
     assert inbox.dropped >= 1000 - 32 and len(inbox._pictures) <= 32

@@ -10,10 +10,10 @@ from depthloom.geometry import Calibration
 from depthloom.geometry.point_cloud import Cloud
 from depthloom.inference.predictor import Predictor
 from depthloom.node.health import ERROR, OK, WARN
-from depthloom.node.rehearsal import rehearse
 from depthloom.node.service import Service
 from depthloom.node.settings import Settings
 from depthloom.node.topics import find_inputs
+from depthloom.node.warm_up import warm_up
 from depthloom.pipeline.settings import UncertaintyLimit
 from depthloom.result import Result
 from depthloom.ros import messages
@@ -29,7 +29,7 @@ RGBD = {"depth": "/depth/image_raw", "image": "/cam/image_raw"}
 
 
 class Robot:
-    """The outlet and the clock of a service. Its LiDAR is 1 m ahead of its camera."""
+    """The publishers and the clock of a service. Its LiDAR is 1 m ahead of its camera."""
 
     def __init__(self, remaps=LIDAR, **settings):
         self.ms, self.out, self.composer, self.unheard = 1000, {}, Composer(), ()
@@ -37,7 +37,7 @@ class Robot:
         settings = Settings(model=model, max_wait=0, **settings)
         self.service = Service(settings, find_inputs(remaps.get), self, lambda: self.ms / 1e3)
 
-    def is_heard(self, name):
+    def has_subscribers(self, name):
         return name not in self.unheard
 
     def publish(self, name, content):
@@ -85,7 +85,7 @@ class Robot:
 
     def says(self, level, words):
         status = self.service.status()
-        assert status.level == level and words in status.words, status
+        assert status.level == level and words in status.text, status
 
 
 def test_a_frame_is_what_the_library_gives_with_the_inputs_stamp():
@@ -321,12 +321,12 @@ def test_a_setting_that_could_do_nothing_is_refused(settings):
         Settings(**settings).check()
 
 
-def test_the_rehearsal_finds_what_would_fail_on_every_frame():
+def test_the_warm_up_finds_what_would_fail_on_every_frame():
     settings = Settings(model="dcga-nano", cloud=True)
-    rehearse(settings, SIZE, takes_scans=True)
-    rehearse(replace(settings, job="upsample", model=None), SIZE, takes_scans=False)
+    warm_up(settings, SIZE, takes_scans=True)
+    warm_up(replace(settings, job="upsample", model=None), SIZE, takes_scans=False)
     with pytest.raises(InputError, match="precision"):
-        rehearse(replace(settings, precision="int4"), SIZE, takes_scans=True)
+        warm_up(replace(settings, precision="int4"), SIZE, takes_scans=True)
 
 
 @pytest.mark.parametrize(

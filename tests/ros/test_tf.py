@@ -91,7 +91,7 @@ def test_each_run_of_a_clock_that_starts_again_keeps_its_own_poses(lengths):
 @pytest.fixture
 def driven():
     """Live, at 10 m/s from 1 s to 9 s, with a map that lags."""
-    tf = TransformBuffer(reach=0.25)
+    tf = TransformBuffer(extrapolation=0.25)
     add(tf, "base_link", "camera", 0.5)
     for ms in range(1000, 9001, 20):
         add(tf, "odom", "base_link", ms / 100, ms)

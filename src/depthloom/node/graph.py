@@ -84,9 +84,9 @@ def join_graph(arguments: Sequence[str]) -> Iterator["Graph"]:
 class Graph:
     def __init__(self, node: Any) -> None:
         self._node, self._log, self._qos = node, node.get_logger(), _ros("rclpy.qos")
-        self._publishers: dict[str, Any] = {}
+        self._topics: dict[str, Any] = {}
         self._service: Service | None = None  # until it is warm
-        self._last_gist, self.is_stopping = "", False
+        self._last_status, self.is_stopping = "", False
 
     def stop(self, *_: object) -> None:
         """A signal's handler. It breaks off the warm-up, which may be long, and lets a frame finish."""
@@ -109,11 +109,11 @@ class Graph:
     def warn(self, message: Warning | str, *_: object, **__: object) -> None:
         self._log.warning(str(message))
 
-    def is_heard(self, name: str) -> bool:
-        return bool(self._publishers[name].get_subscription_count())
+    def has_subscribers(self, name: str) -> bool:
+        return bool(self._topics[name].get_subscription_count())
 
     def publish(self, name: str, content: bytes) -> None:
-        self._publishers[name].publish(content)
+        self._topics[name].publish(content)
 
     def now(self) -> int:
         return int(self._node.get_clock().now().nanoseconds)
@@ -144,15 +144,15 @@ class Graph:
 
     def _warm_service(self, settings: Settings, inputs: Mapping[str, Input]) -> "Service":
         """It hears TF and CameraInfo meanwhile."""
-        from depthloom.node.rehearsal import USUAL_SIZE, rehearse
         from depthloom.node.service import Service
+        from depthloom.node.warm_up import USUAL_SIZE, warm_up
 
         service = Service(settings, inputs, self)
         self._subscribe(service, {name: each for name, each in inputs.items() if name not in SENSORS})
         end = time.monotonic() + _INFO_WAIT
         while service.expected_size is None and time.monotonic() < end:
             time.sleep(0.05)
-        rehearse(settings, service.expected_size or USUAL_SIZE, settings.job == "complete" and "points" in inputs)
+        warm_up(settings, service.expected_size or USUAL_SIZE, settings.job == "complete" and "points" in inputs)
         # A sweep of PyTorch's objects would take as long as a frame. Without them, sweeps can be frequent.
         gc.collect()
         gc.freeze()
@@ -166,7 +166,7 @@ class Graph:
     @_refusing_bad_arguments()
     def _advertise(self, name: str, topic: str, kind: str) -> None:
         """Reliable, since that serves subscribers of either kind."""
-        self._publishers[name] = self._node.create_publisher(
+        self._topics[name] = self._node.create_publisher(
             _message_type(kind), topic, 1, qos_overriding_options=self._overridable()
         )
 
@@ -190,13 +190,13 @@ class Graph:
         status = self._service.status() if self._service else Status(WARN, "warming up", {})
         name = f"{self._node.get_fully_qualified_name().lstrip('/')}: depth"
         self.publish("diagnostics", composer.diagnostics(self.now(), name, *status))
-        if (gist := re.sub(r"\d+", "", status.words)) != self._last_gist:
-            self._last_gist = gist
+        if (without_numbers := re.sub(r"\d+", "", status.text)) != self._last_status:
+            self._last_status = without_numbers
             # rclpy allows each line of code one severity.
             if status.level == OK or self._service is None:
-                self._log.info(status.words)
+                self._log.info(status.text)
             else:
-                self.warn(status.words)
+                self.warn(status.text)
 
 
 @contextmanager

@@ -7,14 +7,14 @@ import numpy as np
 
 OK, WARN, ERROR = range(3)  # DiagnosticStatus's levels
 WINDOW = 10.0  # seconds that rates and latencies cover
-_RECENT = 2.0  # seconds that a trouble is still reported for
-_MOST_KEPT = 2000  # a window's worth, at 200 Hz
+_RECENT = 2.0  # seconds that a problem is still reported for
+_MAX_KEPT = 2000  # a window's worth, at 200 Hz
 _COUNTS = ("received", "published", "dropped", "without picture", "empty", "failed")
 
 
 class Status(NamedTuple):
     level: int
-    words: str
+    text: str
     values: dict[str, str]
 
 
@@ -22,27 +22,27 @@ class Health:
     """Times are seconds on a steady clock."""
 
     def __init__(self, now: float) -> None:
-        self._start = self._last_heard = now
+        self._start = self._last_received = now
         self.counts = Counter(dict.fromkeys(_COUNTS, 0))
         self.facts: dict[str, str] = {}
-        self._arrivals: deque[float] = deque(maxlen=_MOST_KEPT)
-        self._frames: deque[tuple[float, float, float]] = deque(maxlen=_MOST_KEPT)  # when, latency and age
-        self._troubles: dict[str, tuple[float, int, str]] = {}  # until when, level and words
+        self._arrivals: deque[float] = deque(maxlen=_MAX_KEPT)
+        self._frames: deque[tuple[float, float, float]] = deque(maxlen=_MAX_KEPT)  # when, latency and age
+        self._problems: dict[str, tuple[float, int, str]] = {}  # until when, level and text
 
     def received(self, now: float) -> None:
-        if now - self._last_heard > WINDOW or not self.counts["received"]:
+        if now - self._last_received > WINDOW or not self.counts["received"]:
             self._start = now
         self.counts["received"] += 1
         self._arrivals.append(now)
-        self._last_heard = now
+        self._last_received = now
 
     def published(self, now: float, latency: float, age: float) -> None:
         """`latency` counts from the measurement's arrival, and `age` from its stamp."""
         self.counts["published"] += 1
         self._frames.append((now, latency, age))
 
-    def trouble(self, now: float, subject: str, level: int, words: str, lasting: float = _RECENT) -> None:
-        self._troubles[subject] = now + lasting, level, words
+    def report_problem(self, now: float, subject: str, level: int, text: str, lasting: float = _RECENT) -> None:
+        self._problems[subject] = now + lasting, level, text
 
     def status(self, now: float, idle: str) -> Status:
         """`idle` is what to say if no measurement comes."""
@@ -57,8 +57,8 @@ class Health:
             values["latency, most (ms)"] = f"{frames[:, 0].max() * 1e3:.0f}"
             values["age, median (ms)"] = f"{np.median(frames[:, 1]) * 1e3:.0f}"
         values |= {name: str(count) for name, count in self.counts.items()} | self.facts
-        troubles = [(level, words) for until, level, words in self._troubles.values() if now < until]
-        if not self.counts["received"] or now - self._last_heard > _RECENT:
-            troubles.insert(0, (WARN, idle))
-        troubles.sort(key=lambda trouble: -trouble[0])
-        return Status(troubles[0][0] if troubles else OK, " ".join(words for _, words in troubles) or "running", values)
+        problems = [(level, text) for until, level, text in self._problems.values() if now < until]
+        if not self.counts["received"] or now - self._last_received > _RECENT:
+            problems.insert(0, (WARN, idle))
+        problems.sort(key=lambda problem: -problem[0])
+        return Status(problems[0][0] if problems else OK, " ".join(text for _, text in problems) or "running", values)

@@ -5,7 +5,7 @@ from collections import deque
 from typing import NamedTuple
 
 SILENCE = 1.0  # seconds without a message, after which a topic has stopped
-_MOST_KEPT = 32
+_MAX_KEPT = 32
 _NEARLY_DUE = 0.25  # of the time between measurements
 
 
@@ -33,13 +33,13 @@ class Inbox:
     def __init__(self, tolerance: float, max_wait: float) -> None:
         self._tolerance, self._max_wait = tolerance * 1e9, max_wait
         self._measurements: deque[RawMessage] = deque()
-        self._pictures: deque[RawMessage] = deque(maxlen=_MOST_KEPT)  # by rising stamp
+        self._pictures: deque[RawMessage] = deque(maxlen=_MAX_KEPT)  # by rising stamp
         self._last_stamp = 0
         self._period = 0  # of the pictures, in nanoseconds; 0 until it is known
         self._last_picture_came = self._last_measurement_came = self._resumed = -math.inf
         self._interval = 0.0  # between the measurements' arrivals, in seconds; 0 until it is known
         self._is_working = False
-        self._passed_over: RawMessage | None = None
+        self._skipped: RawMessage | None = None
         self._overdue = -math.inf  # when that one is taken after all
         self.dropped = 0
 
@@ -54,7 +54,7 @@ class Inbox:
             self._interval = (3 * self._interval + gap) / 4 if self._interval else gap
         self._last_stamp, self._last_measurement_came = message.stamp, message.arrived
         self._measurements.append(message)
-        self._drop(max(self._newest_ready(message.arrived), len(self._measurements) - _MOST_KEPT))
+        self._drop(max(self._newest_ready(message.arrived), len(self._measurements) - _MAX_KEPT))
 
     def add_picture(self, message: RawMessage) -> None:
         while self._pictures and self._pictures[-1].stamp >= message.stamp:
@@ -74,25 +74,25 @@ class Inbox:
         if (index := self._newest_ready(now)) < 0:
             return None
         if was_working:
-            self._pass_over_if_stale(self._measurements[index], now)
-        if self._measurements[index] is self._passed_over and now < self._overdue:
+            self._skip_if_stale(self._measurements[index], now)
+        if self._measurements[index] is self._skipped and now < self._overdue:
             return None
-        self._is_working, self._passed_over = True, None
+        self._is_working, self._skipped = True, None
         self._drop(index)
         measurement = self._measurements.popleft()
         while len(self._pictures) > 1 and self._pictures[1].stamp <= measurement.stamp - self._tolerance:
             self._pictures.popleft()
         return Pair(measurement, self._partner(measurement))
 
-    def patience(self, now: float) -> float:
+    def seconds_to_wait(self, now: float) -> float:
         """The seconds until a measurement stops waiting."""
         ends = [self._overdue, *(each.arrived + self._max_wait for each in self._measurements)]
         return min((end - now for end in ends if end > now), default=math.inf)
 
-    def _pass_over_if_stale(self, measurement: RawMessage, now: float) -> None:
+    def _skip_if_stale(self, measurement: RawMessage, now: float) -> None:
         due = max(measurement.arrived, (self._partner(measurement) or measurement).arrived) + self._interval
         if now > due - _NEARLY_DUE * self._interval:
-            self._passed_over, self._overdue = measurement, due + _NEARLY_DUE * self._interval
+            self._skipped, self._overdue = measurement, due + _NEARLY_DUE * self._interval
 
     def _drop(self, count: int) -> None:
         for _ in range(count):

@@ -27,10 +27,10 @@ from depthloom.result import Result
 from depthloom.ros.composing import Composer, Origin
 
 
-class Outlet(Protocol):
+class Publishers(Protocol):
     """Outputs go by their names in `composing.TOPICS`."""
 
-    def is_heard(self, name: str) -> bool: ...
+    def has_subscribers(self, name: str) -> bool: ...
 
     def publish(self, name: str, content: bytes) -> None: ...
 
@@ -43,14 +43,14 @@ class Service:
         self,
         settings: Settings,
         inputs: Mapping[str, Input],
-        outlet: Outlet,
+        publishers: Publishers,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._settings, self._inputs, self._outlet, self._clock = settings, inputs, outlet, clock
+        self._settings, self._inputs, self._publishers, self._clock = settings, inputs, publishers, clock
         self._framer, self._composer, self._alignment = Framer(settings, inputs), Composer(), AlignmentCheck()
         options = {name: getattr(settings, name) for name in ("threads", "keep_measured", "size", "history")}
         self._predict = Predictor(settings.job, settings.model, settings.device, settings.precision, **options)
-        self._news = threading.Condition()  # which also guards the inbox and the health
+        self._condition = threading.Condition()  # which also guards the inbox and the health
         self._inbox, self._health = Inbox(settings.tolerance, settings.max_wait), Health(clock())
         self._last_measurement: RawMessage | None = None
         self._last_size: Size | None = None
@@ -69,38 +69,38 @@ class Service:
                 else:
                     self._framer.note(name, content)
         except InputError as error:
-            self._trouble(name, WARN, str(error))
+            self._report(name, WARN, str(error))
 
     def step(self, timeout: float) -> bool:
         """Work on one measurement, if one is ready within `timeout` seconds."""
         end = self._clock() + timeout
-        with self._news:
+        with self._condition:
             while (pair := self._inbox.take(now := self._clock())) is None:
                 if now >= end:
                     return False
-                self._news.wait(min(end - now, self._inbox.patience(now)))
+                self._condition.wait(min(end - now, self._inbox.seconds_to_wait(now)))
         self._work(pair)
         return True
 
     def status(self) -> Status:
         topics = " or ".join(self._inputs[name].topic for name in ("points", "depth") if name in self._inputs)
-        with self._news:
+        with self._condition:
             self._health.counts["dropped"] = self._inbox.dropped
             return self._health.status(self._clock(), f"nothing comes on {topics}; check the driver and the remapping.")
 
     def _deliver(self, message: RawMessage) -> None:
-        with self._news:
+        with self._condition:
             last = self._last_measurement
             if message.name == "image":
                 self._inbox.add_picture(message)
             elif last and last.name != message.name and message.arrived - last.arrived < SILENCE:
-                words = f"{self._inputs[message.name].topic} is not used while {self._inputs[last.name].topic} comes."
-                self._trouble("sensors", WARN, words)
+                text = f"{self._inputs[message.name].topic} is not used while {self._inputs[last.name].topic} comes."
+                self._report("sensors", WARN, text)
             else:
                 self._inbox.add_measurement(message)
                 self._health.received(message.arrived)
                 self._last_measurement = message
-            self._news.notify()
+            self._condition.notify()
 
     def _work(self, pair: Pair) -> None:
         measurement, picture, frame, result = pair.measurement, self._picture(pair), None, None
@@ -109,9 +109,9 @@ class Service:
             if frame is not None and frame.measured.any():
                 result = self._result(frame)
             else:
-                self._trouble("frame", WARN, "a measurement is empty, so its depth is NaN.", "empty")
+                self._report("frame", WARN, "a measurement is empty, so its depth is NaN.", "empty")
         except InputError as error:
-            self._trouble("frame", ERROR, str(error), "failed")
+            self._report("frame", ERROR, str(error), "failed")
         if (placed := self._framer.placed).calibration is None:
             return
         stamp = picture.stamp if picture and self._settings.picture_stamp else measurement.stamp
@@ -120,11 +120,11 @@ class Service:
             self._publish_nothing(frame or placed, origin)
         else:
             self._publish(frame, result, origin)
-        with self._news:
+        with self._condition:
             now = self._clock()
-            self._health.published(now, now - measurement.arrived, (self._outlet.now() - stamp) / 1e9)
+            self._health.published(now, now - measurement.arrived, (self._publishers.now() - stamp) / 1e9)
         if frame is not None and result is not None:
-            self._review(frame)
+            self._diagnose(frame)
 
     def _picture(self, pair: Pair) -> Picture | None:
         topic = self._inputs["image"].topic
@@ -132,24 +132,22 @@ class Service:
             try:
                 return self._framer.picture(pair.picture)
             except InputError as error:
-                words = str(error)
+                text = str(error)
         elif not self._inbox.has_pictures(self._clock()):
             is_expected = self._framer.last_picture is not None or self._inputs["image"].is_remapped
-            words = f"no picture comes on {topic}, so the depth is made without." if is_expected else ""
+            text = f"no picture comes on {topic}, so the depth is made without." if is_expected else ""
         else:
-            words = (
-                f"the pictures on {topic} are late or out of step; raise max_wait or tolerance, or check the clocks."
-            )
-        self._trouble("picture", WARN, words, "without picture")
+            text = f"the pictures on {topic} are late or out of step; raise max_wait or tolerance, or check the clocks."
+        self._report("picture", WARN, text, "without picture")
         return None
 
     def _result(self, frame: Frame) -> Result:
-        result = self._predict(frame, self._whole_size() if self._settings.job == "upsample" else None)
+        result = self._predict(frame, self._picture_size() if self._settings.job == "upsample" else None)
         if self._settings.max_uncertainty:
             products.require_uncertainty(result)
         return result
 
-    def _whole_size(self) -> Size | None:
+    def _picture_size(self) -> Size | None:
         last, camera = self._framer.last_picture, self._framer.placed.calibration
         return self._settings.size or (size_of(last.pixels) if last else camera.size if camera else None)
 
@@ -158,18 +156,18 @@ class Service:
         limit, self._last_size = self._settings.max_uncertainty, size_of(result.depth)
         camera = frame.calibration.resized(self._last_size)
         depth = result.depth if limit is None else result.depth * products.trusted(result, limit, 1)
-        uncertainty = result.uncertainty if self._outlet.is_heard("depth/uncertainty") else None
+        uncertainty = result.uncertainty if self._publishers.has_subscribers("depth/uncertainty") else None
         messages = self._composer.frame(depth, camera, origin, uncertainty, is_sky=products.is_sky(result))
         for name, content in messages.items():
-            self._outlet.publish(name, content)
-        if self._settings.cloud and self._outlet.is_heard("depth/points"):
+            self._publishers.publish(name, content)
+        if self._settings.cloud and self._publishers.has_subscribers("depth/points"):
             cloud = frame_cloud(frame, result, self._settings.outputs)
-            self._outlet.publish("depth/points", self._composer.cloud(cloud, origin))
+            self._publishers.publish("depth/points", self._composer.cloud(cloud, origin))
 
     def _publish_nothing(self, frame: Frame, origin: Origin) -> None:
         """So that a consumer does not go on believing the last frame."""
         own = size_of(frame.depth) if frame.depth is not None and self._settings.job != "upsample" else None
-        size, camera = self._last_size or self._settings.size or own or self._whole_size(), frame.calibration
+        size, camera = self._last_size or self._settings.size or own or self._picture_size(), frame.calibration
         if size is None or camera is None:
             return
         camera = camera.resized(size) if camera.size else camera.fitted(size)
@@ -177,25 +175,25 @@ class Service:
         blank = np.zeros(size, np.float32)
         for name, content in self._composer.frame(blank, camera, origin, blank, empty).items():
             if name != "depth/points" or self._settings.cloud:
-                self._outlet.publish(name, content)
+                self._publishers.publish(name, content)
 
-    def _review(self, frame: Frame) -> None:
+    def _diagnose(self, frame: Frame) -> None:
         if disagreement := self._alignment.see(frame):
-            with self._news:
-                self._health.trouble(self._clock(), "alignment", WARN, disagreement, math.inf)
+            with self._condition:
+                self._health.report_problem(self._clock(), "alignment", WARN, disagreement, math.inf)
         if is_implausibly_far(frame.measured):
-            self._trouble("unit", WARN, "most of the depth is beyond 500 m; if it is in millimetres, set unit to mm.")
+            self._report("unit", WARN, "most of the depth is beyond 500 m; if it is in millimetres, set unit to mm.")
         if self._settings.drop_hidden and frame.scan is None:
-            self._trouble("hidden", WARN, "drop_hidden is for scans, and has no effect on a depth image.")
+            self._report("hidden", WARN, "drop_hidden is for scans, and has no effect on a depth image.")
         wanted, world = self._settings.fixed_frame, self._framer.world
         if wanted and not world:
-            self._trouble("poses", WARN, f"TF does not place {frame.frame_id!r} in {wanted!r} at the frames' stamps.")
-        with self._news:
+            self._report("poses", WARN, f"TF does not place {frame.frame_id!r} in {wanted!r} at the frames' stamps.")
+        with self._condition:
             self._health.facts = {"fixed frame": world or "none", "history": str(self._predict.frames)}
 
-    def _trouble(self, subject: str, level: int, words: str, count: str | None = None) -> None:
-        with self._news:
-            if words:
-                self._health.trouble(self._clock(), subject, level, words)
+    def _report(self, subject: str, level: int, text: str, count: str | None = None) -> None:
+        with self._condition:
+            if text:
+                self._health.report_problem(self._clock(), subject, level, text)
             if count:
                 self._health.counts[count] += 1

@@ -22,7 +22,7 @@ _Record = tuple[str, int, bytes]
 _ROS1_ENDINGS = (".bag", ".bag.active")
 _STORAGE_ENDINGS = (".mcap", ".db3", ".db3-wal", ".db3-shm", ".db3-journal")
 _TF_NAMES = ("tf", "tf_static")
-_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"  # no CDR message begins so
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"  # a CDR message starts with a zero byte
 _COPIES: "weakref.WeakValueDictionary[tuple[Path, int], _UnpackedFile]" = weakref.WeakValueDictionary()
 
 
@@ -42,10 +42,10 @@ class Bag:
         self.path, self.ros1 = path, path.name.lower().endswith(_ROS1_ENDINGS) and not path.is_dir()
         self._library = require("rosbags.rosbag1" if self.ros1 else "rosbags.rosbag2.reader", "sensors")
         self._opened, self._copies = ExitStack(), list[_UnpackedFile]()
-        # Frames that are loaded by index, as in training, have no last one after which to close.
-        weakref.finalize(self, _if_same, this_thread, this_thread(), self._opened.close)  # SQLite minds the thread
+        # Training loads frames in any order and never closes. Only the thread that opened a database may close it.
+        weakref.finalize(self, _if_same, this_thread, this_thread(), self._opened.close)
         try:
-            self.files = _files_of(path) if path.is_dir() else [existing_file(path)]
+            self.files, listed = _metadata_of(path) if path.is_dir() else ([existing_file(path)], {})
             self._readers = [self._open(file) for file in self.files]
             connections = [each for reader in self._readers for each in reader.connections]
             self.decoder = Decoder(self.ros1, {c.msgtype: c.msgdef.data for c in connections}.get(FFMPEG_PACKET))
@@ -59,6 +59,8 @@ class Bag:
         self.counts = Counter[str]()  # of each topic's messages, by the bag's index
         for each in connections:
             self.counts[each.topic] += each.msgcount
+        if len(self.files) == 1:  # SQLite counts only surviving rows. With several files, some may have been dropped
+            self.counts |= Counter(listed)
 
     def messages(self, topics: Collection[str], start: int = 0) -> Iterator[_Record]:
         """Each message's topic, log time and bytes, from the log time `start` on. Damaged parts are passed over."""
@@ -126,7 +128,8 @@ class Bag:
         return InputError(f"{self.path} cannot be opened ({detail}). {remedy}")
 
 
-def _files_of(folder: Path) -> list[Path]:
+def _metadata_of(folder: Path) -> tuple[list[Path], dict[str, int]]:
+    """A folder's storage files, and each topic's count of messages."""
     import yaml
 
     if not (metadata := folder / "metadata.yaml").is_file():
@@ -134,11 +137,12 @@ def _files_of(folder: Path) -> list[Path]:
             f"{folder} has no metadata.yaml, as when a recording is cut off; give one of its files, or run "
             "`ros2 bag reindex` on it."
         )
-    names = yaml.safe_load(metadata.read_bytes())["rosbag2_bagfile_information"]["relative_file_paths"]
-    files = [folder / Path(name).name for name in names]
+    stated = yaml.safe_load(metadata.read_bytes())["rosbag2_bagfile_information"]
+    files = [folder / Path(name).name for name in stated["relative_file_paths"]]
     if missing := [file.name for file in files if not file.exists()]:
         raise InputError(f"{folder} lacks {', '.join(missing)}; copy the whole folder again, or give one of its files.")
-    return files
+    counts = {each["topic_metadata"]["name"]: each["message_count"] for each in stated["topics_with_message_count"]}
+    return files, counts
 
 
 def _resume_times(reader: Any, connections: list[Any]) -> list[int]:

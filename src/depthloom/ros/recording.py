@@ -166,20 +166,17 @@ class Recording:
             yield World(tf, root, f"/tf, in {root}")
 
     def _index(self) -> list[str]:
-        """It returns a sentence for each topic that has lost frames, or messages that the bag's index lists."""
-        bag, found, read = self._bag, Counter[str](), Counter[str]()
+        """It returns a sentence for each topic that has fewer readable messages than the bag lists."""
+        bag, read = self._bag, Counter[str]()
         topics = sorted({*self._topics, *bag.tf_topics, *(name for name in bag.types if bag.types[name] in _POSES)})
         for topic, logged, content in bag.messages(topics):
-            found[topic] += 1
             with suppress(Exception):  # whatever a decoder raises
                 self._note(topic, logged, content)
                 read[topic] += 1
-        losses = []
-        for topic in topics:
-            if (total := max(bag.counts[topic], found[topic])) > read[topic]:
-                words = f"{total - read[topic]} of the {total} messages on {topic} are damaged, and are left out."
-                warn(words, stacklevel=1)
-                losses += [f"{bag.path}: {words}"] * (topic in self._topics or found[topic] < total)
+        lost = {topic: count for topic in topics if (count := bag.counts[topic] - read[topic]) > 0}
+        losses = [f"{lost[t]} of the {bag.counts[t]} messages on {t} are damaged, and are left out." for t in lost]
+        for loss in losses:
+            warn(loss, stacklevel=1)
         return losses
 
     def _note(self, name: str, logged: int, content: bytes) -> None:
@@ -193,6 +190,8 @@ class Recording:
             stamp = self._bag.decoder.stamp(content)
         if topic.role == "info" and content[12:] != self._last_info.get(name):  # which is all after the stamp
             info = CameraInfo(name, topic.frame, decode())
+            if self._changes[name] and not info.is_blank:
+                info.camera(rectified=False)  # which raises if this one is damaged, so that the last stays in force
             # Two cameras may share a topic.
             if topic.info and not info.is_blank and frame_of(info.message) == frame_of(topic.info.message):
                 self._changes[name].append((len(self._stamps[name]), info))
@@ -210,7 +209,7 @@ class Recording:
 
     def _video(self, topic: str, codec: str) -> Cursor[Any]:
         packets = self._packets[topic]
-        stream = video.Video(codec, packets, self._stamps[topic])
+        stream = video.VideoIndex(codec, packets, self._stamps[topic])
         if not stream.messages:
             raise InputError(
                 f"the video on {topic} has no key frame with its parameter sets in Annex B form, so no picture can "

@@ -45,16 +45,16 @@ class CameraOptions(NamedTuple):
         return self._replace(calibration=given, is_stereo=is_stereo)
 
 
-class _Camera(NamedTuple):
+class _RigCamera(NamedTuple):
     calibration: Calibration | None
     frame: str
-    from_frame: np.ndarray  # a stereo camera may stand apart from the frame that it names, and a body's is turned
-    origin: str = ""
+    from_frame: np.ndarray  # camera_from_frame: a stereo baseline, a rectification, or the turn from a body's axes
+    origin: str = ""  # for the summary
 
 
 @dataclass(eq=False)
 class Rig:
-    """For the measurements at `stamps`. `pictures` is `sensor` itself for a depth camera alone."""
+    """For the measurements at `stamps`. For a depth camera alone, `pictures` is its own topic."""
 
     tf: TransformBuffer
     world: str  # empty if there are no poses
@@ -66,19 +66,19 @@ class Rig:
 
     def __post_init__(self) -> None:
         self.mounts: np.ndarray | None = None  # camera_from_sensor at each stamp; None if depth lies on the picture
-        self._is_stated = False  # whether those are a calibration file's
         self._problem: InputError | None = None  # with a CameraInfo that a depth image can do without
         self.camera = self._chosen_camera()
         given = self.options.calibration
-        if given and (not self.options.is_stereo if self.sensor.is_cloud else given.depth_camera):
-            self._is_stated = given.camera_from_lidar is not None
-        if given and self._is_stated:
+        # A file's transform may be for something else: a stereo baseline, or a LiDAR beside this depth camera.
+        is_sensors = not self.options.is_stereo if self.sensor.is_cloud else bool(given and given.depth_camera)
+        self._is_mount_given = bool(is_sensors and given and given.camera_from_lidar is not None)
+        if given and self._is_mount_given:
             self.mounts = np.full((len(self.stamps), 4, 4), given.camera_from_lidar)
             if self.camera.frame == self.sensor.frame:  # only the file knows the camera
                 self.camera = self.camera._replace(from_frame=self.mounts[0])
         elif self.sensor.is_cloud:
             self._mount_lidar()
-        elif self.pictures.name != self.sensor.name and not (given and given.depth_camera):
+        elif self.pictures.name != self.sensor.name and not is_sensors:
             self._mount_depth_camera()
 
     @property
@@ -110,13 +110,13 @@ class Rig:
     @cached_property
     def _poses(self) -> np.ndarray:
         """world_from_camera at each stamp."""
-        frame, frame_from_camera = self._carrier
+        frame, frame_from_camera = self._posed_frame
         poses = self.tf.between(self.world, frame, self.stamps) @ frame_from_camera
         return poses if self.world else poses * np.nan
 
     def trajectories(self, stamps: Stamps) -> tuple[Trajectory | None, Trajectory | None]:
         """Over `stamps`: the camera's, and the LiDAR's if the two move apart, as a cloud in a fixed frame does."""
-        (frame, frame_from_camera), tf = self._carrier, self.tf
+        (frame, frame_from_camera), tf = self._posed_frame, self.tf
         if not (self.world and tf.joins(self.world, frame)):
             return None, None
         # By REP 105, localisation makes a robot jump in `map`, and never in `odom` below it.
@@ -128,20 +128,20 @@ class Rig:
         times = np.asarray(max((tf.pose_stamps(world, each) for each in frames), key=len))
         if not len(times):  # it stands still
             times = np.add.outer(stamps, [-2 * 10**8, 2 * 10**8]).ravel()
-        poses = [tf.between(world, each, times, carries_on=False) for each in frames]
+        poses = [tf.between(world, each, times, extrapolates=False) for each in frames]
         return Trajectory(times, poses[0] @ frame_from_camera), Trajectory(times, poses[1]) if is_apart else None
 
     @property
-    def _carrier(self) -> tuple[str, np.ndarray]:
+    def _posed_frame(self) -> tuple[str, np.ndarray]:
         """The frame that poses go through, and frame_from_camera.
 
         With a file's transform that is the sensor's, so that a correction to TF moves the camera and not the points.
         """
-        if self._is_stated and self.mounts is not None and self.tf.joins(self.world, self.sensor.frame):
+        if self._is_mount_given and self.mounts is not None and self.tf.joins(self.world, self.sensor.frame):
             return self.sensor.frame, invert(self.mounts[0])
         return self.camera.frame, invert(self.camera.from_frame)
 
-    def _chosen_camera(self) -> _Camera:
+    def _chosen_camera(self) -> _RigCamera:
         pictures, options, frame = self.pictures, self.options, self.pictures.camera_frame or self.sensor.frame
         calibration = options.calibration
         if options.fov is not None and pictures.size:
@@ -153,7 +153,7 @@ class Rig:
                 if self.sensor.is_cloud:
                     raise
                 self._problem = error
-        return _Camera(calibration, frame, self._optical_from(frame))
+        return _RigCamera(calibration, frame, self._optical_from(frame))
 
     def _mount_lidar(self) -> None:
         camera, given = self.camera, self.options.calibration
@@ -196,7 +196,7 @@ class Rig:
         require_joined(self.tf, self.camera.frame, source, "Give --calib a file with the transform.")
         return self.camera.from_frame @ self.tf.between(self.camera.frame, source, self.stamps)
 
-    def _camera(self, images: Topic, frame: str) -> _Camera:
+    def _camera(self, images: Topic, frame: str) -> _RigCamera:
         """Raw or rectified, and where it stands from `frame`."""
         info = images.info
         assert info is not None
@@ -204,17 +204,17 @@ class Rig:
             with decoding("it", "a CameraInfo"), np.errstate(all="ignore"):
                 misfits = info.fits_only_rectified(images.size)
                 # kitti2bag keeps K, D and R from before the pictures were rectified and cropped. Its TF is from after.
-                is_converted = misfits and not np.allclose(info.rectification, np.eye(4))
+                is_kitti2bag = misfits and not np.allclose(info.rectification, np.eye(4))
                 if (rectified := self.options.rectified) is None:
-                    rectified = named_rectified(images.name) or is_converted
+                    rectified = named_rectified(images.name) or is_kitti2bag
                     if misfits and not named_rectified(images.name):
                         taken = "rectified" if rectified else "raw"
                         message = f"K does not fit the pictures on {images.name}, and P does. They are taken as {taken}"
                         warn(f"{message}; --rectified or --raw settles it.", stacklevel=1)
-                mount = np.eye(4) if is_converted else self._stereo_mount(info, frame, rectified)
+                mount = np.eye(4) if is_kitti2bag else self._stereo_mount(info, frame, rectified)
                 note = ", as rectified (or give --raw)" if rectified else ", as raw (or give --rectified)"
                 origin = info.topic + note * info.has_two_cameras
-                return _Camera(info.camera(rectified, images.size), frame, mount @ self._optical_from(frame), origin)
+                return _RigCamera(info.camera(rectified, images.size), frame, mount @ self._optical_from(frame), origin)
         except InputError as error:
             raise InputError(f"{info.topic}: {error} A file after --calib replaces this topic.") from error
 
@@ -254,20 +254,20 @@ class Rig:
         """Whether another frame is at `place`, and turned from this one by less than `angle` radians."""
         return any(
             np.linalg.norm(other[:3, 3] - place) < 0.2 * np.linalg.norm(place) and rotation_angle(other) < angle
-            for other in self.tf.fixed_around(frame).values()
+            for other in self.tf.fixed_around(frame)
         )
 
     def _optical_from(self, frame: str) -> np.ndarray:
         """Simulators often name the camera's link where ROS wants its optical frame."""
         if "optical" in frame.lower():
             return np.eye(4)
+        children = (child for parent, child in self.tf.static if parent == frame and "optical" in child)
         has_optical_child = any(
-            "optical" in name and np.allclose(_OPTICAL_FROM_BODY @ other, np.eye(4), atol=0.01)
-            for name, other in self.tf.fixed_around(frame).items()
+            np.allclose(self.tf.between(child, frame, [0]), _OPTICAL_FROM_BODY, atol=0.01) for child in children
         )
         chain = self.tf.above(frame)
         upright = next((name for name in chain[1:] if "base_" in name), self.world or chain[-1])
-        ups = self.tf.between(upright, frame, self.stamps, carries_on=False)
+        ups = self.tf.between(upright, frame, self.stamps, extrapolates=False)
         is_z_up = upright != frame and 2 * (ups[:, 2, 2] > 0.5).sum() > is_known(ups).sum()
         problem = f"the camera's frame {frame!r} has z up, as a body has, and not forward, as an optical frame has"
         if has_optical_child or (is_z_up and "link" in frame):

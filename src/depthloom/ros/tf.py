@@ -70,10 +70,10 @@ class Track:
         times = self.times.restamped(clock)
         return [self.part(share, times.stamps) for share in times.shared_out(spans)]
 
-    def at(self, stamps: Stamps, tolerance: float, reach: float) -> np.ndarray:
+    def at(self, stamps: Stamps, tolerance: float, extrapolation: float) -> np.ndarray:
         """One that never changes holds at any time. A slow one is interpolated, and a drop-out is not.
 
-        Beyond its poses the motion is carried on for `reach` seconds, or else the nearest within `tolerance` serves.
+        Beyond its poses it is extrapolated, or else the nearest serves: see `TransformBuffer` for the limits.
         """
         if self._interpolator is None:
             poses = np.reshape(self._poses, (-1, 7))[: None if self.moves else 1]
@@ -86,7 +86,7 @@ class Track:
         found = trajectory.at(stamps, 0, gap)
         for index in np.flatnonzero(~is_known(found)).tolist():
             stamp = stamps[index : index + 1]
-            is_near = reach > 0 and is_known(trajectory.at(stamp, reach)[0])
+            is_near = extrapolation > 0 and is_known(trajectory.at(stamp, extrapolation)[0])
             carried = trajectory.around(int(stamp[0]), np.zeros(1)) if is_near else None
             found[index] = (trajectory.at(stamp, tolerance) if carried is None else carried)[0]
         return found
@@ -98,8 +98,8 @@ _Path = list[tuple[Track, bool]]  # each link, with whether it is followed from 
 
 @dataclass
 class TransformBuffer:
-    tolerance: float = 0  # these two are `Track.at`'s
-    reach: float = 0
+    tolerance: float = 0  # seconds within which a link's nearest pose serves
+    extrapolation: float = 0  # seconds for which its motion is carried on, beyond its poses
     static: _Links = field(default_factory=dict)
     moving: _Links = field(default_factory=dict)  # the freshest is last
 
@@ -169,14 +169,14 @@ class TransformBuffer:
         """Those of the most frequent link that moves between the two frames."""
         return max((track.stamps for track, _ in self._path(target, source) or () if track.moves), key=len, default=())
 
-    def between(self, target: str, source: str, stamps: Stamps, carries_on: bool = True) -> np.ndarray:
+    def between(self, target: str, source: str, stamps: Stamps, extrapolates: bool = True) -> np.ndarray:
         """target_from_source at each stamp."""
-        return self._along(self._path(target, source), stamps, self.reach * carries_on)
+        return self._along(self._path(target, source), stamps, self.extrapolation * extrapolates)
 
-    def fixed_around(self, frame: str) -> dict[str, np.ndarray]:
+    def fixed_around(self, frame: str) -> list[np.ndarray]:
         """frame_from_other, for every other frame that does not move against it."""
         still = {link: track for link, track in self._links.items() if not track.moves}
-        return {name: invert(self._along(path, [0], 0)[0]) for name, path in _paths(still, frame).items() if path}
+        return [invert(self._along(path, [0], 0)[0]) for path in _paths(still, frame).values() if path]
 
     @property
     def _links(self) -> _Links:
@@ -185,10 +185,10 @@ class TransformBuffer:
     def _path(self, target: str, source: str) -> _Path | None:
         return _paths(self.static, source).get(target) or _paths(self._links, source).get(target)
 
-    def _along(self, path: _Path | None, stamps: Stamps, reach: float) -> np.ndarray:
+    def _along(self, path: _Path | None, stamps: Stamps, extrapolation: float) -> np.ndarray:
         transforms = np.full((len(stamps), 4, 4), np.nan if path is None else np.eye(4))
         for track, is_upwards in path or ():
-            step = track.at(stamps, self.tolerance, reach)
+            step = track.at(stamps, self.tolerance, extrapolation)
             transforms = (step if is_upwards else invert(step)) @ transforms
         return transforms
 

@@ -65,7 +65,7 @@ def survey(bag: Bag) -> Topics:
     topics = {}
     for name, kind in sorted(bag.types.items()):
         if kind in _ROLES:
-            problem = "its messages are not laid out as that type's are" if bag.counts[name] else "no messages"
+            problem = "damaged, or not laid out as that type is" if bag.counts[name] else "no messages"
             topics[name] = _examined(name, kind, one) if (one := bag.first(name)) else Topic(name, kind, form=problem)
         elif re.search(f"{_PICTURES}|{_MEASUREMENTS}", kind) or re.search(r"(?i)/(image\w*|video|points)$", name):
             topics[name] = Topic(name, kind, form="not read")
@@ -78,7 +78,7 @@ def choose_measurements(topics: Topics, given: Sequence[str], needs_maps: bool) 
     fitting = [topic for topic in _fitting(topics, roles) if not topic.name.endswith("uncertainty")]
     chosen = chosen or _only(fitting, "--depth-topic")
     if not chosen:
-        raise InputError(f"the bag has no {' or '.join(roles)} topic; record one. It has:{_listed(topics.values())}")
+        raise InputError(f"the bag has no readable {' or '.join(roles)} topic. It has:{_listed(topics.values())}")
     if len(chosen) > 1 and (maps := [topic for topic in chosen if not topic.is_cloud]):
         raise InputError(f"only clouds are merged, and {maps[0].name} is an image; give --depth-topic once.")
     return _distinct(chosen, "--depth-topic")

@@ -56,7 +56,7 @@ class _Start(NamedTuple):
     parameters: bytes
 
 
-class Video:
+class VideoIndex:
     """The pictures of a topic that can be decoded, numbered in the order that they are shown."""
 
     def __init__(self, codec: str, packets: Sequence[Packet], stamps: Sequence[int]) -> None:
@@ -81,7 +81,7 @@ class Video:
         self.messages = shown  # the one that holds each picture
         self.longest_group = max((len(group) for _, group in groups), default=0)
         self._numbers = {message: number for number, message in enumerate(shown)}
-        # Messages are in decoding order. If their stamps only rise, they were stamped as they were sent.
+        # Messages are in decoding order. Stamps that only rise are sending times, and do not give the order shown.
         self._stamped_in_turn = shown == sorted(shown)
 
     def decode(self, picture: int, read: Callable[[int], bytes]) -> Generator[tuple[int, Any], None, None]:

@@ -19,8 +19,8 @@ USUAL_SIZE = 480, 640
 _FRAMES, _PERIOD = 4, 10**8
 
 
-class _Nowhere:
-    def is_heard(self, name: str) -> bool:
+class _NoPublishers:
+    def has_subscribers(self, name: str) -> bool:
         return True
 
     def publish(self, name: str, content: bytes) -> None:
@@ -30,10 +30,10 @@ class _Nowhere:
         return 0
 
 
-def rehearse(settings: Settings, size: Size, takes_scans: bool) -> None:
+def warm_up(settings: Settings, size: Size, takes_scans: bool) -> None:
     """The engine compiles for each frame size, so `size` should be the output's."""
     settings = replace(settings, calib=None, camera=None, fixed_frame=None, size=None, unit=None, max_wait=0)
-    service, composer = Service(settings, find_inputs(lambda _: None), _Nowhere()), Composer()
+    service, composer = Service(settings, find_inputs(lambda _: None), _NoPublishers()), Composer()
     camera, generator = Calibration.from_fov(70, size), np.random.default_rng(0)
     floor = np.linspace(8, 2, size[0], dtype=np.float32)[:, None].repeat(size[1], axis=1)
     service.receive("tf_static", composer.transforms([Link(0, "camera", "lidar", (0, 0, 0, 0, 0, 0, 1))]))
@@ -57,4 +57,4 @@ def rehearse(settings: Settings, size: Size, takes_scans: bool) -> None:
             warnings.simplefilter("ignore")
             service.step(0)
         if (status := service.status()).level == ERROR:
-            raise InputError(f"the model cannot run with these settings: {status.words}")
+            raise InputError(f"the model cannot run with these settings: {status.text}")
