@@ -106,6 +106,36 @@ def test_nor_does_one_with_no_pictures():
     assert sum(errors[0]) < 1.05 * sum(errors[1])
 
 
+WRONG_POSES = {
+    "inverted": np.linalg.inv,
+    "a body's axes": lambda pose: pose @ [[0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0], [0, 0, 0, 1]],
+    "stuck": lambda pose: np.eye(4),
+}
+
+
+@pytest.mark.parametrize("job", ["complete", "denoise"])
+@pytest.mark.parametrize("wrong", WRONG_POSES.values(), ids=WRONG_POSES)
+def test_wrong_poses_do_no_harm_with_no_pictures_and_are_reported(job, wrong):
+    (shots, sparse, _), model = walk(1), MODEL if job == "complete" else "atgv-lite"
+    stream, errors = Stream(CALIBRATION, model), []
+    with pytest.warns(UserWarning, match="the poses do not fit") as warned:
+        for shot, depth in zip(shots[:5], sparse if job == "complete" else [s.depth for s in shots], strict=False):
+            ours = getattr(stream, job)(depth, world_from_camera=wrong(shot.world_from_camera))
+            alone = getattr(depthloom, job)(depth, model=model)
+            errors.append([abs(each.depth / shot.depth.clip(0.1) - 1)[shot.depth > 0].mean() for each in (ours, alone)])
+    ours, alone = np.sum(errors, 0)
+    assert ours <= 1.005 * alone and len(warned) == 1
+
+
+def test_history_returns_after_one_wrong_pose():
+    stream, (shots, inputs, _), counts = Stream(CALIBRATION, MODEL), walk(1), []
+    with pytest.warns(UserWarning, match="the poses do not fit"):
+        for index, (shot, depth) in enumerate(zip(shots, inputs, strict=True)):
+            stream.complete(depth, world_from_camera=shot.world_from_camera @ shifted(0.5 * (index == 2)))
+            counts.append(stream.frames)
+    assert counts[:4] == [1, 2, 1, 1] and counts[-1] > 1
+
+
 def test_no_frame_of_a_turn_in_traffic_is_worse_than_alone():
     rng, camera = np.random.default_rng(0), Pinhole(88, 304, 180, 151.5, 40)
     calibration = Calibration([[180, 0, 151.5], [0, 180, 40], [0, 0, 1]], np.eye(4), (88, 304))

@@ -16,8 +16,9 @@ from depthloom.geometry.maps import Size
 from depthloom.inference import ModelJob, Precision
 from depthloom.inference.arrays import as_floats
 from depthloom.inference.splitting import in_layers
+from depthloom.models import shipped_names, weights_path
 from depthloom.models.base import Network, Prediction
-from depthloom.models.checkpoint import load_model, shipped_names, weights_path
+from depthloom.models.checkpoint import load_model
 from depthloom.nn.trunk import Trunk, standing_in
 from depthloom.ops.dispatch import has_bfloat16
 

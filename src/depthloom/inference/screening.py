@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from depthloom.ops.inputs import DENSE, FAR, NO_DEPTH, TOP_STEP, to_log_depth, unsaturated
+from depthloom.geometry.maps import DENSE_SHARE, is_dense
+from depthloom.ops.inputs import FAR, NO_DEPTH, TOP_STEP, to_log_depth, unsaturated
 
 NEAR_TOP_STEP = 65200  # some cameras write any 16-bit value from this one up for "no depth"
 FEWEST_STEPS = 8  # fewer distinct values than this could be multiples of one step by chance
@@ -45,7 +46,7 @@ def screen(depth: Tensor) -> Screened:
     """Removes saturated patches, and from dense frames also blended rims and ghosts."""
     patches = saturated(depth)
     frames = depth.cpu().numpy()[:, 0] if patches is None else depth.cpu().numpy()[:, 0] * ~patches
-    dense = [index for index, frame in enumerate(frames) if _is_dense_with_holes(frame)]
+    dense = [index for index, frame in enumerate(frames) if is_dense(frame[::7]) and not frame.all()]
     if patches is None and not dense:
         return Screened(depth)
     removed, ghosts = np.zeros(frames.shape, bool) if patches is None else patches, np.zeros(frames.shape, bool)
@@ -94,7 +95,7 @@ def _may_be_saturated(frame: np.ndarray) -> bool:
     """Whether it is dense, and reaches far beyond its typical depth. A quick test, which errs on the side of yes."""
     sample = _sample(frame)
     measured = sample[sample > 0]
-    return len(measured) > 0.8 * DENSE * len(sample) and frame.max() / (FAR / 2) > np.exp(np.log(measured).mean())
+    return len(measured) > 0.8 * DENSE_SHARE * len(sample) and frame.max() / (FAR / 2) > np.exp(np.log(measured).mean())
 
 
 def _near_the_top(frame: np.ndarray) -> np.ndarray:
@@ -116,10 +117,6 @@ def _is_in_steps(values: np.ndarray, step: float) -> bool:
 def _sample(frame: np.ndarray) -> np.ndarray:
     stride = round((frame.size / SAMPLES) ** 0.5) | 1
     return frame[..., ::stride, ::stride].ravel()
-
-
-def _is_dense_with_holes(frame: np.ndarray) -> bool:
-    return bool(np.count_nonzero(rows := frame[::7] > 0) > DENSE * rows.size and not frame.all())
 
 
 def _without_blended_rims(frame: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.poses import apply
-from depthloom.geometry.projection import image_coordinates, land
+from depthloom.geometry.projection import image_coordinates, land, rays_through
 
 # A pose's standard deviations: of a turn in radians, and of a shift as shares of the scene's depth and of the shift.
 TURN_SIGMA, SHIFT_SIGMA, STEP_SIGMA = 0.003, 0.001, 0.03
@@ -120,11 +120,6 @@ def match_planes(
         normals *= weights / (normals * centre).sum(0)
     is_known = np.isfinite(normals).all(0)
     return PlaneMatches(points[inside[is_known]].T, normals[:, is_known], weights[is_known])
-
-
-def rays_through(columns: np.ndarray, rows: np.ndarray, camera: Calibration) -> np.ndarray:
-    inverse = np.linalg.inv(camera.intrinsics)
-    return camera.lens.undistort(np.column_stack((columns, rows)) @ inverse[:2, :2].T + inverse[:2, 2])
 
 
 def _corners(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -17,6 +17,9 @@ JUMP_TURN, JUMP_SHIFT = np.radians(45), 0.5
 PIVOT = 10  # a hand-held camera turns about a point that is under 10 m, and over 10 mm, away
 FITTED_POINTS, TESTED_POINTS = 500, 1000  # the measurements to which a step is fitted, and on which it is tested
 LEAST_MISFIT = 0.002  # a smaller relative error is as good as none
+FEW_POINTS = 20
+# Limits on `_gains` over a pose's step. True poses give about 0, and a car's that are slightly late up to 0.4.
+POSE_IS_OFF, POSE_IS_WRONG = 0.1, 0.6
 # The relative error that a warp adds: this share of the change in depth, and this much for resampling.
 STEP_ERROR, RESAMPLING_ERROR = 0.05, 0.001
 
@@ -52,7 +55,23 @@ def best_step(old: StreamFrame, new: StreamFrame, given: np.ndarray | None) -> n
         return given
     step = refined(start, [tracks], float(np.median(tracks.points[:, 2])), is_guess=given is None)
     # The measurements must agree too, since an image may be late, or a rig askew.
-    return step if tracks.prefer(step, start) and _gain(old, new, step, start) > 0 else given
+    return step if tracks.prefer(step, start) and _gains(old, new, start, step)[0] > 0 else given
+
+
+def checked_step(old: StreamFrame, new: StreamFrame, step: np.ndarray) -> np.ndarray | None:
+    """A pose's `step`, or one fitted to the measurements if it is a little off. None while the poses are wrong.
+
+    They are wrong once the fit, or standing still, explains the measurements far better. They stay so until the running
+    mean of that gain has fallen, since a wrong pose can fit one frame by chance.
+    """
+    fitted = refined(step, [_planes(old, new, step)], float(np.median(_sample(old))), is_guess=True)
+    gains = _gains(old, new, step, fitted, np.eye(4))
+    new.pose_doubt = max(*gains, (old.pose_doubt + max(gains)) / 2)
+    new.has_wrong_pose = new.pose_doubt > (POSE_IS_OFF if old.has_wrong_pose else POSE_IS_WRONG)
+    if new.has_wrong_pose:
+        return None
+    was_tracked = len(old.points) and old.colours is not None and new.colours is not None
+    return fitted if gains[0] > POSE_IS_OFF and not was_tracked else step
 
 
 def cell_flow(old: StreamFrame, grid: CellGrid, step: np.ndarray | None) -> tuple[CellFlow, float]:
@@ -97,15 +116,17 @@ def _planes(old: StreamFrame, new: StreamFrame, step: np.ndarray) -> PlaneMatche
     return match_planes(step, new.lifted(FITTED_POINTS)[:, :3], depth, error, new.grid.rays, new.grid.cell_camera)
 
 
-def _gain(old: StreamFrame, new: StreamFrame, step: np.ndarray, other: np.ndarray) -> float:
-    """Above 0 if `step` takes the new measurements closer to the last estimate than `other` does."""
+def _gains(old: StreamFrame, new: StreamFrame, step: np.ndarray, *others: np.ndarray) -> list[float]:
+    """How much better than `step` each of the `others` lays the new measurements on the last estimate.
+
+    It is the mean log ratio of their errors, shrunk towards 0 where few measurements stay in view.
+    """
     assert new.grid.camera is not None
-    points, misfits = new.lifted(TESTED_POINTS)[:, :3], np.full((2, TESTED_POINTS), np.nan)
-    for misfit, each in zip(misfits, (step, other), strict=True):
+    points, misfits = new.lifted(TESTED_POINTS)[:, :3], np.full((1 + len(others), TESTED_POINTS), np.nan)
+    for misfit, each in zip(misfits, (step, *others), strict=True):
         inside, pixels, z = land(points, replace(new.grid.camera, camera_from_lidar=np.linalg.inv(each)))
-        misfit[inside] = abs(np.log(z / old.state.depth[pixels[:, 1], pixels[:, 0]]))
-    ours, theirs = np.log(misfits[:, np.isfinite(misfits).all(0)] + LEAST_MISFIT).sum(1)
-    return float(theirs - ours)
+        misfit[inside] = np.log(abs(np.log(z / old.state.depth[pixels[:, 1], pixels[:, 0]])) + LEAST_MISFIT)
+    return [np.nansum(gain) / (np.isfinite(gain).sum() + FEW_POINTS) for gain in misfits[0] - misfits[1:]]
 
 
 def _sample(frame: StreamFrame) -> np.ndarray:

@@ -9,9 +9,8 @@ import numpy as np
 
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.maps import Size, same_shape
-from depthloom.geometry.projection import unproject
+from depthloom.geometry.projection import rays_through, unproject
 from depthloom.inference.arrays import Viewpoint, as_floats, as_image
-from depthloom.motion.refining import rays_through
 from depthloom.motion.scans import ScanMap
 from depthloom.ops.temporal import FilterState
 
@@ -94,6 +93,8 @@ class StreamFrame:
     measured: np.ndarray  # H×W on the grid's pixels, 0 where unmeasured
     colours: np.ndarray | None = None
     scan_map: ScanMap | None = None
+    pose_doubt: float = 0  # see `ego_motion.checked_step`
+    has_wrong_pose: bool = False
     # The rest is set once the model has run.
     state: FilterState = field(init=False)
     count: int = 1  # of frames since the history started afresh

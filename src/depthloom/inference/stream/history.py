@@ -1,7 +1,7 @@
 """The steps round a model's run: the last frame is warped into the new one before, and merged with the result after."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, NamedTuple
 from warnings import warn
@@ -16,7 +16,7 @@ from depthloom.geometry.poses import rigid
 from depthloom.inference.arrays import DepthInput, Viewpoint, as_array, channels_first, describe, is_scan, plane
 from depthloom.inference.jobs import with_measurements
 from depthloom.inference.stream.changes import falling, find_changes
-from depthloom.inference.stream.ego_motion import best_step, cell_flow, given_step, is_jump
+from depthloom.inference.stream.ego_motion import best_step, cell_flow, checked_step, given_step, is_jump
 from depthloom.inference.stream.frame import CellGrid, StreamFrame
 from depthloom.inference.stream.points import MOST_POINTS, moved_points, own_points, worth_adding
 from depthloom.motion.scans import register_scan
@@ -32,6 +32,10 @@ USUAL_ERROR = 0.02  # for a model that gives no uncertainty
 HORIZON_SLACK = 2  # in a still view the sky stays as far as it was, unless that is this many times too far
 BIAS_BLOCK, BIAS_RATE = 8, 0.3  # the side in cells, and the new frame's weight, of the running means of the bias
 BIAS_RANGE = (0.3, 0.7)  # as mean² / mean square goes through this, the history's weight goes to 0. Noise gives 0.18
+_WRONG_POSES = (
+    "the poses do not fit the depth, so frames get no history while that lasts. A pose must be world_from_camera, "
+    "with x right, y down and z forward, in the depth's unit and at its time. Check the calibration too."
+)
 
 
 class Warp(NamedTuple):
@@ -53,7 +57,7 @@ class History:
     refuses_new_size: bool = False  # or else starts afresh
     last: StreamFrame | None = None
     restarts: int = 0  # in a row
-    can_register_scans: bool = True
+    warned: set[str] = field(default_factory=set)
 
     @property
     def frames(self) -> int:
@@ -105,12 +109,11 @@ class History:
             old = None
         if min(grid.size) >= SHORTEST_SIDE:
             new.colours = grid.colours(image)
-        if viewpoint.world_from_camera is None and viewpoint.scan is not None and self.can_register_scans:
+        if viewpoint.world_from_camera is None and viewpoint.scan is not None:
             try:
                 new.scan_map = register_scan(None if old is None else old.scan_map, viewpoint.scan)
             except InputError as error:  # KISS-ICP is not installed
-                self.can_register_scans = False
-                warn(f"the scans give no poses, so history helps less; {error}", stacklevel=1)
+                self._warn_once(f"the scans give no poses, so history helps less; {error}")
         return new, None if old is None else self._warp(old, new)
 
     def _obstacle(self, old: StreamFrame, new: StreamFrame) -> str | None:
@@ -129,17 +132,21 @@ class History:
         return f"a frame needs {SHORTEST_SIDE} pixels a side." if min(new.grid.size) < SHORTEST_SIDE else None
 
     def _warp(self, old: StreamFrame, new: StreamFrame) -> Warp | None:
-        given = given_step(old, new)
+        given, new.pose_doubt, new.has_wrong_pose = given_step(old, new), old.pose_doubt, old.has_wrong_pose
         if given is not None and is_jump(given, old):
             return None
         step = best_step(old, new, given)
+        is_from_poses = given is not None and new.scan_map is None
+        if step is not None and is_from_poses and (step := checked_step(old, new, step)) is None:
+            self._warn_once(_WRONG_POSES)
+            return None
         if step is not None and abs(step - np.eye(4)).max() < 1e-9:
             step = None
         flow, parallax = cell_flow(old, new.grid, step)
         if (changes := find_changes(old, new, flow, is_posed=given is not None)) is None:
             return None
         motion = min(float(np.mean(abs(flow.across[::4, ::4]) + abs(flow.down[::4, ::4]))), 1)
-        forgetting = SCAN_FORGETTING if given is not None and new.scan_map is not None else POSE_FORGETTING
+        forgetting = POSE_FORGETTING if given is None or is_from_poses else SCAN_FORGETTING
         trust = changes.trust * changes.is_clear * np.float32(1 - forgetting * motion)
         return Warp(
             old, flow._replace(trust=trust), parallax, motion, *moved_points(old, new.grid, step, flow, changes)
@@ -151,10 +158,10 @@ class History:
         error = np.full_like(depth, USUAL_ERROR) if result.uncertainty is None else plane(result.uncertainty) / depth
         sky = np.zeros_like(depth) if result.sky is None else plane(result.sky)
         old, self.restarts = self.last, self.restarts + 1 if warp is None and self.last is not None else 0
-        if old is not None and self.restarts == RESTARTS_TO_WARN:
+        if old is not None and self.restarts == RESTARTS_TO_WARN and not new.has_wrong_pose:
             misfit = "no frame fits the one before it. Check their order, and that poses and depth have one unit."
             cause = self._obstacle(old, new) or misfit
-            warn(f"history starts afresh frame after frame, so it does not help: {cause}", stacklevel=1)
+            self._warn_once(f"history starts afresh frame after frame, so it does not help: {cause}")
         if warp is None:
             new.state = FilterState(depth.copy(), error, np.ones_like(depth), sky.copy())
         else:
@@ -166,6 +173,11 @@ class History:
             result = replace(result, **{name: _as_tensor(merged[name], result.depth) for name in had})
         self.last = new
         return result
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self.warned:
+            self.warned.add(message)
+            warn(message, stacklevel=1)
 
 
 def _filtered(warp: Warp, new: StreamFrame, now: FilterState) -> FilterState:
