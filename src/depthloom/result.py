@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from depthloom.errors import InputError
-
-if TYPE_CHECKING:
-    from torch import Tensor
+from depthloom.geometry.arrays import as_array, is_tensor
 
 # Neighbouring pixels whose depths differ by more than this share lie on different surfaces.
 EDGE = 0.05
@@ -50,35 +48,19 @@ class Result:
 
         `xy` is …×2, each (x, y), with pixel centres at integers. Returns …, after any batch axes.
         """
-        import torch
-
-        depth = torch.as_tensor(self.depth)
+        depth, positions = as_array(self.depth, "depth"), as_array(xy, "xy").astype(np.float64)
         height, width = depth.shape[-2:]
-        x, y = _positions(xy, height, width).to(depth.device).unbind(-1)
-        x, y = x.clamp(0, width - 1), y.clamp(0, height - 1)
-        left, top = x.floor(), y.floor()
-        columns = torch.stack((left, left + 1) * 2, -1).clamp(max=width - 1).long()
-        rows = torch.stack((top, top, top + 1, top + 1), -1).clamp(max=height - 1).long()
-        across, down = x - left, y - top
-        weights = torch.stack(((1 - across) * (1 - down), across * (1 - down), (1 - across) * down, across * down), -1)
-        corners = depth[..., rows, columns].double()
+        if positions.shape[-1:] != (2,):
+            raise InputError(f"xy has shape {positions.shape}; give N×2, each row (x, y).")
+        if not ((positions >= -0.5) & (positions <= (width - 0.5, height - 0.5))).all():
+            raise InputError(f"xy leaves the frame; x runs from -0.5 to {width - 0.5}, and y to {height - 0.5}.")
+        x, y = positions[..., :1].clip(0, width - 1), positions[..., 1:].clip(0, height - 1)
+        columns, rows = x.astype(np.intp) + np.array((0, 1, 0, 1)), y.astype(np.intp) + np.array((0, 0, 1, 1))
+        weights = (1 - abs(x - columns)) * (1 - abs(y - rows))
+        corners = depth[..., rows.clip(max=height - 1), columns.clip(max=width - 1)].astype(np.float64)
         # The surface with the most weight wins, and only its corners are blended.
-        together = (corners[..., None] / corners[..., None, :]).log().abs() <= EDGE
+        together = abs(np.log(corners[..., None] / corners[..., None, :])) <= EDGE
         support = (together * weights[..., None, :]).sum(-1) + 1e-3 * weights
-        chosen = together.take_along_dim(support.argmax(-1)[..., None, None], -2)[..., 0, :] * weights
-        values = ((chosen * corners).sum(-1) / chosen.sum(-1)).float()
-        return values if isinstance(self.depth, torch.Tensor) else values.numpy()
-
-
-def _positions(xy: Any, height: int, width: int) -> "Tensor":
-    import torch
-
-    try:
-        positions = xy.detach().double() if torch.is_tensor(xy) else torch.from_numpy(np.array(xy, np.float64))
-    except (TypeError, ValueError) as error:
-        raise InputError("xy is not an array of numbers; give N×2, each row (x, y).") from error
-    if positions.shape[-1:] != (2,):
-        raise InputError(f"xy has shape {tuple(positions.shape)}; give N×2, each row (x, y).")
-    if not ((positions >= -0.5) & (positions <= positions.new_tensor((width, height)) - 0.5)).all():
-        raise InputError(f"xy leaves the frame; x runs from -0.5 to {width - 0.5}, and y from -0.5 to {height - 0.5}.")
-    return positions
+        chosen = np.take_along_axis(together, support.argmax(-1)[..., None, None], -2)[..., 0, :] * weights
+        values = np.asarray((chosen * corners).sum(-1) / chosen.sum(-1), np.float32)
+        return self.depth.new_tensor(values) if is_tensor(self.depth) else values

@@ -56,6 +56,12 @@ def test_clean_input_is_left_alone(scene):
         assert change.mean() < 1e-4 and change.max() < 5e-3
 
 
+def test_the_sky_is_an_array_though_there_is_no_hole():
+    stream = depthloom.Stream(None)
+    for result in (depthloom.denoise(ROOM), stream.denoise(ROOM), stream.denoise(ROOM)):
+        np.testing.assert_array_equal(result.sky, np.zeros(ROOM.shape, np.float32), strict=True)
+
+
 def test_holes_are_filled_and_less_certain():
     hole = (abs(X - 125) < 14) & (abs(Y - 100) < 14)
     result = depthloom.denoise(np.where(hole, np.nan, noisy(ROOM)), PICTURE)

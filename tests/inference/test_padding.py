@@ -5,7 +5,7 @@ import pytest
 from trees import save
 
 import depthloom
-from depthloom.geometry.padding import find_content
+from depthloom.geometry.maps import find_content
 
 
 def decimated(factor, view=(120, 160), step=144):

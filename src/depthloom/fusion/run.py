@@ -49,7 +49,7 @@ def run(inputs: Inputs, output: Path, meshing: Meshing, runtime: Runtime) -> tup
         return _as_measured if job == "none" else load_predictor(job, runtime, meshing.prior, size=inputs.size)
 
     volume, report, shares = Volume(plan.voxel, plan.origin, plan.blocks), Report([output], len(capture) == 1), 0.0
-    results = predictions(capture, capture.entries, load, report, history=meshing.history, check=mesh_camera)  # type: ignore[arg-type]
+    results = predictions(capture, capture.entries, load, report, history=meshing.history, check=mesh_camera)
     remove_abandoned([output])
     with atomic_path(output) as partial_path:  # from the start, so that a folder that takes no file says so now
         with closing(results):

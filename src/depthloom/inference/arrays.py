@@ -6,14 +6,14 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
 from depthloom.errors import InputError, check_size
+from depthloom.geometry.arrays import as_array, channels_first, white_of
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.maps import Content, Size, find_content
-from depthloom.inference.screening import without_top_step
+from depthloom.inference.screening import top_step
 from depthloom.result import Result
 
 MOST_FLOAT_PIXELS = 16_000_000  # as floats, a larger image would be the largest thing in memory
@@ -75,51 +75,29 @@ class DepthInput:
 
 
 def as_depth(depth: Any) -> DepthInput:
-    is_tensor = isinstance(depth, Tensor)
-    stored: Any = depth.detach() if is_tensor else as_array(depth, "depth")
-    if not is_tensor and stored.ndim >= 3 and 1 <= stored.shape[-1] <= 4 and stored.shape[-3] > 0:
+    """It is cleaned in NumPy, since PyTorch would leave its threads spinning on cores that the kernels need."""
+    stored, device = as_array(depth, "depth"), depth.device if isinstance(depth, Tensor) else None
+    if device is None and stored.ndim >= 3 and 1 <= stored.shape[-1] <= 4 and stored.shape[-3] > 0:
         check_size(stored.shape[-3], stored.shape[-2], "depth")
         stored = one_channel(stored, "depth", " If you passed the image first, swap the two.")
-    shape = tuple(stored.shape)
+    shape = stored.shape
     if len(shape) not in (2, 3, 4) or (len(shape) == 4 and shape[1] != 1) or 0 in shape[:-2]:
         raise InputError(f"depth has shape {shape}; give H×W, or a batch as B×H×W or B×1×H×W.")
     check_size(shape[-2], shape[-1], "depth")
-    if stored.dtype in (bool, torch.bool) or (is_tensor and stored.is_complex()):
-        raise InputError(f"depth has type {stored.dtype}; give distances as integers or floats.")
-    stored = stored.reshape(-1, 1, *shape[-2:])
-    if is_tensor:
-        values = stored.float().nan_to_num(0, 0, 0).clamp_(min=0)
-        has_points = (values.flatten(1).amax(1) > 0).tolist()
-    else:  # in NumPy, since PyTorch would leave its threads spinning on cores that the kernels need
-        array = _float_copy(stored)
-        np.fmax(array, 0, out=array)
-        array[array == np.inf] = 0
-        values, has_points = torch.from_numpy(array), (array.max((1, 2, 3)) > 0).tolist()
-    if not all(has_points):
-        which = "depth" if len(values) == 1 else f"frame {has_points.index(False)} of depth"
-        raise InputError(
-            f"{which} has no valid point: all are 0, negative, NaN or infinite. Give at least one above 0."
-        )
-    return DepthInput(without_top_step(values), shape[:-2], is_tensor)
-
-
-def channels_first(image: Any, frames: int) -> Any:
-    """A checked B×C×H×W view of the caller's array or tensor, where C is 1 or 3."""
-    is_tensor = isinstance(image, Tensor)
-    stored: Any = image.detach() if is_tensor else as_array(image, "image")
-    shape = tuple(stored.shape)
-    if stored.ndim == 2:
-        stored = stored[None, None]
-    elif stored.ndim == 3 and frames > 1 and shape[0] == frames:
-        stored = stored[:, None]
-    elif stored.ndim in (3, 4):
-        stored = stored if stored.ndim == 4 else stored[None]
-        stored = stored if is_tensor else stored.transpose(0, 3, 1, 2)
-    if stored.ndim != 4 or stored.shape[1] not in (1, 3, 4) or len(stored) != frames:
-        layout = "3×H×W" if is_tensor else "H×W×3"
-        raise InputError(f"image has shape {shape}; give {layout} (RGB) or H×W (grey), one for each depth map.")
-    check_size(stored.shape[2], stored.shape[3], "image")
-    return stored[:, :3]
+    if stored.dtype == bool:
+        raise InputError("depth has type bool; give distances as integers or floats.")
+    values = _float_copy(stored.reshape(-1, 1, *shape[-2:]))
+    np.fmax(values, 0, out=values)
+    values[values == np.inf] = 0
+    for index, frame in enumerate(values):
+        if not frame.max() > 0:
+            raise InputError(
+                f"{'depth' if len(values) == 1 else f'frame {index} of depth'} has no valid point: all are 0, "
+                "negative, NaN or infinite. Give at least one above 0."
+            )
+        if top := top_step(frame):
+            frame[frame == top] = 0
+    return DepthInput(torch.from_numpy(values).to(device), shape[:-2], device is not None)
 
 
 def as_image(image: Any, frames: int) -> Tensor | None:
@@ -127,11 +105,10 @@ def as_image(image: Any, frames: int) -> Tensor | None:
     if image is None:
         return None
     stored = channels_first(image, frames)
-    is_tensor = isinstance(stored, Tensor)
-    if not is_tensor and stored.dtype == np.uint8 and stored[0, 0].size > MOST_FLOAT_PIXELS:
+    if stored.dtype == np.uint8 and stored[0, 0].size > MOST_FLOAT_PIXELS:
         return torch.from_numpy(stored.copy("K")).expand(-1, 3, -1, -1)
-    pixels: Any = stored.to(torch.float32, copy=True) if is_tensor else _float_copy(stored, "K")
-    pixels /= _white(str(stored.dtype).removeprefix("torch."), pixels)
+    pixels: Any = stored.to(torch.float32, copy=True) if isinstance(stored, Tensor) else _float_copy(stored, "K")
+    pixels /= white_of(stored)
     return torch.as_tensor(pixels).expand(-1, 3, -1, -1)
 
 
@@ -146,23 +123,6 @@ def as_size(size: Any) -> Size:
         raise InputError(f"size is {size!r}; give two whole numbers, (height, width).") from None
     check_size(height, width, "size")
     return height, width
-
-
-def as_array(value: Any, name: str, masked: float = 0) -> np.ndarray:
-    """Anything that holds numbers, as a NumPy array. The masked values of a masked array become `masked`."""
-    if isinstance(value, Tensor):
-        value = (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
-    elif isinstance(value, Image.Image) and value.mode in ("P", "PA", "LA", "CMYK", "YCbCr"):
-        value = value.convert("RGB")
-    elif isinstance(value, np.ma.MaskedArray):
-        value = np.ma.filled(value.astype(np.float64) if masked else value, masked)
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise InputError(f"{name} is not a rectangular array; give a NumPy array or a tensor.") from error
-    if array.dtype.kind not in "buif":
-        raise InputError(f"{name} is a {type(value).__name__} of {array.dtype}; give an array of numbers or a tensor.")
-    return array
 
 
 def one_channel(array: np.ndarray, name: str, hint: str = "") -> np.ndarray:
@@ -218,14 +178,3 @@ def _float_copy(array: np.ndarray, order: Literal["C", "K"] = "C") -> np.ndarray
     """In order K, channels stay last in memory if they came so."""
     with np.errstate(over="ignore"):
         return np.array(array, np.float32, order=order)
-
-
-def _white(dtype: str, pixels: Tensor | np.ndarray) -> float:
-    """The value of white: set by the type for 8 and 16 bits, and otherwise 1 or 255."""
-    if dtype in ("uint8", "uint16", ">u2"):
-        return 255 if dtype == "uint8" else 65535
-    low, high = float(pixels.min()), float(pixels.max())
-    white = 1 if high <= 1.5 else 255  # resampling overshoots a little
-    if not (low >= -0.25 * white and high <= 1.25 * 255):
-        raise InputError(f"image has values from {low:.3g} to {high:.3g}; give 0 to 1 or 0 to 255, not normalised.")
-    return white

@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from depthloom.errors import InputError
+from depthloom.geometry.arrays import as_array, channels_first
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.maps import Size
 from depthloom.geometry.projection import project
 from depthloom.geometry.scan import Scan
 from depthloom.inference import DEFAULT_FILLER, DEFAULT_MODELS, ModelJob, Precision
-from depthloom.inference.arrays import Viewpoint, as_array, channels_first, is_scan
+from depthloom.inference.arrays import Viewpoint, is_scan
 from depthloom.inference.predictor import Predictor
 from depthloom.inference.runner import Device, Model
 from depthloom.result import Result

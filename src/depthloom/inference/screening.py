@@ -60,12 +60,6 @@ def screen(depth: Tensor) -> Screened:
     return Screened(kept, masks[0], masks[1] if ghosts.any() else None)
 
 
-def without_top_step(depth: Tensor) -> Tensor:
-    """B×1×H×W `depth`, with 0 for the top value of 16 bits in any unit, unless a frame holds nothing else."""
-    tops = [_top_step(frame) for frame in depth.cpu().numpy()]
-    return torch.where(depth == depth.new_tensor(tops).view(-1, 1, 1, 1), 0, depth) if any(tops) else depth
-
-
 def saturated(depth: Tensor) -> np.ndarray | None:
     """A B×H×W mask of the pixels at the end of a camera's range, or None if there are none."""
     frames = depth.cpu().numpy()
@@ -79,8 +73,8 @@ def saturated(depth: Tensor) -> np.ndarray | None:
     return patches[:, 0] if patches.any() else None
 
 
-def _top_step(frame: np.ndarray) -> float:
-    """The frame's greatest value if that is 65535 of its steps, or else 0."""
+def top_step(frame: np.ndarray) -> float:
+    """A frame's greatest value if that is the top of 16 bits, in any unit, and it holds others too. Or else 0."""
     top = float(frame.max())
     if np.isclose(top, NO_DEPTH, rtol=3e-7).any():
         return top if ((frame > 0) & (frame < top)).any() else 0

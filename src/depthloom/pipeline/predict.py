@@ -18,13 +18,12 @@ from depthloom.pipeline.settings import Runtime
 from depthloom.result import Result
 
 if TYPE_CHECKING:
-    from depthloom.inference import predictor
+    from depthloom.inference.predictor import Predictor
 
 Predict = Callable[[Frame], Result]
-Predictor = Predict  # ALIAS
 
 
-def load_predictor(job: ModelJob, runtime: Runtime, prior: str | None = None, **options: Any) -> "predictor.Predictor":
+def load_predictor(job: ModelJob, runtime: Runtime, prior: str | None = None, **options: Any) -> "Predictor":
     """`prior` is --prior, and `options` are `Predictor`'s. PyTorch is imported only now, once a frame has been read."""
     import torch
 
@@ -41,25 +40,25 @@ def load_predictor(job: ModelJob, runtime: Runtime, prior: str | None = None, **
 
 def predictions(
     capture: Capture,
-    sources: Sequence[Entry],
+    entries: Sequence[Entry],
     load_predictor: Callable[[], Predict],
     report: Report,
     *,
     history: bool = False,
-    check: Callable[[Frame], None] = lambda frame: None,
+    check: Callable[[Frame], object] = lambda frame: None,
 ) -> Generator[tuple[Frame, Result], None, None]:
-    """Each of `sources`, in the capture's order, with its result. Closing this closes the capture.
+    """Each of `entries`, in the capture's order, with its result. Closing this closes the capture.
 
     A frame that cannot be read or predicted, or that `check` refuses, goes into `report` instead.
     """
-    wanted = {source.name for source in sources}
+    wanted = {entry.name for entry in entries}
     fed = stretches(capture, wanted) if history else {}
-    needed = [source for source in capture.entries if source.name in wanted or source.name in fed]
+    needed = [entry for entry in capture.entries if entry.name in wanted or entry.name in fed]
     load_predictor, alignment = cache(load_predictor), AlignmentCheck()
     with ThreadPoolExecutor(1) as reader, progress(len(needed)) as advance:
         try:
             for name, loaded in _read_ahead(needed, reader):
-                own = fed.pop(name, [])  # so a stretch's stream is let go after its last frame
+                own = fed.pop(name, [])  # so that a stretch's history is freed after its last frame
                 frame, results = None, []
                 with report.attempt(name, counts=name in wanted):
                     check(_measured(loaded.result()))
@@ -87,11 +86,11 @@ def _measured(frame: Frame) -> Frame:
     return frame
 
 
-def _read_ahead(sources: Sequence[Entry], reader: ThreadPoolExecutor) -> Iterator[tuple[str, Future[Frame]]]:
+def _read_ahead(entries: Sequence[Entry], reader: ThreadPoolExecutor) -> Iterator[tuple[str, Future[Frame]]]:
     """Give each frame once the reading of the next has begun."""
     begun: list[tuple[str, Future[Frame]]] = []
-    for source in sources:
-        begun.append((source.name, reader.submit(source.load)))
+    for entry in entries:
+        begun.append((entry.name, reader.submit(entry.load)))
         if len(begun) > 1:
             yield begun.pop(0)
     yield from begun

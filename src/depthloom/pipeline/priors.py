@@ -31,9 +31,7 @@ def names_estimator(prior: str) -> bool:
     return True
 
 
-def with_priors(capture: Capture, prior: str | None) -> Capture:
-    if prior is None:
-        return capture
+def with_priors(capture: Capture, prior: str) -> Capture:
     maps = {} if (is_estimator := names_estimator(prior)) else _maps(capture, Path(prior))
 
     def with_prior(frame: Frame) -> Frame:

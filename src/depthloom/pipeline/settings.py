@@ -11,7 +11,6 @@ from depthloom.errors import InputError
 
 CloudFormat = Literal["ply", "pcd", "bin"]
 
-DEFAULT_MODELS, DEFAULT_FILLER = inference.DEFAULT_MODELS, inference.DEFAULT_FILLER  # ALIAS
 
 # Each option that names an output, and the fields of `Outputs` that change what it holds.
 _SHAPED_BY = {

@@ -9,7 +9,7 @@ from depthloom.geometry.maps import is_implausibly_far
 from depthloom.geometry.poses import rotation_angle
 from depthloom.geometry.projection import land
 from depthloom.inference.stream.frame import CellGrid, StreamFrame
-from depthloom.motion.refining import CornerTracks, PlaneMatches, match_planes, refined, track_corners
+from depthloom.motion import CornerTracks, PlaneMatches, match_planes, refined, track_corners
 from depthloom.ops.temporal import CellFlow, splat
 
 # A step is a jump if it turns by this many radians, or shifts by this share of the median depth.

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import Any
 
 import cv2
 import numpy as np
@@ -10,8 +9,8 @@ import numpy as np
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.maps import Size, same_shape
 from depthloom.geometry.projection import rays_through, unproject
-from depthloom.inference.arrays import Viewpoint, as_floats, as_image
-from depthloom.motion.scans import ScanMap
+from depthloom.inference.arrays import Viewpoint
+from depthloom.motion import ScanMap
 from depthloom.ops.temporal import FilterState
 
 CELLS = 110_000  # about this many, in a large frame
@@ -69,13 +68,8 @@ class CellGrid:
         (rows, columns), (height, width) = np.divmod(pixels, self.size[1]), self.cells
         return np.minimum(rows // self.cell, height - 1) * width + np.minimum(columns // self.cell, width - 1)
 
-    def colours(self, image: Any) -> np.ndarray | None:
-        """The caller's image on the cells, h×w×3 in 8 bits. An image of one colour counts as none."""
-        if image is None:
-            return None
-        if not (type(image) is np.ndarray and image.dtype == np.uint8 and image.shape[2:] == (3,)):
-            floats: Any = as_floats(as_image(image, 1))
-            image = cv2.convertScaleAbs(np.ascontiguousarray(floats[0].permute(1, 2, 0).cpu().numpy()), alpha=255)
+    def colours(self, image: np.ndarray) -> np.ndarray | None:
+        """An 8-bit RGB image on the cells. An image of one colour counts as none."""
         if image.shape[:2] != self.size:
             image = cv2.resize(image, self.size[::-1], interpolation=cv2.INTER_AREA)
         whole = image[: self.cells[0] * self.cell, : self.cells[1] * self.cell]

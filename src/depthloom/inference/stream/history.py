@@ -11,15 +11,16 @@ import numpy as np
 import torch
 
 from depthloom.errors import InputError
-from depthloom.geometry.maps import Size, on_grid, resize_nearest
+from depthloom.geometry.arrays import as_array, as_rgb8
+from depthloom.geometry.maps import Size, on_grid, resize_nearest, size_of
 from depthloom.geometry.poses import rigid
-from depthloom.inference.arrays import DepthInput, Viewpoint, as_array, channels_first, describe, is_scan, plane
+from depthloom.inference.arrays import DepthInput, Viewpoint, describe, is_scan, plane
 from depthloom.inference.jobs import with_measurements
 from depthloom.inference.stream.changes import falling, find_changes
 from depthloom.inference.stream.ego_motion import best_step, cell_flow, checked_step, given_step, is_jump
 from depthloom.inference.stream.frame import CellGrid, StreamFrame
 from depthloom.inference.stream.points import MOST_POINTS, moved_points, own_points, worth_adding
-from depthloom.motion.scans import register_scan
+from depthloom.motion import register_scan
 from depthloom.ops.temporal import CellFlow, FilterSettings, FilterState, temporal_filter
 from depthloom.result import Result
 
@@ -100,14 +101,14 @@ class History:
     ) -> tuple[StreamFrame, Warp | None]:
         """The new frame, and the last one warped into it unless the history starts afresh."""
         viewpoint, old = _checked(viewpoint), self.last
-        image_size = None if image is None else tuple(channels_first(image, 1).shape[2:])
-        grid = CellGrid.of(viewpoint.calibration, measured.shape, image_size, given.size)
+        image = None if image is None else as_rgb8(image)
+        grid = CellGrid.of(viewpoint.calibration, measured.shape, None if image is None else size_of(image), given.size)
         if old is not None and grid.is_like(old.grid, 0):
             grid = old.grid  # which has its rays already
         new = StreamFrame(job, grid, viewpoint._replace(scan=None), measured)
         if old is not None and self._obstacle(old, new):
             old = None
-        if min(grid.size) >= SHORTEST_SIDE:
+        if image is not None and min(grid.size) >= SHORTEST_SIDE:
             new.colours = grid.colours(image)
         if viewpoint.world_from_camera is None and viewpoint.scan is not None:
             try:

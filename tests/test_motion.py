@@ -9,8 +9,7 @@ from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.projection import unproject
 from depthloom.inference.arrays import Viewpoint
 from depthloom.inference.stream.ego_motion import given_step
-from depthloom.motion.refining import match_planes, refined, track_corners
-from depthloom.motion.scans import MAP_POINTS, register_scan
+from depthloom.motion import MAP_POINTS, match_planes, refined, register_scan, track_corners
 from depthloom.synthetic.raycast import Pinhole
 
 INTRINSICS = [[200, 0, 119.5], [0, 200, 89.5], [0, 0, 1]]

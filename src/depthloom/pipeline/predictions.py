@@ -1,1 +1,0 @@
-from depthloom.pipeline.predict import predictions as predictions  # ALIAS
