@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from depthloom import InputError
-from depthloom.io.mask import read_mask
+from depthloom.io.depth import read_mask
 
 LEVELS = np.random.default_rng(0).integers(0, 3, (9, 11), np.uint8)
 

@@ -1,6 +1,7 @@
-"""Writing clouds: binary PLY and PCD, and KITTI's raw `.bin`."""
+"""Writing clouds and meshes: binary PLY and PCD, and KITTI's raw `.bin`."""
 
 from pathlib import Path
+from typing import NamedTuple
 from warnings import warn
 
 import numpy as np
@@ -9,50 +10,66 @@ from depthloom.geometry.point_cloud import Cloud
 from depthloom.io.atomic import atomic_path
 
 WRITTEN_CLOUD_SUFFIXES = (".ply", ".pcd", ".bin")
+_PLY = ["ply", "format binary_little_endian 1.0"]
+_MESH = [*_PLY, "comment made by depthloom fuse"]
+
+
+class Mesh(NamedTuple):
+    vertices: np.ndarray  # N×3 float64
+    colours: np.ndarray  # N×3 uint8 RGB
+    triangles: np.ndarray  # M×3, anticlockwise as seen from outside
 
 
 def write_cloud(path: str | Path, cloud: Cloud) -> None:
     """PLY and PCD take the colours, which must be there, and any normals. `.bin` takes the reflectance, or 0."""
-    suffix = Path(path).suffix.lower()
-    if suffix != ".ply" and cloud.points.dtype == np.float64:
+    suffix, is_double = Path(path).suffix.lower(), cloud.points.dtype == np.float64
+    if is_double and suffix != ".ply":
         warn(
             f"a {suffix} cloud holds float32, which is coarse this far from the world's origin; write .ply, or give "
             "poses with a nearer origin.",
             stacklevel=1,
         )
-    header, columns = {".ply": _ply, ".pcd": _pcd, ".bin": _bin}[suffix](cloud)
-    records = np.hstack([np.ascontiguousarray(column).view(np.uint8) for column in columns])
-    with atomic_path(path) as partial, partial.open("wb") as stream:
-        stream.write("".join(f"{line}\n" for line in header).encode())
-        stream.write(records.ravel().data)
-
-
-def _ply(cloud: Cloud) -> tuple[list[str], list[np.ndarray]]:
+    points = np.asarray(cloud.points, "<f8" if is_double and suffix == ".ply" else "<f4")
+    if suffix == ".bin":
+        reflectance = np.zeros(len(cloud)) if cloud.reflectance is None else cloud.reflectance
+        return _write(path, [], [points, np.asarray(reflectance, "<f4")[:, None]])
     assert cloud.colours is not None
-    kind, dtype = ("double", "<f8") if cloud.points.dtype == np.float64 else ("float", "<f4")
-    properties = [f"{kind} {axis}" for axis in "xyz"] + [f"uchar {name}" for name in ("red", "green", "blue")]
-    columns = [np.asarray(cloud.points, dtype), cloud.colours]
-    if cloud.normals is not None:
-        properties += [f"float n{axis}" for axis in "xyz"]
-        columns.append(np.asarray(cloud.normals, "<f4"))
-    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(cloud)}"]
-    return [*header, *(f"property {text}" for text in properties), "end_header"], columns
-
-
-def _pcd(cloud: Cloud) -> tuple[list[str], list[np.ndarray]]:
-    assert cloud.colours is not None
-    fields = ["x", "y", "z", "rgb"]
-    packed = np.pad(cloud.colours[:, ::-1], ((0, 0), (0, 1)))  # PCL packs 0x00RRGGBB into a float's bytes
-    columns = [np.asarray(cloud.points, "<f4"), packed]
-    if cloud.normals is not None:
-        fields += [f"normal_{axis}" for axis in "xyz"]
-        columns.append(np.asarray(cloud.normals, "<f4"))
+    normals = [] if cloud.normals is None else [np.asarray(cloud.normals, "<f4")]
+    if suffix == ".ply":
+        header = [*_PLY, *_vertex_header(points), *(f"property float n{axis}" for axis in "xyz" if normals)]
+        return _write(path, [*header, "end_header"], [points, cloud.colours, *normals])
+    fields = ["x", "y", "z", "rgb", *(f"normal_{axis}" for axis in "xyz" if normals)]
     header = ["VERSION 0.7", f"FIELDS {' '.join(fields)}"]
     header += [name + value * len(fields) for name, value in (("SIZE", " 4"), ("TYPE", " F"), ("COUNT", " 1"))]
     header += [f"WIDTH {len(cloud)}", "HEIGHT 1", "VIEWPOINT 0 0 0 1 0 0 0", f"POINTS {len(cloud)}", "DATA binary"]
-    return header, columns
+    packed = np.pad(cloud.colours[:, ::-1], ((0, 0), (0, 1)))  # PCL packs 0x00RRGGBB into a float's bytes
+    return _write(path, header, [points, packed, *normals])
 
 
-def _bin(cloud: Cloud) -> tuple[list[str], list[np.ndarray]]:
-    reflectance = np.zeros(len(cloud)) if cloud.reflectance is None else cloud.reflectance
-    return [], [np.asarray(cloud.points, "<f4"), np.asarray(reflectance, "<f4")[:, None]]
+def write_mesh(path: Path, mesh: Mesh, tolerance: float) -> None:
+    """Coordinates are doubles only if floats would move them by over `tolerance`, since fewer programs read those."""
+    is_far = np.spacing(np.float32(np.abs(mesh.vertices).max(initial=0))) / 2 > tolerance
+    vertices, triangles = np.asarray(mesh.vertices, "<f8" if is_far else "<f4"), np.asarray(mesh.triangles, "<i4")
+    faces = [f"element face {len(triangles)}", "property list uchar int vertex_indices"]
+    header = [*_MESH, *_vertex_header(vertices), *faces, "end_header"]
+    _write(path, header, [vertices, np.asarray(mesh.colours, "u1")], [np.full((len(triangles), 1), 3, "u1"), triangles])
+
+
+def is_own_mesh(path: Path) -> bool:
+    """Whether `write_mesh` wrote it. An editor that saves it again writes a header of its own."""
+    opening = "\n".join([*_MESH, "element"]).encode()
+    with path.open("rb") as stream:
+        return stream.read(len(opening)) == opening
+
+
+def _vertex_header(points: np.ndarray) -> list[str]:
+    axes = [f"property {'double' if points.itemsize == 8 else 'float'} {axis}" for axis in "xyz"]
+    return [f"element vertex {len(points)}", *axes, *(f"property uchar {name}" for name in ("red", "green", "blue"))]
+
+
+def _write(path: str | Path, header: list[str], *tables: list[np.ndarray]) -> None:
+    """The header's lines, and then each table's arrays side by side, row by row."""
+    with atomic_path(path) as partial, partial.open("wb") as stream:
+        stream.write("".join(f"{line}\n" for line in header).encode())
+        for columns in tables:
+            stream.write(np.hstack([np.ascontiguousarray(column).view(np.uint8) for column in columns]).ravel().data)

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from depthloom.errors import InputError
-from depthloom.io.reading import existing_file
+from depthloom.io.reading import decoding, existing_file
 
 MAX_DEPTH = 32
 TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep; check that it is the right file."
@@ -22,6 +22,11 @@ def small_file(path: Path, kind: str) -> Path:
     if existing_file(path).stat().st_size > _MAX_BYTES:
         raise InputError(f"{path} is over {_MAX_BYTES // 10**6} MB, too large for {kind}; check the path.")
     return path
+
+
+def small_text(path: Path) -> str:
+    with decoding(small_file(path, "a calibration"), "a calibration"):
+        return path.read_text(encoding="utf-8-sig").replace("\xa0", " ")  # as pasted from a web page
 
 
 def load_yaml(source: str | bytes) -> list[Any]:

@@ -1,5 +1,6 @@
-"""Stray Scanner's odometry.csv: each frame's pose and, from later versions of the app, its stamp and intrinsics."""
+"""Recorders' own logs of motion: Stray Scanner's odometry.csv, and KITTI's OXTS records."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 from warnings import warn
@@ -7,20 +8,22 @@ from warnings import warn
 import numpy as np
 
 from depthloom.errors import InputError
+from depthloom.geometry.poses import from_parts
 from depthloom.io.poses import frame_numbers, read_poses
 from depthloom.io.reading import decoding
-from depthloom.io.table import Column, Table, read_lines
+from depthloom.io.table import Column, Table, is_number, read_lines, split
 
 _INTRINSICS = ("fx", "fy", "cx", "cy")
+_EARTH_RADIUS = 6378137.0
+_OXTS_VALUES = 30
 
 
 class OdometryRow(NamedTuple):
+    """Only later versions of the app give the stamp and the intrinsics."""
+
     nanoseconds: int | None = None
     world_from_camera: np.ndarray | None = None
     intrinsics: np.ndarray | None = None  # fx, fy, cx, cy
-
-
-Record = OdometryRow  # ALIAS
 
 
 def read_odometry(path: Path) -> dict[int, OdometryRow]:
@@ -64,3 +67,25 @@ def _last_whole_line(path: Path) -> int | None:
         return None
     warn(f"{path}, line {number} is cut short, so its frame has no pose.", stacklevel=1)
     return number - 1
+
+
+def read_oxts(paths: Sequence[Path]) -> np.ndarray:
+    """N×4×4 world_from_imu. The world's axes point east, north and up from the first position."""
+    from scipy.spatial.transform import Rotation
+
+    values = np.array([_oxts_values(path) for path in paths])
+    latitude, longitude = np.radians(values[:, :2].T)
+    mercator = np.column_stack([longitude, np.log(np.tan(np.pi / 4 + latitude / 2))])
+    places = np.column_stack([_EARTH_RADIUS * np.cos(latitude[0]) * mercator, values[:, 2]])
+    return from_parts(Rotation.from_euler("xyz", values[:, 3:]).as_matrix(), places - places[0])
+
+
+def _oxts_values(path: Path) -> list[float]:
+    """Latitude and longitude in degrees, altitude, then roll, pitch and yaw in radians."""
+    fields = [field for _, line in read_lines(path) for field in split(line)]
+    if len(fields) != _OXTS_VALUES or not all(map(is_number, fields[:6])):
+        raise InputError(f"{path} does not hold an OXTS record of {_OXTS_VALUES} numbers; copy it again.")
+    values = [float(field.replace(",", ".")) for field in fields[:6]]
+    if not (np.abs(values) < (90, 360, 1e5, 7, 7, 7)).all():
+        raise InputError(f"{path} begins {' '.join(fields[:6])}, which is no place and attitude; copy it again.")
+    return values

@@ -1,24 +1,68 @@
-"""Record3D's metadata, which its .r3d and its EXR + JPG exports share, and the planes of a .r3d."""
+"""Record3D's files: the .r3d archive and its compressed maps, and the metadata that its EXR + JPG export shares."""
 
 import json
+import struct
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 
-from depthloom.errors import InputError, check_size
+from depthloom.errors import InputError, check_size, require
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.maps import Size
-from depthloom.io import lzfse
 from depthloom.io.calibration.building import unusable_camera
 from depthloom.io.documents import without_repeats
 from depthloom.io.poses import checked_poses
-from depthloom.io.reading import decoding, located
+from depthloom.io.reading import decoding, existing_file, located, this_thread
 
 MAX_METADATA_BYTES = 64_000_000  # an hour at 60 frames a second takes about 55 MB
 
 _ARKIT_FROM_OURS = np.diag([1.0, -1, -1, 1])  # ARKit's camera has y up, and looks along -z
 _NO_POSE = (0, 0, 0, 1, 0, 0, 0)
+_END = b"bvx$"  # of an LZFSE stream
+_WINDOW = 2**18  # how far back one of its matches can reach
+
+
+class Bundle:
+    """The files of a zip archive, or of the folder that it was unpacked to.
+
+    Each thread and forked child opens the archive for itself, since a file's position cannot be shared.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._archives: dict[tuple[int, int], ZipFile] = {}
+
+    def sizes(self) -> dict[str, int]:
+        """Each file's size by its relative path. A folder is listed two levels deep."""
+        if not self.path.is_dir():
+            return {member.filename: member.file_size for member in self._archive().infolist()}
+        files = (file for pattern in ("*", "*/*") for file in self.path.glob(pattern) if file.is_file())
+        return {file.relative_to(self.path).as_posix(): file.stat().st_size for file in files}
+
+    def read(self, name: str, limit: int) -> bytes:
+        with (
+            decoding(self.path / name, "a file of the capture"),
+            (self.path / name).open("rb") if self.path.is_dir() else self._archive().open(name) as stream,
+        ):
+            content = stream.read(limit + 1)
+        if len(content) > limit:
+            raise InputError(f"{self.path / name} is over the limit of {limit:,} bytes; export the capture again.")
+        return content
+
+    def close(self) -> None:
+        if archive := self._archives.pop(this_thread(), None):
+            archive.close()
+
+    def _archive(self) -> ZipFile:
+        reader = this_thread()
+        if reader not in self._archives:
+            with decoding(self.path, "a zip archive"):
+                self._archives[reader] = ZipFile(existing_file(self.path))
+        return self._archives[reader]
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +115,7 @@ def unpack_plane(content: bytes, kind: str, metadata: Metadata, source: object) 
     """A .depth or .conf file, which holds only values of the NumPy type `kind`."""
     height, width = metadata.depth_size or metadata.size
     with decoding(source, "Record3D's depth or confidence"):
-        values = np.frombuffer(lzfse.decompress(content, height * width * np.dtype(kind).itemsize), kind)
+        values = np.frombuffer(decompress_lzfse(content, height * width * np.dtype(kind).itemsize), kind)
         if metadata.depth_size is None:  # older versions do not state it, and it has the picture's shape
             zoom = (values.size / (height * width)) ** 0.5
             height, width = round(height * zoom), round(width * zoom)
@@ -104,3 +148,39 @@ def _poses(rows: np.ndarray) -> list[np.ndarray | None]:
     if not is_unit.all():
         raise ValueError(f"the pose of frame {is_unit.argmin()} does not start with a quaternion of length 1")
     return [pose if np.isfinite(pose).all() else None for pose in poses @ _ARKIT_FROM_OURS]
+
+
+def decompress_lzfse(stream: bytes, limit: int) -> bytes:
+    """Apple's LZFSE, a block at a time: the library takes no limit, but one block can give no more than 27 MB."""
+    library = require("lzfse", "sensors")
+    content = bytearray()
+    for count, (block, size) in enumerate(_lzfse_blocks(stream)):
+        if len(content) + size > limit or count > 16 + limit // 4096:
+            raise ValueError(f"it unpacks to more than the {limit} bytes that are expected")
+        known = content[-_WINDOW:]
+        stored = b"bvx-" + struct.pack("<I", len(known)) + known if known else b""
+        try:
+            unpacked = library.decompress(stored + block + _END)[len(known) :]
+        except (library.error, MemoryError):
+            unpacked = b""
+        if len(unpacked) != size:
+            raise ValueError("an LZFSE block does not unpack to its stated size")
+        content += unpacked
+    return bytes(content)
+
+
+def _lzfse_blocks(stream: bytes) -> Iterator[tuple[bytes, int]]:
+    """Each block, and the size that it says it unpacks to."""
+    start = 0
+    while (magic := stream[start : start + 4]) != _END:
+        header = stream[start : start + 32].ljust(32, b"\0")
+        size, literals, matches, header_size = struct.unpack_from("<IQQI", header, 4)
+        lengths = {
+            b"bvx-": 8 + size,
+            b"bvxn": 12 + (literals & 0xFFFFFFFF),
+            b"bvx2": max(header_size, 32) + (literals >> 20 & 0xFFFFF) + (matches >> 40 & 0xFFFFF),
+        }
+        if magic not in lengths or (end := start + lengths[magic]) > len(stream):
+            raise ValueError("it is not a whole LZFSE stream")
+        yield stream[start:end], size
+        start = end

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from depthloom.errors import InputError
-from depthloom.io.depth import Encoding  # noqa: F401  # ALIAS
 
 PRESETS = {"mm": 0.001, "kitti": 1 / 256, "tum": 1 / 5000}
 

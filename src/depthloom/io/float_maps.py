@@ -1,0 +1,137 @@
+"""Depth in PFM, TIFF and OpenEXR."""
+
+import errno
+import re
+from io import BytesIO
+from pathlib import Path
+from warnings import warn
+
+import numpy as np
+
+from depthloom.errors import MAX_PIXELS, InputError, check_size, require
+from depthloom.io.arrays import choose_key
+
+_GAP = rb"(?:\s|#[^\r\n]*[\r\n])+"
+_PFM = re.compile(rb"P([fF])%b(\d+)%b(\d+)%b([-+]?[\d.]+(?:[eE][-+]?\d+)?)(?:[ \t]*\r?\n|\s)" % (_GAP, _GAP, _GAP))
+_UNSIGNED, _NO_PREDICTOR, _FLOAT_PREDICTOR = 1, 1, 3  # values of TIFF's tags
+
+Window = tuple[np.ndarray, np.ndarray]  # the x and y of the first pixel and of the last
+
+
+def decode_pfm(content: bytes, source: object) -> np.ndarray:
+    """H×W or, if its channels differ, H×W×3. Channels of zeros beside a filled one are padding.
+
+    Pillow reads only the grey kind, and OpenCV divides by the header's scale, which Middlebury's files do not mean.
+    """
+    header = _PFM.match(content[:4096])
+    if header is None or float(header[4]) == 0:
+        raise ValueError("its header is not a width, a height and a scale")
+    width, height, channels = int(header[2]), int(header[3]), 3 if header[1] == b"F" else 1
+    check_size(height, width, str(source))
+    count = height * width * channels
+    if not 0 <= len(content) - header.end() - 4 * count < 4 * width:
+        raise ValueError(f"its length is not that of {width}×{height}×{channels} floats")
+    order = "<" if float(header[4]) < 0 else ">"
+    stored = np.frombuffer(content, order + "f4", count, header.end()).reshape(height, width, channels)[::-1]
+    filled = [channel for channel in range(channels) if stored[..., channel].any()] or [0]
+    return stored[..., filled[0]] if len(filled) == 1 else stored
+
+
+def decode_tiff(content: bytes, source: object) -> tuple[np.ndarray, int]:
+    """The first page's pixels as stored, and its orientation tag.
+
+    OpenCV decodes them: Pillow opens no float64, and tifffile alone neither LZW nor predicted floats.
+    """
+    import cv2
+    import tifffile
+
+    copy = BytesIO(content)
+    with tifffile.TiffFile(copy) as file:
+        page = file.pages.first
+        check_size(page.imagelength, page.imagewidth, str(source))
+        if page.tilelength * page.tilewidth > MAX_PIXELS:
+            raise ValueError("its tiles are absurdly large")
+        if len(file.pages) > 1:
+            warn(f"{source} has several pages, and only the first is read; save each depth map alone.", stacklevel=1)
+        is_half = page.dtype == np.float16
+        is_predicted = is_half and page.predictor == _FLOAT_PREDICTOR
+        has_planes = page.samplesperpixel > 1 and page.planarconfig == 2 and page.bitspersample > 8
+        if has_planes or (is_predicted and (page.is_tiled or page.samplesperpixel > 1)):
+            raise InputError(f"{source} has planes, or half floats in tiles; save it as one channel of float32.")
+        # OpenCV obeys the orientation whatever its flags, knows no half floats, and sizes a buffer by RowsPerStrip.
+        orientation = int(page.tags.valueof("Orientation", 1))
+        changes = {"Orientation": 1, "RowsPerStrip": min(page.rowsperstrip, page.imagelength)}
+        changes |= {"SampleFormat": _UNSIGNED} if is_half else {}
+        changes |= {"Predictor": _NO_PREDICTOR} if is_predicted else {}
+        for name, value in changes.items():
+            if name in page.tags:
+                page.tags[name].overwrite([value] * page.tags[name].count)
+    stored = cv2.imdecode(np.frombuffer(copy.getbuffer(), np.uint8), cv2.IMREAD_UNCHANGED)
+    if stored is None:
+        raise ValueError("its pixels do not decode")
+    if is_predicted:
+        # A row holds its high bytes and then its low ones, each as a step from the byte before.
+        planes = stored.astype(file.byteorder + "u2").view(np.uint8).cumsum(axis=1, dtype=np.uint8)
+        high, low = np.hsplit(planes.astype(np.uint16), 2)
+        stored = high << 8 | low
+    return stored > 0 if page.bitspersample == 1 else stored.view(np.float16) if is_half else stored, orientation
+
+
+def read_exr(path: Path, key: str | None) -> np.ndarray:
+    """One channel, over the display window. Where the file stores no pixel, it is 0."""
+    exr = require("OpenEXR", "sensors")
+    headers = exr.File(str(path), header_only=True)
+    for part in headers.parts:
+        for window in ("dataWindow", "displayWindow"):
+            check_size(*_shape(part.header[window]), str(path))
+    file = exr.File(str(path), separate_channels=True)
+    if len(file.parts) != len(headers.parts):
+        raise ValueError("its pixels do not decode")
+    channels, windows = {}, {}
+    for part in file.parts:
+        for name, channel in part.channels.items():
+            label = f"{part.name()}.{name}" if name in channels else name
+            channels[label], windows[label] = channel.pixels, (part.header["dataWindow"], part.header["displayWindow"])
+    shapes = {name: pixels.shape for name, pixels in channels.items()}
+    key = choose_key(path, shapes, _depth_channel(channels) if key is None else key)
+    return _displayed(channels[key], *windows[key])
+
+
+def write_exr(path: Path, depth: np.ndarray) -> None:
+    """OpenEXR 3.4 writes only to a named file, and is silent if its last bytes do not fit; so it is read back."""
+    exr = require("OpenEXR", "sensors")
+    file = exr.File({"compression": exr.ZIP_COMPRESSION, "type": exr.scanlineimage}, {"Z": np.ascontiguousarray(depth)})
+    path.touch()  # for the system's own error, where the folder cannot be written
+    try:
+        file.write(str(path))
+        is_whole = np.array_equal(read_exr(path, "Z"), depth, equal_nan=True)
+    except (RuntimeError, ValueError):
+        is_whole = False
+    if not is_whole:
+        raise OSError(errno.EIO, "The file could not be written whole; check the free space", str(path))
+
+
+def _depth_channel(channels: dict[str, np.ndarray]) -> str | None:
+    if "Z" in channels:
+        return "Z"
+    filled = {name: pixels for name, pixels in channels.items() if name != "A" and pixels.any()}
+    first = next(iter(filled), None)
+    if first and all(np.array_equal(filled[first], pixels, equal_nan=True) for pixels in filled.values()):
+        return first
+    return None
+
+
+def _shape(window: Window) -> tuple[int, int]:
+    (left, top), (right, bottom) = (map(int, corner) for corner in window)
+    return bottom - top + 1, right - left + 1
+
+
+def _displayed(pixels: np.ndarray, data: Window, display: Window) -> np.ndarray:
+    if pixels.shape != _shape(data):
+        raise ValueError("the channel is subsampled")
+    shown = np.zeros(_shape(display), pixels.dtype)
+    left, top = data[0].astype(np.int64) - display[0]
+    target, kept = shown[max(top, 0) :, max(left, 0) :], pixels[max(-top, 0) :, max(-left, 0) :]
+    height, width = np.minimum(target.shape, kept.shape)
+    target[:height, :width] = kept[:height, :width]
+    return shown
