@@ -24,7 +24,7 @@ test: .venv/dev.stamp .venv/ros/stamp
 test-lowest: DEPTHLOOM_OPENCV := opencv-python-headless
 test-lowest:
 	uv venv --quiet --allow-existing --python 3.10 $(LOWEST)/base
-	$(INSTALL_LOWEST) $(LOWEST)/base --editable ".[colmap,demo,hub,sensors,test,train]"
+	$(INSTALL_LOWEST) $(LOWEST)/base --editable ".[demo,hub,sensors,test,train]"
 	$(LOWEST)/base/bin/pytest --ignore tests/test_export.py
 	uv venv --quiet --allow-existing --python 3.11 $(LOWEST)/export
 	$(INSTALL_LOWEST) $(LOWEST)/export --editable ".[export,test]"

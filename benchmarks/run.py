@@ -30,8 +30,8 @@ from depthloom.cli.allocator import keep_freed_memory
 from depthloom.evaluation.classical import CLASSICAL
 from depthloom.export import export_onnx
 from depthloom.ops.dispatch import processor_features
-from depthloom.synthetic.lidar import scan
 from depthloom.synthetic.raycast import Pinhole, render
+from depthloom.synthetic.sensors import lidar_scan
 from depthloom.synthetic.streets import street
 from depthloom.synthetic.textures import make_textures
 
@@ -44,7 +44,7 @@ def street_frame(size):
     rng = np.random.default_rng(0)
     textures = make_textures(rng)
     scene, camera = street(rng, len(textures)), Pinhole(*size, 0.6 * size[1], size[1] / 2, 0.45 * size[0])
-    return scan(rng, scene, camera, 64, 0.3), (255 * render(scene, camera, textures)[0]).astype(np.uint8)
+    return lidar_scan(rng, scene, camera, 64, 0.3), (255 * render(scene, camera, textures)[0]).astype(np.uint8)
 
 
 def holed_frame(size):

@@ -4,9 +4,8 @@ import torch
 from depthloom import load_model
 from depthloom.models.checkpoint import build_model
 from depthloom.ops import dispatch
-from depthloom.training.completion_loss import completion_loss
+from depthloom.training.losses import LossOptions, completion_loss, upsampling_loss
 from depthloom.training.muon import orthogonalised
-from depthloom.training.upsampling_loss import upsampling_loss
 
 
 def frame():
@@ -25,14 +24,16 @@ def test_the_completion_loss_reaches_every_weight(galerkin):
     model = build_model("dcga-lite", {"galerkin": galerkin})
     batch = {"depth": truth * (torch.rand_like(truth) < 0.05), "truth": truth, "image": image}
     batch |= {"weight": torch.ones_like(truth), "sky": torch.zeros_like(truth), "metric": torch.full((2, 2), 0.3)}
-    completion_loss(model, batch)["loss"].backward()
+    completion_loss(model, batch, LossOptions())["loss"].backward()
     assert [name for name, parameter in model.named_parameters() if not parameter.grad.abs().sum() > 0] == []
 
 
 def test_the_upsampling_loss_reaches_every_weight_and_the_solver():
     truth, image = frame()
     model = build_model("atgv-lite", {})
-    upsampling_loss(model, {"depth": truth[..., ::3, ::3], "truth": truth, "image": image}, True)["loss"].backward()
+    upsampling_loss(model, {"depth": truth[..., ::3, ::3], "truth": truth, "image": image}, LossOptions())[
+        "loss"
+    ].backward()
     assert [name for name, parameter in model.named_parameters() if not parameter.grad.abs().sum() > 0] == []
 
 

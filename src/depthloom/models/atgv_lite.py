@@ -81,7 +81,6 @@ class UpsamplingEstimate(NamedTuple):
     local: Tensor  # at the input's size: the noise level around each pixel, in units of `noise`
     filled: Tensor  # the input without holes
     known: Tensor
-    grain = property(lambda self: self.noise)  # type: ignore  # ALIAS
 
 
 class AtgvLite(Network):

@@ -14,7 +14,6 @@ from safetensors.torch import load_file, save
 from depthloom.errors import InputError
 from depthloom.io.atomic import atomic_path
 from depthloom.models import (
-    shipped_names,  # noqa: F401  # ALIAS
     weights_path,
 )
 from depthloom.models.base import Network

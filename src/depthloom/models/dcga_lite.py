@@ -84,8 +84,6 @@ class CompletionEstimate(NamedTuple):
     error: Tensor  # the expected relative error
     outlier_logit: Tensor  # the logit that the pixel's measurement is wrong
     sky: Tensor | None = None  # the logit that it has no finite depth
-    level = property(lambda self: self.log_depth)  # type: ignore  # ALIAS
-    doubt = property(lambda self: self.outlier_logit)  # type: ignore  # ALIAS
 
 
 class DcgaLite(Network):

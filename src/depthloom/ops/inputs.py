@@ -25,7 +25,6 @@ NO_DEPTH = (TOP_STEP, TOP_STEP / 1000)
 
 # The gain and offset that bring photographs to about zero mean and unit range.
 GAIN, OFFSET = 3.0, -1.3
-DENSE = DENSE_SHARE  # ALIAS
 
 
 class LogDepth(NamedTuple):
