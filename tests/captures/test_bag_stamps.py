@@ -18,7 +18,7 @@ def drive(name, stamps, scans=lambda ms: ms, pictures=lambda ms: ms + 10, poses=
     for step, ms in enumerate(stamps):
         bag.link("odom", "optical", (step, 0, 0), ms=poses(ms))
         bag.cloud("/points", scans(ms), (0, 0, step + 1), "optical")
-        if pictures(ms) is None:
+        if pictures(ms) is None:  # so that each step has three messages
             bag.info("/cam/camera_info", "optical")
         else:
             bag.image("/cam/image_raw", "optical", pictures(ms), np.full((6, 8), step, np.uint8), "mono8")
@@ -42,6 +42,15 @@ def steps(capture):
 def test_each_pass_of_a_clock_that_starts_again_is_paired_alone(name, passes):
     bag = drive(name, [100 * step for count in passes for step in range(count)])
     assert steps(open_capture(bag.save(in_real_time))) == list(range(sum(passes)))
+
+
+def test_a_camera_info_that_changes_as_the_clock_starts_again():
+    bag = Recorder("mcap")
+    for fx in (10, 20):
+        for ms in (0, 100, 200):
+            bag.image("/cam/depth", "optical", ms, np.ones((6, 8), np.float32), "32FC1")
+            bag.info("/cam/camera_info", "optical", [[fx, 0, 4], [0, fx, 3], [0, 0, 1]], ms=ms)
+    assert [frame.calibration.intrinsics[0, 0] for frame in open_capture(bag.save())] == [10] * 3 + [20] * 3
 
 
 def test_a_pass_without_pictures_does_not_borrow_anothers():

@@ -114,9 +114,9 @@ class Recording:
             return [topic] * len(times.stamps)
         stamps, logged, starts = self._stamps[topic.info.topic], self._logged[topic.info.topic], []
         for number, _ in changes[1:]:
-            # A CameraInfo has its picture's stamp, and may be recorded after it. An unchanging stamp says nothing.
+            # It may be recorded after its picture: the first of a stretch to reach its stamp, if it is stamped at all.
             is_later = (times.stamps >= stamps[number] - 10**6) & (stamps[number] != stamps[number - 1])
-            firsts = times.logged[1:][is_later[1:] & ~is_later[:-1]]  # one in each stretch
+            firsts = times.logged[1:][is_later[1:] & (~is_later[:-1] | (np.diff(times.stamps) < 0))]
             starts.append(min(firsts, key=lambda time: abs(time - logged[number]), default=logged[number]))
         size = {changes[0][1].size: topic.size}  # the first image's holds until a CameraInfo states another
         versions = [replace(topic, info=info, size=size.get(info.size)) for _, info in changes]
