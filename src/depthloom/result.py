@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from depthloom.errors import InputError
-from depthloom.geometry.arrays import as_array, is_tensor
+from depthloom.geometry.maps import as_array, is_tensor
 
 # Neighbouring pixels whose depths differ by more than this share lie on different surfaces.
 EDGE = 0.05

@@ -9,7 +9,7 @@ import numpy as np
 
 from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration, fit
-from depthloom.geometry.maps import Size, is_implausibly_far, on_grid, same_shape, size_of
+from depthloom.geometry.maps import Size, as_array, as_rgb8, is_implausibly_far, on_grid, same_shape, size_of
 from depthloom.geometry.poses import rigid
 
 USUAL_LIMIT = 0.05  # of a pixel's expected error, as a share of its depth
@@ -36,7 +36,7 @@ def as_maps(result: Any) -> Maps:
         raise InputError(
             f"result is a {type(result).__name__}; give what complete, denoise or upsample returned, or Result(depth)."
         )
-    maps = Maps(_map(result.depth, "depth"), *(_optional_map(getattr(result, name), name) for name in Maps._fields[1:]))
+    maps = Maps._make(_map(getattr(result, name), name) for name in Maps._fields)
     for values in (maps.uncertainty, maps.sky):
         if values is not None and values.shape != maps.size:
             raise InputError(f"the Result has a map of shape {values.shape}, unlike its depth; crop them alike.")
@@ -55,22 +55,12 @@ def camera_of(maps: Maps, calibration: Any) -> Calibration:
 
 def as_picture(image: Any, size: Size) -> np.ndarray:
     """uint8 RGB, H×W×3, at its own size."""
-    pixels = _array(image, "image")
-    if is_tensor(image) and pixels.ndim > 2:
-        pixels = np.moveaxis(pixels, -3, -1)
-    pixels = pixels[..., None] if pixels.ndim == 2 else pixels[0] if pixels.ndim == 4 and len(pixels) == 1 else pixels
-    if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or not same_shape(size_of(pixels), size):
+    pixels = as_rgb8(image)
+    if not same_shape(size_of(pixels), size):
         raise InputError(
-            f"image has shape {tuple(np.shape(image))}; give the view of the {size[1]}×{size[0]} depth, at any size, "
-            "as H×W×3 (RGB; 3×H×W as a tensor) or H×W (grey)."
+            f"image is {pixels.shape[1]}×{len(pixels)}; give the view of the {size[1]}×{size[0]} depth, at any size."
         )
-    pixels = pixels[..., :3]
-    if pixels.dtype != np.uint8:
-        white = 65535 if pixels.dtype == np.uint16 else 1 if pixels.max() <= 1.5 else 255
-        if not -0.25 * white <= pixels.min() <= pixels.max() <= 1.5 * white:
-            raise InputError("image has values outside 0 to 1 and 0 to 255; give it without normalising it.")
-        pixels = np.rint(pixels * (255 / white)).clip(0, 255).astype(np.uint8)
-    return np.broadcast_to(pixels, (*pixels.shape[:2], 3))
+    return pixels
 
 
 def frame_from_camera(frame: Any, camera: Calibration, world_from_camera: Any) -> np.ndarray | None:
@@ -83,7 +73,7 @@ def frame_from_camera(frame: Any, camera: Calibration, world_from_camera: Any) -
         if camera.camera_from_lidar is None:
             raise InputError("the calibration does not say where the LiDAR is; add camera_from_lidar to it.")
         return np.linalg.inv(camera.camera_from_lidar)
-    return None if frame == "camera" else rigid(_array(world_from_camera, "world_from_camera"))
+    return None if frame == "camera" else rigid(as_array(world_from_camera, "world_from_camera"))
 
 
 def check_units(maps: Maps, transform: np.ndarray | None) -> None:
@@ -114,33 +104,13 @@ def check_voxel(voxel: Any, name: str) -> None:
         raise InputError(f"{name} is {voxel!r}; give the side of a cube, such as 0.1 for 10 cm.")
 
 
-def is_tensor(value: Any) -> bool:
-    """Without importing PyTorch."""
-    return hasattr(value, "new_tensor")
-
-
-def _optional_map(value: Any, name: str) -> np.ndarray | None:
-    return None if value is None else _map(value, name)
-
-
-def _map(value: Any, name: str) -> np.ndarray:
-    values = _array(value, f"the Result's {name}")
+def _map(value: Any, name: str) -> np.ndarray | None:
+    if value is None:
+        return None
+    values = as_array(value, f"the Result's {name}")
     if values.ndim < 2 or not values.size or math.prod(values.shape[:-2]) != 1:
         raise InputError(
             f"the Result's {name} has shape {values.shape}, and a cloud is of one H×W frame; of a batch, give "
             "each frame a Result of its own, with every map indexed alike."
         )
     return np.ascontiguousarray(values.reshape(values.shape[-2:]), np.float32)
-
-
-def _array(value: Any, name: str) -> np.ndarray:
-    if is_tensor(value):
-        value = value.detach().cpu()
-        value = value.float() if value.is_floating_point() and value.element_size() < 4 else value
-    try:
-        values = np.asarray(value)
-    except ValueError as error:
-        raise InputError(f"{name} is not a rectangular array; give a NumPy array or a tensor.") from error
-    if values.dtype.kind not in "buif":
-        raise InputError(f"{name} is a {type(value).__name__} of {values.dtype}; give an array of numbers or a tensor.")
-    return values

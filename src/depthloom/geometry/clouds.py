@@ -8,7 +8,7 @@ import numpy as np
 from depthloom.geometry import cloud_arguments as arguments
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.cloud_arguments import USUAL_LIMIT, Maps
-from depthloom.geometry.maps import on_grid
+from depthloom.geometry.maps import is_tensor, on_grid
 from depthloom.geometry.normals import surface_normals
 from depthloom.geometry.point_cloud import Cloud
 from depthloom.geometry.projection import pixel_rays
@@ -43,7 +43,7 @@ def to_points(
         max_uncertainty=max_uncertainty,
         voxel=voxel,
     ).points
-    if not arguments.is_tensor(result.depth):
+    if not is_tensor(result.depth):
         return points
     empty = result.depth.new_empty(0)
     return (empty.double() if points.dtype == np.float64 else empty.float()).new_tensor(points)

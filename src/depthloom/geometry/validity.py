@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from depthloom.geometry.calibration import Calibration
-from depthloom.geometry.cloud_arguments import USUAL_LIMIT, Maps, as_maps, check_limit, is_tensor
+from depthloom.geometry.cloud_arguments import USUAL_LIMIT, Maps, as_maps, check_limit
 from depthloom.geometry.hidden import NEARER, neighbours, visible_returns
-from depthloom.geometry.maps import find_content, on_grid
+from depthloom.geometry.maps import find_content, is_tensor, on_grid
 
 USUAL_FOV = 65  # degrees. A result knows no camera, and flying pixels depend only mildly on the focal length
 # Slopes, as depth gained per unit across the line of sight: of surfaces seen at grazing angles of 7° and of 1°.

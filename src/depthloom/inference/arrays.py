@@ -10,9 +10,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from depthloom.errors import InputError, check_size
-from depthloom.geometry.arrays import as_array, channels_first, white_of
 from depthloom.geometry.calibration import Calibration
-from depthloom.geometry.maps import Content, Size, find_content
+from depthloom.geometry.maps import Content, Size, as_array, channels_first, find_content, white_of
 from depthloom.inference.screening import top_step
 from depthloom.result import Result
 

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from depthloom.errors import InputError
-from depthloom.geometry.arrays import as_array, channels_first
 from depthloom.geometry.calibration import Calibration
-from depthloom.geometry.maps import Size
+from depthloom.geometry.maps import Size, as_array, channels_first
 from depthloom.geometry.projection import project
 from depthloom.geometry.scan import Scan
 from depthloom.inference import DEFAULT_FILLER, DEFAULT_MODELS, ModelJob, Precision

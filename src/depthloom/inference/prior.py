@@ -10,8 +10,7 @@ import torch
 from torch import Tensor
 
 from depthloom.errors import InputError, check_size
-from depthloom.geometry.arrays import as_array
-from depthloom.geometry.maps import Size, scaled
+from depthloom.geometry.maps import Size, as_array, scaled
 from depthloom.inference.arrays import as_floats, describe, one_channel, plane
 from depthloom.inference.prior_fit import FittedPrior, some_of
 from depthloom.inference.splitting import Run

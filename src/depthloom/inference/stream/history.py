@@ -11,8 +11,7 @@ import numpy as np
 import torch
 
 from depthloom.errors import InputError
-from depthloom.geometry.arrays import as_array, as_rgb8
-from depthloom.geometry.maps import Size, on_grid, resize_nearest, size_of
+from depthloom.geometry.maps import Size, as_array, as_rgb8, on_grid, resize_nearest, size_of
 from depthloom.geometry.poses import rigid
 from depthloom.inference.arrays import DepthInput, Viewpoint, describe, is_scan, plane
 from depthloom.inference.jobs import with_measurements

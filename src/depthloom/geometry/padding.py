@@ -1,1 +1,0 @@
-from depthloom.geometry.maps import Content, find_content  # noqa: F401  # ALIAS

@@ -1,1 +1,0 @@
-from depthloom.geometry.projection import pixel_rays  # noqa: F401  # ALIAS
