@@ -80,13 +80,11 @@ def error_scale(error: np.ndarray) -> ColourScale:
 def shaded_normals(depth: np.ndarray, intrinsics: np.ndarray) -> np.ndarray:
     """Which way each pixel faces, as uint8 RGB: right is red, up is green, the camera is blue. Holes are dark."""
     (focal_x, _, middle_x), (_, focal_y, middle_y) = intrinsics[:2].tolist()
-    nearness = np.divide(
-        np.median(depth[depth > 0]), depth, out=np.full(depth.shape, np.nan, np.float32), where=depth > 0
-    )
+    inverse = (np.median(depth[depth > 0]) / np.where(depth > 0, depth, np.nan)).astype(np.float32)
     # On a plane, inverse depth is linear in the pixel's position, and its coefficients are the normal.
-    across, down = (cv2.Sobel(nearness, -1, 1 - axis, axis, ksize=1, scale=0.5) for axis in (0, 1))
+    across, down = (cv2.Sobel(inverse, -1, 1 - axis, axis, ksize=1, scale=0.5) for axis in (0, 1))
     y, x = np.arange(len(depth), dtype=np.float32)[:, None], np.arange(depth.shape[1], dtype=np.float32)
-    ahead = nearness - across * (x - middle_x) - down * (y - middle_y)
+    ahead = inverse - across * (x - middle_x) - down * (y - middle_y)
     normals = np.dstack((-focal_x * across, focal_y * down, ahead))
     normals /= np.linalg.norm(normals, axis=2, keepdims=True)
     return np.nan_to_num(127.5 + 127.5 * normals, nan=_MISSING).astype(np.uint8)
@@ -141,10 +139,8 @@ def drawable(depth: np.ndarray, size: Size) -> np.ndarray:
         return resize_nearest(depth, size)
     side = int(np.clip(0.4 * math.sqrt(math.prod(size) / max(int(np.count_nonzero(depth)), 1)), 2, 5))
     points = resize_sparse(depth, size)
-    dots = cv2.erode(
-        np.where(points > 0, points, np.inf), np.ones((side, side), np.uint8), borderType=cv2.BORDER_REPLICATE
-    )
-    return np.nan_to_num(dots, posinf=0)
+    points[points == 0] = np.inf
+    return np.nan_to_num(cv2.erode(points, np.ones((side, side), np.uint8), borderType=cv2.BORDER_REPLICATE), posinf=0)
 
 
 def _largest_on_top(errors: np.ndarray, size: Size) -> np.ndarray:

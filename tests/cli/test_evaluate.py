@@ -195,6 +195,13 @@ def test_a_frame_that_fails_to_load_is_named_and_the_capture_is_closed(monkeypat
     assert "error: frame 2: " in capsys.readouterr().err and closed
 
 
+def test_frames_that_a_recording_has_lost_are_named(monkeypatch, capsys):
+    capture = replace(open_dataset(Inputs(trees.plain(Path("data"), frames=1))), losses=["9 are lost."])
+    monkeypatch.setattr("depthloom.evaluation.benchmark_frames.open_dataset", lambda _: capture)
+    assert status("data --baselines only --json scores.json") == 1
+    assert "error: 9 are lost." in capsys.readouterr().err and Path("scores.json").exists()
+
+
 def test_threads_reach_the_model():
     trees.plain(Path("data"), frames=1)
     before = torch.get_num_threads()

@@ -196,6 +196,12 @@ def test_frames_whose_poses_jump_are_named_and_count_as_having_none(fuse, stray,
     np.testing.assert_allclose(*meshes, atol=1e-5)
 
 
+def test_frames_that_a_recording_has_lost_are_named(fuse, monkeypatch):
+    open_recorded = run.open_recorded
+    monkeypatch.setattr(run, "open_recorded", lambda *a, **k: replace(open_recorded(*a, **k), losses=["9 are lost."]))
+    assert "error: 9 are lost." in fuse("--job none --voxel 0.1", 1) and len(vertices())
+
+
 def test_the_capture_is_opened_once(fuse, model, monkeypatch):
     opened, open_recorded = [], run.open_recorded
     monkeypatch.setattr(run, "open_recorded", lambda *a, **k: opened.append(a) or open_recorded(*a, **k))

@@ -22,7 +22,7 @@ class ScoringOptions:
         "middlebury-clean. By default, one that suits the data.",
         metavar="NAME",
     )
-    models: list[str] | None = option("Shipped, or weights; repeat to compare.", flags=["--model"], metavar="NAME|FILE")
+    models: list[str] | None = option("A model to score; repeat to compare.", flags=["--model"], metavar="NAME|FILE")
     json: Path | None = option("Write every frame's scores here.")
     report: Path | None = option("Write a self-contained HTML report here.")
     baselines: Literal["also", "none", "only"] = option("Whether classical methods are scored.", "also")

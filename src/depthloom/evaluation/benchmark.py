@@ -18,7 +18,7 @@ from depthloom.evaluation.benchmark_frames import cropped_mask, load_frame
 from depthloom.evaluation.cases import Case
 from depthloom.evaluation.protocols import Protocol, Setting
 from depthloom.geometry.maps import resize_nearest, shows_same_view, size_of
-from depthloom.io.mask import MASK_SUFFIXES, read_mask
+from depthloom.io.depth import MASK_SUFFIXES, read_mask
 from depthloom.io.reading import located
 
 
@@ -48,7 +48,7 @@ class Benchmark:
         """`path` is one file for all frames, or a folder with one for each."""
         if not path.is_dir():
             if not ((shared := read_mask(path)) > 0).any():
-                raise InputError(f"{path} is 0 everywhere, so nothing would be scored; pixels above 0 are.")
+                raise InputError(f"{path} is 0 everywhere; a mask is above 0 where the frames are to be scored.")
             return replace(self, mask=path, mask_of=lambda _: shared)
         files, unused = self.partners(path, MASK_SUFFIXES)
         if lacking := [entry.name for entry in self.capture.entries if entry.name not in files]:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from PIL import Image
 
 from depthloom.captures.capture import Capture, Entry
 from depthloom.captures.formats import nyu
@@ -13,6 +12,7 @@ from depthloom.captures.frame import Frame
 from depthloom.captures.inputs import Inputs
 from depthloom.captures.opening import open_inputs
 from depthloom.errors import InputError
+from depthloom.evaluation.thinning import pillow_resize
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.maps import Size, resize_image, scaled, size_of
 
@@ -27,8 +27,7 @@ def open_dataset(inputs: Inputs, *, cropped: bool = True) -> Capture:
     capture = open_inputs(inputs, "score")
     if not cropped or capture.layout not in nyu.LAYOUTS:
         return capture
-    resize = _bilinear if capture.layout == nyu.HDF5 else resize_image
-    return capture.mapped(partial(_cropped, resize=resize))
+    return capture.mapped(partial(_cropped, resize=pillow_resize if capture.layout == nyu.HDF5 else resize_image))
 
 
 def load_frame(entry: Entry) -> Frame:
@@ -38,12 +37,7 @@ def load_frame(entry: Entry) -> Frame:
         raise InputError(f"frame {entry.name}: {error}") from error
 
 
-def _bilinear(values: np.ndarray, size: Size) -> np.ndarray:
-    """Pillow's, which the published figures were taken with."""
-    return np.array(Image.fromarray(values).resize(size[::-1], Image.Resampling.BILINEAR))
-
-
-def resized(frame: Frame, scale: float, resize: Resize = _bilinear) -> Frame:
+def resized(frame: Frame, scale: float, resize: Resize = pillow_resize) -> Frame:
     """The image and the truth. A pixel that would draw on missing truth is missing."""
     assert frame.truth is not None
     size = scaled(size_of(frame.truth), scale)

@@ -10,7 +10,7 @@ import depthloom
 from depthloom.captures.capture import UNKNOWN_STEPS
 from depthloom.errors import InputError
 from depthloom.evaluation.cases import Case
-from depthloom.evaluation.classical import CLASSICAL, Classical
+from depthloom.evaluation.classical import CLASSICAL
 from depthloom.geometry.maps import Size
 from depthloom.pipeline.settings import Runtime
 from depthloom.result import Result
@@ -34,30 +34,23 @@ class Method:
 
 
 def classical_methods(job: str) -> list[Method]:
-    def method(name: str, function: Classical) -> Method:
-        return Method(name, lambda *arrays: Result(function(*arrays)))
-
-    return [method(*each) for each in CLASSICAL[job].items()]
+    return [Method(name, lambda *given, run=run: Result(run(*given))) for name, run in CLASSICAL[job].items()]
 
 
 def load_method(name: str, job: str, unit: str, runtime: Runtime) -> Method:
     """`name` is a shipped model or a weights file. An upsampler's may end in `:no-solver` or `:untrained-solver`."""
     from depthloom.evaluation.ablation import ABLATIONS
+    from depthloom.inference.predictor import Predictor
 
     source, _, ablation = name.rpartition(":")
     model = depthloom.load_model(source if ablation in ABLATIONS else name)
     if model.job != job:
         raise InputError(f"{name} is a model to {model.job} depth, and this protocol needs one to {job} it.")
     check_unit(model, unit)
-    return model_method(name, ABLATIONS[ablation](model) if ablation in ABLATIONS else model, runtime)
+    model = ABLATIONS[ablation](model) if ablation in ABLATIONS else model
+    return Method(name, Predictor(model.job, model, runtime.device, threads=runtime.threads).predict, is_model=True)
 
 
 def check_unit(model: "Network", unit: str) -> None:
     if model.architecture == "dcga" and unit == UNKNOWN_STEPS:
         raise InputError("dcga works in metres, and these files are integers of an unknown unit; give --unit.")
-
-
-def model_method(name: str, model: "Network", runtime: Runtime = Runtime()) -> Method:  # noqa: B008 (it is frozen)
-    from depthloom.inference.predictor import Predictor
-
-    return Method(name, Predictor(model.job, model, runtime.device, threads=runtime.threads).predict, is_model=True)

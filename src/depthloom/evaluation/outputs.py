@@ -4,9 +4,8 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from zipfile import ZIP_STORED, BadZipFile, ZipFile
 
 import numpy as np
@@ -80,8 +79,7 @@ def write_submission(capture: Capture, method: Method, path: Path) -> None:
             advance()
 
 
-@dataclass(frozen=True)
-class InputsLabel:
+class InputsLabel(NamedTuple):
     """What a folder of written inputs was made from."""
 
     data: str
@@ -113,7 +111,7 @@ def write_inputs(benchmark: Benchmark, folder: Path, read: Iterable[Path | None]
         guard.check_folder("--write-inputs", place, _input_files([*names, *(earlier.frames if earlier else ())]))
         if earlier is None and place.exists() and any(place.iterdir()):
             raise InputError(f"{place} exists, and holds no earlier inputs; give --write-inputs a new or empty folder.")
-        if earlier and not overwrite and replace(earlier, frames=names) != labels[setting]:
+        if earlier and not overwrite and earlier._replace(frames=names) != labels[setting]:
             raise InputError(
                 f"{place} holds the input of {earlier.setting} with seed {earlier.seed}, from {earlier.data}. {REMEDY}"
             )
@@ -140,7 +138,7 @@ def _start_afresh(place: Path, label: InputsLabel) -> None:
         (place / name).unlink(missing_ok=True)
         with suppress(OSError):  # an empty image/ would say that the frames' images are missing
             (place / name).parent.rmdir()
-    write_files({place / _LABEL: json.dumps(asdict(label)).encode() + b"\n"})
+    write_files({place / _LABEL: json.dumps(label._asdict()).encode() + b"\n"})
 
 
 def _write_case(case: Case, place: Path) -> None:

@@ -2,7 +2,7 @@
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL.Image import Resampling, fromarray
 
 
 def random_points(depth: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -20,11 +20,13 @@ def blobs(size: tuple[int, int], share: float, rng: np.random.Generator) -> np.n
     return field < np.quantile(field, share)
 
 
+def pillow_resize(values: np.ndarray, size: tuple[int, int], how: Resampling = Resampling.BILINEAR) -> np.ndarray:
+    """Anti-aliased, unlike OpenCV's. The benchmarks' published figures were taken with it."""
+    return np.array(fromarray(values).resize(size[::-1], how))
+
+
 def shrink(depth: np.ndarray, factor: float) -> np.ndarray:
-    """Anti-aliased bicubic shrinking. A pixel that would draw on missing depth is missing."""
-    size = (max(round(depth.shape[1] / factor), 1), max(round(depth.shape[0] / factor), 1))
-    small, measured = (
-        np.asarray(Image.fromarray(plane).resize(size, Image.Resampling.BICUBIC))
-        for plane in (depth, (depth > 0).astype(np.float32))
-    )
+    """Bicubic. A pixel that would draw on missing depth is missing."""
+    size = max(round(depth.shape[0] / factor), 1), max(round(depth.shape[1] / factor), 1)
+    small, measured = (pillow_resize(each, size, Resampling.BICUBIC) for each in (depth, np.sign(depth)))
     return np.where((np.abs(measured - 1) < 1e-4) & (small > 0), small, np.float32(0))

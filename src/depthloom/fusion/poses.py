@@ -97,20 +97,20 @@ def check_poses(pairs: Sequence[tuple[Thumbnail, Thumbnail]]) -> None:
     """Refuse the poses if, read another way, they make plainly more of each frame's points agree with the other's."""
     if not pairs:
         return
-    # Each is readings × scales; the poses as given come first.
+    # Counts of points, for each reading and scale; [0, 0] is the poses as given.
     compared, agreeing = np.sum([[_tally(*pair, read) for read, _ in _READINGS] for pair in pairs], 0).swapaxes(0, 1)
-    missing = 1 - agreeing / compared.clip(min=1)
-    given = missing[0, 0] if compared[0, 0] >= _ENOUGH / 4 else 1
-    # More points must agree, and a greater share. The number alone favours standing still, and the share a few pairs.
-    is_better = (agreeing >= max(1.25 * agreeing[0, 0], _ENOUGH)) & (missing < min(0.6 * given, given - 0.1))
+    wrong = 1 - agreeing / compared.clip(min=1)
+    given = wrong[0, 0] if compared[0, 0] >= _ENOUGH / 4 else 1
+    # Both the count and the share that agree must rise: the count alone favours no motion, the share little overlap.
+    is_better = (agreeing >= max(1.25 * agreeing[0, 0], _ENOUGH)) & (wrong < min(0.6 * given, given - 0.1))
     if is_better.any():
-        merit = is_better * agreeing * (1 - missing)
+        merit = is_better * agreeing * (1 - wrong)
         merit[:, 0] *= 1.15  # one mistake is likelier than two
         merit[0] *= 1.15
         reading, scale = np.unravel_index(merit.argmax(), merit.shape)
         raise InputError(
             f"the poses {_diagnosis(_READINGS[reading][1], _SCALES[scale])}. Read so, "
-            f"{1 - missing[reading, scale]:.0%} of the points agree with the frames around them; as given, "
+            f"{1 - wrong[reading, scale]:.0%} of the points agree with the frames around them; as given, "
             f"{1 - given:.0%} do. If the poses are right as they are, add --trust-poses."
         )
     if given > 0.7 and max(compared[0, 0], compared[0, 1]) >= _ENOUGH:
@@ -139,7 +139,7 @@ def _tally(first: Thumbnail, second: Thumbnail, read: Callable[[np.ndarray], np.
     moved = first.points(chosen) @ motion[:3, :3].T + _SCALES[:, None, None] * motion[:3, 3]
     landed, pixels, depth = land(moved.reshape(-1, 3), second.camera)
     (scale, point), there = np.divmod(landed, moved.shape[1]), (pixels[:, 1], pixels[:, 0])
-    # What `second` could not see, behind something nearer, is counted too: wrong poses hide much.
+    # Points that are hidden from `second` count as disagreeing, since wrong poses put many behind surfaces.
     compared = second.gap[there] <= _NEAR
     agrees = compared & (abs(depth / second.depth[there] - 1) < _SAME_DEPTH)
     if first.grey is not None and second.grey is not None:

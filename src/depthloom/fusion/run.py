@@ -22,8 +22,8 @@ from depthloom.fusion.volume import BLOCK, MOST_BLOCKS, Volume, load_open3d
 from depthloom.geometry.clouds import cloud_depth
 from depthloom.geometry.maps import is_dense, resize_image, size_of
 from depthloom.io.atomic import atomic_path, remove_abandoned
+from depthloom.io.cloud_writer import is_own_mesh, write_mesh
 from depthloom.io.guard import Guard
-from depthloom.io.mesh import is_own_mesh, write_mesh
 from depthloom.pipeline import ranks
 from depthloom.pipeline.predict import Predict, load_predictor, predictions
 from depthloom.pipeline.priors import with_priors
@@ -48,7 +48,8 @@ def run(inputs: Inputs, output: Path, meshing: Meshing, runtime: Runtime) -> tup
     def load() -> Predict:
         return _as_measured if job == "none" else load_predictor(job, runtime, meshing.prior, size=inputs.size)
 
-    volume, report, shares = Volume(plan.voxel, plan.origin, plan.blocks), Report([output], len(capture) == 1), 0.0
+    volume, shares = Volume(plan.voxel, plan.origin, plan.blocks), 0.0
+    report = Report([output], len(capture) == 1, capture.losses)
     results = predictions(capture, capture.entries, load, report, history=meshing.history, check=mesh_camera)
     remove_abandoned([output])
     with atomic_path(output) as partial_path:  # from the start, so that a folder that takes no file says so now
@@ -78,7 +79,7 @@ def _open(inputs: Inputs, meshing: Meshing, runtime: Runtime) -> tuple[Capture, 
             "--job none runs no model; leave out --history, --max-uncertainty, --model, --device and --precision."
         )
     recorded = open_recorded(inputs, needs_maps=meshing.job not in (None, "complete"))
-    print(recorded.summary, file=sys.stderr)
+    print(recorded.summary, *(f"error: {loss}" for loss in recorded.losses), sep="\n", file=sys.stderr)
     if recorded.unit == "disparity":
         raise InputError(f"{recorded.root} holds disparity, and a mesh needs depth; convert it first.")
     job = meshing.job or ("complete" if meshing.prior else default_job(recorded))

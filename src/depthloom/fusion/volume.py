@@ -15,7 +15,7 @@ from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.lens import Lens
 from depthloom.geometry.maps import Size
 from depthloom.geometry.poses import apply
-from depthloom.io.mesh import Mesh
+from depthloom.io.cloud_writer import Mesh
 
 BLOCK = 8  # voxels along a side
 BAND = 6.0  # voxels on each side of a surface. A thinner band tears a road, which the rays graze
