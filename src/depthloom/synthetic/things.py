@@ -15,7 +15,7 @@ def building(world: Builder, foot: np.ndarray, half: tuple[float, float, float],
     """A block with rows of windows on all sides, ledges, and a roof."""
     rng = world.rng
     wide, tall, long = half
-    # Pale walls matter: they must not pass for sky.
+    # Many walls are pale, so that the model learns not to take them for sky.
     pale = rng.uniform(0.6, 1) * rng.uniform(0.9, 1.05, 3) if rng.random() < 0.4 else None
     wall = world.material(max(0.04, foot[2] / 600), rng.uniform(0, 0.1), pale)
     if rng.random() < 0.3:

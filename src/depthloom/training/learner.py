@@ -57,7 +57,7 @@ class _Replayed:
             torch.cuda.synchronize(self._device)
             return outputs
         if self._calls == WARM_UP + 1:
-            # The loader's thread pins memory meanwhile, which the default mode would take for part of the step.
+            # The loader's thread pins memory meanwhile, and in the default mode that would break the recording.
             recording = torch.cuda.graph(self._graph, stream=self._stream, capture_error_mode="thread_local")
             with recording, torch.backends.cudnn.flags(enabled=True, benchmark=True):
                 self._outputs = self._work(self._inputs)

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import minimize
-from scipy.signal import find_peaks
 
 FITTED_POINTS, MIN_POINTS = 5000, 200
 BINS_PER_ROW = 3
@@ -55,6 +54,8 @@ def fit_cones(depth: np.ndarray, near: Cones | None = None) -> Cones | None:
 
 def number_lines(depth: np.ndarray, cones: Cones) -> np.ndarray:
     """Each measured pixel's line, from the top."""
+    from scipy.signal import find_peaks  # slow to import, and most runs and their workers never need it
+
     bins = _bands(_points(depth), cones, len(depth))
     density = gaussian_filter1d(np.bincount(bins).astype(float), 0.7 * BINS_PER_ROW)
     peaks = find_peaks(np.r_[0, density, 0], prominence=0.02 * density.max())[0] - 1
