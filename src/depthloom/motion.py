@@ -40,7 +40,7 @@ class ScanMap(NamedTuple):
 def register_scan(previous: ScanMap | None, scan: np.ndarray) -> ScanMap | None:
     """The `previous` map with an N×3 `scan` added. None if the scan has too few points.
 
-    It is KISS-ICP (Vizzo et al., 2023), with sizes that follow the scan's scale, since its own suit only streets.
+    It is KISS-ICP (Vizzo et al., 2023), with voxels scaled to the scan, since its default sizes suit only streets.
     """
     thinned = require("kiss_icp.voxelization", "motion").voxel_down_sample
     scan = scan[:: -(-len(scan) // MOST_POINTS) or 1, :3].astype(np.float64)

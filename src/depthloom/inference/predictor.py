@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from depthloom.captures.frame import Frame
     from depthloom.inference.stream.history import History
 
-_INVERSE_ORIENTATIONS = {6: 8, 8: 6}  # every other EXIF orientation undoes itself
 _UNUSED_PRIOR = (
     "a frame's points agreed with the prior nowhere, so it had next to no effect there. It may show another view, or "
     "the model may do better alone with this many points."
@@ -73,30 +72,28 @@ class Predictor:
         return other
 
     def __call__(self, frame: "Frame", size: Size | None = None) -> Result:
-        """The result for a capture's frame, at `size` if that is given."""
+        """The result for a capture's frame. `size` overrides the predictor's own."""
+        # Models find less of a sky that lies to the side or below, so they are shown a photograph upright.
         depth, image, prior = (_turned(each, frame.orientation) for each in (frame.depth, frame.image, frame.prior))
+        if frame.orientation != 1 and self.job == "complete":
+            size = depth.shape  # it was resized before it was turned
         if self.estimate_prior is not None and image is not None:
             prior = self.estimate_prior(image)
-        if frame.orientation == 1:
-            scan = None if frame.scan is None or self.job != "complete" else frame.scan.points
-            viewpoint = Viewpoint(frame.calibration, frame.world_from_camera, frame.stamp, scan)
-            result = self.predict(depth, image, size or self.size, prior, viewpoint)
-        else:
-            # Models find less of a sky that lies to the side or below, so they see a photograph upright. Such a frame
-            # has been resized already.
-            maps = vars(self.predict(depth, image, None, prior)).values()
-            back = _INVERSE_ORIENTATIONS.get(frame.orientation, frame.orientation)
-            result = Result(*(_turned(each, back) for each in maps))
+        scan = None if frame.scan is None or self.job != "complete" else frame.scan.points
+        viewpoint = Viewpoint(frame.calibration, frame.world_from_camera, frame.stamp, scan)
+        result = self.predict(depth, image, size, prior, viewpoint)
         if self._prior_was_unused:
             warn(_UNUSED_PRIOR, stacklevel=1)
-        return result
+        back = {6: 8, 8: 6}.get(frame.orientation, frame.orientation)  # every other EXIF orientation undoes itself
+        return Result(*(_turned(each, back) for each in vars(result).values()))
 
     def predict(
         self, depth: Any, image: Any = None, size: Any = None, prior: Any = None, viewpoint: Viewpoint | None = None
     ) -> Result:
         """The result for arrays or tensors, in their form. Only a history reads the `viewpoint`."""
         earlier = depth if isinstance(depth, Result) and self.job != "complete" else None
-        given, size = as_depth(depth if earlier is None else earlier.depth), None if size is None else as_size(size)
+        given = as_depth(depth if earlier is None else earlier.depth)
+        size = self.size if size is None else as_size(size)
 
         def run_job(given: DepthInput) -> Result:
             if self.job == "complete":
@@ -135,5 +132,5 @@ def _new_history() -> "History":
     return History()
 
 
-def _turned(pixels: np.ndarray | None, orientation: int) -> np.ndarray | None:
+def _turned(pixels: Any, orientation: int) -> Any:
     return pixels if pixels is None or orientation == 1 else np.ascontiguousarray(turned(pixels, orientation))

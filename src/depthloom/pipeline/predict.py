@@ -1,8 +1,9 @@
 """Frames in, results out. A thread reads one frame ahead, so memory stays flat."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any
 
 from depthloom.alignment.check import AlignmentCheck
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
     from depthloom.inference.predictor import Predictor
 
 Predict = Callable[[Frame], Result]
+_NO_POINT = (
+    "the depth has no valid point: every value is 0, negative, NaN, infinite or 65535. Check the file and the sensor."
+)
 
 
 def load_predictor(job: ModelJob, runtime: Runtime, prior: str | None = None, **options: Any) -> "Predictor":
@@ -57,11 +61,14 @@ def predictions(
     load_predictor, alignment = cache(load_predictor), AlignmentCheck()
     with ThreadPoolExecutor(1) as reader, progress(len(needed)) as advance:
         try:
-            for name, loaded in _read_ahead(needed, reader):
+            loads = ((entry.name, reader.submit(entry.load)) for entry in needed)
+            for (name, loaded), _ in pairwise(chain(loads, [("", Future())])):  # the next frame's reading has begun
                 own = fed.pop(name, [])  # so that a stretch's history is freed after its last frame
                 frame, results = None, []
                 with report.attempt(name, counts=name in wanted):
-                    check(_measured(loaded.result()))
+                    if not loaded.result().measured.any():
+                        raise InputError(_NO_POINT)
+                    check(loaded.result())
                     frame = loaded.result()
                 if frame is not None:
                     if not ranks.rank():
@@ -75,22 +82,3 @@ def predictions(
             alignment.finish()
         finally:
             reader.submit(capture.close).result()
-
-
-def _measured(frame: Frame) -> Frame:
-    if not frame.measured.any():
-        raise InputError(
-            "the depth has no valid point: every value is 0, negative, NaN, infinite or 65535. Check the file and the "
-            "sensor."
-        )
-    return frame
-
-
-def _read_ahead(entries: Sequence[Entry], reader: ThreadPoolExecutor) -> Iterator[tuple[str, Future[Frame]]]:
-    """Give each frame once the reading of the next has begun."""
-    begun: list[tuple[str, Future[Frame]]] = []
-    for entry in entries:
-        begun.append((entry.name, reader.submit(entry.load)))
-        if len(begun) > 1:
-            yield begun.pop(0)
-    yield from begun

@@ -15,16 +15,17 @@ LEAST_CHANGE, MOST_CHANGE = 4, 12  # the limits of the latter, in levels of 255
 LENIENCE = 2.5  # gloss and blur change colours too, so this many times as much is allowed where the depth has held
 # If this share of the image's edges change, the camera's step is wrong: with a step given, and without.
 POSED_CHANGE, UNPOSED_CHANGE = 0.8, 0.4
-# With no image, each misfit votes with its sign, in full from FULL_VOTE up. The same follows if the mean votes of the
-# image's regions have this mean square.
+# With no image, each measurement votes +1 or -1 by the sign of its misfit, and less if that is under FULL_VOTE. The
+# camera has moved if the mean votes in 4×4 regions of the frame have a mean square over BLIND_CHANGE.
 BLIND_CHANGE, FULL_VOTE = 0.1, 0.003
 # A measurement may be off the history by this share, plus so many times the frame's noise and the history's error.
 LEAST_MISFIT, NOISE_MISFITS, ERROR_MISFITS = 0.02, 4.0, 2.0
 MOST_NOISE, MOST_COMPARED = 0.05, 10_000
 # As the share of contradicting measurements round a cell goes through this range, its trust goes from 1 to 0.
 CONFLICTS_WITH_IMAGE, CONFLICTS_WITHOUT = (0.3, 0.6), (0.1, 0.3)
-CONFLICTS_OF_MOTION = (0.03, 0.1)  # and as this share of those whose colour has changed do so, the lenience ends
-MARGIN, MOST_CHANGED = 0.05, 0.25  # a cell is beside a moving thing if so many changed, within MARGIN of the frame
+CONFLICTS_OF_MOTION = (0.03, 0.1)  # the same among those whose colour has changed, through which LENIENCE goes to 1
+# A cell is beside a moving thing if MOST_CHANGED of the cells round it, to MARGIN of the frame's side, have changed.
+MARGIN, MOST_CHANGED = 0.05, 0.25
 
 
 class SceneChanges(NamedTuple):

@@ -17,7 +17,7 @@ JUMP_TURN, JUMP_SHIFT = np.radians(45), 0.5
 PIVOT = 10  # a hand-held camera turns about a point that is under 10 m, and over 10 mm, away
 FITTED_POINTS, TESTED_POINTS = 500, 1000  # the measurements to which a step is fitted, and on which it is tested
 LEAST_MISFIT = 0.002  # a smaller relative error is as good as none
-FEW_POINTS = 20
+FEW_POINTS = 20  # with only this many in view, a gain counts by half
 # Limits on `_gains` over a pose's step. True poses give about 0, and a car's that are slightly late up to 0.4.
 POSE_IS_OFF, POSE_IS_WRONG = 0.1, 0.6
 # The relative error that a warp adds: this share of the change in depth, and this much for resampling.

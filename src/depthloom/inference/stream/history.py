@@ -27,11 +27,12 @@ SHORTEST_SIDE = 8  # a smaller frame has no history
 RESTARTS_TO_WARN = 4  # in a row
 # The share of its weight that the history loses by being warped: by a pose, and by the rougher step from scans.
 POSE_FORGETTING, SCAN_FORGETTING = 0.3, 0.7
-STRICTNESS = 20  # see `FilterSettings`. In motion, edges are never warped exactly, so a wide difference is an error
+STRICTNESS = 20  # in motion, edges are never warped exactly, so the past fades out where it differs by over 1/20
 USUAL_ERROR = 0.02  # for a model that gives no uncertainty
 HORIZON_SLACK = 2  # in a still view the sky stays as far as it was, unless that is this many times too far
 BIAS_BLOCK, BIAS_RATE = 8, 0.3  # the side in cells, and the new frame's weight, of the running means of the bias
-BIAS_RANGE = (0.3, 0.7)  # as mean² / mean square goes through this, the history's weight goes to 0. Noise gives 0.18
+# As the bias's mean² / mean square rises through this range, the past's weight falls to 0. Pure noise gives 0.18.
+BIAS_RANGE = (0.3, 0.7)
 _WRONG_POSES = (
     "the poses do not fit the depth, so frames get no history while that lasts. A pose must be world_from_camera, "
     "with x right, y down and z forward, in the depth's unit and at its time. Check the calibration too."
