@@ -4,7 +4,7 @@ import numpy as np
 import trees
 from PIL import Image
 
-from depthloom.evaluation.cases import Case
+from depthloom.evaluation.protocols import Case
 from depthloom.evaluation.report import frame_picture
 from depthloom.preview import error_scale
 from depthloom.result import Result

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from depthloom.evaluation.cases import Case
 from depthloom.evaluation.measures import Measures, near_edges
+from depthloom.evaluation.protocols import Case
 from depthloom.geometry import Calibration
 from depthloom.geometry.lens import Lens
 from depthloom.geometry.projection import pixel_rays

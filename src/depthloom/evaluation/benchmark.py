@@ -15,8 +15,7 @@ from depthloom.captures.names import list_files
 from depthloom.captures.pairing import pair, pair_in_folder
 from depthloom.errors import InputError
 from depthloom.evaluation.benchmark_frames import cropped_mask, load_frame
-from depthloom.evaluation.cases import Case
-from depthloom.evaluation.protocols import Protocol, Setting
+from depthloom.evaluation.protocols import Case, Protocol, Setting
 from depthloom.geometry.maps import resize_nearest, shows_same_view, size_of
 from depthloom.io.depth import MASK_SUFFIXES, read_mask
 from depthloom.io.reading import located

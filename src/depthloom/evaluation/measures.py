@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from depthloom.captures.capture import METRES
-from depthloom.evaluation.cases import Case
+from depthloom.evaluation.protocols import Case
 from depthloom.geometry.maps import resize_nearest
 from depthloom.geometry.projection import pixel_rays
 from depthloom.metrics import SMALLEST_TRUTH, depth_errors, normal_errors, uncertainty_quality

@@ -9,8 +9,8 @@ import numpy as np
 import depthloom
 from depthloom.captures.capture import UNKNOWN_STEPS
 from depthloom.errors import InputError
-from depthloom.evaluation.cases import Case
 from depthloom.evaluation.classical import CLASSICAL
+from depthloom.evaluation.protocols import Case
 from depthloom.geometry.maps import Size
 from depthloom.pipeline.settings import Runtime
 from depthloom.result import Result

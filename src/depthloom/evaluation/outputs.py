@@ -15,8 +15,8 @@ from depthloom.captures.capture import Capture
 from depthloom.errors import InputError
 from depthloom.evaluation.benchmark import Benchmark, flat_name
 from depthloom.evaluation.benchmark_frames import load_frame
-from depthloom.evaluation.cases import Case
 from depthloom.evaluation.methods import Method
+from depthloom.evaluation.protocols import Case
 from depthloom.geometry.maps import size_of
 from depthloom.io.atomic import atomic_path
 from depthloom.io.depth import Encoding, write_depth
@@ -26,6 +26,7 @@ from depthloom.io.units import PRESETS
 from depthloom.pipeline.report import progress
 from depthloom.preview import printable
 
+_SUFFIXES = {"--json": [".json"], "--report": [".html", ".htm"], "--submission": [".zip"]}
 _LABEL = ".depthloom-inputs.json"
 _INPUT_FILES = ("depth/{}.npy", "image/{}.png", "calib/{}.json")
 
@@ -33,24 +34,17 @@ _INPUT_FILES = ("depth/{}.npy", "image/{}.png", "calib/{}.json")
 def check_outputs(outputs: Mapping[str, Path | None], read: Iterable[Path | None], overwrite: bool) -> None:
     """`outputs` are by option. They may lie among the frames, but not in calib/, where a .json would be read."""
     guard = Guard([path for path in read if path and (not path.is_dir() or path.name.lower() == "calib")], overwrite)
-    kinds = {"--json": ([".json"], _is_scores), "--report": ([".html", ".htm"], _is_report)}
     for flag, path in outputs.items():
         if path is not None:
-            guard.check(flag, path, *kinds.get(flag, ([".zip"], _is_submission)))
+            guard.check(flag, path, _SUFFIXES[flag], _is_submission if flag == "--submission" else _is_own_text)
             guard.check_folder(flag, path.parent)
 
 
-def _is_scores(path: Path) -> bool:
-    try:
-        content = json.loads(path.read_bytes())
-    except (ValueError, RecursionError):
-        return False
-    return isinstance(content, dict) and {"format", "depthloom", "protocol", "settings"} <= content.keys()
-
-
-def _is_report(path: Path) -> bool:
+def _is_own_text(path: Path) -> bool:
+    """By how our scores and our reports begin."""
     with path.open("rb") as stream:
-        return re.match(b"<!doctype html>.*<title>depthloom: ", stream.read(400), re.DOTALL) is not None
+        start = stream.read(400)
+    return bool(re.match(rb'\{\s*"format": \d+,\s*"depthloom": |<!doctype html>.*<title>depthloom: ', start, re.DOTALL))
 
 
 def _is_submission(path: Path) -> bool:

@@ -11,9 +11,8 @@ from depthloom.captures.names import frame_name, stamps_in
 from depthloom.captures.prepare import UNIT_MISMATCH
 from depthloom.errors import InputError
 from depthloom.evaluation.benchmark import Benchmark, missing_error
-from depthloom.evaluation.cases import Case
 from depthloom.evaluation.outputs import read_label
-from depthloom.evaluation.protocols import Setting
+from depthloom.evaluation.protocols import Case, Setting
 from depthloom.io.arrays import SeveralArraysError
 from depthloom.io.depth import DEPTH_SUFFIXES, read_stored, single_plane
 from depthloom.io.units import PRESETS

@@ -1,16 +1,21 @@
-"""The named protocols. Each has one or more settings, and a setting makes a test of every frame."""
+"""The named protocols. Each has one or more settings, and a setting makes a `Case` of every frame."""
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
+from numpy.random import Generator
 
 from depthloom.captures.frame import Frame
 from depthloom.errors import InputError
-from depthloom.evaluation import cases
-from depthloom.geometry.maps import is_dense
+from depthloom.evaluation import thinning
+from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.hidden import unoccluded
+from depthloom.geometry.maps import Size, is_dense, size_of
+from depthloom.geometry.spin import FULL_LINES
+from depthloom.metrics import SMALLEST_TRUTH
 
 _LINE_COUNTS = (4, 8, 16, 32, 64)
 _POINT_COUNTS = (20, 50, 200, 500, 2000, 10000)
@@ -28,10 +33,46 @@ _SOLVER_MODELS = [
 
 
 @dataclass(frozen=True)
+class Case:
+    """What a method is given of one frame, and what it is scored against."""
+
+    image: np.ndarray | None
+    depth: np.ndarray
+    truth: np.ndarray  # 0 where not scored
+    outliers: np.ndarray | None = None  # the measurements that were replaced by random depths
+    whole: np.ndarray | None = None  # the map that `truth` is a part of, if it is only a part
+    uncut: Size | None = None  # the frame's size, if its bottom and right were cut off
+    camera: Calibration | None = None  # of the truth's grid
+    frame: Frame = field(default_factory=Frame)  # as it was read
+    setting: str = ""
+
+    @property
+    def size(self) -> Size:
+        return size_of(self.truth)
+
+    @property
+    def frame_size(self) -> Size:
+        return self.uncut or self.size
+
+    @property
+    def surface(self) -> np.ndarray:
+        """The best depth there is, scored or not."""
+        return self.truth if self.whole is None else self.whole
+
+    @property
+    def can_be_scored(self) -> bool:
+        return bool(self.depth.any() and (self.truth > SMALLEST_TRUTH).any())
+
+    def cut(self, pixels: np.ndarray) -> np.ndarray:
+        """From `frame_size` to `size`."""
+        return pixels[: self.size[0], : self.size[1]]
+
+
+@dataclass(frozen=True)
 class Setting:
     name: str
     description: str
-    make: Callable[[Frame, np.random.Generator], cases.Case]
+    make: Callable[[Frame, Generator], Case]
     job: str = "complete"
     holds_out: bool = True  # whether the data has depth that a method is not given
     is_random: bool = True
@@ -82,28 +123,98 @@ def _setting(name: str, frame: Frame) -> Setting:
         case "sensor", None:
             job = "complete" if frame.measured.shape == frame.best_depth.shape else "upsample"
             words = "the sensor's depth, against ground truth"
-            return Setting(name, words, cases.as_measured, job, holds_out=False, is_random=False)
+            return Setting(name, words, _as_measured, job, holds_out=False, is_random=False)
         case "points", int(count):
             has_truth = frame.truth is not None
             words = "points of the truth, against all of it" if has_truth else "measured points, against the rest"
-            return Setting(name, f"{count} random {words}", partial(cases.points, count=count))
+            return Setting(name, f"{count} random {words}", partial(_points, count=count))
         case "outliers", None:
-            return Setting(name, "the same points, 2 % of them replaced by random depths", cases.points_with_outliers)
+            return Setting(name, "the same points, 2 % of them replaced by random depths", _points_with_outliers)
         case "lines", int(count) if count in _LINE_COUNTS:
             kept = "every LiDAR line" if count == 64 else f"one LiDAR line in {64 // count}"
             words = f"{kept}, against {'the other lines' if frame.truth is None else 'ground truth'}"
-            return Setting(name, words, partial(cases.lines, count=count), holds_out=count < 64, is_random=False)
+            return Setting(name, words, partial(_lines, count=count), holds_out=count < 64, is_random=False)
         case "holdout", None:
-            return Setting(name, "90 % of the points, against the rest", cases.holdout)
+            return Setting(name, "90 % of the points, against the rest", _holdout)
         case "holes", None:
-            return Setting(name, "15 % of the frame cut out in patches and scored", cases.holes)
+            return Setting(name, "15 % of the frame cut out in patches and scored", _holes)
         case "noisy", int(factor):
-            words, make = f"the benchmark's noisy ×{factor} input", partial(cases.noisy, factor=factor)
+            words, make = f"the benchmark's noisy ×{factor} input", partial(_noisy, factor=factor)
             return Setting(name, words, make, "upsample", holds_out=False, is_random=False)
         case "shrink", int(factor) if factor > 1:
             words = f"shrunk {factor} times with Pillow's anti-aliased bicubic filter, unrounded"
-            return Setting(name, words, partial(cases.shrunk, factor=factor), "upsample", is_random=False)
+            return Setting(name, words, partial(_shrunk, factor=factor), "upsample", is_random=False)
     raise InputError(
         f"there is no protocol {name!r}; choose from sensor, points-N, lines-N (N is 4, 8, 16, 32 or 64), holdout, "
         "holes, noisy-N, shrink-N, density, lines, outliers, middlebury-noisy, middlebury-clean."
     )
+
+
+def _as_measured(frame: Frame, rng: Generator) -> Case:
+    if frame.depth is None or frame.truth is None:
+        raise InputError("it needs both the sensor's depth and ground truth; try points-500, holdout or holes.")
+    return Case(frame.image, frame.depth, frame.truth)
+
+
+def _points(frame: Frame, rng: Generator, count: int) -> Case:
+    """Points of the truth; without truth, points of the sensor's depth, scored on the others."""
+    sparse = thinning.random_points(frame.best_depth, count, rng)
+    return _held_out(frame, sparse) if frame.truth is None else Case(frame.image, sparse, frame.truth)
+
+
+def _points_with_outliers(frame: Frame, rng: Generator) -> Case:
+    """The points of points-500, with 2 % of them drawn anew between the frame's nearest and farthest depth."""
+    case = _points(frame, rng, 500)
+    outliers = thinning.random_points(case.depth, round(0.02 * np.count_nonzero(case.depth)), rng) > 0
+    depth, known = case.depth.copy(), frame.best_depth[frame.best_depth > 0]
+    if outliers.any():
+        depth[outliers] = rng.uniform(known.min(), known.max(), outliers.sum())
+    return replace(case, depth=depth, outliers=outliers)
+
+
+def _lines(frame: Frame, rng: Generator, count: int) -> Case:
+    if frame.depth is None or frame.lines is None:
+        raise InputError("it has no LiDAR lines to tell apart; they need a scan, or a sparse depth map with --calib.")
+    sparse = frame.depth * (frame.lines % (FULL_LINES // count) == 0)
+    if frame.truth is not None:
+        return Case(frame.image, sparse, frame.truth)
+    if count == FULL_LINES:
+        raise InputError("without ground truth, all 64 lines leave nothing to score; try lines-32 or holdout.")
+    return _held_out(frame, sparse)
+
+
+def _holdout(frame: Frame, rng: Generator) -> Case:
+    return _held_out(frame, thinning.random_points(frame.measured, int(0.9 * np.count_nonzero(frame.measured)), rng))
+
+
+def _holes(frame: Frame, rng: Generator) -> Case:
+    return _held_out(frame, frame.measured * ~thinning.blobs(size_of(frame.measured), 0.15, rng))
+
+
+def _noisy(frame: Frame, rng: Generator, factor: int) -> Case:
+    if factor not in frame.shrunk or frame.truth is None:
+        raise InputError(f"it needs the benchmark's own x{factor}.png beside truth.png; try shrink-{factor}.")
+    return Case(frame.image, frame.shrunk[factor], frame.truth)
+
+
+def _shrunk(frame: Frame, rng: Generator, factor: int) -> Case:
+    """The bottom and right edges are cut to a multiple of `factor`."""
+    height, width = (side // factor * factor for side in frame.best_depth.shape)
+    if not height or not width:
+        raise InputError(f"it is under {factor} pixels across; choose a smaller factor.")
+    truth = frame.best_depth[:height, :width]
+    return Case(frame.image, thinning.shrink(truth, factor), truth, uncut=size_of(frame.best_depth))
+
+
+def thinned(case: Case, rng: Generator, share: float) -> Case:
+    """The same test from `share` of its measurements."""
+    if case.depth.shape != case.size:
+        return replace(case, depth=thinning.shrink(case.depth, share**-0.5), outliers=None)
+    count = max(round(share * np.count_nonzero(case.depth)), 1)
+    return replace(case, depth=thinning.random_points(case.depth, count, rng), outliers=None)
+
+
+def _held_out(frame: Frame, given: np.ndarray) -> Case:
+    """Scored on the measurements that are not `given`."""
+    scored = frame.measured if frame.lines is None else unoccluded(frame.measured)
+    return Case(frame.image, given, scored * (given == 0), whole=scored)

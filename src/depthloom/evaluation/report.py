@@ -9,9 +9,8 @@ from io import BytesIO
 import numpy as np
 from matplotlib.figure import Figure
 
-from depthloom.evaluation.cases import Case, thinned
 from depthloom.evaluation.methods import Method
-from depthloom.evaluation.protocols import Setting
+from depthloom.evaluation.protocols import Case, Setting, thinned
 from depthloom.evaluation.scoring import Evaluation, Row, SettingScores, evaluate
 from depthloom.evaluation.tables import ERRORS, TextTable, summary, tables
 from depthloom.io.image import encode_picture

@@ -10,11 +10,10 @@ import numpy as np
 
 from depthloom.errors import InputError
 from depthloom.evaluation.benchmark import Benchmark
-from depthloom.evaluation.cases import Case
 from depthloom.evaluation.measures import Measures, Scores
 from depthloom.evaluation.methods import Method
 from depthloom.evaluation.predictions import Predictions
-from depthloom.evaluation.protocols import Setting
+from depthloom.evaluation.protocols import Case, Setting
 from depthloom.pipeline.report import progress
 
 FORMAT_VERSION = 1

@@ -47,7 +47,7 @@ class TextTable:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
-    notes: Sequence[str] = ()
+    notes: Sequence[str]
 
     def as_markdown(self) -> str:
         """Aligned, so that it reads in a terminal too."""
