@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from depthloom.alignment.features import ScanFeatures, find_features
+from depthloom.alignment.features import ScanFeatures, find_features, small_grey
 from depthloom.alignment.fitting import ROTATION, TIME, TRANSLATION, RigFit, TileObjective
-from depthloom.alignment.panorama import small_grey
 from depthloom.alignment.search import GridSearch, search_both, search_displaced, search_rotations
 from depthloom.alignment.tiles import MIN_EDGE_SCORE, STEP, Tiles, joined, score_tiles, summed, total_edge_score
 from depthloom.errors import InputError

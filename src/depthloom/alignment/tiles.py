@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from depthloom.alignment.features import ScanFeatures, angles_of
-from depthloom.alignment.panorama import Panorama, panorama, rays_of
+from depthloom.alignment.features import Panorama, ScanFeatures, angles_of, panorama, rays_of
 from depthloom.geometry.calibration import Calibration
 
 STEP, REACH = np.radians(0.15), 16  # the angle of one shift, and how many are tried each way

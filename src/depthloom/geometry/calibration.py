@@ -96,6 +96,13 @@ class Calibration:
         return self.resized(size)
 
 
+def as_calibration(given: object) -> Calibration:
+    """What a caller passed as a calibration, checked."""
+    if not isinstance(given, Calibration):
+        raise InputError(f"calibration must come from read_calibration, not be a {type(given).__name__}.")
+    return given
+
+
 def fit(calibration: Calibration, sizes: list[Size]) -> Calibration:
     """Settle which of `sizes` a calibration describes. Where it does not say, its principal point shows."""
     if calibration.size is None:

@@ -1,23 +1,26 @@
 """From a result to a point cloud."""
 
-from dataclasses import replace
+import math
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
+from warnings import warn
 
 import numpy as np
 
-from depthloom.geometry import cloud_arguments as arguments
-from depthloom.geometry.calibration import Calibration
-from depthloom.geometry.cloud_arguments import USUAL_LIMIT, Maps
-from depthloom.geometry.maps import is_tensor, on_grid
+from depthloom.errors import InputError
+from depthloom.geometry.calibration import Calibration, as_calibration, fit
+from depthloom.geometry.maps import as_array, as_rgb8, is_implausibly_far, is_tensor, on_grid, same_shape, size_of
 from depthloom.geometry.normals import surface_normals
 from depthloom.geometry.point_cloud import Cloud
+from depthloom.geometry.poses import rigid
 from depthloom.geometry.projection import pixel_rays
-from depthloom.geometry.validity import certain_pixels, surface_depth
+from depthloom.geometry.validity import USUAL_LIMIT, Maps, as_maps, certain_pixels, surface_depth
 
 if TYPE_CHECKING:
     from depthloom.result import Result
 
 Axes = Literal["camera", "lidar", "world"]
+_OTHER_UNIT = 10  # no model moves most of its measurements by this factor
 
 
 def to_points(
@@ -61,12 +64,14 @@ def to_cloud(
     voxel: float | None = None,
 ) -> Cloud:
     """The `points` of `to_points`, with `is_measured`, the `colours` of `image` and, if asked, `normals`, as arrays."""
-    maps = arguments.as_maps(result)
-    camera = arguments.camera_of(maps, calibration)
-    transform = arguments.frame_from_camera(frame, camera, world_from_camera)
-    picture = None if image is None else arguments.as_picture(image, maps.size)
-    arguments.check_voxel(voxel, "voxel")
-    arguments.check_units(maps, transform)
+    maps = as_maps(result)
+    camera = _camera_of(maps, calibration)
+    transform = _frame_from_camera(frame, camera, world_from_camera)
+    picture = None if image is None else as_rgb8(image)
+    if picture is not None and not same_shape(size_of(picture), maps.size):
+        raise InputError(f"image has shape {picture.shape} and the depth {maps.size}; give the view, at any size.")
+    check_voxel(voxel, "voxel")
+    _check_units(maps, transform)
     cloud = lifted(maps, camera, certain_pixels(maps, max_uncertainty), picture, normals)
     cloud = cloud if transform is None else cloud.moved(transform)
     return cloud if voxel is None else cloud.thinned(voxel)
@@ -74,8 +79,8 @@ def to_cloud(
 
 def cloud_depth(result: "Result", calibration: Calibration, max_uncertainty: float = USUAL_LIMIT) -> np.ndarray:
     """The depth of each pixel that `to_points` gives a point, and 0 elsewhere."""
-    maps = arguments.as_maps(result)
-    return _point_depths(maps, arguments.camera_of(maps, calibration), certain_pixels(maps, max_uncertainty))[0]
+    maps = as_maps(result)
+    return _point_depths(maps, _camera_of(maps, calibration), certain_pixels(maps, max_uncertainty))[0]
 
 
 def lifted(
@@ -89,19 +94,17 @@ def lifted(
     """The cloud in the camera's frame, in row order. `picture` may have another size than the maps."""
     depth, is_measured = _point_depths(maps, camera, certain)
     kept, (x, y) = depth > 0, pixel_rays(camera)
-    pixels = np.flatnonzero(kept)
+    pixels, focal = np.flatnonzero(kept), float(camera.intrinsics[0, 0])
     points = np.empty((len(pixels), 3), np.float32)
     points[:, 2] = z = depth.take(pixels)
     points[:, 0], points[:, 1] = x[kept] * z, y[kept] * z
-    cloud = Cloud(
-        points, is_measured.take(pixels), reflectance=None if reflectance is None else reflectance.take(pixels)
+    return Cloud(
+        points,
+        is_measured.take(pixels),
+        None if picture is None else picture.reshape(-1, 3).take(on_grid(pixels, maps.size, size_of(picture)), 0),
+        surface_normals(np.stack([x * depth, y * depth, depth]), kept, focal) if normals else None,
+        None if reflectance is None else reflectance.take(pixels),
     )
-    if picture is not None:
-        cloud = replace(cloud, colours=picture.reshape(-1, 3).take(on_grid(pixels, maps.size, picture.shape[:2]), 0))
-    if normals:
-        grid = np.stack([x * depth, y * depth, depth])
-        cloud = replace(cloud, normals=surface_normals(grid, kept, float(camera.intrinsics[0, 0])))
-    return cloud
 
 
 def _point_depths(maps: Maps, camera: Calibration, certain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -110,3 +113,43 @@ def _point_depths(maps: Maps, camera: Calibration, certain: np.ndarray) -> tuple
     if not camera.lens.is_ideal:
         depth[np.isnan(pixel_rays(camera)[0])] = 0
     return depth, is_measured
+
+
+def _camera_of(maps: Maps, calibration: Any) -> Calibration:
+    """The calibration on the result's grid, whether it describes that, the input's, or a scaled copy."""
+    if as_calibration(calibration).size == maps.size:
+        return calibration
+    others = [] if maps.measured is None else [size_of(maps.measured)]
+    return fit(calibration, [maps.size, *others]).resized(maps.size)
+
+
+def _frame_from_camera(frame: Any, camera: Calibration, world_from_camera: Any) -> np.ndarray | None:
+    """None for the camera's own frame."""
+    if not isinstance(frame, str) or frame not in ("camera", "lidar", "world"):
+        raise InputError(f"frame is {frame!r}; give 'camera', 'lidar' or 'world'.")
+    if (frame == "world") != (world_from_camera is not None):
+        raise InputError("frame='world' and world_from_camera, the camera's pose, go together; give both or neither.")
+    if frame == "lidar":
+        if camera.camera_from_lidar is None:
+            raise InputError("the calibration does not say where the LiDAR is; add camera_from_lidar to it.")
+        return np.linalg.inv(camera.camera_from_lidar)
+    return None if frame == "camera" else rigid(as_array(world_from_camera, "world_from_camera"))
+
+
+def _check_units(maps: Maps, transform: np.ndarray | None) -> None:
+    """A cloud joins the depth, the measurements and the transform, so they need one unit."""
+    if maps.measured is not None:
+        places = np.flatnonzero(maps.measured > 0)
+        estimates = maps.depth.take(on_grid(places, maps.measured.shape, maps.size))
+        ratios = maps.measured.take(places)[estimates > 0] / estimates[estimates > 0]
+        if len(ratios) and not 1 / _OTHER_UNIT < (ratio := np.median(ratios)) < _OTHER_UNIT:
+            raise InputError(f"the Result's measured is {ratio:.3g} times its depth; convert both to one unit.")
+    if transform is not None and transform[:3, 3].any() and is_implausibly_far(maps.depth):
+        warn("most of the depth is beyond 500, and the transform must be in its unit; is it in mm?", stacklevel=3)
+
+
+def check_voxel(voxel: Any, name: str) -> None:
+    if voxel is None:
+        return
+    if isinstance(voxel, bool) or not isinstance(voxel, Real) or not 1e-9 <= float(voxel) < math.inf:
+        raise InputError(f"{name} is {voxel!r}; give the side of a cube, such as 0.1 for 10 cm.")

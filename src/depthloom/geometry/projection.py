@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from depthloom.errors import InputError, check_size
-from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.calibration import Calibration, as_calibration
 from depthloom.geometry.lens import Lens
 from depthloom.geometry.maps import Size, size_of
 from depthloom.geometry.poses import apply
@@ -30,8 +30,7 @@ def project(
         raise InputError("points has rows of different lengths; give an N×3 array.") from error
     if points.ndim != 2 or points.shape[1] < 3 or points.dtype.kind not in "iuf":
         raise InputError(f"points must be an N×3 array of numbers, not {points.dtype} of shape {points.shape}.")
-    if not isinstance(calibration, Calibration):
-        raise InputError(f"calibration must come from read_calibration, not be a {type(calibration).__name__}.")
+    calibration = as_calibration(calibration)
     size = calibration.size if size is None else size
     if size is None or np.shape(size) != (2,) or np.asarray(size).dtype.kind not in "iu":
         raise InputError(f"give the image's size as size=(height, width), in whole pixels, not {size}.")

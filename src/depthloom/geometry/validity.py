@@ -1,16 +1,18 @@
 """Which pixels of a result are safe to act on, and which become points."""
 
 import math
-from typing import Any
+from numbers import Real
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
+from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
-from depthloom.geometry.cloud_arguments import USUAL_LIMIT, Maps, as_maps, check_limit
 from depthloom.geometry.hidden import NEARER, neighbours, visible_returns
-from depthloom.geometry.maps import find_content, is_tensor, on_grid
+from depthloom.geometry.maps import Size, as_array, find_content, is_tensor, on_grid, size_of
 
+USUAL_LIMIT = 0.05  # of a pixel's expected error, as a share of its depth
 USUAL_FOV = 65  # degrees. A result knows no camera, and flying pixels depend only mildly on the focal length
 # Slopes, as depth gained per unit across the line of sight: of surfaces seen at grazing angles of 7° and of 1°.
 STEEP, EDGE_ON = 1 / math.tan(math.radians(7)), 1 / math.tan(math.radians(1))
@@ -20,6 +22,43 @@ _SURE = 0.25  # of the limit: a pixel this certain, as a measured one is, needs 
 _SPECK = 3  # so few estimates in a 3×3 window are what is left of an edge, and no surface
 _MAX_STEP = 0.03  # of their depth: the most that neighbours on one surface differ, however coarse the map
 _SAMPLES = 2048
+
+
+class Maps(NamedTuple):
+    """One frame of a `Result`, as float32 arrays."""
+
+    depth: np.ndarray
+    uncertainty: np.ndarray | None
+    sky: np.ndarray | None
+    measured: np.ndarray | None
+
+    @property
+    def size(self) -> Size:
+        return size_of(self.depth)
+
+
+def as_maps(result: Any) -> Maps:
+    if not all(hasattr(result, name) for name in Maps._fields) or result.depth is None:
+        raise InputError(
+            f"result is a {type(result).__name__}; give what complete, denoise or upsample returned, or Result(depth)."
+        )
+    maps = Maps._make(_map(getattr(result, name), name) for name in Maps._fields)
+    for values in (maps.uncertainty, maps.sky):
+        if values is not None and values.shape != maps.size:
+            raise InputError(f"the Result has a map of shape {values.shape}, unlike its depth; crop them alike.")
+    return maps
+
+
+def _map(value: Any, name: str) -> np.ndarray | None:
+    if value is None:
+        return None
+    values = as_array(value, f"the Result's {name}")
+    if values.ndim < 2 or not values.size or math.prod(values.shape[:-2]) != 1:
+        raise InputError(
+            f"the Result's {name} has shape {values.shape}, and a cloud is of one H×W frame; of a batch, give "
+            "each frame a Result of its own, with every map indexed alike."
+        )
+    return np.ascontiguousarray(values.reshape(values.shape[-2:]), np.float32)
 
 
 def valid_frames(result: Any, limit: float = USUAL_LIMIT) -> Any:
@@ -39,7 +78,12 @@ def valid_pixels(maps: Maps, certain: np.ndarray) -> np.ndarray:
 
 def certain_pixels(maps: Maps, limit: float) -> np.ndarray:
     """Those whose expected error is within `limit`, as a share of their depth."""
-    check_limit(limit, maps)
+    if not isinstance(limit, Real) or not float(limit) >= 0:
+        raise InputError(
+            f"max_uncertainty is {limit!r}; give a share of depth, such as 0.05, or math.inf for no limit."
+        )
+    if maps.uncertainty is None and limit not in (USUAL_LIMIT, math.inf):
+        raise InputError("the Result has no uncertainty for max_uncertainty to limit; use a -lite model, or drop it.")
     if maps.uncertainty is None or limit == np.inf:
         return np.ones(maps.size, bool)
     return within(maps.uncertainty, float(limit) * maps.depth)
