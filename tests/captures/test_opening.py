@@ -11,7 +11,7 @@ from trees import save
 from depthloom import InputError, open_capture
 from depthloom.captures import formats
 from depthloom.captures.inputs import Inputs
-from depthloom.captures.opening import open_recorded
+from depthloom.captures.opening import open_inputs, open_recorded
 from depthloom.io.cursor import Cursor
 
 K = "10 0 3.5\n0 10 2.5\n0 0 1"
@@ -83,6 +83,30 @@ def test_what_was_only_found_lying_there_does_not_stop_a_run(name, text, words):
         assert all(frame.calibration is frame.world_from_camera is None for frame in open_capture("in"))
     with pytest.raises(InputError):
         list(open_capture("in", **{"poses" if name == "poses.txt" else "calib": f"in/{name}"}))
+
+
+@pytest.mark.parametrize("place", ["camera.yaml", "in/calib/1.yaml"])
+@pytest.mark.parametrize(
+    "fault", ["fx: .nan, fy: 10}", "fx: 10, fy: 10}, distortion_model: bent, distortion_coefficients: [1, 2, 3, 4]"]
+)
+def test_an_unusable_camera_stops_only_what_needs_one(place, fault):
+    frames(numbers=(1,))
+    Path(place).parent.mkdir(exist_ok=True)
+    Path(place).write_text(f"{{width: 8, height: 6, intrinsics: {{cx: 3.5, cy: 2.5, {fault}}}")
+    with pytest.warns(UserWarning, match=r"calibration is not used: .*yaml"):
+        (frame,) = open_inputs(Inputs(Path("in"), calib=None if "/" in place else Path(place)), "denoise")
+    assert (frame.depth.max(), frame.calibration, place in str(frame.calibration_error)) == (1001, None, True)
+    np.save("scan.npy", np.ones((50, 3)))
+    with pytest.raises(InputError, match="yaml"):
+        open_capture("scan.npy", calib=place)
+
+
+def test_an_unusable_rig_stops_depth_that_it_would_move():
+    frames(numbers=(1,))
+    own = "width: 8, height: 6, intrinsics: {fx: .nan, fy: 10, cx: 3.5, cy: 2.5}"
+    Path("rig.yaml").write_text(f"{{{own}, camera_from_depth: {np.eye(4).tolist()}, depth_camera: {{{own}}}}}")
+    with pytest.raises(InputError, match=r"rig\.yaml"):
+        list(open_inputs(Inputs(Path("in"), calib=Path("rig.yaml"), unit=0.001), "denoise"))
 
 
 def test_poses_by_frame_number_and_by_stamp():

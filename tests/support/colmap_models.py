@@ -9,10 +9,6 @@ WIDTH, HEIGHT = 160, 120
 WALL = 8.0  # the world's z of every point, before any scaling
 
 
-def read_in_this_process(monkeypatch):
-    pass  # ALIAS
-
-
 def wall_points(count=60):
     """On a grid, so that no two share a pixel."""
     index = np.arange(count)

@@ -5,7 +5,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +27,7 @@ UNKNOWN_STEPS = "the files' own steps"
 ImageReader = Callable[[Size | None], np.ndarray]  # given a size that shows which way up the image belongs
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Entry(FrameInfo):
     """How to read each part of one frame. Readers may be called in any order, and from any thread or forked child."""
 
@@ -62,15 +62,15 @@ class Capture:
     query: Query = field(default_factory=lambda: Query(Path()))
     used: Collection[str] = ()  # the options that have been applied; any other that was given is an error
     optional: Collection[str] = ()  # the parts that nobody asked for: one that does not fit is left out
-    losses: Sequence[str] = ()  # a sentence on each damage that has cost frames
+    losses: Sequence[str] = ()  # a sentence for each damaged place where frames were lost
     step: float | None = None  # the metres in a step of its integer files, where the format or the user says
     keeps_integers: bool = False  # whether an output that could hold metres gets the steps instead
     scale: str | None = None  # what depth is in, if that is no length: "disparity"
-    depth_range: tuple[float, float] | None = None  # of a reconstruction's points, less the extremes
+    depth_range: tuple[float, float] | None = None  # the 1st and 99th percentiles of a reconstruction's depths
     is_sequence: bool = True  # whether its frames follow each other, unlike photographs or a benchmark's samples
-    is_one_file: bool = False
+    is_one_file: bool = False  # whether it is a lone depth map or scan, so that its output is one file too
     is_sampled_by_name: bool = False  # see `in_lasting_order`
-    shrinks_images: bool = False  # whether `complete` may shrink a larger image; a found one, it always may
+    shrinks_images: bool = False  # whether `complete` shrinks a larger image, as it does any that was only found
     may_have_lines: bool = True  # whether sparse depth may come from a spinning LiDAR
     close: Callable[[], None] = lambda: None  # lets go of what this thread has open; a later read opens it again
     # Opening sets these.
@@ -101,6 +101,7 @@ class Capture:
         return [*self.paths, *(file for entry in self.entries for file in entry.files)]
 
     def reading(self, *paths: Path, **origins: str) -> "Capture":
+        """With further `paths` and `origins`."""
         return replace(self, paths=[*self.paths, *paths], origins={**self.origins, **origins})
 
     def using(self, *options: str) -> "Capture":
@@ -125,8 +126,8 @@ class Capture:
         stamps = [entry.nanoseconds for entry in self.entries if entry.nanoseconds is not None]
         if len(stamps) < len(self):
             return self
-        period = period_of(stamps)
-        timed = self.with_each(lambda e: e if e.sweep.period else replace(e, sweep=replace(e.sweep, period=period)))
+        with_period = cache(partial(replace, period=period_of(stamps)))  # most entries share one sweep
+        timed = self.with_each(lambda e: e if e.sweep.period else replace(e, sweep=with_period(e.sweep)))
         posed = [entry for entry in self.entries if entry.world_from_camera is not None]
         if not posed or any(entry.trajectory for entry in self.entries):
             return timed

@@ -17,7 +17,7 @@ from depthloom.io.units import PRESETS
 NO_DEPTH = 65535  # as Kinect recordings and others mark a pixel without a measurement
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, slots=True)
 class FrameInfo:
     """When and where a frame was taken, which is known before it is read. What is unknown is None."""
 

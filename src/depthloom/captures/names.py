@@ -1,5 +1,6 @@
 """What a file's name says: its frame, its place in time, and what it holds."""
 
+import os
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -15,8 +16,8 @@ IMAGE_WORDS = {"image", "images", "img", "imgs", "rgb", "color", "colour", "phot
 DEPTH_WORDS = {"depth", "depths", "sparse", "raw", "lidar", "velodyne", "scan", "points", "cloud", "disp", "disparity"}
 TRUTH_WORDS = {"truth", "gt", "groundtruth"}
 CONFIDENCE_WORDS = {"conf", "confidence"}
-_RESULT_WORDS = {"pred", "prediction"}
-ROLE_WORDS = {*IMAGE_WORDS, *DEPTH_WORDS, *TRUTH_WORDS, *CONFIDENCE_WORDS, "pose", "prior", "mask", *_RESULT_WORDS}
+_OTHER_WORDS = {"pose", "prior", "mask", "pred", "prediction"}
+ROLE_WORDS = {*IMAGE_WORDS, *DEPTH_WORDS, *TRUTH_WORDS, *CONFIDENCE_WORDS, *_OTHER_WORDS}
 # The names, in lower case, of the files and folders that are taken without being asked for.
 USUAL = {
     "image": "|".join([*IMAGE_WORDS, "colou?rs"]),
@@ -30,13 +31,17 @@ def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
     """The files of `folder` with one of the lower-case `suffixes`, in name order, without hidden ones."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder; a folder of frames pairs with another folder.")
-    files = (path for path in folder.iterdir() if path.suffix.lower() in suffixes and not path.name.startswith("."))
-    return sorted(path for path in files if not path.is_dir())
+    with os.scandir(folder) as items:
+        named = (item for item in items if item.name[item.name.rfind(".") :].lower() in suffixes)
+        found = sorted(item.name for item in named if not item.name.startswith(".") and not item.is_dir())
+    return [folder / name for name in found]
 
 
 def list_folders(root: Path) -> list[Path]:
-    paths = root.iterdir() if root.is_dir() else ()
-    return sorted(path for path in paths if not path.name.startswith((".", "__")) and path.is_dir())
+    if not root.is_dir():
+        return []
+    with os.scandir(root) as items:
+        return sorted(root / item.name for item in items if not item.name.startswith((".", "__")) and item.is_dir())
 
 
 def is_output(folder: Path) -> bool:
@@ -44,6 +49,7 @@ def is_output(folder: Path) -> bool:
 
 
 def only(candidates: Sequence[Candidate]) -> Candidate | None:
+    """The one, or None. Two are an error."""
     if len(candidates) > 1:
         raise InputError(f"{candidates[0]} and {candidates[1]} would serve the same purpose; move one of them away.")
     return candidates[0] if candidates else None
@@ -64,6 +70,7 @@ def by_frame_name(files: Sequence[Path]) -> dict[str, Path]:
 
 
 def counting_order(name: str) -> list[str | int]:
+    """A sort key that puts 9 before 10."""
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
 
 

@@ -51,7 +51,8 @@ def open_recorded(inputs: Inputs, *, needs_truth: bool = False, needs_maps: bool
     capture = replace(_listed(query), query=query)
     if not capture.entries:
         raise InputError(f"{capture.root} ({capture.layout}) has no whole frame; check that all of it was copied.")
-    if not needs_truth:  # where a data set has only its truth, that is the depth
+    if not needs_truth and any(entry.truth or entry.shrunk for entry in capture.entries):
+        # Where a data set has only its truth, that is the depth.
         capture = capture.with_each(lambda e: replace(e, measured=e.measured or e.truth, truth=None, shrunk={}))
 
     entry, parts = _sample(capture)
@@ -68,6 +69,8 @@ def open_recorded(inputs: Inputs, *, needs_truth: bool = False, needs_maps: bool
     float_step = 1.0 if needs_truth and any(map(_is_integer, parts)) else query.unit or 1.0
     sweeps = ""
     if isinstance(first, Scan) and not capture.is_reconstruction:
+        if entry.calibration and query.calib and query.calib.is_file():
+            entry.calibration()  # one that is unusable would fail every scan
         sweeps = describe_deskewing(first.returns(), motion_of(entry, bool(entry.image)), entry.sweep, query.deskew)
     capture = replace(capture, summary=_summary(capture, sweeps, step if _is_integer(first) else float_step))
     read = partial(_read, capture, float_step, _is_integer(first))
@@ -87,8 +90,8 @@ def _in_split(query: Query) -> Query:
     parts = [root / name for name in ([split] if split else ["val", "test"]) if (root / name).is_dir()]
     if not split and not (parts and query.needs_truth):
         return query
-    has_own_frames = subfolders.recognises(root, query)
-    if (not split) if has_own_frames else kitti_completion.is_here(root):  # KITTI's format reads its splits itself
+    is_plain = subfolders.recognises(root, query)
+    if (is_plain and not split) or (not is_plain and kitti_completion.is_here(root)):  # KITTI's reads its own splits
         return query
     if not parts:
         raise InputError(f"{root} has no folder named {split}; give the folder of the frames, without a split.")
