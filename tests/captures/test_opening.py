@@ -87,7 +87,7 @@ def test_what_was_only_found_lying_there_does_not_stop_a_run(name, text, words):
 
 @pytest.mark.parametrize("place", ["camera.yaml", "in/calib/1.yaml"])
 @pytest.mark.parametrize(
-    "fault", ["fx: .nan, fy: 10}", "fx: 10, fy: 10}, distortion_model: bent, distortion_coefficients: [1, 2, 3, 4]"]
+    "fault", ["fx: nan, fy: 10}", "fx: 10, fy: 10}, distortion_model: bent, distortion_coefficients: [0.1, 0, 0, 0]"]
 )
 def test_an_unusable_camera_stops_only_what_needs_one(place, fault):
     frames(numbers=(1,))
@@ -103,7 +103,7 @@ def test_an_unusable_camera_stops_only_what_needs_one(place, fault):
 
 def test_an_unusable_rig_stops_depth_that_it_would_move():
     frames(numbers=(1,))
-    own = "width: 8, height: 6, intrinsics: {fx: .nan, fy: 10, cx: 3.5, cy: 2.5}"
+    own = "width: 8, height: 6, intrinsics: {fx: nan, fy: 10, cx: 3.5, cy: 2.5}"
     Path("rig.yaml").write_text(f"{{{own}, camera_from_depth: {np.eye(4).tolist()}, depth_camera: {{{own}}}}}")
     with pytest.raises(InputError, match=r"rig\.yaml"):
         list(open_inputs(Inputs(Path("in"), calib=Path("rig.yaml"), unit=0.001), "denoise"))

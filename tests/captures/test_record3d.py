@@ -4,15 +4,15 @@ import struct
 import zipfile
 from io import BytesIO
 
-import lzfse as liblzfse
+import lzfse
 import numpy as np
 import pytest
 from PIL import Image
 
 from depthloom import InputError
 from depthloom.captures.opening import open_capture
-from depthloom.io import lzfse
 from depthloom.io.depth import write_depth
+from depthloom.io.record3d import decompress_lzfse
 
 COUNT = 11
 
@@ -40,9 +40,9 @@ def members(size=(32, 24), depth_size=(8, 6), confident=True, **changes):
     for number in range(COUNT):
         Image.new("L", (width, height), 20 * number).save(picture := BytesIO(), "JPEG")
         files[f"rgbd/{number}.jpg"] = picture.getvalue()
-        files[f"rgbd/{number}.depth"] = liblzfse.compress(depth_of(number, depth_size).tobytes())
+        files[f"rgbd/{number}.depth"] = lzfse.compress(depth_of(number, depth_size).tobytes())
         if confident:
-            files[f"rgbd/{number}.conf"] = liblzfse.compress((1 - np.eye(*depth_size, -1, np.uint8)).tobytes())
+            files[f"rgbd/{number}.conf"] = lzfse.compress((1 - np.eye(*depth_size, -1, np.uint8)).tobytes())
     return files
 
 
@@ -166,12 +166,19 @@ def test_other_exports_name_the_one_to_use(tmp_path, name):
 @pytest.mark.parametrize("size", [4, 400, 1_200_000])
 def test_lzfse_gives_what_was_packed_and_no_more(size):
     content = np.resize(np.random.default_rng(0).integers(0, 16, 200_000, np.uint8), size).tobytes()
-    assert lzfse.decompress(liblzfse.compress(content), size) == content
+    assert decompress_lzfse(lzfse.compress(content), size) == content
     with pytest.raises(ValueError, match="more than"):
-        lzfse.decompress(liblzfse.compress(content), size - 1)
+        decompress_lzfse(lzfse.compress(content), size - 1)
 
 
 def test_lzfse_stops_at_a_block_that_understates_its_size():
-    stream = liblzfse.compress(bytes(10**6))
+    stream = lzfse.compress(bytes(10**6))
     with pytest.raises(ValueError, match="stated size"):
-        lzfse.decompress(stream[:4] + struct.pack("<I", 100) + stream[8:], 1000)
+        decompress_lzfse(stream[:4] + struct.pack("<I", 100) + stream[8:], 1000)
+
+
+def test_nan_intrinsics_leave_the_depth_without_a_camera(tmp_path):
+    path = packed(tmp_path, members(perFrameIntrinsicCoeffs=[[40, 41, 12, 16], *[[np.nan] * 4] * (COUNT - 1)]))
+    with pytest.warns(UserWarning, match="calibration is not used"):
+        first, second, *_ = open_capture(path)
+    assert (first.calibration.intrinsics[0, 0], second.calibration, second.depth[0, 0]) == (40, None, 2)

@@ -172,3 +172,11 @@ def test_a_damaged_video_is_named(capture):
     (capture / "rgb.mp4").write_text("not a video")
     with pytest.raises(InputError, match="cannot be read as a video"):
         list(open_capture(capture))
+
+
+def test_nan_intrinsics_leave_the_depth_without_a_camera(capture):
+    (capture / "odometry.csv").unlink()
+    (capture / "camera_matrix.csv").write_text("nan, 0.0, nan\n0.0, nan, nan\n0.0, 0.0, 1.0")
+    with pytest.warns(UserWarning, match=r"not used: .*camera_matrix\.csv"):
+        frame = open_inputs(Inputs(capture), "upsample").entries[3].load()
+    assert (frame.calibration, frame.depth.max()) == (None, pytest.approx(1.003))

@@ -21,9 +21,8 @@ from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.poses import Trajectory, is_known
 from depthloom.io.calibration import CALIBRATION_SUFFIXES, UnusableCameraError, calibration_files, read_calibration
-from depthloom.io.depth import DEPTH_SUFFIXES, read_depth
+from depthloom.io.depth import DEPTH_SUFFIXES, MASK_SUFFIXES, read_depth, read_mask
 from depthloom.io.image import IMAGE_SUFFIXES, read_image
-from depthloom.io.mask import MASK_SUFFIXES, read_mask
 from depthloom.io.poses import read_poses
 from depthloom.io.reading import located
 
@@ -184,14 +183,14 @@ def _paired(capture: Capture, part: str, files: Files) -> tuple[Capture, dict[st
         return capture.reading(files, **{part: files.name}), dict.fromkeys(frames, files), False
     if isinstance(files, Path):
         own = {entry.path for entry in capture.entries if entry.path}
-        partners, by_stamp = pairing.pair_with_folder(frames, files, _SUFFIXES[part], gap, own)
+        partners, by_stamp = pairing.pair_in_folder(frames, files, _SUFFIXES[part], gap, own)
     elif isinstance(files, Mapping):
         partners, by_stamp = pairing.pair_by_stamp(frames, files, gap)
     else:
         partners, by_stamp = pairing.pair(frames, files, gap)
         origin = files[0].name + " and the like" * (len(files) > 1)
     if not partners:
-        raise pairing.nothing_pairs_error(frames, folder, f"no {part} fits", by_stamp, gap)
+        raise pairing.nothing_pairs_error(frames, folder, _SUFFIXES[part], gap if by_stamp else None)
     capture = capture.reading(folder, **{part: origin + ", by stamp" * by_stamp})
     return capture.using("tolerance") if by_stamp else capture, partners, by_stamp
 

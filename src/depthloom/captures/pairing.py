@@ -1,4 +1,4 @@
-"""The one pairing of frames with their partners: by name, by number, or by the nearest stamp."""
+"""Pairing frames with their other files: by name, by number, or by the nearest stamp."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
@@ -9,7 +9,7 @@ from warnings import warn
 import numpy as np
 
 from depthloom.captures.inputs import TOLERANCE
-from depthloom.captures.names import frame_name, list_files, numbers_in, stamps_in, without_role
+from depthloom.captures.names import frame_name, list_files, numbers_in, stamp_in, stamps_in, without_role
 from depthloom.errors import InputError
 from depthloom.geometry.poses import nearest_stamps
 
@@ -33,19 +33,19 @@ def pair(frames: Frames, files: Sequence[Path], tolerance: float = TOLERANCE) ->
 
 
 def pair_by_stamp(frames: Frames, stamped: Mapping[Path, int], tolerance: float) -> Pairs:
+    """Each frame with the file whose stamp is nearest."""
     files = list(stamped)
     indices, gaps = nearest_stamps([stamp or 0 for stamp in frames.values()], list(stamped.values()))
-    # Among stamps that match, a frame without its own partner must not take its neighbour's.
+    # Where most stamps match exactly, a frame whose own file is missing must not take its neighbour's.
     exact = 2 * np.count_nonzero(gaps == 0) >= len(frames)
     close = gaps <= (0 if exact else tolerance)
     partners = {name: files[index] for name, index, kept in zip(frames, indices, close, strict=True) if kept}
-    last = {stamp: path for path, stamp in stamped.items()}
-    first = {stamp: path for path, stamp in reversed(list(stamped.items()))}
-    for name, path in partners.items():
-        # A recorder may give two pictures one time. Their names repeat it only if they hold different things.
-        rivals = [ends[stamped[path]] for ends in (first, last)]
-        if rivals[0] != rivals[1] and stamps_in([frame_name(path)]):
-            raise _rivals_error(name, rivals)
+    # A list may give two pictures one time, and either serves. Two names with one time are two cameras' files.
+    named = defaultdict(list)
+    for path in filter(lambda path: stamp_in(frame_name(path)) is not None, files):
+        named[stamped[path]].append(path)
+    if name := next((name for name, path in partners.items() if len(named[stamped[path]]) > 1), None):
+        raise _rivals_error(name, named[stamped[partners[name]]])
     return Pairs(partners, not exact)
 
 
@@ -67,19 +67,11 @@ def pair_in_folder(
     return Pairs(partners, by_stamp)
 
 
-def pair_with_folder(
-    frames: Frames, folder: Path, suffixes: Collection[str], tolerance: float = TOLERANCE, own: Collection[Path] = ()
-) -> Pairs:
-    """As `pair_in_folder`, but it is an error if nothing pairs."""
-    if (pairs := pair_in_folder(frames, folder, suffixes, tolerance, own)).partners:
-        return pairs
-    files = [path for path in list_files(folder, suffixes) if path not in own]
+def nothing_pairs_error(frames: Frames, folder: Path, suffixes: Collection[str], gap: float | None) -> InputError:
+    """`gap` is the tolerance, if they were paired by stamp."""
+    files = list_files(folder, suffixes)
     found = f"it has {files[0].name}" if files else f"it has no {' '.join(suffixes)} file"
-    raise nothing_pairs_error(frames, folder, found, pairs.by_stamp, tolerance)
-
-
-def nothing_pairs_error(frames: Frames, folder: Path, found: str, by_stamp: bool, tolerance: float) -> InputError:
-    remedy = f"no stamp is within --tolerance {tolerance:g} s" if by_stamp else "give partners one name or number"
+    remedy = "give partners one name or number" if gap is None else f"no stamp is within --tolerance {gap:g} s"
     return InputError(f"nothing in {folder} pairs with a frame such as {next(iter(frames))} ({found}); {remedy}.")
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from depthloom.captures.capture import Capture
 from depthloom.captures.frame import Frame
-from depthloom.captures.pairing import pair_with_folder
+from depthloom.captures.pairing import nothing_pairs_error, pair_in_folder
 from depthloom.errors import InputError, require
 from depthloom.io.depth import PRIOR_SUFFIXES, read_prior
 from depthloom.io.image import IMAGE_SUFFIXES
@@ -50,7 +50,9 @@ def with_priors(capture: Capture, prior: str) -> Capture:
 def _maps(capture: Capture, path: Path) -> dict[str, Path]:
     frames = {entry.name: entry.nanoseconds for entry in capture.entries}
     if path.is_dir():
-        return pair_with_folder(frames, path, PRIOR_SUFFIXES).partners
+        if not (maps := pair_in_folder(frames, path, PRIOR_SUFFIXES, capture.query.max_gap).partners):
+            raise nothing_pairs_error(frames, path, PRIOR_SUFFIXES, None)
+        return maps
     if len(frames) > 1:
         raise InputError(
             f"--prior {path} is one frame's map, and the input has {len(frames)}; give a folder of maps named as the "

@@ -9,9 +9,8 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.captures.capture import Capture, Entry
 from depthloom.captures.files import has_frames
-from depthloom.captures.inputs import Query
+from depthloom.captures.formats import Capture, Entry, Query
 from depthloom.captures.names import counting_order, is_output, list_files, list_folders, only
 from depthloom.errors import InputError
 from depthloom.geometry.maps import Size, same_shape

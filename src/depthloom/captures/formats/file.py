@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-from depthloom.captures.capture import Capture
-from depthloom.captures.files import from_files
-from depthloom.captures.inputs import Query
+from depthloom.captures.formats import Capture, Query, from_files
 
 PRIORITY = 40
 

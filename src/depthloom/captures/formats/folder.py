@@ -9,10 +9,9 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.captures import additions, names
-from depthloom.captures.capture import Capture
-from depthloom.captures.files import MEASURED_SUFFIXES, from_files, measured_files
-from depthloom.captures.inputs import Query
+from depthloom.captures import names
+from depthloom.captures.files import MEASURED_SUFFIXES, measured_files
+from depthloom.captures.formats import Capture, Query, additions, from_files
 from depthloom.captures.names import frame_name, list_files, words_in
 from depthloom.captures.pairing import pair
 from depthloom.errors import InputError

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from depthloom.captures.capture import Capture, Entry
-from depthloom.captures.inputs import Query
+from depthloom.captures.formats import Capture, Entry, Query
 from depthloom.captures.names import list_files
 from depthloom.captures.pairing import unpaired_error
 from depthloom.errors import InputError
@@ -70,38 +69,29 @@ def _selected(root: Path, split: str) -> Iterator[Entry]:
     if folder is None:
         return
     kinds = ["velodyne_raw", "image", *(["groundtruth_depth"] if split == "selection" else [])]
-    files = _matched({folder / kind: _by_name(folder / kind, ".png") for kind in kinds})
     intrinsics = _by_name(folder / "intrinsics", ".txt")
-    for name, (depth, image, *truth) in files.items():
+    for name, (depth, image, *truth) in _matched(*(folder / kind for kind in kinds)).items():
         yield _entry(name, depth, image, truth[0] if truth else None, [intrinsics[name]] if name in intrinsics else [])
 
 
 def _drives(root: Path, split: str) -> Iterator[Entry]:
-    scans, truths = (
-        {
-            (path.parents[2].name, path.name): path
-            for path in _near(root, f"{split}/*_sync/proj_depth/{kind}/image_0[23]")
-        }
-        for kind in ("velodyne_raw", "groundtruth")
-    )
-    images = {(path.parents[1].name, path.parent.name): path for path in _near(root, "*_sync/image_0[23]/data")}
+    def by_camera(pattern: str, depth: int) -> dict[tuple[str, str], Path]:
+        """The matching folders by drive and camera. The drive's own folder is `depth` above them."""
+        return {(path.parents[depth - 1].name, path.name): path for path in _near(root, f"{pattern}/image_0[23]")}
+
+    scans, truths = (by_camera(f"{split}/*_sync/proj_depth/{kind}", 3) for kind in ("velodyne_raw", "groundtruth"))
+    images = {key: path / "data" for key, path in by_camera("*_sync", 1).items() if (path / "data").is_dir()}
     # Calibration is by day, and both a day's folder and a drive's start with the date.
     days = {path.parent.name[:10]: [path, *calibration_files(path)] for path in _near(root, "calib_cam_to_cam.txt")}
-    for key in sorted(scans.keys() | truths.keys()):
-        drive, camera = key
-        for folders, archive in (
-            (scans, "data_depth_velodyne"),
-            (truths, "data_depth_annotated"),
-            (images, "raw data"),
-        ):
+    for drive, camera in sorted(scans.keys() | truths.keys()):
+        key, calibration = (drive, camera), days.get(drive[:10], [])
+        for name, folders in {"data_depth_velodyne": scans, "data_depth_annotated": truths, "raw data": images}.items():
             if key not in folders:
-                raise InputError(f"{root} lacks {camera} of {drive} from KITTI's {archive}; unpack it there.")
+                raise InputError(f"{root} lacks {camera} of {drive} from KITTI's {name}; unpack it there.")
         pictures = _by_name(images[key], ".png")  # ten more than have depth
-        files = _matched({folders[key]: _by_name(folders[key], ".png") for folders in (scans, truths)})
-        if lonely := [depth for name, (depth, _) in files.items() if name not in pictures]:
-            raise unpaired_error(lonely, f"in {images[key]}")
-        for name, (depth, truth) in files.items():
-            calibration = days.get(drive[:10], [])
+        for name, (depth, truth) in _matched(scans[key], truths[key]).items():
+            if name not in pictures:
+                raise unpaired_error([depth], f"in {images[key]}")
             yield _entry(f"{drive}_{name}_{camera}", depth, pictures[name], truth, calibration, f"{drive}_{camera}")
 
 
@@ -111,7 +101,9 @@ def _by_name(folder: Path, suffix: str) -> dict[str, Path]:
     return {re.sub("_sync_(image|velodyne_raw|groundtruth_depth)_", "_sync_", path.stem): path for path in paths}
 
 
-def _matched(folders: dict[Path, dict[str, Path]]) -> dict[str, list[Path]]:
+def _matched(*paths: Path) -> dict[str, list[Path]]:
+    """Each frame's file in each of these folders."""
+    folders = {folder: _by_name(folder, ".png") for folder in paths}
     everything = {name: path for files in folders.values() for name, path in files.items()}
     for folder, files in folders.items():
         if lonely := [path for name, path in everything.items() if name not in files]:

@@ -7,21 +7,26 @@ from pathlib import Path
 
 import numpy as np
 
-from depthloom.captures import additions
 from depthloom.captures.cameras import joined, mounted
-from depthloom.captures.capture import Capture, Entry
-from depthloom.captures.files import frame_number, from_folder
-from depthloom.captures.formats import kitti_completion, subfolders
-from depthloom.captures.inputs import TOLERANCE, Query
+from depthloom.captures.formats import (
+    Capture,
+    Entry,
+    Query,
+    additions,
+    frame_number,
+    from_folder,
+    kitti_completion,
+    subfolders,
+)
+from depthloom.captures.inputs import TOLERANCE
 from depthloom.captures.names import list_files
 from depthloom.errors import InputError
 from depthloom.geometry.deskewing import Sweep
 from depthloom.geometry.poses import Trajectory, is_known
-from depthloom.io import kitti
-from depthloom.io.calibration import read_calibration
+from depthloom.io.calibration import kitti, read_calibration
 from depthloom.io.image import IMAGE_SUFFIXES
-from depthloom.io.kitti_logs import read_oxts, read_times
-from depthloom.io.reading import decoding, existing_file
+from depthloom.io.odometry import read_oxts
+from depthloom.io.stamps import read_times
 
 PRIORITY = 50
 _SCANS = "velodyne_points/data"
@@ -54,10 +59,7 @@ def _is_odometry(path: Path) -> bool:
 
 
 def _choose_camera(root: Path, prefix: str, query: Query, is_camera_2: bool) -> tuple[Query, Path | None]:
-    """The query with its camera, and that one's images. The default is 2, or else one whose images are there.
-
-    Images or a calibration that the user gives are taken as camera 2's, which `is_camera_2` says.
-    """
+    """The query with its camera, and that one's images. Unless `is_camera_2`, one whose images are there serves."""
     folders = {number: root / f"{prefix}{number}" for number in "2031" if (root / f"{prefix}{number}").is_dir()}
     camera = query.camera_name or ("2" if is_camera_2 else next(iter(folders), None))
     return (replace(query, camera=[camera]), folders.get(camera[-1:])) if camera else (query, None)
@@ -74,6 +76,7 @@ def _times(file: Path, frames: Iterable[Path | None]) -> list[int]:
 
 
 def _list_odometry(path: Path, query: Query) -> Capture:
+    # Images or a calibration that the user gives are camera 2's, whichever camera's images lie here.
     query, images = _choose_camera(path, "image_", query, is_camera_2=bool(query.image) or query.is_calibrated)
     capture = from_folder("KITTI odometry", path / "velodyne", query).using("camera").reading(path / "calib.txt")
     capture = capture.with_each(partial(replace, sweep=Sweep(is_compensated=True)))
@@ -145,9 +148,7 @@ def _with_oxts(capture: Capture, folder: Path, imu_file: Path, by_stamp: bool) -
     """With poses from the GPS and IMU. A synchronised drive has the record nearest to each frame, up to 20 ms off."""
     if not (files := list_files(folder / "data", (".txt",))):
         raise InputError(f"{folder / 'data'} is empty; copy the drive again.")
-    with decoding(existing_file(imu_file), "a calibration"):
-        lidar_from_imu = kitti.parse_pose(imu_file.read_text(encoding="utf-8-sig"))
-    world_from_lidar, times = read_oxts(files) @ np.linalg.inv(lidar_from_imu), folder / "timestamps.txt"
+    world_from_lidar, times = read_oxts(files) @ np.linalg.inv(kitti.read_pose(imu_file)), folder / "timestamps.txt"
     stamps = _times(times, files) if by_stamp else []
     with additions.going_on("as if each pose were its frame's"):
         stamps = stamps or (_times(times, files) if times.exists() else [])

@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from depthloom.captures.capture import Capture, Entry
-from depthloom.captures.inputs import Query
+from depthloom.captures.formats import Capture, Entry, Query
 from depthloom.captures.names import list_files
 from depthloom.captures.pairing import unpaired_error
 from depthloom.errors import InputError, require

@@ -11,17 +11,13 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.captures import additions
-from depthloom.captures.capture import Capture, Entry
-from depthloom.captures.files import frame_number, from_folder
-from depthloom.captures.inputs import Query
+from depthloom.captures.formats import Capture, Entry, Query, additions, frame_number, from_folder
 from depthloom.captures.names import TRUTH_WORDS, list_files, list_folders, words_in
 from depthloom.errors import InputError
 from depthloom.geometry.maps import Size, shows_same_view, size_of
-from depthloom.io.bundle import Bundle
 from depthloom.io.depth import DepthMap, as_depth_map
 from depthloom.io.image import decode_image
-from depthloom.io.record3d import MAX_METADATA_BYTES, Metadata, read_metadata, unpack_plane
+from depthloom.io.record3d import MAX_METADATA_BYTES, Bundle, Metadata, read_metadata, unpack_plane
 
 PRIORITY = 30
 _OTHER_EXPORTS = (".mp4", ".mov", ".usdz", ".fbx", ".glb", ".gltf", ".obj")

@@ -3,11 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from depthloom.captures import additions
-from depthloom.captures.capture import Capture
-from depthloom.captures.files import DEPTH_CAMERA, from_folder
+from depthloom.captures.formats import DEPTH_CAMERA, Capture, Query, additions, from_folder
 from depthloom.captures.formats.subfolders import has_own_folders
-from depthloom.captures.inputs import Query
 
 PRIORITY = 70
 

@@ -5,9 +5,8 @@ from collections.abc import Collection, Iterator
 from functools import partial
 from pathlib import Path
 
-from depthloom.captures.capture import Capture, Entry
 from depthloom.captures.files import has_frames, read_measured
-from depthloom.captures.inputs import Query
+from depthloom.captures.formats import Capture, Entry, Query
 from depthloom.captures.names import list_files, list_folders, only
 from depthloom.geometry import Calibration
 from depthloom.io.calibration import CALIBRATION_SUFFIXES, read_calibration

@@ -8,11 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from depthloom.captures import additions
-from depthloom.captures.capture import Capture, Entry, ImageReader
-from depthloom.captures.files import DEPTH_CAMERA, from_files
+from depthloom.captures.capture import ImageReader
+from depthloom.captures.formats import DEPTH_CAMERA, Capture, Entry, Query, additions, from_files
 from depthloom.captures.frame import NO_DEPTH
-from depthloom.captures.inputs import Query
 from depthloom.captures.names import list_files
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.maps import Size

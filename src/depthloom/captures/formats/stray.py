@@ -7,13 +7,11 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.captures import additions
-from depthloom.captures.capture import Capture, Entry
-from depthloom.captures.files import DEPTH_CAMERA, frame_number, from_folder
-from depthloom.captures.inputs import Query
+from depthloom.captures.formats import DEPTH_CAMERA, Capture, Entry, Query, additions, frame_number, from_folder
 from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration, fit
-from depthloom.io.calibration import UnusableCameraError, read_calibration
+from depthloom.io.calibration import read_calibration
+from depthloom.io.calibration.building import unusable_camera
 from depthloom.io.cursor import Cursor
 from depthloom.io.odometry import OdometryRow, read_odometry
 from depthloom.io.video import Video, to_rgb
@@ -54,13 +52,11 @@ def list_capture(path: Path, query: Query) -> Capture:
     def calibration(intrinsics: np.ndarray | None) -> Calibration:
         """Focusing changes the intrinsics, and camera_matrix.csv has only the last frame's."""
         size = video.size
-        try:
+        with unusable_camera():
             if intrinsics is None:
                 return fit(shared(), [size])
             fx, fy, cx, cy = intrinsics
             return fit(Calibration(np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])), [size])
-        except InputError as error:
-            raise UnusableCameraError(str(error)) from error
 
     def filled(entry: Entry) -> Entry:
         stamp, pose, intrinsics = rows.get(int(entry.name), OdometryRow())

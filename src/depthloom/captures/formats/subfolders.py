@@ -5,10 +5,8 @@ from functools import partial
 from pathlib import Path
 from warnings import warn
 
-from depthloom.captures import additions
-from depthloom.captures.capture import Capture
-from depthloom.captures.files import from_folder, has_frames
-from depthloom.captures.inputs import Query
+from depthloom.captures.files import has_frames
+from depthloom.captures.formats import Capture, Query, additions, from_folder
 from depthloom.captures.names import list_folders, only
 from depthloom.errors import InputError
 from depthloom.io.depth import read_depth

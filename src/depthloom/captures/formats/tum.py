@@ -7,16 +7,13 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.captures import additions
-from depthloom.captures.capture import Capture
-from depthloom.captures.files import DEPTH_CAMERA, from_folder
+from depthloom.captures.formats import DEPTH_CAMERA, Capture, Query, additions, from_folder
 from depthloom.captures.formats.subfolders import has_own_folders
-from depthloom.captures.inputs import Query
 from depthloom.captures.names import list_files, stamp_in
 from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
-from depthloom.io.frame_list import read_frame_list
 from depthloom.io.image import IMAGE_SUFFIXES
+from depthloom.io.stamps import read_frame_list
 from depthloom.io.units import PRESETS
 
 PRIORITY = 80
