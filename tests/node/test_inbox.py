@@ -19,7 +19,7 @@ def simulate(scans, pictures, work=0.0, max_wait=0.1):
                 RawMessage(name, stamp * MS, now / 1e3, b"")
             )
         if now >= free and (pair := inbox.take(now / 1e3 + 1e-9)):
-            taken.append((pair.measurement.stamp // MS, pair.picture and pair.picture.stamp // MS, now))
+            taken.append((pair[0].stamp // MS, pair[1] and pair[1].stamp // MS, now))
             free = now + work
     return taken, inbox
 

@@ -40,8 +40,9 @@ class Robot:
     def has_subscribers(self, name):
         return name not in self.unheard
 
-    def publish(self, name, content):
-        self.out[name.removeprefix("depth/")] = Decoder().decode(TOPICS[name], content)
+    def publish(self, messages):
+        for name, content in messages.items():
+            self.out[name.removeprefix("depth/")] = Decoder().decode(TOPICS[name], content)
 
     def now(self):
         return (self.ms + 40) * MS
@@ -85,7 +86,7 @@ class Robot:
 
     def says(self, level, words):
         status = self.service.status()
-        assert status.level == level and words in status.text, status
+        assert status[0] == level and words in status[1], status
 
 
 def test_a_frame_is_what_the_library_gives_with_the_inputs_stamp():
@@ -100,7 +101,7 @@ def test_a_frame_is_what_the_library_gives_with_the_inputs_stamp():
     }
     np.testing.assert_array_equal(robot.out["camera_info"].k, CAMERA.intrinsics.ravel())
     robot.says(OK, "running")
-    assert robot.service.status().values["age, median (ms)"] == "40"
+    assert robot.service.status()[2]["age, median (ms)"] == "40"
     robot.unheard = ("depth/uncertainty", "depth/points")
     robot.send()
     assert robot.out.keys() == {"image", "camera_info"}
@@ -127,7 +128,7 @@ def test_it_says_what_it_waits_for():
     robot.mounted().ms += 2000
     assert robot.send().shape == SIZE
     robot.says(OK, "running")
-    assert robot.service.status().values["failed"] == "2"
+    assert robot.service.status()[2]["failed"] == "2"
 
 
 @pytest.mark.parametrize("first", [True, False])
@@ -163,7 +164,7 @@ def test_the_output_keeps_its_size_and_history_when_the_picture_stops():
     for picture in (PICTURE, None, None):
         robot.link("odom", "optical", (0, 0, 0), "tf")
         assert robot.send(picture=picture).shape == SIZE
-    values = robot.service.status().values
+    values = robot.service.status()[2]
     assert (values["without picture"], values["history"], values["fixed frame"]) == ("2", "3", "odom")
     robot.says(WARN, "late or out of step")
     robot.ms += 2000
@@ -205,7 +206,7 @@ def test_it_holds_no_more_after_many_frames_than_after_few():
         if number in (65, 85):
             held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert robot.service.status().values["history"] == "85"
+    assert robot.service.status()[2]["history"] == "85"
     assert (held[1] - held[0]) / 20 < WALL.nbytes  # the least of a frame's arrays
 
 

@@ -6,11 +6,10 @@ Messages cross as bytes. That spares decoding those that are dropped, and the ba
 import gc
 import re
 import signal
-import threading
 import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from copy import copy
 from functools import partial
@@ -19,9 +18,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from depthloom.errors import InputError
-from depthloom.node.health import OK, WARN, Status
+from depthloom.node.health import OK, WARN
 from depthloom.node.settings import Settings
-from depthloom.node.topics import SENSORS, Input, find_inputs
+from depthloom.node.topics import SENSORS, Input, Publishers, find_inputs
 from depthloom.ros.composing import DIAGNOSTICS, TOPICS, Composer
 
 if TYPE_CHECKING:
@@ -81,12 +80,15 @@ def join_graph(arguments: Sequence[str]) -> Iterator["Graph"]:
         rclpy.shutdown()
 
 
-class Graph:
+class Graph(Publishers):
     def __init__(self, node: Any) -> None:
         self._node, self._log, self._qos = node, node.get_logger(), _ros("rclpy.qos")
         self._topics: dict[str, Any] = {}
         self._service: Service | None = None  # until it is warm
-        self._last_status, self.is_stopping = "", False
+        self._last_status, self.is_stopping, self._is_over = "", False, False
+        policies = [getattr(self._qos.QoSPolicyKind, name) for name in ("RELIABILITY", "DURABILITY", "DEPTH")]
+        overridable = _ros("rclpy.qos_overriding_options").QoSOverridingOptions(policies)
+        self._overridable = {"qos_overriding_options": overridable}
 
     def stop(self, *_: object) -> None:
         """A signal's handler. It breaks off the warm-up, which may be long, and lets a frame finish."""
@@ -112,8 +114,9 @@ class Graph:
     def has_subscribers(self, name: str) -> bool:
         return bool(self._topics[name].get_subscription_count())
 
-    def publish(self, name: str, content: bytes) -> None:
-        self._topics[name].publish(content)
+    def publish(self, messages: Mapping[str, bytes]) -> None:
+        for name, content in messages.items():
+            self._topics[name].publish(content)
 
     def now(self) -> int:
         return int(self._node.get_clock().now().nanoseconds)
@@ -133,14 +136,19 @@ class Graph:
         steady = clocks.Clock(clock_type=clocks.ClockType.STEADY_TIME)  # simulated time may stand still
         timer = self._node.create_timer(1, partial(self._report, Composer()), clock=steady)
         executor.add_node(self._node)
-        with _spinning(executor) as receiver:
-            service = self._warm_service(settings, inputs)
-            self._subscribe(service, {name: each for name, each in inputs.items() if name in SENSORS})
-            self._log.info("listening to " + ", ".join(each.topic for each in inputs.values()))
-            timer.reset()  # a sensor has a second to be heard
-            self._service = service
-            while not (self.is_stopping or receiver.done()):
-                service.step(0.2)
+        with ThreadPoolExecutor(1) as pool:
+            receiver = pool.submit(self._spin, executor)
+            try:
+                service = self._warm_service(settings, inputs)
+                self._subscribe(service, {name: each for name, each in inputs.items() if name in SENSORS})
+                self._log.info("listening to " + ", ".join(each.topic for each in inputs.values()))
+                timer.reset()  # a sensor has a second to be heard
+                self._service = service
+                while not (self.is_stopping or receiver.done()):
+                    service.step(0.2)
+            finally:
+                self._is_over = True
+        receiver.result()  # which raises the other thread's error
 
     def _warm_service(self, settings: Settings, inputs: Mapping[str, Input]) -> "Service":
         """It hears TF and CameraInfo meanwhile."""
@@ -166,9 +174,7 @@ class Graph:
     @_refusing_bad_arguments()
     def _advertise(self, name: str, topic: str, kind: str) -> None:
         """Reliable, since that serves subscribers of either kind."""
-        self._topics[name] = self._node.create_publisher(
-            _message_type(kind), topic, 1, qos_overriding_options=self._overridable()
-        )
+        self._topics[name] = self._node.create_publisher(_message_type(kind), topic, 1, **self._overridable)
 
     @_refusing_bad_arguments()
     def _subscribe(self, service: "Service", inputs: Mapping[str, Input]) -> None:
@@ -176,42 +182,21 @@ class Graph:
         profiles = {"tf": _TF_QUEUE, "tf_static": self._qos.QoSProfile(depth=_TF_QUEUE, durability=latched)}
         for name, (topic, kind, _) in inputs.items():
             profile = profiles.get(name) or copy(self._qos.qos_profile_sensor_data)  # an override changes it in place
-            options = {"raw": True, "qos_overriding_options": self._overridable()}
-            self._node.create_subscription(
-                _message_type(kind), topic, partial(service.receive, name), profile, **options
-            )
-
-    def _overridable(self) -> Any:
-        kinds = self._qos.QoSPolicyKind
-        policies = kinds.RELIABILITY, kinds.DURABILITY, kinds.DEPTH
-        return _ros("rclpy.qos_overriding_options").QoSOverridingOptions(policies)
+            callback = partial(service.receive, name)
+            self._node.create_subscription(_message_type(kind), topic, callback, profile, raw=True, **self._overridable)
 
     def _report(self, composer: Composer) -> None:
-        status = self._service.status() if self._service else Status(WARN, "warming up", {})
+        level, text, values = self._service.status() if self._service else (WARN, "warming up", {})
         name = f"{self._node.get_fully_qualified_name().lstrip('/')}: depth"
-        self.publish("diagnostics", composer.diagnostics(self.now(), name, *status))
-        if (without_numbers := re.sub(r"\d+", "", status.text)) != self._last_status:
+        self.publish({"diagnostics": composer.diagnostics(self.now(), name, level, text, values)})
+        if (without_numbers := re.sub(r"\d+", "", text)) != self._last_status:
             self._last_status = without_numbers
             # rclpy allows each line of code one severity.
-            if status.level == OK or self._service is None:
-                self._log.info(status.text)
+            if level == OK or self._service is None:
+                self._log.info(text)
             else:
-                self.warn(status.text)
+                self.warn(text)
 
-
-@contextmanager
-def _spinning(executor: Any) -> Iterator[Future[None]]:
-    """On another thread, whose error is raised on leaving the block."""
-    stop = threading.Event()
-
-    def spin() -> None:
-        while not stop.is_set():
+    def _spin(self, executor: Any) -> None:
+        while not self._is_over:
             executor.spin_once()  # which the diagnostics' timer ends within a second
-
-    with ThreadPoolExecutor(1) as pool:
-        future = pool.submit(spin)
-        try:
-            yield future
-        finally:
-            stop.set()
-    future.result()

@@ -18,11 +18,6 @@ class RawMessage(NamedTuple):
     content: bytes
 
 
-class Pair(NamedTuple):
-    measurement: RawMessage
-    picture: RawMessage | None
-
-
 class Inbox:
     """Gives the newest measurement that has no picture left to wait for, and drops those before it.
 
@@ -69,7 +64,8 @@ class Inbox:
         """Whether they are still coming."""
         return now - self._last_picture_came <= SILENCE
 
-    def take(self, now: float) -> Pair | None:
+    def take(self, now: float) -> tuple[RawMessage, RawMessage | None] | None:
+        """A measurement and its picture."""
         was_working, self._is_working = self._is_working, False
         if (index := self._newest_ready(now)) < 0:
             return None
@@ -82,7 +78,7 @@ class Inbox:
         measurement = self._measurements.popleft()
         while len(self._pictures) > 1 and self._pictures[1].stamp <= measurement.stamp - self._tolerance:
             self._pictures.popleft()
-        return Pair(measurement, self._partner(measurement))
+        return measurement, self._partner(measurement)
 
     def seconds_to_wait(self, now: float) -> float:
         """The seconds until a measurement stops waiting."""

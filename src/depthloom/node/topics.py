@@ -1,7 +1,7 @@
-"""The node's inputs: their names before remapping, and the type that a name implies."""
+"""The node's topics: its inputs by their names before remapping, and where its outputs go."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from depthloom.errors import InputError
@@ -16,6 +16,20 @@ class Input(NamedTuple):
     topic: str
     kind: str
     is_remapped: bool = False
+
+
+class Publishers:
+    """Outputs go by their names in `composing.TOPICS`. This base class sends them nowhere, for the warm-up."""
+
+    def has_subscribers(self, name: str) -> bool:
+        return True
+
+    def publish(self, messages: Mapping[str, bytes]) -> None:
+        pass
+
+    def now(self) -> int:
+        """Nanoseconds, on the clock of the stamps."""
+        return 0
 
 
 def find_inputs(remap: Callable[[str], str | None], namespace: str = "") -> dict[str, Input]:

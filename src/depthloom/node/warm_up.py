@@ -12,28 +12,17 @@ from depthloom.geometry.projection import unproject
 from depthloom.node.health import ERROR
 from depthloom.node.service import Service
 from depthloom.node.settings import Settings
-from depthloom.node.topics import find_inputs
+from depthloom.node.topics import Publishers, find_inputs
 from depthloom.ros.composing import Composer, Link, Origin
 
 USUAL_SIZE = 480, 640
 _FRAMES, _PERIOD = 4, 10**8
 
 
-class _NoPublishers:
-    def has_subscribers(self, name: str) -> bool:
-        return True
-
-    def publish(self, name: str, content: bytes) -> None:
-        pass
-
-    def now(self) -> int:
-        return 0
-
-
 def warm_up(settings: Settings, size: Size, takes_scans: bool) -> None:
     """The engine compiles for each frame size, so `size` should be the output's."""
     settings = replace(settings, calib=None, camera=None, fixed_frame=None, size=None, unit=None, max_wait=0)
-    service, composer = Service(settings, find_inputs(lambda _: None), _NoPublishers()), Composer()
+    service, composer = Service(settings, find_inputs(lambda _: None), Publishers()), Composer()
     camera, generator = Calibration.from_fov(70, size), np.random.default_rng(0)
     floor = np.linspace(8, 2, size[0], dtype=np.float32)[:, None].repeat(size[1], axis=1)
     service.receive("tf_static", composer.transforms([Link(0, "camera", "lidar", (0, 0, 0, 0, 0, 0, 1))]))
@@ -56,5 +45,6 @@ def warm_up(settings: Settings, size: Size, takes_scans: bool) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             service.step(0)
-        if (status := service.status()).level == ERROR:
-            raise InputError(f"the model cannot run with these settings: {status.text}")
+        level, text, _ = service.status()
+        if level == ERROR:
+            raise InputError(f"the model cannot run with these settings: {text}")

@@ -64,9 +64,8 @@ class Composer:
 
     def image(self, pixels: np.ndarray, encoding: str, origin: Origin) -> bytes:
         content, (height, width) = pixels.ravel().view(np.uint8), pixels.shape[:2]
-        return self._bytes(
-            IMAGE, self._header(*origin[:2]), height, width, encoding, 0, len(content) // height, content
-        )
+        layout = height, width, encoding, 0, len(content) // height
+        return self._bytes(IMAGE, self._header(*origin[:2]), *layout, content)
 
     def info(self, camera: Calibration, origin: Origin) -> bytes:
         """R and P hold where the camera stands, if that is apart from the frame that its header names."""
@@ -106,9 +105,9 @@ class Composer:
 
         return self._bytes(TRANSFORMS, [stamped(link) for link in links])
 
-    def diagnostics(self, nanoseconds: int, name: str, level: int, words: str, values: Mapping[str, str]) -> bytes:
+    def diagnostics(self, nanoseconds: int, name: str, level: int, text: str, values: Mapping[str, str]) -> bytes:
         pairs = [self._make("diagnostic_msgs/msg/KeyValue", *pair) for pair in values.items()]
-        status = self._make("diagnostic_msgs/msg/DiagnosticStatus", level, name, words, "none", pairs)
+        status = self._make("diagnostic_msgs/msg/DiagnosticStatus", level, name, text, "none", pairs)
         return self._bytes(DIAGNOSTICS, self._header(nanoseconds, ""), [status])
 
     def _header(self, nanoseconds: int, frame_id: str) -> Any:

@@ -64,10 +64,13 @@ class Decoder:
             return self._livox_cloud(content)
         if not self._ros1:
             return self._store.deserialize_cdr(content, kind)
-        if kind == IMAGE and _image_length(content) == len(content) - 4:
-            image = self._store.deserialize_ros1(content[:-4], kind)
-            return SimpleNamespace(**vars(image), depth_units=struct.unpack("<f", content[-4:])[0])
-        return self._store.deserialize_ros1(content, kind)
+        try:
+            return self._store.deserialize_ros1(content, kind)
+        except Exception:
+            if kind != IMAGE:
+                raise
+        image = self._store.deserialize_ros1(content[:-4], kind)  # librealsense appends the depth's unit to an Image
+        return SimpleNamespace(**vars(image), depth_units=struct.unpack("<f", content[-4:])[0])
 
     def stamp(self, content: bytes) -> int:
         """A header's stamp, in nanoseconds. It follows ROS 1's sequence number or CDR's byte order."""
@@ -235,11 +238,3 @@ def _converted(pixels: np.ndarray, conversion: str) -> np.ndarray:
     import cv2
 
     return cv2.cvtColor(np.ascontiguousarray(pixels), getattr(cv2, f"COLOR_{conversion}"))
-
-
-def _image_length(content: bytes) -> int:
-    """Where a ROS 1 Image ends. librealsense has put the depth's unit after it since 2021."""
-    end = 0
-    for fixed in (12, 8, 5):  # the bytes before the frame id, the encoding and the pixels
-        end += fixed + 4 + struct.unpack_from("<I", content, end + fixed)[0]
-    return end

@@ -74,14 +74,13 @@ def survey(bag: Bag) -> Topics:
 
 def choose_measurements(topics: Topics, given: Sequence[str], needs_maps: bool) -> list[Topic]:
     roles: tuple[Role, ...] = ("depth",) if needs_maps else ("cloud", "depth")
-    chosen = [_named(topics, roles, name, "--depth-topic") for name in given]
     fitting = [topic for topic in _fitting(topics, roles) if not topic.name.endswith("uncertainty")]
-    chosen = chosen or _only(fitting, "--depth-topic")
+    chosen = _named(topics, roles, given, "--depth-topic") or _only(fitting, "--depth-topic")
     if not chosen:
         raise InputError(f"the bag has no readable {' or '.join(roles)} topic. It has:{_listed(topics.values())}")
     if len(chosen) > 1 and (maps := [topic for topic in chosen if not topic.is_cloud]):
         raise InputError(f"only clouds are merged, and {maps[0].name} is an image; give --depth-topic once.")
-    return _distinct(chosen, "--depth-topic")
+    return chosen
 
 
 def choose_pictures(topics: Topics, given: Sequence[str], measured: Collection[Topic]) -> list[Topic]:
@@ -89,7 +88,7 @@ def choose_pictures(topics: Topics, given: Sequence[str], measured: Collection[T
         return []
     flag, others = "--image-topic (or none)", {name: each for name, each in topics.items() if each not in measured}
     if given:
-        return _distinct([_named(others, ("image",), name, flag) for name in given], "--image-topic")
+        return _named(others, ("image",), given, flag)
     fitting = [topic for topic in _fitting(others, ("image",)) if "confidence" not in topic.name.lower()]
     chosen = _only([topic for topic in fitting if not messages.is_infrared(topic.name)] or fitting, flag)
     unread = [each for each in others.values() if not each.role and re.search(_PICTURES, each.kind + each.name)]
@@ -115,7 +114,7 @@ def choose_cameras(
     for index, name in enumerate(names):
         seen = pictures[index] if pictures else Topic() if sensor.is_cloud else sensor
         if infos is not None:
-            found = [_named(topics, ("info",), infos[index], "--info-topic")] if infos else _infos_of(topics, seen)
+            found = _named(topics, ("info",), infos[index : index + 1], "--info-topic") or _infos_of(topics, seen)
             seen = replace(seen, info=next((topic.info for topic in _only(found, "--info-topic")), None))
             if seen.info is None and sensor.is_cloud:
                 raise InputError("no CameraInfo in the bag goes with the image; give --info-topic, or --calib.")
@@ -178,22 +177,15 @@ def _only(fitting: list[Topic], flag: str) -> list[Topic]:
     return fitting
 
 
-def _named(topics: Topics, roles: tuple[Role, ...], given: str, flag: str) -> Topic:
-    problem = f"the bag has no {' or '.join(roles)} topic {given}"
-    for topic in topics.values():
-        if topic.name.lstrip("/") == given.lstrip("/"):
-            # Depth and infrared share encodings, so the user's word overrules the guess between depth and image.
-            if topic.role in roles or ("info" not in roles and topic.role in ("depth", "image") and not topic.codec):
-                return topic
-            problem = problem if topic.role else f"{topic} cannot be used"
-    unread = [topic for topic in topics.values() if not topic.role]
-    others = f"\nThese are not read:{_listed(unread)}" if unread else ""
-    raise InputError(f"{problem}; give {flag} one of:{_listed(_fitting(topics, roles))}{others}")
-
-
-def _distinct(chosen: list[Topic], flag: str) -> list[Topic]:
-    if len(set(chosen)) < len(chosen):
+def _named(topics: Topics, roles: tuple[Role, ...], given: Sequence[str], flag: str) -> list[Topic]:
+    if len({name.lstrip("/") for name in given}) < len(given):
         raise InputError(f"{flag} names one topic twice; give each once.")
+    chosen = [topics.get(name.lstrip("/")) or topics.get("/" + name.lstrip("/")) or Topic(name) for name in given]
+    for topic in chosen:
+        # Depth and infrared share encodings, so the user's word overrules the guess between depth and image.
+        if topic.role not in roles and ("info" in roles or topic.role not in ("depth", "image") or topic.codec):
+            problem = f"{topic} cannot be used" if topic.kind else f"the bag has no topic {topic.name}"
+            raise InputError(f"{problem}; give {flag} a {' or '.join(roles)} topic of:{_listed(topics.values())}")
     return chosen
 
 

@@ -13,7 +13,6 @@ import numpy as np
 
 from depthloom.errors import InputError, require
 from depthloom.geometry import Calibration
-from depthloom.geometry.point_cloud import Cloud
 from depthloom.io.atomic import atomic_path
 from depthloom.ros.composing import TOPICS, Composer, Link, Origin
 from depthloom.ros.messages import TRANSFORMS
@@ -57,19 +56,11 @@ class DepthBag:
         self._cameras: dict[str, str] = {}  # by namespace
         self._counts = Counter[str]()
 
-    def write(
-        self,
-        depth: np.ndarray,
-        camera: Calibration,
-        origin: Origin,
-        uncertainty: np.ndarray | None = None,
-        cloud: Cloud | None = None,
-        is_sky: np.ndarray | bool = False,
-    ) -> None:
-        """As `Composer.frame` takes them."""
+    def write(self, depth: np.ndarray, camera: Calibration, origin: Origin, *more: Any, **options: Any) -> None:
+        """The arguments are `Composer.frame`'s."""
         space = self._namespace(origin.camera)
         self._composer.sequence = self._counts[space]
-        for name, content in self._composer.frame(depth, camera, origin, uncertainty, cloud, is_sky).items():
+        for name, content in self._composer.frame(depth, camera, origin, *more, **options).items():
             self._add(f"{space}/{name}", TOPICS[name], origin.nanoseconds, content)
         self._counts[space] += 1
 
