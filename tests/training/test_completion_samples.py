@@ -6,7 +6,7 @@ import trees
 from depthloom.captures.inputs import Inputs
 from depthloom.synthetic import spoilers
 from depthloom.synthetic.spoilers import SKY
-from depthloom.training.objectives import find_objective
+from depthloom.training.plan import find_objective
 from depthloom.training.samples import Batches
 from depthloom.training.samples.scans import ProjectedScan, read_scan, scan_window, split_scan
 

@@ -27,7 +27,7 @@ from depthloom.inference.predictor import Predictor
 from depthloom.models.checkpoint import read_card
 from depthloom.training import loop
 from depthloom.training.learner import Learner
-from depthloom.training.objectives import OBJECTIVES
+from depthloom.training.plan import OBJECTIVES
 
 TINY_ATGV = narrow.recipe("atgv-paper-cnn", steps=4, validate_every=2, crop=(16, 16), solver_from=0.75)
 

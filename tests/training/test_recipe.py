@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from depthloom import InputError
-from depthloom.training.objectives import find_objective
+from depthloom.training.plan import find_objective
 from depthloom.training.recipe import RECIPES, read_stages
 
 

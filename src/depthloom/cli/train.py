@@ -1,6 +1,5 @@
 """`depthloom train`."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 from depthloom.captures.inputs import Inputs
 from depthloom.cli.options import Threads, with_settings
 from depthloom.errors import require
+from depthloom.pipeline.ranks import rank
 
 
 @with_settings("size", "split", source=Annotated[Path | None, typer.Option("--data", help="The frames: any capture.")])
@@ -47,7 +47,7 @@ def train(
         torch.set_num_threads(threads)
     data, first = inputs if inputs.source else None, Start(start, resnet, pvt)
     chosen, progress = train_stages(recipe, data, output, first, steps, seed, cpu=cpu, workers=workers)
-    if os.environ.get("RANK", "0") != "0":
+    if rank():
         return
     before = "" if progress.first_error is None else f", from {progress.first_error:.4g} before training"
     typer.echo(f"{output / 'model.safetensors'}: step {progress.step}, validation error {progress.error:.4g}{before}")

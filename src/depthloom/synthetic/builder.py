@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -10,7 +10,8 @@ import numpy as np
 from depthloom.synthetic.raycast import BOX, CYLINDER, ELLIPSOID, FOLIAGE, SOLID, Scene
 
 Point = Sequence[float] | np.ndarray
-UPRIGHT = np.eye(3)
+Turn = np.ndarray | None
+UPRIGHT, ZERO = np.eye(3), np.zeros(3)
 
 
 class Material(NamedTuple):
@@ -52,7 +53,7 @@ class Builder:
         centre: Point,
         half: Point,
         material: Material,
-        turn: np.ndarray | None = None,
+        turn: Turn = None,
         taper: float = 0.0,
         cells: tuple[float, float] | None = None,
     ) -> None:
@@ -65,30 +66,22 @@ class Builder:
         self.rows.append((kind, centre, half, axes, radius, taper, leaf, density, *material))
 
     def stand(
-        self,
-        kind: int,
-        foot: np.ndarray,
-        half: Sequence[float],
-        material: Material,
-        turn: np.ndarray | None = None,
-        offset: Sequence[float] = (0, 0, 0),
-        taper: float = 0.0,
-        cells: tuple[float, float] | None = None,
+        self, kind: int, foot: Point, half: Point, look: Material, turn: Turn = None, offset: Point = ZERO, **form: Any
     ) -> None:
-        """Add a solid whose base is at `foot`, moved by `offset` (across, up, along) in its own frame."""
+        """`add` a solid whose base is at `foot`, moved by `offset` (across, up, along) in its own frame."""
         shift = np.array((offset[0], -offset[1] - half[1], offset[2]))
-        self.add(kind, foot + (shift if turn is None else turn @ shift), half, material, turn, taper, cells)
+        self.add(kind, foot + (shift if turn is None else turn @ shift), half, look, turn, **form)
 
     def rod(self, start: np.ndarray, end: np.ndarray, radius: float, material: Material, taper: float = 0.0) -> None:
         """Add a cylinder between two points, narrowing towards `end`."""
         x, y, z = (start - end).tolist()
-        length, level = math.hypot(x, y, z), math.hypot(x, z) + 1e-9
-        across, along = (z / level, 0, -x / level), (x / length, y / length, z / length)
-        third = (x * along[1] / level, -level / length, z * along[1] / level)
-        turn = np.array((across, along, third)).T if level > 1e-6 else UPRIGHT * (1 if y > 0 else -1)
+        length, flat = math.hypot(x, y, z), math.hypot(x, z) + 1e-9
+        across, along = (z / flat, 0, -x / flat), (x / length, y / length, z / length)
+        third = (x * along[1] / flat, -flat / length, z * along[1] / flat)
+        turn = np.array((across, along, third)).T if flat > 1e-6 else UPRIGHT * (1 if y > 0 else -1)
         self.add(CYLINDER, (start + end) / 2, (radius, length / 2, radius), material, turn, taper)
 
-    def ground(self, height: float, material: Material, turn: np.ndarray | None = None) -> None:
+    def ground(self, height: float, material: Material, turn: Turn = None) -> None:
         self.stand(BOX, np.array((0, height + 2, 0)), (400, 1, 400), material, turn)
 
     def finish(self, pitch: float = 0.0, yaw: float = 0.0, roll: float = 0.0) -> Scene:

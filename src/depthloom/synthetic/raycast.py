@@ -58,18 +58,10 @@ class Pinhole(NamedTuple):
         return rays
 
 
-def cast(scene: Scene, origin: np.ndarray, rays: np.ndarray, pulses: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """For a grid of rays (H×W×3): the multiple of each at its first hit, and which solid; 0 and −1 for a miss.
-
-    A LiDAR's `pulses` can pass through glass.
-    """
-    return _cast(scene.solids, np.asarray(origin, np.float64), np.ascontiguousarray(rays, np.float64), pulses)
-
-
 def render(scene: Scene, camera: Pinhole, textures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The image (H×W×3, 0 to 1) and depth (0 in the sky). `textures` is T×S×S×3, each with a mean of 0."""
     rays = camera.rays()
-    depth, hit = cast(scene, np.zeros(3), rays)
+    depth, hit = cast(scene, np.zeros(3), rays, False)
     return shade(scene, rays, depth, hit, textures, camera.focal), depth
 
 
@@ -195,8 +187,9 @@ def _direction(rays: np.ndarray, y: int, x: int) -> Vector:
 
 
 @_compile
-def _cast(solids: np.ndarray, start: np.ndarray, rays: np.ndarray, pulses: bool) -> tuple[np.ndarray, np.ndarray]:
-    height, width = rays.shape[:2]
+def cast(scene: Scene, start: np.ndarray, rays: np.ndarray, pulses: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """For H×W×3 rays: the multiple of each at its first hit, and which solid; or 0 and −1. `pulses` can pass glass."""
+    solids, (height, width) = scene.solids, rays.shape[:2]
     distance, hit = np.zeros((height, width), np.float32), np.full((height, width), -1, np.int32)
     origin, chosen = (start[0], start[1], start[2]), np.empty(len(solids), np.int64)
     for top in range(0, height, TILE):

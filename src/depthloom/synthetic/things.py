@@ -151,9 +151,9 @@ def vehicle(world: Builder, foot: np.ndarray, heading: float) -> None:
         world.stand(ROUNDED, foot, (wide * 1.01, 0.3, long * 1.005), glass, turn, (0, 1.2 * tall, 0))
     else:
         cabin, back, slope = rng.uniform(0.25, 0.36), rng.uniform(-0.5, -0.1), rng.uniform(0.25, 0.5)
-        world.stand(ROUNDED, foot, (wide, (waist - 0.18) / 2, long), paint, turn, (0, 0.18, 0), 0.06)
+        world.stand(ROUNDED, foot, (wide, (waist - 0.18) / 2, long), paint, turn, (0, 0.18, 0), taper=0.06)
         top = (wide * 0.9, cabin + 0.1, long * 0.8)
-        world.stand(ROUNDED, foot, top, glass, turn, (0, waist - 0.25, back), slope)
+        world.stand(ROUNDED, foot, top, glass, turn, (0, waist - 0.25, back), taper=slope)
         roof = (wide * 0.8, 0.05, top[2] * (1.05 - slope))
         world.stand(ROUNDED, foot, roof, paint, turn, (0, waist + 2 * cabin - 0.12, back))
         world.stand(BOX, foot, (wide * 0.6, 0.16, 0.1), tyre, turn, (0, waist, back))

@@ -19,8 +19,7 @@ from depthloom.io.atomic import remove_abandoned
 from depthloom.models.checkpoint import save_model
 from depthloom.pipeline import report
 from depthloom.training.learner import Learner
-from depthloom.training.objectives import find_objective
-from depthloom.training.plan import RANGE_SAMPLES, Start, make_plan
+from depthloom.training.plan import RANGE_SAMPLES, Start, find_objective, make_plan
 from depthloom.training.recipe import Keys, Recipe, as_recipe, overridden, own_files, read_stages, stage_keys
 from depthloom.training.run_folder import BEST, LAST, STATE, Progress, RunState, check_folder, read_run, refuse_changes
 
@@ -78,15 +77,13 @@ def train(
         learner.restore(saved.tensors)
         saved.tensors.clear()  # to free their memory
         _write_weights(learner, run, progress)  # the run may have been killed between its state and its weights
-        accelerator.print(f"resuming after step {progress.step} of {recipe.steps}", file=sys.stderr)
 
     steps, began, losses = range(progress.step, recipe.steps), time.monotonic(), list[float]()
     # TensorBoard forgets the steps that a killed run logged after its last save, which are about to be taken again.
     accelerator.init_trackers("tensorboard", init_kwargs={"tensorboard": {"purge_step": steps.start + bool(saved)}})
-    with ExitStack() as stack:
+    with ExitStack() as stack, report.progress(len(steps)) as advance:
         for tracker in accelerator.trackers:
             stack.callback(tracker.finish)
-        advance = stack.enter_context(report.progress(len(steps)))
         if not saved and (start.model or recipe.start):
             progress = Progress(error=(error := learner.validate(0)), first_error=error)
             _report(learner, progress, losses, began)

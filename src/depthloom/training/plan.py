@@ -4,10 +4,11 @@ import hashlib
 import json
 import math
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -21,21 +22,38 @@ from depthloom.models.dcga import Dcga
 from depthloom.models.dcga_lite import DcgaLite
 from depthloom.models.imagenet import load_pvt, load_resnet
 from depthloom.nn.ranges import observing
-from depthloom.training.losses import LossOptions
-from depthloom.training.objectives import TrainingObjective, find_objective
-from depthloom.training.recipe import Recipe, read_stages
+from depthloom.synthetic.spoilers import SPOILERS
+from depthloom.training import losses
+from depthloom.training.recipe import Recipe, check_names, read_stages
 from depthloom.training.reshaping import reshaped
 from depthloom.training.run_folder import RunState
-from depthloom.training.samples import Batch, Samples
-from depthloom.training.samples.captured import CaptureSamples
+from depthloom.training.samples import Batch, Samples, captured, completion, dense
 from depthloom.training.samples.sources import REAL
 
 OWN_DATA_TERMS = "The frames that it was trained or fine-tuned on keep their own terms."
 RANGE_SAMPLES = 128  # enough to find a model's int8 ranges
 
 
-@dataclass(frozen=True)
-class Start:
+class TrainingObjective(NamedTuple):
+    samples: type[Samples]
+    loss: Callable[[Any, Batch, losses.LossOptions], Batch]
+    architectures: tuple[str, ...]
+    replayable: bool = False  # whether every step does the same work, so that a GPU may record one and replay it
+
+
+OBJECTIVES = {  # by a recipe's `objective`
+    "completion": TrainingObjective(
+        completion.CompletionSamples, losses.completion_loss, ("dcga-lite", "dcga-vit"), replayable=True
+    ),
+    "upsampling": TrainingObjective(dense.UpsamplingSamples, losses.upsampling_loss, ("atgv-lite",)),
+    "denoising": TrainingObjective(dense.DenoisingSamples, losses.denoising_loss, ("atgv-denoise",)),
+    "atgv": TrainingObjective(dense.AtgvSamples, losses.atgv_loss, ("atgv",)),
+    "dcga": TrainingObjective(captured.DcgaSamples, losses.dcga_loss, ("dcga", "dcga-lite")),
+    "finetune": TrainingObjective(captured.FinetuneSamples, losses.finetune_loss, ("dcga", "dcga-lite", "dcga-vit")),
+}
+
+
+class Start(NamedTuple):
     """Where the first weights come from. With nothing named, they are random."""
 
     model: str | None = None
@@ -43,8 +61,7 @@ class Start:
     pvt: Path | None = None
 
 
-@dataclass(frozen=True)
-class TrainingPlan:
+class TrainingPlan(NamedTuple):
     recipe: Recipe
     model: Network
     teacher: DcgaLite | None
@@ -59,7 +76,7 @@ class TrainingPlan:
         recipe, device = self.recipe, next(model.parameters()).device
         with_solver = min(step, recipe.steps - 1) >= recipe.solver_from * recipe.steps
         batch = {name: layer.to(device) for name, layer in batch.items()}
-        return self.objective.loss(model, batch, LossOptions(with_solver, recipe.max_depth, self.teacher))
+        return self.objective.loss(model, batch, losses.LossOptions(with_solver, recipe.max_depth, self.teacher))
 
     @torch.no_grad()
     def set_ranges(self, model: Network, count: int) -> None:
@@ -75,16 +92,34 @@ class TrainingPlan:
             trunk.ranges = ranges
 
 
+def find_objective(recipe: Recipe) -> TrainingObjective:
+    """The recipe's objective, if it has all the sources, sensors and spoilers that the recipe names."""
+    check_names("objective", [recipe.objective], OBJECTIVES)
+    known = OBJECTIVES[recipe.objective].samples.sensors
+    if not known and recipe.sources:
+        raise InputError(f"objective {recipe.objective} trains on --data alone; drop the recipe's sources.")
+    if known and not any(recipe.sources.values()):
+        raise InputError(f"the recipe needs sources: shares for some of {', '.join(known)}.")
+    if known and not recipe.steps:
+        raise InputError(f"objective {recipe.objective} draws endless samples and has no epochs; give steps.")
+    check_names("source", recipe.sources, known)
+    check_names("spoiler", recipe.spoilers, SPOILERS)
+    check_names("source that takes sensors", recipe.sensors, [source for source in known if known[source]])
+    for source, shares in recipe.sensors.items():
+        check_names(f"sensor for {source}", shares, known[source])
+        if not any(shares.values()):
+            raise InputError(f"the sensors of {source} all have the share 0; give one of them more.")
+    return OBJECTIVES[recipe.objective]
+
+
 def make_plan(recipe: Recipe, data: Inputs | None, start: Start, saved: RunState | None = None) -> TrainingPlan:
     """A `saved` run has its own weights, and needs no `start`."""
     objective = find_objective(recipe)
     recipe, first = _with_data_at_hand(recipe, data), None if saved else start.model or recipe.start
-    model = saved.model() if saved else _first_model(recipe, replace(start, model=first))
+    model = saved.model() if saved else _first_model(recipe, start._replace(model=first))
     if model.architecture not in objective.architectures:
-        raise InputError(
-            f"objective {recipe.objective} trains {' or '.join(objective.architectures)}, not {model.architecture}; "
-            "choose another model or recipe."
-        )
+        suited = " or ".join(objective.architectures)
+        raise InputError(f"objective {recipe.objective} trains {suited}, not {model.architecture}; change one.")
     teacher: Any = load_model(recipe.teacher).requires_grad_(False) if recipe.teacher else None
     if teacher and (recipe.objective != "completion" or not isinstance(teacher, DcgaLite)):
         raise InputError("a teacher is a model like dcga-lite, for the completion objective; change or drop it.")
@@ -97,7 +132,7 @@ def make_plan(recipe: Recipe, data: Inputs | None, start: Start, saved: RunState
         model = reshaped(model, samples)
 
     frames, training_data = {}, ", ".join(recipe.sources)
-    if isinstance(samples, CaptureSamples) and isinstance(validation, CaptureSamples) and data:
+    if isinstance(samples, captured.CaptureSamples) and isinstance(validation, captured.CaptureSamples) and data:
         capture = samples.capture
         print(capture.summary, file=sys.stderr)
         check_unit(model, capture.unit)

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, TypeAd
 
 from depthloom.errors import InputError
 from depthloom.io.documents import load_yaml, small_file
+from depthloom.io.reading import located
 from depthloom.models.checkpoint import classes
 
 RECIPES = Path(__file__).parent / "recipes"
@@ -23,7 +24,7 @@ Name = Annotated[str | None, BeforeValidator(lambda text: None if text in ("", "
 class Recipe:
     model: Name = None  # the architecture; without one, that of the weights that the run starts from
     config: Keys = field(default_factory=dict)
-    objective: str  # the samples and the loss: a key of `objectives.OBJECTIVES`
+    objective: str  # the samples and the loss: a key of `plan.OBJECTIVES`
     sources: dict[str, Amount] = field(default_factory=dict)  # the share of samples from each kind of scene
     sensors: dict[str, dict[str, Amount]] = field(default_factory=dict)  # for a source, each sensor's share of it
     # The chance of each fault, in a sample whose sensor can have it.
@@ -86,10 +87,8 @@ def read_stages(name: str | Path) -> list[Recipe]:
         check_names("recipe, shipped or as a file", [base], _shipped())
         files.insert(0, _read(RECIPES / f"{base}.yaml"))
         base = files[0].get("extends")
-    try:
+    with located(f"recipe {name}"):
         return [as_recipe(keys) for keys in stage_keys(files)]
-    except InputError as error:
-        raise InputError(f"recipe {name}: {error}") from error
 
 
 def own_files(name: str | Path) -> tuple[str | None, list[Keys]]:
@@ -146,10 +145,8 @@ def _shipped() -> list[str]:
 
 def _read(path: Path) -> Keys:
     text = small_file(path, "a recipe").read_bytes()
-    try:
+    with located(path):
         documents = load_yaml(text)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
     if len(documents) != 1 or not isinstance(documents[0], dict):
         raise InputError(f"{path} is not a recipe; write one `key: value` a line.")
     stages = documents[0].get("stages", [{}])

@@ -3,9 +3,9 @@
 import json
 import zlib
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
@@ -22,8 +22,7 @@ METADATA_KEY = "depthloom-run"
 STATE, LAST, BEST = ("state.safetensors", "model.safetensors", "best.safetensors")
 
 
-@dataclass(frozen=True)
-class Progress:
+class Progress(NamedTuple):
     step: int = 0  # how many are done
     error: float | None = None  # on validation, after that step
     best_step: int = 0
@@ -33,11 +32,10 @@ class Progress:
     def after(self, step: int, error: float) -> "Progress":
         if self.best_error is None or error < self.best_error:
             return Progress(step, error, step, error, self.first_error)
-        return replace(self, step=step, error=error)
+        return self._replace(step=step, error=error)
 
 
-@dataclass(frozen=True)
-class RunState:
+class RunState(NamedTuple):
     identity: dict[str, Any]  # the recipe, with nothing left open, and the frames
     progress: Progress
     tensors: dict[str, Tensor]
@@ -51,7 +49,7 @@ class RunState:
 
     def write(self, run: Path) -> None:
         tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in self.tensors.items()}
-        card = {"format": FORMAT_VERSION, "identity": self.identity, "progress": asdict(self.progress)}
+        card = {"format": FORMAT_VERSION, "identity": self.identity, "progress": self.progress._asdict()}
         card |= {"about": self.about, "origin": self.origin}
         with atomic_path(run / STATE) as path:
             path.write_bytes(save(tensors, {METADATA_KEY: json.dumps(card | {"checksum": _checksum(card, tensors)})}))
@@ -92,10 +90,8 @@ def read_run(run: Path) -> RunState | None:
 def refuse_changes(run: Path, stored: dict[str, Any], given: dict[str, Any]) -> None:
     """A key that the run did not store is taken to be unchanged."""
     if changed := [key for key, value in given.items() if stored.get(key, value) != value]:
-        raise InputError(
-            f"{run} holds a run that differs in its {', '.join(changed)}. Repeat its command to resume it, "
-            "or give -o a new folder."
-        )
+        what = ", ".join(changed)
+        raise InputError(f"{run} holds a run that differs in its {what}. Repeat its command, or give -o a new folder.")
 
 
 def _checksum(card: dict[str, Any], tensors: dict[str, Tensor]) -> int:

@@ -18,6 +18,7 @@ from depthloom.evaluation.benchmark_frames import open_dataset, resized
 from depthloom.evaluation.protocols import find_protocol
 from depthloom.geometry.hidden import unoccluded
 from depthloom.geometry.maps import Size, is_dense, resize_image, shows_same_view, size_of
+from depthloom.io.reading import located
 from depthloom.synthetic.builder import log_uniform
 from depthloom.synthetic.pictures import recolour
 from depthloom.synthetic.sensors import with_outliers
@@ -45,20 +46,18 @@ class CaptureSamples(Samples):
         self.capture = self._open()
         self.paths, count = self.capture.files_read(), len(self.capture)
         self.count = min(self.count, count) if self.is_benchmark else self.count
-        self.frame = lru_cache(CACHED_FRAMES)(self.load)
+        self._frame = lru_cache(CACHED_FRAMES)(self.load)
         self._order = lru_cache(2)(lambda epoch: np.random.default_rng((recipe.seed, 2, epoch)).permutation(count))
 
     def __call__(self, step: int, slot: int) -> Sample:
         epoch, place = divmod(step * self.recipe.batch + slot, len(self.capture))
         index = self._order(epoch)[place]
-        entry, frame = self.capture.entries[index], self.frame(index)
+        entry, frame = self.capture.entries[index], self._frame(index)
         rng = np.random.default_rng((self.recipe.seed, 3, step, slot))
-        try:
+        with located(f"frame {entry.name} of {self.capture.root}"):
             if len({size_of(layer) for layer in (frame.image, frame.depth, frame.truth) if layer is not None}) > 1:
                 raise InputError("its image and depth differ in size; completion trains on frames of one size.")
             return self.sample(entry.generator(0) if self.validation and self.is_benchmark else rng, frame)
-        except InputError as error:
-            raise InputError(f"frame {entry.name} of {self.capture.root}: {error}") from error
 
     def sample(self, rng: np.random.Generator, frame: Frame) -> Sample:
         raise NotImplementedError
