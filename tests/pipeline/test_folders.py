@@ -34,9 +34,10 @@ def test_bad_frames_are_reported_and_a_rerun_does_only_them(process, frames, cap
     assert written() == {f"{index:06d}": 1000 + index for index in (0, 1, 3, 4, 6, 7)}
 
     Image.new("RGB", (8, 6)).save("in/image/rgb_5.PNG")
-    Path("out/.000005.partial-00c0ffee.png").write_bytes(b"half")
+    (abandoned := Path("out/.depthloom.partial-00c0ffee")).mkdir()
+    (abandoned / "000005.png").write_bytes(b"half")
     report = process(source="in", output="out")
-    assert (report.written, report.skipped, len(written())) == (1, 6, 7)
+    assert (report.written, report.skipped, len(written()), abandoned.exists()) == (1, 6, 7, False)
     assert process(source="in", output="out", uncertainty="errors").written == 7
     assert process(source="in", output="out", overwrite=True).written == 7
 

@@ -5,13 +5,12 @@ import os
 import secrets
 import shutil
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO
 
-_MARK = ".partial-"
-_SCRATCH = f".depthloom{_MARK}"  # how the name of each scratch folder begins
+_SCRATCH = ".depthloom.partial-"  # how the name of each scratch folder begins
 _LOCK = ".lock"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, None)  # NumPy reports a short write with no error number
 
@@ -37,17 +36,13 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
         raise
 
 
-def remove_abandoned(outputs: Collection[Path]) -> None:
+def remove_abandoned(outputs: Iterable[Path]) -> None:
     """Delete what killed processes had written beside `outputs`, and leave what living ones are writing."""
     for folder in {output.parent for output in outputs}:
-        for partial in folder.glob(f".*{_MARK}*"):
-            stem, _, tail = partial.name[1:].rpartition(_MARK)
-            if partial.name.startswith(_SCRATCH) and partial.is_dir():
-                with suppress(OSError), (partial / _LOCK).open("a") as lock:
-                    if _take(lock):
-                        shutil.rmtree(partial)
-            elif folder / (stem + Path(tail).suffix) in outputs:  # as version 0.1 named them
-                shutil.rmtree(partial) if partial.is_dir() else partial.unlink(missing_ok=True)
+        for scratch in folder.glob(f"{_SCRATCH}*"):
+            with suppress(OSError), (scratch / _LOCK).open("a") as lock:
+                if _take(lock):
+                    shutil.rmtree(scratch)
 
 
 @contextmanager
@@ -83,7 +78,7 @@ def alone_in(folder: Path) -> Iterator[None]:
 
 
 def _is_in_place(lock: IO[str], path: Path) -> bool:
-    """A run that clears away may have removed the file, and another may have made a new one."""
+    """Whether `path` is still the file that was locked: `remove_abandoned` may have deleted it or made it anew."""
     try:
         return os.path.samestat(os.fstat(lock.fileno()), path.stat())
     except FileNotFoundError:
@@ -91,7 +86,7 @@ def _is_in_place(lock: IO[str], path: Path) -> bool:
 
 
 def _take(lock: IO[str] | int, wait: bool = False) -> bool:
-    """False where there are no locks, so that nothing is ever cleared away there."""
+    """Whether it got the lock. False on a file system with no locks, so that nothing is cleared away there."""
     if sys.platform == "win32":
         return False
     import fcntl

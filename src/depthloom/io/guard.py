@@ -1,7 +1,9 @@
 """Whether a command may write a path. Every command asks here, before any work."""
+# Paths are strings here, which is several times quicker for 100,000 frames.
+# ruff: noqa: PTH100, PTH110, PTH112, PTH113, PTH114, PTH116, PTH118
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 from depthloom.errors import InputError
@@ -18,10 +20,12 @@ class Guard:
 
     def __init__(self, inputs: Iterable[str | Path | None], overwrite: bool | None = None) -> None:
         self._overwrite = overwrite
-        paths = dict.fromkeys(map(Path, filter(None, inputs)))
-        paths |= {file: None for path in paths if path.is_dir() for file in path.iterdir() if not file.is_dir()}
+        paths = dict.fromkeys(map(str, filter(None, inputs)))
+        paths |= {
+            each.path: None for path in filter(os.path.isdir, paths) for each in os.scandir(path) if not each.is_dir()
+        }
         self._inputs = {_identity(path): path for path in paths}
-        # The option that writes each file, or into each folder.
+        # The option that writes each file, or into each folder. The keys ignore case, as some file systems do.
         self._files: dict[str, str] = {}
         self._folders: dict[str, str] = {}
 
@@ -34,59 +38,52 @@ class Guard:
         """
         if suffixes and path.suffix.lower() not in suffixes:
             raise InputError(f"{flag} {path} must be a file that ends in {' or '.join(suffixes)}.")
-        real = _real(path)
+        real = Path(os.path.realpath(path))
         self._take_folder(flag, real.parent)
-        self._take_file(flag, path, real)
+        self._take_file(flag, str(path), str(real))
         if is_ours and not self._overwrite and real.exists() and real.stat().st_size and not is_ours(real):
             remedy = "Write somewhere else." if self._overwrite is None else REMEDY
             raise InputError(f"{flag} {path} exists, and depthloom did not write it, or cannot tell. {remedy}")
 
-    def check_folder(self, flag: str, folder: Path, names: Iterable[str] = ()) -> None:
+    def check_folder(self, flag: str, folder: Path, names: Collection[str] = ()) -> None:
         """Raise unless `flag` may write the files `names` under `folder`. The caller decides whose other files are.
 
         No folder that is read takes new files, since the next run would take them for inputs.
         """
-        paths = [folder / name for name in names]
-        parents = {parent: _real(parent) for parent in dict.fromkeys([folder, *(path.parent for path in paths)])}
-        for parent, real in parents.items():
+        reals = {parent: os.path.realpath(folder / parent) for parent in {"", *map(os.path.dirname, names)}}
+        for parent, real in sorted(reals.items()):
             if _identity(real) in self._inputs:
-                raise InputError(f"{flag} {parent} is also an input, so nothing is written there; give another path.")
-            self._take_folder(flag, real)
-        for path in paths:
-            self._take_file(flag, path, parents[path.parent] / path.name)
+                raise InputError(
+                    f"{flag} {folder / parent} is also an input, so nothing is written there; give another path."
+                )
+            self._take_folder(flag, Path(real))
+        for name in names:
+            parent, leaf = os.path.split(name)
+            self._take_file(flag, os.path.join(folder, name), os.path.join(reals[parent], leaf))
 
-    def _take_file(self, flag: str, path: Path, real: Path) -> None:
-        if same := self._inputs.get(_identity(real)):
+    def _take_file(self, flag: str, path: str, real: str) -> None:
+        if same := self._inputs.get(identity := _identity(real)):
             alias = "" if same == path else f" ({same})"
             raise InputError(f"{flag} {path} is also an input{alias}, and would be overwritten; give another path.")
-        if real.exists() and not real.is_file():
+        if isinstance(identity, tuple) and not os.path.isfile(real):
             raise InputError(f"{flag} {path} must be a file, and is a folder or a device; give another path.")
-        other = self._folders.get(_key(real)) or self._files.setdefault(_key(real), flag)
-        if other != flag:
+        other = self._folders.get(real.casefold()) or self._files.setdefault(real.casefold(), flag)
+        if other != flag or real.casefold() in self._folders:
             raise InputError(f"{other} and {flag} would both write {path}; give each its own path.")
 
     def _take_folder(self, flag: str, real: Path) -> None:
-        for folder in (real, *real.parents):
-            if other := self._files.get(_key(folder)):
+        for folder in map(str, (real, *real.parents)):
+            if other := self._files.get(folder.casefold()):
                 raise InputError(f"{other} and {flag} would both write {folder}; give each its own path.")
-            if folder.exists() and not folder.is_dir():
+            if os.path.exists(folder) and not os.path.isdir(folder):
                 raise InputError(f"{flag} needs a folder at {folder}, which is a file; give another path.")
-            self._folders.setdefault(_key(folder), flag)
+            self._folders.setdefault(folder.casefold(), flag)
 
 
-def _identity(path: Path) -> tuple[int, int] | Path:
+def _identity(path: str) -> tuple[int, int] | str:
     """Device and inode, which every name and link of a file share. For a missing file, the place that it would have."""
     try:
-        status = path.stat()
+        status = os.stat(path)
     except OSError:
-        return _real(path) if path.is_symlink() else path.absolute()
+        return os.path.realpath(path) if os.path.islink(path) else os.path.abspath(path)
     return status.st_dev, status.st_ino
-
-
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))  # `Path.resolve` raises on a loop of links
-
-
-def _key(real: Path) -> str:
-    """Two outputs may not differ only in case, which some file systems ignore."""
-    return str(real).casefold()

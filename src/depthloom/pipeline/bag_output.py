@@ -1,6 +1,7 @@
 """A run's results as a bag: the node's topics, and the TF that places them."""
 
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,25 +15,24 @@ from depthloom.result import Result
 from depthloom.ros.composing import Link, Origin, link_between, links_of
 from depthloom.ros.reader import Bag, is_bag
 from depthloom.ros.tf import TransformBuffer
-from depthloom.ros.writer import create_bag
+from depthloom.ros.writer import DepthBag, create_bag
 
 
-class BagOutput(ExitStack):
+@contextmanager
+def open_bag(path: Path, capture: Capture) -> Iterator["BagOutput"]:
+    with create_bag(path) as bag:
+        yield BagOutput(bag, capture)
+
+
+class BagOutput:
     """A bag's own TF is copied, so that input and output can play together. Other poses go on top of it."""
 
-    def __init__(self, path: Path, capture: Capture) -> None:
-        super().__init__()
-        self._path, self._capture, self._tree = path, capture, TransformBuffer()
+    def __init__(self, bag: DepthBag, capture: Capture) -> None:
+        self._bag, self._tree = bag, TransformBuffer()
         self._has_several_cameras = len({entry.name.rpartition("/")[0] for entry in capture.entries}) > 1
-        self._placed: dict[str, int] = {}  # each root's last stamp
-
-    def __enter__(self) -> "BagOutput":
-        with ExitStack() as opening:
-            self._bag = opening.enter_context(create_bag(self._path))
-            if is_bag(self._capture.root):
-                self._copy_transforms()
-            self.push(opening.pop_all())
-        return self
+        self._placed: dict[str, int] = {}  # the last stamp at which each TF root was given a pose
+        if is_bag(capture.root):
+            self._copy_transforms(capture.root, min(entry.nanoseconds or 0 for entry in capture.entries))
 
     def write(self, frame: Frame, depth: np.ndarray, result: Result, cloud: Cloud | None) -> None:
         """`depth` is the result's in metres, 0 where blank. `cloud` is in the camera's frame."""
@@ -44,7 +44,7 @@ class BagOutput(ExitStack):
         self._bag.write(depth, camera, origin, result.uncertainty, cloud, is_sky(result))
 
     def _place(self, origin: Origin, world_from_camera: np.ndarray) -> None:
-        """A frame can have only one parent, so it is the root above the camera that is placed."""
+        """Write the camera's pose. A TF frame has one parent, so the pose goes to the root of the camera's tree."""
         stamp, root = origin.nanoseconds, self._tree.above(origin.frame_id)[-1]
         if self._tree.moves(root, origin.frame_id) or self._placed.get(root) == stamp:
             return
@@ -54,10 +54,10 @@ class BagOutput(ExitStack):
         world = "depthloom_world" if "world" in (root, *self._tree.frames) else "world"
         self._bag.write_moving([link_between(stamp, world, root, world_from_root)], stamp)
 
-    def _copy_transforms(self) -> None:
-        first = min(entry.nanoseconds or 0 for entry in self._capture.entries)
+    def _copy_transforms(self, path: Path, first: int) -> None:
+        """`first` is the earliest frame's stamp."""
         static: dict[str, Link] = {}
-        with closing(Bag(self._capture.root)) as source:
+        with closing(Bag(path)) as source:
             for topic, logged, message in source.decoded(source.tf_topics):
                 self._tree.add(message, topic.endswith("static"), logged)
                 if topic.endswith("static"):

@@ -26,7 +26,7 @@ _OUR_CLOUD = rb" z\n(property uchar \w+\n){3}(property float n[xyz]\n)*end_heade
 
 class Destinations:
     def __init__(self, outputs: Outputs, capture: Capture, guard: Guard) -> None:
-        self._outputs, self._capture = outputs, capture
+        self.outputs, self.capture = outputs, capture
         self.targets = outputs.targets()
         # The frames that share a cloud, and so must go to the same process.
         self.groups = clouds.group_frames(outputs, capture) if outputs.cloud else [[each] for each in capture.entries]
@@ -51,34 +51,34 @@ class Destinations:
 
     def paths(self, name: str) -> dict[str, Path]:
         return {
-            flag: path / self._file_name(flag, name) if flag in self.folders else path
+            flag: path / self.file_name(flag, name) if flag in self.folders else path
             for flag, path in self.targets.items()
         }
 
     def files(self, flag: str) -> dict[str, list[Entry]]:
         """The names in an output's folder, each with the frames that it is made from."""
         files = defaultdict(list)
-        for entry in self._capture.entries:
-            files[self._file_name(flag, entry.name)].append(entry)
-        has_params = flag == "--output" and self._outputs.trainer == "graphdeco"
+        for entry in self.capture.entries:
+            files[self.file_name(flag, entry.name)].append(entry)
+        has_params = flag == "--output" and self.outputs.trainer == "graphdeco"
         return files | ({trainers.DEPTH_PARAMS: []} if has_params else {})
 
-    def _file_name(self, flag: str, name: str) -> str:
+    def file_name(self, flag: str, name: str) -> str:
         if flag == "--cloud":
-            return f"{clouds.scan_name(name) if self.is_merged else name}.{self._outputs.cloud_format}"
+            return f"{clouds.scan_name(name) if self.is_merged else name}.{self.outputs.cloud_format}"
         if flag == "--preview":
             return f"{name}.png"
-        return name + (self._suffix or (".png" if self._outputs.out_unit else self.input_suffixes[name]))
+        return name + (self._suffix or (".png" if self.outputs.out_unit else self.input_suffixes[name]))
 
     def _check_bag(self) -> None:
         if self.has_cloud_topic and self.targets.pop("--cloud").resolve() != self.targets["--output"].resolve():
             raise InputError("a cloud goes in the bag that -o names; give --cloud that path, or a folder.")
-        if self.has_cloud_topic and self._outputs.given().keys() & {"cloud_format", "cloud_frame", "cloud_merge"}:
+        if self.has_cloud_topic and self.outputs.given().keys() & {"cloud_format", "cloud_frame", "cloud_merge"}:
             raise InputError(
                 "a bag has a PointCloud2 for each camera, in that camera's frame; leave out --cloud-format, "
                 "--cloud-frame and --cloud-merge."
             )
-        if any(entry.nanoseconds is None for entry in self._capture.entries):
+        if any(entry.nanoseconds is None for entry in self.capture.entries):
             raise InputError("a bag is written only from a bag or other stamped frames; give -o a file or a folder.")
 
     def _is_folder(self, flag: str, path: Path) -> bool:
@@ -86,9 +86,9 @@ class Destinations:
             return False
         suffixes = _SUFFIXES.get(flag, DEPTH_SUFFIXES)
         names_a_file = path.suffix.lower() in suffixes and not path.is_dir()
-        if self._capture.is_one_file and len(self._capture) == 1 and not names_a_file:
+        if self.capture.is_one_file and len(self.capture) == 1 and not names_a_file:
             raise InputError(f"{flag} {path} must be a file that ends in one of {' '.join(suffixes)}.")
-        if names_a_file and (count := len(self.groups if flag == "--cloud" else self._capture)) > 1:
+        if names_a_file and (count := len(self.groups if flag == "--cloud" else self.capture)) > 1:
             raise InputError(
                 f"there are {count} frames, so {flag} must name a folder, not {path}. "
                 "--format and --cloud-format choose what is written there."

@@ -87,8 +87,8 @@ class OutputFolder:
         if self._trusted:
             warn(f"{path} has an earlier depthloom's frames, which stay; --overwrite makes them again.", stacklevel=1)
         since = self._up_to_date(ours)
-        self.stale = {path / name for name in written.keys() & digests if written[name] < since.get(name, math.inf)}
-        self.finished = {path / name for name in written} - self.stale
+        self.stale = {name for name in written.keys() & digests if written[name] < since.get(name, math.inf)}
+        self.finished = written.keys() - self.stale
         self.lacks_record = claims is None and bool(written)
 
     def claim(self) -> None:

@@ -7,23 +7,20 @@ from pathlib import Path
 from typing import Any
 from warnings import warn
 
-from depthloom.captures.capture import Capture
 from depthloom.captures.inputs import Inputs, flag
 from depthloom.errors import InputError
 from depthloom.io.guard import REMEDY
 from depthloom.pipeline import history
 from depthloom.pipeline.destinations import Destinations, could_be_ours
 from depthloom.pipeline.record import VERSION, Claim, OutputFolder
-from depthloom.pipeline.settings import Outputs
 
 _LARGEST_SHARED = 64_000_000  # bytes. A file that bears on every frame is known by its content up to this size,
 _LARGEST_OWN = 16_000  # and a frame's own file up to this, which holds any pose or calibration
 
 
-def open_folders(
-    job: str, inputs: Inputs, outputs: Outputs, method: dict[str, Any], capture: Capture, where: Destinations
-) -> dict[str, OutputFolder]:
+def open_folders(job: str, inputs: Inputs, method: dict[str, Any], where: Destinations) -> dict[str, OutputFolder]:
     """For each option that names a folder. `method` has the options that shape the predictor."""
+    outputs, capture = where.outputs, where.capture
     files = [path for path in dict.fromkeys(capture.paths) if path.is_file()]
     shared, folders = _shared_settings(job, inputs, method, files), {}
     digests, earlier = {}, _digest(path for path in files if path.stat().st_size > _LARGEST_SHARED)
@@ -39,10 +36,11 @@ def open_folders(
     has_depth = "--output" in folders and folders["--output"].finished
     for output, each in folders.items():
         if each.lacks_record:  # any earlier run has left depth, and one for a trainer has left a record
-            if outputs.trainer or not has_depth or not could_be_ours(output, min(each.finished)):
-                raise InputError(f"{min(each.finished)} exists, with no record that depthloom wrote it. {REMEDY}")
+            first = each.path / min(each.finished)
+            if outputs.trainer or not has_depth or not could_be_ours(output, first):
+                raise InputError(f"{first} exists, with no record that depthloom wrote it. {REMEDY}")
             warn(f"{each.path} has no record of what made its files, so they are taken for this run's.", stacklevel=1)
-    if stale := min((path for each in folders.values() for path in each.stale), default=None):
+    if stale := next((each.path / min(each.stale) for each in folders.values() if each.stale), None):
         warn(f"frames from before a change of input or settings are made again; one is {stale}.", stacklevel=1)
     return folders
 

@@ -57,21 +57,18 @@ def run(
         guard.check("--rrd", outputs.rrd, [".rrd"], is_own_recording)
     if where.is_bag and ranks.world_size() > 1:
         raise InputError("several ranks cannot write one bag; give -o a folder, or run without torchrun.")
-    folders = open_folders(job, inputs, outputs, method, capture, where) if where.folders else {}
+    folders = open_folders(job, inputs, method, where) if where.folders else {}
+    report = Report([*where.targets.values()], len(capture) == 1, capture.losses, recording=outputs.rrd)
+    sink = Sink(job, where, folders, report)
 
     entries = [entry for group in ranks.own_share(where.groups, unbroken=has_history) for entry in group]
-    remove_abandoned({path for entry in entries for path in where.paths(entry.name).values()})
-    finished = {path for folder in folders.values() for path in folder.finished}
-    todo = {entry.name for entry in entries if not finished.issuperset(where.paths(entry.name).values())}
-    skipped = len(entries) - len(todo) if outputs.output else 0
-    report = Report(
-        [*where.targets.values()], len(capture) == 1, capture.losses, skipped=skipped, recording=outputs.rrd
-    )
-    if skipped and outputs.is_shown:
+    remove_abandoned(path for sequence in capture.sequences() for path in where.paths(sequence[0].name).values())
+    todo = {entry.name for entry in entries if not sink.is_finished(entry.name)}
+    report.skipped = len(entries) - len(todo) if outputs.output else 0
+    if report.skipped and outputs.is_shown:
         print("finished frames are computed again to be shown; their files stay as they are", file=sys.stderr)
     ordered = replace(capture, entries=[entry for group in where.groups for entry in group])
     wanted = [entry for entry in entries if outputs.is_shown or entry.name in todo]
-    sink = Sink(job, outputs, capture, where, folders, report)
     results = predictions(ordered, wanted, load_predictor, report, history=has_history, check=sink.check)
     with closing(results), ExitStack() as stack, sink:
         recording = (
@@ -84,7 +81,7 @@ def run(
             if outputs.sky and result.sky is None:
                 raise InputError("this model does not estimate the sky; use one that does, or drop --sky.")
             if recording and not recording.is_closed:
-                show(recording, frame, result, job, outputs.max_uncertainty, sink.step(frame))
+                show(recording, frame, result, job, outputs.max_uncertainty, sink.encoding(frame).step)
                 report.shown += 1
             elif outputs.output is None:
                 break
