@@ -207,3 +207,9 @@ def test_a_few_wild_times_do_not_change_the_unit_of_the_rest(tmp_path):
     times = np.r_[np.linspace(0, 0.1, 196), [3.6, 3.6, 4e6, np.nan]]
     np.savez(tmp_path / "c.npz", points=np.tile(POINTS, (10, 1)), time=times)
     np.testing.assert_array_equal(read_cloud(tmp_path / "c.npz").times, times)
+
+
+def test_a_comment_on_the_unit_is_repeated(tmp_path):
+    (tmp_path / "c.xyz").write_text("# units: mm\n1500 20 30\n")
+    with pytest.warns(UserWarning, match="units: mm.*--unit"):
+        assert read_points(tmp_path / "c.xyz").tolist() == [[1500, 20, 30]]

@@ -33,6 +33,7 @@ def read(tmp_path, text):
 
 STAMPED = {
     "tum": written(TUM, "# ground truth trajectory\n# timestamp tx ty tz qx qy qz qw\n"),
+    "title": written(TUM, "Run 3 of 5 2024\n# recorded at hh:mm:ss\n"),
     "windows": "\ufeff" + written(TUM + "\n").replace("\n", "\r\n"),
     "decimal commas": written(TUM, delimiter=";").replace(".", ","),
     "prose": written(TUM, "# each line holds timestamp tx ty tz qx qy qz qw\n"),
@@ -166,7 +167,7 @@ def test_a_time_is_read_under_other_names(tmp_path, name, nanoseconds):
         (written("{s} {t} {wq}", "# quaternions are wxyz\n"), "'wxyz'"),
         (written("{s} {t} {wq}", "# order: (w, x, y, z)\n"), "w, x, y, z"),
         (written("{s} {t} {wq}", "# scalar-first quaternions\n"), "scalar-first"),
-        (written("{s} {mm} {q}", "# positions in mm\n"), "'mm'"),
+        (written("{s} {mm} {q}", "# positions in mm\n"), "'in mm'"),
         (written("{m12}", "# world-to-camera\n"), "world-to-camera"),
     ],
     ids=lambda value: value[:20],

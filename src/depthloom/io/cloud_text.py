@@ -10,7 +10,7 @@ import numpy as np
 from depthloom.errors import InputError
 from depthloom.geometry.scan import Scan
 from depthloom.io.point_fields import INTENSITY_NAMES, TIME_NAMES, find_field, scan_of_fields
-from depthloom.io.table import Column, Table, is_number
+from depthloom.io.table import COMMENT, OTHER_UNIT, Column, Table, is_number
 
 _AXIS = re.compile(r"(.*[._: ])?([xyz])")  # x, Points_x
 _OTHER_COLUMN = re.compile(r"(.*_)?(t|time\w*|stamp|id|idx|index|i|intensity|ring|frame|label|class)")
@@ -72,10 +72,10 @@ def _check_notes(table: Table) -> None:
     for number, line, columns in table.notes():
         axes = _axes(columns)
         units = [columns[index].unit for index in axes if columns[index].unit not in _METRES]
-        if len(units) == 1 and line.lstrip().startswith("#") and columns[axes[2]].unit == units[0]:  # "x y z (ENU)"
-            warn(f"{table.path} says {units[0]!r}; the points are metres unless --unit says otherwise.", stacklevel=1)
-        elif units:
+        if len(units) > 1 or (units and not COMMENT.match(line)):
             raise table.error(number, f"the columns are in {units[0]!r}. Name them x, y and z, and give --unit.")
+        if COMMENT.match(line) and (said := OTHER_UNIT.search(line)):
+            warn(f"{table.path} says {said[0]!r}; the points are metres unless --unit says otherwise.", stacklevel=1)
         if table.wanted:
             continue
         is_polar = not re.search(r"\d", line) and re.search(r"(?i)\b(azimuth|theta|bearing)\b", line)

@@ -19,6 +19,7 @@ from depthloom.geometry.lens import Lens
 from depthloom.geometry.maps import Size
 from depthloom.io.poses import checked_poses
 from depthloom.io.reading import decoding, existing_file
+from depthloom.io.table import read_lines
 
 _PARTS = ("cameras", "images", "points3D")
 # By id: the model's name, its number of parameters and our lens. The coefficients are in OpenCV's order.
@@ -40,6 +41,7 @@ _MODELS = (
     ("SIMPLE_FISHEYE", 3, "equidistant"),
     ("FISHEYE", 4, "equidistant"),
 )
+_MAX_LINE = 20_000_000  # characters: about 500,000 of an image's features
 _UNDISTORT = "run `colmap image_undistorter`, and give the folder that it writes."
 _POINT = np.dtype([("id", "i8"), ("position", "f8", 3), ("error", "f8")])
 
@@ -146,8 +148,8 @@ def _image(content: bytes, offset: int) -> tuple[Record, int]:
 
 
 def _lines(path: Path) -> Iterator[str]:
-    with path.open(encoding="utf-8-sig") as stream:
-        yield from (line for line in map(str.strip, stream) if line and not line.startswith("#"))
+    lines = read_lines(path, _MAX_LINE) if path.stat().st_size else ()  # a model of poses alone has no points
+    return (text for _, line in lines if not (text := line.strip()).startswith("#"))
 
 
 def text_camera(line: str) -> tuple[int, ColmapCamera]:

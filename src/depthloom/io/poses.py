@@ -13,7 +13,7 @@ from depthloom.errors import InputError
 from depthloom.geometry.poses import from_quaternion, is_known
 from depthloom.io.reading import decoding, existing_file
 from depthloom.io.stamps import POWERS, parse_stamp
-from depthloom.io.table import Column, Table, split
+from depthloom.io.table import OTHER_UNIT, Column, Table, split
 
 MAX_BYTES = 10**9
 _TOLERANCE = 0.01  # three decimals pass
@@ -23,12 +23,12 @@ _NAME_THEM = "Name the columns timestamp, tx, ty, tz, qx, qy, qz and qw, in the 
 _POSITION = re.compile(r"(.*[._ :/])?(t|p|pos|position|trans|translation|loc|location)([._ ].*)?|cam|camera|")
 _TIME = re.compile(r"(.*[._ ]|gps|unix|ros|u)?(time|stamp|timestamps?|secs?|seconds)|ts?")
 _NANOSECONDS = re.compile(r"(.*[._ ])?n(ano)?secs?")  # ROS splits a time in two
-_FRAME = re.compile(r"(frame|image|img)s?([._ ]?(id|idx|index|no|nr|num|number))?|id|idx|index|unnamed: 0|")
+_FRAME = re.compile(r"(frame|image|img)s?([._ ]?(id|idx|index|no|nr|num|number))?")
+_INDEX = re.compile(r"id|idx|index|unnamed: 0|")  # frame numbers too, unless it only counts the rows
 _METRES = {"": 1, "m": 1, "metres": 1, "meters": 1, "cm": 0.01, "mm": 0.001}
 _TIME_UNITS = {"µs": "us", "sec": "s", "seconds": "s", "nanoseconds": "ns", "nsec": "ns"}
 # What a note may say that the columns' default meaning would contradict.
 _OTHER_ORDER = re.compile(r"(\b|_)q?_?w\W*q?_?x\W*q?_?y\W*q?_?z\b|\b(scalar|real|q?w)[-_ ](part )?first|\bq0\b")
-_OTHER_UNIT = re.compile(r"\b([cm]m|(centi|milli)met(er|re)s?)\b")
 _INVERSE = re.compile(r"\b(w2c|t_?cw|world[-_ ]?(to|2)[-_ ]?cam(era)?|cam(era)?[-_ ]from[-_ ]world)\b")
 
 
@@ -93,7 +93,7 @@ def _check_notes(table: Table) -> None:
             raise InputError(f"{table.path} lists a COLMAP model's images; give the model's folder as the input.")
         if said := _INVERSE.search(text):
             raise table.error(number, f"it says {said[0]!r}. Give world_from_camera; if these are, remove the words.")
-        if not has_unit and (said := _OTHER_UNIT.search(text)):
+        if not has_unit and (said := OTHER_UNIT.search(text)):
             raise table.error(number, f"it says {said[0]!r}. Name each position's unit in a header, as in tx [mm].")
         if not table.wanted and named != sorted(named):
             raise table.error(number, f"it names {len(columns)} columns of {len(table.first)}. {_NAME_THEM}")
@@ -121,17 +121,20 @@ def _default_columns(table: Table) -> list[Column]:
 def _read_rows(table: Table, last_line: int | None) -> Poses:
     columns = table.columns or _default_columns(table)
     pose = _pose_columns(columns)
-    others = {column.name: index for index, column in reversed([*enumerate(columns)]) if index not in pose}
-    times = [others[name] for name in reversed(others) if _TIME.fullmatch(name)]
+    others = {column.name: index for index, column in enumerate(columns) if index not in pose}
     # rostopic lists the time of arrival before the header's.
-    time = min(times, key=lambda at: ("header" not in columns[at].name, "stamp" not in columns[at].name), default=None)
+    times = sorted(
+        filter(_TIME.fullmatch, others), key=lambda name: ("header" not in name, "stamp" not in name, len(name))
+    )
+    time = others[times[0]] if times else None
     fraction = next((others[name] for name in others if _NANOSECONDS.fullmatch(name)), None)
-    frame = max(filter(_FRAME.fullmatch, others), key=lambda name: name.startswith(("fr", "im")), default=None)
-    if time is None and not (frame or "").startswith(("fr", "im")) and (unread := others.keys() - {frame, ""}):
+    frame = next(filter(_FRAME.fullmatch, others), None)
+    if time is None and not frame and (unread := [name for name in others if not _INDEX.fullmatch(name)]):
         raise InputError(
-            f"{table.path}: the column {min(unread, key=others.__getitem__)!r} may say which frame a pose is for, and "
-            "it is not read. Name it timestamp or frame if it does, or else remove it."
+            f"{table.path}: the column {unread[0]!r} may say which frame a pose is for, and it is not read. Name it "
+            "timestamp or frame if it does, or else remove it."
         )
+    label = frame or next(filter(_INDEX.fullmatch, others), None)
     unit = "" if time is None else "us" if columns[time].name == "utime" else columns[time].unit
     unit = _TIME_UNITS.get(unit, unit)
     scales = {_METRES.get(columns[index].unit) for index in (pose[:3] if len(pose) == 7 else pose[3:12:4])}
@@ -142,8 +145,8 @@ def _read_rows(table: Table, last_line: int | None) -> Poses:
     for line, cells in table.rows(last_line):
         values.fromlist(table.numbers([cells[index] for index in pose], line))
         lines.append(line)
-        if frame is not None:
-            labels.append(cells[others[frame]])
+        if label is not None:
+            labels.append(cells[others[label]])
         if time is not None:
             table.numbers([cells[time]], line)  # for its check on commas
             try:
@@ -159,11 +162,9 @@ def _read_rows(table: Table, last_line: int | None) -> Poses:
         poses = _rigid(table, rows.reshape(len(rows), -1, 4), lines)
     poses[:, :3, 3] *= scales.pop()
     frames = frame_numbers(labels)
-    if frames is None and frame is not None and time is None:
-        raise InputError(f"{table.path}: the column {frame!r} must hold a different whole number on each row; mend it.")
-    if frame is None or not frame.startswith(("fr", "im")):
-        frames = _unless_row_count(frames)
-    return Poses(poses, None if time is None else np.array(stamps, np.int64), frames)
+    if frames is None and time is None:
+        raise InputError(f"{table.path}: the column {label!r} must hold a different whole number on each row; mend it.")
+    return Poses(poses, np.array(stamps, np.int64) if stamps else None, frames if frame else _unless_row_count(frames))
 
 
 def frame_numbers(labels: list[str]) -> np.ndarray | None:
@@ -175,7 +176,7 @@ def frame_numbers(labels: list[str]) -> np.ndarray | None:
 
 
 def _unless_row_count(frames: np.ndarray | None) -> np.ndarray | None:
-    """An index that only counts the rows from 0 says nothing about the frames."""
+    """An empty index, or one that only counts the rows from 0, says nothing about the frames."""
     return None if frames is None or (frames == np.arange(len(frames))).all() else frames
 
 

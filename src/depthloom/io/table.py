@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,11 +11,12 @@ from depthloom.errors import InputError
 from depthloom.io.reading import decoding, existing_file
 
 MAX_LINE = 100_000  # characters
-_MAX_PREAMBLE = 10_000  # lines above the first row
+_MAX_PREAMBLE = 1_000_000  # characters above the first row
 
 COMMENT = re.compile(r"\s*\"?(//|%|#(?!N/A|[A-Z/]+0?[!?]))")  # a spreadsheet's #DIV/0! is a bad value, not a comment
+OTHER_UNIT = re.compile(r"(?i)(\bin |\bunits?\W+|[(\[])[cm]m\b[)\]]?|\b(centi|milli)met(er|re)s?\b")  # in a note
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
-_WINDOWS_NAN = re.compile(r"1\.#(INF|IND|QNAN)0*|nan\(\w+\)")
+_WINDOWS_NAN = re.compile(r"1\.#(INF|IND|QNAN)0*|nan\((ind|[sq]nan)\)")
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be either; 0,234 and 1,23 have a decimal comma
 _SUMMARIES = ("total", "totals", "sum", "mean", "average")
 _LABEL = re.compile(r"[a-z][a-z ]{1,40}(:\s|=|(?<=columns):|(?<=fields):|(?<=format):)\s*")  # "columns: x y z"
@@ -30,13 +31,13 @@ class Column(NamedTuple):
     unit: str = ""  # from "x (mm)", "x [mm]" or "x_mm"
 
 
-def read_lines(path: Path) -> Iterator[Line]:
+def read_lines(path: Path, limit: int = MAX_LINE) -> Iterator[Line]:
     """The lines that hold something. A line is refused before more of it than the limit is in memory."""
     with decoding(existing_file(path), "text"), path.open(encoding="utf-8-sig") as stream:
-        for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE + 1), ""), 1):
-            if len(line := line.rstrip("\n")) > MAX_LINE:
+        for number, line in enumerate(iter(lambda: stream.readline(limit + 1), ""), 1):
+            if len(line := line.rstrip("\n")) > limit:
                 raise InputError(
-                    f"{path}, line {number} is over the limit of {MAX_LINE:,} characters; give each row a line."
+                    f"{path}, line {number} is over the limit of {limit:,} characters; give each row a line."
                 )
             if line.strip(' \t,;"\xa0\x1a\0'):
                 yield number, _WINDOWS_NAN.sub("nan", line) if "#" in line or "(" in line else line.rstrip("\x1a\0")
@@ -101,16 +102,19 @@ class Table:
         self._delimiter, self._lines = ",", read_lines(path)
         self.first_line = self._width = 0
         self._mark, self._is_decimal = "", False  # the numbers' point or comma, and whether it cannot mark thousands
-        for number, line in islice(self._lines, _MAX_PREAMBLE):
+        room = _MAX_PREAMBLE
+        for number, line in self._lines:
             cells = split(line, delimiter := delimiter_of(line))
             if sum(map(is_number, cells)) >= 3 and not COMMENT.match(line):
                 is_headed = any(find(columns_of(above, delimiter)) for _, above in self.preamble[-2:])
-                if is_headed or not _is_pandas_header(cells):
-                    self.first, self._delimiter, self._lines = cells, delimiter, chain([(number, line)], self._lines)
-                    self.first_line = number
+                if is_headed or (is_number(cells[0] or "0") and not _is_pandas_header(cells)):
+                    self.first_line, self.first, self._delimiter = number, cells, delimiter
                     self._width = len(cells) if delimiter == " " or '"' in line else line.count(delimiter) + 1
+                    self._lines = chain([(number, line)], self._lines)
                     break
             self.preamble.append((number, line))
+            if (room := room - len(line)) < 0:
+                raise InputError(f"{path} has no row of numbers in its first {_MAX_PREAMBLE:,} characters. {remedy}")
         self._find_header(find)
 
     def _find_header(self, find: Callable[[list[Column]], list[int]]) -> None:

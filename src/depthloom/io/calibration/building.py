@@ -126,24 +126,16 @@ def _intrinsics(keys: _Camera) -> tuple[np.ndarray | None, bool]:
             raise InputError(f"the last row of {name} must be 0 0 0 1; transpose it if the translation is there.")
         readings.append((name, matrix))
     places = {"fx": (0, 0), "fy": (1, 1), "cx": (0, 2), "cy": (1, 2), "skew": (0, 1)}
-    named = {meaning: keys.readings(meaning, 1) for meaning in places}
-    pairs = [("cx", "cy", reading) for reading in keys.readings("principal_point", 2)]
-    if not readings and not named["fx"]:
-        pairs += [("fx", "fy", reading) for reading in keys.readings("focal_length", 1, 2)]
-    keys.take("focal_length")  # beside other focal lengths, it is the lens's in millimetres
-    for first, second, (name, values) in pairs:
-        named[first].append((name, values[:1]))
-        named[second].append((name, values[-1:]))
-    if any(named.values()):
+    named = {meaning: number for meaning in places if (number := keys.number(meaning)) is not None}
+    if named:
+        if not readings and (missing := [meaning for meaning in ("fx", "fy", "cx", "cy") if meaning not in named]):
+            raise InputError(f"{missing[0]} is missing; give fx, fy, cx and cy.")
         matrix = readings[0][1].copy() if readings else np.eye(3, 4)
-        for meaning, place in places.items():
-            if (number := _agreed(named[meaning])) is not None:
-                matrix[place] = number[0]
-            elif not readings and meaning != "skew":
-                raise InputError(f"{meaning} is missing; give fx, fy, cx and cy.")
+        for meaning, number in named.items():
+            matrix[places[meaning]] = number
         if "fl_x" in keys.names and not readings:  # nerfstudio and instant-ngp centre the first pixel at 0.5
             matrix[:2, 2] -= 0.5
-        readings.append(("fx, fy, cx, cy", matrix))
+        readings.append((", ".join(named), matrix))
     return _agreed(readings), is_open3d
 
 

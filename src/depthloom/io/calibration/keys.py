@@ -12,8 +12,8 @@ from depthloom.io.table import is_number
 
 Scope = tuple[str, ...]
 
-_MAKE_A_CAMERA = ("intrinsics", "fx", "cx", "principal_point", "projection_matrix")
-_GROUPS = ("intrinsics", "distortion", "resolution", "principal_point", "focal_length")  # as in intrinsics: {fx: ...}
+_MAKE_A_CAMERA = ("intrinsics", "fx", "cx", "projection_matrix")
+_GROUPS = ("intrinsics", "distortion", "resolution")  # as in intrinsics: {fx: ...}
 _MATRIX_PARTS = ("data", "rows", "cols", "dt", "type_id", "sizes")  # of OpenCV's and ROS's matrices
 _ORB_SLAM = re.compile(r"(?P<camera>Camera[12]?|LEFT|RIGHT)\.(?P<key>.+)")
 _SUFFIXED = re.compile(r"(?P<key>.+?)(?P<camera>\d\d?|left|right|l|r|colou?r|rgb|depth|ir)")

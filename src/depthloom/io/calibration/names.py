@@ -23,7 +23,6 @@ _SYNONYMS = {
     "fy": "fl_y fv mv gamma2 focal_y focal_length_y",
     "cx": "ppx cu u0 principal_point_x",
     "cy": "ppy cv v0 principal_point_y",
-    "focal_length": "f focal",
     "width": "w image_width img_width",
     "height": "h image_height img_height",
     "resolution": "size image_size img_size frame_size image_resolution camera_resolution DIM",
@@ -38,7 +37,7 @@ _SYNONYMS = {
     "camera_from_lidar": "cam_from_lidar lidar2cam lidar2camera lidar_to_cam lidar_to_camera velo_to_cam "
     "Tr_velo_to_cam",
     "lidar_from_camera": "lidar_from_cam cam2lidar camera2lidar cam_to_lidar camera_to_lidar CameraExtrinsicMat",
-    **dict.fromkeys((*COEFFICIENTS, "principal_point", "skew", "binning_x", "binning_y", "roi", "extrinsic"), ""),
+    **dict.fromkeys((*COEFFICIENTS, "skew", "binning_x", "binning_y", "roi", "extrinsic"), ""),
     **dict.fromkeys(("depth_camera", "camera_from_depth", "depth_from_camera", "time_offset"), ""),
 }
 
@@ -54,7 +53,7 @@ _SKIPPED_BESIDE = {
 # These match a key's words, in lower case with spaces between. The first that matches decides.
 _HARMLESS = re.compile(
     r"\b(err|errors?|rmse?|std|stddev|sigma|cov|covariance|residuals?|flags?|fix|iterations|pixel pitch)\b"
-    r"|focal length mm|timeshift cam imu"
+    r"|^(f|focal|focal length( mm)?)$|timeshift cam imu"
     r"|^(or bextractor|viewer|imu|stereo) \.|^(tbc|tlr|rf|new (width|height))$"  # ORB-SLAM's other settings
 )
 _GEOMETRY = re.compile(
