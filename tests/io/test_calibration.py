@@ -173,7 +173,7 @@ def test_camera_info_against_its_own_definition(tmp_path):
 
 
 def test_a_camera_that_cannot_be_used_is_told_from_a_broken_rig(tmp_path):
-    for text in (RIG.replace("700", "nan"), RIG.replace("700", "0"), RIG + "distortion_model: omni\n"):
+    for text in (RIG.replace("700", ".nan"), RIG.replace("700", "0"), RIG + "distortion_model: omni\n"):
         with pytest.raises(UnusableCameraError, match=r"calib\.txt"):
             read(tmp_path, text)
         depth = f"camera_from_depth: {VELO.tolist()}\ndepth_camera: {{K: {K.tolist()}}}"

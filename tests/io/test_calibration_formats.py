@@ -192,3 +192,10 @@ def test_real_kalibr_and_ini_files(real_data):
     kalibr, ini = read_calibration(folder / "kalibr_imucam_chain.yaml", 1), read_calibration(folder / "calib5.ini")
     assert (kalibr.size, kalibr.lens.model, round(kalibr.intrinsics[0, 2], 1)) == ((512, 512), "equidistant", 252.6)
     assert (ini.size, ini.lens.coefficients[0], ini.intrinsics[1, 2]) == ((480, 640), 0.189544, 203.59245)
+
+
+def test_an_anchor_at_the_top_serves_only_the_cameras_that_name_it(read):
+    text = f"D: &d {D}\ncamera_from_lidar: &t {POSE}\na: {{K: {K}, D: *d, camera_from_lidar: *t}}\nb: {{K: {K}}}"
+    first, second = read(text, camera="a"), read(text, camera="b")
+    assert (first.lens.coefficients, first.camera_from_lidar.ravel().tolist()) == (LENS, POSE)
+    assert second.lens.is_ideal and second.camera_from_lidar is None

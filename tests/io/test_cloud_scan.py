@@ -76,3 +76,9 @@ def test_a_captures_layout_serves_its_small_scans_and_not_another_sensors(tmp_pa
     record = bin_record(tmp_path.iterdir())
     for name, table in stored.items():
         np.testing.assert_array_equal(read_cloud(tmp_path / f"{name}.bin", record=record).points, table[:, :3])
+
+
+def test_a_scan_whose_upper_beams_found_nothing(tmp_path):
+    table = np.vstack([np.zeros((30_000, 4)), np.column_stack([CLOUDS["sweep"], SHARES[:, 0]])]).astype("<f4")
+    table.tofile(tmp_path / "scan.bin")
+    np.testing.assert_array_equal(read_points(tmp_path / "scan.bin"), table[:, :3])

@@ -3,6 +3,7 @@
 import math
 import zipfile
 from pathlib import Path
+from types import ModuleType
 from typing import IO
 
 import numpy as np
@@ -18,11 +19,6 @@ class SeveralArraysError(InputError):
     """A container does not show which of its arrays is meant."""
 
 
-def read_array(path: Path, key: str | None) -> np.ndarray:
-    """Read the map that `key` names, or the only one."""
-    return load_array(path, choose_key(path, list_arrays(path), None if path.suffix.lower() == ".npy" else key))
-
-
 def list_arrays(path: Path) -> dict[str, Shape]:
     """Names and shapes. An NPY's one array is named ''."""
     suffix = path.suffix.lower()
@@ -32,10 +28,8 @@ def list_arrays(path: Path) -> dict[str, Shape]:
         if suffix == ".npz":
             with zipfile.ZipFile(stream) as archive:
                 return {name.removesuffix(".npy"): _header_shape(archive.open(name)) for name in archive.namelist()}
-        if _is_old_mat(path):
-            from scipy.io import whosmat
-
-            return {name: shape for name, shape, _ in whosmat(stream)}
+        if suffix == ".mat" and (matlab := _old_matlab(stream)):
+            return {name: shape for name, shape, _ in matlab.whosmat(stream)}
     h5py = require("h5py", "sensors")
     with h5py.File(path, "r") as file:
         names: list[str] = []
@@ -51,66 +45,51 @@ def load_array(path: Path, name: str) -> np.ndarray:
         if suffix in (".npy", ".npz"):
             loaded = np.load(stream, allow_pickle=False)
             return loaded if suffix == ".npy" else loaded[name]
-        if _is_old_mat(path):
-            from scipy.io import loadmat
-
+        if suffix == ".mat" and (matlab := _old_matlab(stream)):
             # MATLAB packs whole-numbered doubles into integers on disk; mat_dtype restores the type that was saved.
-            return np.asarray(loadmat(stream, variable_names=[name], mat_dtype=True)[name])
+            return np.asarray(matlab.loadmat(stream, variable_names=[name], mat_dtype=True)[name])
     with require("h5py", "sensors").File(path, "r") as file:
         return np.asarray(file[name]).T if suffix == ".mat" else np.asarray(file[name])
 
 
-def choose_key(path: Path, shapes: dict[str, Shape], key: str | None) -> str:
-    """The array that `key` names or, without one, the only array that could be a map."""
-    names = main_arrays(shapes) if key is None else [named_key(path, shapes, key)]
-    if len(names) != 1:
-        raise several_arrays(path, shapes, "depth")
-    _check_shape(shapes[names[0]], path)
-    return names[0]
-
-
-def main_arrays(shapes: dict[str, Shape]) -> list[str]:
-    """The arrays that are more than a number, a list or a camera's matrix, if there are any."""
-    tables = [name for name, shape in shapes.items() if sum(length > 1 for length in shape) >= 2]
+def candidates(shapes: dict[str, Shape], key: str | None) -> list[str]:
+    """What `key` names or, without one, the arrays that are more than a number, a list or a camera's matrix."""
+    if key is not None and "" not in shapes:
+        return [name for name in shapes if name in (key, key.lstrip("/"))]
+    tables = [name for name, shape in shapes.items() if len(squeezed(shape)) >= 2]
     return [name for name in tables if max(shapes[name]) > 4] or tables or list(shapes)
 
 
-def named_key(path: Path, shapes: dict[str, Shape], key: str) -> str:
-    name = key if key in shapes else key.lstrip("/")
-    if name not in shapes:
-        raise InputError(f"{path} has nothing named {key!r}; give --key one of {_listing(shapes)}.")
+def the_one(path: Path, shapes: dict[str, Shape], names: list[str], key: str | None, wanted: str) -> str:
+    if len(names) == 1:
+        return names[0]
+    listing = ", ".join(f"{name} ({'×'.join(map(str, shape))})" for name, shape in shapes.items()) or "nothing"
+    if key is not None:
+        raise InputError(f"{path} has nothing named {key!r}; give --key one of {listing}.")
+    raise (SeveralArraysError if shapes else InputError)(f"{path} holds {listing}; choose the {wanted} with --key.")
+
+
+def choose_map(path: Path, shapes: dict[str, Shape], key: str | None) -> str:
+    """The array that `key` names or, without one, the only one that could be a map."""
+    name = the_one(path, shapes, candidates(shapes, key), key, "depth")
+    lengths = squeezed(shapes[name])
+    if lengths[2:] not in ((), (3,), (4,)):
+        raise InputError(f"{path} holds an array of shape {shapes[name]}; save each depth map alone, as H×W.")
+    check_size(math.prod(lengths[:1]), math.prod(lengths[1:2]), str(path))
     return name
 
 
-def several_arrays(path: Path, shapes: dict[str, Shape], wanted: str) -> InputError:
-    error = SeveralArraysError if shapes else InputError
-    return error(f"{path} holds {_listing(shapes)}; choose the {wanted} with --key.")
-
-
-def _listing(shapes: dict[str, Shape]) -> str:
-    return ", ".join(f"{name} ({'×'.join(map(str, shape))})" for name, shape in shapes.items()) or "nothing"
-
-
-def _check_shape(shape: Shape, path: Path) -> None:
-    lengths = [length for length in shape if length != 1]
-    if len(lengths) == 3 and lengths[2] in (3, 4):
-        lengths.pop()
-    if len(lengths) > 2:
-        raise InputError(f"{path} holds an array of shape {shape}; save each depth map alone, as H×W.")
-    check_size(math.prod(lengths[:1]), math.prod(lengths[1:]), str(path))
+def squeezed(shape: Shape) -> Shape:
+    return tuple(length for length in shape if length != 1)
 
 
 def _header_shape(stream: IO[bytes]) -> Shape:
     major, _ = np.lib.format.read_magic(stream)
-    read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
-    return read_header(stream)[0]
+    return (np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0)(stream)[0]
 
 
-def _is_old_mat(path: Path) -> bool:
-    """From version 7.3, a MAT file is HDF5 in column-major order."""
-    if path.suffix.lower() != ".mat":
-        return False
+def _old_matlab(stream: IO[bytes]) -> ModuleType | None:
+    """SciPy's reader, unless the MAT file is of version 7.3, which is HDF5 in column-major order."""
     from scipy.io import matlab
 
-    with path.open("rb") as stream:
-        return matlab.matfile_version(stream)[0] < 2
+    return matlab if matlab.matfile_version(stream)[0] < 2 else None

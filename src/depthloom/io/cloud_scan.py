@@ -54,7 +54,7 @@ def _record_of(path: Path) -> np.dtype | None:
             return None
         rows = values[: len(values) // width * width].reshape(-1, width)
         # Other bytes, read as floats, are tiny or huge. An index or a time, where x should be, only rises.
-        sizes, steps = abs(rows[:, :3]), np.diff(rows[:, 0])
+        sizes, steps = abs(rows[_sample(len(rows), 8000), :3]), np.diff(rows[:, 0])
         is_wild = (((sizes > 1e9) & (sizes < 3e38)) | ((sizes > 0) & (sizes < 1e-30))).mean(axis=0).max() > 0.12
         is_counter = width > 3 and len(rows) >= _MIN_POINTS and (steps >= 0).all() and steps.any()
     return None if is_wild or is_counter else np.dtype((values.dtype, (width,)))
@@ -62,14 +62,14 @@ def _record_of(path: Path) -> np.dtype | None:
 
 def _are_doubles(values: np.ndarray) -> bool:
     """As float32, the low half of a double is 0, ±2 or noise: seldom a number of ordinary size."""
-    low, high = abs(values.reshape(-1, 2)).T
+    low, high = abs(values.reshape(-1, 2)[_sample(len(values) // 2, 8000)]).T
     low = low[np.isfinite(high) & ((low != 0) | (high != 0))]
     return len(low) >= 10 and bool(((low > 1e-4) & (low < 1e5) & (low != 2)).mean() < 0.2)
 
 
 def _width(values: np.ndarray) -> int | None:
     """The smallest width at whose every multiple, and at no other lag, a value meets values like itself."""
-    distances = _lag_distances(values, 8000)
+    distances = _lag_distances(values, 4000)
     for width in range(3, _MAX_WIDTH + 1):
         is_period = distances[_LAGS % width == 0].max() < distances[_LAGS % width != 0].min()
         if is_period and _rows_are_alike(values[: len(values) // width * width].reshape(-1, width)):
@@ -79,11 +79,12 @@ def _width(values: np.ndarray) -> int | None:
 
 def _rows_are_alike(rows: np.ndarray) -> bool:
     """False if each is a part of a wider record: then only every second, third or fourth starts with an x and a y."""
-    starts = rows[:24_000, :2]
+    places = _sample(len(rows), 12_000)
+    places = places[np.nan_to_num(rows[places, :3]).any(axis=1)]  # beams that found nothing are all alike
+    starts = rows[places, :2]
     kinds = np.hstack([starts < 0, abs(starts) <= 1, starts == starts.round()])
-    is_return = np.nan_to_num(rows[:24_000, :3]).any(axis=1)
     for step in (2, 3, 4):
-        parts = [kinds[first::step][is_return[first::step]] for first in range(step)]
+        parts = [kinds[places % step == first] for first in range(step)]
         fewest = min(map(len, parts))
         if not fewest or np.ptp([part.mean(axis=0) for part in parts], axis=0).max() > 0.3 + fewest**-0.5:
             return False
@@ -92,12 +93,16 @@ def _rows_are_alike(rows: np.ndarray) -> bool:
 
 def _lag_distances(values: np.ndarray, samples: int) -> np.ndarray:
     """How unlike a value is to those that follow it, for each of `_LAGS`: in rank, and in being a whole number."""
-    last = len(values) - len(_LAGS)
-    starts = np.arange(last) if last <= samples else np.random.default_rng(0).integers(last, size=samples)
+    starts = _sample(len(values) - len(_LAGS), samples)
     with np.errstate(all="ignore"):
         runs = np.nan_to_num(values[starts[:, None] + np.r_[0, _LAGS]].astype(np.float64)).clip(-1e30, 1e30)
     ranks, is_whole = np.searchsorted(np.quantile(runs[:, 0], np.arange(1, 16) / 16), runs), runs == runs.round()
     return (abs(ranks[:, 1:] - ranks[:, :1]) + 4 * (is_whole[:, 1:] != is_whole[:, :1])).mean(axis=0)
+
+
+def _sample(count: int, most: int) -> np.ndarray:
+    """Places to look at. An even stride could lock onto one column."""
+    return np.arange(count) if count <= most else np.random.default_rng(0).integers(count, size=most)
 
 
 def _published_width(values: np.ndarray, path: Path) -> int | None:

@@ -75,10 +75,7 @@ def read_depth(path: str | Path, key: str | None = None, exif: Exif = "auto") ->
 def read_prior(path: Path) -> np.ndarray:
     """Read a monocular network's map as it is stored: 0 and negative values mean something there, and 8 bits do."""
     path = existing_file(path)
-    try:
-        stored = read_image(path, exif="ignore") if path.suffix.lower() in _JPEG else read_stored(path, None)
-    except arrays.SeveralArraysError as error:
-        raise InputError(f"{path} holds several maps; save the prior alone.") from error
+    stored = read_image(path, exif="ignore") if path.suffix.lower() in _JPEG else _only_map(path, "prior", "auto")
     return single_plane(stored, path)
 
 
@@ -87,10 +84,7 @@ def read_mask(path: str | Path, exif: Exif = "auto") -> np.ndarray:
     path = existing_file(path)
     if path.suffix.lower() not in MASK_SUFFIXES:
         raise InputError(f"{path} is not a lossless format for masks; use one of {' '.join(MASK_SUFFIXES)}.")
-    try:
-        stored = _mask_values(path, exif)
-    except arrays.SeveralArraysError as error:
-        raise InputError(f"{path} holds several maps; save the mask alone.") from error
+    stored = _mask_values(path, exif)
     if stored.dtype.kind not in "biuf":
         raise InputError(f"{path} holds {stored.dtype} values; save a mask as booleans or numbers.")
     plane = single_plane(stored, path, "Save a mask or confidence map as one grey channel.")
@@ -110,7 +104,14 @@ def _mask_values(path: Path, exif: Exif) -> np.ndarray:
                 return _palette_values(picture)
             if picture.mode == "1" or picture.format in ("BMP", "PPM"):
                 return np.asarray(picture)
-    return read_stored(path, None, exif)
+    return _only_map(path, "mask", exif)
+
+
+def _only_map(path: Path, kind: str, exif: Exif) -> np.ndarray:
+    try:
+        return read_stored(path, None, exif)
+    except arrays.SeveralArraysError as error:  # --key is for the depth
+        raise InputError(f"{path} holds several maps; save the {kind} alone.") from error
 
 
 def _palette_values(picture: Image.Image) -> np.ndarray:
@@ -131,7 +132,7 @@ def read_stored(path: Path, key: str | None, exif: Exif = "auto") -> np.ndarray:
         raise InputError(f"{path} is not a depth format that is read; use one of {' '.join(DEPTH_SUFFIXES)}.")
     with decoding(path, f"{suffix[1:].upper()} depth"):
         if suffix in arrays.ARRAY_SUFFIXES:
-            return arrays.read_array(path, key)
+            return arrays.load_array(path, arrays.choose_map(path, arrays.list_arrays(path), key))
         return read_exr(path, key) if suffix == ".exr" else decode_raster(path.read_bytes(), path, exif)
 
 

@@ -9,7 +9,7 @@ from warnings import warn
 import numpy as np
 
 from depthloom.errors import MAX_PIXELS, InputError, check_size, require
-from depthloom.io.arrays import choose_key
+from depthloom.io.arrays import choose_map
 
 _GAP = rb"(?:\s|#[^\r\n]*[\r\n])+"
 _PFM = re.compile(rb"P([fF])%b(\d+)%b(\d+)%b([-+]?[\d.]+(?:[eE][-+]?\d+)?)(?:[ \t]*\r?\n|\s)" % (_GAP, _GAP, _GAP))
@@ -93,7 +93,7 @@ def read_exr(path: Path, key: str | None) -> np.ndarray:
             label = f"{part.name()}.{name}" if name in channels else name
             channels[label], windows[label] = channel.pixels, (part.header["dataWindow"], part.header["displayWindow"])
     shapes = {name: pixels.shape for name, pixels in channels.items()}
-    key = choose_key(path, shapes, _depth_channel(channels) if key is None else key)
+    key = choose_map(path, shapes, _depth_channel(channels) if key is None else key)
     return _displayed(channels[key], *windows[key])
 
 

@@ -259,7 +259,7 @@ def _numbers(name: str, value: Any, *counts: int) -> np.ndarray:
     found = []
     for word in words_in(value):
         try:
-            found.append(float(word))
+            found.append(float(re.sub(r"(?i)\.(?=nan|inf)", "", word)))  # YAML writes .nan and .inf
         except ValueError:
             raise InputError(f"{name} holds {str(value)[:80]!r}: {word[:20]!r} is not a number like 1.5.") from None
     if counts and len(found) not in counts:

@@ -23,33 +23,29 @@ _PREFIXED = re.compile(r"(?P<camera>left|right|colou?r|rgb|depth|ir)(?P<key>.+)"
 def camera_keys(document: Any, name: str | None) -> tuple[list[Key], list[Key]]:
     """The chosen camera's keys with those that it inherits, and the keys around them that are not understood."""
     keys = list(_flatten(document, ()))
-    # A key that only carries a YAML anchor holds the very same object as a key further in.
-    depths = {id(key.value): len(key.scope) for key in sorted(keys, key=lambda key: len(key.scope)) if key.meaning}
-    keys = [key for key in keys if not _is_shared(key) or len(key.scope) >= depths.get(id(key.value), 0)]
+    # A matrix at the top may be there only to carry a YAML anchor. A camera then holds the very same object.
+    inner = {id(key.value) for key in keys if key.scope and key.meaning and isinstance(key.value, list)}
+    keys = [key for key in keys if key.scope or id(key.value) not in inner]
     scopes = dict.fromkeys(key.scope for key in keys if key.meaning in _MAKE_A_CAMERA and not is_blank(key.value))
     cameras = [scope for scope in scopes if not any(scope[:end] in scopes for end in range(len(scope)))]
     chosen = _choose(cameras, keys, name)
-    around = {chosen[:end] for end in range(len(chosen) + 1)}
-    of_others = {scope[:end] for scope in cameras for end in range(len(scope) + 1)} - around
+    own = {chosen[:end] for end in range(len(chosen) + 1)}  # the camera's mapping, and those that it stands in
+    others = {scope[:end] for scope in cameras for end in range(len(scope) + 1)} - own
 
-    depths_by_meaning = {
-        key.meaning: end for end in sorted(map(len, around)) for key in keys if key.scope == chosen[:end]
-    }
-    read = [key for key in keys if key.meaning and key.scope in around]
+    read = sorted((key for key in keys if key.meaning and key.scope in own), key=lambda key: len(key.scope))
     if len(cameras) > 1 and (lent := [key for key in read if "_from_" in str(key.meaning) and key.scope != chosen]):
         raise InputError(f"{lent[0].name} stands beside several cameras; put it under the one that it belongs to.")
-    used, unread = {id(key.value) for key in read}, []
+    innermost, unread = {key.meaning: key.scope for key in read}, []
+    used = {id(key.value) for key in read if len(str(key.value or "")) > 1}  # Python itself shares shorter strings
     for key in keys:
-        shared = next(end for end in range(len(key.scope), -1, -1) if key.scope[:end] in around)
-        is_read = (key.meaning and key.scope in around) or (_is_shared(key) and id(key.value) in used)
-        if not is_read and key.scope[: shared + 1] not in of_others:
+        shared = max(end for end in range(len(key.scope) + 1) if key.scope[:end] in own)
+        if (
+            not (key.meaning and key.scope in own)
+            and id(key.value) not in used
+            and key.scope[: shared + 1] not in others
+        ):
             unread.append(key._replace(scope=key.scope[shared:]))
-    return [key for key in read if len(key.scope) == depths_by_meaning[key.meaning]], unread
-
-
-def _is_shared(key: Key) -> bool:
-    """Whether another key can hold the same object only through an anchor. Python shares short strings by itself."""
-    return isinstance(key.value, list | str) and len(key.value) > 1
+    return [key for key in read if key.scope == innermost[key.meaning]], unread
 
 
 def _choose(cameras: list[Scope], keys: list[Key], name: str | None) -> Scope:
