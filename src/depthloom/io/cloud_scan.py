@@ -68,7 +68,7 @@ def _are_doubles(values: np.ndarray) -> bool:
 
 
 def _width(values: np.ndarray) -> int | None:
-    """The smallest width at whose every multiple, and at no other lag, a value meets values like itself."""
+    """The values a point. A value resembles those 1, 2, 3... whole points on more than those at any other lag."""
     distances = _lag_distances(values, 4000)
     for width in range(3, _MAX_WIDTH + 1):
         is_period = distances[_LAGS % width == 0].max() < distances[_LAGS % width != 0].min()

@@ -2,6 +2,7 @@
 
 import re
 from array import array
+from operator import itemgetter
 from pathlib import Path
 from warnings import warn
 
@@ -36,13 +37,14 @@ def read_text_cloud(path: Path) -> Scan:
             del extras[name]
     gaps = [] if names else [index for index in range(axes[2]) if not table.first[index]]
 
-    values, count = array("d"), 0
+    values, count, get_point = array("d"), 0, itemgetter(*axes)
     for line, cells in table.rows():
         count += 1
         if gaps and any(cells[index] for index in gaps):
             raise table.error(line, f"it fills a column that the first row leaves empty. {_NAME_THEM}")
-        if any(point := [cells[index] for index in axes]):  # pandas leaves a point of NaNs empty
-            point += [cells[index] or "nan" for index in extras.values()]
+        if any(point := [*get_point(cells)]):  # pandas leaves a point of NaNs empty
+            for index in extras.values():
+                point.append(cells[index] or "nan")
             values.fromlist(table.numbers(point, line))
     rows = np.frombuffer(values).reshape(-1, 3 + len(extras))
 

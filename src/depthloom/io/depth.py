@@ -115,7 +115,7 @@ def _only_map(path: Path, kind: str, exif: Exif) -> np.ndarray:
 
 
 def _palette_values(picture: Image.Image) -> np.ndarray:
-    """The indices, unless they are an optimiser's shuffle of grey levels, in which white may well be 0."""
+    """The indices, or else the grey levels if a PNG optimiser has reordered them: white may then be index 0."""
     indices = np.asarray(picture)
     palette = np.resize(picture.getpalette() or [0], (256, 3))
     used = palette[np.flatnonzero(np.bincount(indices.ravel()))]
@@ -137,7 +137,7 @@ def read_stored(path: Path, key: str | None, exif: Exif = "auto") -> np.ndarray:
 
 
 def as_depth_map(stored: np.ndarray, source: object) -> DepthMap:
-    """Check that a decoded array is one depth map, and give every kind of missing value the one spelling, 0."""
+    """Check that a decoded array is one depth map, and set every kind of missing value to 0."""
     if stored.dtype.kind not in "iuf":
         raise InputError(f"{source} holds {stored.dtype} values, not depths. {_REMEDY}")
     plane = single_plane(stored, source)

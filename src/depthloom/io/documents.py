@@ -30,17 +30,17 @@ def small_text(path: Path) -> str:
 
 
 def load_yaml(source: str | bytes) -> list[Any]:
-    """The documents that hold something."""
+    """The documents in a YAML stream, without the empty ones."""
     try:
         _check_events(yaml.parse(source, _Loader))
-        return [_shallow(document) for document in yaml.load_all(source, _Loader) if document]
+        return [_checked_depth(document) for document in yaml.load_all(source, _Loader) if document]
     except yaml.YAMLError as error:
         raise InputError(f"it is not valid YAML in UTF-8 ({' '.join(str(error).split())}); mend it there.") from None
 
 
 def load_json(text: str) -> Any:
     try:
-        return _shallow(json.loads(text, object_pairs_hook=without_repeats, parse_int=str, parse_float=str))
+        return _checked_depth(json.loads(text, object_pairs_hook=without_repeats, parse_int=str, parse_float=str))
     except json.JSONDecodeError as error:
         raise InputError(f"it is not valid JSON ({error}); mend it there.") from None
     except RecursionError:
@@ -70,7 +70,7 @@ class _Loader(_BaseLoader):
 
 
 def _check_events(events: Iterable[Any]) -> None:
-    """Weigh the document before it is built: a few aliases of aliases can stand for billions of values."""
+    """Measure the document before it is built: a few aliases of aliases can stand for billions of values."""
     weights: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
     written = repeated = 0
@@ -92,7 +92,8 @@ def _check_events(events: Iterable[Any]) -> None:
             raise InputError(f"its aliases repeat over {_MAX_REPEATED:,} characters; write the values that are needed.")
 
 
-def _shallow(document: Any) -> Any:
+def _checked_depth(document: Any) -> Any:
+    """The document, once its nesting is known to be within the limit."""
     level = [document]
     for _ in range(MAX_DEPTH + 1):
         nested = (node.values() if isinstance(node, dict) else node for node in level if isinstance(node, dict | list))

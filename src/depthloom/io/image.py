@@ -1,4 +1,4 @@
-"""Colour and grey images, turned so that they lie on their depth."""
+"""Colour and grey images, with their EXIF rotation applied where the depth map needs it."""
 
 from io import BytesIO
 from pathlib import Path
@@ -35,7 +35,7 @@ def read_orientation(path: Path) -> tuple[int, tuple[int, int]]:
     with existing_file(path).open("rb") as stream, decoding(path, "an image"):
         picture = open_picture(stream, path)
         orientation = _orientation(picture)
-    is_swapped = picture.format == "TIFF" and orientation >= 5  # Pillow gives these the size that they are shown at
+    is_swapped = picture.format == "TIFF" and orientation >= 5  # Pillow reports a TIFF's size after rotation
     return orientation, picture.size if is_swapped else (picture.height, picture.width)
 
 
@@ -47,15 +47,15 @@ def decode_image(
         orientation = _orientation(picture)
         is_deep = picture.mode.startswith(("I", "F"))
         pixels = stretch_grey(np.asarray(picture)) if is_deep else np.array(picture.convert("RGB"))
-    if picture.format == "TIFF":  # Pillow turns these as it loads them
+    if picture.format == "TIFF":  # Pillow has already rotated it, so undo that
         pixels = turned(pixels, {6: 8, 8: 6}.get(orientation, orientation))
-    if _turns(orientation, pixels.shape[:2], source, fits, exif):
+    if _is_rotation_wanted(orientation, pixels.shape[:2], source, fits, exif):
         pixels = turned(pixels, orientation)
     return np.ascontiguousarray(pixels)
 
 
 def encode_picture(picture: Image.Image, suffix: str) -> bytes:
-    """A file's bytes. Pillow, left to write them, takes a short write for a whole one."""
+    """A file's bytes. The caller writes them, since Pillow does not notice a full disk."""
     stream, name = BytesIO(), _WRITTEN_AS.get(suffix.lower(), suffix[1:].upper())
     picture.save(stream, name, **({"quality": 92} if name in ("JPEG", "WEBP") else {"compress_level": 3}))
     return stream.getvalue()
@@ -83,7 +83,7 @@ def open_picture(stream: BinaryIO, source: object) -> Image.Image:
 
 
 def stretch_grey(grey: np.ndarray) -> np.ndarray:
-    """Deep grey as uint8 RGB. Infrared cameras fill only 10 or 12 of their 16 bits, so the maximum is white."""
+    """Grey of over 8 bits as uint8 RGB. Infrared cameras fill only 10 or 12 of their 16 bits, so the maximum is white."""
     levels = np.nan_to_num(grey.astype(np.float32), posinf=0, neginf=0).clip(min=0)
     levels *= 255 / (levels.max() or 1)
     return np.repeat(levels.round().astype(np.uint8)[..., None], 3, axis=2)
@@ -94,7 +94,9 @@ def _orientation(picture: Image.Image) -> int:
     return int(tag) if tag in range(2, 9) else 1
 
 
-def _turns(orientation: int, shape: tuple[int, ...], source: object, fits: tuple[int, int] | None, exif: Exif) -> bool:
+def _is_rotation_wanted(
+    orientation: int, shape: tuple[int, ...], source: object, fits: tuple[int, int] | None, exif: Exif
+) -> bool:
     if orientation == 1:
         return False
     if exif != "auto":

@@ -11,7 +11,7 @@ from depthloom.geometry.scan import Scan
 
 MAX_POINTS = 100_000_000
 
-# Best first, and spelt as `_bare_name` leaves them.
+# In order of preference, in lower case and without underscores.
 INTENSITY_NAMES = ("intensity", "intensities", "reflectance", "reflectivity", "remission", "signal", "i")
 TIME_NAMES = ("t", "time", "times", "timestamp", "timestamps", "offsettime", "timeoffset", "offsetns", "gpstime")
 

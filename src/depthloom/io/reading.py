@@ -1,4 +1,4 @@
-"""What every reader shares: one kind of error, whichever library decodes, and one owner for an open file."""
+"""What every reader shares: checks on a path, and one kind of error, whichever library decodes."""
 
 import os
 import threading
@@ -10,7 +10,7 @@ from depthloom.errors import InputError
 
 
 def this_thread() -> tuple[int, int]:
-    """Who is reading. A forked child keeps its parent's thread number, so the process is part of it."""
+    """A key for per-thread open files. It includes the process, since a forked child keeps its parent's thread id."""
     return os.getpid(), threading.get_ident()
 
 
@@ -48,5 +48,5 @@ def located(where: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        error.args = (f"{where}: {error}",)  # its class stays
+        error.args = (f"{where}: {error}",)  # in place, so that a subclass is kept
         raise

@@ -141,7 +141,7 @@ def _rows(fields: dict[str, Any], key: str, *width: int) -> np.ndarray:
 
 
 def _poses(rows: np.ndarray) -> list[np.ndarray | None]:
-    """From qx qy qz qw x y z. The front camera is not tracked, and has the same blank for every frame."""
+    """From qx qy qz qw x y z. The front camera is not tracked, and writes the identity for every frame."""
     if (rows == _NO_POSE).all():
         return []
     poses, is_unit = checked_poses(rows[:, 4:], rows[:, :4])

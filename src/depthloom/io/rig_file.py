@@ -11,11 +11,11 @@ import yaml
 from depthloom.geometry.calibration import Calibration
 
 RIG_SUFFIXES = (".yaml", ".yml")
-_LONGEST = 100_000  # bytes
+_MAX_BYTES = 100_000
 
 
 def encode_rig(rig: Calibration, notes: Sequence[str] = ()) -> bytes:
-    """With `notes` as comments, and a first line that shows whether the file has been edited since."""
+    """With `notes` as comments, and a checksum in the first line that reveals later edits."""
     keys = _camera(rig)
     if rig.camera_from_lidar is not None:
         keys["camera_from_depth" if rig.depth_camera else "camera_from_lidar"] = _plain(rig.camera_from_lidar)
@@ -29,9 +29,9 @@ def encode_rig(rig: Calibration, notes: Sequence[str] = ()) -> bytes:
 
 
 def is_written_rig(path: Path) -> bool:
-    """Whether it is as depthloom wrote it."""
+    """Whether `encode_rig` wrote the file and nobody has edited it since."""
     with path.open("rb") as stream:
-        first, body = stream.readline(_LONGEST), stream.read(_LONGEST)
+        first, body = stream.readline(_MAX_BYTES), stream.read(_MAX_BYTES)
     return first == _first_line(body)
 
 

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -34,7 +35,7 @@ class Column(NamedTuple):
 def read_lines(path: Path, limit: int = MAX_LINE) -> Iterator[Line]:
     """The lines that hold something. A line is refused before more of it than the limit is in memory."""
     with decoding(existing_file(path), "text"), path.open(encoding="utf-8-sig") as stream:
-        for number, line in enumerate(iter(lambda: stream.readline(limit + 1), ""), 1):
+        for number, line in enumerate(iter(partial(stream.readline, limit + 1), ""), 1):
             if len(line := line.rstrip("\n")) > limit:
                 raise InputError(
                     f"{path}, line {number} is over the limit of {limit:,} characters; give each row a line."
@@ -139,7 +140,9 @@ class Table:
 
     def lines(self) -> Iterator[Line]:
         """Those from the first row on, without comments."""
-        yield from (line for line in self._lines if not COMMENT.match(line[1]))
+        for line in self._lines:
+            if line[1][0].isdigit() or not COMMENT.match(line[1]):
+                yield line
         if self._mark and not self._is_decimal:
             raise InputError(
                 f"{self.path}: every {self._mark!r} stands as in 1{self._mark}234, so it may mark thousands or "
@@ -157,7 +160,7 @@ class Table:
             cells = split(line, self._delimiter)
             if len(cells) > width or (len(cells) < fewest and line.count(self._delimiter.strip() or "\n") < fewest - 1):
                 raise self.error(number, f"it has {len(cells)} values for {width} columns; mend or remove it.")
-            if cells and cells[0].lower() in _SUMMARIES:
+            if cells and cells[0].isalpha() and cells[0].lower() in _SUMMARIES:
                 raise self.error(number, f"it is a spreadsheet's {cells[0]!r}; remove it.")
             yield number, cells + [""] * (width - len(cells))
 
@@ -169,7 +172,7 @@ class Table:
         except ValueError:
             word = next(cell for cell in cells if not is_number(cell))
             raise self.error(line, f"{word[:40]!r} stands where plain numbers should; mend or remove it.") from None
-        for mark in ".,":
+        for mark in "," if self._mark == "." and self._is_decimal else ".,":
             if mark in joined and self._mark not in ("", mark):
                 raise self.error(line, "the numbers use both '.' and ','; save them with no thousands separator.")
             if mark in joined and not self._is_decimal:

@@ -10,7 +10,7 @@ PRESETS = {"mm": 0.001, "kitti": 1 / 256, "tum": 1 / 5000}
 
 
 class UnknownUnitError(InputError):
-    """Metres are needed from an integer file. It would stop every frame of a folder, so it stops the run."""
+    """Metres are needed from integers of an unknown unit. Every frame would fail alike, so this ends the run."""
 
     def __init__(self, values: np.ndarray, purpose: str) -> None:
         measured = values[values > 0]

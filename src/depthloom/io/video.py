@@ -20,7 +20,7 @@ class _Index(NamedTuple):
 
 
 class Video:
-    """Neither the edit list, with which a player hides pictures, nor the rotation that it applies is obeyed."""
+    """Unlike a player, it ignores the file's edit list and rotation, so that pictures match the depth maps."""
 
     def __init__(self, path: Path) -> None:
         self._path = path.absolute()  # FFmpeg would take the start of a relative 12:30/rgb.mp4 for a protocol
@@ -72,5 +72,5 @@ class Video:
 
 
 def to_rgb(picture: Any) -> np.ndarray:
-    """With a converter of its own: the one that PyAV keeps has threads, which a forked child would wait for."""
+    """Uses a new converter, since PyAV's cached one has threads and would hang in a forked child."""
     return require("av.video.reformatter", "sensors").VideoReformatter().reformat(picture, format="rgb24").to_ndarray()
