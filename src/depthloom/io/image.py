@@ -83,7 +83,7 @@ def open_picture(stream: BinaryIO, source: object) -> Image.Image:
 
 
 def stretch_grey(grey: np.ndarray) -> np.ndarray:
-    """Grey of over 8 bits as uint8 RGB. Infrared cameras fill only 10 or 12 of their 16 bits, so the maximum is white."""
+    """16-bit or float grey as uint8 RGB. Infrared cameras fill only 10 or 12 bits, so the maximum is white."""
     levels = np.nan_to_num(grey.astype(np.float32), posinf=0, neginf=0).clip(min=0)
     levels *= 255 / (levels.max() or 1)
     return np.repeat(levels.round().astype(np.uint8)[..., None], 3, axis=2)

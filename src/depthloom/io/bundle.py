@@ -1,1 +1,0 @@
-from depthloom.io.record3d import Bundle  # noqa: F401  # ALIAS

@@ -1,1 +1,0 @@
-from depthloom.io.stamps import read_frame_list  # noqa: F401  # ALIAS
