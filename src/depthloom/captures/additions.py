@@ -41,7 +41,7 @@ _SUFFIXES: dict[str, Collection[str]] = {
 
 
 def with_images(capture: Capture, files: Files, unpaired: Unpaired | None = None) -> Capture:
-    """By default a frame may lack an image that was only found, and to score, they must pair one to one."""
+    """By default, scoring needs an image for each frame, and otherwise a frame may lack one that was only found."""
     query, capture = capture.query, capture.using("image", "exif")
     if query.drops_images:
         return capture.with_each(partial(replace, image=None))
@@ -79,7 +79,7 @@ def with_calibration(capture: Capture, path: Path) -> Capture:
 
 
 def with_default_calibration(capture: Capture, calibration: Calibration, origin: str) -> Capture:
-    """One that a data set's makers publish. It is optional, as a copy of their layout may come from another camera."""
+    """With a data set's published calibration. It is optional, as other cameras' recordings copy such layouts."""
     if capture.query.is_calibrated or "calibration" in capture.origins:
         return capture
     capture = replace(capture.reading(calibration=origin), optional={*capture.optional, "calibration"})
@@ -103,7 +103,7 @@ def with_poses(capture: Capture, files: Files) -> Capture:
         poses = [_only_pose(path) if path else None for path in own]
 
     def posed(index: int, entry: Entry) -> Entry:
-        # Between stamped frames, the poses on either side give the motion.
+        # With stamps, the neighbours' poses shape this frame too, through deskewing.
         nearby = own[index : index + 1] if entry.nanoseconds is None else own[max(index - 1, 0) : index + 2]
         entry = replace(entry, files=(*entry.files, *filter(None, nearby)), sweep=replace(entry.sweep, trajectory=None))
         return replace(entry, world_from_camera=poses[index], pose_nanoseconds=None, trajectory=trajectory)
@@ -112,7 +112,7 @@ def with_poses(capture: Capture, files: Files) -> Capture:
     return replace(capture, entries=[posed(*each) for each in enumerate(entries)])
 
 
-# Each part's option, and what adds it. Poses go first: pairing by stamp drops frames, which poses in order count.
+# Each part's option and function. Poses go first, as they may pair by order, and pairing images may drop frames.
 _PARTS: dict[str, tuple[str, Callable[[Capture, Any], Capture]]] = {
     "poses": ("poses", with_poses),
     "image": ("image", with_images),
@@ -129,10 +129,10 @@ def with_given(capture: Capture) -> Capture:
 
 
 def with_found(capture: Capture, part: str, candidates: Sequence[Files]) -> Capture:
-    """With the one candidate, if there is one. Nobody asked for it, so if it does not fit it is named and left out."""
+    """With the user's files for `part`, or else the only candidate. A candidate that does not fit is a warning."""
     option, add = _PARTS[part]
     if getattr(capture.query, option) or (part == "calibration" and capture.query.is_calibrated):
-        return add(capture, capture.root)  # which takes the user's
+        return add(capture, capture.root)  # `add` ignores this path, and takes the option's
     with going_on(f"without it; --{option} names the one to use"):
         if files := names.only(candidates):
             return add(replace(capture, optional={*capture.optional, part}), files)
@@ -147,7 +147,7 @@ def with_usual(capture: Capture, root: Path, *parts: str) -> Capture:
 
 
 def usual(root: Path, part: str) -> list[Any]:
-    """The candidates for a part. An earlier run's previews are no camera's images, nor its uncertainty a confidence."""
+    """The files or folders in `root` that have a usual name for `part`. Folders that a run wrote are skipped."""
     pattern, suffixes = names.USUAL[part], _SUFFIXES[part]
     notes = names.list_files(root, suffixes) if part in ("calibration", "poses") else []
     folders = names.list_folders(root) if part != "calibration" else []

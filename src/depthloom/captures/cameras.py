@@ -31,7 +31,7 @@ def list_cameras(query: Query, list_one: Callable[[Query], Capture]) -> Capture:
 
 
 def joined(captures: Mapping[str, Capture]) -> Capture:
-    """Each one's frames are named NAME/FRAME, unless it is alone."""
+    """One capture in time order. If there are several, each frame is renamed NAME/FRAME."""
     first, *others = parts = list(captures.values())
     if not others:
         return first
@@ -80,7 +80,7 @@ def mounted(capture: Capture, mount: Callable[[Entry], np.ndarray | None]) -> Ca
     entries, trajectory = [], None
     for entry in capture.entries:
         moved = replace(entry, world_from_camera=None, trajectory=None)
-        with suppress(InputError):  # of its calibration, which loading the frame will report
+        with suppress(InputError):  # a bad calibration is reported when the frame is loaded
             if (sensor_from_camera := mount(entry)) is not None:
                 trajectory = trajectory or (entry.trajectory and entry.trajectory.mounted(sensor_from_camera))
                 pose = None if entry.world_from_camera is None else entry.world_from_camera @ sensor_from_camera

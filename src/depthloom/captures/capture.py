@@ -24,7 +24,7 @@ from depthloom.io.depth import DepthMap
 METRES = "m"
 UNKNOWN_STEPS = "the files' own steps"
 
-ImageReader = Callable[[Size | None], np.ndarray]  # given a size that shows which way up the image belongs
+ImageReader = Callable[[Size | None], np.ndarray]  # the size is a hint, to decide on an EXIF rotation
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -41,8 +41,8 @@ class Entry(FrameInfo):
     orientation: Callable[[], int] | None = None
     suffix: str = ".npy"  # the depth format that suits its output
     path: Path | None = None  # of the measurements, if they have a file of their own
-    files: tuple[Path, ...] = ()  # all that is read for this frame, but for the capture's `paths`
-    sequence: str = ""  # its camera or drive, where the folder in its name does not tell
+    files: tuple[Path, ...] = ()  # the files read for this frame alone; shared ones are the capture's `paths`
+    sequence: str = ""  # names its camera or drive, if the folder in `name` does not
     load: Callable[[], Frame] = Frame  # reads the whole frame. Opening the capture sets it; a format does not
 
     def generator(self, seed: int) -> np.random.Generator:
@@ -64,7 +64,7 @@ class Capture:
     optional: Collection[str] = ()  # the parts that nobody asked for: one that does not fit is left out
     losses: Sequence[str] = ()  # a sentence for each damaged place where frames were lost
     step: float | None = None  # the metres in a step of its integer files, where the format or the user says
-    keeps_integers: bool = False  # whether an output that could hold metres gets the steps instead
+    keeps_integers: bool = False  # whether a TIFF output gets the input's integers, and not metres
     scale: str | None = None  # what depth is in, if that is no length: "disparity"
     depth_range: tuple[float, float] | None = None  # the 1st and 99th percentiles of a reconstruction's depths
     is_sequence: bool = True  # whether its frames follow each other, unlike photographs or a benchmark's samples
@@ -73,7 +73,7 @@ class Capture:
     shrinks_images: bool = False  # whether `complete` shrinks a larger image, as it does any that was only found
     may_have_lines: bool = True  # whether sparse depth may come from a spinning LiDAR
     close: Callable[[], None] = lambda: None  # lets go of what this thread has open; a later read opens it again
-    # Opening sets these.
+    # `open_recorded` sets these; a format does not.
     unit: str = METRES  # or words for a scale that the files do not give
     holds_maps: bool = False  # whether its first readable frame has a depth map, and not a scan
     summary: str = ""  # what was found, in one line
@@ -131,7 +131,7 @@ class Capture:
         posed = [entry for entry in self.entries if entry.world_from_camera is not None]
         if not posed or any(entry.trajectory for entry in self.entries):
             return timed
-        # A pose that came without a stamp is the camera's as it took the picture.
+        # A pose without a stamp of its own is taken to be the camera's at the moment of the image.
         moments = [entry.picture_nanoseconds or entry.nanoseconds or 0 for entry in posed]
         trajectory = Trajectory(moments, np.array([entry.world_from_camera for entry in posed]))
         return timed.with_each(lambda e: replace(e, trajectory=trajectory, pose_nanoseconds=e.picture_nanoseconds))

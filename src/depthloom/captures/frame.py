@@ -22,7 +22,7 @@ class FrameInfo:
     """When and where a frame was taken, which is known before it is read. What is unknown is None."""
 
     nanoseconds: int | None = None  # the measurement's stamp
-    picture_nanoseconds: int | None = None  # the image's
+    picture_nanoseconds: int | None = None  # the image's stamp
     world_from_camera: np.ndarray | None = None
     pose_nanoseconds: int | None = None  # the moment of that pose, if it is not the measurement's
     trajectory: Trajectory | None = None  # the camera's poses around this frame
@@ -42,19 +42,19 @@ class Frame(FrameInfo):
     depth: np.ndarray | None = None  # what the sensor gave; only a frame to score may have a truth alone
     truth: np.ndarray | None = None
     lines: np.ndarray | None = None  # the number of the LiDAR line behind each measured pixel of `depth`
-    shrunk: Mapping[int, np.ndarray] = field(default_factory=dict)  # a benchmark's own small inputs, by factor
+    shrunk: Mapping[int, np.ndarray] = field(default_factory=dict)  # a benchmark's low-resolution inputs, by factor
     name: str = ""
     scan: Scan | None = None  # the whole sweep's returns, in metres
     confidence: np.ndarray | None = None  # of `depth`, until `prepare` applies it
     calibration: Calibration | None = None  # once prepared, its size is the image's or the depth's
-    calibration_error: InputError | None = None  # why it has none; for whoever needs a camera to raise
+    calibration_error: InputError | None = None  # why `calibration` is None; raise it if a camera is needed
     unit: float | None = 1.0  # the metres in a stored step. Depths are in metres, or as stored if this is None
     stored: np.dtype = field(default_factory=lambda: np.dtype(np.float32))  # the type in the depth's file
     scale: str | None = None  # what depths are in, if that is no length: "the model's own units"
     prior: np.ndarray | None = None  # a monocular network's map, as stored
     orientation: int = 1  # the EXIF orientation that would set all of the frame upright
-    velocity: np.ndarray | None = None  # the camera's, in its own axes: a rotation vector and a translation, a second
-    # For `prepare`, from the capture: see `Capture`. `optional` gives each such part's origin.
+    velocity: np.ndarray | None = None  # the camera's: rotation vector and translation per second, in its axes
+    # Copied from the `Capture`'s fields for `prepare`. `optional` maps a part that was only found to its origin.
     optional: Mapping[str, str] = field(default_factory=dict)
     shrinks_image: bool = True
     may_have_lines: bool = True
@@ -77,7 +77,7 @@ class Frame(FrameInfo):
         return best
 
     def can_do_without(self, error: InputError) -> bool:
-        """A depth map needs no camera, so neither one that was only found nor one with unusable numbers stops it."""
+        """Whether a depth map may go on after this error of its calibration: if only found, or of unusable numbers."""
         return "calibration" in self.optional or isinstance(error, UnusableCameraError)
 
 

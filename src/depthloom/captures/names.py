@@ -103,5 +103,5 @@ def stamp_in(name: str) -> int | None:
     unit = "s" if point and len(whole) <= 10 else {13: "ms", 16: "us", 18: "ns", 19: "ns"}.get(digits)
     try:
         return parse_stamp(found[-1], unit) if unit else None
-    except InputError:  # beyond any date
+    except InputError:  # too large to be a time
         return None

@@ -26,7 +26,7 @@ from depthloom.geometry.scan import Scan
 from depthloom.io.depth import DepthMap
 from depthloom.io.units import PRESETS, UnknownUnitError
 
-_SAMPLED_FRAMES = 3  # tried in turn to learn what the files hold, since the first may be a bad one
+_SAMPLED_FRAMES = 3  # frames tried on opening to learn what the files hold, as the first may be damaged
 
 
 def open_capture(path: str | PathLike[str], **options: Any) -> Capture:
@@ -65,12 +65,12 @@ def open_recorded(inputs: Inputs, *, needs_truth: bool = False, needs_maps: bool
         holds_maps=isinstance(first, DepthMap),
     )
     _refuse_unused_options(capture)
-    # To score, floats beside integer files are metres. Otherwise --unit is for the floats too.
+    # When scoring a mix of integer and float files, --unit is for the integers alone. Otherwise it scales floats too.
     float_step = 1.0 if needs_truth and any(map(_is_integer, parts)) else query.unit or 1.0
     sweeps = ""
     if isinstance(first, Scan) and not capture.is_reconstruction:
         if entry.calibration and query.calib and query.calib.is_file():
-            entry.calibration()  # one that is unusable would fail every scan
+            entry.calibration()  # raises now if it is unusable, rather than once for every scan
         sweeps = describe_deskewing(first.returns(), motion_of(entry, bool(entry.image)), entry.sweep, query.deskew)
     capture = replace(capture, summary=_summary(capture, sweeps, step if _is_integer(first) else float_step))
     read = partial(_read, capture, float_step, _is_integer(first))
@@ -91,7 +91,7 @@ def _in_split(query: Query) -> Query:
     if not split and not (parts and query.needs_truth):
         return query
     is_plain = subfolders.recognises(root, query)
-    if (is_plain and not split) or (not is_plain and kitti_completion.is_here(root)):  # KITTI's reads its own splits
+    if (is_plain and not split) or (not is_plain and kitti_completion.is_here(root)):  # KITTI's format reads --split
         return query
     if not parts:
         raise InputError(f"{root} has no folder named {split}; give the folder of the frames, without a split.")
@@ -123,7 +123,7 @@ def _format_of(query: Query) -> ModuleType:
 
 
 def _sample(capture: Capture) -> tuple[Entry, list[Any]]:
-    """An early entry, and what its depth files hold: the measurement first. That is None if none can be read."""
+    """The first readable entry, with its measurement, truth and shrunk maps. If none is readable, with [None]."""
     for entry in capture.entries[:_SAMPLED_FRAMES]:
         try:
             return entry, [read() for read in (entry.measured, entry.truth, *entry.shrunk.values()) if read]
@@ -149,7 +149,7 @@ def _refuse_unused_options(capture: Capture) -> None:
     if not capture.holds_maps:
         used |= {"drop_hidden", "deskew"}
     elif "drop_hidden" in given and entries[0].calibration and entries[0].calibration().depth_camera:
-        used |= {"drop_hidden"}  # registering a map always does
+        used |= {"drop_hidden"}  # registering a map drops hidden points anyway
     for option in fields(Inputs):
         if option.name in given.keys() - used:
             name = "--no-deskew" if option.name == "deskew" and not given["deskew"] else flag(option.name)
@@ -181,7 +181,7 @@ def _read(capture: Capture, float_step: float, expects_integers: bool, entry: En
     """The frame as recorded."""
 
     def checked(stored: Any) -> Any:
-        """Files that are compared need one unit, or must all lack it."""
+        """To score without a known unit, files must be all integers or all floats, or they could not be compared."""
         if not capture.query.needs_truth or capture.step is not None or _is_integer(stored) == expects_integers:
             return stored
         label = entry.path or entry.name
@@ -219,7 +219,7 @@ def _read(capture: Capture, float_step: float, expects_integers: bool, entry: En
 
 
 def _upright_size(frame: Frame) -> tuple[int, int] | None:
-    """A size that shows whether the image belongs upright or on its side."""
+    """A size of the shape that the image should have. The reader applies an EXIF rotation only if that fits it."""
     camera = frame.calibration
     if frame.truth is None and (frame.depth is None or (camera and camera.depth_camera)):
         return implied_size(camera) if camera else None

@@ -40,7 +40,7 @@ def pair_by_stamp(frames: Frames, stamped: Mapping[Path, int], tolerance: float)
     exact = 2 * np.count_nonzero(gaps == 0) >= len(frames)
     close = gaps <= (0 if exact else tolerance)
     partners = {name: files[index] for name, index, kept in zip(frames, indices, close, strict=True) if kept}
-    # A list may give two pictures one time, and either serves. Two names with one time are two cameras' files.
+    # Two file names that hold the same time are two cameras' files. (A list of times may repeat one harmlessly.)
     named = defaultdict(list)
     for path in filter(lambda path: stamp_in(frame_name(path)) is not None, files):
         named[stamped[path]].append(path)

@@ -44,7 +44,7 @@ def match_poses(
         )
     if len(listed) == len(names):
         return listed, "in order"
-    # Some of a sequence's frames, numbered from 0, with all its poses. Keyframes' stamped poses have no such order.
+    # More poses than frames: take line N for frame N. Not for stamped poses, which may be only keyframes'.
     if poses.stamps is None and is_numbered and max(numbers) < len(listed):
         if min(numbers) == 1 and not known_stamps:
             warn(

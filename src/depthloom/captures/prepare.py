@@ -8,22 +8,13 @@ import numpy as np
 from depthloom.captures.frame import Frame, motion_of
 from depthloom.captures.inputs import MAP_JOBS, Job
 from depthloom.errors import InputError
-from depthloom.geometry import deskewing, spin
+from depthloom.geometry import deskewing, maps, spin
 from depthloom.geometry.calibration import Calibration, fit
-from depthloom.geometry.maps import (
-    Size,
-    find_content,
-    is_dense,
-    is_implausibly_far,
-    resize_image,
-    scaled,
-    shows_same_view,
-    size_of,
-)
+from depthloom.geometry.maps import Size, is_dense, resize_image, shows_same_view, size_of
 from depthloom.geometry.projection import project, unproject
 from depthloom.io.units import UnknownUnitError
 
-UNIT_MISMATCH = 3.0  # depths this many times apart have different units: mm and 1/256 m, the nearest, differ 3.9 times
+UNIT_MISMATCH = 3.0  # a ratio that means another unit: the closest usual ones, mm and 1/256 m, differ 3.9 times
 
 
 def prepare(
@@ -50,7 +41,7 @@ def prepare(
 
 
 def warn_unless_metres(depth: np.ndarray) -> None:
-    if is_implausibly_far(depth):
+    if maps.is_implausibly_far(depth):
         warn("most of the depth is beyond 500 m; if the input is in millimetres, give --unit mm.", stacklevel=1)
 
 
@@ -68,11 +59,12 @@ def _projected(
         frame.scan, camera, motion_of(frame, image is not None), frame.sweep, deskew, partners
     )
     depth = project(scan, camera, drop_hidden=drop_hidden)
-    # These mistakes can leave some points in view, so that the projection does not fail.
-    is_on_rig = frame.sweep.trajectory is None and not frame.sweep.is_compensated  # and not a cloud in odom or map
+    # A ROS cloud may be in a fixed frame such as `odom`, whose origin is far from the camera.
+    may_be_far = frame.sweep.trajectory is not None or (frame.frame_id and frame.sweep.is_compensated)
+    # Warn of a missing or mis-scaled transform, since some points may land in the image even so.
     if camera.camera_from_lidar is None:
         warn("no camera_from_lidar is given, so the points are taken to be in the camera's frame.", stacklevel=1)
-    elif is_on_rig and (offset := np.linalg.norm(camera.camera_from_lidar[:3, 3])) > 20:
+    elif not may_be_far and (offset := np.linalg.norm(camera.camera_from_lidar[:3, 3])) > 20:
         warn(f"the camera is {offset:.4g} m from the scan's origin; is the transform in metres?", stacklevel=1)
     if frame.scale is None:
         warn_unless_metres(depth)
@@ -119,7 +111,7 @@ def _checked_calibration(frame: Frame, job: Job) -> Frame:
         warn("the rig's time_offset is not applied: it is for scans, and this is a map.", stacklevel=1)
     if camera.depth_camera is None or frame.depth is None or "calibration" not in frame.optional or job == "project":
         return frame
-    # A rig that nobody asked for may lie beside depth that is registered already. Only the sizes can rule that out.
+    # A found rig file may lie beside depth that is registered already, so it is used only if the sizes show otherwise.
     if frame.image is not None and frame.unit and camera.depth_camera.size == size_of(frame.depth) != camera.size:
         return frame
     return _without_calibration(frame, InputError("it would move the depth to another camera; --calib asks for that."))
@@ -142,7 +134,7 @@ def _registered(frame: Frame, job: Job, size: Size | None) -> Frame:
     assert camera.size is not None
     # These jobs want a small dense map, not the same points scattered over a large one.
     zoom = min(depth_camera.intrinsics[0, 0] / camera.intrinsics[0, 0], 1) if job in MAP_JOBS else 1
-    grid, points = scaled(camera.size, zoom), unproject(frame.measured, depth_camera)
+    grid, points = maps.scaled(camera.size, zoom), unproject(frame.measured, depth_camera)
     depth = project(points, camera.resized(grid), drop_hidden=True) if len(points) else np.zeros(grid, np.float32)
     return replace(frame, depth=depth, image=image, calibration=camera)
 
@@ -161,8 +153,8 @@ def _aligned(frame: Frame, job: Job, size: Size | None, fov: float | None) -> Fr
         camera = camera and fit(camera, sizes)
     except InputError as error:
         frame, camera = _without_calibration(frame, error), None
-    # RealSense pads a decimated map with zeros. They are no part of the view, and stay only at the depth's own size.
-    content = None if image is None else find_content(frame.measured, sizes[0])
+    # RealSense pads a decimated map with zeros, which the image does not show: fit the camera to the rest, `view`.
+    content = None if image is None else maps.find_content(frame.measured, sizes[0])
     view = content.size if content else grid
     if content and camera:
         camera = camera.cropped(0, 0, view) if camera.size == grid else camera.resized(view)
@@ -170,7 +162,7 @@ def _aligned(frame: Frame, job: Job, size: Size | None, fov: float | None) -> Fr
     if image is not None and job == "complete" and frame.shrinks_image and shows_same_view(sizes[0], view):
         margins = (0, grid[0] - view[0]), (0, grid[1] - view[1]), (0, 0)
         image = resize_image(image, size) if size else np.pad(resize_image(image, view), margins, "edge")
-    # Sparse depth need not be a LiDAR's, and a calibration that was only found does not say that it is.
+    # Sparse depth is taken to have LiDAR lines only if its calibration was given, or is the data set's own.
     wants_lines = job == "score" and frame.may_have_lines and "calibration" not in frame.optional
     if wants_lines and camera and frame.depth is not None and not is_dense(frame.depth):
         frame = replace(frame, lines=spin.lines_by_pitch(frame.depth, camera.resized(size_of(frame.depth)).intrinsics))
@@ -179,10 +171,8 @@ def _aligned(frame: Frame, job: Job, size: Size | None, fov: float | None) -> Fr
 
 def _fitting_image(frame: Frame, grid: Size, size: Size | None) -> np.ndarray | None:
     """The image, unless it was only found and has another shape than the depth."""
-    image = frame.image
-    if image is None or "image" not in frame.optional or shows_same_view(size_of(image), grid):
-        return image
-    if size_of(image) == size:
+    image, is_found = frame.image, "image" in frame.optional
+    if image is None or not is_found or size_of(image) == size or shows_same_view(size_of(image), grid):
         return image
     warn(
         f"the image ({frame.optional['image']}) is not used: it is {image.shape[1]}×{image.shape[0]} and the "

@@ -21,7 +21,7 @@ from depthloom.io.colmap import PosedImage, SparseModel, holds_model, read_model
 from depthloom.io.image import IMAGE_SUFFIXES, Exif, read_image, read_orientation
 
 PRIORITY = 100
-# In turn: the model itself; COLMAP's and its undistorter's; nerfstudio's; an undistorted copy left on its own.
+# Where a model may lie, by preference: here; as COLMAP writes it; as nerfstudio does; the undistorter's copy.
 _PLACES = ("", "sparse", "colmap/sparse", "colmap", "dense/sparse", "dense/0/sparse")
 # A point is dropped if its reprojection error is over both of these: in pixels, and in the model's median error.
 _MAX_ERROR, _MAX_MEDIANS = 2.0, 4
@@ -30,7 +30,7 @@ _ENOUGH_POINTS = 100
 
 def recognises(path: Path, query: Query) -> bool:
     is_plain = (path / "image").is_dir() and any((path / name).is_dir() for name in ("depth", "truth"))
-    # Sensor depth beside a model is what was meant, unless it is an earlier run's output.
+    # A depth/ folder wins over the model beside it, unless it is an earlier run's output.
     is_plain |= (path / "depth").is_dir() and has_frames(path / "depth") and not is_output(path / "depth")
     return not is_plain and bool(_models(path))
 
@@ -110,7 +110,7 @@ def _inner_paths(names: list[str]) -> list[PurePosixPath]:
 
 
 def _frame_names(paths: list[PurePosixPath]) -> list[str]:
-    """Without the suffix, as trainers look for them. Those that would then clash keep it, or get a number too."""
+    """Names without the suffix, which is how trainers look for depth. Names that would clash keep the suffix."""
     stems = Counter(names := [str(path.with_suffix("")) for path in paths])
     taken = {stem for stem, count in stems.items() if count == 1}
     clashes = [index for index, name in enumerate(names) if name not in taken]
@@ -153,7 +153,7 @@ def _image_files(folder: Path, views: list[PosedImage], inner: list[PurePosixPat
 
 
 def _image(path: Path, size: Size, exif: Exif, _: object) -> np.ndarray:
-    """COLMAP takes pixels as they are stored. Only where those do not fit the camera was the model made upright."""
+    """COLMAP ignores the EXIF rotation, so it is applied only if the stored pixels do not fit the camera's size."""
     image = read_image(path, exif="ignore" if exif == "auto" else exif)
     if exif == "auto" and not same_shape(size, image.shape[:2]):
         image = read_image(path, exif="apply")
@@ -166,7 +166,7 @@ def _image(path: Path, size: Size, exif: Exif, _: object) -> np.ndarray:
 
 
 def _orientation(path: Path, size: Size) -> int:
-    """The turn that is still to be made, after `_image`."""
+    """The EXIF orientation that `_image` leaves unapplied."""
     orientation, stored_size = read_orientation(path)
     return orientation if same_shape(size, stored_size) else 1
 
@@ -178,7 +178,7 @@ def _accurate_points(model: SparseModel) -> np.ndarray:
 
 
 def _good_points(model: SparseModel, is_accurate: np.ndarray, view: PosedImage) -> np.ndarray:
-    """In the camera's frame. Two views cannot expose a false match, so such points serve only for want of others."""
+    """In the camera's frame. Points that only two images saw may be false matches: they are kept if others are few."""
     seen = view.seen[is_accurate[view.seen]]
     confirmed = seen[model.track_lengths[seen] > 2]
     seen = confirmed if len(confirmed) >= min(_ENOUGH_POINTS, len(seen) / 2) else seen

@@ -1,4 +1,4 @@
-"""Frames side by side in one folder, where names and suffixes tell depth from images. A word is only a hint."""
+"""Frames side by side in one folder, where names and suffixes tell depth from images."""
 
 import re
 from collections import Counter
@@ -65,7 +65,7 @@ def _by_role(folder: Path, query: Query) -> dict[str, list[Path]]:
     frames = list(roles["depth"])
     known = {*names.ROLE_WORDS, "map", *(word for path in frames for word in words_in(path.stem))}
     for role in ("confidence", "truth", "image"):
-        # `conf_room_1` is no confidence of `hall_1`, and a grey `image_7` that pairs with nothing is a disparity.
+        # A file keeps its hinted role only if it pairs with the frames: beside `hall_1`, `conf_room_1` is depth.
         fitting = [path for path in roles[role] if words_in(path.stem) <= known]
         kept = set(fitting if _pairs_with_most(frames, fitting, query) else ())
         kept |= {path for path in roles[role] if role == "image" and path not in kept and _pillow_mode(path) != "L"}
@@ -89,7 +89,7 @@ def _pillow_mode(path: Path) -> str:
     try:
         with path.open("rb") as stream:
             return open_picture(stream, path).mode
-    except (ValueError, OSError):  # taken as a frame, it is reported with its cause
+    except (ValueError, OSError):  # an unreadable file counts as depth, so that loading reports it
         return "I"
 
 
@@ -99,7 +99,7 @@ def _pairs_with_most(frames: Sequence[Path], files: Sequence[Path], query: Query
     stamps = dict.fromkeys(map(frame_name, frames))
     try:
         return 2 * len(pair(stamps | names.stamps_in(stamps), files, query.max_gap).partners) >= len(stamps)
-    except InputError:  # too many candidates, which is reported where they are added
+    except InputError:  # a frame has two candidates, which is reported when the files are added
         return True
 
 

@@ -88,7 +88,7 @@ def _drives(root: Path, split: str) -> Iterator[Entry]:
         for name, folders in {"data_depth_velodyne": scans, "data_depth_annotated": truths, "raw data": images}.items():
             if key not in folders:
                 raise InputError(f"{root} lacks {camera} of {drive} from KITTI's {name}; unpack it there.")
-        pictures = _by_name(images[key], ".png")  # ten more than have depth
+        pictures = _by_name(images[key], ".png")  # a drive has ten more images than depth maps
         for name, (depth, truth) in _matched(scans[key], truths[key]).items():
             if name not in pictures:
                 raise unpaired_error([depth], f"in {images[key]}")
@@ -96,7 +96,7 @@ def _drives(root: Path, split: str) -> Iterator[Entry]:
 
 
 def _by_name(folder: Path, suffix: str) -> dict[str, Path]:
-    """The selected frames carry their folder's name in their own; it is dropped."""
+    """The files by frame. In the selections, a file's name includes its folder's, which is removed here."""
     paths = list_files(folder, (suffix,)) if folder.is_dir() else []
     return {re.sub("_sync_(image|velodyne_raw|groundtruth_depth)_", "_sync_", path.stem): path for path in paths}
 

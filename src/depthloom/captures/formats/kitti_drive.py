@@ -48,7 +48,7 @@ def _raw_drives(root: Path) -> list[Path]:
         return [root]
     found = (drive for days in ("", "*/") for drive in root.glob(f"{days}*_drive_*"))
     drives = sorted(drive for drive in found if (drive / _SCANS).is_dir() and drive.parent.name != "__MACOSX")
-    return [] if drives and kitti_completion.is_here(root) else drives  # that benchmark has raw drives among its own
+    return [] if drives and kitti_completion.is_here(root) else drives  # that benchmark's folder has drives too
 
 
 def _is_odometry(path: Path) -> bool:
@@ -59,7 +59,7 @@ def _is_odometry(path: Path) -> bool:
 
 
 def _choose_camera(root: Path, prefix: str, query: Query, is_camera_2: bool) -> tuple[Query, Path | None]:
-    """The query with its camera, and that one's images. Unless `is_camera_2`, one whose images are there serves."""
+    """Chooses --camera, or else 2 if `is_camera_2`, or else the first that has images. Also returns their folder."""
     folders = {number: root / f"{prefix}{number}" for number in "2031" if (root / f"{prefix}{number}").is_dir()}
     camera = query.camera_name or ("2" if is_camera_2 else next(iter(folders), None))
     return (replace(query, camera=[camera]), folders.get(camera[-1:])) if camera else (query, None)
@@ -102,7 +102,7 @@ def _with_camera_0s_poses(capture: Capture, poses: Path, calibration: Path) -> C
 
 
 def _list_raw(drive: Path, query: Query) -> Capture:
-    # Such a drive has its sensors' own rates and the cameras' raw pictures.
+    # An unsynchronised drive keeps each sensor's own rate, and its images are not rectified.
     is_unsynchronised = drive.resolve().name.endswith("_extract")
     query, images = _choose_camera(drive, "image_0", query, is_camera_2=bool(query.image) and not query.drops_images)
     query = replace(query, rectified=not is_unsynchronised) if query.rectified is None else query
@@ -157,7 +157,7 @@ def _with_oxts(capture: Capture, folder: Path, imu_file: Path, by_stamp: bool) -
 
     def posed(entry: Entry) -> Entry:
         if lidar and by_stamp:
-            row, reach = int(np.searchsorted(stamps, entry.nanoseconds or 0)), 10  # the records within about 0.1 s
+            row, reach = int(np.searchsorted(stamps, entry.nanoseconds or 0)), 10  # reach: the records in 0.1 s
             pose, moment = lidar.at([entry.nanoseconds or 0], TOLERANCE)[0], None
         elif entry.name in rows:
             row, reach = rows[entry.name], 2
@@ -167,7 +167,7 @@ def _with_oxts(capture: Capture, folder: Path, imu_file: Path, by_stamp: bool) -
         entry = replace(entry, files=(*entry.files, *files[max(row - reach, 0) : row + reach + 1]), trajectory=lidar)
         return replace(entry, world_from_camera=pose if is_known(pose) else None, pose_nanoseconds=moment)
 
-    capture = capture.reading(folder / "data", files[0], imu_file, times, poses="OXTS")  # the first is the origin
+    capture = capture.reading(folder / "data", files[0], imu_file, times, poses="OXTS")  # files[0] sets the origin
     return mounted(capture.with_each(posed), _lidar_from_camera).with_motion()
 
 

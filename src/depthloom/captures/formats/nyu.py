@@ -22,7 +22,7 @@ _BRIGHTEST_DEPTH = 5
 
 
 def recognises(path: Path, query: Query) -> bool:
-    """Except to score them, files that lie in `path` itself are frames like any others."""
+    """Files directly in `path` count as NYU only when scoring. Otherwise the `folder` format reads them."""
     if first := next(_hdf5_files(path), None):
         return (query.needs_truth or first.parent != path) and _holds_a_frame(first)
     jpegs = {each.stem for each in list_files(path, (".jpg",))} if query.needs_truth else ()

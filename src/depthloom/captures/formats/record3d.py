@@ -45,7 +45,7 @@ def _is_unpacked(path: Path) -> bool:
 
 
 def _sequence_in(path: Path) -> Path | None:
-    """Other data sets have a metadata.json too, and a folder that was given its truth is read as one of them."""
+    """The folder of an EXR export. One with a truth folder, or another data set's metadata.json, does not count."""
     for folder in (path, path / "EXR_RGBD"):
         if (folder / "metadata.json").is_file() and (folder / "depth").is_dir():
             has_truth = any(words_in(each.name) & TRUTH_WORDS for each in list_folders(folder))
@@ -84,7 +84,7 @@ def _list_bundle(bundle: Bundle, query: Query) -> Capture:
     def image(number: int, fits: Size | None) -> np.ndarray:
         content, where = read("jpg", number)
         picture = decode_image(BytesIO(content), where, fits, query.exif)
-        if not shows_same_view(size_of(picture), metadata.size):  # the depth would have been cut into wrong rows
+        if not shows_same_view(size_of(picture), metadata.size):  # then w and h would misshape the depth too
             raise InputError(f"{where} does not have the shape that w and h give in the metadata; export it again.")
         return picture
 

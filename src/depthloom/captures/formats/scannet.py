@@ -20,5 +20,5 @@ def list_capture(path: Path, query: Query) -> Capture:
 
 
 def _intrinsics(scene: Path) -> list[Path]:
-    """The exporter's, then that of the ready-made `scannet_frames_25k`."""
+    """The intrinsics file, as ScanNet's exporter names it or as the `scannet_frames_25k` download does."""
     return list(filter(Path.is_file, (scene / "intrinsic/intrinsic_depth.txt", scene / "intrinsics_depth.txt")))

@@ -20,7 +20,7 @@ _MIDDLEBURY_VIEWS = {"disp0": "im0", "disp0gt": "im0", "disp1": "view1", "disp2"
 
 
 def recognises(path: Path, query: Query) -> bool:
-    """Depth that lies in `path` itself is a scene only to score: otherwise each file there is a frame, by its name."""
+    """Files directly in `path` count as one scene only when scoring. Otherwise each of them is a frame."""
     return (query.needs_truth or not has_frames(path)) and any(_scenes(path))
 
 

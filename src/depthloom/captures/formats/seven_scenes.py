@@ -17,7 +17,6 @@ from depthloom.geometry.maps import Size
 from depthloom.io.calibration import UnusableCameraError
 from depthloom.io.depth import read_depth
 from depthloom.io.image import IMAGE_SUFFIXES
-from depthloom.io.units import PRESETS
 
 PRIORITY = 90
 _SIZE = (480, 640)
@@ -37,7 +36,7 @@ def list_capture(path: Path, query: Query) -> Capture:
     shared = path.resolve().parent / "camera-intrinsics.txt"  # 3DMatch has one for all of a scene's sequences
     found = additions.usual(path, "calibration") or [shared] * shared.is_file()
     capture = additions.with_found(capture, "calibration", found)
-    if not (path / "info.txt").exists():  # which marks BundleFusion's, from another camera
+    if not (path / "info.txt").exists():  # BundleFusion's sequences have it, and are from another camera
         capture = additions.with_default_calibration(capture, Calibration(_K, size=_SIZE), "7-Scenes' default")
     camera = capture.entries[0].calibration
     with suppress(UnusableCameraError):
@@ -56,7 +55,7 @@ def _registered(entry: Entry) -> Entry:
 
 
 def _seen_from_depth_camera(read_image: ImageReader, depth_path: Path, fits: Size | None) -> np.ndarray:
-    """The picture moves, so that the depth, its intrinsics and the poses stay as they were published."""
+    """Warps the image onto the depth, so that the depth, its intrinsics and the poses stay as published."""
     import cv2
     from scipy.ndimage import distance_transform_edt
 
@@ -64,7 +63,7 @@ def _seen_from_depth_camera(read_image: ImageReader, depth_path: Path, fits: Siz
     holes = (depth == 0) | (depth == NO_DEPTH)
     if {image.shape[:2], depth.shape} != {_SIZE} or holes.all():
         return image
-    metres = depth[tuple(distance_transform_edt(holes, return_distances=False, return_indices=True))] * PRESETS["mm"]
+    metres = depth[tuple(distance_transform_edt(holes, return_distances=False, return_indices=True))] * 0.001
     (focal, _, middle_x), (_, _, middle_y) = _K[:2].tolist()
     y, x = np.indices(_SIZE, np.float32)
     x = middle_x + _COLOUR_FOCAL * ((x - middle_x) / focal - _BASELINE / metres)

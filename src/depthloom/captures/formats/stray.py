@@ -35,7 +35,7 @@ def list_capture(path: Path, query: Query) -> Capture:
 
     @cache
     def check_count() -> None:
-        # The app records on when the video's encoder refuses a picture.
+        # If the video encoder drops a picture the app keeps recording, and later pictures are then a frame off.
         if len(video) != (count := max([last, *rows]) + 1):
             warn(
                 f"rgb.mp4 has {len(video)} pictures for {count} frames. They are paired from the start, which is wrong "

@@ -20,12 +20,12 @@ _TRUTH = (("truth",), ("gt", "gt_depth", "groundtruth", "ground_truth"))
 def recognises(path: Path, query: Query) -> bool:
     if _folder(path, *_DEPTH[:2]) or (query.needs_truth and _folder(path, _TRUTH[0])):
         return True
-    # Under its rarer names, a folder does not take the place of frames that lie beside it.
+    # Frames that lie directly in `path` win over a folder with one of the rarer names.
     return _folder(path, _DEPTH[2]) is not None and not has_frames(path)
 
 
 def has_own_folders(path: Path, *more: str) -> bool:
-    """A data set's folder that was given one of these is read as anyone's own, so that they are not left unused."""
+    """Whether a user added such folders to a data set. Its own format would ignore them, so this one reads it."""
     return any(folder.name.lower() in ("truth", "image", "calib", *more) for folder in list_folders(path))
 
 
@@ -44,7 +44,7 @@ def list_capture(path: Path, query: Query) -> Capture:
     if depth and truth:
         capture = additions.with_truth(capture, truth)
     if images := query.image_path or _image_folder(path, query.camera_name):
-        capture = additions.with_images(capture.using("camera") if "image_" in images.name else capture, images)
+        capture = additions.with_images(capture.using("camera") if images.name[:-1] == "image_" else capture, images)
     else:
         capture = additions.with_usual(capture, path, "image")
     if frames.name.lower() != "velodyne":
@@ -62,6 +62,6 @@ def _image_folder(root: Path, camera: str | None) -> Path | None:
 
 
 def _folder(root: Path, *choices: tuple[str, ...]) -> Path | None:
-    """The folder with one of the first of these groups of names that any has."""
+    """The subfolder whose name is in the earliest of these groups."""
     folders = list_folders(root)
     return next(filter(None, (only([f for f in folders if f.name.lower() in names]) for names in choices)), None)

@@ -33,7 +33,7 @@ def list_capture(path: Path, query: Query) -> Capture:
         entries = sorted(timed, key=lambda entry: entry.nanoseconds or 0)
     lists = [each for folder in (path / "depth", *images) if (each := _list_of(folder))]
     is_benchmark = "freiburg" in path.resolve().name or b"freiburg" in lists[0].read_bytes()[:500]
-    # Any RGB-D recording may have associations, and a file of notes may be called depth.txt.
+    # Only a valid depth.txt implies TUM's unit: any RGB-D recording may have an associations file.
     step = PRESETS["tum"] if is_benchmark or (stamps and lists[0].stem.lower() == "depth") else None
     if step and not is_benchmark and query.unit is None:
         warn("depth is taken as TUM's 5,000 steps a metre; if it is in millimetres, give --unit mm.", stacklevel=1)
