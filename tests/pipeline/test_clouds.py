@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from depthloom import InputError, Result, open_capture, read_points, to_points
 from depthloom.captures.inputs import Inputs
 from depthloom.captures.names import RECORD
 from depthloom.cli import build_app
-from depthloom.pipeline.clouds import CloudGatherer, group_frames
+from depthloom.pipeline.clouds import group_frames
 from depthloom.pipeline.run import run
 from depthloom.pipeline.settings import Outputs
 
@@ -94,12 +95,12 @@ def test_cameras_merge_into_one_cloud_a_moment_and_resume(write):
     assert write("clouds", **options).skipped == 4
 
 
-def test_a_moment_waits_for_a_camera_whose_frame_comes_out_of_turn(write):
+def test_a_scans_cameras_are_merged_though_their_frames_are_listed_apart(write, monkeypatch):
     capture = open_capture("scans", image=BOTH, calib="rig.yaml", camera=BOTH)
-    outputs = Outputs(Path("out"), cloud=Path("clouds"), cloud_frame="lidar", cloud_merge=True)
-    gatherer = CloudGatherer(outputs, group_frames(outputs, capture))
-    clouds = [gatherer.add(frame, filled(frame), 1) for frame in sorted(capture, key=lambda frame: frame.name)]
-    assert [cloud and len(cloud) for cloud in clouds] == [None, None, 2 * 32 * 24, 2 * 32 * 24]
+    apart = replace(capture, entries=sorted(capture.entries, key=lambda entry: entry.name))
+    monkeypatch.setattr("depthloom.pipeline.run.open_inputs", lambda *_: apart)
+    write("clouds", cameras=BOTH, cloud_frame="lidar", cloud_merge=True)
+    assert [len(read_points(f"clouds/{name}.ply")) for name in "ab"] == [2 * 32 * 24] * 2
 
 
 def test_ranks_never_split_a_moment(write, monkeypatch):

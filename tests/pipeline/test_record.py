@@ -13,7 +13,7 @@ from trees import save
 from depthloom import InputError
 from depthloom.cli import main
 from depthloom.models import weights_path
-from depthloom.pipeline import resuming, run
+from depthloom.pipeline import record, run
 
 pytestmark = [pytest.mark.usefixtures("process"), pytest.mark.filterwarnings("ignore:frames from before a change")]
 
@@ -95,8 +95,8 @@ def test_a_large_frame_counts_by_its_size_and_time_and_a_stale_one_stays_stale_u
 
 
 def test_a_shared_file_too_large_to_read_counts_by_its_time(process, monkeypatch):
-    monkeypatch.setattr(resuming, "_LARGEST_SHARED", 10)
-    monkeypatch.setattr(resuming, "_LARGEST_OWN", 10)
+    monkeypatch.setattr(record, "_LARGEST_SHARED", 10)
+    monkeypatch.setattr(record, "_LARGEST_OWN", 10)
     maps()
     write("K.txt", "10 0 3.5\n0 10 2.5\n0 0 1")
     process(source="in", output="out", calib="K.txt")
@@ -116,9 +116,9 @@ def test_another_version_other_weights_or_another_precision_is_refused(monkeypat
     maps((16, 16))
     command = "denoise in -o out --precision float32"
     assert status(command) == status(command) == 0
-    record = Path("out/.depthloom.json").read_text()
+    stored = Path("out/.depthloom.json").read_text()
     for key in ("depthloom's version", "atgv-lite-denoise.safetensors", "dcga-nano.safetensors", "the precision"):
-        content = json.loads(record)
+        content = json.loads(stored)
         content["claims"][0]["settings"][key] = "older"
         write("out/.depthloom.json", json.dumps(content))
         assert status(command) == 2

@@ -1,13 +1,13 @@
 """The commands that take a capture frame by frame: `complete`, `denoise`, `upsample` and `project`."""
 
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
-from depthloom.captures.inputs import Inputs
+from depthloom.captures.inputs import Inputs, Job
 from depthloom.cli.options import with_settings
-from depthloom.inference import DEFAULT_FILLER, DEFAULT_MODELS, ModelJob
+from depthloom.inference import DEFAULT_FILLER, DEFAULT_MODELS
 from depthloom.models import shipped_names, weights_path
 from depthloom.pipeline.settings import Outputs, Runtime
 
@@ -58,32 +58,23 @@ def project(inputs: Inputs, outputs: Outputs) -> None:
 
     --preview lays the points over the image, to check a calibration by eye.
     """
-    _run("project", inputs, outputs)
+    _run("project", inputs, outputs, Runtime())
 
 
-def _run(
-    job: ModelJob | Literal["project"],
-    inputs: Inputs,
-    outputs: Outputs,
-    runtime: Runtime | None = None,
-    history: bool = False,
-    **options: Any,
-) -> None:
+def _run(job: Job, inputs: Inputs, outputs: Outputs, runtime: Runtime, history: bool = False, **options: Any) -> None:
     from depthloom.pipeline.predict import load_predictor
     from depthloom.pipeline.run import run
     from depthloom.result import Result
 
-    if job == "project" or runtime is None:
-        report = run(job, inputs, outputs, lambda: lambda frame: Result(frame.depth))
-    else:
+    if job in ("complete", "denoise", "upsample"):
         load = partial(load_predictor, job, runtime, size=inputs.size, **options)
         model = runtime.model or DEFAULT_MODELS[job]
-        weights = [
-            weights_path(f"{model}-{job}" if f"{model}-{job}" in shipped_names() else model),
-            *([weights_path(options["filler"])] if job == "denoise" else []),
-        ]
+        names = (f"{model}-{job}" if f"{model}-{job}" in shipped_names() else model, options.get("filler"))
+        weights = [weights_path(name) for name in names if name]
         options |= {"model": None if model == DEFAULT_MODELS[job] else model, "precision": runtime.precision}
         report = run(job, inputs, outputs, load, weights, history=history, **options)
+    else:
+        report = run(job, inputs, outputs, lambda: lambda frame: Result(frame.depth))
     for loss in report.losses:
         typer.echo(f"error: {loss}", err=True)
     typer.echo(report.summary())

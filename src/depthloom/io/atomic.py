@@ -52,18 +52,16 @@ def _scratch_folder(parent: Path) -> Iterator[Path]:
     while True:
         folder = parent / f"{_SCRATCH}{secrets.token_hex(6)}"
         folder.mkdir()
-        try:
-            lock = (folder / _LOCK).open("a")
-        except FileNotFoundError:  # another run cleared it away before it was locked
-            continue
-        try:
-            with lock:
-                _take(lock, wait=True)
-                if _is_in_place(lock, folder / _LOCK):
-                    yield folder
-                    return
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+        with ExitStack() as stack:
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            try:  # until it is locked, another run's `remove_abandoned` may delete it, or make its lock file anew
+                _take(lock := stack.enter_context((folder / _LOCK).open("a")), wait=True)
+                is_ours = os.path.samestat(os.fstat(lock.fileno()), (folder / _LOCK).stat())
+            except FileNotFoundError:
+                continue
+            if is_ours:
+                yield folder
+                return
 
 
 @contextmanager
@@ -75,14 +73,6 @@ def alone_in(folder: Path) -> Iterator[None]:
             stack.callback(os.close, handle)
             _take(handle, wait=True)
         yield
-
-
-def _is_in_place(lock: IO[str], path: Path) -> bool:
-    """Whether `path` is still the file that was locked: `remove_abandoned` may have deleted it or made it anew."""
-    try:
-        return os.path.samestat(os.fstat(lock.fileno()), path.stat())
-    except FileNotFoundError:
-        return False
 
 
 def _take(lock: IO[str] | int, wait: bool = False) -> bool:

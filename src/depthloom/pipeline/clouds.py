@@ -11,17 +11,16 @@ from depthloom.captures.capture import Capture, Entry
 from depthloom.captures.frame import Frame
 from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
-from depthloom.geometry.cloud_arguments import as_maps, check_voxel
-from depthloom.geometry.clouds import lifted
+from depthloom.geometry.clouds import check_voxel, lifted
 from depthloom.geometry.maps import resize_image
 from depthloom.geometry.point_cloud import Cloud, merged
 from depthloom.geometry.projection import land
+from depthloom.geometry.validity import as_maps
 from depthloom.pipeline import products
 from depthloom.pipeline.settings import Outputs
 from depthloom.result import Result
 
 _SATURATED = 0.98 * 65535  # depth cameras store "too far" at the end of the 16-bit range
-_MOST_WAITING = 8  # scans. The cameras' frames come nearly in turn, so an older scan has lost a frame
 
 
 def frame_cloud(frame: Frame, result: Result, outputs: Outputs, step: float = 1.0) -> Cloud:
@@ -67,12 +66,12 @@ def scan_name(name: str) -> str:
 
 
 class CloudGatherer:
-    """Holds the clouds of one scan's cameras until the last has come."""
+    """Holds the clouds of one scan's cameras until the last has come. The frames must come group by group."""
 
     def __init__(self, outputs: Outputs, groups: Sequence[Sequence[Entry]]) -> None:
         self._outputs = outputs
         self._groups = {entry.name: group for group in groups for entry in group}
-        self._waiting: dict[str, dict[str, Cloud]] = {}  # by the name of the group's first frame, then by frame
+        self._waiting: dict[str, Cloud] = {}  # by frame
         self._positions: dict[str, np.ndarray] = {}  # where each camera last was
 
     def check(self, frame: Frame) -> None:
@@ -91,25 +90,22 @@ class CloudGatherer:
 
     def add(self, frame: Frame, result: Result, step: float) -> Cloud | None:
         """The cloud to write, if this frame is the last that it needs."""
-        group, cloud = self._groups[frame.name], _whole_cloud(frame, result, self._outputs, step)
-        parts = self._waiting.setdefault(group[0].name, {})
-        parts[frame.name] = cloud
-        if len(parts) < len(group):
-            self.drop_incomplete(keeping=_MOST_WAITING)
+        group = self._groups[frame.name]
+        if not self._waiting.keys() <= {entry.name for entry in group}:
+            self.drop_incomplete()
+        self._waiting[frame.name] = _whole_cloud(frame, result, self._outputs, step)
+        if len(self._waiting) < len(group):
             return None
-        del self._waiting[group[0].name]
-        cloud = merged([parts[entry.name] for entry in group])
+        cloud = merged([self._waiting.pop(entry.name) for entry in group])
         if not len(cloud):
             warn("a cloud is empty, as no pixel is certain enough; --max-uncertainty sets the cut.", stacklevel=1)
         return _thinned(cloud, self._outputs)
 
-    def drop_incomplete(self, keeping: int = 0) -> None:
+    def drop_incomplete(self) -> None:
         """A cloud that lacks a camera would show free space where nobody looked."""
-        while len(self._waiting) > keeping:
-            del self._waiting[first := next(iter(self._waiting))]
-            warn(
-                f"the merged cloud of {scan_name(first)} is not written, as a camera's frame is missing.", stacklevel=1
-            )
+        if self._waiting:
+            name, self._waiting = scan_name(min(self._waiting)), {}
+            warn(f"the merged cloud of {name} is not written, as one of its cameras' frames is missing.", stacklevel=1)
 
 
 def _whole_cloud(frame: Frame, result: Result, outputs: Outputs, step: float) -> Cloud:

@@ -5,9 +5,8 @@ import numpy as np
 from depthloom.captures.frame import Frame
 from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
-from depthloom.geometry.cloud_arguments import USUAL_LIMIT
 from depthloom.geometry.maps import size_of
-from depthloom.geometry.validity import USUAL_FOV, within
+from depthloom.geometry.validity import USUAL_FOV, USUAL_LIMIT, within
 from depthloom.io.units import UnknownUnitError
 from depthloom.pipeline.settings import UncertaintyLimit
 from depthloom.preview import ColourScale, Panel, depth_scale, error_scale, shaded_normals

@@ -1,25 +1,29 @@
 """The record in an output folder: which runs made which of its files, from what, and with what settings."""
 
+import hashlib
 import json
 import math
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 from warnings import warn
 
-from depthloom.captures.capture import Entry
+from depthloom.captures.inputs import Inputs, flag
 from depthloom.captures.names import RECORD
 from depthloom.errors import InputError
 from depthloom.io.atomic import alone_in, atomic_path
 from depthloom.io.guard import REMEDY
+from depthloom.pipeline import history
+from depthloom.pipeline.destinations import Destinations, could_be_ours
 
 FORMAT_VERSION = 2
-VERSION = "depthloom's version"  # a setting that format 1 lacks
-# Different inputs may share a folder if they agree on these, which give the stored numbers their meaning.
-_SHARED = ("command", "--out-unit")
+_VERSION = "depthloom's version"  # a setting that format 1 lacks
+_MEANING = ("command", "--out-unit")  # the settings on which different inputs must agree to share a folder
+_LARGEST_SHARED = 64_000_000  # bytes. A file that bears on every frame is known by its content up to this size,
+_LARGEST_OWN = 16_000  # and a frame's own file up to this, which holds any pose or calibration
 
 
 @dataclass(frozen=True)
@@ -56,15 +60,46 @@ def read_record(folder: Path) -> list[Claim] | None:
         ) from error
 
 
+def open_folders(job: str, inputs: Inputs, method: dict[str, Any], where: Destinations) -> dict[str, "OutputFolder"]:
+    """For each option that names a folder. `method` has the options that shape the predictor."""
+    from importlib.metadata import version  # slow to import
+
+    settings = {"command": job, _VERSION: version("depthloom"), "the precision": method.get("precision")}
+    chosen = {name: value for name, value in method.items() if value and name != "precision"}
+    options = inputs.given() | {name: Path(v) if isinstance(v, str) else v for name, v in chosen.items()}
+    shared = [path for path in dict.fromkeys(where.capture.paths) if path.is_file()]
+    for path in shared:
+        if path not in options.values():  # such as a found calibration. Several drives' files may have one name
+            settings[path.name] = f"{settings.get(path.name, '')} {_described(path, inputs.source)}".strip()
+    digests, earlier = {}, _digest(path for path in shared if path.stat().st_size > _LARGEST_SHARED)
+    for entry in where.capture.entries:
+        digests[entry.name] = _digest(entry.files, earlier)
+        earlier = digests[entry.name] if "history" in options else earlier  # a frame then rests on those before it
+
+    folders: dict[str, OutputFolder] = {}
+    for output, path in where.folders.items():
+        own = {
+            flag(name): _described(v, inputs.source) for name, v in (options | where.outputs.shaping(output)).items()
+        }
+        own |= history.settings() if "history" in options else {}
+        files = {name: "".join(digests[e.name] for e in entries) for name, entries in where.files(output).items()}
+        claim = Claim(output, _places(where.capture.root, path), settings | own, {**files})
+        folder = folders[output] = OutputFolder(claim, where)
+        if folder.lacks_record:  # any earlier run has left depth, and one for a trainer has left a record
+            first, has_depth = path / min(folder.finished), "--output" in folders and folders["--output"].finished
+            if where.outputs.trainer or not has_depth or not could_be_ours(output, first):
+                raise InputError(f"{first} exists, with no record that depthloom wrote it. {REMEDY}")
+            warn(f"{path} has no record of what made its files, so they are taken for this run's.", stacklevel=1)
+    if stale := next((each.path / min(each.stale) for each in folders.values() if each.stale), None):
+        warn(f"frames from before a change of input or settings are made again; one is {stale}.", stacklevel=1)
+    return folders
+
+
 class OutputFolder:
-    """A run's claim on a folder. Without `overwrite`, it refuses to replace or mix with what another run wrote.
+    """A run's claim on a folder. Without --overwrite, it refuses to replace or mix with what another run wrote."""
 
-    Each file is made from the `shared` files, and from the frames that `frames` gives for its name.
-    """
-
-    def __init__(
-        self, path: Path, claim: Claim, overwrite: bool, shared: list[Path], frames: Mapping[str, Sequence[Entry]]
-    ) -> None:
+    def __init__(self, claim: Claim, where: Destinations) -> None:
+        path, overwrite = where.folders[claim.output], where.outputs.overwrite
         self.path, self._mine, self._overwrite = path, claim, overwrite
         with alone_in(path):
             # Files first: a rank that is ahead writes the record before its files.
@@ -75,15 +110,11 @@ class OutputFolder:
         digests = {name: digest for each in ours for name, digest in each.files.items()}
         if claims is not None and (foreign := written.keys() - digests):
             raise InputError(f"{claim.output} {path} holds {min(foreign)}, which depthloom did not write. {REMEDY}")
-
-        def is_newer_than_inputs(name: str) -> bool:
-            inputs = (*shared, *(file for entry in frames[name] for file in entry.files))
-            return all(file.stat().st_mtime_ns <= written[name] for file in inputs if file.exists())
-
-        # Format 1 has no digests, so the files' times decide.
-        self._trusted = {
-            name for name in written.keys() & digests if digests[name] is None and is_newer_than_inputs(name)
-        }
+        self._trusted = {name for name in written.keys() & digests if digests[name] is None}
+        for name, entries in where.files(claim.output).items() if self._trusted else ():  # format 1: the times decide
+            inputs = filter(Path.is_file, (*where.capture.paths, *(file for entry in entries for file in entry.files)))
+            if name in self._trusted and any(file.stat().st_mtime_ns > written[name] for file in inputs):
+                self._trusted.remove(name)
         if self._trusted:
             warn(f"{path} has an earlier depthloom's frames, which stay; --overwrite makes them again.", stacklevel=1)
         since = self._up_to_date(ours)
@@ -119,7 +150,7 @@ class OutputFolder:
         mine, ours = self._mine, []
         for claim in claims:
             is_same_input = any(then == now for then, now in zip(claim.source, mine.source, strict=True))
-            keys = _comparable(claim.settings, mine.settings) if is_same_input else _SHARED
+            keys = _comparable(claim.settings, mine.settings) if is_same_input else _MEANING
             changed = next((key for key in keys if claim.settings.get(key) != mine.settings.get(key)), None)
             if claim.output == mine.output and is_same_input and not changed:
                 ours.append(claim)
@@ -141,5 +172,33 @@ class OutputFolder:
 
 def _comparable(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
     """The settings to compare, the user's own first. Format 1 had those, and only some of the others."""
-    keys = [key for key in now | then if VERSION in then or key.startswith("--") or key in then.keys() & now]
+    keys = [key for key in now | then if _VERSION in then or key.startswith("--") or (key in then and key in now)]
     return sorted(keys, key=lambda key: (key != "command", not key.startswith("--"), key))
+
+
+def _described(value: Any, source: Path) -> Any:
+    """A setting as JSON. A file counts by its content, and a folder by its path from the input, `source`."""
+    if isinstance(value, list | tuple):
+        return [_described(each, source) for each in value]
+    if not isinstance(value, Path):
+        return value if isinstance(value, str | int | float | None) else _described(tuple(vars(value).values()), source)
+    if not value.is_file():
+        return _places(value, source)[1] if value.exists() else str(value)
+    size = value.stat().st_size
+    return f"{size} bytes" if size > _LARGEST_SHARED else hashlib.sha256(value.read_bytes()).hexdigest()[:12]
+
+
+def _digest(files: Iterable[Path], earlier: str = "") -> str:
+    """Changes if `earlier` or a file does. Reading every frame would be slow, so large ones count by size and time."""
+    digest = hashlib.sha256(earlier.encode())
+    for path in filter(Path.is_file, files):
+        status = path.stat()
+        is_read = status.st_size <= _LARGEST_OWN and os.access(path, os.R_OK)
+        digest.update(repr((path.name, status.st_size, path.read_bytes() if is_read else status.st_mtime_ns)).encode())
+    return digest.hexdigest()[:12]
+
+
+def _places(path: Path, folder: Path) -> list[str]:
+    """The absolute path, and the one from `folder`."""
+    path, folder = path.resolve(), folder.resolve()
+    return [path.as_posix(), Path(os.path.relpath(path, folder) if path.drive == folder.drive else path).as_posix()]

@@ -16,8 +16,8 @@ from depthloom.pipeline import history, products, ranks, trainers
 from depthloom.pipeline.destinations import Destinations
 from depthloom.pipeline.predict import Predict, predictions
 from depthloom.pipeline.priors import with_priors
+from depthloom.pipeline.record import open_folders
 from depthloom.pipeline.report import Report
-from depthloom.pipeline.resuming import open_folders
 from depthloom.pipeline.settings import Outputs
 from depthloom.pipeline.sink import Sink
 
@@ -32,8 +32,6 @@ def run(
 ) -> Report:
     """`weights` and the options in `method` shape the predictor, and are recorded. `prior` and `history` act here."""
     outputs.check()
-    if outputs.is_shown and ranks.world_size() > 1:
-        raise InputError("several ranks cannot share --view or --rrd; leave those out, or run without torchrun.")
     if outputs.is_shown:  # only these import Rerun
         from depthloom.pipeline.showing import show
         from depthloom.view.recording import RerunRecording, is_own_recording
@@ -55,8 +53,10 @@ def run(
     where = Destinations(outputs, capture, guard)
     if outputs.rrd:
         guard.check("--rrd", outputs.rrd, [".rrd"], is_own_recording)
-    if where.is_bag and ranks.world_size() > 1:
-        raise InputError("several ranks cannot write one bag; give -o a folder, or run without torchrun.")
+    if (where.is_bag or outputs.is_shown) and ranks.world_size() > 1:
+        raise InputError(
+            "several ranks cannot write one bag, or share --view or --rrd; write only folders, or run without torchrun."
+        )
     folders = open_folders(job, inputs, method, where) if where.folders else {}
     report = Report([*where.targets.values()], len(capture) == 1, capture.losses, recording=outputs.rrd)
     sink = Sink(job, where, folders, report)
@@ -71,17 +71,15 @@ def run(
     wanted = [entry for entry in entries if outputs.is_shown or entry.name in todo]
     results = predictions(ordered, wanted, load_predictor, report, history=has_history, check=sink.check)
     with closing(results), ExitStack() as stack, sink:
-        recording = (
-            stack.enter_context(RerunRecording(capture, outputs.view, outputs.rrd)) if outputs.is_shown else None
-        )
+        viewer = stack.enter_context(RerunRecording(capture, outputs.view, outputs.rrd)) if outputs.is_shown else None
         for frame, result in results:
             # What the model lacks it lacks for every frame, so this ends the run.
             if outputs.max_uncertainty or outputs.uncertainty:
                 products.require_uncertainty(result)
             if outputs.sky and result.sky is None:
                 raise InputError("this model does not estimate the sky; use one that does, or drop --sky.")
-            if recording and not recording.is_closed:
-                show(recording, frame, result, job, outputs.max_uncertainty, sink.encoding(frame).step)
+            if viewer and not viewer.is_closed:
+                show(viewer, frame, result, job, outputs.max_uncertainty, sink.encoding(frame).step)
                 report.shown += 1
             elif outputs.output is None:
                 break

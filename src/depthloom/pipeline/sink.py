@@ -10,8 +10,7 @@ import numpy as np
 from depthloom.captures.frame import Frame
 from depthloom.captures.prepare import warn_unless_metres
 from depthloom.errors import InputError
-from depthloom.geometry.cloud_arguments import as_maps
-from depthloom.geometry.validity import valid_pixels
+from depthloom.geometry.validity import as_maps, valid_pixels
 from depthloom.io.atomic import atomic_path
 from depthloom.io.cloud_writer import write_cloud
 from depthloom.io.depth import INTEGER_SUFFIXES, Encoding, write_depth
