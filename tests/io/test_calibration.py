@@ -110,6 +110,7 @@ def test_a_rig_takes_its_transform_either_way_round(tmp_path):
         (RIG + "distortion: [0.1, 0, 0, 0]", "add distortion_model"),
         (RIG + "distortion: [0,1, 0,2, 0, 0, 0]", "coefficients"),
         (RIG + "width: 600", "twice"),
+        (RIG + "distortion_file: lens.txt", "distortion_file"),
         (RIG + f"camera_from_lidar: {(VELO * [1, 1, -1, 1]).tolist()}", "not a rotation"),
         (RIG.replace("1200", "9000000"), "megapixels"),
         ("[image]\nwidth\n640", "no camera matrix"),
@@ -167,6 +168,8 @@ def test_camera_info_against_its_own_definition(tmp_path):
     astra = np.column_stack([K, [-25.2, -0.11, 0.93]])
     text = f"K: {K.tolist()}\nR: {RECTIFY.tolist()}\nP: {astra.tolist()}"
     assert read(tmp_path, text, rectified=True).camera_from_lidar is None
+    plain = read(tmp_path, f"P: {np.column_stack([K, K @ [0, 0, 0.3]]).tolist()}")
+    np.testing.assert_allclose(plain.camera_from_lidar[:3, 3], [0, 0, 0.3], atol=1e-9)
     binned = read(tmp_path, f"K: {K.tolist()}\nwidth: 4800\nheight: 1440\nbinning_x: 4\nbinning_y: 4")
     np.testing.assert_allclose(binned.intrinsics, K)
     assert binned.size == (360, 1200)

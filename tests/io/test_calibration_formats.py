@@ -199,3 +199,11 @@ def test_an_anchor_at_the_top_serves_only_the_cameras_that_name_it(read):
     first, second = read(text, camera="a"), read(text, camera="b")
     assert (first.lens.coefficients, first.camera_from_lidar.ravel().tolist()) == (LENS, POSE)
     assert second.lens.is_ideal and second.camera_from_lidar is None
+
+
+def test_orb_slams_stereo_cameras_share_a_size(read):
+    settings = {"Camera.type": "PinHole", "Camera.width": 1280, "Camera.height": 720, "Camera.fps": 20, "Camera.RGB": 1}
+    settings |= {"Camera.newWidth": 600, "Stereo.ThDepth": 60, "ORBextractor.scaleFactor": 1.2}
+    text = lines(settings) + lines(FOUR, "Camera1.{}: {}\n") + lines(FOUR | {"fx": 950}, "Camera2.{}: {}\n")
+    cameras = [read(text + matrix("Stereo.T_c1_c2", 4, POSE), camera=number) for number in (1, 2)]
+    assert [(camera.intrinsics[0, 0], camera.size) for camera in cameras] == [(900, (720, 1280)), (950, (720, 1280))]

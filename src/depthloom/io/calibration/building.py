@@ -83,7 +83,7 @@ def _calibration(keys: _Camera, sensor: str, rectified: bool) -> Calibration:
         raise InputError("both the camera matrix and the projection matrix are 3×4; keep one.")
     if projection is None and "rectification_matrix" not in keys.names and (rotation != np.eye(3)).any():
         raise InputError("R may be a rectification or a pose; add projection_matrix, or use camera_from_lidar.")
-    if projection is not None and abs(projection[2, 3]) > 0.01:
+    if projection is not None and "rectification_matrix" in keys.meanings and abs(projection[2, 3]) > 0.01:
         # ROS defines that entry as 0. An Astra's R and P hold its depth-to-colour extrinsics, in millimetres.
         projection, rotation = projection * (1, 1, 1, 0), np.eye(3)
     transform, is_turned = _transform(keys, sensor, is_open3d), not np.allclose(rotation, np.eye(3))

@@ -50,7 +50,8 @@ _SKIPPED_BESIDE = {
     "flags": "extrinsic_parameters",
     "avg_reprojection_error": "extrinsic_parameters",
 }
-# These match a key's words, in lower case with spaces between. The first that matches decides.
+# These match a key's words, in lower case with spaces between. A key is skipped if it is harmless, or a note with no
+# word of geometry. Any other is refused if its name suggests geometry, or if it holds 2 to 16 numbers.
 _HARMLESS = re.compile(
     r"\b(err|errors?|rmse?|std|stddev|sigma|cov|covariance|residuals?|flags?|fix|iterations|pixel pitch)\b"
     r"|^(f|focal|focal length( mm)?)$|timeshift cam imu"
@@ -79,7 +80,7 @@ class Key(NamedTuple):
     scope: tuple[str, ...]  # the names of the mappings that it stands in
     name: str
     value: Any
-    meaning: str | None = None
+    meaning: str | None = None  # a key of _SYNONYMS
 
 
 @lru_cache(4096)
@@ -145,6 +146,8 @@ def _may_matter(key: Key, absent: frozenset[str]) -> bool:
         is_zero = not any(re.match(r"[^e]*[1-9]", number) for number in numbers)
         return not is_zero and bool(is_suggestive or 2 <= len(numbers) <= 16 or _misspelt(key.name, absent))
     text = " ".join(words)
+    if "distortion" in steps[-1] and not is_blank(key.value) and text not in ("false", "no"):
+        return True
     if re.search(r"\b(model|type|lens|projection|mode|units?)\b", steps[-1]) and "depth" not in steps[-1]:
         return bool(LENS_NAME.search(text) or re.fullmatch(r"[mc]m|(milli|centi)met\w+", text))
     return bool(is_suggestive and re.match(r"true|yes|pickled|an array|\{|[-+.]?\d", text))
@@ -152,6 +155,6 @@ def _may_matter(key: Key, absent: frozenset[str]) -> bool:
 
 @lru_cache(4096)
 def _misspelt(name: str, absent: frozenset[str]) -> str | None:
-    """The absent key that `name` is a slip for."""
+    """The absent key that `name` seems to be a misspelling of."""
     alike = [spelling for spelling in absent if len(name) > 3 and spelling[0] == plain(name)[:1]]
     return next((_SPELLINGS[close][1] for close in get_close_matches(plain(name), alike, cutoff=0.8)), None)
