@@ -1,7 +1,6 @@
 """A sensor's step between two frames, as a 4×4 transform: from LiDAR scans, tracked corners or new depth points."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
@@ -147,7 +146,7 @@ def track_corners(
     rows, columns = _corners(old)
     corners = np.column_stack((columns, rows)).astype(np.float32)
     points = np.column_stack((rays_through(columns, rows, camera), np.ones(len(rows)))) * depth[rows, columns, None]
-    expected = image_coordinates(points, replace(camera, camera_from_lidar=step))[0].astype(np.float32)
+    expected = image_coordinates(apply(step, points), camera)[0].astype(np.float32)
     in_view = np.flatnonzero(((expected >= 0) & (expected < old.shape[::-1])).all(1))
     if len(in_view) < FEWEST_TRACKS:
         return None

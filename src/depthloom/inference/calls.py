@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from depthloom.errors import InputError
-from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.calibration import Calibration, as_calibration
 from depthloom.geometry.maps import Size, as_array, channels_first
 from depthloom.geometry.projection import project
 from depthloom.geometry.scan import Scan
@@ -98,8 +98,7 @@ class Stream:
     ) -> None:
         from depthloom.inference.stream.history import History  # the single-frame calls do without OpenCV
 
-        if calibration is not None and not isinstance(calibration, Calibration):
-            raise InputError(f"calibration must come from read_calibration, not be a {type(calibration).__name__}.")
+        calibration = None if calibration is None else as_calibration(calibration)
         if not isinstance(max_gap, float | Real) or not max_gap > 0:
             raise InputError(f"max_gap is {max_gap!r}; give a number of seconds above 0.")
         self.calibration, self.model, self.device, self.precision = calibration, model, device, precision

@@ -1,12 +1,11 @@
 """The camera's step from the last frame to a new one, as a 4×4 new_from_old, and the flow of the cells under it."""
 
-from dataclasses import replace
 from warnings import warn
 
 import numpy as np
 
 from depthloom.geometry.maps import is_implausibly_far
-from depthloom.geometry.poses import rotation_angle
+from depthloom.geometry.poses import apply, rotation_angle
 from depthloom.geometry.projection import land
 from depthloom.inference.stream.frame import CellGrid, StreamFrame
 from depthloom.motion import CornerTracks, PlaneMatches, match_planes, refined, track_corners
@@ -124,7 +123,7 @@ def _gains(old: StreamFrame, new: StreamFrame, step: np.ndarray, *others: np.nda
     assert new.grid.camera is not None
     points, misfits = new.lifted(TESTED_POINTS)[:, :3], np.full((1 + len(others), TESTED_POINTS), np.nan)
     for misfit, each in zip(misfits, (step, *others), strict=True):
-        inside, pixels, z = land(points, replace(new.grid.camera, camera_from_lidar=np.linalg.inv(each)))
+        inside, pixels, z = land(apply(np.linalg.inv(each), points), new.grid.camera)
         misfit[inside] = np.log(abs(np.log(z / old.state.depth[pixels[:, 1], pixels[:, 0]])) + LEAST_MISFIT)
     return [np.nansum(gain) / (np.isfinite(gain).sum() + FEW_POINTS) for gain in misfits[0] - misfits[1:]]
 
