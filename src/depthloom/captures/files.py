@@ -16,6 +16,7 @@ from depthloom.geometry.scan import Scan
 from depthloom.io.arrays import ARRAY_SUFFIXES
 from depthloom.io.cloud import CLOUD_SUFFIXES, bin_record, holds_points, read_cloud
 from depthloom.io.depth import DEPTH_SUFFIXES, DepthMap, read_depth
+from depthloom.io.image import read_image
 
 MEASURED_SUFFIXES = tuple(dict.fromkeys((*DEPTH_SUFFIXES, *CLOUD_SUFFIXES)))
 # The fields of a `Capture` from a depth camera that stores millimetres.
@@ -32,28 +33,33 @@ def from_folder(layout: str, folder: Path, query: Query, may_be_scans: bool = Tr
 
 
 def from_files(layout: str, files: Sequence[Path], query: Query, may_be_scans: bool = True, **facts: Any) -> Capture:
-    """In time order, with the stamps that their names give. See `read_measured` for `may_be_scans`."""
+    """In time order, with the stamps that their names give. See `_read_measured` for `may_be_scans`."""
     if query.key is not None and not any(path.suffix.lower() in _KEYED_SUFFIXES for path in files):
         raise InputError(f"--key does not apply to {files[0].name}, which holds only one array; leave it out.")
     frames, record = by_frame_name(files), bin_record(files)
-    stamps = stamps_in(frames)
+    stamps, read = stamps_in(frames), partial(_read_measured, query=query, may_be_scan=may_be_scans, record=record)
     entries = [
-        Entry(
-            name,
-            partial(read_measured, path, query, may_be_scans, record),
-            nanoseconds=stamps.get(name),
-            suffix=path.suffix.lower() if path.suffix.lower() in DEPTH_SUFFIXES else ".npy",
-            path=path,
-            files=(path,),
-        )
+        file_entry(name, query, path, measured=partial(read, path), nanoseconds=stamps.get(name))
         for name, path in frames.items()
     ]
     return Capture(layout, entries, query=query, used={"key", "exif"}, **facts)
 
 
-def read_measured(
-    path: Path, query: Query, may_be_scan: bool = True, record: np.dtype | None = None
-) -> DepthMap | Scan:
+def file_entry(
+    name: str, query: Query, depth: Path | None, truth: Path | None = None, image: Path | None = None, **fields: Any
+) -> Entry:
+    """A frame from its files, of which `depth` or `truth` is needed. `fields` add to the `Entry`'s, or replace them."""
+    files = tuple(filter(None, (depth, truth, image)))
+    own: dict[str, Any] = {
+        "measured": partial(_read_measured, depth, query, True, None) if depth else None,
+        "image": partial(read_image, image, exif=query.exif) if image else None,
+        "truth": partial(read_depth, truth, query.key, query.exif) if truth else None,
+        "suffix": files[0].suffix.lower() if files[0].suffix.lower() in DEPTH_SUFFIXES else ".npy",
+    }
+    return Entry(name, path=files[0], files=(*files, *fields.pop("files", ())), **own | fields)
+
+
+def _read_measured(path: Path, query: Query, may_be_scan: bool, record: np.dtype | None) -> DepthMap | Scan:
     """An array of 3 to 7 columns could be either. It is a scan if it `may_be_scan`, as where there is a calibration."""
     if holds_points(path, may_be_scan, query.key):
         return read_cloud(path, query.key, record)

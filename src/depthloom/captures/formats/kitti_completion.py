@@ -1,17 +1,17 @@
 """KITTI depth completion, with its archives unpacked together or side by side under one folder."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+from depthloom.captures.files import file_entry
 from depthloom.captures.formats import Capture, Entry, Query
 from depthloom.captures.names import list_files
 from depthloom.captures.pairing import unpaired_error
 from depthloom.errors import InputError
 from depthloom.io.calibration import calibration_files, read_calibration
-from depthloom.io.depth import read_depth
-from depthloom.io.image import read_image
 from depthloom.io.units import PRESETS
 
 PRIORITY = 120
@@ -33,29 +33,12 @@ def list_capture(path: Path, query: Query) -> Capture:
     split: str | None = query.split or next((k for k, name in SELECTIONS.items() if name == path.resolve().name), None)
     split = split or ("selection" if any(_near(path, SELECTIONS["selection"])) else "val")
     is_drives = split not in SELECTIONS
-    if not (entries := list(_drives(path, split) if is_drives else _selected(path, split))):
+    if not (entries := list((_drives if is_drives else _selected)(path, split, query))):
         wanted = f"{split}/DRIVE/proj_depth" if is_drives else f"{SELECTIONS[split]}/velodyne_raw"
         raise InputError(f"{path} has no frames in {wanted}; unpack KITTI's archives there, or choose another split.")
     folders = sorted({file.parent for entry in entries for file in entry.files if file.suffix.lower() == ".png"})
     step = PRESETS["kitti"]
     return Capture(f"KITTI {split}", entries, folders, query=query, used={"split"}, step=step, is_sequence=is_drives)
-
-
-def _entry(
-    name: str, depth: Path, image: Path, truth: Path | None, calibration: Sequence[Path], drive: str = ""
-) -> Entry:
-    """`drive` ends in its camera's number. `calibration` is the file to read, then those that are read with it."""
-    return Entry(
-        name,
-        partial(read_depth, depth),
-        partial(read_image, image),
-        partial(read_calibration, calibration[0], drive[-1:] or None) if calibration else None,
-        truth=partial(read_depth, truth) if truth else None,
-        suffix=".png",
-        path=depth,
-        files=tuple(filter(None, (depth, image, truth, *calibration))),
-        sequence=drive,
-    )
 
 
 def _near(root: Path, pattern: str) -> Iterator[Path]:
@@ -64,17 +47,19 @@ def _near(root: Path, pattern: str) -> Iterator[Path]:
         yield from sorted(root.glob("*/" * levels + pattern))
 
 
-def _selected(root: Path, split: str) -> Iterator[Entry]:
+def _selected(root: Path, split: str, query: Query) -> Iterator[Entry]:
     folder = root if root.resolve().name == SELECTIONS[split] else next(_near(root, SELECTIONS[split]), None)
     if folder is None:
         return
     kinds = ["velodyne_raw", "image", *(["groundtruth_depth"] if split == "selection" else [])]
     intrinsics = _by_name(folder / "intrinsics", ".txt")
     for name, (depth, image, *truth) in _matched(*(folder / kind for kind in kinds)).items():
-        yield _entry(name, depth, image, truth[0] if truth else None, [intrinsics[name]] if name in intrinsics else [])
+        own = [intrinsics[name]] if name in intrinsics else []
+        camera = partial(read_calibration, own[0]) if own else None
+        yield file_entry(name, query, depth, truth[0] if truth else None, image, calibration=camera, files=own)
 
 
-def _drives(root: Path, split: str) -> Iterator[Entry]:
+def _drives(root: Path, split: str, query: Query) -> Iterator[Entry]:
     def by_camera(pattern: str, depth: int) -> dict[tuple[str, str], Path]:
         """The matching folders by drive and camera. The drive's own folder is `depth` above them."""
         return {(path.parents[depth - 1].name, path.name): path for path in _near(root, f"{pattern}/image_0[23]")}
@@ -82,9 +67,11 @@ def _drives(root: Path, split: str) -> Iterator[Entry]:
     scans, truths = (by_camera(f"{split}/*_sync/proj_depth/{kind}", 3) for kind in ("velodyne_raw", "groundtruth"))
     images = {key: path / "data" for key, path in by_camera("*_sync", 1).items() if (path / "data").is_dir()}
     # Calibration is by day, and both a day's folder and a drive's start with the date.
-    days = {path.parent.name[:10]: [path, *calibration_files(path)] for path in _near(root, "calib_cam_to_cam.txt")}
+    days = {path.parent.name[:10]: path for path in _near(root, "calib_cam_to_cam.txt")}
     for drive, camera in sorted(scans.keys() | truths.keys()):
-        key, calibration = (drive, camera), days.get(drive[:10], [])
+        key, day = (drive, camera), days.get(drive[:10])
+        shared: dict[str, Any] = {"sequence": f"{drive}_{camera}", "files": calibration_files(day) if day else ()}
+        shared["calibration"] = partial(read_calibration, day, camera[-1]) if day else None
         for name, folders in {"data_depth_velodyne": scans, "data_depth_annotated": truths, "raw data": images}.items():
             if key not in folders:
                 raise InputError(f"{root} lacks {camera} of {drive} from KITTI's {name}; unpack it there.")
@@ -92,7 +79,7 @@ def _drives(root: Path, split: str) -> Iterator[Entry]:
         for name, (depth, truth) in _matched(scans[key], truths[key]).items():
             if name not in pictures:
                 raise unpaired_error([depth], f"in {images[key]}")
-            yield _entry(f"{drive}_{name}_{camera}", depth, pictures[name], truth, calibration, f"{drive}_{camera}")
+            yield file_entry(f"{drive}_{name}_{camera}", query, depth, truth, pictures[name], **shared)
 
 
 def _by_name(folder: Path, suffix: str) -> dict[str, Path]:

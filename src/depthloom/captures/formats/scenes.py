@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator
 from functools import partial
 from pathlib import Path
 
-from depthloom.captures.files import has_frames, read_measured
-from depthloom.captures.formats import Capture, Entry, Query
+from depthloom.captures.files import file_entry, has_frames
+from depthloom.captures.formats import Capture, Query
 from depthloom.captures.names import list_files, list_folders, only
 from depthloom.geometry import Calibration
 from depthloom.io.calibration import CALIBRATION_SUFFIXES, read_calibration
 from depthloom.io.depth import DEPTH_SUFFIXES, read_depth
-from depthloom.io.image import IMAGE_SUFFIXES, read_image
+from depthloom.io.image import IMAGE_SUFFIXES
 
 PRIORITY = 130
 _CALIBRATIONS = ("intrinsics", "k", "rig")
@@ -25,23 +25,14 @@ def recognises(path: Path, query: Query) -> bool:
 
 
 def list_capture(path: Path, query: Query) -> Capture:
-    entries, read = [], partial(read_depth, key=query.key, exif=query.exif)
-    for folder, (depth, truth, image) in _scenes(path):
+    entries = []
+    for folder, files in _scenes(path):
         cameras = [each for each in list_files(folder, CALIBRATION_SUFFIXES) if each.stem.lower() in _CALIBRATIONS]
         small = [each for each in list_files(folder, DEPTH_SUFFIXES) if re.fullmatch(r"[xX][0-9]+", each.stem)]
-        files = tuple(filter(None, (depth, truth, image, *cameras, *small)))
-        entry = Entry(
-            path.resolve().name if folder == path else folder.relative_to(path).as_posix(),
-            partial(read_measured, depth, query) if depth else None,
-            partial(read_image, image, exif=query.exif) if image else None,
-            partial(_only_calibration, cameras) if cameras else None,
-            truth=partial(read, truth) if truth else None,
-            shrunk={int(each.stem[1:]): partial(read, each) for each in small},
-            suffix=files[0].suffix.lower(),
-            path=files[0],
-            files=files,
-        )
-        entries.append(entry)
+        name = path.resolve().name if folder == path else folder.relative_to(path).as_posix()
+        shrunk = {int(each.stem[1:]): partial(read_depth, each, query.key, query.exif) for each in small}
+        camera = partial(_only_calibration, cameras) if cameras else None
+        entries.append(file_entry(name, query, *files, calibration=camera, shrunk=shrunk, files=(*cameras, *small)))
     return Capture(
         "scene",
         entries,

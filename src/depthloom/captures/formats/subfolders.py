@@ -1,15 +1,12 @@
 """Anyone's own frames, with a folder for each kind of file. KITTI's object benchmark is laid out so."""
 
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from warnings import warn
 
-from depthloom.captures.files import has_frames
+from depthloom.captures.files import file_entry, has_frames
 from depthloom.captures.formats import Capture, Query, additions, from_folder
 from depthloom.captures.names import list_folders, only
 from depthloom.errors import InputError
-from depthloom.io.depth import read_depth
 
 PRIORITY = 110
 # Groups of names, by preference.
@@ -38,8 +35,7 @@ def list_capture(path: Path, query: Query) -> Capture:
     may_be_scans = query.is_calibrated or calibrations is not None
     capture = from_folder("plain", frames, query, may_be_scans, shrinks_images=not query.image, is_sampled_by_name=True)
     if depth is None:
-        read = partial(read_depth, key=query.key, exif=query.exif)
-        capture = capture.with_each(lambda entry: replace(entry, measured=None, truth=partial(read, entry.files[0])))
+        capture = capture.with_each(lambda e: file_entry(e.name, query, None, e.path, nanoseconds=e.nanoseconds))
     capture = additions.with_usual(capture, path, "poses")
     if depth and truth:
         capture = additions.with_truth(capture, truth)
