@@ -14,6 +14,7 @@ from PIL import Image
 import depthloom
 from depthloom.cli import main
 from depthloom.inference.predictor import Predictor
+from depthloom.pipeline.priors import with_priors
 
 # As transformers' convert_depth_anything_to_hf.py writes it for the published models.
 PREPROCESSOR = {
@@ -95,6 +96,11 @@ def test_an_estimator_loads_once_and_sees_each_image(estimator, monkeypatch):
             large = load(estimator)(pixels.permute(2, 0, 1)[None]).predicted_depth
         expected = torch.nn.functional.interpolate(large[None], (48, 64), mode="bicubic")[0, 0].numpy()
         assert np.abs(prior - expected).mean() < 0.05 * expected.std()
+
+
+def test_an_estimators_files_count_among_the_inputs(estimator):
+    read = with_priors(depthloom.open_capture("."), str(estimator)).paths
+    assert {estimator / "config.json", estimator / "model.safetensors"} <= set(read)
 
 
 @pytest.mark.filterwarnings("ignore:a frame's points")

@@ -44,7 +44,8 @@ def with_priors(capture: Capture, prior: str) -> Capture:
         return replace(frame, prior=read_prior(maps[frame.name]))
 
     capture = capture.with_each(lambda e: replace(e, files=(*e.files, maps[e.name])) if e.name in maps else e)
-    return replace(capture, paths=[*capture.paths, Path(prior)]).mapped(with_prior)
+    weights = [file for pattern in _MODEL_FILES if is_estimator for file in sorted(Path(prior).glob(pattern))]
+    return replace(capture, paths=[*capture.paths, Path(prior), *weights]).mapped(with_prior)
 
 
 def _maps(capture: Capture, path: Path) -> dict[str, Path]:
