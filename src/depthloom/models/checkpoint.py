@@ -53,7 +53,7 @@ def load_model(model: str | Path) -> Network:
     return network.eval()
 
 
-def classes(architecture: str) -> tuple[type[Network], type]:
+def classes(architecture: str) -> tuple[Any, Any]:
     """The architecture's network, and the dataclass that configures it."""
     if architecture not in ARCHITECTURES:
         raise InputError(f"there is no architecture {architecture!r}; choose from {', '.join(ARCHITECTURES)}.")

@@ -74,7 +74,7 @@ def galerkin(target: Tensor, context: Tensor, weights: Projections) -> Tensor:
     if suits_numba(*inputs) and not needs_gradient(*inputs):
         from depthloom.ops.cpu.galerkin import moments_fused, times_each
 
-        return times_each(target, _fold(*moments_fused(context, _centred_projection(weights), heads, EPSILON), weights))
+        return times_each(target, _fold(*moments_fused(context, _centred_projection(weights), heads), weights))
     return galerkin_folded(target, context, weights)
 
 

@@ -7,62 +7,36 @@ from depthloom.ops.agreement import MISFIT_GAIN, MISFIT_UNIT, POLICY, Judgement
 from depthloom.ops.cpu.candidates import compress
 from depthloom.ops.cpu.elementary import absolute
 from depthloom.ops.cpu.lanes import LANES, read, write
-from depthloom.ops.cpu.runtime import as_array, empty, inlined, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import Arrays, as_array, empty, inlined, kernel, run_in_bands
 from depthloom.ops.inputs import LogDepth
 
 
 def with_misfit_fused(outlier_logit: Tensor, estimate: Tensor, log_depth: Tensor) -> Tensor:
-    result = empty(*outlier_logit.shape)
-    rows = (
-        as_array(each).reshape(-1, outlier_logit.shape[-1]) for each in (outlier_logit, estimate, log_depth, result)
-    )
-    _add_misfit(*rows, MISFIT_GAIN, MISFIT_UNIT)
+    result = empty(*estimate.shape)
+    _add_misfit(*(as_array(each).ravel() for each in (outlier_logit, estimate, log_depth, result)))
     return result
+
+
+@kernel
+def _add_misfit(logit: np.ndarray, estimate: np.ndarray, log_depth: np.ndarray, result: np.ndarray) -> None:
+    for x in range(0, len(logit), LANES):
+        misfit = absolute(read(estimate, (x,)) - read(log_depth, (x,)))
+        write(result, (x,), read(logit, (x,)) + MISFIT_GAIN * compress(misfit, MISFIT_UNIT))
 
 
 def judge_fused(given: LogDepth, usable: Tensor, estimate: Tensor, error: Tensor, outlier_logit: Tensor) -> Judgement:
     batch, _, height, width = shape = usable.shape
     outputs = Judgement(empty(*shape, dtype=bool), empty(*shape, dtype=bool), empty(*shape))
-    maps = (
-        as_array(each)[:, 0]
-        for each in (given.log_depth, given.measured, usable, estimate, error, outlier_logit, *outputs)
-    )
-    limits = np.array((POLICY.tolerance, POLICY.same_surface, POLICY.max_lead, POLICY.kept_error), np.float32)
-    windows = POLICY.dense_neighbours, POLICY.vertical_window, POLICY.horizontal_window
-    run_in_bands(_judge_rows, batch * height, width, *maps, limits, *windows)
+    maps = (given.log_depth, given.measured, usable, estimate, error, outlier_logit, *outputs)
+    run_in_bands(_judge_rows, batch * height, width, tuple(each[:, 0] for each in maps))
     return outputs
 
 
 @kernel
-def _add_misfit(
-    outlier_logit: np.ndarray, estimate: np.ndarray, log_depth: np.ndarray, result: np.ndarray, gain: float, unit: float
-) -> None:
-    for row in range(len(outlier_logit)):
-        for x in range(0, outlier_logit.shape[1], LANES):
-            misfit = absolute(read(estimate, (row, x)) - read(log_depth, (row, x)))
-            write(result, (row, x), read(outlier_logit, (row, x)) + gain * compress(misfit, unit))
-
-
-@kernel
-def _judge_rows(
-    start: int,
-    stop: int,
-    log_depth: np.ndarray,
-    measured: np.ndarray,
-    usable: np.ndarray,
-    estimate: np.ndarray,
-    error: np.ndarray,
-    outlier_logit: np.ndarray,
-    kept: np.ndarray,
-    rejected: np.ndarray,
-    judged: np.ndarray,
-    limits: np.ndarray,
-    dense_neighbours: int,
-    pole: tuple[int, int],
-    line: tuple[int, int],
-) -> None:
+def _judge_rows(start: int, stop: int, maps: Arrays) -> None:
+    log_depth, measured, usable, estimate, error, outlier_logit, kept, rejected, judged = maps
     height, width = log_depth.shape[1:]
-    tolerance, same_surface, max_lead, kept_error = limits
+    tolerance, kept_error = np.float32(POLICY.tolerance), np.float32(POLICY.kept_error)
     for row in range(start, stop):
         b, y = divmod(row, height)
         log_depths, flags = log_depth[b], usable[b]
@@ -78,12 +52,10 @@ def _judge_rows(
             nearer = estimate[b, y, x] - log_depths[y, x]
             sides, sparse = 0, False
             if flags[y, x] and nearer > 0:
-                sparse = _count_around(flags, y, x) < dense_neighbours
-                sides = _sides(
-                    log_depths, flags, y, x, pole if sparse else (1, 1), line if sparse else (1, 1), same_surface
-                )
+                sparse = _count_around(flags, y, x) < POLICY.dense_neighbours
+                sides = _confirming_sides(log_depths, flags, y, x, sparse)
             accepted = sides > 0 or (flags[y, x] and _is_corroborated(log_depths, flags, y, x, tolerance))
-            kept[b, y, x], rejected[b, y, x] = accepted or (sparse and nearer < max_lead), not accepted
+            kept[b, y, x], rejected[b, y, x] = accepted or (sparse and nearer < POLICY.max_lead), not accepted
             trusted = sparse and sides > 1
             own = error[b, y, x]
             judged[b, y, x] = min(own, kept_error) if trusted else max(own, min(abs(nearer), 1) / 2)
@@ -99,23 +71,16 @@ def _count_around(flags: np.ndarray, y: int, x: int) -> int:
 
 
 @inlined
-def _sides(
-    log_depth: np.ndarray,
-    flags: np.ndarray,
-    y: int,
-    x: int,
-    pole: tuple[int, int],
-    line: tuple[int, int],
-    same_surface: float,
-) -> int:
+def _confirming_sides(log_depth: np.ndarray, flags: np.ndarray, y: int, x: int, sparse: bool) -> int:
     """How many of the pixel's four windows have their nearest measurement at about the pixel's own depth."""
+    pole, line = (POLICY.vertical_window, POLICY.horizontal_window) if sparse else ((1, 1), (1, 1))
     above = _nearest(log_depth, flags, y - pole[0], y - 1, x - pole[1], x + pole[1])
     below = _nearest(log_depth, flags, y + 1, y + pole[0], x - pole[1], x + pole[1])
     left = _nearest(log_depth, flags, y - line[1], y + line[1], x - line[0], x - 1)
     right = _nearest(log_depth, flags, y - line[1], y + line[1], x + 1, x + line[0])
     sides = 0
     for side in (above, below, left, right):
-        sides += abs(side - log_depth[y, x]) <= same_surface
+        sides += abs(side - log_depth[y, x]) <= POLICY.same_surface
     return sides
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from torch import Tensor
 
 from depthloom.ops.bends import CEILING
-from depthloom.ops.cpu.runtime import as_array, empty, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import Arrays, as_array, empty, kernel, run_in_bands
 
 
 def bent_cells_fused(maps: Tensor, rough: Tensor, others: Tensor, blocks: Tensor) -> Tensor:
@@ -12,21 +12,13 @@ def bent_cells_fused(maps: Tensor, rough: Tensor, others: Tensor, blocks: Tensor
     cells = empty(len(maps), height, width, 8 + others.shape[1] + blocks.shape[1])
     parts = as_array(maps)[:, 0], as_array(rough)[:, 0], as_array(others), as_array(blocks.permute(0, 2, 3, 1))
     for frame in zip(*parts, cells.numpy(), strict=True):
-        run_in_bands(_cell_rows, height, 4 * width, *frame, np.float32(1 / CEILING))
+        run_in_bands(_cell_rows, height, 4 * width, frame)
     return cells.permute(0, 3, 1, 2)
 
 
 @kernel
-def _cell_rows(
-    start: int,
-    stop: int,
-    level: np.ndarray,
-    rough: np.ndarray,
-    others: np.ndarray,
-    blocks: np.ndarray,
-    cells: np.ndarray,
-    inverse_ceiling: np.float32,
-) -> None:
+def _cell_rows(start: int, stop: int, frame: Arrays) -> None:
+    level, rough, others, blocks, cells = frame
     height, width = level.shape
     # Along x and along y, for the cell's upper and lower row. What is never written is the border's 0.
     bent, scale = np.zeros((4, width + 1), np.float32), np.empty(width + 1, np.float32)
@@ -36,9 +28,9 @@ def _cell_rows(
         for lower in range(2):
             y = min(2 * row + lower, height - 1)
             line, across, down = level[y], bent[lower], bent[2 + lower]
-            _limit(across[1:], line[:-2], line[1:], line[2:], scale[1:], inverse_ceiling)
+            _limit(across[1:], line[:-2], line[1:], line[2:], scale[1:])
             if 0 < y < height - 1:
-                _limit(down, level[y - 1], line, level[y + 1], scale, inverse_ceiling)
+                _limit(down, level[y - 1], line, level[y + 1], scale)
             else:
                 down[:] = 0
             down[width] = down[width - 1]
@@ -53,14 +45,7 @@ def _cell_rows(
 
 
 @kernel
-def _limit(
-    out: np.ndarray,
-    before: np.ndarray,
-    here: np.ndarray,
-    after: np.ndarray,
-    rough: np.ndarray,
-    inverse_ceiling: np.float32,
-) -> None:
+def _limit(out: np.ndarray, before: np.ndarray, here: np.ndarray, after: np.ndarray, rough: np.ndarray) -> None:
     for x in range(len(before)):
         bend = (after[x] - here[x]) - (here[x] - before[x])
-        out[x] = bend / (rough[x] + abs(bend) * inverse_ceiling)
+        out[x] = bend / (rough[x] + abs(bend) * np.float32(1 / CEILING))

@@ -4,9 +4,9 @@ import numpy as np
 from torch import Tensor
 
 from depthloom.ops.candidates import APPEARANCE_CHANNELS, Candidates
-from depthloom.ops.cpu.elementary import absolute, exp, larger, log, smaller
+from depthloom.ops.cpu.elementary import absolute, clamp, exp, larger, log, smaller
 from depthloom.ops.cpu.lanes import LANES, Lanes, read, sqrt, where_above, write, zeros
-from depthloom.ops.cpu.runtime import as_array, empty, inlined, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import Arrays, as_array, empty, inlined, kernel, run_in_bands
 
 # Where each group of four features begins, as in the plain definition, and where the single ones do.
 STEP, ACROSS, DOWN, WEIGHT, CONTRAST, EMPTY, SINGLE = range(0, 28, 4)
@@ -22,13 +22,12 @@ def prefill_fused(log_depth: Tensor, measured: Tensor, colour: Tensor) -> Candid
     log_depths, across, down, weight = (empty(*cell.shape) for _ in range(4))
     front, features = empty(batch, 1, height, width), empty(batch, SINGLE + 8, height, width)
     surfaces = np.empty((batch, 2, height, width), np.float32)
-    candidates = log_depths.numpy(), across.numpy(), down.numpy(), weight.numpy()
-    run_in_bands(_search, batch * 4, height * width, flags, cell.numpy())
-    inputs = given, as_array(colour), cell.numpy()
-    run_in_bands(_weigh, batch * height, width, *inputs, *candidates, surfaces, features.numpy())
+    candidates = Candidates(log_depths, across, down, weight, cell, front, features)
+    run_in_bands(_search, batch * 4, height * width, flags, cell)
+    run_in_bands(_weigh, batch * height, width, given, colour, candidates, surfaces)
     surfaces = np.pad(surfaces, ((0, 0), (0, 0), (1, 1), (1, 1)), "edge")
-    run_in_bands(_neighbour_features, batch * height, width, surfaces, front.numpy(), features.numpy())
-    return Candidates(log_depths, across, down, weight, cell, front, features)
+    run_in_bands(_neighbour_features, batch * height, width, surfaces, front, features)
+    return candidates
 
 
 def _to_even(maps: np.ndarray) -> np.ndarray:
@@ -70,19 +69,10 @@ def _search(start: int, stop: int, measured: np.ndarray, found: np.ndarray) -> N
 
 @kernel
 def _weigh(
-    start: int,
-    stop: int,
-    log_depth: np.ndarray,
-    colour: np.ndarray,
-    cell: np.ndarray,
-    log_depths: np.ndarray,
-    across: np.ndarray,
-    down: np.ndarray,
-    weight: np.ndarray,
-    surfaces: np.ndarray,
-    features: np.ndarray,
+    start: int, stop: int, given: np.ndarray, colour: np.ndarray, candidates: Arrays, surfaces: np.ndarray
 ) -> None:
     """`cell` comes in as `_search` left it. `surfaces` gets the interpolated and the least log depth."""
+    log_depths, across, down, weight, cell, _, features = candidates
     height, width = colour.shape[2:]
     fallback = np.empty(width, np.int64)
     found, distance, tangent = np.zeros((3, 4, width), np.float32)
@@ -98,7 +88,7 @@ def _weigh(
                 at_y, at_x = np.uint32(at >> 32), np.uint32(at & 0xFFFFFFFF)
                 top, left = at_y >> np.uint32(1), at_x >> np.uint32(1)
                 cell[b, k, y, x] = np.int64(top) * width + np.int64(left)
-                log_depths[b, k, y, x] = log_depth[b, at_y, at_x]
+                log_depths[b, k, y, x] = given[b, at_y, at_x]
                 across[b, k, y, x], down[b, k, y, x] = at_x - 2 * x - 0.5, at_y - 2 * y - 0.5
                 contrast = np.float32(0)
                 for channel in range(3):
@@ -167,23 +157,13 @@ def _neighbour_features(start: int, stop: int, surfaces: np.ndarray, front: np.n
 def blend_fused(candidates: Candidates, head: Tensor) -> tuple[Tensor, ...]:
     batch, _, height, width = head.shape
     outputs = empty(3, batch, 1, height, width)
-    run_in_bands(_blend_rows, batch * height, width, *map(as_array, (*candidates[:6], head)), outputs.numpy())
+    run_in_bands(_blend_rows, batch * height, width, candidates[:6], head, outputs)
     return outputs.unbind()
 
 
 @kernel
-def _blend_rows(
-    start: int,
-    stop: int,
-    log_depths: np.ndarray,
-    across: np.ndarray,
-    down: np.ndarray,
-    weight: np.ndarray,
-    cell: np.ndarray,
-    front: np.ndarray,
-    head: np.ndarray,
-    outputs: np.ndarray,
-) -> None:
+def _blend_rows(start: int, stop: int, candidates: Arrays, head: np.ndarray, outputs: np.ndarray) -> None:
+    log_depths, across, down, weight, cell, front = candidates
     height, width = head.shape[2:]
     flat = head.reshape(len(head), head.shape[1], -1)
     logits, carried = np.zeros((2, 5, width), np.float32)
@@ -208,7 +188,7 @@ def _blend_rows(
                 dx, dy, log_depth = read(across, (b, k, y, x)), read(down, (b, k, y, x)), read(log_depths, (b, k, y, x))
                 distance, prior = sqrt(dx * dx + dy * dy), read(weight, (b, k, y, x))
                 rise = (slope_x * dx + slope_y * dy) / (1 + distance * (1 / 64))
-                write(carried, (k, x), log_depth - smaller(larger(rise, -3), 3))
+                write(carried, (k, x), log_depth - clamp(rise, -3, 3))
                 odds = read(logits, (k, x)) + log(prior + 1e-3)
                 write(logits, (k, x), odds)
                 top, least, most = larger(top, odds), smaller(least, log_depth), larger(most, log_depth)
@@ -220,8 +200,8 @@ def _blend_rows(
             mean, spacing = log(total / inverse), sqrt(smaller(spacing, 256))
             for k in range(5):
                 disagreement += read(logits, (k, x)) * absolute(read(carried, (k, x)) - mean)
-            error = 0.003 * spacing * exp(smaller(larger(2 * read(head, (b, ERRORS, y, x)), -8), 8))
-            error += 0.5 * disagreement / total * exp(smaller(larger(2 * read(head, (b, ERRORS + 1, y, x)), -8), 8))
+            error = 0.003 * spacing * exp(clamp(2 * read(head, (b, ERRORS, y, x)), -8, 8))
+            error += 0.5 * disagreement / total * exp(clamp(2 * read(head, (b, ERRORS + 1, y, x)), -8, 8))
             residual = read(head, (b, RESIDUAL, y, x)) * (0.01 * spacing + 0.1 * smaller(most - least, 1))
             write(outputs, (0, b, 0, y, x), mean + residual)
             write(outputs, (1, b, 0, y, x), smaller(error, 2))

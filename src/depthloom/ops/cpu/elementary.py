@@ -41,6 +41,11 @@ def smaller(a: Lanes, b: Lanes) -> Lanes:
 
 
 @inlined
+def clamp(x: Lanes, low: float, high: float) -> Lanes:
+    return smaller(larger(x, low), high)
+
+
+@inlined
 def absolute(x: Lanes) -> Lanes:
     return larger(x, 0 - x)
 
@@ -48,12 +53,11 @@ def absolute(x: Lanes) -> Lanes:
 @inlined
 def exp(x: Lanes) -> Lanes:
     """2ⁿ · eʳ with |r| ≤ ln(2)/2, by Taylor's series. `x` is limited to ±80."""
-    x = smaller(larger(x, -80), 80)
+    x = clamp(x, -80, 80)
     whole = floor(x * (1 / LOG_2) + 0.5)
     r = x - whole * LOG_2
-    return (1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))) * _power_of_two(
-        whole
-    )
+    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
+    return series * _power_of_two(whole)
 
 
 @inlined

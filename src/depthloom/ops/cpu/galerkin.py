@@ -6,7 +6,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from depthloom.ops.cpu.lanes import LANES, Lanes, load, ramp, repeated, sqrt, store, total, where_above, zeros
-from depthloom.ops.cpu.runtime import as_array, inlined, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import Arrays, inlined, kernel, run_in_bands
+from depthloom.ops.galerkin import EPSILON
 
 # Keys and values of this many tokens are made at once.
 _BLOCK = 8 * LANES
@@ -14,15 +15,14 @@ _BLOCK = 8 * LANES
 _SPAN = 8 * _BLOCK
 
 
-def moments_fused(context: Tensor, projection: Tensor, heads: int, epsilon: float) -> tuple[Tensor, Tensor]:
+def moments_fused(context: Tensor, projection: Tensor, heads: int) -> tuple[Tensor, Tensor]:
     """mean(kvᵀ) as B×heads×w×w, and mean(k), mean(v) as B×2×heads×w. `projection` (2C×C) gives centred k, then v."""
     batch, count, channels = context.shape
     spans, width = -(-count // _SPAN), channels // heads
     products = torch.zeros(batch, spans, heads, width, width, dtype=torch.float32)
     sums = torch.zeros(batch, spans, 2 * channels, dtype=torch.float32)
     in_sixes = functional.pad(projection, (0, 0, 0, -len(projection) % 6)).reshape(1, -1)
-    arrays = as_array(context), as_array(in_sixes), products.numpy(), sums.numpy()
-    run_in_bands(_sum_spans, batch * spans, _SPAN * channels, *arrays, np.float32(epsilon))
+    run_in_bands(_sum_spans, batch * spans, _SPAN * channels, context, in_sixes, (products, sums))
     return products.sum(1) / count, sums.sum(1).view(batch, 2, heads, width) / count
 
 
@@ -34,15 +34,8 @@ def times_each(tokens: Tensor, matrices: Tensor) -> Tensor:
 
 
 @kernel
-def _sum_spans(
-    start: int,
-    stop: int,
-    context: np.ndarray,
-    projection: np.ndarray,
-    products: np.ndarray,
-    sums: np.ndarray,
-    epsilon: float,
-) -> None:
+def _sum_spans(start: int, stop: int, context: np.ndarray, projection: np.ndarray, totals: Arrays) -> None:
+    products, sums = totals
     count, channels = context.shape[1:]
     width, rows = products.shape[3], projection.shape[1] // channels
     # Each lane is a token, so the norms vectorise however narrow a head is.
@@ -60,17 +53,17 @@ def _sum_spans(
                     six = six_products(projection, 0, row * channels, channels, tokens, 0, channels)
                     store_six(both, row, 1, x, 0, six)
                 for row in range(0, 2 * channels, width):
-                    _normalise(both, row, width, x, present, epsilon)
+                    _normalise(both, row, width, x, present)
             _accumulate(both, products[frame, span], sums[frame, span])
 
 
 @inlined
-def _normalise(both: np.ndarray, first: int, width: int, x: int, present: int, epsilon: float) -> None:
+def _normalise(both: np.ndarray, first: int, width: int, x: int, present: int) -> None:
     """One head's rows. Lanes past the `present` tokens become 0."""
     squares = zeros()
     for row in range(first, first + width):
         squares += load(both, row, x) * load(both, row, x)
-    scale = where_above(present, ramp(), 1 / sqrt(squares * (1 / width) + epsilon), 0)
+    scale = where_above(present, ramp(), 1 / sqrt(squares * (1 / width) + EPSILON), 0)
     for row in range(first, first + width):
         store(both, row, x, load(both, row, x) * scale)
 

@@ -5,40 +5,30 @@ import math
 import numpy as np
 from torch import Tensor
 
-from depthloom.ops.cpu.elementary import exp, larger, log, smaller
+from depthloom.ops.cpu.elementary import clamp, exp, larger, log
 from depthloom.ops.cpu.lanes import LANES, read, total, where_above, write, zeros
-from depthloom.ops.cpu.runtime import as_array, empty, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import Arrays, empty, kernel, run_in_bands
 from depthloom.ops.inputs import GAIN, LOG_LIMIT, OFFSET, LogDepth
 
 
 def to_log_depth_fused(depth: Tensor) -> LogDepth:
     batch, _, height, width = depth.shape
-    clean, measured, log_depth = empty(*depth.shape), empty(*depth.shape, dtype=bool), empty(*depth.shape)
-    unit = empty(batch, 1, 1, 1)
-    maps = (as_array(each)[:, 0] for each in (depth, clean, measured, log_depth))
-    run_in_bands(_log_frames, batch, height * width, *maps, LOG_LIMIT, unit.numpy().ravel())
-    return LogDepth(clean, measured, unit, log_depth)
+    result = LogDepth(empty(*depth.shape), empty(*depth.shape, dtype=bool), empty(batch, 1, 1, 1), empty(*depth.shape))
+    run_in_bands(_log_frames, batch, height * width, depth[:, 0], tuple(each[:, 0] for each in result))
+    return result
 
 
 def restore_fused(given: LogDepth, kept: Tensor, log_depth: Tensor, error: Tensor) -> tuple[Tensor, Tensor]:
     batch, _, height, width = kept.shape
     outputs = empty(*kept.shape), empty(*kept.shape)
-    maps = (as_array(each)[:, 0] for each in (given.depth, kept, log_depth, error, *outputs))
-    run_in_bands(_restore_rows, batch * height, width, *maps, as_array(given.unit).ravel(), LOG_LIMIT)
+    maps = tuple(each[:, 0] for each in (given.depth, kept, log_depth, error, *outputs))
+    run_in_bands(_restore_rows, batch * height, width, maps, given.unit.ravel())
     return outputs
 
 
 @kernel
-def _log_frames(
-    start: int,
-    stop: int,
-    depth: np.ndarray,
-    clean: np.ndarray,
-    measured: np.ndarray,
-    log_depth: np.ndarray,
-    limit: float,
-    unit: np.ndarray,
-) -> None:
+def _log_frames(start: int, stop: int, depth: np.ndarray, result: Arrays) -> None:
+    clean, measured, unit, log_depth = result
     height, width = depth.shape[1:]
     peaks = np.empty(LANES, np.float32)
     for b in range(start, stop):
@@ -59,27 +49,17 @@ def _log_frames(
                 value = read(clean, (b, y, x))
                 sums += where_above(value, 0, log(larger(value / farthest, 1e-37)), 0)
             below += total(sums)
-        typical = unit[b] = farthest * np.float32(math.exp(below / max(count, 1)))
+        typical = unit[b, 0, 0] = farthest * np.float32(math.exp(below / max(count, 1)))
         for y in range(height):
             for x in range(0, width, LANES):
                 value = read(clean, (b, y, x))
-                logarithm = log(smaller(larger(value / typical, 1e-30), 1e30))
-                write(log_depth, (b, y, x), where_above(value, 0, smaller(larger(logarithm, -limit), limit), 0))
+                logarithm = log(clamp(value / typical, 1e-30, 1e30))
+                write(log_depth, (b, y, x), where_above(value, 0, clamp(logarithm, -LOG_LIMIT, LOG_LIMIT), 0))
 
 
 @kernel
-def _restore_rows(
-    start: int,
-    stop: int,
-    given: np.ndarray,
-    kept: np.ndarray,
-    log_depth: np.ndarray,
-    error: np.ndarray,
-    depth: np.ndarray,
-    uncertainty: np.ndarray,
-    unit: np.ndarray,
-    limit: float,
-) -> None:
+def _restore_rows(start: int, stop: int, maps: Arrays, unit: np.ndarray) -> None:
+    given, kept, log_depth, error, depth, uncertainty = maps
     height, width = depth.shape[1:]
     flags = np.empty(width, np.float32)
     for row in range(start, stop):
@@ -88,7 +68,7 @@ def _restore_rows(
             flags[x] = kept[b, y, x]
         for x in range(0, width, LANES):
             at, flag = (b, y, x), read(flags, (x,))
-            estimate = exp(smaller(larger(read(log_depth, at), -limit), limit)) * unit[b]
+            estimate = exp(clamp(read(log_depth, at), -LOG_LIMIT, LOG_LIMIT)) * unit[b]
             value = where_above(flag, 0, read(given, at), estimate)
             write(depth, at, value)
             write(uncertainty, at, value * read(error, at))
@@ -97,21 +77,12 @@ def _restore_rows(
 def image_cells_fused(image: Tensor) -> tuple[Tensor, Tensor]:
     batch, height, width = len(image), (image.shape[2] + 1) // 2, (image.shape[3] + 1) // 2
     blocks, colour = empty(batch, height, width, 12), empty(batch, 3, height, width)
-    inputs = as_array(image.permute(0, 2, 3, 1)), np.float32(GAIN), np.float32(OFFSET)
-    run_in_bands(_cell_rows, batch * height, width, *inputs, blocks.numpy(), colour.numpy())
+    run_in_bands(_cell_rows, batch * height, width, image.permute(0, 2, 3, 1), blocks, colour)
     return blocks.permute(0, 3, 1, 2), colour
 
 
 @kernel
-def _cell_rows(
-    start: int,
-    stop: int,
-    image: np.ndarray,
-    gain: np.float32,
-    offset: np.float32,
-    blocks: np.ndarray,
-    colour: np.ndarray,
-) -> None:
+def _cell_rows(start: int, stop: int, image: np.ndarray, blocks: np.ndarray, colour: np.ndarray) -> None:
     height, width = colour.shape[2:]
     for row in range(start, stop):
         b, y = divmod(row, height)
@@ -123,5 +94,7 @@ def _cell_rows(
                 right = np.uint64(min(6 * x + 3, len(upper) - 3) + channel)
                 values = upper[left], upper[right], lower[left], lower[right]
                 for pixel in range(4):
-                    line[np.uint64(12 * x + 4 * channel + pixel)] = gain * values[pixel] + offset
+                    line[np.uint64(12 * x + 4 * channel + pixel)] = np.float32(GAIN) * values[pixel] + np.float32(
+                        OFFSET
+                    )
                 colour[b, channel, y, x] = (values[0] + values[1] + values[2] + values[3]) * np.float32(0.25)

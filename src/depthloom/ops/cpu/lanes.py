@@ -2,8 +2,6 @@
 
 The automatic vectoriser gives up on a loop over many rows that might overlap or that reads scattered pixels.
 Such loops use these instead.
-
-Numba's cache does not watch this file: after changing it, delete the cached kernels.
 """
 
 import operator

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from depthloom.ops.cpu.elementary import larger
 from depthloom.ops.cpu.lanes import LANES, load, read, where_above, write, zeros
-from depthloom.ops.cpu.runtime import as_array, empty, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import Arrays, as_array, empty, kernel, run_in_bands
 from depthloom.ops.cpu.subpixel import sigmoid_fused
 from depthloom.ops.outputs import (
     BEYOND,
@@ -21,25 +21,14 @@ from depthloom.ops.outputs import (
 def stitch_fused(estimate: Tensor, log_depth: Tensor, kept: Tensor) -> Tensor:
     batch, _, height, width = estimate.shape
     result = empty(*estimate.shape)
-    maps = (as_array(each[:, 0]) for each in (estimate, log_depth, kept))
-    settings = FIRST_WEIGHT, SECOND_WEIGHT, HALF_WEIGHT_GAP, FEWEST_KEPT
-    run_in_bands(_stitch_rows, batch * height, width, *maps, settings, OPPOSITE_PAIRS, result.numpy()[:, 0])
+    run_in_bands(_stitch_rows, batch * height, width, tuple(each[:, 0] for each in (estimate, log_depth, kept, result)))
     return result
 
 
 @kernel
-def _stitch_rows(
-    start: int,
-    stop: int,
-    estimate: np.ndarray,
-    log_depth: np.ndarray,
-    kept: np.ndarray,
-    settings: tuple[float, ...],
-    pairs: tuple[tuple[int, int, float], ...],
-    result: np.ndarray,
-) -> None:
+def _stitch_rows(start: int, stop: int, maps: Arrays) -> None:
+    estimate, log_depth, kept, result = maps
     _, height, width = estimate.shape
-    first_weight, second_weight, half_weight_gap, fewest_kept = settings
     # Rings of three padded rows: row y is at y % 3.
     rings = np.zeros((3, 3, width + 2 + LANES), np.float32)
     known, measured, misfit = rings[0], rings[1], rings[2]
@@ -55,18 +44,18 @@ def _stitch_rows(
         for x in range(0, width, LANES):
             count = load(known, here, x) + load(known, here, x + 2) + load(known, above, x + 1)
             shift = load(misfit, here, x) + load(misfit, here, x + 2) + load(misfit, above, x + 1)
-            shift = (shift + load(misfit, below, x + 1)) / (count + load(known, below, x + 1) + first_weight)
+            shift = (shift + load(misfit, below, x + 1)) / (count + load(known, below, x + 1) + FIRST_WEIGHT)
             own = read(estimate, (b, y, x))
-            moved, pull, total, around = own + shift, zeros(), zeros() + second_weight, zeros()
-            for down, across, weight in pairs:
+            moved, pull, total, around = own + shift, zeros(), zeros() + SECOND_WEIGHT, zeros()
+            for down, across, weight in OPPOSITE_PAIRS:
                 last, first = (below, above) if down else (here, here)
                 one, other = load(measured, last, x + 1 + across), load(measured, first, x + 1 - across)
                 has_one, has_other = load(known, last, x + 1 + across), load(known, first, x + 1 - across)
-                apart = (one - other) * (1 / half_weight_gap)
+                apart = (one - other) * (1 / HALF_WEIGHT_GAP)
                 share = weight * has_one * has_other / (1 + apart * apart)
                 pull, total = pull + share * (0.5 * (one + other) - moved), total + share
                 around += has_one + has_other
-            write(result, (b, y, x), where_above(fewest_kept, around, own, moved + pull / total))
+            write(result, (b, y, x), where_above(FEWEST_KEPT, around, own, moved + pull / total))
 
 
 def with_sky_fused(
@@ -79,21 +68,13 @@ def with_sky_fused(
             frame[-1][:] = 0
         if len(rows := np.flatnonzero(frame[2].any(1))):
             frame[-1][rows[-1] + 1 :] = 0
-        _push_back(*frame, BEYOND, LARGEST)
+        _push_back(tuple(frame))
     return outputs
 
 
 @kernel
-def _push_back(
-    depth: np.ndarray,
-    uncertainty: np.ndarray,
-    kept: np.ndarray,
-    new_depth: np.ndarray,
-    new_uncertainty: np.ndarray,
-    sky: np.ndarray,
-    beyond: float,
-    largest: float,
-) -> None:
+def _push_back(maps: Arrays) -> None:
+    depth, uncertainty, kept, new_depth, new_uncertainty, sky = maps
     height, width = depth.shape
     flags, peaks, peak = np.empty(width, np.float32), np.empty(LANES, np.float32), zeros()
     for y in range(height):
@@ -103,9 +84,9 @@ def _push_back(
             flag, value = read(flags, (x,)), read(depth, (y, x))
             chance = where_above(flag, 0, 0, read(sky, (y, x)))
             write(sky, (y, x), chance)
-            peak = larger(peak, where_above(chance, 0.5, 0, where_above(flag, 0, beyond * value, value)))
+            peak = larger(peak, where_above(chance, 0.5, 0, where_above(flag, 0, BEYOND * value, value)))
     write(peaks, (0,), peak)
-    horizon = min(peaks.max() if peaks.max() > 0 else depth.max(), largest)
+    horizon = min(peaks.max() if peaks.max() > 0 else depth.max(), LARGEST)
     for y in range(height):
         for x in range(0, width, LANES):
             chance = read(sky, (y, x))

@@ -13,11 +13,12 @@ from torch.autograd.function import once_differentiable
 
 from depthloom.ops.cpu.elementary import absolute, larger, tanh
 from depthloom.ops.cpu.lanes import LANES, Lanes, add_quads, corners, floor, ramp, read, where_above, write, zeros
-from depthloom.ops.cpu.runtime import as_array, empty, inlined, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import Arrays, as_array, empty, inlined, kernel, run_in_bands
 from depthloom.ops.propagate import OVERHANG
 
 MARGIN = 3
 BLOCK_ROWS = 32
+Graph = tuple[np.ndarray, np.ndarray, np.float32]  # the neighbours' offsets, their weights, and the padding's overhang
 
 
 def sample_fused(values: Tensor, offsets: Tensor, padding: str) -> Tensor:
@@ -44,7 +45,7 @@ def _scatter(offsets: np.ndarray, amounts: np.ndarray, scale: np.ndarray, overha
     """The transpose of sampling: add `amounts` (B×K×H×W) times `scale` (B×H×W) to the pixels that were read."""
     batch, height, width = scale.shape
     total = np.empty_like(scale)
-    run_in_bands(_scatter_images, batch, height * width, offsets, amounts, scale, overhang, total)
+    run_in_bands(_scatter_images, batch, height * width, (offsets, amounts, overhang), scale, total)
     return total
 
 
@@ -56,7 +57,7 @@ class _Sample(torch.autograd.Function):
         planes = _planes(batch, height, width)
         _inside(planes)[:] = as_array(values)[:, 0]
         found = empty(batch, neighbours, height, width)
-        run_in_bands(_sample_rows, batch * height, width, planes, as_array(offsets), overhang, found.numpy())
+        run_in_bands(_sample_rows, batch * height, width, planes, offsets, overhang, found)
         ctx.save_for_backward(offsets)
         ctx.overhang = overhang
         return found
@@ -87,12 +88,12 @@ class _Propagate(torch.autograd.Function):
         _inside(planes[0])[:] = as_array(depth)[:, 0]
         points = None if measured is None else as_array(measured)[:, 0]
         ctx.fixed = None if points is None else points > 0
-        graph = as_array(offsets), as_array(affinity), overhang
+        graph = offsets, affinity, overhang
         for step in range(steps):
             before, after = planes[step % kept], planes[(step + 1) % kept]
             if points is not None:
                 np.copyto(_inside(before), points, where=ctx.fixed)
-            run_in_bands(_step_rows, batch * height, width, before, *graph, after)
+            run_in_bands(_step_rows, batch * height, width, before, graph, after)
         ctx.save_for_backward(offsets, affinity, torch.from_numpy(planes[:steps]))
         ctx.overhang = overhang
         return torch.from_numpy(_inside(planes[steps % kept])[:, None].copy())
@@ -112,8 +113,8 @@ class _Propagate(torch.autograd.Function):
             if ctx.fixed is not None:
                 adjoints[step][ctx.fixed] = 0
         to_offsets, to_affinity = gradient.new_empty(offsets.shape), gradient.new_empty(affinity.shape)
-        inputs = planes, adjoints[1:], offsets, affinity, ctx.overhang
-        run_in_bands(_differentiate_rows, batch * height, width, *inputs, to_offsets.numpy(), to_affinity.numpy())
+        graph = offsets, affinity, ctx.overhang
+        run_in_bands(_differentiate_rows, batch * height, width, planes, adjoints[1:], graph, (to_offsets, to_affinity))
         return torch.from_numpy(adjoints[0][:, None].copy()), to_offsets, to_affinity, None, None, None
 
 
@@ -159,16 +160,9 @@ def _sample_rows(
 
 
 @kernel
-def _step_rows(
-    start: int,
-    stop: int,
-    before: np.ndarray,
-    offsets: np.ndarray,
-    affinity: np.ndarray,
-    overhang: np.float32,
-    after: np.ndarray,
-) -> None:
+def _step_rows(start: int, stop: int, before: np.ndarray, graph: Graph, after: np.ndarray) -> None:
     """d⁺ = d + Σ aₖ · (dₖ − d)."""
+    offsets, affinity, overhang = graph
     _, neighbours, height, width = affinity.shape
     inside = after[:, 1:-2, 1:-2]
     # One neighbour at a time over a block of rows: the prefetcher wants few, long runs of memory.
@@ -185,15 +179,8 @@ def _step_rows(
 
 
 @kernel
-def _scatter_images(
-    start: int,
-    stop: int,
-    offsets: np.ndarray,
-    amounts: np.ndarray,
-    scale: np.ndarray,
-    overhang: np.float32,
-    total: np.ndarray,
-) -> None:
+def _scatter_images(start: int, stop: int, graph: Graph, scale: np.ndarray, total: np.ndarray) -> None:
+    offsets, amounts, overhang = graph
     _, neighbours, height, width = amounts.shape
     for b in range(start, stop):
         # Each cell sums its four corners apart: overlapping vector additions to a plane would stall one another.
@@ -214,17 +201,11 @@ def _scatter_images(
 
 @kernel
 def _differentiate_rows(
-    start: int,
-    stop: int,
-    planes: np.ndarray,
-    adjoints: np.ndarray,
-    offsets: np.ndarray,
-    affinity: np.ndarray,
-    overhang: np.float32,
-    to_offsets: np.ndarray,
-    to_affinity: np.ndarray,
+    start: int, stop: int, planes: np.ndarray, adjoints: np.ndarray, graph: Graph, gradients: Arrays
 ) -> None:
     """With gₜ the gradient at step t's output: ∂aₖ = Σₜ gₜ · (dₖ − d) and ∂offsetₖ = aₖ · Σₜ gₜ · ∇dₖ."""
+    offsets, affinity, overhang = graph
+    to_offsets, to_affinity = gradients
     steps, _, height, width = adjoints.shape
     for row in range(start, stop):
         b, y = divmod(row, height)
@@ -249,9 +230,9 @@ def neighbourhood_fused(
     batch, _, height, width = guide.shape
     reach = torch.ones_like(confidence) if reach is None else reach
     raw, offsets = as_array(guide), empty(batch, 8, 2, height, width)
-    run_in_bands(_place_rows, batch * height, width, raw, as_array(reach), offsets.numpy())
+    run_in_bands(_place_rows, batch * height, width, raw, reach, offsets)
     affinity = sample_fused(confidence, offsets, padding)
-    run_in_bands(_weigh_rows, batch * height, width, raw, 1 / temperature, 1 / gamma.item(), affinity.numpy())
+    run_in_bands(_weigh_rows, batch * height, width, raw, 1 / temperature, 1 / gamma.item(), affinity)
     return offsets, affinity
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from depthloom.ops.cpu.runtime import as_array, empty, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import Arrays, as_array, empty, kernel, run_in_bands
 
 _QUARTER = np.float32(0.25)
 
@@ -69,25 +69,20 @@ def bounded_tgv_fused(g: Tensor, u: Tensor, v: Tensor, bounds: Tensor, rates: Te
     height, width = g.shape[2:]
     fields = np.ascontiguousarray(np.concatenate((u.detach().numpy(), v.detach().numpy()), 1))
     for data, field, limits in zip(as_array(g), fields, as_array(bounds), strict=True):
-        # Each has a link of 0 before the first pixel and after the last.
-        across, down = np.zeros((3, height, width + 1), np.float32), np.zeros((3, height + 1, width), np.float32)
+        # The duals of the links across and down. Each has a link of 0 before the first pixel and after the last.
+        duals = np.zeros((3, height, width + 1), np.float32), np.zeros((3, height + 1, width), np.float32)
         for row in as_array(rates):
-            run_in_bands(_raise_duals, height, width, field, limits, row, across, down)
-            run_in_bands(_lower_field, height, width, field, data[0], row, across, down)
+            run_in_bands(_raise_duals, height, width, field, limits, row, duals)
+            run_in_bands(_lower_field, height, width, field, data[0], row, duals)
     solved = torch.from_numpy(fields)
     return solved[:, :1], solved[:, 1:]
 
 
 @kernel
 def _raise_duals(
-    start: int,
-    stop: int,
-    field: np.ndarray,
-    bounds: np.ndarray,
-    rates: np.ndarray,
-    across: np.ndarray,
-    down: np.ndarray,
+    start: int, stop: int, field: np.ndarray, bounds: np.ndarray, rates: np.ndarray, duals: Arrays
 ) -> None:
+    across, down = duals
     for y in range(start, stop):
         for plane in range(3):
             line, sigma = field[plane, y], rates[2 if plane else 1]
@@ -116,10 +111,9 @@ def _raise(
 
 
 @kernel
-def _lower_field(
-    start: int, stop: int, field: np.ndarray, g: np.ndarray, rates: np.ndarray, across: np.ndarray, down: np.ndarray
-) -> None:
-    tau_u, tau_v, pull = rates[3], rates[4], rates[5]
+def _lower_field(start: int, stop: int, field: np.ndarray, g: np.ndarray, rates: np.ndarray, duals: Arrays) -> None:
+    across, down = duals
+    tau_u, tau_v, pull = rates[3:]
     for y in range(start, stop):
         line, data = field[0, y], g[y]
         left, right, above, below = across[0, y], across[0, y, 1:], down[0, y], down[0, y + 1]

@@ -5,6 +5,9 @@ used: one aborts after a fork, another on concurrent calls, and all of them comp
 
 After each of its own parallel operations, PyTorch leaves a thread spinning for milliseconds, on a core that these
 kernels and the engine need. So even a light pass over a frame is worth a kernel.
+
+Numba's cache watches only a kernel's own file. After changing a constant or a function that it imports, delete
+`__pycache__`; the tests that compare a twin with its definition fail until you do.
 """
 
 import functools
@@ -20,6 +23,7 @@ from torch import Tensor
 
 from depthloom.jit import cached_jit
 
+Arrays = tuple[np.ndarray, ...]
 # Waking a thread takes about as long as this many pixels of a light kernel.
 MIN_BAND_PIXELS = 16_384
 # Full fastmath assumes that there is no NaN, and would drop the comparisons that keep indices in bounds.
@@ -37,7 +41,11 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def run_in_bands(work: Callable[..., None], count: int, pixels_each: int, *arguments: Any) -> None:
-    """Call `work(start, stop, *arguments)` on bands that tile `range(count)`, on up to PyTorch's number of threads."""
+    """Call `work(start, stop, *arguments)` on bands that tile `range(count)`, on up to PyTorch's number of threads.
+
+    Tensors, alone or in a tuple, are passed as arrays. Those that `work` writes must be contiguous, as `empty`'s are.
+    """
+    arguments = _with_arrays(arguments)
     bands = max(1, min(torch.get_num_threads(), count, count * pixels_each // MIN_BAND_PIXELS))
     edges = [count * band // bands for band in range(bands + 1)]
     others = [_pool(os.getpid()).submit(work, edges[band], edges[band + 1], *arguments) for band in range(1, bands)]
@@ -59,6 +67,12 @@ def as_array(tensor: Tensor) -> np.ndarray:
     if tensor.stride()[-1:] == (1,):  # a crop, which NumPy copies without waking PyTorch's threads
         return np.ascontiguousarray(tensor.detach().numpy())
     return tensor.detach().contiguous().numpy()
+
+
+def _with_arrays(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_with_arrays, value))
+    return as_array(value) if isinstance(value, Tensor) else value
 
 
 @functools.cache

@@ -4,9 +4,9 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from depthloom.ops.cpu.elementary import absolute, exp, larger, smaller, tanh
+from depthloom.ops.cpu.elementary import absolute, clamp, exp, tanh
 from depthloom.ops.cpu.lanes import LANES, read, where_above, write
-from depthloom.ops.cpu.runtime import as_array, empty, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import Arrays, empty, kernel, run_in_bands
 
 
 def snap_fused(
@@ -15,32 +15,22 @@ def snap_fused(
     batch = len(coarse)
     base, low, high = (functional.interpolate(layer, size, mode="bilinear") for layer in (coarse, near, far))
     h = empty(batch, 2, *size)
-    run_in_bands(_snap_rows, batch * size[0], size[1], *map(as_array, (base, low, high, outputs, noise, h)))
-    run_in_bands(_edge_rows, batch * size[0], size[1], base.numpy(), h.numpy())
+    run_in_bands(_snap_rows, batch * size[0], size[1], (base, low, high, outputs, noise, h))
+    run_in_bands(_edge_rows, batch * size[0], size[1], base, h)
     return base, h, low
 
 
 @kernel
-def _snap_rows(
-    start: int,
-    stop: int,
-    base: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
-    outputs: np.ndarray,
-    noise: np.ndarray,
-    h: np.ndarray,
-) -> None:
+def _snap_rows(start: int, stop: int, maps: Arrays) -> None:
     """In place: `base` becomes g, `low` the error, and the first plane of `h` the gain of the edges."""
+    base, low, high, outputs, noise, h = maps
     height, width = base.shape[2:]
     shuffled = np.empty((5, 2 * outputs.shape[3]), np.float32)
     for row in range(start, stop):
         b, y = divmod(row, height)
         for quantity in range(4):
-            even, odd = (
-                outputs[b, 4 * quantity + 2 * (y % 2), y // 2],
-                outputs[b, 4 * quantity + 2 * (y % 2) + 1, y // 2],
-            )
+            channel = 4 * quantity + 2 * (y % 2)
+            even, odd = outputs[b, channel, y // 2], outputs[b, channel + 1, y // 2]
             line = shuffled[quantity]
             for x in range(len(even)):
                 line[2 * x], line[2 * x + 1] = even[x], odd[x]
@@ -52,7 +42,7 @@ def _snap_rows(
             span, towards = far - near + read(shuffled, (4, x)), where_above(side, 0, far, near)
             write(base, at, middle + absolute(side) * (towards - middle) + 0.2 * span * read(shuffled, (1, x)))
             write(h, at, read(shuffled, (2, x)) + 1)
-            write(low, at, span * exp(smaller(larger(read(shuffled, (3, x)), -6), 6) - 2.5))
+            write(low, at, span * exp(clamp(read(shuffled, (3, x)), -6, 6) - 2.5))
 
 
 @kernel

@@ -13,20 +13,13 @@ def subpixel_fused(log_depth: Tensor, error: Tensor, logits: Tensor) -> tuple[Te
     batch, _, height, width = log_depth.shape
     padded = np.pad(as_array(log_depth)[:, 0], ((0, 0), (1, 1), (1, 1)), "edge")
     outputs = empty(2, batch, 1, 2 * height, 2 * width)
-    inputs = padded, as_array(error), as_array(logits), BILINEAR_LOGITS
-    run_in_bands(_mix_rows, batch * height, width, *inputs, outputs.numpy())
+    run_in_bands(_mix_rows, batch * height, width, padded, error, logits, outputs)
     return outputs[0], outputs[1]
 
 
 @kernel
 def _mix_rows(
-    start: int,
-    stop: int,
-    padded: np.ndarray,
-    error: np.ndarray,
-    logits: np.ndarray,
-    prior: tuple[float, ...],
-    outputs: np.ndarray,
+    start: int, stop: int, padded: np.ndarray, error: np.ndarray, logits: np.ndarray, outputs: np.ndarray
 ) -> None:
     height, width = error.shape[2:]
     mixed = np.empty((2, 4, width), np.float32)
@@ -36,9 +29,9 @@ def _mix_rows(
             down, across = 2 * (pixel // 2), 2 * (pixel % 2)
             for x in range(0, width, LANES):
                 own = read(padded, (b, y + 1, x + 1))
-                odds_x = exp(smaller(2 * read(logits, (b, pixel, y, x)) + prior[0], 20))
-                odds_y = exp(smaller(2 * read(logits, (b, 4 + pixel, y, x)) + prior[1], 20))
-                odds_xy = exp(smaller(2 * read(logits, (b, 8 + pixel, y, x)) + prior[2], 20))
+                odds_x = exp(smaller(2 * read(logits, (b, pixel, y, x)) + BILINEAR_LOGITS[0], 20))
+                odds_y = exp(smaller(2 * read(logits, (b, 4 + pixel, y, x)) + BILINEAR_LOGITS[1], 20))
+                odds_xy = exp(smaller(2 * read(logits, (b, 8 + pixel, y, x)) + BILINEAR_LOGITS[2], 20))
                 scale = 1 / (1 + odds_x + odds_y + odds_xy)
                 move_x = odds_x * scale * (read(padded, (b, y + 1, x + across)) - own)
                 move_y = odds_y * scale * (read(padded, (b, y + down, x + 1)) - own)
@@ -62,7 +55,7 @@ def pixel_logits_fused(head: Tensor, size: tuple[int, int], prior: float) -> Ten
 
 def sigmoid_fused(logits: Tensor) -> Tensor:
     chances = empty(*logits.shape)
-    _sigmoid(as_array(logits).reshape(-1, logits.shape[-1]), chances.numpy().reshape(-1, logits.shape[-1]))
+    _sigmoid(as_array(logits).ravel(), chances.numpy().ravel())
     return chances
 
 
@@ -80,6 +73,5 @@ def _spread(head: np.ndarray, prior: np.float32, logits: np.ndarray) -> None:
 
 @kernel
 def _sigmoid(logits: np.ndarray, chances: np.ndarray) -> None:
-    for row in range(len(logits)):
-        for x in range(0, logits.shape[1], LANES):
-            write(chances, (row, x), 1 / (1 + exp(0 - read(logits, (row, x)))))
+    for x in range(0, len(logits), LANES):
+        write(chances, (x,), 1 / (1 + exp(0 - read(logits, (x,)))))

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from depthloom.ops.cpu.lanes import LANES, Lanes, load, shift, sqrt, store, total, where_above, zeros
-from depthloom.ops.cpu.runtime import as_array, inlined, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import Arrays, as_array, inlined, kernel, run_in_bands
 from depthloom.ops.tgv import Edges
 
 # The channels of a line of inputs, or of their gradients. INNER is 1 left of the last column.
@@ -63,29 +63,29 @@ def _lines(*shape: int, width: int) -> np.ndarray:
     return memory[skip : skip - LANES].reshape(shape)
 
 
-def _solve_rows(start: int, stop: int, maps: tuple[np.ndarray, ...], rates: np.ndarray, u: np.ndarray) -> None:
+def _solve_rows(start: int, stop: int, maps: Arrays, rates: np.ndarray, u: np.ndarray) -> None:
     height, width = u.shape[2:]
     ring = min(len(rates) + 2, height)
     given, state = _lines(ring, INPUTS, width=width), _lines(1, ring + 1, VARIABLES, width=width)
     for b in range(start // height, -(-stop // height)):
         rows = max(start - b * height, 0), min(stop - b * height, height)
-        _sweep(*(each[b] for each in maps), rates, *rows, given, state, u[b, 0])
+        _sweep(tuple(each[b] for each in maps), rates, *rows, given, state, u[b, 0])
 
 
 def _differentiate_images(
     start: int,
     stop: int,
-    maps: tuple[np.ndarray, ...],
+    maps: Arrays,
     rates: np.ndarray,
     to_u: np.ndarray,
-    to_maps: tuple[np.ndarray, ...],
+    to_maps: Arrays,
     to_rates: np.ndarray,
 ) -> None:
     height, width = to_u.shape[2:]
     given, state = _lines(height, INPUTS, width=width), _lines(len(rates) + 1, height + 1, VARIABLES, width=width)
     to_given, adjoint = _lines(height, INPUTS, width=width), _lines(height + 1, VARIABLES + 1, width=width)
     for b in range(start, stop):
-        _sweep(*(each[b] for each in maps), rates, 0, height, given, state, np.empty_like(to_u[b, 0]))
+        _sweep(tuple(each[b] for each in maps), rates, 0, height, given, state, np.empty_like(to_u[b, 0]))
         to_given.fill(0)
         adjoint.fill(0)
         adjoint[:height, U, :width] = to_u[b, 0]
@@ -172,22 +172,14 @@ def _copy(source: np.ndarray, target: np.ndarray, width: int) -> None:
 
 @kernel
 def _sweep(
-    g: np.ndarray,
-    h: np.ndarray,
-    k: np.ndarray,
-    weight: np.ndarray,
-    rates: np.ndarray,
-    start: int,
-    stop: int,
-    given: np.ndarray,
-    state: np.ndarray,
-    u: np.ndarray,
+    maps: Arrays, rates: np.ndarray, start: int, stop: int, given: np.ndarray, state: np.ndarray, u: np.ndarray
 ) -> None:
     """Solve rows `start` to `stop` of one image.
 
     `state` is copies × (ring + 1) lines: one copy to work in place, or steps + 1 copies to keep every step.
     Each copy's extra line stays 0, and stands above the top row.
     """
+    g, h, k, weight = maps
     (height, width), steps, ring, last_copy = u.shape, len(rates), len(given), len(state) - 1
     # A band's cut edge corrupts one more row with each step, so this margin makes the band's own rows exact.
     top, bottom = max(start - steps, 0), min(stop + steps, height)
