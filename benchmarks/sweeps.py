@@ -13,9 +13,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 import depthloom
+from depthloom.captures.deskewing import deskew
 from depthloom.captures.frame import Frame
 from depthloom.geometry import Calibration
-from depthloom.geometry.deskewing import FrameMotion, Sweep, deskew
 from depthloom.geometry.hidden import hidden_points
 from depthloom.geometry.poses import Trajectory, displacement
 from depthloom.geometry.projection import image_coordinates, land
@@ -63,7 +63,7 @@ def deskewed(scan: Scan, camera: Calibration) -> Scan:
     """As a capture with odometry at 100 Hz would be."""
     stamps = np.arange(-20, 21) * 10**7
     trajectory = Trajectory(stamps, displacement(VELOCITY, stamps / 1e9))
-    return deskew(scan, camera, FrameMotion(trajectory, 0), Sweep(), True).scan
+    return deskew(Frame(scan=scan, calibration=camera, trajectory=trajectory, nanoseconds=0), True)[0].scan
 
 
 def first_hits(scene: Scene, depth: np.ndarray, scan: Scan, camera: Calibration) -> np.ndarray:

@@ -106,7 +106,7 @@ def as_calibration(given: object) -> Calibration:
 def fit(calibration: Calibration, sizes: list[Size]) -> Calibration:
     """Settle which of `sizes` a calibration describes. Where it does not say, its principal point shows."""
     if calibration.size is None:
-        size = min(sizes, key=lambda size: _off_centre(calibration, size))
+        size = min(sizes, key=lambda size: off_centre(calibration, size))
         remedy = "State its width and height in a rig file."
     else:
         size = calibration.size if calibration.size in sizes else sizes[0]
@@ -118,9 +118,9 @@ def fit(calibration: Calibration, sizes: list[Size]) -> Calibration:
         f"calibration may be for another size. {remedy}"
     )
     # A stated size may be that of a crop, whose principal point can lie anywhere.
-    if calibration.size is None and _off_centre(fitted, size) > _OUTSIDE:
+    if calibration.size is None and off_centre(fitted, size) > _OUTSIDE:
         raise InputError(doubt)
-    if _off_centre(fitted, size) > _DOUBTFUL:
+    if off_centre(fitted, size) > _DOUBTFUL:
         warn(doubt, stacklevel=1)
     return fitted
 
@@ -131,7 +131,8 @@ def implied_size(calibration: Calibration) -> Size:
     return calibration.size or (round(2 * y + 1), round(2 * x + 1))
 
 
-def _off_centre(calibration: Calibration, size: Size) -> float:
+def off_centre(calibration: Calibration, size: Size) -> float:
+    """How far the principal point is from the middle of an image of `size`, as a share of its side."""
     return float(abs((calibration.intrinsics[1::-1, 2] + 0.5) / np.array(size) - 0.5).max())
 
 

@@ -4,8 +4,8 @@
 False for `--no-deskew`; None for neither.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 from warnings import warn
 
@@ -14,9 +14,9 @@ import numpy as np
 from depthloom.errors import InputError
 from depthloom.geometry import spin
 from depthloom.geometry.calibration import Calibration
-from depthloom.geometry.compensation import compensated_to
 from depthloom.geometry.poses import Trajectory
 from depthloom.geometry.scan import LONGEST_SWEEP, Scan, merged
+from depthloom.geometry.sweep import Partner, Sweep, compensated_to, period_of  # noqa: F401  # ALIAS: this file
 
 _SHORTEST_TURN, _LONGEST_TURN = 0.03, 0.22  # seconds, of a spinning LiDAR
 _NO_MOTION = "no poses under 0.5 s apart cover the sweep"
@@ -28,28 +28,6 @@ _REMEDIES = {
     _NO_POSES: "Give --poses, or record odometry",
     _NO_STAMPS: "Name the scans by their times",
 }
-
-
-@dataclass(frozen=True)
-class Sweep:
-    """What a recording says of how a scan was taken."""
-
-    is_compensated: bool = False  # whether its points have been moved to its stamp already
-    turn: tuple[float, float] | None = None  # KITTI's start and end, in seconds after the stamp
-    period: float | None = None  # the usual seconds from one scan to the next
-    is_stamped_last: bool = False  # whether the stamp seems to be its end's, and not its start's
-    trajectory: Trajectory | None = None  # the LiDAR's, if it moves against the camera
-    partners: "Callable[[], Sequence[Partner]] | None" = None  # reads the scans to be merged with this one
-
-
-class Partner(NamedTuple):
-    """Another LiDAR's scan, to be merged with the first's."""
-
-    scan: Scan  # in its own frame, with times from its own stamp
-    sweep: Sweep
-    delay: float  # the seconds from the first's stamp to its own
-    mount: np.ndarray  # first_from_own, on the rig
-    placed: np.ndarray  # the same, with the rig's motion during the delay
 
 
 class FrameMotion(NamedTuple):
@@ -79,12 +57,6 @@ class Deskewed(NamedTuple):
     world_from_camera: np.ndarray | None
     velocity: np.ndarray | None
     as_measured: np.ndarray  # the scan's points before they were deskewed, row for row
-
-
-def period_of(stamps: Sequence[int]) -> float | None:
-    """The usual seconds between stamps."""
-    gaps = np.diff(np.unique(stamps))
-    return float(np.median(gaps)) / 1e9 if len(gaps) else None
 
 
 def deskew(
