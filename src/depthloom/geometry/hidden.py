@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from scipy.spatial import KDTree
 
 NEARER = 1.15  # a point this many times nearer belongs to another surface
-_REACH = 3  # pixels, within which a nearer return may hide a farther one
 _SAME_SURFACE = 1.1  # the greatest ratio of ranges between neighbouring beams on one surface
 _ORIGIN_WEIGHT = 0.2  # radians a metre: beams of two LiDARs are never neighbours, and those of a moving one still are
 _MIN_POINTS, _SAMPLES = 16, 2048
@@ -39,9 +38,8 @@ def hidden_points(sparse: np.ndarray) -> np.ndarray:
     return np.asarray((sparse > 0) & (reduce(np.minimum, _quadrant_maxima(nearness)) > NEARER * nearness))
 
 
-def nearest_nearby(sparse: np.ndarray) -> np.ndarray:
-    """The least measured depth in the 7×7 window around each pixel, or a huge number where it holds none."""
-    side = 2 * _REACH + 1
+def nearest_nearby(sparse: np.ndarray, side: int = 7) -> np.ndarray:
+    """The least measured depth in the square around each pixel, or a huge number where it holds none."""
     return cv2.erode(np.where(sparse > 0, sparse, np.finfo(np.float32).max / 2), np.ones((side, side), np.uint8))
 
 
