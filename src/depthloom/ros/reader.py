@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+import numpy as np
+
 from depthloom.errors import InputError, require
 from depthloom.io.reading import existing_file, this_thread
 from depthloom.ros.messages import FFMPEG_PACKET, TRANSFORMS, Decoder, usual_name
@@ -23,6 +25,7 @@ _ROS1_ENDINGS = (".bag", ".bag.active")
 _STORAGE_ENDINGS = (".mcap", ".db3", ".db3-wal", ".db3-shm", ".db3-journal")
 _TF_NAMES = ("tf", "tf_static")
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"  # a CDR message starts with a zero byte
+_MCAP_INDEX_HEADER = 15  # bytes before a message index's (log time, offset) pairs
 _COPIES: "weakref.WeakValueDictionary[tuple[Path, int], _UnpackedFile]" = weakref.WeakValueDictionary()
 
 
@@ -78,6 +81,20 @@ class Bag:
     def first(self, topic: str) -> Any:
         """Its first message that can be decoded, or None."""
         return next((message for _, _, message in self.decoded([topic])), None)
+
+    def require_one_pass(self, topic: str) -> None:
+        """Messages are read by log time, which would mix two runs if the recorder's own clock started again."""
+        for reader in self._readers:
+            for connection in (each for each in reader.connections if each.topic == topic):
+                times = np.array(_log_times(reader, connection))
+                runs = np.cumsum(np.diff(times, prepend=times[:1]) < 0)
+                switches = np.count_nonzero(np.diff(runs[np.argsort(times, kind="stable")]))
+                # A converter that wrote its frames in no order leaves very short runs, and sorting those is right.
+                if len(times) and runs[-1] < min(switches, len(times) / 4):
+                    raise InputError(
+                        f"the recording times on {topic} start again within {self.path}, as when a simulation is "
+                        "reset, so its runs would be mixed. Record each run by itself, or without simulated time."
+                    )
 
     def close(self) -> None:
         self._opened.close()
@@ -143,6 +160,26 @@ def _metadata_of(folder: Path) -> tuple[list[Path], dict[str, int]]:
         raise InputError(f"{folder} lacks {', '.join(missing)}; copy the whole folder again, or give one of its files.")
     counts = {each["topic_metadata"]["name"]: each["message_count"] for each in stated["topics_with_message_count"]}
     return files, counts
+
+
+def _log_times(reader: Any, connection: Any) -> list[int]:
+    """A connection's log times in the order of storage, from the index of a ROS 1 bag, SQLite or MCAP."""
+    times: list[int] = []
+    with suppress(Exception):  # the index may be damaged
+        if hasattr(reader, "indexes"):
+            times = [entry.time for entry in sorted(reader.indexes[connection.id], key=lambda entry: entry[1:])]
+        elif hasattr(reader, "dbconn"):
+            rows = reader.dbconn.execute(
+                "SELECT timestamp FROM messages WHERE topic_id = ? ORDER BY id", [connection.id]
+            )
+            times.extend(time for (time,) in rows)
+        else:
+            for chunk in (each for each in reader.chunks if each.channel_count.get(connection.id)):
+                reader.bio.seek(chunk.message_index_offsets[connection.id] + _MCAP_INDEX_HEADER)
+                entries = reader.bio.read(16 * chunk.channel_count[connection.id])
+                logged, offsets = np.frombuffer(entries, "<i8").reshape(-1, 2).T
+                times += logged[np.argsort(offsets)].tolist()
+    return times
 
 
 def _resume_times(reader: Any, connections: list[Any]) -> list[int]:
