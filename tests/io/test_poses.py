@@ -5,7 +5,7 @@ from scipy.spatial.transform import Rotation
 from depthloom import InputError, open_capture
 from depthloom.io.depth import write_depth
 from depthloom.io.poses import read_poses
-from depthloom.io.stamps import parse_stamp
+from depthloom.io.table import parse_stamp
 
 TURNS = Rotation.from_rotvec(np.random.default_rng(0).normal(size=(4, 3)))
 POSES = np.tile(np.eye(4), (4, 1, 1))

@@ -7,7 +7,7 @@ from yards import RIG, changed
 from depthloom import read_calibration
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.lens import Lens
-from depthloom.io.rig_file import encode_rig, is_written_rig
+from depthloom.io.calibration import encode_rig, is_written_rig
 
 TURNED = changed(RIG, (1e-5, 2, -3), (1e-7, 0, 0))
 

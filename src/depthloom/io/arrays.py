@@ -15,8 +15,8 @@ ARRAY_SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5")
 Shape = tuple[int, ...]
 
 
-class SeveralArraysError(InputError):
-    """A container does not show which of its arrays is meant."""
+class SeveralArraysError(InputError):  # ALIAS
+    """Never raised."""
 
 
 def list_arrays(path: Path) -> dict[str, Shape]:
@@ -60,18 +60,19 @@ def candidates(shapes: dict[str, Shape], key: str | None) -> list[str]:
     return [name for name in tables if max(shapes[name]) > 4] or tables or list(shapes)
 
 
-def the_one(path: Path, shapes: dict[str, Shape], names: list[str], key: str | None, wanted: str) -> str:
+def the_one(path: Path, shapes: dict[str, Shape], names: list[str], key: str | None, remedy: str) -> str:
+    """The only one of `names`, or an error that lists the file's arrays."""
     if len(names) == 1:
         return names[0]
     listing = ", ".join(f"{name} ({'×'.join(map(str, shape))})" for name, shape in shapes.items()) or "nothing"
     if key is not None:
         raise InputError(f"{path} has nothing named {key!r}; give --key one of {listing}.")
-    raise (SeveralArraysError if shapes else InputError)(f"{path} holds {listing}; choose the {wanted} with --key.")
+    raise InputError(f"{path} holds {listing}; {remedy}.")
 
 
-def choose_map(path: Path, shapes: dict[str, Shape], key: str | None) -> str:
+def choose_map(path: Path, shapes: dict[str, Shape], key: str | None, remedy: str) -> str:
     """The array that `key` names or, without one, the only one that could be a map."""
-    name = the_one(path, shapes, candidates(shapes, key), key, "depth")
+    name = the_one(path, shapes, candidates(shapes, key), key, remedy)
     lengths = squeezed(shapes[name])
     if lengths[2:] not in ((), (3,), (4,)):
         raise InputError(f"{path} holds an array of shape {shapes[name]}; save each depth map alone, as H×W.")

@@ -11,7 +11,7 @@ from PIL import Image
 from depthloom.errors import InputError, check_size, require
 from depthloom.io import arrays
 from depthloom.io.atomic import atomic_path
-from depthloom.io.float_maps import decode_pfm, decode_tiff, read_exr, write_exr
+from depthloom.io.float_maps import decode_pfm, decode_tiff, decode_unchanged, read_exr, write_exr
 from depthloom.io.image import Exif, encode_picture, open_picture, read_image, turned
 from depthloom.io.reading import decoding, existing_file
 
@@ -23,6 +23,8 @@ PRIOR_SUFFIXES = (*DEPTH_SUFFIXES, *_JPEG)
 MASK_SUFFIXES = (*DEPTH_SUFFIXES, ".bmp", ".pbm")
 
 _REMEDY = "Export the raw depth as 16-bit PNG, TIFF or NPY."
+_CHOOSE = "choose the depth with --key"
+_IF_COLOUR = f"A colour-mapped picture of depth has lost its values. {_REMEDY} A photograph goes after --image."
 
 
 @dataclass(frozen=True)
@@ -75,8 +77,9 @@ def read_depth(path: str | Path, key: str | None = None, exif: Exif = "auto") ->
 def read_prior(path: Path) -> np.ndarray:
     """Read a monocular network's map as it is stored: 0 and negative values mean something there, and 8 bits do."""
     path = existing_file(path)
-    stored = read_image(path, exif="ignore") if path.suffix.lower() in _JPEG else _only_map(path, "prior", "auto")
-    return single_plane(stored, path)
+    if path.suffix.lower() in _JPEG:
+        return single_plane(read_image(path, exif="ignore"), path)
+    return single_plane(read_stored(path, None, remedy="save the prior alone"), path)
 
 
 def read_mask(path: str | Path, exif: Exif = "auto") -> np.ndarray:
@@ -104,14 +107,7 @@ def _mask_values(path: Path, exif: Exif) -> np.ndarray:
                 return _palette_values(picture)
             if picture.mode == "1" or picture.format in ("BMP", "PPM"):
                 return np.asarray(picture)
-    return _only_map(path, "mask", exif)
-
-
-def _only_map(path: Path, kind: str, exif: Exif) -> np.ndarray:
-    try:
-        return read_stored(path, None, exif)
-    except arrays.SeveralArraysError as error:  # --key is for the depth
-        raise InputError(f"{path} holds several maps; save the {kind} alone.") from error
+    return read_stored(path, None, exif, "save the mask alone")
 
 
 def _palette_values(picture: Image.Image) -> np.ndarray:
@@ -123,17 +119,15 @@ def _palette_values(picture: Image.Image) -> np.ndarray:
     return palette[indices, 0] if (used == used[:, :1]).all() and is_shuffled else indices
 
 
-def read_stored(path: Path, key: str | None, exif: Exif = "auto") -> np.ndarray:
-    """The array in a file of any depth format, whatever its shape and type."""
+def read_stored(path: Path, key: str | None, exif: Exif = "auto", remedy: str = _CHOOSE) -> np.ndarray:
+    """The array in a file of any depth format, whatever its shape and type. `remedy` is for a file of several."""
     suffix = path.suffix.lower()
-    if suffix in _JPEG:
-        raise _jpeg_error(path)
-    if suffix not in DEPTH_SUFFIXES:
+    if suffix not in (*DEPTH_SUFFIXES, *_JPEG):  # `decode_raster` says what is wrong with a JPEG
         raise InputError(f"{path} is not a depth format that is read; use one of {' '.join(DEPTH_SUFFIXES)}.")
     with decoding(path, f"{suffix[1:].upper()} depth"):
         if suffix in arrays.ARRAY_SUFFIXES:
-            return arrays.load_array(path, arrays.choose_map(path, arrays.list_arrays(path), key))
-        return read_exr(path, key) if suffix == ".exr" else decode_raster(path.read_bytes(), path, exif)
+            return arrays.load_array(path, arrays.choose_map(path, arrays.list_arrays(path), key, remedy))
+        return read_exr(path, key, remedy) if suffix == ".exr" else decode_raster(path.read_bytes(), path, exif)
 
 
 def as_depth_map(stored: np.ndarray, source: object) -> DepthMap:
@@ -159,15 +153,9 @@ def decode_raster(content: bytes, source: object, exif: Exif = "auto") -> np.nda
         return pixels if exif == "ignore" else turned(pixels, orientation)
     picture = open_picture(BytesIO(content), source)
     if picture.format in ("JPEG", "MPO"):
-        raise _jpeg_error(source)
+        raise InputError(f"{source} is a JPEG, whose 8 lossy bits cannot hold depth. {_REMEDY}")
     picture.verify()
-    # Pillow would cut 16-bit colour to 8 bits and rescale a PGM by its maximum.
-    import cv2
-
-    stored = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
-    if stored is None:
-        raise ValueError("its pixels do not decode")
-    return stored
+    return decode_unchanged(content)
 
 
 def write_depth(path: str | Path, stored: np.ndarray) -> None:
@@ -199,23 +187,14 @@ def _array_bytes(array: np.ndarray, suffix: str) -> bytes:
     return stream.getvalue()
 
 
-def _jpeg_error(source: object) -> InputError:
-    return InputError(f"{source} is a JPEG, whose 8 lossy bits cannot hold depth. {_REMEDY}")
-
-
-def single_plane(stored: np.ndarray, source: object, remedy: str | None = None) -> np.ndarray:
+def single_plane(stored: np.ndarray, source: object, remedy: str = _IF_COLOUR) -> np.ndarray:
     """H×W, from an array that may have axes of length 1 or equal channels. `remedy` is for one in colour."""
     while stored.ndim > 2 and 1 in (stored.shape[0], stored.shape[-1]):
         stored = stored[..., 0] if stored.shape[-1] == 1 else stored[0]
     if stored.ndim == 3 and stored.shape[2] in (3, 4):
         if all(np.array_equal(stored[..., 0], stored[..., channel], equal_nan=True) for channel in (1, 2)):
             return stored[..., 0]
-        if remedy:
-            raise InputError(f"{source} is in colour. {remedy}")
-        raise InputError(
-            f"{source} is in colour: a photograph, or a colour-mapped picture of depth, whose values are lost. "
-            f"{_REMEDY} A photograph goes after --image."
-        )
+        raise InputError(f"{source} is in colour. {remedy}")
     if stored.ndim != 2:
         raise InputError(f"{source} holds an array of shape {stored.shape}; save each depth map alone, as H×W.")
     return stored

@@ -18,6 +18,15 @@ _UNSIGNED, _NO_PREDICTOR, _FLOAT_PREDICTOR = 1, 1, 3  # values of TIFF's tags
 Window = tuple[np.ndarray, np.ndarray]  # the x and y of the first pixel and of the last
 
 
+def decode_unchanged(content: bytes | memoryview) -> np.ndarray:
+    """A picture's values as stored. Pillow would cut 16-bit colour to 8 bits, and rescale a PGM by its maximum."""
+    import cv2
+
+    if (stored := cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)) is None:
+        raise ValueError("its pixels do not decode")
+    return stored
+
+
 def decode_pfm(content: bytes, source: object) -> np.ndarray:
     """H×W or, if its channels differ, H×W×3. Channels of zeros beside a filled one are padding.
 
@@ -42,7 +51,6 @@ def decode_tiff(content: bytes, source: object) -> tuple[np.ndarray, int]:
 
     OpenCV decodes them: Pillow opens no float64, and tifffile alone neither LZW nor predicted floats.
     """
-    import cv2
     import tifffile
 
     copy = BytesIO(content)
@@ -66,9 +74,7 @@ def decode_tiff(content: bytes, source: object) -> tuple[np.ndarray, int]:
         for name, value in changes.items():
             if name in page.tags:
                 page.tags[name].overwrite([value] * page.tags[name].count)
-    stored = cv2.imdecode(np.frombuffer(copy.getbuffer(), np.uint8), cv2.IMREAD_UNCHANGED)
-    if stored is None:
-        raise ValueError("its pixels do not decode")
+    stored = decode_unchanged(copy.getbuffer())
     if is_predicted:
         # A row holds its high bytes and then its low ones, each as a step from the byte before.
         planes = stored.astype(file.byteorder + "u2").view(np.uint8).cumsum(axis=1, dtype=np.uint8)
@@ -77,7 +83,7 @@ def decode_tiff(content: bytes, source: object) -> tuple[np.ndarray, int]:
     return stored > 0 if page.bitspersample == 1 else stored.view(np.float16) if is_half else stored, orientation
 
 
-def read_exr(path: Path, key: str | None) -> np.ndarray:
+def read_exr(path: Path, key: str | None, remedy: str = "") -> np.ndarray:
     """One channel, over the display window. Where the file stores no pixel, it is 0."""
     exr = require("OpenEXR", "sensors")
     headers = exr.File(str(path), header_only=True)
@@ -93,7 +99,7 @@ def read_exr(path: Path, key: str | None) -> np.ndarray:
             label = f"{part.name()}.{name}" if name in channels else name
             channels[label], windows[label] = channel.pixels, (part.header["dataWindow"], part.header["displayWindow"])
     shapes = {name: pixels.shape for name, pixels in channels.items()}
-    key = choose_map(path, shapes, _depth_channel(channels) if key is None else key)
+    key = choose_map(path, shapes, _depth_channel(channels) if key is None else key, remedy)
     return _displayed(channels[key], *windows[key])
 
 

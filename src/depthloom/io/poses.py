@@ -1,5 +1,6 @@
 """Camera trajectories as text: a pose to a line (KITTI, TUM, EuRoC) or to a block of lines (ScanNet, Redwood)."""
 
+import math
 import re
 from array import array
 from collections import defaultdict
@@ -12,8 +13,7 @@ import numpy as np
 from depthloom.errors import InputError
 from depthloom.geometry.poses import from_quaternion, is_known
 from depthloom.io.reading import decoding, existing_file
-from depthloom.io.stamps import POWERS, parse_stamp
-from depthloom.io.table import OTHER_UNIT, Column, Table, split
+from depthloom.io.table import OTHER_UNIT, POWERS, Column, Table, parse_stamp, split
 
 MAX_BYTES = 10**9
 _TOLERANCE = 0.01  # three decimals pass
@@ -38,16 +38,16 @@ class Poses(NamedTuple):
     frames: np.ndarray | None = None  # int64: the distinct frame numbers that the file gives
 
 
-def read_poses(path: Path, last_line: int | None = None) -> Poses:
+def read_poses(path: Path, last_line: float = math.inf) -> Poses:
     """Read poses in the file's order."""
     if existing_file(path).stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES // 10**9} GB for poses; thin or split it.")
     with decoding(path, "poses"):
-        table = Table(path, _pose_columns, _NAME_THEM)
+        table = Table(path, _pose_columns, _NAME_THEM, last_line)
         if not table.first:
             raise InputError(f"{path} has no pose; give TUM's 8 numbers a line, or 3×4 or 4×4 matrices.")
         _check_notes(table)
-        return _read_blocks(table) if len(table.first) <= 4 else _read_rows(table, last_line)
+        return _read_blocks(table) if len(table.first) <= 4 else _read_rows(table)
 
 
 def checked_poses(positions: np.ndarray, quaternions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -118,7 +118,7 @@ def _default_columns(table: Table) -> list[Column]:
     return [Column(name) for name in [""] * table.has_index + ["time"] * (count > len(pose)) + pose]
 
 
-def _read_rows(table: Table, last_line: int | None) -> Poses:
+def _read_rows(table: Table) -> Poses:
     columns = table.columns or _default_columns(table)
     pose = _pose_columns(columns)
     others = {column.name: index for index, column in enumerate(columns) if index not in pose}
@@ -142,7 +142,7 @@ def _read_rows(table: Table, last_line: int | None) -> Poses:
         raise InputError(f"{table.path}: a column's unit is not known; give positions in m and times in s.")
 
     values, lines, stamps, labels = array("d"), array("q"), array("q"), []
-    for line, cells in table.rows(last_line):
+    for line, cells in table.rows():
         values.fromlist(table.numbers([cells[index] for index in pose], line))
         lines.append(line)
         if label is not None:

@@ -1,12 +1,15 @@
-"""What every reader shares: checks on a path, and one kind of error, whichever library decodes."""
+"""What readers share: checks on a path, one kind of error whichever library decodes, and seeking in a stream."""
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from depthloom.errors import InputError
+
+Item = TypeVar("Item")
 
 
 def this_thread() -> tuple[int, int]:
@@ -50,3 +53,35 @@ def located(where: object) -> Iterator[None]:
     except InputError as error:
         error.args = (f"{where}: {error}",)  # in place, so that a subclass is kept
         raise
+
+
+class Cursor(Generic[Item]):
+    """Random access to a stream, such as a video or a bag's topic. `start(n)` yields (number, item) from n or before.
+
+    The stream stays open between reads, and is restarted only to go back, or to skip more than `leap` items. Each
+    thread and forked child has its own, since neither SQLite nor a file's position can be shared.
+    """
+
+    def __init__(self, start: Callable[[int], Generator[tuple[int, Item], None, None]], leap: int = 64) -> None:
+        self._start, self._leap = start, leap
+        self._places: dict[tuple[int, int], tuple[Generator[tuple[int, Item], None, None], int, Item]] = {}
+
+    def get(self, index: int) -> Item | None:
+        """None if the stream lacks it."""
+        place = self._places.get(this_thread())
+        if place and place[1] == index:
+            return place[2]
+        if place and place[1] < index <= place[1] + self._leap:
+            stream = self._places.pop(this_thread())[0]
+        else:
+            self.close()
+            stream = self._start(index)
+        for number, item in stream:
+            if number >= index:
+                self._places[this_thread()] = stream, number, item
+                return item if number == index else None
+        return None
+
+    def close(self) -> None:
+        if place := self._places.pop(this_thread(), None):
+            place[0].close()

@@ -1,10 +1,12 @@
 """Tables of numbers as people save them: with spaces, tabs, commas or semicolons, titles, comments and a header."""
 
 import csv
+import math
 import re
 from collections.abc import Callable, Iterator
+from decimal import Context, Decimal
 from functools import partial
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +25,11 @@ _SUMMARIES = ("total", "totals", "sum", "mean", "average")
 _LABEL = re.compile(r"[a-z][a-z ]{1,40}(:\s|=|(?<=columns):|(?<=fields):|(?<=format):)\s*")  # "columns: x y z"
 _NAME = re.compile(r"[^\s(\[]+(?:\s*[(\[][^()\[\]]{0,20}[)\]])?")
 _UNIT = re.compile(r"(?:[(\[]([^()\[\]]{0,20})[)\]]|[_ /]([mck]?m|ft|met(?:er|re)s|[munµ]?s))$")
+
+POWERS = {"s": 9, "ms": 6, "us": 3, "ns": 0}  # of ten, from each unit of time to nanoseconds
+_DECIMAL = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d{1,3})?", re.IGNORECASE | re.ASCII)
+_YEAR_2000, _YEAR_2255 = 946_684_800 * 10**9, 9 * 10**18
+_EXACT = Context(prec=40)  # a float would round today's date in nanoseconds
 
 Line = tuple[int, str]  # its number, from 1, and its text
 
@@ -46,6 +53,18 @@ def read_lines(path: Path, limit: int = MAX_LINE) -> Iterator[Line]:
 
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
+
+
+def parse_stamp(text: str, unit: str | None = None) -> int:
+    """Nanoseconds. With no `unit`, `text` is seconds or, if too large for that, a date in ms, µs or ns since 1970."""
+    if not _DECIMAL.fullmatch(text.strip()):
+        raise InputError(f"{text[:40]!r} is not a time; give it in seconds, as in 1305031102.175304.")
+    value = Decimal(text.replace(",", "."))
+    for name in [unit] if unit else POWERS:
+        stamp = round(value.scaleb(POWERS[name], _EXACT))
+        if abs(stamp) < _YEAR_2255 and (unit or name == "s" or stamp >= _YEAR_2000):
+            return stamp
+    raise InputError(f"the time {text[:40]} is neither seconds nor a date in ms, µs or ns since 1970; give seconds.")
 
 
 def delimiter_of(line: str) -> str:
@@ -91,16 +110,20 @@ class Table:
 
     `find` gives the places of the wanted columns in a header, or nothing. The header is the last line above the numbers
     in which it finds them; a comment counts only if it names every column. `remedy` says how to write a header.
+    Lines after number `last` are not read.
     """
 
-    def __init__(self, path: Path, find: Callable[[list[Column]], list[int]], remedy: str) -> None:
+    def __init__(
+        self, path: Path, find: Callable[[list[Column]], list[int]], remedy: str, last: float = math.inf
+    ) -> None:
         self.path, self._remedy = path, remedy
         self.preamble: list[Line] = []  # what stands above the first row
         self.first: list[str] = []  # that row's cells; none if there is no row
         self.columns: list[Column] = []  # none if there is no header
         self.wanted: list[int] = []
         self.has_index = False  # whether pandas has put its row numbers before unnamed columns
-        self._delimiter, self._lines = ",", read_lines(path)
+        self._delimiter = ","
+        self._lines: Iterator[Line] = takewhile(lambda line: line[0] <= last, read_lines(path))
         self.first_line = self._width = 0
         self._mark, self._is_decimal = "", False  # the numbers' point or comma, and whether it cannot mark thousands
         room = _MAX_PREAMBLE
@@ -149,14 +172,12 @@ class Table:
                 "decimals. Save the numbers with a decimal point, no thousands separator, and commas between them."
             )
 
-    def rows(self, last_line: int | None = None) -> Iterator[tuple[int, list[str]]]:
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row's line number, and a cell for every column."""
         width = len(self.columns) or self._width
         # Between spaces an empty cell does not show, so a short row would shift its columns.
         fewest = width if self._delimiter == " " else max(self.wanted) + 1 if self.wanted else len(self.first)
         for number, line in self.lines():
-            if last_line is not None and number > last_line:
-                continue
             cells = split(line, self._delimiter)
             if len(cells) > width or (len(cells) < fewest and line.count(self._delimiter.strip() or "\n") < fewest - 1):
                 raise self.error(number, f"it has {len(cells)} values for {width} columns; mend or remove it.")
