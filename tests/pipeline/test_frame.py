@@ -134,3 +134,9 @@ def test_a_small_scan_without_a_calibration_is_pointed_out(process):
     np.save("scan.npy", np.ones((300, 3)))
     with pytest.warns(UserWarning, match="if it is a scan, give --calib"):
         process(source="scan.npy", output="o.npy")
+
+
+def test_a_calibration_that_denoise_could_do_without_is_blamed_when_a_cloud_needs_it(process, wall):
+    Path("K.txt").write_text(K.replace("40", "nan"))
+    with pytest.warns(UserWarning, match="K.txt"), pytest.raises(InputError, match=r"K\.txt"):
+        process("denoise", source="m.npy", calib="K.txt", output="o.npy", cloud="c.ply")

@@ -47,10 +47,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, TextIOWrapper):  # a file's name need not be valid text
         sys.stdout.reconfigure(errors="backslashreplace")
     thresholds = gc.get_threshold()
-    # Importing PyTorch makes a great many lasting objects. Sweeping them, on the way in and again at exit, would
-    # take a third of a one-frame run.
+    # Importing PyTorch makes a great many lasting objects. Scanning them for garbage, as they are made and again at
+    # exit, would take a third of a one-frame run.
     gc.set_threshold(100_000)
-    atexit.register(_skip_last_sweep)
+    atexit.register(_skip_last_collection)
     try:
         with warnings.catch_warnings():
             # Pillow warns of oversized and damaged files just before the readers refuse them in better words.
@@ -105,8 +105,8 @@ def _parameter(field: dataclasses.Field[Any], own: Any) -> inspect.Parameter:
     return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
-def _skip_last_sweep() -> None:
-    if "triton" not in sys.modules:  # its bindings print pages about leaks unless the sweep runs
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # its bindings print pages about leaks unless garbage is collected at exit
         gc.freeze()
 
 

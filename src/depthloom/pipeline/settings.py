@@ -5,12 +5,11 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from depthloom import inference
 from depthloom.captures.inputs import flag, option
 from depthloom.errors import InputError
+from depthloom.inference import Precision
 
 CloudFormat = Literal["ply", "pcd", "bin"]
-
 
 # Each option that names an output, and the fields of `Outputs` that change what it holds.
 _SHAPED_BY = {
@@ -47,7 +46,7 @@ class Outputs:
     )
     format: str | None = option("Folders: the depth format, such as png or npy.", metavar="SUFFIX")
     cloud_format: CloudFormat = option("Folders: the cloud format.", "ply")
-    cloud_frame: Literal["camera", "lidar", "world"] = option("Whose axes the cloud has. world needs poses.", "camera")
+    cloud_frame: Literal["camera", "lidar", "world"] = option("The cloud's axes. The world's need poses.", "camera")
     cloud_normals: bool = option("Give each point its surface's normal.", False)
     cloud_voxel: float | None = option("Keep one point in each cube of this side.", metavar="METRES")
     cloud_merge: bool = option("Write one cloud from all the cameras at each moment.", False)
@@ -97,4 +96,4 @@ class Runtime:
     model: str | None = option("One that `depthloom models` lists, or a weights file.", metavar="NAME|FILE")
     device: str | None = option("cpu (the default), cuda, cuda:1 and so on.", metavar="DEVICE")
     threads: int | None = option("How many CPU threads the model uses.", metavar="N", min=1)
-    precision: inference.Precision = option("Of the network's convolutions; depth itself stays float32.", "auto")
+    precision: Precision = option("Of the network's convolutions; depth itself stays float32.", "auto")

@@ -21,7 +21,7 @@ DEPTH_PARAMS = "depth_params.json"
 _SUFFIXES = {"nerfstudio": ".png", "graphdeco": ".png", "dn-splatter": ".npy"}
 _NERFSTUDIO_STEP = 0.001  # the default of its depth_unit_scale_factor
 _LEVELS = 2**16
-_HEADROOM = 16  # surfaces without points, such as the ground, may lie this many times nearer than those with
+_HEADROOM = 16  # a surface without points, such as the ground, may be this many times nearer than the nearest point
 
 
 def with_defaults(outputs: Outputs, capture: Capture) -> Outputs:
@@ -73,6 +73,7 @@ def kept_depth(outputs: Outputs, result: Result, step: float) -> np.ndarray:
 
 
 def encode(outputs: Outputs, capture: Capture, depth: np.ndarray, encoding: Encoding) -> np.ndarray:
+    """The values that the trainer's file stores: inverse depth for graphdeco, and else depth."""
     if outputs.trainer == "graphdeco":
         inverse = np.divide(_LEVELS / _inverse_scale(capture), depth, out=np.zeros_like(depth), where=depth > 0)
         return np.rint(inverse).clip(max=_LEVELS - 1).astype(np.uint16)
