@@ -12,6 +12,7 @@ import socket
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from unittest.mock import patch
 
 import manual_files
 import numpy as np
@@ -22,9 +23,9 @@ import yaml
 from manual import PAGES, ROOT, blocks, yaml_with
 
 import depthloom
-from depthloom.captures import additions
-from depthloom.captures.formats import scannet
+from depthloom.captures.inputs import Query
 from depthloom.cli import build_app, main
+from depthloom.synthetic import spoilers
 from depthloom.training.recipe import read_stages
 
 SHELL = blocks("sh", "console")
@@ -137,15 +138,26 @@ def test_python_examples_run(page):
 
 
 def test_the_example_of_a_format_lists_its_frames():
-    (block,) = blocks("python", page="architecture.md")
-    exec(block.text, names := vars(scannet) | {"additions": additions})
-    assert not names["recognises"](Path(), "complete")
+    exec(blocks("python", page="architecture.md")[0].text, names := {})
+    query = Query(Path())
+    assert not names["recognises"](Path(), query)
     trees.scans(Path())
     Path("velodyne").rename("sweeps")
     Path("image_2").rename("pictures")
     Path("rig.yaml").write_text(yaml_with("camera_from_lidar", "formats.md"), "utf-8")
-    assert names["recognises"](Path(), "complete")
-    assert [entry.calibration().size for entry in names["list_capture"](Path()).entries] == [(720, 1280)] * 2
+    assert names["recognises"](Path(), query)
+    assert [entry.calibration().size for entry in names["list_capture"](Path(), query).entries] == [(720, 1280)] * 2
+
+
+def test_the_example_of_a_spoiler_is_trained_on():
+    page, calls = "architecture.md", []
+    with patch.dict(spoilers.SPOILERS):
+        watched = blocks("python", page=page)[1].text.replace("    return", "    calls.append(1)\n    return")
+        exec(watched, vars(spoilers) | {"calls": calls})
+        small = "crop: [64, 64]\nbatch: 8\nvalidation_samples: 8\n"
+        Path("mine.yaml").write_text(blocks("text", page=page)[0].text + "\n" + small, "utf-8")
+        run(["depthloom", "train", "mine.yaml", "--steps", "1", "-o", "run"], None)
+    assert calls
 
 
 @pytest.mark.parametrize("block", blocks("yaml", "json"), ids=str)
