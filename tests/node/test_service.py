@@ -9,11 +9,10 @@ from depthloom import InputError
 from depthloom.geometry import Calibration
 from depthloom.geometry.point_cloud import Cloud
 from depthloom.inference.predictor import Predictor
+from depthloom.node.framing import find_inputs
 from depthloom.node.health import ERROR, OK, WARN
-from depthloom.node.service import Service
+from depthloom.node.service import Service, warm_up
 from depthloom.node.settings import Settings
-from depthloom.node.topics import find_inputs
-from depthloom.node.warm_up import warm_up
 from depthloom.pipeline.settings import UncertaintyLimit
 from depthloom.result import Result
 from depthloom.ros import messages
@@ -29,20 +28,16 @@ RGBD = {"depth": "/depth/image_raw", "image": "/cam/image_raw"}
 
 
 class Robot:
-    """The publishers and the clock of a service. Its LiDAR is 1 m ahead of its camera."""
+    """The subscribers and the clocks of a service. Its LiDAR is 1 m ahead of its camera."""
 
     def __init__(self, remaps=LIDAR, **settings):
         self.ms, self.out, self.composer, self.unheard = 1000, {}, Composer(), ()
         model = None if "job" in settings else "dcga-nano"
         settings = Settings(model=model, max_wait=0, **settings)
-        self.service = Service(settings, find_inputs(remaps.get), self, lambda: self.ms / 1e3)
+        self.service = Service(settings, find_inputs(remaps.get), self.has_subscribers, self.now, lambda: self.ms / 1e3)
 
     def has_subscribers(self, name):
         return name not in self.unheard
-
-    def publish(self, messages):
-        for name, content in messages.items():
-            self.out[name.removeprefix("depth/")] = Decoder().decode(TOPICS[name], content)
 
     def now(self):
         return (self.ms + 40) * MS
@@ -62,7 +57,7 @@ class Robot:
         self.info()
         return self
 
-    def send(self, measured=WALL, picture=PICTURE, frame="lidar", name=None):
+    def send(self, measured=WALL, picture=PICTURE, frame="lidar"):
         """A frame 100 ms after the last. `measured` is points, a depth image or a message's bytes."""
         self.ms += 100
         self.out = {}
@@ -78,7 +73,8 @@ class Robot:
         else:
             encoding = "16UC1" if measured.dtype == np.uint16 else "32FC1"
             self.service.receive("depth", self.composer.image(measured, encoding, self.origin(frame)))
-        self.service.step(0)
+        for name, content in self.service.step(0):
+            self.out[name.removeprefix("depth/")] = Decoder().decode(TOPICS[name], content)
         return self.map("image") if self.out else None
 
     def map(self, name):
@@ -291,7 +287,7 @@ def test_a_calibration_file_replaces_camera_info_and_tf(tmp_path):
         "camera_from_lidar: [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 3]]\n"
     )
     robot = Robot(calib=tmp_path / "rig.yaml", cloud=True, history=False)
-    assert robot.service.expected_size == SIZE
+    assert robot.service.framer.expected_size == SIZE
     for picture, frame, z in ((None, "lidar", 4), (PICTURE, "optical", 7)):
         assert abs(robot.send(picture=picture) - 7).max() < 0.1
         cloud = robot.out["points"]

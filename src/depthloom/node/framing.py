@@ -1,8 +1,9 @@
-"""A live measurement and its picture to a `Frame`, by the same `Rig` as a bag's."""
+"""The node's input topics, and how their messages become a `Frame`, by the same `Rig` as a bag's."""
 
+import re
 import threading
 from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -18,20 +19,45 @@ from depthloom.geometry.scan import Scan
 from depthloom.io.reading import decoding
 from depthloom.node.inbox import RawMessage
 from depthloom.node.settings import Settings
-from depthloom.node.topics import Input
 from depthloom.ros import messages
 from depthloom.ros.camera_info import CameraInfo
+from depthloom.ros.messages import COMPRESSED, IMAGE, INFO, POINTS, TRANSFORMS
 from depthloom.ros.rig import CameraOptions, Rig
 from depthloom.ros.tf import TransformBuffer, is_world
 from depthloom.ros.topics import Topic
 
+SENSORS = ("points", "depth", "image")
+_INFOS = {"camera_info": "image", "depth_camera_info": "depth"}  # the image that each describes
+_TRANSPORT = r"/(compressed|compressedDepth)$"
 _TF_LAG = 0.25  # seconds for which the last motion is carried on, since TF is never waited for
 
 
-class Picture(NamedTuple):
-    stamp: int
-    frame: str
-    pixels: np.ndarray
+class Input(NamedTuple):
+    topic: str
+    kind: str
+    is_remapped: bool = False
+
+
+def find_inputs(remap: Callable[[str], str | None], namespace: str = "") -> dict[str, Input]:
+    """By their names before remapping. `remap` gives the topic that the user put in a name's place, if any.
+
+    As in image_transport, a CameraInfo is looked for beside its image, and a name's last part says if it is compressed.
+    """
+    topics = {name: remap(name) or f"{namespace.rstrip('/')}/{name}" for name in (*SENSORS, *_INFOS)}
+    kinds = {"points": POINTS, "camera_info": INFO, "depth_camera_info": INFO}
+    for info, image in _INFOS.items():
+        if re.search(r"/(theora|ffmpeg|zstd|foxglove)$", topics[image]):
+            raise InputError(f"{topics[image]} is not read live; remap {image} to the raw or the compressed topic.")
+        kinds[image] = COMPRESSED if re.search(_TRANSPORT, topics[image]) else IMAGE
+        if remap(image) and not remap(info):
+            topics[info] = re.sub(_TRANSPORT, "", topics[image]).rpartition("/")[0] + "/camera_info"
+    if remap("points") and remap("depth"):
+        raise InputError("both points and depth are remapped, and a node takes one sensor; start a node for each.")
+    unused = ("depth", "depth_camera_info") if remap("points") else ("points",) if remap("depth") else ()
+    inputs = {
+        name: Input(topic, kinds[name], bool(remap(name))) for name, topic in topics.items() if name not in unused
+    }
+    return inputs | {name: Input(remap(f"/{name}") or f"/{name}", TRANSFORMS) for name in ("tf", "tf_static")}
 
 
 class Framer:
@@ -43,17 +69,20 @@ class Framer:
         self._lock = threading.Lock()  # one thread calls `note`, and another the rest
         self._tf = TransformBuffer(settings.tolerance, _TF_LAG)
         self._infos: dict[str, deque[CameraInfo]] = defaultdict(lambda: deque(maxlen=32))
-        self.last_picture: Picture | None = None
-        self.placed = Frame()  # the last that could be placed, with its camera and no pixels
+        self.pictures = Topic(inputs["image"].topic)  # with the frame and size of the last one, once one has come
+        self.placed = Frame()  # the last whose camera was known, without its measurement
         self.world = ""  # the frame that the last pose was in
 
     @property
-    def stated_size(self) -> Size | None:
+    def expected_size(self) -> Size | None:
+        """Of the output, as far as can be told before a measurement comes."""
+        if self._settings.size:
+            return self._settings.size
         if self._options.calibration:
             return self._options.calibration.size
-        for info in filter(None, map(self._info, ("camera_info", "depth_camera_info"))):
+        for info in filter(None, map(self._info, _INFOS)):
             with suppress(InputError):
-                return info.camera(True).size
+                return info.camera(rectified=True).size
         return None
 
     def note(self, name: str, content: bytes) -> None:
@@ -66,15 +95,17 @@ class Framer:
             else:
                 self._infos[name].append(CameraInfo(topic, messages.frame_of(message), message))
 
-    def picture(self, raw: RawMessage) -> Picture:
+    def picture(self, raw: RawMessage) -> Frame:
+        """A frame that has only its picture so far."""
         topic, kind, _ = self._inputs["image"]
         with decoding(f"a message on {topic}", "an image"):
             message = self.decoder.decode(kind, raw.content)
-            self.last_picture = Picture(raw.stamp, messages.frame_of(message), messages.to_image(message))
-        return self.last_picture
+            image = messages.to_image(message)
+        self.pictures = Topic(topic, kind, "image", messages.frame_of(message), size_of(image))
+        return Frame(image=image, picture_nanoseconds=raw.stamp)
 
-    def frame(self, raw: RawMessage, picture: Picture | None) -> Frame | None:
-        """None for a scan without a return."""
+    def frame(self, raw: RawMessage, frame: Frame) -> Frame | None:
+        """`frame`, which may have a picture, with a measurement added and prepared. None for an empty scan."""
         (topic, kind, _), settings = self._inputs[raw.name], self._settings
         with decoding(f"a message on {topic}", raw.name), np.errstate(all="ignore"):
             message = self.decoder.decode(kind, raw.content)
@@ -83,16 +114,14 @@ class Framer:
         if not isinstance(measured, Scan):
             info = self._info("depth_camera_info", raw.stamp)
             sensor = replace(sensor, role="depth", size=size_of(measured.values), info=info)
-        rig = self._rig(sensor, raw.stamp, (picture or raw).stamp)
+        rig = self._rig(sensor, raw.stamp, frame.picture_nanoseconds)
         if not rig.is_placed(0):
             raise rig.unplaced_error()
         camera = rig.calibration(0)
-        if rig.mounts is not None and self.last_picture:
-            camera = camera.fitted(size_of(self.last_picture.pixels))
-        self.placed = frame = Frame(name=topic, calibration=camera, sweep=Sweep(sensor.is_deskewed), **rig.placement(0))
-        self.world = "" if frame.world_from_camera is None else rig.world
-        if picture:
-            frame = replace(frame, image=picture.pixels, picture_nanoseconds=picture.stamp)
+        if rig.mounts is not None and self.pictures.size:
+            camera = camera.fitted(self.pictures.size)
+        frame = replace(frame, name=topic, calibration=camera, sweep=Sweep(sensor.is_deskewed), **rig.placement(0))
+        self.placed, self.world = frame, "" if frame.world_from_camera is None else rig.world
         if isinstance(measured, Scan):
             if not len(measured):
                 return None
@@ -104,13 +133,12 @@ class Framer:
         deskew = None if settings.deskew else False
         return prepare(frame, settings.job, size=settings.size, drop_hidden=settings.drop_hidden, deskew=deskew)
 
-    def _rig(self, sensor: Topic, stamp: int, picture_stamp: int) -> Rig:
-        last, info = self.last_picture, self._info("camera_info", picture_stamp)
-        frame, size = (last.frame, size_of(last.pixels)) if last else (info.frame if info else "", None)
-        pictures = Topic(*self._inputs["image"][:2], "image", frame, size, info)
-        if not (sensor.is_cloud or last or info):
+    def _rig(self, sensor: Topic, stamp: int, picture_stamp: int | None) -> Rig:
+        info = self._info("camera_info", stamp if picture_stamp is None else picture_stamp)
+        pictures = replace(self.pictures, info=info, frame=self.pictures.frame or (info.frame if info else ""))
+        if not (sensor.is_cloud or pictures.size or info):  # a depth camera alone
             pictures = sensor
-        elif sensor.info and info and sensor.info.topic == info.topic:  # the two images lie side by side
+        elif sensor.info and info and sensor.info.topic == info.topic:  # both images are in one namespace
             sensor = replace(sensor, info=None)
         if self._options.calibration:
             pictures = replace(pictures, info=None)

@@ -18,9 +18,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from depthloom.errors import InputError
+from depthloom.node.framing import SENSORS, Input, find_inputs
 from depthloom.node.health import OK, WARN
 from depthloom.node.settings import Settings
-from depthloom.node.topics import SENSORS, Input, Publishers, find_inputs
 from depthloom.ros.composing import DIAGNOSTICS, TOPICS, Composer
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 NAME = "depthloom"
 _ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 _INFO_WAIT = 1.5  # seconds for a CameraInfo to tell which size to warm up for
+_USUAL_SIZE = 480, 640  # to warm up for, if none comes
 _TF_QUEUE = 100  # as tf2's listener has
 
 
@@ -80,10 +81,10 @@ def join_graph(arguments: Sequence[str]) -> Iterator["Graph"]:
         rclpy.shutdown()
 
 
-class Graph(Publishers):
+class Graph:
     def __init__(self, node: Any) -> None:
         self._node, self._log, self._qos = node, node.get_logger(), _ros("rclpy.qos")
-        self._topics: dict[str, Any] = {}
+        self._publishers: dict[str, Any] = {}
         self._service: Service | None = None  # until it is warm
         self._last_status, self.is_stopping, self._is_over = "", False, False
         policies = [getattr(self._qos.QoSPolicyKind, name) for name in ("RELIABILITY", "DURABILITY", "DEPTH")]
@@ -111,16 +112,6 @@ class Graph(Publishers):
     def warn(self, message: Warning | str, *_: object, **__: object) -> None:
         self._log.warning(str(message))
 
-    def has_subscribers(self, name: str) -> bool:
-        return bool(self._topics[name].get_subscription_count())
-
-    def publish(self, messages: Mapping[str, bytes]) -> None:
-        for name, content in messages.items():
-            self._topics[name].publish(content)
-
-    def now(self) -> int:
-        return int(self._node.get_clock().now().nanoseconds)
-
     def serve(self, settings: Settings) -> None:
         """Until interrupted. The model runs on this thread, and messages are received on another."""
         settings.check()
@@ -145,27 +136,30 @@ class Graph(Publishers):
                 timer.reset()  # a sensor has a second to be heard
                 self._service = service
                 while not (self.is_stopping or receiver.done()):
-                    service.step(0.2)
+                    for name, content in service.step(0.2):
+                        self._publishers[name].publish(content)
             finally:
                 self._is_over = True
         receiver.result()  # which raises the other thread's error
 
     def _warm_service(self, settings: Settings, inputs: Mapping[str, Input]) -> "Service":
-        """It hears TF and CameraInfo meanwhile."""
-        from depthloom.node.service import Service
-        from depthloom.node.warm_up import USUAL_SIZE, warm_up
+        """A service that has been warmed up. It already receives TF and CameraInfo."""
+        from depthloom.node.service import Service, warm_up
 
-        service = Service(settings, inputs, self)
+        service = Service(settings, inputs, lambda name: self._publishers[name].get_subscription_count() > 0, self._now)
         self._subscribe(service, {name: each for name, each in inputs.items() if name not in SENSORS})
         end = time.monotonic() + _INFO_WAIT
-        while service.expected_size is None and time.monotonic() < end:
+        while (size := service.framer.expected_size) is None and time.monotonic() < end:
             time.sleep(0.05)
-        warm_up(settings, service.expected_size or USUAL_SIZE, settings.job == "complete" and "points" in inputs)
-        # A sweep of PyTorch's objects would take as long as a frame. Without them, sweeps can be frequent.
+        warm_up(settings, size or _USUAL_SIZE, settings.job == "complete" and "points" in inputs)
+        # Collecting garbage among PyTorch's objects takes as long as a frame. With those frozen, it can run often.
         gc.collect()
         gc.freeze()
         gc.set_threshold(1000)
         return service
+
+    def _now(self) -> int:
+        return int(self._node.get_clock().now().nanoseconds)
 
     def _remapped(self, name: str) -> str | None:
         topic = self._node.resolve_topic_name(name)
@@ -174,7 +168,7 @@ class Graph(Publishers):
     @_refusing_bad_arguments()
     def _advertise(self, name: str, topic: str, kind: str) -> None:
         """Reliable, since that serves subscribers of either kind."""
-        self._topics[name] = self._node.create_publisher(_message_type(kind), topic, 1, **self._overridable)
+        self._publishers[name] = self._node.create_publisher(_message_type(kind), topic, 1, **self._overridable)
 
     @_refusing_bad_arguments()
     def _subscribe(self, service: "Service", inputs: Mapping[str, Input]) -> None:
@@ -188,7 +182,7 @@ class Graph(Publishers):
     def _report(self, composer: Composer) -> None:
         level, text, values = self._service.status() if self._service else (WARN, "warming up", {})
         name = f"{self._node.get_fully_qualified_name().lstrip('/')}: depth"
-        self.publish({"diagnostics": composer.diagnostics(self.now(), name, level, text, values)})
+        self._publishers["diagnostics"].publish(composer.diagnostics(self._now(), name, level, text, values))
         if (without_numbers := re.sub(r"\d+", "", text)) != self._last_status:
             self._last_status = without_numbers
             # rclpy allows each line of code one severity.

@@ -18,7 +18,7 @@ class Health:
 
     def __init__(self, clock: Callable[[], float], idle: str) -> None:
         self._clock, self._idle, self._lock = clock, idle, threading.Lock()
-        self._start = self._last_received = clock()
+        self._start = clock()  # of the latest spell of measurements
         self.counts = Counter(dict.fromkeys(_COUNTS, 0))
         self.facts: dict[str, str] = {}
         self._arrivals: deque[float] = deque(maxlen=_MAX_KEPT)
@@ -27,11 +27,10 @@ class Health:
 
     def received(self, now: float) -> None:
         with self._lock:
-            if now - self._last_received > _WINDOW or not self.counts["received"]:
+            if not self._arrivals or now - self._arrivals[-1] > _WINDOW:
                 self._start = now
             self.counts["received"] += 1
             self._arrivals.append(now)
-            self._last_received = now
 
     def published(self, arrived: float, age: float) -> None:
         """`age` is the seconds since the measurement's stamp."""
@@ -57,7 +56,7 @@ class Health:
             values["latency, most (ms)"] = f"{frames[:, 0].max() * 1e3:.0f}"
             values["age, median (ms)"] = f"{np.median(frames[:, 1]) * 1e3:.0f}"
         values |= {name: str(count) for name, count in self.counts.items()} | self.facts
-        if not self.counts["received"] or now - self._last_received > _RECENT:
+        if not self._arrivals or now - self._arrivals[-1] > _RECENT:
             problems.insert(0, (WARN, self._idle))
         problems.sort(key=lambda problem: -problem[0])
         return problems[0][0] if problems else OK, " ".join(text for _, text in problems) or "running", values

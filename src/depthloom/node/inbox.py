@@ -103,8 +103,9 @@ class Inbox:
         may_come = self.has_pictures(now) or measurement.arrived < self._resumed + self._max_wait
         if not may_come or now >= measurement.arrived + self._max_wait:
             return True
-        no_nearer_from = measurement.stamp - min(self._period / 2, self._tolerance)
-        return bool(self._pictures) and self._pictures[-1].stamp >= no_nearer_from
+        # Once a picture is stamped this late, the next one cannot be nearer.
+        late_enough = measurement.stamp - min(self._period / 2, self._tolerance)
+        return bool(self._pictures) and self._pictures[-1].stamp >= late_enough
 
     def _partner(self, measurement: RawMessage) -> RawMessage | None:
         near = (picture for picture in self._pictures if abs(picture.stamp - measurement.stamp) <= self._tolerance)

@@ -3,7 +3,9 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,17 +16,20 @@ from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration, Size
 from depthloom.geometry.maps import is_implausibly_far, size_of
 from depthloom.geometry.point_cloud import Cloud
+from depthloom.geometry.projection import unproject
 from depthloom.inference.predictor import Predictor
 from depthloom.io.reading import decoding
-from depthloom.node.framing import Framer, Picture
+from depthloom.node.framing import SENSORS, Framer, Input, find_inputs
 from depthloom.node.health import ERROR, Health
 from depthloom.node.inbox import SILENCE, Inbox, RawMessage
 from depthloom.node.settings import Settings
-from depthloom.node.topics import SENSORS, Input, Publishers
 from depthloom.pipeline import products
 from depthloom.pipeline.clouds import frame_cloud
+from depthloom.pipeline.settings import Outputs
 from depthloom.result import Result
-from depthloom.ros.composing import Composer, Origin
+from depthloom.ros.composing import Composer, Link, Origin
+
+_Messages = Iterator[tuple[str, bytes]]  # each with its topic's name in `composing.TOPICS`
 
 
 class Service:
@@ -32,11 +37,14 @@ class Service:
         self,
         settings: Settings,
         inputs: Mapping[str, Input],
-        publishers: Publishers,
+        has_subscribers: Callable[[str], bool] = lambda name: True,
+        ros_clock: Callable[[], int] = time.time_ns,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._settings, self._inputs, self._publishers, self._clock = settings, inputs, publishers, clock
-        self._framer, self._composer, self._alignment = Framer(settings, inputs), Composer(), AlignmentCheck()
+        """`ros_clock` gives nanoseconds on the stamps' clock, and `clock` gives steady seconds."""
+        self._settings, self._inputs, self._has_subscribers = settings, inputs, has_subscribers
+        self._ros_clock, self._clock = ros_clock, clock
+        self.framer, self._composer, self._alignment = Framer(settings, inputs), Composer(), AlignmentCheck()
         options = {name: getattr(settings, name) for name in ("threads", "keep_measured", "size", "history")}
         self._predict = Predictor(settings.job, settings.model, settings.device, settings.precision, **options)
         self._inbox, self._condition = Inbox(settings.tolerance, settings.max_wait), threading.Condition()
@@ -45,31 +53,26 @@ class Service:
         self._last_measurement: RawMessage | None = None
         self._last_size: Size | None = None
 
-    @property
-    def expected_size(self) -> Size | None:
-        """Of the output, as far as can be told before a measurement comes."""
-        return self._settings.size or self._framer.stated_size
-
     def receive(self, name: str, content: bytes) -> None:
         """Pictures and measurements are decoded only if they are used."""
         try:
             with decoding(f"a message on {self._inputs[name].topic}", self._inputs[name].kind):
                 if name in SENSORS:
-                    self._deliver(RawMessage(name, self._framer.decoder.stamp(content), self._clock(), content))
+                    self._deliver(RawMessage(name, self.framer.decoder.stamp(content), self._clock(), content))
                 else:
-                    self._framer.note(name, content)
+                    self.framer.note(name, content)
         except InputError as error:
             self._health.report(name, str(error))
 
-    def step(self, timeout: float) -> None:
-        """Work on one measurement, if one is ready within `timeout` seconds."""
+    def step(self, timeout: float) -> _Messages:
+        """The messages to publish for one measurement, if one is ready within `timeout` seconds."""
         end = self._clock() + timeout
         with self._condition:
             while (pair := self._inbox.take(now := self._clock())) is None:
                 if now >= end:
                     return
                 self._condition.wait(min(end - now, self._inbox.seconds_to_wait(now)))
-        self._work(pair[0], self._picture(pair[1]))
+        yield from self._work(pair[0], self._picture(pair[1]))
 
     def status(self) -> tuple[int, str, dict[str, str]]:
         self._health.counts["dropped"] = self._inbox.dropped
@@ -89,24 +92,25 @@ class Service:
                 self._last_measurement = message
             self._condition.notify()
 
-    def _picture(self, raw: RawMessage | None) -> Picture | None:
+    def _picture(self, raw: RawMessage | None) -> Frame:
+        """A frame with only the picture, or an empty one."""
         (topic, _, is_remapped), report = self._inputs["image"], partial(self._health.report, "picture")
         if raw is not None:
             try:
-                return self._framer.picture(raw)
+                return self.framer.picture(raw)
             except InputError as error:
                 report(str(error))
         elif self._inbox.has_pictures(self._clock()):
             report(f"the pictures on {topic} are late or out of step; raise max_wait or tolerance, or check clocks.")
-        elif is_remapped or self._framer.last_picture:
+        elif is_remapped or self.framer.pictures.size:
             report(f"no picture comes on {topic}, so the depth is made without.")
         self._health.counts["without picture"] += 1
-        return None
+        return Frame()
 
-    def _work(self, measurement: RawMessage, picture: Picture | None) -> None:
+    def _work(self, measurement: RawMessage, picture: Frame) -> _Messages:
         frame, result, settings = None, None, self._settings
         try:
-            frame = self._framer.frame(measurement, picture)
+            frame = self.framer.frame(measurement, picture)
             if frame is not None and frame.measured.any():
                 predicted = self._predict(frame, self._picture_size() if settings.job == "upsample" else None)
                 if settings.max_uncertainty:
@@ -118,43 +122,42 @@ class Service:
         except InputError as error:
             self._health.report("frame", str(error), ERROR)
             self._health.counts["failed"] += 1
-        if (camera := (frame := frame or self._framer.placed).calibration) is None:
+        if (camera := (frame := frame or self.framer.placed).calibration) is None:
             return
-        stamp = picture.stamp if picture and settings.picture_stamp else measurement.stamp
+        shown = picture.picture_nanoseconds
+        stamp = shown if settings.picture_stamp and shown is not None else measurement.stamp
         origin = Origin(stamp, frame.frame_id, frame.camera_from_frame)
-        if result is None:
-            self._publish_nothing(frame, camera, origin)
-        else:
-            self._publish(frame, camera, origin, result)
-        self._health.published(measurement.arrived, (self._publishers.now() - stamp) / 1e9)
-        if result is not None:
+        yield from self._messages(frame, camera, origin, result) if result else self._blanks(frame, camera, origin)
+        self._health.published(measurement.arrived, (self._ros_clock() - stamp) / 1e9)
+        if result:
             self._diagnose(frame)
 
     def _picture_size(self) -> Size | None:
-        last, camera = self._framer.last_picture, self._framer.placed.calibration
-        return self._settings.size or (size_of(last.pixels) if last else camera.size if camera else None)
+        camera = self.framer.placed.calibration
+        return self._settings.size or self.framer.pictures.size or (camera.size if camera else None)
 
-    def _publish(self, frame: Frame, camera: Calibration, origin: Origin, result: Result) -> None:
-        limit, self._last_size, out = self._settings.max_uncertainty, size_of(result.depth), self._publishers
+    def _messages(self, frame: Frame, camera: Calibration, origin: Origin, result: Result) -> _Messages:
+        settings, limit, self._last_size = self._settings, self._settings.max_uncertainty, size_of(result.depth)
         depth = result.depth if limit is None else result.depth * products.trusted(result, limit, 1)
-        uncertainty = result.uncertainty if out.has_subscribers("depth/uncertainty") else None
+        uncertainty = result.uncertainty if self._has_subscribers("depth/uncertainty") else None
         camera = camera.resized(self._last_size)
-        out.publish(self._composer.frame(depth, camera, origin, uncertainty, is_sky=products.is_sky(result)))
-        if self._settings.cloud and out.has_subscribers("depth/points"):  # last, since it is slow to make
-            cloud = frame_cloud(frame, result, self._settings.outputs)
-            out.publish({"depth/points": self._composer.cloud(cloud, origin)})
+        yield from self._composer.frame(depth, camera, origin, uncertainty, is_sky=products.is_sky(result)).items()
+        if settings.cloud and self._has_subscribers("depth/points"):  # last, since it is slow to make
+            voxel, normals = settings.cloud_voxel or None, settings.cloud_normals
+            cloud = frame_cloud(frame, result, Outputs(max_uncertainty=limit, cloud_voxel=voxel, cloud_normals=normals))
+            yield "depth/points", self._composer.cloud(cloud, origin)
 
-    def _publish_nothing(self, frame: Frame, camera: Calibration, origin: Origin) -> None:
-        """So that a consumer does not go on believing the last frame."""
+    def _blanks(self, frame: Frame, camera: Calibration, origin: Origin) -> _Messages:
+        """NaN and an empty cloud, so that a consumer does not go on believing the last frame."""
         own = size_of(frame.depth) if frame.depth is not None and self._settings.job != "upsample" else None
         if size := self._last_size or self._settings.size or own or self._picture_size():
             camera, blank = camera.resized(size) if camera.size else camera.fitted(size), np.zeros(size, np.float32)
             empty = Cloud(np.empty((0, 3), np.float32), np.empty(0, bool), np.empty((0, 3), np.uint8))
             cloud = empty if self._settings.cloud else None
-            self._publishers.publish(self._composer.frame(blank, camera, origin, blank, cloud))
+            yield from self._composer.frame(blank, camera, origin, blank, cloud).items()
 
     def _diagnose(self, frame: Frame) -> None:
-        report, wanted, world = self._health.report, self._settings.fixed_frame, self._framer.world
+        report, wanted, world = self._health.report, self._settings.fixed_frame, self.framer.world
         if disagreement := self._alignment.see(frame):
             report("alignment", disagreement, lasting=math.inf)
         if is_implausibly_far(frame.measured):
@@ -164,3 +167,34 @@ class Service:
         if wanted and not world:
             report("poses", f"TF does not place {frame.frame_id!r} in {wanted!r} at the frames' stamps.")
         self._health.facts = {"fixed frame": world or "none", "history": str(self._predict.frames)}
+
+
+def warm_up(settings: Settings, size: Size, takes_scans: bool) -> None:
+    """Run made-up frames of the output's size, so that all is imported and compiled before a real one comes."""
+    settings = replace(settings, calib=None, camera=None, fixed_frame=None, size=None, unit=None, max_wait=0)
+    service, composer = Service(settings, find_inputs(lambda _: None)), Composer()
+    camera, generator = Calibration.from_fov(70, size), np.random.default_rng(0)
+    floor = np.linspace(8, 2, size[0], dtype=np.float32)[:, None].repeat(size[1], axis=1)
+    service.receive("tf_static", composer.transforms([Link(0, "camera", "lidar", (0, 0, 0, 0, 0, 0, 1))]))
+    for number in (1, 2, 3, 4):
+        origin = Origin(number * 10**8, "camera")
+        pose = Link(origin.nanoseconds, "odom", "camera", (0.01 * number, 0, 0, 0, 0, 0, 1))
+        if number > 2:  # until then, the motion comes from the scans
+            service.receive("tf", composer.transforms([pose]))
+        service.receive("camera_info", composer.info(camera, origin))
+        if number < 4:  # the last has no picture
+            service.receive("image", composer.image(generator.integers(0, 256, (*size, 3), np.uint8), "rgb8", origin))
+        depth = floor * (generator.random(size) < (0.05 if takes_scans else 0.9))
+        if takes_scans:
+            points = unproject(depth, camera)
+            scan = Cloud(points, np.ones(len(points), bool))
+            service.receive("points", composer.cloud(scan, origin._replace(frame_id="lidar")))
+        else:
+            step = 2 if settings.job == "upsample" else 1
+            service.receive("depth", composer.image(depth[::step, ::step], "32FC1", origin))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            list(service.step(0))
+        level, text, _ = service.status()
+        if level == ERROR:
+            raise InputError(f"the model cannot run with these settings: {text}")

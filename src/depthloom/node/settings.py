@@ -7,7 +7,7 @@ from pathlib import Path
 from depthloom.captures.inputs import TOLERANCE
 from depthloom.errors import InputError
 from depthloom.inference import ModelJob
-from depthloom.pipeline.settings import Outputs, Runtime, UncertaintyLimit, option
+from depthloom.pipeline.settings import Runtime, UncertaintyLimit, option
 
 
 @dataclass(frozen=True)
@@ -47,13 +47,3 @@ class Settings(Runtime):
         for name in ("tolerance", "max_wait", "cloud_voxel"):
             if not 0 <= (getattr(self, name) or 0) <= 10:
                 raise InputError(f"{name} is {getattr(self, name):g}; give seconds or metres, from 0 to 10.")
-
-    @property
-    def outputs(self) -> Outputs:
-        """Those of a command that would write the same cloud."""
-        return Outputs(
-            Path(),
-            max_uncertainty=self.max_uncertainty,
-            cloud_voxel=self.cloud_voxel or None,
-            cloud_normals=self.cloud_normals,
-        )

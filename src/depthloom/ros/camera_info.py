@@ -1,7 +1,7 @@
 """CameraInfo, which describes two cameras: K and D the raw one, R and P the rectified one."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,48 +21,39 @@ def named_rectified(topic: str) -> bool:
     return re.search(r"(?<!\bun )(?<!\bnon )(?<!\bnot )\b(rect(ified)?|undistort(ed)?)\b", words) is not None
 
 
-@dataclass(frozen=True, eq=False)
 class CameraInfo:
-    topic: str
-    frame: str
-    message: Any
-
-    @property
-    def is_blank(self) -> bool:
-        """As drivers publish it for a camera that was never calibrated."""
-        return not (self._field("k")[0] or self._field("p")[0])
-
-    @property
-    def size(self) -> Size | None:
-        return (self.message.height, self.message.width) if self.message.height and self.message.width else None
-
-    @property
-    def focal_length(self) -> float:
-        """Of the rectified camera. The two of a stereo pair share it."""
-        return float(self._field("p")[0] or self._field("k")[0])
+    def __init__(self, topic: str, frame: str, message: Any) -> None:
+        self.topic, self.frame, self.message = topic, frame, message
+        names = "KDRP" if hasattr(message, "K") else "kdrp"  # upper case in ROS 1
+        k, self._d, r, p = (np.asarray(getattr(message, name), np.float64) for name in names)
+        self._k, self._r, self._p = k.reshape(3, 3), r.reshape(3, 3), p.reshape(3, 4)
+        self._binning = message.binning_y or 1, message.binning_x or 1
+        self.size: Size | None = (message.height, message.width) if message.height and message.width else None
+        self.focal_length = float(p[0] or k[0])  # of the rectified camera. The two of a stereo pair share it
+        self.is_blank = not self.focal_length  # as drivers publish it for a camera that was never calibrated
+        # An Astra's R and P hold its depth-to-colour extrinsics, in millimetres. TF has them too.
+        self._may_be_stereo = bool(p[0]) and abs(p[11]) <= _MAX_TZ
 
     @property
     def rectification(self) -> np.ndarray:
         """rectified_from_raw, 4×4."""
-        rotation = self._field("r").reshape(3, 3)
-        return rigid(rotation) if rotation.any() and self._may_be_stereo else np.eye(4)
+        return rigid(self._r) if self._r.any() and self._may_be_stereo else np.eye(4)
 
     @property
     def offset(self) -> np.ndarray:
         """Where P has the first camera of a stereo pair, in metres, as this one sees it."""
-        projection = self._field("p").reshape(3, 4)
-        offset = np.linalg.solve(projection[:, :3], projection[:, 3]) if self._may_be_stereo else np.zeros(3)
+        offset = np.linalg.solve(self._p[:, :3], self._p[:, 3]) if self._may_be_stereo else np.zeros(3)
         if not (baseline := np.linalg.norm(offset)) < _MAX_BASELINE:
             raise InputError(f"P's last column gives a baseline of {baseline:.4g} m; ROS defines it as -fx × metres.")
         return offset
 
     @property
     def has_two_cameras(self) -> bool:
-        """Whether it matters which of them took the pictures."""
+        """Whether the raw and the rectified camera differ, so that it matters which took the pictures."""
         raw, rectified = self._whole(False), self._whole(True)
         is_turned = not np.allclose(self.rectification, np.eye(4))
         differ = is_turned or not raw.lens.is_ideal or not np.allclose(raw.intrinsics, rectified.intrinsics)
-        return differ and bool(self._field("p")[0])
+        return differ and bool(self._p[0, 0])
 
     def fits_only_rectified(self, size: Size | None) -> bool:
         """Whether K is for a larger picture than the stated size (or else `size`), and P for this one."""
@@ -79,25 +70,15 @@ class CameraInfo:
             return camera
         return camera.binned(*self._binning)
 
-    @property
-    def _binning(self) -> tuple[int, int]:
-        return self.message.binning_y or 1, self.message.binning_x or 1
-
-    @property
-    def _may_be_stereo(self) -> bool:
-        """An Astra's R and P hold its depth-to-colour extrinsics, in millimetres. TF has them too."""
-        return bool(self._field("p")[0]) and abs(self._field("p")[11]) <= _MAX_TZ
-
     def _whole(self, rectified: bool) -> Calibration:
         """The camera of the whole sensor, unbinned."""
         if self.is_blank:
             raise InputError("it is all zeros, so the camera was not calibrated.")
-        size, intrinsics, projection = self.size, self._field("k").reshape(3, 3), self._field("p").reshape(3, 4)
-        if projection[0, 0] and (rectified or not intrinsics[0, 0]):
-            camera = Calibration(projection[:, :3], size=size)
+        if self._p[0, 0] and (rectified or not self._k[0, 0]):
+            camera = Calibration(self._p[:, :3], size=self.size)
         else:
-            camera = Calibration(intrinsics, size=size, lens=Lens() if rectified else self._lens())
-        if size is None or self._binning == (1, 1):
+            camera = Calibration(self._k, size=self.size, lens=Lens() if rectified else self._lens())
+        if (size := self.size) is None or self._binning == (1, 1):
             return camera
         # Some drivers bin K and P themselves, and still state the sensor's size and the binning.
         binned = size[0] // self._binning[0], size[1] // self._binning[1]
@@ -105,7 +86,7 @@ class CameraInfo:
         return replace(camera, size=binned).resized(size) if is_binned else camera
 
     def _lens(self) -> Lens:
-        model, coefficients = self.message.distortion_model, self._field("d")
+        model, coefficients = self.message.distortion_model, self._d
         if not coefficients.size or model.lower() == "none":
             return Lens()
         if not coefficients.any() and not re.search(r"(?i)equi|fish|kannala|theta", model):
@@ -113,9 +94,6 @@ class CameraInfo:
         # librealsense projects through these as OpenCV does, but for the order of the radial and tangential steps.
         is_opencv = model in ("", "Modified Brown Conrady", "Inverse Brown Conrady")
         return Lens("plumb_bob" if is_opencv else model, tuple(coefficients.tolist()))
-
-    def _field(self, name: str) -> np.ndarray:  # upper case in ROS 1
-        return np.asarray(getattr(self.message, name if hasattr(self.message, name) else name.upper()), np.float64)
 
 
 def _off_centre(camera: Calibration, size: Size) -> float:

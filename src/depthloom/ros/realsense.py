@@ -33,7 +33,8 @@ def as_ros(bag: Bag, topics: Topics, tf: TransformBuffer) -> Topics:
         frame = f"{parts['device']}/{parts['stream']}"  # in a .bag, every header has the format's version instead
         with decoding(name, "a stream's calibration"), np.errstate(all="ignore"):
             if topic := topics.get(name):
-                topics[name] = replace(topic, frame=frame, info=topic.info and replace(topic.info, frame=frame))
+                info = topic.info and CameraInfo(name, frame, topic.info.message)
+                topics[name] = replace(topic, frame=frame, info=info)
             elif parts["rest"] == "camera_info" and (message := bag.first(name)):
                 info = CameraInfo(name, frame, _camera_info(_fields(message)))
                 topics[name] = Topic(name, kind, "info", frame, info=info)
