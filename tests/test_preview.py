@@ -53,3 +53,9 @@ def test_a_plane_has_its_own_normal_everywhere():
     depth[:5] = 0
     colours = shaded_normals(depth.astype(np.float32), np.array([[50, 0, 20], [0, 70, 25], [0, 0, 1]]))
     assert abs(colours[7:-1, 1:-1] - 127.5 * (1 + abs(normal))).max() <= 1.5 and colours[:5].max() < 50
+
+
+def test_an_enlarged_image_keeps_its_pixels_sharp():
+    colours = np.array([(200, 10, 10), (10, 10, 200)], np.uint8)
+    picture = draw_panels([Panel("normals", colours[np.indices((48, 48)).sum(0) % 2])])
+    assert [count(picture, colour) for colour in colours] == [480**2 / 2] * 2

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from depthloom.geometry.maps import Size, is_dense, resize_image, resize_nearest, resize_sparse, size_of
+from depthloom.geometry.maps import Size, is_dense, resize_nearest, resize_sparse, size_of
 from depthloom.io.atomic import atomic_path
 from depthloom.io.image import encode_picture
 
@@ -118,7 +118,7 @@ def draw_panels(panels: Sequence[Panel | None], columns: int | None = None, long
 
 def _paint(panel: Panel, size: Size) -> np.ndarray:
     if panel.scale is None:
-        return resize_image(panel.pixels, size)
+        return _fitted(panel.pixels, size)
     values: np.ndarray = panel.pixels.astype(np.float32)
     if panel.scale.kind == "depth":
         values = drawable(np.where(np.isfinite(values) & (values > 0), values, 0), size)
@@ -127,10 +127,15 @@ def _paint(panel: Panel, size: Size) -> np.ndarray:
         values = resize_nearest(values, size) if np.isfinite(values).all() else _largest_on_top(values, size)
         missing = ~np.isfinite(values)
     colours = panel.scale.colours(values)
-    colours[missing] = _MISSING if panel.backdrop is None else resize_image(panel.backdrop, size)[missing]
+    colours[missing] = _MISSING if panel.backdrop is None else _fitted(panel.backdrop, size)[missing]
     if panel.sky is not None:
         colours[resize_nearest(panel.sky, size)] = _SKY
     return colours
+
+
+def _fitted(image: np.ndarray, size: Size) -> np.ndarray:
+    """Enlarged pixels stay sharp, since smoothing would hide the noise that a picture of normals is to show."""
+    return cv2.resize(image, size[::-1], interpolation=cv2.INTER_AREA)
 
 
 def drawable(depth: np.ndarray, size: Size) -> np.ndarray:
