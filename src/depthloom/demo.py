@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image
 
 from depthloom.errors import require
-from depthloom.evaluation.classical import linear_fill
+from depthloom.evaluation.methods import linear_fill
 from depthloom.evaluation.outputs import write_files
-from depthloom.evaluation.thinning import random_points
+from depthloom.evaluation.protocols import random_points
 from depthloom.geometry.maps import resize_image, scaled, size_of
 from depthloom.inference.calls import complete, upsample
 from depthloom.io.guard import Guard

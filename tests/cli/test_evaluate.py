@@ -17,7 +17,7 @@ from PIL import Image
 import depthloom
 from depthloom.captures.inputs import Inputs
 from depthloom.cli import main
-from depthloom.evaluation.benchmark_frames import open_dataset
+from depthloom.evaluation.benchmark import open_dataset
 from depthloom.evaluation.methods import Method
 from depthloom.metrics import depth_errors
 from depthloom.models.checkpoint import build_model, save_model
@@ -190,14 +190,14 @@ def test_a_frame_that_fails_to_load_is_named_and_the_capture_is_closed(monkeypat
     trees.save(Path("data/truth/2.png"), trees.scene(2)[1], 256)
     closed = []
     capture = replace(open_dataset(Inputs(Path("data"))), close=lambda: closed.append(True))
-    monkeypatch.setattr("depthloom.evaluation.benchmark_frames.open_dataset", lambda _: capture)
+    monkeypatch.setattr("depthloom.evaluation.benchmark.open_dataset", lambda _: capture)
     assert status("data --baselines only") == 2
     assert "error: frame 2: " in capsys.readouterr().err and closed
 
 
 def test_frames_that_a_recording_has_lost_are_named(monkeypatch, capsys):
     capture = replace(open_dataset(Inputs(trees.plain(Path("data"), frames=1))), losses=["9 are lost."])
-    monkeypatch.setattr("depthloom.evaluation.benchmark_frames.open_dataset", lambda _: capture)
+    monkeypatch.setattr("depthloom.evaluation.benchmark.open_dataset", lambda _: capture)
     assert status("data --baselines only --json scores.json") == 1
     assert "error: 9 are lost." in capsys.readouterr().err and Path("scores.json").exists()
 

@@ -6,7 +6,7 @@ import pytest
 import trees
 
 from depthloom.cli import main
-from depthloom.evaluation.classical import nearest_fill
+from depthloom.evaluation.methods import nearest_fill
 from depthloom.result import Result
 
 DATA = "data --unit mm --baselines none"

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from depthloom import InputError
-from depthloom.evaluation.ablation import with_untrained_solver, without_solver
+from depthloom.evaluation.methods import ablated
 from depthloom.models.atgv import Atgv, AtgvConfig
 from depthloom.models.checkpoint import build_model
 
@@ -15,11 +15,11 @@ def test_only_the_solver_changes_and_only_in_the_copy():
     model.solver.log_step_sizes += 0.5
     trained = model(depth, None, size).depth
 
-    assert torch.equal(without_solver(model)(depth, None, size).depth, model.estimate(depth, size)[0])
-    assert torch.equal(with_untrained_solver(model)(depth, None, size).depth, untrained)
+    assert torch.equal(ablated(model, "no-solver")(depth, None, size).depth, model.estimate(depth, size)[0])
+    assert torch.equal(ablated(model, "untrained-solver")(depth, None, size).depth, untrained)
     assert torch.equal(model(depth, None, size).depth, trained) and not torch.equal(trained, untrained)
 
 
 def test_a_completer_has_no_solver():
     with pytest.raises(InputError, match="no solver"):
-        without_solver(build_model("dcga-lite", {}))
+        ablated(build_model("dcga-lite", {}), "no-solver")

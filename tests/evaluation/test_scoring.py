@@ -10,10 +10,8 @@ from depthloom import InputError
 from depthloom.captures.capture import Capture, Entry
 from depthloom.captures.frame import Frame
 from depthloom.captures.inputs import Inputs
-from depthloom.evaluation.benchmark import Benchmark
-from depthloom.evaluation.benchmark_frames import open_dataset
-from depthloom.evaluation.classical import CLASSICAL, linear_fill
-from depthloom.evaluation.methods import Method, classical_methods
+from depthloom.evaluation.benchmark import Benchmark, open_dataset
+from depthloom.evaluation.methods import CLASSICAL, Method, classical_methods, linear_fill
 from depthloom.evaluation.protocols import find_protocol
 from depthloom.evaluation.scoring import evaluate
 from depthloom.result import Result

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from depthloom.evaluation.classical import smoother_fill, smoother_resize
+from depthloom.evaluation.methods import smoother_fill, smoother_resize
 
 
 def scene(channels):

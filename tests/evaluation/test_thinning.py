@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from depthloom import read_points
-from depthloom.evaluation import thinning
+from depthloom.evaluation import protocols
 from depthloom.geometry.hidden import unoccluded
 from depthloom.geometry.spin import lines_by_pitch, lines_of_scan
 
@@ -40,6 +40,6 @@ def test_points_behind_a_near_surface_are_not_visible():
 def test_shrinking_never_blends_a_hole_into_depth():
     depth = np.full((40, 40), 7, np.float32)
     depth[18:22, 18:22] = 0
-    small = thinning.shrink(depth, 4)
+    small = protocols.shrink(depth, 4)
     assert small.shape == (10, 10) and small[4, 4] == 0 and np.count_nonzero(small) > 50
     assert small[small > 0] == pytest.approx(7, rel=2e-4)

@@ -22,7 +22,7 @@ from depthloom.pipeline.settings import Outputs, UncertaintyLimit
 if not find_spec("rerun"):
     pytest.skip("needs rerun", allow_module_level=True)
 
-from depthloom.view import recording, window
+from depthloom.view import recording, runtime
 from depthloom.view.layout import Timeline
 from depthloom.view.runtime import chunk, rr, without_statistics
 
@@ -226,9 +226,9 @@ def test_a_viewer_that_cannot_start_says_why_before_anything_is_written(viewer):
 @pytest.mark.parametrize("output", [None, Path("dense")])
 def test_closing_the_viewer_ends_only_a_run_that_has_no_files(output, viewer, monkeypatch):
     viewer("while [ ! -e close ]; do sleep 0.02; done")
-    started, start = [], window.subprocess.Popen
-    monkeypatch.setattr(window.subprocess, "Popen", lambda *a, **k: started.append(start(*a, **k)) or started[-1])
-    monkeypatch.setattr(window, "_answers", lambda url: True)
+    started, start = [], runtime.subprocess.Popen
+    monkeypatch.setattr(runtime.subprocess, "Popen", lambda *a, **k: started.append(start(*a, **k)) or started[-1])
+    monkeypatch.setattr(runtime, "_answers", lambda url: True)
     monkeypatch.setattr(rr, "GrpcSink", lambda url: rr.FileSink("sent.rrd"))
 
     def closing(frame):

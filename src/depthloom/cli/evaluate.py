@@ -47,8 +47,7 @@ def evaluate(inputs: Inputs, options: ScoringOptions, runtime: Runtime) -> None:
     from depthloom.captures.capture import METRES
     from depthloom.captures.formats.kitti_completion import SELECTIONS, is_here
     from depthloom.evaluation import methods, outputs, protocols, scoring, tables
-    from depthloom.evaluation.benchmark import Benchmark
-    from depthloom.evaluation.benchmark_frames import load_frame, open_dataset
+    from depthloom.evaluation.benchmark import Benchmark, load_frame, open_dataset
     from depthloom.evaluation.predictions import Predictions, row_names
     from depthloom.io.units import parse_unit
     from depthloom.preview import printable

@@ -13,8 +13,7 @@ from PIL import Image
 
 from depthloom.captures.capture import Capture
 from depthloom.errors import InputError
-from depthloom.evaluation.benchmark import Benchmark, flat_name
-from depthloom.evaluation.benchmark_frames import load_frame
+from depthloom.evaluation.benchmark import Benchmark, flat_name, load_frame
 from depthloom.evaluation.methods import Method
 from depthloom.evaluation.protocols import Case
 from depthloom.geometry.maps import size_of

@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import cv2
 import numpy as np
 from numpy.random import Generator
+from PIL.Image import Resampling, fromarray
 
 from depthloom.captures.frame import Frame
 from depthloom.errors import InputError
-from depthloom.evaluation import thinning
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.hidden import unoccluded
 from depthloom.geometry.maps import Size, is_dense, size_of
@@ -158,14 +159,14 @@ def _as_measured(frame: Frame, rng: Generator) -> Case:
 
 def _points(frame: Frame, rng: Generator, count: int) -> Case:
     """Points of the truth; without truth, points of the sensor's depth, scored on the others."""
-    sparse = thinning.random_points(frame.best_depth, count, rng)
+    sparse = random_points(frame.best_depth, count, rng)
     return _held_out(frame, sparse) if frame.truth is None else Case(frame.image, sparse, frame.truth)
 
 
 def _points_with_outliers(frame: Frame, rng: Generator) -> Case:
     """The points of points-500, with 2 % of them drawn anew between the frame's nearest and farthest depth."""
     case = _points(frame, rng, 500)
-    outliers = thinning.random_points(case.depth, round(0.02 * np.count_nonzero(case.depth)), rng) > 0
+    outliers = random_points(case.depth, round(0.02 * np.count_nonzero(case.depth)), rng) > 0
     depth, known = case.depth.copy(), frame.best_depth[frame.best_depth > 0]
     if outliers.any():
         depth[outliers] = rng.uniform(known.min(), known.max(), outliers.sum())
@@ -184,11 +185,11 @@ def _lines(frame: Frame, rng: Generator, count: int) -> Case:
 
 
 def _holdout(frame: Frame, rng: Generator) -> Case:
-    return _held_out(frame, thinning.random_points(frame.measured, int(0.9 * np.count_nonzero(frame.measured)), rng))
+    return _held_out(frame, random_points(frame.measured, int(0.9 * np.count_nonzero(frame.measured)), rng))
 
 
 def _holes(frame: Frame, rng: Generator) -> Case:
-    return _held_out(frame, frame.measured * ~thinning.blobs(size_of(frame.measured), 0.15, rng))
+    return _held_out(frame, frame.measured * ~blobs(size_of(frame.measured), 0.15, rng))
 
 
 def _noisy(frame: Frame, rng: Generator, factor: int) -> Case:
@@ -203,18 +204,45 @@ def _shrunk(frame: Frame, rng: Generator, factor: int) -> Case:
     if not height or not width:
         raise InputError(f"it is under {factor} pixels across; choose a smaller factor.")
     truth = frame.best_depth[:height, :width]
-    return Case(frame.image, thinning.shrink(truth, factor), truth, uncut=size_of(frame.best_depth))
+    return Case(frame.image, shrink(truth, factor), truth, uncut=size_of(frame.best_depth))
 
 
 def thinned(case: Case, rng: Generator, share: float) -> Case:
     """The same test from `share` of its measurements."""
     if case.depth.shape != case.size:
-        return replace(case, depth=thinning.shrink(case.depth, share**-0.5), outliers=None)
+        return replace(case, depth=shrink(case.depth, share**-0.5), outliers=None)
     count = max(round(share * np.count_nonzero(case.depth)), 1)
-    return replace(case, depth=thinning.random_points(case.depth, count, rng), outliers=None)
+    return replace(case, depth=random_points(case.depth, count, rng), outliers=None)
 
 
 def _held_out(frame: Frame, given: np.ndarray) -> Case:
     """Scored on the measurements that are not `given`."""
     scored = frame.measured if frame.lines is None else unoccluded(frame.measured)
     return Case(frame.image, given, scored * (given == 0), whole=scored)
+
+
+def random_points(depth: np.ndarray, count: int, rng: Generator) -> np.ndarray:
+    """Keep `count` of the measured pixels, or all if there are fewer."""
+    measured = np.flatnonzero(depth)
+    keep = np.zeros(depth.size, bool)
+    keep[rng.choice(measured, min(count, len(measured)), replace=False)] = True
+    return depth * keep.reshape(depth.shape)
+
+
+def blobs(size: Size, share: float, rng: Generator) -> np.ndarray:
+    """A mask over `share` of the frame, in ragged patches about a twentieth of it across."""
+    coarse, fine = (cv2.resize(rng.normal(size=(cells, cells)), size[::-1]) for cells in (16, 64))
+    field = coarse + 0.3 * fine
+    return field < np.quantile(field, share)
+
+
+def pillow_resize(values: np.ndarray, size: Size, how: Resampling = Resampling.BILINEAR) -> np.ndarray:
+    """Anti-aliased, unlike OpenCV's. The benchmarks' published figures were taken with it."""
+    return np.array(fromarray(values).resize(size[::-1], how))
+
+
+def shrink(depth: np.ndarray, factor: float) -> np.ndarray:
+    """Bicubic. A pixel that would draw on missing depth is missing."""
+    size = max(round(depth.shape[0] / factor), 1), max(round(depth.shape[1] / factor), 1)
+    small, measured = (pillow_resize(each, size, Resampling.BICUBIC) for each in (depth, np.sign(depth)))
+    return np.where((np.abs(measured - 1) < 1e-4) & (small > 0), small, np.float32(0))

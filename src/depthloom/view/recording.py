@@ -19,8 +19,7 @@ from depthloom.preview import printable
 from depthloom.result import Result
 from depthloom.view.entities import CameraMaps, WorldView
 from depthloom.view.layout import FRAME, PAUSE, TIME, Timeline, layout
-from depthloom.view.runtime import chunk, rr, without_statistics
-from depthloom.view.window import open_window
+from depthloom.view.runtime import chunk, open_window, rr, without_statistics
 
 _APPLICATION = "depthloom"
 

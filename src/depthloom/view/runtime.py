@@ -1,38 +1,45 @@
-"""Rerun, imported and run without its usage statistics.
+"""Rerun and its viewer, run so that they send no usage statistics and hear only this machine.
 
-Rerun sends none where the variable CI is set, unless another forces it to. Its own switch is a file of the user's,
-which stays as it is.
+Rerun sends none where the variable CI is set, unless another variable forces it to. Its own opt-out is a settings file
+of the user's, which is left alone.
 """
 
 import os
-from collections.abc import Iterator, Mapping
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
+from warnings import warn
 
 from depthloom.errors import InputError, require
 
 _OLDEST = (0, 47)
-# With RERUN=off, a recording would be empty.
-_ENVIRONMENT = {"CI": "1", "FORCE_RERUN_ANALYTICS": None, "TELEMETRY_ENABLED": None, "RERUN": "on"}
+_SET = {"CI": "1", "RERUN": "on"}  # with RERUN=off, a recording would be empty
+_UNSET = ("FORCE_RERUN_ANALYTICS", "TELEMETRY_ENABLED")
+_LOOPBACK = "127.0.0.1"
+_TIMEOUT = 60  # seconds
+_REMEDY = "Save the frames with --rrd FILE instead, and open that with `rerun` on another machine."
+# The welcome screen fetches examples. Rerun's isolated mode, which its --help leaves out, records no statistics and
+# keeps the viewer from the user's stored servers, credentials and layouts.
+_OFFLINE = ("--hide-welcome-screen", "--integration-test")
 
 
 @contextmanager
 def without_statistics() -> Iterator[None]:
     """Every use of Rerun belongs in this block. A viewer that is started in it inherits the setting."""
-    before = {name: os.environ.get(name) for name in _ENVIRONMENT}
-    _set(_ENVIRONMENT)
+    before = {name: os.environ.pop(name) for name in (*_UNSET, *_SET) if name in os.environ}
+    os.environ.update(_SET)
     try:
         yield
     finally:
-        _set(before)
-
-
-def _set(variables: Mapping[str, str | None]) -> None:
-    for name, value in variables.items():
-        if value is None:
+        for name in _SET:
             os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
+        os.environ.update(before)
 
 
 with without_statistics():
@@ -41,3 +48,46 @@ with without_statistics():
         raise InputError(f"rerun-sdk {rr.__version__} is too old; install depthloom's 'view' extra.")
     blueprint: Any = require("rerun.blueprint", "view")
     chunk: Any = require("rerun.chunk", "view")
+
+
+def check_screen() -> None:
+    has_own_screen = sys.platform in ("darwin", "win32")
+    if not has_own_screen and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "WAYLAND_SOCKET"))):
+        raise InputError(f"--view needs a screen, and neither DISPLAY nor WAYLAND_DISPLAY is set. {_REMEDY}")
+
+
+@contextmanager
+def open_window() -> Iterator[tuple[subprocess.Popen[bytes], str]]:
+    """A new viewer, and its address. It stays when the block or this process ends, or is interrupted."""
+    with socket.create_server((_LOOPBACK, 0)) as free:
+        port = free.getsockname()[1]
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(
+            [sys.executable, "-m", "rerun_cli", "--bind", _LOOPBACK, "--port", str(port), *_OFFLINE],
+            cwd=Path.cwd().anchor,  # so that it neither imports from the user's folder nor holds it open
+            env=os.environ | {"NO_COLOR": "1"},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+        url, deadline = f"rerun+http://{_LOOPBACK}:{port}/relay", time.monotonic() + _TIMEOUT
+        while not _answers(url):
+            if process.poll() is not None or time.monotonic() > deadline:
+                log.seek(0)
+                last_line = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+                why = f"no answer in {_TIMEOUT} s" if process.poll() is None else last_line
+                raise InputError(f"the viewer did not start ({why}). {_REMEDY}")
+            time.sleep(0.1)
+        yield process, url
+        if process.poll():
+            warn(f"the viewer stopped with status {process.returncode} before the run was over.", stacklevel=1)
+
+
+def _answers(url: str) -> bool:
+    """An open port is not enough: the viewer listens before it knows whether the graphics driver will do."""
+    try:
+        rr.Viewer.connect(url).get_state()
+    except (RuntimeError, OSError):
+        return False
+    return True
