@@ -12,7 +12,7 @@ from depthloom import InputError, open_capture
 from depthloom.captures import formats
 from depthloom.captures.inputs import Inputs
 from depthloom.captures.opening import open_inputs, open_recorded
-from depthloom.io.cursor import Cursor
+from depthloom.io.reading import Cursor
 
 K = "10 0 3.5\n0 10 2.5\n0 0 1"
 

@@ -15,10 +15,10 @@ from depthloom.captures.inputs import MAP_JOBS, Job, Query
 from depthloom.captures.prepare import prepare
 from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
-from depthloom.geometry.deskewing import period_of
 from depthloom.geometry.maps import Size
 from depthloom.geometry.poses import Trajectory
 from depthloom.geometry.scan import Scan
+from depthloom.geometry.sweep import period_of
 from depthloom.io.depth import DepthMap
 
 METRES = "m"

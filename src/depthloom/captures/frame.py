@@ -7,9 +7,9 @@ import numpy as np
 
 from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
-from depthloom.geometry.deskewing import FrameMotion, Partner, Sweep
 from depthloom.geometry.poses import Trajectory
 from depthloom.geometry.scan import Scan
+from depthloom.geometry.sweep import Partner, Sweep
 from depthloom.io.calibration import UnusableCameraError
 from depthloom.io.depth import DepthMap
 from depthloom.io.units import PRESETS
@@ -79,11 +79,6 @@ class Frame(FrameInfo):
     def can_do_without(self, error: InputError) -> bool:
         """Whether a depth map may go on after this error of its calibration: if only found, or of unusable numbers."""
         return "calibration" in self.optional or isinstance(error, UnusableCameraError)
-
-
-def motion_of(info: FrameInfo, has_image: bool) -> FrameMotion:
-    stamps = info.nanoseconds, info.picture_nanoseconds
-    return FrameMotion(info.trajectory, *stamps, has_image, info.world_from_camera, info.pose_nanoseconds)
 
 
 def with_measurement(frame: Frame, stored: DepthMap | Scan, step: float | None, float_step: float) -> Frame:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from depthloom.errors import InputError
-from depthloom.io.stamps import parse_stamp
+from depthloom.io.table import parse_stamp
 
 Candidate = TypeVar("Candidate")
 RECORD = ".depthloom.json"  # in every folder that a run writes

@@ -15,12 +15,12 @@ from depthloom.captures import additions, formats
 from depthloom.captures.arguments import to_inputs
 from depthloom.captures.cameras import list_cameras
 from depthloom.captures.capture import METRES, UNKNOWN_STEPS, Capture, Entry
+from depthloom.captures.deskewing import describe_deskewing
 from depthloom.captures.formats import kitti_completion, subfolders
-from depthloom.captures.frame import Frame, FrameInfo, in_metres, motion_of, with_measurement
+from depthloom.captures.frame import Frame, FrameInfo, in_metres, with_measurement
 from depthloom.captures.inputs import MAP_JOBS, Inputs, Job, Query, flag
 from depthloom.errors import InputError
 from depthloom.geometry.calibration import implied_size
-from depthloom.geometry.deskewing import describe_deskewing
 from depthloom.geometry.maps import size_of
 from depthloom.geometry.scan import Scan
 from depthloom.io.depth import DepthMap
@@ -71,7 +71,7 @@ def open_recorded(inputs: Inputs, *, needs_truth: bool = False, needs_maps: bool
     if isinstance(first, Scan) and not capture.is_reconstruction:
         if entry.calibration and query.calib and query.calib.is_file():
             entry.calibration()  # raises now if it is unusable, rather than once for every scan
-        sweeps = describe_deskewing(first.returns(), motion_of(entry, bool(entry.image)), entry.sweep, query.deskew)
+        sweeps = describe_deskewing(first.returns(), entry, bool(entry.image), query.deskew)
     capture = replace(capture, summary=_summary(capture, sweeps, step if _is_integer(first) else float_step))
     read = partial(_read, capture, float_step, _is_integer(first))
     return capture.with_each(lambda each: replace(each, load=partial(read, each)))

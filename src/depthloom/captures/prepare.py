@@ -5,10 +5,11 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.captures.frame import Frame, motion_of
+from depthloom.captures import deskewing
+from depthloom.captures.frame import Frame
 from depthloom.captures.inputs import MAP_JOBS, Job
 from depthloom.errors import InputError
-from depthloom.geometry import deskewing, maps, spin
+from depthloom.geometry import maps, spin
 from depthloom.geometry.calibration import Calibration, fit
 from depthloom.geometry.maps import Size, is_dense, resize_image, shows_same_view, size_of
 from depthloom.geometry.projection import project, unproject
@@ -32,7 +33,7 @@ def prepare(
         frame = _projected(frame, job, size, fov, drop_hidden, deskew)
     else:
         frame = _checked_calibration(_masked(frame, job, min_confidence), job)
-        frame = replace(frame, velocity=motion_of(frame, frame.image is not None).velocity())
+        frame = replace(frame, velocity=deskewing.camera_velocity(frame))
         is_unregistered = frame.depth is not None and frame.calibration and frame.calibration.depth_camera
         frame = _registered(frame, job, size) if is_unregistered else _aligned(frame, job, size, fov)
     if frame.depth is not None and frame.truth is not None:
@@ -48,16 +49,14 @@ def warn_unless_metres(depth: np.ndarray) -> None:
 def _projected(
     frame: Frame, job: Job, size: Size | None, fov: float | None, drop_hidden: bool, deskew: bool | None
 ) -> Frame:
-    assert frame.scan is not None
     if job in MAP_JOBS:
         raise InputError(f"{job} takes a depth map, and this is a point cloud; use `depthloom complete`.")
     if frame.calibration is None and fov is None:
         raise frame.calibration_error or InputError("a point cloud needs a calibration to be projected; give --calib.")
     image, camera = _target(frame, size, fov)
-    partners = frame.sweep.partners() if frame.sweep.partners else ()
-    scan, camera, pose, velocity, as_measured = deskewing.deskew(
-        frame.scan, camera, motion_of(frame, image is not None), frame.sweep, deskew, partners
-    )
+    frame, as_measured = deskewing.deskew(replace(frame, image=image, calibration=camera), deskew)
+    assert frame.scan is not None and frame.calibration is not None
+    scan, camera = frame.scan, frame.calibration
     depth = project(scan, camera, drop_hidden=drop_hidden)
     # A ROS cloud may be in a fixed frame such as `odom`, whose origin is far from the camera.
     may_be_far = frame.sweep.trajectory is not None or (frame.frame_id and frame.sweep.is_compensated)
@@ -71,8 +70,7 @@ def _projected(
     if job == "score" and frame.may_have_lines:
         frame = replace(frame, lines=spin.lines_of_projection(scan.points, camera, as_measured))
     scan = replace(scan, points=scan.points.astype(np.float32, copy=False))
-    frame = replace(frame, depth=depth, scan=scan, image=image, calibration=camera)
-    return replace(frame, world_from_camera=pose, velocity=velocity)
+    return replace(frame, depth=depth, scan=scan)
 
 
 def _target(frame: Frame, size: Size | None, fov: float | None = None) -> tuple[np.ndarray | None, Calibration]:

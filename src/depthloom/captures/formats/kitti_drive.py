@@ -21,12 +21,11 @@ from depthloom.captures.formats import (
 from depthloom.captures.inputs import TOLERANCE
 from depthloom.captures.names import list_files
 from depthloom.errors import InputError
-from depthloom.geometry.deskewing import Sweep
 from depthloom.geometry.poses import Trajectory, is_known
+from depthloom.geometry.sweep import Sweep
 from depthloom.io.calibration import kitti, read_calibration
 from depthloom.io.image import IMAGE_SUFFIXES
-from depthloom.io.odometry import read_oxts
-from depthloom.io.stamps import read_times
+from depthloom.io.logs import read_oxts, read_times
 
 PRIORITY = 50
 _SCANS = "velodyne_points/data"

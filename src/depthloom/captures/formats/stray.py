@@ -12,8 +12,8 @@ from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration, fit
 from depthloom.io.calibration import read_calibration
 from depthloom.io.calibration.building import unusable_camera
-from depthloom.io.cursor import Cursor
-from depthloom.io.odometry import OdometryRow, read_odometry
+from depthloom.io.logs import OdometryRow, read_odometry
+from depthloom.io.reading import Cursor
 from depthloom.io.video import Video, to_rgb
 
 PRIORITY = 20

@@ -13,7 +13,7 @@ from depthloom.captures.names import list_files, stamp_in
 from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
 from depthloom.io.image import IMAGE_SUFFIXES
-from depthloom.io.stamps import read_frame_list
+from depthloom.io.logs import read_frame_list
 from depthloom.io.units import PRESETS
 
 PRIORITY = 80
