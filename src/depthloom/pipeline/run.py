@@ -35,7 +35,7 @@ def run(
     if outputs.is_shown:  # only these import Rerun
         from depthloom.pipeline.showing import show
         from depthloom.view.recording import RerunRecording, is_own_recording
-        from depthloom.view.window import check_screen
+        from depthloom.view.runtime import check_screen
     if outputs.view:
         check_screen()
     capture, has_history = open_inputs(inputs, job), bool(method.get("history"))
