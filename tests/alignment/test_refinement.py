@@ -6,9 +6,9 @@ import pytest
 from yards import RIG, changed, error, picture, scan
 
 from depthloom import InputError
+from depthloom.alignment.calibrating import describe
 from depthloom.alignment.features import angles_of
 from depthloom.alignment.refinement import Observation, refine
-from depthloom.alignment.report import describe
 from depthloom.alignment.tiles import Tiles
 from depthloom.geometry.lens import Lens
 

@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from depthloom import InputError, open_capture
 from depthloom.geometry.poses import Trajectory, velocity_between
+from depthloom.geometry.scan import Scan
 
 STARTS, LATE = (0, 100, 200), 30  # ms: of the sweeps, and from a sweep's stamp to its picture
 CODES = {"<u4": 6, "<f4": 7, "<f8": 8}
@@ -184,6 +185,12 @@ def test_a_sweep_whose_times_are_mostly_wrong_says_that_it_is_not_deskewed():
         add_sweep(bag, "/points", "lidar", "ouster", start, points, times * (40 if start else 1))
     with pytest.warns(UserWarning, match="some sweeps are not deskewed: the points' times span over 2 s"):
         list(open_capture(bag.save()))
+
+
+def test_many_times_that_are_no_numbers_cost_no_points():
+    points, times = sweep(0)
+    times[::5] = np.nan
+    assert len(Scan(points, times=times).without_stray_times()) == len(points)
 
 
 def rosette(start, count=4000):

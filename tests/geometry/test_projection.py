@@ -104,3 +104,8 @@ def test_bad_arguments(points, size):
 def test_ragged_points_are_an_input_error():
     with pytest.raises(InputError, match="different lengths"):
         project([[0, 0, 1], [1]], Calibration(np.eye(3)), (2, 2))
+
+
+def test_a_point_with_a_masked_coordinate_is_left_out():
+    points = np.ma.masked_equal([[0, 0, 1], [1, 0, 9]], 9)
+    np.testing.assert_array_equal(project(points, Calibration(np.eye(3)), (1, 2)), [[1, 0]])

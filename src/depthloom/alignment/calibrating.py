@@ -1,25 +1,34 @@
-"""A capture in; a rig file and an overlay out."""
+"""The `calibrate` command: a capture in; a rig file, a report and an overlay out."""
 
 import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from warnings import warn
 
 import numpy as np
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from depthloom.alignment.check import scan_of
-from depthloom.alignment.refinement import Observation, refine
-from depthloom.alignment.report import describe, encode_overlay, is_written_overlay
+from depthloom.alignment.features import MARKINGS, ScanFeatures
+from depthloom.alignment.refinement import Observation, Refinement, refine
+from depthloom.alignment.search import TIME, TRANSLATION
 from depthloom.captures.capture import Capture
 from depthloom.captures.frame import Frame
 from depthloom.captures.inputs import Inputs, flag
 from depthloom.captures.opening import open_inputs
 from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
+from depthloom.geometry.projection import land
 from depthloom.io.atomic import atomic_path, remove_abandoned
 from depthloom.io.guard import Guard
 from depthloom.io.rig_file import RIG_SUFFIXES, encode_rig, is_written_rig
 from depthloom.io.units import UnknownUnitError
+from depthloom.preview import Panel, depth_scale, draw_panels
+
+_MARK = "Software", "depthloom calibrate"  # a text field of the overlay, by which it is known later
+_AXES = "x (pitch)", "y (yaw)", "z (roll)", "x", "y", "z"
 
 
 def calibrate_capture(inputs: Inputs, output: Path, preview: Path | None, count: int, overwrite: bool) -> list[str]:
@@ -32,24 +41,23 @@ def calibrate_capture(inputs: Inputs, output: Path, preview: Path | None, count:
         guard = Guard(capture.files_read(), overwrite)
         guard.check("-o", output, RIG_SUFFIXES, is_written_rig)
         preview = preview or output.with_name(f"{output.stem}-overlay.png")
-        guard.check("--preview", preview, [".png"], is_written_overlay)
+        guard.check("--preview", preview, [".png"], _is_written_overlay)
         guard.check_folder("--preview", preview.parent)
         rig, observations = _observe(capture, count)
-        try:
-            found = refine(list(observations.values()), rig)
-        except InputError as error:
-            raise InputError(f"{error} No rig is written.") from None
+        found = refine(list(observations.values()), rig)
         index, richest = max(observations.items(), key=lambda item: [len(each.weights) for each in item[1].features])
         image = capture.entries[index].load().image
     assert image is not None
-    lines, overlay = describe(found), encode_overlay(richest, image, rig, found)
-    # Again, since some seconds have passed.
+    lines, overlay = describe(found), _draw_overlay(richest, image, rig, found)
+    notes = PngInfo()
+    notes.add_text(*_MARK)
+    # Check again: another program may have written there meanwhile.
     guard.check("-o", output, is_ours=is_written_rig)
-    guard.check("--preview", preview, is_ours=is_written_overlay)
+    guard.check("--preview", preview, is_ours=_is_written_overlay)
     remove_abandoned([output, preview])
     with atomic_path(output) as new_rig, atomic_path(preview) as new_overlay:
         new_rig.write_bytes(encode_rig(found.rig, lines))
-        new_overlay.write_bytes(overlay)
+        overlay.save(new_overlay, "PNG", pnginfo=notes, compress_level=3)
     return [*lines, f"wrote {output}, {preview}"]
 
 
@@ -102,3 +110,60 @@ def _is_same(first: Calibration, second: Calibration) -> bool:
         and np.allclose(first.intrinsics, second.intrinsics, rtol=0, atol=0.1)
         and np.allclose(first.camera_from_points, second.camera_from_points, rtol=0, atol=3e-4)
     )
+
+
+def describe(found: Refinement) -> list[str]:
+    """Each ± is two standard deviations."""
+    change, margin, count = found.fit.change, 2 * found.fit.deviation, found.frames
+    angles, margins = np.degrees(change[:3]), np.degrees(margin[:3])
+    turns = ", ".join(f"{angles[i]:+.2f}° ± {margins[i]:.2f}° about {_AXES[i]}" for i in range(3))
+    verdict = "; the rig was right to within that" if (abs(angles) <= margins).all() else ""
+    moves = [f"{change[i]:+.3f} ± {margin[i]:.3f} m along {_AXES[i]}" for i in TRANSLATION if i in found.applied]
+    moved = f"points moved by {', '.join(moves)}" + "; the rest is kept" * (len(moves) < 3)
+    lines = [
+        f"match: {found.match:.0f} standard deviations above chance, on {count} frame{'s' * (count > 1)}",
+        f"rotation: turned by {np.linalg.norm(angles):.2f}°: {turns}{verdict}",
+        f"translation: {moved if moves else 'kept; the frames show no change'}",
+    ]
+    if TIME in found.applied:
+        lines.append(f"time offset: changed by {1000 * change[TIME]:+.0f} ± {1000 * margin[TIME]:.0f} ms")
+    elif found.rig.depth_camera is None:
+        reason = "the frames show no change" if found.is_moving else "it shows only in motion, with known poses"
+        lines.append(f"time offset: kept; {reason}")
+    if left_out := [
+        f"a time offset of {change[i]:+.3f} s" if i == TIME else f"a move of {change[i]:+.2f} m along {_AXES[i]}"
+        for i in found.fit.free
+        if i not in found.applied
+    ]:
+        lines.append(
+            f"left out: {' and '.join(left_out)} would fit better, but at a steady speed a translation and a time "
+            "offset look the same. Frames at several speeds, or at rest, tell them apart."
+        )
+    return lines
+
+
+def _draw_overlay(observation: Observation, image: np.ndarray, before: Calibration, found: Refinement) -> Image.Image:
+    """Only the edges are drawn, since all of a scan would hide the image."""
+    camera = replace(before, camera_from_lidar=None)
+    after = observation.changed(found.correction, found.rig.time_offset - before.time_offset)
+    maps = {"before": _edges(observation.features, camera), "after": _edges(after, camera)}
+    scale, backdrop = depth_scale(maps["after"]), (image * 0.8).astype(np.uint8)
+    return draw_panels([Panel(f"The scan's edges, {name}", each, scale, backdrop) for name, each in maps.items()])
+
+
+def _is_written_overlay(path: Path) -> bool:
+    try:
+        with Image.open(path, formats=("PNG",)) as picture:
+            return bool(picture.info.get(_MARK[0]) == _MARK[1])
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False
+
+
+def _edges(features: list[ScanFeatures], camera: Calibration) -> np.ndarray:
+    assert camera.size is not None
+    depth = np.zeros(camera.size, np.float32)
+    for each in features:
+        if each.layer != MARKINGS:
+            _, pixels, z = land(each.points[each.weights >= 1], camera)
+            depth[pixels[:, 1], pixels[:, 0]] = z
+    return depth

@@ -1,12 +1,12 @@
 """A quick test of a run's first frames, which warns when scan and image disagree."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from warnings import warn
 
 import numpy as np
 
+from depthloom.alignment import search
 from depthloom.alignment.features import find_features
-from depthloom.alignment.search import search_rotations, search_translations
 from depthloom.alignment.tiles import MIN_EDGE_SCORE, Tiles, joined, score_tiles, total_edge_score
 from depthloom.captures.frame import Frame
 from depthloom.geometry.maps import size_of
@@ -15,42 +15,36 @@ from depthloom.geometry.scan import Scan
 
 _MAX_FRAMES, _MAX_CAMERAS = 6, 12
 _GOOD_ANGLE, _GOOD_LENGTH = np.radians(0.5), 0.3  # a good rig may seem so far off, as when its sweeps are skewed
-# At each edge score, the match that a scan and its own image hardly ever fall below.
+# The more edges a scan has, the better it matches its own image: it hardly ever scores below this line.
 _EDGE_SCORES, _MIN_MATCHES = (40, 130, 400), (3.5, 4.2, 5)
-
-
-@dataclass
-class _Evidence:
-    frames_left: int = _MAX_FRAMES
-    tiles: list[Tiles] = field(default_factory=list)
-    complaint: str | None = None
 
 
 class AlignmentCheck:
     """Show it every frame, then call `finish`. It warns at most once a camera, and each call returns what it warned."""
 
     def __init__(self) -> None:
-        self._cameras: dict[str, _Evidence] = {}
+        self._frames_left: dict[str, int] = {}  # these three are by camera
+        self._tiles: dict[str, list[Tiles]] = {}
+        self._complaints: dict[str, str | None] = {}
 
     def see(self, frame: Frame) -> str | None:
         name, image, rig = frame.name.rpartition("/")[0], frame.image, frame.calibration
-        is_wanted = self._cameras[name].frames_left if name in self._cameras else len(self._cameras) < _MAX_CAMERAS
-        if not is_wanted or image is None or rig is None or (scan := scan_of(frame)) is None:
+        left = self._frames_left.get(name, _MAX_FRAMES if len(self._frames_left) < _MAX_CAMERAS else 0)
+        if not left or image is None or rig is None or (scan := scan_of(frame)) is None:
             return None
-        evidence, is_settled = self._cameras.setdefault(name, _Evidence()), False
-        evidence.frames_left -= 1
+        self._frames_left[name], is_settled = left - 1, False
         rig = rig.resized(size_of(image)) if rig.size else rig.fitted(size_of(image))
         if features := find_features(scan, rig, 0):
-            evidence.tiles.append(score_tiles(features, image, rig).pooled())
-            evidence.complaint, is_settled = _judge(evidence.tiles)
-        return self._conclude(name) if is_settled or not evidence.frames_left else None
+            self._tiles.setdefault(name, []).append(score_tiles(features, image, rig).pooled())
+            self._complaints[name], is_settled = _judge(self._tiles[name])
+        return self._conclude(name) if is_settled or left == 1 else None
 
     def finish(self) -> str | None:
-        return " ".join(filter(None, map(self._conclude, self._cameras))) or None
+        return " ".join(filter(None, map(self._conclude, self._frames_left))) or None
 
     def _conclude(self, camera: str) -> str | None:
-        complaint, self._cameras[camera] = self._cameras[camera].complaint, _Evidence(frames_left=0)
-        if complaint is None:
+        self._frames_left[camera], self._tiles[camera] = 0, []
+        if (complaint := self._complaints.pop(camera, None)) is None:
             return None
         message = f"scan and picture disagree{f' for {camera}' * bool(camera)}: {complaint}"
         warn(message, stacklevel=1)
@@ -76,8 +70,8 @@ def _judge(frames: list[Tiles]) -> tuple[str | None, bool]:
     Scores are in standard deviations of chance. Among all the changes tried, chance alone reaches about 5.
     """
     tiles, edge_score = joined(frames), total_edge_score(frames)
-    turns = search_rotations(tiles)
-    shifts = search_translations(tiles, turns.chance)
+    turns = search.rotations(tiles)
+    shifts = search.translations(tiles, turns.chance)
     unturned = turns.within(_GOOD_ANGLE)
     as_given = max(unturned, shifts.within(np.inf, _GOOD_LENGTH))
     angle, length = np.degrees(np.linalg.norm(turns.best)), np.linalg.norm(shifts.best[3:])

@@ -11,14 +11,14 @@ from depthloom.geometry.maps import resize_image, scaled, size_of
 from depthloom.geometry.projection import image_coordinates
 from depthloom.geometry.scan import Scan
 
-MARKINGS = 2  # a layer of an image's panorama. Layers 0 and 1 are the edges met along those axes: across, and down
+MARKINGS = 2  # the index of that layer in a `Panorama`. Layer 0 has the edges met going across, and 1 going down
 _KNOTS = 8  # pixels between the rays that are projected exactly; those between are interpolated
 _MIN_POINTS, _MAX_POINTS, _MAX_MARKINGS = 200, 400_000, 4000
 _MAX_ANGLE = np.radians(75)  # from the camera's axis
 _JUMP, _SMOOTH = 0.06, 0.03  # the relative change of range at an outline, and on one surface
 # Neighbours are found on a grid of directions, which keeps one point a cell. A dense scan gets larger cells.
 _CELL, _MAX_CELLS, _REACH = np.radians(0.1), 40_000, 9
-# The cells to look in, as (ahead, aside). One cell across the scan lines may still be on the same line.
+# The cells to search, as (ahead, aside): along a scan line, and between lines, where the next cell may be the same line
 _ALONG = [(ahead, aside) for ahead in range(1, _REACH + 1) for aside in range(-2, 3) if abs(aside) <= ahead]
 _BETWEEN = [(ahead, aside) for ahead in range(2, _REACH + 1) for aside in (-1, 0, 1)]
 
@@ -164,9 +164,7 @@ def _neighbours(beams: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     grid[places] = np.arange(len(places))
 
     strides = 1, width
-    crowding = [
-        sum(int((grid[places[::8] + ahead * stride] >= 0).sum()) for ahead in range(1, 8)) for stride in strides
-    ]
+    crowding = [np.count_nonzero(grid[places[::8, None] + stride * np.arange(1, 8)] >= 0) for stride in strides]
     line_axis = int(crowding[1] > 1.2 * crowding[0])
     beside = np.empty((2, 2, len(places)), np.intp)
     for axis in (0, 1):
@@ -198,9 +196,8 @@ class Panorama(NamedTuple):
 def rays_of(angles: np.ndarray) -> np.ndarray:
     """Unit vectors at N×2 azimuths and elevations."""
     azimuth, elevation = angles.T
-    return np.column_stack(
-        [np.sin(azimuth) * np.cos(elevation), np.sin(elevation), np.cos(azimuth) * np.cos(elevation)]
-    )
+    horizontal = np.cos(elevation)
+    return np.column_stack([np.sin(azimuth) * horizontal, np.sin(elevation), np.cos(azimuth) * horizontal])
 
 
 def small_grey(image: np.ndarray, camera: Calibration, step: float) -> np.ndarray:
@@ -212,7 +209,18 @@ def small_grey(image: np.ndarray, camera: Calibration, step: float) -> np.ndarra
 
 def panorama(image: np.ndarray, camera: Calibration, low: np.ndarray, high: np.ndarray, step: float) -> Panorama:
     """From the angles `low` to `high`, at `step` radians a pixel."""
-    grey, is_seen = _resampled(image, camera, low, high, step)
+    grey = small_grey(image, camera, step)
+    camera = replace(camera, camera_from_lidar=None).resized(size_of(grey))
+    smooth = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), max(0.37 * step * camera.intrinsics[0, 0], 0.3))
+    # One knot more on each side, since enlarging does not extrapolate.
+    counts = np.ceil((high - low) / (step * _KNOTS)).astype(int) + 3
+    knots = np.meshgrid(*(low[axis] + step * (_KNOTS * (np.arange(counts[axis]) - 0.5) - 0.5) for axis in (0, 1)))
+    places = image_coordinates(rays_of(np.stack(knots, -1).reshape(-1, 2)), camera)[0]
+    coarse = places.clip(-1e4, 1e5).astype(np.float32).reshape(counts[1], counts[0], 2)
+    fine = np.nan_to_num(cv2.resize(coarse, None, fx=_KNOTS, fy=_KNOTS)[_KNOTS:-_KNOTS, _KNOTS:-_KNOTS], nan=-1)
+    is_seen = cv2.erode(cv2.inRange(fine, (0, 0), (grey.shape[1] - 1, grey.shape[0] - 1)), np.ones((3, 3))) > 0
+    grey = cv2.remap(smooth, fine, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
     marks = grey - cv2.GaussianBlur(grey, (0, 0), 2)
     marks /= np.sqrt(cv2.blur(marks * marks, (15, 15)) + 9)
     # Slopes of log brightness, so that an edge in the shade counts as one in the sun does.
@@ -225,22 +233,3 @@ def panorama(image: np.ndarray, camera: Calibration, low: np.ndarray, high: np.n
         layers.append(edges - cv2.blur(edges, window))
         contrast += usual
     return Panorama(np.stack([*layers, marks]) * is_seen, contrast * is_seen, low, step)
-
-
-def _resampled(
-    image: np.ndarray, camera: Calibration, low: np.ndarray, high: np.ndarray, step: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The grey levels on the grid of angles, and where the image covers it."""
-    grey = small_grey(image, camera, step)
-    camera = replace(camera, camera_from_lidar=None).resized(size_of(grey))
-    smooth = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), max(0.37 * step * camera.intrinsics[0, 0], 0.3))
-    # One knot more on each side, since enlarging does not extrapolate.
-    counts = np.ceil((high - low) / (step * _KNOTS)).astype(int) + 3
-    knots = np.meshgrid(
-        *(start + step * (_KNOTS * (np.arange(n) - 0.5) - 0.5) for start, n in zip(low, counts, strict=True))
-    )
-    places = image_coordinates(rays_of(np.stack(knots, -1).reshape(-1, 2)), camera)[0]
-    coarse = places.clip(-1e4, 1e5).astype(np.float32).reshape(counts[1], counts[0], 2)
-    fine = np.nan_to_num(cv2.resize(coarse, None, fx=_KNOTS, fy=_KNOTS)[_KNOTS:-_KNOTS, _KNOTS:-_KNOTS], nan=-1)
-    is_seen = cv2.erode(cv2.inRange(fine, (0, 0), (grey.shape[1] - 1, grey.shape[0] - 1)), np.ones((3, 3))) > 0
-    return cv2.remap(smooth, fine, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), is_seen

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from depthloom.alignment import search
 from depthloom.alignment.features import ScanFeatures, find_features, small_grey
-from depthloom.alignment.fitting import ROTATION, TIME, TRANSLATION, RigFit, TileObjective
-from depthloom.alignment.search import GridSearch, search_both, search_displaced, search_rotations
+from depthloom.alignment.search import ROTATION, TIME, TRANSLATION, GridSearch, RigFit, TileObjective
 from depthloom.alignment.tiles import MIN_EDGE_SCORE, STEP, Tiles, joined, score_tiles, summed, total_edge_score
 from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
@@ -62,14 +62,14 @@ def refine(observations: Sequence[Observation], rig: Calibration) -> Refinement:
     count, by_speed = len(observations), np.argsort([np.linalg.norm(each.velocity) for each in observations])
     groups = [[observations[index] for index in part] for part in np.array_split(by_speed, min(count, _MAX_GROUPS))]
     velocities = np.array([np.mean([each.velocity for each in group], axis=0) for group in groups])
-    guess, tiles, search = _find_match(groups, rig)
+    guess, tiles, turns = _find_match(groups, rig)
 
-    # Fit a rotation alone, and then everything. The guess's translation must earn its place, so it counts as change.
+    # Fit a rotation alone, and then everything. The guess's translation is fitted anew, as it may be false.
     turn, scored_at = _transform(np.r_[guess[:3], 0, 0, 0]), np.r_[0, 0, 0, guess[3:], 0]
     objective, is_moving = TileObjective(tiles, velocities, count, scored_at), bool(velocities.any())
-    turned = objective.fit(objective.nearest(scored_at + np.r_[search.best, 0], ROTATION), ROTATION)
-    full = objective.fit(scored_at + np.r_[search_both(joined(tiles)), 0], list(range(7 if is_moving else 6)))
-    rough = _pruned(objective, full) if full.score - turned.score > _MIN_GAIN * search.chance[1] else turned
+    turned = objective.fit(objective.nearest(scored_at + np.r_[turns.best, 0], ROTATION), ROTATION)
+    full = objective.fit(scored_at + np.r_[search.rigid_change(joined(tiles)), 0], list(range(7 if is_moving else 6)))
+    rough = _pruned(objective, full) if full.score - turned.score > _MIN_GAIN * turns.chance[1] else turned
     rough = turned if rough.free == ROTATION else rough
 
     # Score the tiles again from there: a tile shifts as one only under a small change.
@@ -89,44 +89,40 @@ def refine(observations: Sequence[Observation], rig: Calibration) -> Refinement:
     rig = replace(rig, camera_from_lidar=correction @ rig.camera_from_points, time_offset=time_offset)
     deviation = np.where(np.isin(np.arange(7), rough.free), fine.deviation, full.deviation)
     fit = fine._replace(change=change, deviation=deviation)
-    return Refinement(rig, correction, fit, applied, count, search.top, is_moving)
+    return Refinement(rig, correction, fit, applied, count, turns.top, is_moving)
 
 
 def _find_match(groups: Groups, rig: Calibration) -> tuple[np.ndarray, list[Tiles], GridSearch]:
     """A change near which scan and image surely match, and the tiles and the search that show it."""
-    wide = joined(
-        [
-            summed(score_tiles(each.features, each.grey, rig, _WIDE_STEP, _WIDE_REACH) for each in group).pooled()
-            for group in groups
-        ]
-    )
+    frames = ((score_tiles(each.features, each.grey, rig, _WIDE_STEP, _WIDE_REACH) for each in part) for part in groups)
+    wide = joined([summed(group).pooled() for group in frames])
 
     def guesses() -> Iterator[tuple[np.ndarray, float]]:
-        yield search_rotations(wide).best, _MIN_MATCH
+        yield search.rotations(wide).best, _MIN_MATCH
         yield np.zeros(6), _MIN_MATCH  # fine detail is lost on the wide search, which may then miss a match close by
         objective = TileObjective([wide], np.zeros((1, 6)), 1, np.zeros(7))
-        displaced = objective.fit(np.r_[search_displaced(wide), 0], ROTATION + TRANSLATION)
+        displaced = objective.fit(np.r_[search.far_translation(wide), 0], ROTATION + TRANSLATION)
         yield displaced.change[:TIME], _MIN_MATCH + 1.5  # among so many more changes, chance goes further
 
     is_ambiguous = False
     for guess, needed in guesses():
         tiles = _tiles(groups, rig, _transform(guess))
-        search = search_rotations(joined(tiles))
-        if search.top >= max(needed, search.runner_up(np.radians(1.2)) + _MIN_LEAD):
-            return guess, tiles, search
-        is_ambiguous |= search.top >= needed
+        turns = search.rotations(joined(tiles))
+        if turns.top >= max(needed, turns.runner_up(np.radians(1.2)) + _MIN_LEAD):
+            return guess, tiles, turns
+        is_ambiguous |= turns.top >= needed
     if is_ambiguous:
         raise _cannot_tell("several rotations fit them about as well")
     if total_edge_score(tiles) < 2 * MIN_EDGE_SCORE:
         raise _cannot_tell("no rotation within 6° fits better than chance", " Check too that they are this camera's.")
     raise InputError(
-        "scan and picture match at no rotation within 6° of the rig. The pictures may be another camera's or another "
-        "moment's; check --camera and the pairing of the frames, and see `depthloom project --preview`."
+        "scan and picture match at no rotation within 6° of the rig, so none is written. The pictures may be another "
+        "camera's or another moment's; check --camera, the pairing of the frames, and `depthloom project --preview`."
     )
 
 
 def _cannot_tell(reason: str, advice: str = "") -> InputError:
-    return InputError(f"the frames cannot tell the rig: {reason}. {_MORE}{advice}")
+    return InputError(f"the frames cannot tell the rig: {reason}. {_MORE}{advice} No rig is written.")
 
 
 def _pruned(objective: TileObjective, fit: RigFit) -> RigFit:

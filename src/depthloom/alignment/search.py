@@ -1,13 +1,22 @@
-"""The best of a grid of changes to a rig, and how far it stands above chance."""
+"""The change of a rig at which the tiles score highest: first on a grid, and then exactly, by Newton's method.
 
+A change is a rotation vector and a translation of the points. In the exact fit, a time offset is a seventh number.
+"""
+
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from depthloom.alignment.tiles import Tiles
+from depthloom.alignment.tiles import Tiles, joined
 
-# `search_displaced` tries so many translations each way, spaced to shift a point at the median range by this angle.
+ROTATION, TRANSLATION, TIME = [0, 1, 2], [3, 4, 5], 6
+_CLUSTER = np.radians(9)  # the side of a part of the view whose tiles share their errors
+_MIN_ANGLE, _MIN_SECONDS = np.radians(0.05), 0.002  # the errors that more frames do not take away
+_SCENE_ANGLE = np.radians(0.1)  # the error that one scene puts on all of its tiles together
+_ROUNDS = 12
+# `far_translation` tries so many translations each way, spaced to shift a point at the median range by this angle.
 _STRIDES, _PARALLAX = 4, np.radians(0.5)
 
 
@@ -39,7 +48,7 @@ def _grid(*sides: np.ndarray | float) -> np.ndarray:
     return np.stack(np.meshgrid(*sides, indexing="ij"), axis=-1).reshape(-1, 6)
 
 
-def search_rotations(tiles: Tiles) -> GridSearch:
+def rotations(tiles: Tiles) -> GridSearch:
     """Score a grid of rotations. Nearly all are wrong, so their scores show what chance gives on these frames."""
     shifts = np.arange(1 - tiles.reach, tiles.reach) * tiles.step
     rolls = np.arange(-(tiles.reach // 2), tiles.reach // 2 + 1) * 2 * tiles.step  # a roll moves points half as far
@@ -51,7 +60,7 @@ def search_rotations(tiles: Tiles) -> GridSearch:
     return GridSearch(changes, (totals - usual) / spread, (float(usual), spread))
 
 
-def search_translations(tiles: Tiles, chance: tuple[float, float]) -> GridSearch:
+def translations(tiles: Tiles, chance: tuple[float, float]) -> GridSearch:
     """Score translations along each axis, each with the smallest turns. Their span grows with the median range."""
     tiles = tiles.pooled()
     turns = np.arange(-1, 2) * tiles.step
@@ -61,7 +70,7 @@ def search_translations(tiles: Tiles, chance: tuple[float, float]) -> GridSearch
     return GridSearch(changes, (tiles.totals(changes) - chance[0]) / chance[1], chance)
 
 
-def search_displaced(tiles: Tiles) -> np.ndarray:
+def far_translation(tiles: Tiles) -> np.ndarray:
     """The best change of a rig whose translation is so far off that no rotation fits near and far things at once."""
     tiles = tiles.pooled()
     stride = _PARALLAX / np.median(tiles.nearness)
@@ -69,7 +78,7 @@ def search_displaced(tiles: Tiles) -> np.ndarray:
     @cache
     def at(*place: int) -> tuple[float, np.ndarray]:
         translation = stride * np.multiply(place, (1, 1, 2))  # a move ahead shifts points half as far
-        search = search_rotations(tiles.translated(translation))
+        search = rotations(tiles.translated(translation))
         return search.top, np.r_[search.best[:3], translation]
 
     best, counts = np.zeros(3, int), range(-_STRIDES, _STRIDES + 1)
@@ -79,7 +88,7 @@ def search_displaced(tiles: Tiles) -> np.ndarray:
     return at(*best)[1]
 
 
-def search_both(tiles: Tiles) -> np.ndarray:
+def rigid_change(tiles: Tiles) -> np.ndarray:
     """The best rotation and translation, by coordinate ascent over pairs of axes that shift points the same way."""
     tiles = tiles.pooled()
     turns = np.arange(1 - tiles.reach, tiles.reach) * tiles.step
@@ -89,3 +98,93 @@ def search_both(tiles: Tiles) -> np.ndarray:
     for plane in (*planes, _grid(0, 0, turns, 0, 0, 0)) * 2:
         best = best + plane[tiles.totals(best + plane).argmax()]
     return best
+
+
+class RigFit(NamedTuple):
+    change: np.ndarray
+    deviation: np.ndarray  # each number's standard deviation
+    free: list[int]  # the numbers that were fitted
+    score: float
+
+    @property
+    def significance(self) -> np.ndarray:
+        return abs(self.change) / self.deviation
+
+
+class TileObjective:
+    """The sum of the tiles' scores, each smoothed so that it has a slope and a curvature at any shift."""
+
+    def __init__(self, groups: Sequence[Tiles], velocities: np.ndarray, frames: int, scored_at: np.ndarray) -> None:
+        """Each group has one velocity. The tiles come from so many `frames`, scored under the change `scored_at`."""
+        tiles, self._scored_at = joined(groups), scored_at
+        motion = np.repeat(velocities, [len(group.scores) for group in groups], axis=0)
+        jacobians = tiles.jacobians()
+        self._jacobians = np.concatenate([jacobians, -jacobians @ motion[..., None]], axis=2)
+        self._scores = tiles.scores
+        self._shifts = np.arange(-tiles.reach, tiles.reach + 1, dtype=np.float32)
+        # Tiles in one part of the view share errors in all frames (the lens's, a still scene's), so they are clustered.
+        self._clusters = np.unique(np.floor(tiles.angles / _CLUSTER) @ (1, 100), return_inverse=True)[1]
+        distance = 1 / float(np.median(tiles.nearness))
+        angle = np.hypot(_MIN_ANGLE, _SCENE_ANGLE / np.sqrt(frames))
+        self._min_deviation = np.array([*[angle] * 3, *[2 * _MIN_ANGLE * distance] * 3, _MIN_SECONDS])
+        # The standard deviations of a prior, so wide that it decides only what the frames leave open.
+        self._prior = np.array([*[0.2] * 3, *[0.1 * distance] * 3, 0.2])
+
+    def fit(self, start: np.ndarray, free: list[int]) -> RigFit:
+        """Newton's method, from `start`. The numbers that are not `free` stay as they are there."""
+        change, jacobians, prior = start.copy(), self._jacobians[..., free] * self._prior[free], self._prior[free]
+        for blur in (2.0, 1.0):
+            score, slopes, curvatures = self._at(change, blur)
+            for _ in range(_ROUNDS):
+                step = _inverse_hessian(jacobians, curvatures) @ np.einsum("tik,ti->k", jacobians, slopes)
+                length = float(np.sqrt(np.mean((jacobians @ step) ** 2)))
+                if length < 0.03 * blur:
+                    break
+                for share in min(1, blur / length) * np.array([1, 0.3, 0.1]):
+                    trial = change.copy()
+                    trial[free] += share * step * prior
+                    if (found := self._at(trial, blur))[0] > score:
+                        change, (score, slopes, curvatures) = trial, found
+                        break
+                else:
+                    break
+        # The sandwich estimate: how far the clusters' slopes scatter, over the curvature of the whole.
+        gradients = np.zeros((self._clusters.max() + 1, len(free)))
+        np.add.at(gradients, self._clusters, np.einsum("tik,ti->tk", jacobians, slopes))
+        inverse = _inverse_hessian(jacobians, curvatures)
+        scatter = gradients.T @ gradients * len(gradients) / max(len(gradients) - len(free), 1) + np.eye(len(free))
+        deviation = self._min_deviation.copy()
+        deviation[free] = np.hypot(np.sqrt(np.diag(inverse @ scatter @ inverse)) * prior, deviation[free])
+        return RigFit(change, deviation, free, score)
+
+    def allowing_for_translation(self, fit: RigFit) -> RigFit:
+        """A translation too small to show still pulls at the rotation: 3 cm at 15 m look like 0.1°.
+
+        So fit again with the translation where it most likely is, if it is about as far off as can go unnoticed.
+        """
+        held = [index for index in TRANSLATION if index not in fit.free]
+        loose, start = self.fit(fit.change, sorted(fit.free + held)), fit.change.copy()
+        start[held] = (loose.change * (self._min_deviation / loose.deviation) ** 2)[held]
+        return self.fit(start, fit.free)
+
+    def nearest(self, change: np.ndarray, free: list[int]) -> np.ndarray:
+        """The change of the `free` numbers alone that shifts the tiles most as `change` does."""
+        jacobians, nearest = self._jacobians.reshape(-1, 7), np.zeros(7)
+        nearest[free] = np.linalg.lstsq(jacobians[:, free], jacobians @ change, rcond=1e-6)[0]
+        return nearest
+
+    def _at(self, change: np.ndarray, blur: float) -> tuple[float, np.ndarray, np.ndarray]:
+        """The score at a change, and each tile's slope (T×2) and curvature (T×2×2) in its shift."""
+        # A Gaussian of width `blur` around each tile's shift, and its first two derivatives.
+        away = (self._shifts - (self._jacobians @ (change - self._scored_at)).astype(np.float32)[..., None]) / blur
+        bell = np.exp(-0.5 * np.minimum(away * away, 50)) / np.float32(blur * np.sqrt(2 * np.pi))
+        kernels = np.stack([bell, bell * away / blur, bell * (away * away - 1) / blur**2], axis=2)
+        table = kernels[:, 1] @ self._scores @ kernels[:, 0].transpose(0, 2, 1)  # by derivative: down, and across
+        return float(table[:, 0, 0].sum()), table[:, (0, 1), (1, 0)], table[:, ((0, 1), (1, 2)), ((2, 1), (1, 0))]
+
+
+def _inverse_hessian(jacobians: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
+    """With every direction taken to curve down, so that a step always climbs, and with a prior of unit variance."""
+    count = jacobians.shape[2]
+    values, vectors = np.linalg.eigh(jacobians.reshape(-1, count).T @ (curvatures @ jacobians).reshape(-1, count))
+    return np.asarray(vectors / (abs(values) + 1) @ vectors.T)

@@ -19,33 +19,12 @@ from depthloom.geometry.validity import USUAL_LIMIT, Maps, as_maps, certain_pixe
 if TYPE_CHECKING:
     from depthloom.result import Result
 
-Axes = Literal["camera", "lidar", "world"]
 _OTHER_UNIT = 10  # no model moves most of its measurements by this factor
 
 
-def to_points(
-    result: "Result",
-    calibration: Calibration,
-    *,
-    frame: Axes = "camera",
-    world_from_camera: Any = None,
-    max_uncertainty: float = USUAL_LIMIT,
-    voxel: float | None = None,
-) -> Any:
-    """One frame's N×3 points, as `--cloud` writes them: an array, or a tensor if the result holds tensors.
-
-    The sky, flying pixels, and estimates whose expected error is over `max_uncertainty` of their depth are left out.
-    A return that the camera sees never is. `frame` says whose axes the points have: "lidar" needs a calibration with
-    that transform, and "world" the pose `world_from_camera`. `voxel` keeps one point in each cube of that side.
-    """
-    points = to_cloud(
-        result,
-        calibration,
-        frame=frame,
-        world_from_camera=world_from_camera,
-        max_uncertainty=max_uncertainty,
-        voxel=voxel,
-    ).points
+def to_points(result: "Result", calibration: Calibration, **options: Any) -> Any:
+    """The N×3 points of `to_cloud`, which has the same keywords: an array, or a tensor if the result holds tensors."""
+    points = to_cloud(result, calibration, None, normals=False, **options).points
     if not is_tensor(result.depth):
         return points
     empty = result.depth.new_empty(0)
@@ -58,12 +37,17 @@ def to_cloud(
     image: Any = None,
     *,
     normals: bool = False,
-    frame: Axes = "camera",
+    frame: Literal["camera", "lidar", "world"] = "camera",
     world_from_camera: Any = None,
     max_uncertainty: float = USUAL_LIMIT,
     voxel: float | None = None,
 ) -> Cloud:
-    """The `points` of `to_points`, with `is_measured`, the `colours` of `image` and, if asked, `normals`, as arrays."""
+    """One frame's points as `--cloud` writes them, with the colours of `image` and, if asked, normals, as arrays.
+
+    The sky, flying pixels, and estimates whose expected error is over `max_uncertainty` of their depth are left out.
+    A return that the camera sees never is. `frame` says whose axes the points have: "lidar" needs a calibration with
+    that transform, and "world" the pose `world_from_camera`. `voxel` keeps one point in each cube of that side.
+    """
     maps = as_maps(result)
     camera = _camera_of(maps, calibration)
     transform = _frame_from_camera(frame, camera, world_from_camera)
@@ -80,7 +64,7 @@ def to_cloud(
 def cloud_depth(result: "Result", calibration: Calibration, max_uncertainty: float = USUAL_LIMIT) -> np.ndarray:
     """The depth of each pixel that `to_points` gives a point, and 0 elsewhere."""
     maps = as_maps(result)
-    return _point_depths(maps, _camera_of(maps, calibration), certain_pixels(maps, max_uncertainty))[0]
+    return surface_depth(maps, _camera_of(maps, calibration), certain_pixels(maps, max_uncertainty))[0]
 
 
 def lifted(
@@ -92,7 +76,7 @@ def lifted(
     reflectance: np.ndarray | None = None,
 ) -> Cloud:
     """The cloud in the camera's frame, in row order. `picture` may have another size than the maps."""
-    depth, is_measured = _point_depths(maps, camera, certain)
+    depth, is_measured = surface_depth(maps, camera, certain)
     kept, (x, y) = depth > 0, pixel_rays(camera)
     pixels, focal = np.flatnonzero(kept), float(camera.intrinsics[0, 0])
     points = np.empty((len(pixels), 3), np.float32)
@@ -105,14 +89,6 @@ def lifted(
         surface_normals(np.stack([x * depth, y * depth, depth]), kept, focal) if normals else None,
         None if reflectance is None else reflectance.take(pixels),
     )
-
-
-def _point_depths(maps: Maps, camera: Calibration, certain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As `surface_depth`, without the pixels that no ray reaches through the lens."""
-    depth, is_measured = surface_depth(maps, certain, camera)
-    if not camera.lens.is_ideal:
-        depth[np.isnan(pixel_rays(camera)[0])] = 0
-    return depth, is_measured
 
 
 def _camera_of(maps: Maps, calibration: Any) -> Calibration:

@@ -2,7 +2,6 @@
 
 import math
 from functools import reduce
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -11,9 +10,6 @@ from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.maps import on_grid
 from depthloom.geometry.projection import land
 from depthloom.geometry.scan import Scan
-
-if TYPE_CHECKING:
-    from scipy.spatial import KDTree
 
 NEARER = 1.15  # a point this many times nearer belongs to another surface
 _SAME_SURFACE = 1.1  # the greatest ratio of ranges between neighbouring beams on one surface
@@ -24,8 +20,7 @@ _MAX_BASELINE = 20  # metres from the camera to a LiDAR on its rig
 
 def hidden_pixels(depth: np.ndarray, scan: Scan, camera: Calibration) -> np.ndarray:
     """Of a scan's projected `depth`: by the LiDAR's place where that is known, or else by the map alone."""
-    has_lidar = camera.camera_from_lidar is not None and camera.depth_camera is None
-    occluded = _occluded_pixels(scan, camera) if has_lidar else None
+    occluded = _occluded_pixels(scan, camera)
     return hidden_points(depth) if occluded is None else occluded
 
 
@@ -94,7 +89,7 @@ def _neighbour_reach(measured: np.ndarray) -> tuple[int, int]:
 
 
 def _occluded_pixels(scan: Scan, camera: Calibration) -> np.ndarray | None:
-    """None if the scan was not taken from its frame's origin, as when it is stored in a vehicle's frame or a map's.
+    """None unless a LiDAR took the scan from its frame's origin, which is not so in a vehicle's frame or a map's.
 
     The camera's ray to a return passes the depth of each nearer return beside it. It is blocked there if the LiDAR,
     looking at that spot, met a surface, and if the parallax has carried the far return past the near one. No plane
@@ -102,7 +97,8 @@ def _occluded_pixels(scan: Scan, camera: Calibration) -> np.ndarray | None:
     """
     from scipy.spatial import KDTree
 
-    assert camera.size is not None and camera.camera_from_lidar is not None
+    if camera.size is None or camera.camera_from_lidar is None or camera.depth_camera is not None:
+        return None
     index, pixels, z = land(scan.points, camera)
     if len(index) < _MIN_POINTS:
         return None
@@ -113,8 +109,13 @@ def _occluded_pixels(scan: Scan, camera: Calibration) -> np.ndarray | None:
     beams, ranges = _beams(points, origins)
     view = KDTree(beams, balanced_tree=False)
     cameras_view = KDTree(_beams(points, 0 * origins)[0], balanced_tree=False)
+    # For a sample of the points, count the neighbours in each view that lie on another surface.
+    some = slice(None, None, len(points) // _SAMPLES + 1)
+    beside = points[np.array([each.query(each.data[some], [2, 3])[1] for each in (view, cameras_view)])]
+    gaps = np.linalg.norm(beside - points[some, None], axis=-1)
+    jumps, cameras_jumps = (gaps > (_SAME_SURFACE - 1) * points[some, 2:]).sum(axis=(1, 2))
     # If the points lie in better order from the camera than from their origins, those are not the LiDAR's.
-    if abs(origins).max() > _MAX_BASELINE or _jumps(view, points) > 2 * _jumps(cameras_view, points) + _MIN_POINTS:
+    if abs(origins).max() > _MAX_BASELINE or jumps > 2 * cameras_jumps + _MIN_POINTS:
         return None
 
     # A map of each pixel's nearest return, numbered from far to near, so that a window's maximum is its nearest.
@@ -139,10 +140,3 @@ def _beams(points: np.ndarray, origins: np.ndarray) -> tuple[np.ndarray, np.ndar
     """The beams from origins to points: N×6 directions and weighted origins, to search among, and N lengths."""
     ranges = np.linalg.norm(points - origins, axis=1).clip(min=1e-9)
     return np.hstack([(points - origins) / ranges[:, None], _ORIGIN_WEIGHT * origins]), ranges
-
-
-def _jumps(view: "KDTree", points: np.ndarray) -> int:
-    """How many of a sample of points have their neighbours in this view on another surface."""
-    some = slice(None, None, len(points) // _SAMPLES + 1)
-    gaps = np.linalg.norm(points[view.query(view.data[some], [2, 3])[1]] - points[some, None], axis=2)
-    return int((gaps > (_SAME_SURFACE - 1) * points[some, 2:]).sum())

@@ -3,6 +3,7 @@
 Tensors are recognised without importing PyTorch, and OpenCV is loaded only to resize.
 """
 
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,10 +30,19 @@ def as_array(value: Any, name: str, masked: float = 0) -> np.ndarray:
     try:
         array = np.asarray(value)
     except ValueError as error:
-        raise InputError(f"{name} is not a rectangular array; give a NumPy array or a tensor.") from error
+        raise InputError(f"{name} has rows of different lengths; give a rectangular array or a tensor.") from error
     if array.dtype.kind not in "buif":
         raise InputError(f"{name} is a {type(value).__name__} of {array.dtype}; give an array of numbers or a tensor.")
     return array
+
+
+def as_size(size: Any) -> Size:
+    try:
+        height, width = map(operator.index, size)
+    except (TypeError, ValueError):
+        raise InputError(f"size is {size!r}; give two whole numbers, (height, width).") from None
+    check_size(height, width, "size")
+    return height, width
 
 
 def channels_first(image: Any, frames: int) -> Any:

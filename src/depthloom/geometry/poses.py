@@ -75,12 +75,10 @@ def rotation_angle(transforms: np.ndarray) -> np.ndarray:
 
 def displacement(velocity: np.ndarray, seconds: float | np.ndarray) -> np.ndarray:
     """The pose after `seconds` at a steady velocity, in the frame of the start; or N poses for N times."""
-    rate = np.zeros((4, 4))
-    rate[:3, :3], rate[:3, 3] = _cross_matrix(velocity[:3]), velocity[3:]
-    seconds = np.asarray(seconds, np.float64)[..., None, None]
-    step = rate * seconds
-    second, third = _exponential_terms(np.linalg.norm(velocity[:3]) * seconds)
-    return np.asarray(np.eye(4) + step + second * (step @ step) + third * (step @ step @ step))
+    from scipy.spatial.transform import Rotation
+
+    turn, shift = np.multiply.outer(seconds, velocity[:3]), np.multiply.outer(seconds, velocity[3:])
+    return from_parts(Rotation.from_rotvec(turn).as_matrix(), (_left_jacobian(turn) @ shift[..., None])[..., 0])
 
 
 def velocity_between(world_from_first: np.ndarray, world_from_second: np.ndarray, seconds: float) -> np.ndarray:
@@ -89,21 +87,14 @@ def velocity_between(world_from_first: np.ndarray, world_from_second: np.ndarray
 
     step = np.linalg.solve(world_from_first, world_from_second)
     turn = Rotation.from_matrix(step[:3, :3]).as_rotvec()
-    second, third = _exponential_terms(np.linalg.norm(turn))
-    cross = _cross_matrix(turn)
-    shift = np.linalg.solve(np.eye(3) + second * cross + third * cross @ cross, step[:3, 3])
-    return np.concatenate([turn, shift]) / seconds
+    return np.concatenate([turn, np.linalg.solve(_left_jacobian(turn), step[:3, 3])]) / seconds
 
 
-def _cross_matrix(vector: np.ndarray) -> np.ndarray:
-    x, y, z = vector
-    return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
-
-
-def _exponential_terms(angle: np.ndarray | np.floating) -> tuple[np.ndarray, np.ndarray]:
-    """The factors of the square and the cube in SE(3)'s exponential. Below 1e-4 radians they are at their limits."""
-    size = np.maximum(np.abs(angle), 1e-4)
-    return (1 - np.cos(size)) / size**2, (size - np.sin(size)) / size**3
+def _left_jacobian(turn: np.ndarray) -> np.ndarray:
+    """SO(3)'s, of …×3 rotation vectors. It maps a steady turn's arc, laid out straight, to its chord."""
+    cross = np.cross(np.eye(3), turn[..., None, :])
+    angle = np.linalg.norm(turn, axis=-1)[..., None, None].clip(min=1e-4)  # below that, the factors are at their limits
+    return np.eye(3) + (1 - np.cos(angle)) / angle**2 * cross + (angle - np.sin(angle)) / angle**3 * cross @ cross
 
 
 class Trajectory:

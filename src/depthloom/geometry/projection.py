@@ -5,10 +5,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from depthloom.errors import InputError, check_size
+from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration, as_calibration
 from depthloom.geometry.lens import Lens
-from depthloom.geometry.maps import Size, size_of
+from depthloom.geometry.maps import Size, as_array, as_size, size_of
 from depthloom.geometry.poses import apply
 from depthloom.geometry.scan import Scan
 
@@ -23,19 +23,12 @@ def project(
     `size` is (height, width), by default the calibration's. The nearest point wins a pixel. `drop_hidden` also
     removes points that the sensor sees but that lie behind a nearer surface for the camera.
     """
-    origins = points.origins if isinstance(points, Scan) else None
-    try:
-        points = np.asarray(points.points if isinstance(points, Scan) else points)
-    except ValueError as error:
-        raise InputError("points has rows of different lengths; give an N×3 array.") from error
+    points, origins = (points.points, points.origins) if isinstance(points, Scan) else (points, None)
+    points = as_array(points, "points", masked=np.nan)
     if points.ndim != 2 or points.shape[1] < 3 or points.dtype.kind not in "iuf":
         raise InputError(f"points must be an N×3 array of numbers, not {points.dtype} of shape {points.shape}.")
     calibration = as_calibration(calibration)
-    size = calibration.size if size is None else size
-    if size is None or np.shape(size) != (2,) or np.asarray(size).dtype.kind not in "iu":
-        raise InputError(f"give the image's size as size=(height, width), in whole pixels, not {size}.")
-    size = int(size[0]), int(size[1])
-    check_size(*size, "the depth map")
+    size = as_size(calibration.size if size is None else size)
     calibration = calibration.fitted(size)
     scan = Scan(points[:, :3], origins=origins).returns()
     scan = replace(scan, points=scan.points.astype(np.float64))
@@ -56,18 +49,13 @@ def project(
 
 def image_coordinates(points: np.ndarray, calibration: Calibration) -> tuple[np.ndarray, np.ndarray]:
     """Each point's (column, row), NaN if it is behind the camera or beyond the lens's field, and its z."""
-    places, z = _places(points, calibration)
-    return np.ascontiguousarray(places.T), z
-
-
-def _places(points: np.ndarray, calibration: Calibration) -> tuple[np.ndarray, np.ndarray]:
-    """`image_coordinates` with the positions as 2×N, since NumPy is several times quicker along long rows."""
+    # Positions are 2×N here, since NumPy is several times quicker along long rows.
     axes, intrinsics = points.T, calibration.intrinsics
     if (transform := calibration.camera_from_lidar) is not None:
         axes = transform[:3, :3] @ axes + transform[:3, 3:]
     z = axes[2]
     seen = calibration.lens.distort((axes[:2] / np.where(z > 1e-9, z, np.nan)).T)
-    return intrinsics[:2, :2] @ seen.T + intrinsics[:2, 2:], z
+    return (intrinsics[:2, :2] @ seen.T + intrinsics[:2, 2:]).T, z
 
 
 def unproject(depth: np.ndarray, calibration: Calibration) -> np.ndarray:
@@ -111,8 +99,8 @@ def _cached_rays(size: Size, lens: Lens, intrinsics: tuple[float, ...]) -> np.nd
 def land(points: np.ndarray, calibration: Calibration) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The index, the pixel (column, row) and the z of each point that falls within the image."""
     assert calibration.size is not None
-    places, z = _places(points, calibration)
-    pixels = np.floor(places + 0.5)
+    places, z = image_coordinates(points, calibration)
+    pixels = np.floor(places.T + 0.5)
     (columns, rows), (height, width) = pixels, calibration.size
     inside = np.flatnonzero((columns >= 0) & (columns < width) & (rows >= 0) & (rows < height))
     return inside, pixels.take(inside, axis=1).astype(np.intp).T, z[inside]

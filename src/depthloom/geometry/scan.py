@@ -8,7 +8,7 @@ import numpy as np
 from depthloom.geometry.poses import apply
 
 LONGEST_SWEEP = 2.0  # seconds
-_KNOT_STEP = 0.005  # seconds. Between knots points move straight: at one turn a second, 0.01 % of their range off
+_KNOT_STEP = 0.005  # seconds between poses in `moved_along`: at one turn a second, it errs by 0.01 % of the range
 _STRAY_PERCENT = 2  # of a sweep's times, at each end, that may be wrong
 _SAMPLES = 4096
 
@@ -50,7 +50,7 @@ class Scan:
         early, late = self._time_percentiles(_STRAY_PERCENT, 100 - _STRAY_PERCENT)
         margin = max(late - early, 0.1)  # a filter may leave most points in a small part of a 0.1 s sweep
         is_inside = (self.times >= early - margin) & (self.times <= late + margin)
-        return self if is_inside.all() or not is_inside.any() else self[is_inside]
+        return self[is_inside] if 0.95 < is_inside.mean() < 1 else self
 
     def all_at(self, seconds: float) -> "Scan":
         return replace(self, times=np.full(len(self), seconds, np.float64))
@@ -98,14 +98,6 @@ def merged(scans: Sequence[Scan]) -> Scan:
     """Scans in one frame, as one. It has intensity and times only if all of them do."""
     if len(scans) == 1:
         return scans[0]
-
-    def joined(parts: list[np.ndarray | None]) -> np.ndarray | None:
-        known = [part for part in parts if part is not None]
-        return np.concatenate(known) if len(known) == len(parts) else None
-
-    return Scan(
-        np.concatenate([scan.points for scan in scans]),
-        joined([scan.intensity for scan in scans]),
-        joined([scan.times for scan in scans]),
-        joined([np.zeros_like(scan.points) if scan.origins is None else scan.origins for scan in scans]),
-    )
+    scans = [replace(scan, origins=np.zeros_like(scan.points)) if scan.origins is None else scan for scan in scans]
+    names = [name for name in vars(scans[0]) if all(getattr(scan, name) is not None for scan in scans)]
+    return Scan(**{name: np.concatenate([getattr(scan, name) for scan in scans]) for name in names})

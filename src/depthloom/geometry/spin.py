@@ -92,19 +92,15 @@ def lines_of_scan(points: np.ndarray, seen: np.ndarray) -> np.ndarray:
     turns = np.cumsum(np.diff(azimuth, prepend=azimuth[:1]) < -np.pi)
     if len(points) > 1 and 3 <= turns[-1] <= 256 and np.median(np.abs(np.diff(pitch))) < np.radians(0.05):
         return turns[seen]
-    return _pitch_clusters(pitch[seen])
-
-
-def _pitch_clusters(pitch: np.ndarray) -> np.ndarray:
-    """Each laser makes a peak in the histogram of pitch; a point belongs to the nearest peak."""
+    # Each laser makes a peak in the histogram of pitch; a point belongs to the nearest peak.
     from scipy.ndimage import gaussian_filter1d
     from scipy.signal import find_peaks
 
     step = np.radians(0.02)
-    counts, edges = np.histogram(pitch, np.arange(-np.pi / 2, np.pi / 2, step))
+    counts, edges = np.histogram(pitch[seen], np.arange(-np.pi / 2, np.pi / 2, step))
     smooth = gaussian_filter1d(counts.astype(float), 3)
     peaks = edges[find_peaks(smooth, prominence=0.05 * smooth.max())[0]] + step / 2
-    return np.searchsorted((peaks[1:] + peaks[:-1]) / 2, pitch)
+    return np.searchsorted((peaks[1:] + peaks[:-1]) / 2, pitch[seen])
 
 
 def pitches(points: np.ndarray) -> np.ndarray:

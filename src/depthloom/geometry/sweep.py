@@ -10,7 +10,7 @@ from depthloom.geometry import spin
 from depthloom.geometry.poses import Trajectory
 from depthloom.geometry.scan import LONGEST_SWEEP, Scan
 
-TOO_LONG = f"the points' times span over {LONGEST_SWEEP:g} s, which is no single sweep"
+TOO_LONG = f"the points' times span over {LONGEST_SWEEP:g} s, which is no single sweep, or many are NaN"
 _SHORTEST_TURN, _LONGEST_TURN = 0.03, 0.22  # seconds, of a spinning LiDAR
 _MIN_POINTS, _SAMPLES = 500, 3000
 _PITCH_STEP = np.radians(0.02)

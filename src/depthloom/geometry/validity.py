@@ -11,15 +11,16 @@ from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.hidden import NEARER, neighbours, visible_returns
 from depthloom.geometry.maps import Size, as_array, find_content, is_tensor, on_grid, size_of
+from depthloom.geometry.projection import pixel_rays
 
 USUAL_LIMIT = 0.05  # of a pixel's expected error, as a share of its depth
 USUAL_FOV = 65  # degrees. A result knows no camera, and flying pixels depend only mildly on the focal length
 # Slopes, as depth gained per unit across the line of sight: of surfaces seen at grazing angles of 7° and of 1°.
 STEEP, EDGE_ON = 1 / math.tan(math.radians(7)), 1 / math.tan(math.radians(1))
-_SAME_DEPTH = 0.02  # as a share of it
-_WINDOW, _MAX_EXCESS = (9, 9), 6  # the cap keeps one wild pixel from spoiling its window
+_SAME_DEPTH = 0.02  # two depths that differ by under this share count as one
+_WINDOW, _MAX_EXCESS = (9, 9), 6  # the error over its limit is capped, lest one wild pixel spoil its window
 _SURE = 0.25  # of the limit: a pixel this certain, as a measured one is, needs no support from its neighbours
-_SPECK = 3  # so few estimates in a 3×3 window are what is left of an edge, and no surface
+_SPECK = 3  # estimates in a 3×3 window: so few are the remains of an edge, and not a surface
 _MAX_STEP = 0.03  # of their depth: the most that neighbours on one surface differ, however coarse the map
 _SAMPLES = 2048
 
@@ -72,7 +73,7 @@ def valid_frames(result: Any, limit: float = USUAL_LIMIT) -> Any:
 
 def valid_pixels(maps: Maps, certain: np.ndarray) -> np.ndarray:
     """Those that are `certain`, and whose depth is on a surface: neither sky, nor flying, nor what an edge left."""
-    surface, _ = surface_depth(maps, certain, Calibration.from_fov(USUAL_FOV, maps.size))
+    surface, _ = surface_depth(maps, Calibration.from_fov(USUAL_FOV, maps.size), certain)
     return certain & (surface > 0) & (abs(surface - maps.depth) <= _SAME_DEPTH * surface)
 
 
@@ -97,7 +98,7 @@ def within(uncertainty: np.ndarray, allowed: np.ndarray | float) -> np.ndarray:
     return (uncertainty <= allowed) & (is_supported | (uncertainty <= _SURE * allowed))
 
 
-def surface_depth(maps: Maps, certain: np.ndarray, camera: Calibration) -> tuple[np.ndarray, np.ndarray]:
+def surface_depth(maps: Maps, camera: Calibration, certain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The depth of each pixel that gives a point, 0 elsewhere, and which of them were measured.
 
     An estimate stays if it is `certain`, and neither sky nor flying. A real return stays in any case, at the depth
@@ -113,21 +114,22 @@ def surface_depth(maps: Maps, certain: np.ndarray, camera: Calibration) -> tuple
         kept = certain & ~doubtful & (depth > 0) & (depth < np.inf)
     surface = np.ascontiguousarray(np.where(kept, depth, 0))
     is_measured = np.zeros(depth.shape, bool)
-    if measured is None or not measured.any():
-        return surface, is_measured
-    if are_isolated := _are_isolated(measured, camera):
-        measured = visible_returns(measured, depth)
-        surface *= cv2.boxFilter(kept.astype(np.uint8, order="C"), -1, (3, 3), normalize=False) > _SPECK
-    places = np.flatnonzero(measured > 0)
-    pixels, values = on_grid(places, measured.shape, depth.shape), measured.take(places)
-    is_measured.put(pixels, True)
-    if not are_isolated:
-        # A depth camera's pixels are better denoised, so only those come back that would otherwise be lost.
-        lost = np.flatnonzero(doubtful.take(pixels) | (depth.take(pixels) > NEARER * values))
-        lost = lost[_are_solid(measured, places[lost], focal * measured.shape[1] / depth.shape[1])]
-        pixels, values = pixels[lost], values[lost]
-    surface.put(pixels, np.inf)
-    np.minimum.at(surface.ravel(), pixels, values)
+    if measured is not None and measured.any():
+        if are_isolated := _are_isolated(measured, camera):
+            measured = visible_returns(measured, depth)
+            surface *= cv2.boxFilter(kept.astype(np.uint8, order="C"), -1, (3, 3), normalize=False) > _SPECK
+        places = np.flatnonzero(measured > 0)
+        pixels, values = on_grid(places, measured.shape, depth.shape), measured.take(places)
+        is_measured.put(pixels, True)
+        if not are_isolated:
+            # A depth camera's pixels are better denoised, so only those come back that would otherwise be lost.
+            lost = np.flatnonzero(doubtful.take(pixels) | (depth.take(pixels) > NEARER * values))
+            lost = lost[_are_solid(measured, places[lost], focal * measured.shape[1] / depth.shape[1])]
+            pixels, values = pixels[lost], values[lost]
+        surface.put(pixels, np.inf)
+        np.minimum.at(surface.ravel(), pixels, values)
+    if not camera.lens.is_ideal:
+        surface[np.isnan(pixel_rays(camera)[0])] = 0  # no ray reaches these through the lens
     return surface, is_measured
 
 
