@@ -21,7 +21,7 @@ import depthloom
 from depthloom.alignment.calibrating import calibrate_capture
 from depthloom.alignment.check import AlignmentCheck
 from depthloom.captures.inputs import Inputs
-from depthloom.io.rig_file import encode_rig
+from depthloom.io.calibration import encode_rig
 
 AXES = np.r_[np.eye(3), -np.eye(3), np.array([(1, 1, 1), (-1, 1, -1), (1, -1, -1), (-1, -1, 1)]) / np.sqrt(3)]
 NAMES = [*(["pitch", "yaw", "roll"] * 2), *["mixed"] * 4]

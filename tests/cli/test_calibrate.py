@@ -13,7 +13,7 @@ from yards import RIG, SIZE, changed, depth_map, error, picture, scan
 from depthloom import read_calibration
 from depthloom.cli import main
 from depthloom.geometry.calibration import Calibration
-from depthloom.io.rig_file import encode_rig
+from depthloom.io.calibration import encode_rig
 
 COMMAND = "calibrate scans --image images --calib rig.yaml"
 ONE_FRAME = "calibrate scans/0.bin --image images/0.png --calib rig.yaml"

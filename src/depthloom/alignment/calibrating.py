@@ -22,8 +22,8 @@ from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.projection import land
 from depthloom.io.atomic import atomic_path, remove_abandoned
+from depthloom.io.calibration import RIG_SUFFIXES, encode_rig, is_written_rig
 from depthloom.io.guard import Guard
-from depthloom.io.rig_file import RIG_SUFFIXES, encode_rig, is_written_rig
 from depthloom.io.units import UnknownUnitError
 from depthloom.preview import Panel, depth_scale, draw_panels
 

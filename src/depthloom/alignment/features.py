@@ -209,17 +209,17 @@ def small_grey(image: np.ndarray, camera: Calibration, step: float) -> np.ndarra
 
 def panorama(image: np.ndarray, camera: Calibration, low: np.ndarray, high: np.ndarray, step: float) -> Panorama:
     """From the angles `low` to `high`, at `step` radians a pixel."""
-    grey = small_grey(image, camera, step)
-    camera = replace(camera, camera_from_lidar=None).resized(size_of(grey))
-    smooth = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), max(0.37 * step * camera.intrinsics[0, 0], 0.3))
+    small = small_grey(image, camera, step)
+    camera = replace(camera, camera_from_lidar=None).resized(size_of(small))
+    smooth = cv2.GaussianBlur(small.astype(np.float32), (0, 0), max(0.37 * step * camera.intrinsics[0, 0], 0.3))
     # One knot more on each side, since enlarging does not extrapolate.
     counts = np.ceil((high - low) / (step * _KNOTS)).astype(int) + 3
     knots = np.meshgrid(*(low[axis] + step * (_KNOTS * (np.arange(counts[axis]) - 0.5) - 0.5) for axis in (0, 1)))
     places = image_coordinates(rays_of(np.stack(knots, -1).reshape(-1, 2)), camera)[0]
     coarse = places.clip(-1e4, 1e5).astype(np.float32).reshape(counts[1], counts[0], 2)
     fine = np.nan_to_num(cv2.resize(coarse, None, fx=_KNOTS, fy=_KNOTS)[_KNOTS:-_KNOTS, _KNOTS:-_KNOTS], nan=-1)
-    is_seen = cv2.erode(cv2.inRange(fine, (0, 0), (grey.shape[1] - 1, grey.shape[0] - 1)), np.ones((3, 3))) > 0
-    grey = cv2.remap(smooth, fine, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    is_seen = cv2.erode(cv2.inRange(fine, (0, 0), (small.shape[1] - 1, small.shape[0] - 1)), np.ones((3, 3))) > 0
+    grey: np.ndarray = cv2.remap(smooth, fine, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
     marks = grey - cv2.GaussianBlur(grey, (0, 0), 2)
     marks /= np.sqrt(cv2.blur(marks * marks, (15, 15)) + 9)

@@ -84,6 +84,14 @@ class Calibration:
         size = self.size and (self.size[0] // down, self.size[1] // across)
         return replace(self, intrinsics=_stretch(1 / down, 1 / across) @ self.intrinsics, size=size)
 
+    def unbinned(self, down: int, across: int) -> "Calibration":
+        """For the whole sensor. Some ROS drivers bin the intrinsics themselves, and still state the sensor's size."""
+        if self.size is None or down == across == 1:
+            return self
+        binned = max(self.size[0] // down, 1), max(self.size[1] // across, 1)
+        is_binned = off_centre(self, binned) < off_centre(self, self.size)
+        return replace(self, size=binned).resized(self.size) if is_binned else self
+
     def fitted(self, size: Size) -> "Calibration":
         """For images of `size`: the calibrated ones, or a scaled copy. Another shape means another camera or a crop."""
         if self.size is None or max(abs(self.size[0] - size[0]), abs(self.size[1] - size[1])) <= self.size[1] // 500:
