@@ -168,6 +168,7 @@ def test_a_time_is_read_under_other_names(tmp_path, name, nanoseconds):
         (written("{s} {t} {wq}", "# order: (w, x, y, z)\n"), "w, x, y, z"),
         (written("{s} {t} {wq}", "# scalar-first quaternions\n"), "scalar-first"),
         (written("{s} {mm} {q}", "# positions in mm\n"), "'in mm'"),
+        (written(TUM, "# units: feet\n"), "'units: feet'"),
         (written("{m12}", "# world-to-camera\n"), "world-to-camera"),
     ],
     ids=lambda value: value[:20],
@@ -184,3 +185,8 @@ def test_frames_get_the_poses_of_their_own_numbers(tmp_path):
     poses = [frame.world_from_camera for frame in open_capture(tmp_path / "depth", poses=tmp_path / "track.csv")]
     assert all(pose is None for pose in poses[:5])
     np.testing.assert_allclose(poses[5:], POSES, atol=1e-7)
+
+
+def test_nanoseconds_are_not_added_to_a_time_that_has_them_already(tmp_path):
+    text = written("{s} {split} {t} {q}", "timestamp,sec,nanosec,x,y,z,qx,qy,qz,qw\n", ",")
+    assert read(tmp_path, text).stamps.tolist() == STAMPS

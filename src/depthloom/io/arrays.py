@@ -53,7 +53,7 @@ def load_array(path: Path, name: str) -> np.ndarray:
 
 
 def candidates(shapes: dict[str, Shape], key: str | None) -> list[str]:
-    """What `key` names or, without one, the arrays that are more than a number, a list or a camera's matrix."""
+    """What `key` names. Without one: the 2-D arrays larger than 4×4, or else any 2-D ones, or else all."""
     if key is not None and "" not in shapes:
         return [name for name in shapes if name in (key, key.lstrip("/"))]
     tables = [name for name, shape in shapes.items() if len(squeezed(shape)) >= 2]

@@ -172,7 +172,7 @@ def _read_arrays(path: Path, key: str | None) -> Scan:
 
 
 def _cloud_candidates(shapes: dict[str, Shape], key: str | None) -> tuple[list[str], bool]:
-    """The arrays that may be meant, and whether they are x, y and z. Among points and colours, the name decides."""
+    """The arrays that may hold the cloud, and whether they are its x, y and z. A name such as `points` wins."""
     names = candidates(shapes, key)
     if key is not None or not all(_is_table(squeezed(shapes[name]), True) for name in names):
         return names, False
@@ -186,7 +186,7 @@ def _is_cloud_name(name: str) -> bool:
 
 
 def _is_table(shape: Shape, is_expected: bool) -> bool:
-    """Records, N×3 to N×7, or a long 3×N to 7×N; perhaps in a batch of one."""
+    """Whether it can be a cloud: records, N×3 to N×7, or their transpose. Unless one `is_expected`, N must be large."""
     shape = shape[1:] if len(shape) == 3 and shape[0] == 1 else shape
     if len(shape) != 2:
         return len(shape) < 2 and is_expected
@@ -196,7 +196,7 @@ def _is_table(shape: Shape, is_expected: bool) -> bool:
 
 
 def _is_organised(stored: np.ndarray) -> bool:
-    """H×W×3 points, unlike a photograph, go below 0; unlike normals, vary in length; unlike depth, differ by axis."""
+    """Whether H×W×3 values are points, and not a photograph (none negative), depth (equal channels) or unit normals."""
     if stored.dtype.kind != "f":
         return False
     points = stored.squeeze()[..., :3].reshape(-1, 3)

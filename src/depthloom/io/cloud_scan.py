@@ -1,4 +1,4 @@
-"""Raw `.bin` scans. With no header, the type and the number of values a point must show in the values."""
+"""Raw `.bin` scans. They have no header, so the float type and the values per point are inferred from the data."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,7 +12,7 @@ from depthloom.io.point_fields import check_count, scan_of_table
 _MAX_WIDTH = 8
 _MIN_POINTS = 100  # fewer are read only in KITTI's or nuScenes' layout
 _LAGS = np.arange(1, 25)
-_HEAD = 2**22  # the bytes that a layout is told from
+_HEAD = 2**22  # bytes; the layout is inferred from these
 
 
 def bin_record(files: Iterable[Path]) -> np.dtype | None:
@@ -27,7 +27,7 @@ def read_bin(path: Path, record: np.dtype | None) -> Scan:
     if record is not None and size % record.itemsize == 0:
         check_count(size // record.itemsize, path)
         table = np.fromfile(path, record)
-        # A file from another sensor may lie among a capture's, and its length may fit by chance.
+        # Another sensor's file may fit the length by chance, so check that its values repeat at this width.
         width = table.shape[1]
         if len(table) < _MIN_POINTS or _lag_distances(table.ravel(), 500)[width - 2 : width + 1].argmin() == 1:
             return scan_of_table(table)
@@ -53,7 +53,7 @@ def _record_of(path: Path) -> np.dtype | None:
         if width is None or size % (width * values.itemsize):
             return None
         rows = values[: len(values) // width * width].reshape(-1, width)
-        # Other bytes, read as floats, are tiny or huge. An index or a time, where x should be, only rises.
+        # Refuse integers, which are tiny or huge when read as floats, and a first column that only rises, like a time.
         sizes, steps = abs(rows[_sample(len(rows), 8000), :3]), np.diff(rows[:, 0])
         is_wild = (((sizes > 1e9) & (sizes < 3e38)) | ((sizes > 0) & (sizes < 1e-30))).mean(axis=0).max() > 0.12
         is_counter = width > 3 and len(rows) >= _MIN_POINTS and (steps >= 0).all() and steps.any()
@@ -68,7 +68,7 @@ def _are_doubles(values: np.ndarray) -> bool:
 
 
 def _width(values: np.ndarray) -> int | None:
-    """The values a point. A value resembles those 1, 2, 3... whole points on more than those at any other lag."""
+    """How many values a point has: their period. An x resembles the next points' x more than any other value."""
     distances = _lag_distances(values, 4000)
     for width in range(3, _MAX_WIDTH + 1):
         is_period = distances[_LAGS % width == 0].max() < distances[_LAGS % width != 0].min()
@@ -78,7 +78,7 @@ def _width(values: np.ndarray) -> int | None:
 
 
 def _rows_are_alike(rows: np.ndarray) -> bool:
-    """False if each is a part of a wider record: then only every second, third or fourth starts with an x and a y."""
+    """False if the true records are 2 to 4 rows wide: then the rows that start one differ from the others."""
     places = _sample(len(rows), 12_000)
     places = places[np.nan_to_num(rows[places, :3]).any(axis=1)]  # beams that found nothing are all alike
     starts = rows[places, :2]

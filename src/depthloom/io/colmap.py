@@ -1,13 +1,12 @@
 """COLMAP's sparse models, binary or text: posed images, each with the points that it saw.
 
 pycolmap is not used, since it allocates without end on a cut file, and importing it takes over the signal handlers.
-Rigs and frames are not read: the images' file has every pose too, and it is the one that trainers read.
+The files `rigs` and `frames` are not read: `images` has every pose too, and splatting trainers also use that.
 """
 
 import os
 import struct
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -65,16 +64,14 @@ class ColmapCamera(NamedTuple):
         return Calibration(intrinsics, np.eye(4), self.size, Lens(lens, tuple(coefficients)))
 
 
-@dataclass(frozen=True, eq=False)
-class PosedImage:
+class PosedImage(NamedTuple):
     name: str
     camera: ColmapCamera
     camera_from_world: np.ndarray
     seen: np.ndarray  # the points that it saw, as rows of the model's arrays
 
 
-@dataclass(frozen=True, eq=False)
-class SparseModel:
+class SparseModel(NamedTuple):
     views: list[PosedImage]
     positions: np.ndarray  # N×3, in the world
     errors: np.ndarray  # each point's mean reprojection error in pixels, or -1 if that is not known
@@ -82,12 +79,12 @@ class SparseModel:
 
 
 def holds_model(folder: Path) -> bool:
-    """Two parts are enough, so that a missing third is named."""
+    """Two of the three files are enough here, so that `read_model` can name the missing one."""
     return any(sum((folder / f"{part}{suffix}").is_file() for part in _PARTS) > 1 for suffix in (".bin", ".txt"))
 
 
 def read_model(folder: Path) -> SparseModel:
-    """Binary files go before text, as in COLMAP."""
+    """Where a folder has both forms, the binary one is read, as in COLMAP."""
     choices = [[folder / f"{part}{suffix}" for part in _PARTS] for suffix in (".bin", ".txt")]
     files = cameras_file, images_file, points_file = max(choices, key=lambda paths: sum(map(Path.is_file, paths)))
     if missing := [path.name for path in files if not path.is_file()]:

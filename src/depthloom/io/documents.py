@@ -8,20 +8,14 @@ from typing import Any
 import yaml
 
 from depthloom.errors import InputError
-from depthloom.io.reading import decoding, existing_file
+from depthloom.io.reading import decoding
+from depthloom.io.reading import small_file as small_file
 
 MAX_DEPTH = 32
 TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep; check that it is the right file."
-_MAX_BYTES = 4_000_000
 _MAX_REPEATED = 100_000  # characters that aliases stand for, all together
 
 _BaseLoader: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-
-
-def small_file(path: Path, kind: str) -> Path:
-    if existing_file(path).stat().st_size > _MAX_BYTES:
-        raise InputError(f"{path} is over {_MAX_BYTES // 10**6} MB, too large for {kind}; check the path.")
-    return path
 
 
 def small_text(path: Path) -> str:

@@ -66,7 +66,7 @@ def decode_tiff(content: bytes, source: object) -> tuple[np.ndarray, int]:
         has_planes = page.samplesperpixel > 1 and page.planarconfig == 2 and page.bitspersample > 8
         if has_planes or (is_predicted and (page.is_tiled or page.samplesperpixel > 1)):
             raise InputError(f"{source} has planes, or half floats in tiles; save it as one channel of float32.")
-        # OpenCV obeys the orientation whatever its flags, knows no half floats, and sizes a buffer by RowsPerStrip.
+        # Edit the copy's tags: OpenCV always rotates, reads no half floats, and allocates whatever RowsPerStrip says.
         orientation = int(page.tags.valueof("Orientation", 1))
         changes = {"Orientation": 1, "RowsPerStrip": min(page.rowsperstrip, page.imagelength)}
         changes |= {"SampleFormat": _UNSIGNED} if is_half else {}

@@ -49,9 +49,16 @@ def decode_image(
         pixels = stretch_grey(np.asarray(picture)) if is_deep else np.array(picture.convert("RGB"))
     if picture.format == "TIFF":  # Pillow has already rotated it, so undo that
         pixels = turned(pixels, {6: 8, 8: 6}.get(orientation, orientation))
-    if _is_rotation_wanted(orientation, pixels.shape[:2], source, fits, exif):
-        pixels = turned(pixels, orientation)
-    return np.ascontiguousarray(pixels)
+    if orientation == 1 or exif != "auto":
+        wants_turn = exif == "apply"
+    elif orientation >= 5 and fits is not None and fits[0] != fits[1] and pixels.shape[0] != pixels.shape[1]:
+        wants_turn = (pixels.shape[0] > pixels.shape[1]) != (fits[0] > fits[1])  # one is portrait, the other landscape
+    else:
+        raise InputError(
+            f"{source} has an EXIF rotation (orientation {orientation}), and the sizes do not show whether the depth "
+            "matches the picture as displayed or as stored. Pass --exif apply or --exif ignore."
+        )
+    return np.ascontiguousarray(turned(pixels, orientation) if wants_turn else pixels)
 
 
 def encode_picture(picture: Image.Image, suffix: str) -> bytes:
@@ -92,19 +99,3 @@ def stretch_grey(grey: np.ndarray) -> np.ndarray:
 def _orientation(picture: Image.Image) -> int:
     tag = picture.getexif().get(ExifTags.Base.Orientation, 1)
     return int(tag) if tag in range(2, 9) else 1
-
-
-def _is_rotation_wanted(
-    orientation: int, shape: tuple[int, ...], source: object, fits: tuple[int, int] | None, exif: Exif
-) -> bool:
-    if orientation == 1:
-        return False
-    if exif != "auto":
-        return exif == "apply"
-    swaps_axes = orientation >= 5
-    if swaps_axes and fits is not None and fits[0] != fits[1] and shape[0] != shape[1]:
-        return (shape[0] > shape[1]) != (fits[0] > fits[1])
-    raise InputError(
-        f"{source} has an EXIF rotation (orientation {orientation}), and the sizes do not show whether the depth "
-        "matches the picture as displayed or as stored. Pass --exif apply or --exif ignore."
-    )

@@ -72,7 +72,7 @@ def _seconds(stored: np.ndarray, points: np.ndarray, unit: str) -> np.ndarray | 
     """One name has several units: `timestamp` is Hesai's seconds and Livox's nanoseconds. The values tell which.
 
     A date shows its unit by its size, and other times by their span, since a sweep takes from 2 ms to 2 s.
-    Milliseconds are not told from the seconds of a longer recording, so they need their `unit`.
+    A span of 100 could be a sweep in milliseconds or a recording in seconds, so milliseconds need their `unit`.
     """
     with np.errstate(all="ignore"):
         times = stored.astype(np.float64)

@@ -12,11 +12,10 @@ import numpy as np
 
 from depthloom.errors import InputError
 from depthloom.geometry.poses import from_quaternion, is_known
-from depthloom.io.reading import decoding, existing_file
+from depthloom.io.reading import decoding, small_file
 from depthloom.io.table import OTHER_UNIT, POWERS, Column, Table, parse_stamp, split
 
-MAX_BYTES = 10**9
-_TOLERANCE = 0.01  # three decimals pass
+_TOLERANCE = 0.01  # how far from rigid a pose may be; one rounded to three decimals passes
 _BOTTOM = (0, 0, 0, 1)
 _NAME_THEM = "Name the columns timestamp, tx, ty, tz, qx, qy, qz and qw, in the order that they have."
 
@@ -27,7 +26,7 @@ _FRAME = re.compile(r"(frame|image|img)s?([._ ]?(id|idx|index|no|nr|num|number))
 _INDEX = re.compile(r"id|idx|index|unnamed: 0|")  # frame numbers too, unless it only counts the rows
 _METRES = {"": 1, "m": 1, "metres": 1, "meters": 1, "cm": 0.01, "mm": 0.001}
 _TIME_UNITS = {"µs": "us", "sec": "s", "seconds": "s", "nanoseconds": "ns", "nsec": "ns"}
-# What a note may say that the columns' default meaning would contradict.
+# Words in a note that contradict the default: a quaternion with its scalar first, or camera_from_world.
 _OTHER_ORDER = re.compile(r"(\b|_)q?_?w\W*q?_?x\W*q?_?y\W*q?_?z\b|\b(scalar|real|q?w)[-_ ](part )?first|\bq0\b")
 _INVERSE = re.compile(r"\b(w2c|t_?cw|world[-_ ]?(to|2)[-_ ]?cam(era)?|cam(era)?[-_ ]from[-_ ]world)\b")
 
@@ -40,9 +39,7 @@ class Poses(NamedTuple):
 
 def read_poses(path: Path, last_line: float = math.inf) -> Poses:
     """Read poses in the file's order."""
-    if existing_file(path).stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is over the limit of {MAX_BYTES // 10**9} GB for poses; thin or split it.")
-    with decoding(path, "poses"):
+    with decoding(small_file(path, "poses", 1000), "poses"):
         table = Table(path, _pose_columns, _NAME_THEM, last_line)
         if not table.first:
             raise InputError(f"{path} has no pose; give TUM's 8 numbers a line, or 3×4 or 4×4 matrices.")
@@ -61,21 +58,19 @@ def checked_poses(positions: np.ndarray, quaternions: np.ndarray) -> tuple[np.nd
 
 def _pose_columns(columns: list[Column]) -> list[int]:
     """Where tx ty tz qx qy qz qw are, or a 3×4 or 4×4 matrix by rows. Nothing, unless just one pose is named."""
-    vectors: dict[str, dict[str, int]] = defaultdict(dict)
-    entries = {}
+    vectors: dict[str, dict[str, int]] = defaultdict(dict)  # a column "pos_x" is at vectors["pos"]["x"]
+    entries = {}  # a column "r12" is at entries["1", "2"]
     for index, (name, _) in enumerate(columns):
         if entry := re.fullmatch(r"[a-z_]+(\d)_?(\d)", name):
             entries[entry.groups()] = index
         elif name.endswith(tuple("xyzw0123")) and vectors[name[:-1].rstrip("._ ")].setdefault(name[-1], index) != index:
             return []
 
-    def spelt(spellings: Iterable[str], names: Iterable[str]) -> list[list[int]]:
+    def with_axes(spellings: Iterable[str], names: Iterable[str]) -> list[list[int]]:
         return [[vectors[name][a] for a in axes] for name in names for axes in spellings if {*axes} == {*vectors[name]}]
 
-    positions, quaternions = (
-        spelt(["xyz", "012", "123"], filter(_POSITION.fullmatch, vectors)),
-        spelt(["xyzw"], vectors),
-    )
+    positions = with_axes(["xyz", "012", "123"], filter(_POSITION.fullmatch, vectors))
+    quaternions = with_axes(["xyzw"], vectors)
     matrix = [entries[place] for place in sorted(entries)]
     if len(positions) == len(quaternions) == 1:
         return positions[0] + quaternions[0]
@@ -122,12 +117,12 @@ def _read_rows(table: Table) -> Poses:
     columns = table.columns or _default_columns(table)
     pose = _pose_columns(columns)
     others = {column.name: index for index, column in enumerate(columns) if index not in pose}
-    # rostopic lists the time of arrival before the header's.
-    times = sorted(
-        filter(_TIME.fullmatch, others), key=lambda name: ("header" not in name, "stamp" not in name, len(name))
-    )
-    time = others[times[0]] if times else None
     fraction = next((others[name] for name in others if _NANOSECONDS.fullmatch(name)), None)
+    # Of several times, prefer the seconds beside nanoseconds, then the header's: rostopic also lists the arrival.
+    times = [name for name in others if _TIME.fullmatch(name)]
+    times = [name for name in times if "sec" in name and fraction is not None] or times
+    times.sort(key=lambda name: ("header" not in name, "stamp" not in name, len(name)))
+    time = others[times[0]] if times else None
     frame = next(filter(_FRAME.fullmatch, others), None)
     if time is None and not frame and (unread := [name for name in others if not _INDEX.fullmatch(name)]):
         raise InputError(
@@ -150,8 +145,10 @@ def _read_rows(table: Table) -> Poses:
         if time is not None:
             table.numbers([cells[time]], line)  # for its check on commas
             try:
-                extra = 0 if fraction is None else parse_stamp(cells[fraction], "ns")
-                stamps.append(parse_stamp(cells[time], unit or None) + extra)
+                stamp = parse_stamp(cells[time], unit or None)
+                if fraction is not None:  # it replaces any fraction of a second that the time has itself
+                    stamp += parse_stamp(cells[fraction], "ns") % 10**9 - stamp % 10**9
+                stamps.append(stamp)
             except InputError as error:
                 raise table.error(line, str(error)) from None
     rows = np.frombuffer(values).reshape(-1, len(pose))
@@ -168,7 +165,7 @@ def _read_rows(table: Table) -> Poses:
 
 
 def frame_numbers(labels: list[str]) -> np.ndarray | None:
-    """None unless all are different whole numbers. NumPy and spreadsheets save a count as they do any number."""
+    """None unless all are different whole numbers. NumPy and spreadsheets may write 7 as 7.0, 7,00 or 7.000e+00."""
     if not all(re.fullmatch(r"\d{1,15}([.,]0{1,2}|\.0*|\.\d+[eE]\+0?\d)?", label) for label in labels):
         return None
     numbers = np.array([float(label.replace(",", ".")) for label in labels])

@@ -28,6 +28,12 @@ def existing_file(path: str | Path) -> Path:
     return path
 
 
+def small_file(path: Path, kind: str, megabytes: int = 4) -> Path:
+    if existing_file(path).stat().st_size > megabytes * 10**6:
+        raise InputError(f"{path} is over {megabytes:,} MB, too large for {kind}; check the path, or shorten the file.")
+    return path
+
+
 @contextmanager
 def decoding(source: object, kind: str) -> Iterator[None]:
     """Blame the file for what a decoder raises: the libraries share no error type for damaged input."""

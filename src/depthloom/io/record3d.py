@@ -151,13 +151,13 @@ def _poses(rows: np.ndarray) -> list[np.ndarray | None]:
 
 
 def decompress_lzfse(stream: bytes, limit: int) -> bytes:
-    """Apple's LZFSE, a block at a time: the library takes no limit, but one block can give no more than 27 MB."""
+    """Apple's LZFSE, a block at a time to bound memory: the library takes no limit, but a block is under 27 MB."""
     library = require("lzfse", "sensors")
     content = bytearray()
     for count, (block, size) in enumerate(_lzfse_blocks(stream)):
         if len(content) + size > limit or count > 16 + limit // 4096:
             raise ValueError(f"it unpacks to more than the {limit} bytes that are expected")
-        known = content[-_WINDOW:]
+        known = content[-_WINDOW:]  # a block may refer back to these, so they go before it as an uncompressed one
         stored = b"bvx-" + struct.pack("<I", len(known)) + known if known else b""
         try:
             unpacked = library.decompress(stored + block + _END)[len(known) :]

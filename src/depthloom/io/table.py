@@ -17,7 +17,8 @@ MAX_LINE = 100_000  # characters
 _MAX_PREAMBLE = 1_000_000  # characters above the first row
 
 COMMENT = re.compile(r"\s*\"?(//|%|#(?!N/A|[A-Z/]+0?[!?]))")  # a spreadsheet's #DIV/0! is a bad value, not a comment
-OTHER_UNIT = re.compile(r"(?i)(\bin |\bunits?\W+|[(\[])[cm]m\b[)\]]?|\b(centi|milli)met(er|re)s?\b")  # in a note
+# A note that gives a length's unit, other than metres.
+OTHER_UNIT = re.compile(r"(?i)(\bin |\bunits?\W+|[(\[])([cm]m|ft|feet|inches)\b(?!/)[)\]]?|\b(centi|milli)met\w+")
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
 _WINDOWS_NAN = re.compile(r"1\.#(INF|IND|QNAN)0*|nan\((ind|[sq]nan)\)")
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be either; 0,234 and 1,23 have a decimal comma
@@ -39,8 +40,11 @@ class Column(NamedTuple):
     unit: str = ""  # from "x (mm)", "x [mm]" or "x_mm"
 
 
+Finder = Callable[[list[Column]], list[int]]  # the indices of the wanted columns in a header; none if it lacks them
+
+
 def read_lines(path: Path, limit: int = MAX_LINE) -> Iterator[Line]:
-    """The lines that hold something. A line is refused before more of it than the limit is in memory."""
+    """The lines that are not blank. One longer than `limit` is refused without reading the rest of it."""
     with decoding(existing_file(path), "text"), path.open(encoding="utf-8-sig") as stream:
         for number, line in enumerate(iter(partial(stream.readline, limit + 1), ""), 1):
             if len(line := line.rstrip("\n")) > limit:
@@ -108,14 +112,11 @@ def _column(name: str) -> Column:
 class Table:
     """A file's header, and then its rows, one at a time.
 
-    `find` gives the places of the wanted columns in a header, or nothing. The header is the last line above the numbers
-    in which it finds them; a comment counts only if it names every column. `remedy` says how to write a header.
-    Lines after number `last` are not read.
+    The header is the last line above the numbers in which `find` finds its columns; a comment counts only if it names
+    every column. `remedy` tells the user how to write a header. Lines after number `last` are not read.
     """
 
-    def __init__(
-        self, path: Path, find: Callable[[list[Column]], list[int]], remedy: str, last: float = math.inf
-    ) -> None:
+    def __init__(self, path: Path, find: Finder, remedy: str, last: float = math.inf) -> None:
         self.path, self._remedy = path, remedy
         self.preamble: list[Line] = []  # what stands above the first row
         self.first: list[str] = []  # that row's cells; none if there is no row
@@ -125,7 +126,8 @@ class Table:
         self._delimiter = ","
         self._lines: Iterator[Line] = takewhile(lambda line: line[0] <= last, read_lines(path))
         self.first_line = self._width = 0
-        self._mark, self._is_decimal = "", False  # the numbers' point or comma, and whether it cannot mark thousands
+        self._mark = ""  # the point or comma that the numbers have used so far
+        self._is_decimal = False  # whether one of them has shown that it is a decimal mark, and not for thousands
         room = _MAX_PREAMBLE
         for number, line in self._lines:
             cells = split(line, delimiter := delimiter_of(line))
@@ -141,7 +143,7 @@ class Table:
                 raise InputError(f"{path} has no row of numbers in its first {_MAX_PREAMBLE:,} characters. {remedy}")
         self._find_header(find)
 
-    def _find_header(self, find: Callable[[list[Column]], list[int]]) -> None:
+    def _find_header(self, find: Finder) -> None:
         for number, line in reversed(self.preamble):
             columns, is_comment = columns_of(line, self._delimiter), COMMENT.match(line)
             names = [column.name for column in columns]
@@ -162,7 +164,7 @@ class Table:
                 )
 
     def lines(self) -> Iterator[Line]:
-        """Those from the first row on, without comments."""
+        """The lines from the first row on, without comments."""
         for line in self._lines:
             if line[1][0].isdigit() or not COMMENT.match(line[1]):
                 yield line

@@ -6,17 +6,12 @@ from contextlib import contextmanager
 from functools import cached_property
 from itertools import dropwhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from depthloom.errors import InputError, check_size, require
 from depthloom.io.reading import decoding, existing_file
-
-
-class _Index(NamedTuple):
-    shown: list[int]  # each picture's time, in order
-    keys: list[tuple[int, int]]  # when each key frame is shown, and when it is decoded
 
 
 class Video:
@@ -26,7 +21,7 @@ class Video:
         self._path = path.absolute()  # FFmpeg would take the start of a relative 12:30/rgb.mp4 for a protocol
 
     def __len__(self) -> int:
-        return len(self._index.shown)
+        return len(self._index[0])
 
     @cached_property
     def size(self) -> tuple[int, int]:
@@ -48,7 +43,8 @@ class Video:
                     yield bisect_left(shown, picture.pts), picture
 
     @cached_property
-    def _index(self) -> _Index:
+    def _index(self) -> tuple[list[int], list[tuple[int, int]]]:
+        """Every picture's time, and each key frame's times of showing and of decoding; both in order."""
         shown, keys = [], []
         with self._open() as stream:
             for packet in stream.container.demux(stream):
@@ -58,7 +54,7 @@ class Video:
                         keys.append((packet.pts, packet.dts))
             if not keys or len(set(shown)) < len(shown):
                 raise ValueError("it has no key frame, or two pictures at one time")
-            return _Index(sorted(shown), sorted(keys))
+            return sorted(shown), sorted(keys)
 
     @contextmanager
     def _open(self) -> Iterator[Any]:

@@ -16,8 +16,8 @@ from depthloom.geometry.calibration import Calibration
 from depthloom.io.calibration import kitti, syntax
 from depthloom.io.calibration.building import UnusableCameraError as UnusableCameraError
 from depthloom.io.calibration.building import to_calibration
-from depthloom.io.documents import small_file, small_text
-from depthloom.io.reading import decoding, located
+from depthloom.io.documents import small_text
+from depthloom.io.reading import decoding, located, small_file
 
 CALIBRATION_SUFFIXES = (".txt", ".json", ".yaml", ".yml", ".csv", ".xml", ".ini")
 RIG_SUFFIXES = (".yaml", ".yml")

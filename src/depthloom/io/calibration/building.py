@@ -30,7 +30,7 @@ class UnusableCameraError(InputError):
 
 
 class _Camera:
-    """The keys that are still to be used, and the names of all: some tell the tool, and so its conventions."""
+    """One camera's keys, removed as they are used. `names` keeps them all, since some show which tool wrote them."""
 
     def __init__(self, document: Any, name: str | None) -> None:
         keys, self.unread = camera_keys(document, name)
@@ -38,7 +38,8 @@ class _Camera:
         self.names, self.meanings = {key.name for key in keys + self.unread}, {key.meaning for key in self.keys}
 
     def take(self, meaning: str) -> list[Key]:
-        taken, self.keys = ([key for key in self.keys if (key.meaning == meaning) == side] for side in (True, False))
+        taken = [key for key in self.keys if key.meaning == meaning]
+        self.keys = [key for key in self.keys if key.meaning != meaning]
         return taken
 
     def readings(self, meaning: str, *counts: int) -> list[Reading]:
@@ -99,7 +100,7 @@ def _calibration(keys: _Camera, sensor: str, rectified: bool) -> Calibration:
     if camera.size and min(camera.size) > 16 and abs(matrix[:2, 2]).max() <= 1:
         raise InputError("cx and cy are 1 or less; give the intrinsics in pixels, counted from the top left one.")
     camera = _windowed(camera, keys, rectified)
-    # Other tools' keys of this name concern other clocks, with either sign.
+    # Only a rig file's time_offset is used: other tools mean other clocks by it, or the opposite sign.
     if "intrinsics" in keys.names or keys.meanings & {f"camera_from_{sensor}", f"{sensor}_from_camera"}:
         camera = replace(camera, time_offset=keys.number("time_offset") or 0.0)
     for key in keys.keys:
@@ -290,7 +291,7 @@ def _whole(values: np.ndarray, what: str) -> list[int]:
 
 @contextmanager
 def unusable_camera() -> Iterator[None]:
-    """For a block that checks intrinsics or a lens."""
+    """Raise the block's InputError as an UnusableCameraError, which a job that needs no camera may go on from."""
     try:
         yield
     except InputError as error:

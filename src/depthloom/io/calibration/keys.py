@@ -10,9 +10,9 @@ from depthloom.errors import InputError
 from depthloom.io.calibration.names import UNKNOWN_FORMAT, Key, is_blank, meaning_of, plain, words_in
 from depthloom.io.table import is_number
 
-Scope = tuple[str, ...]
+Scope = tuple[str, ...]  # the names of the nested mappings that lead to a key
 
-_MAKE_A_CAMERA = ("intrinsics", "fx", "cx", "projection_matrix")
+_MAKE_A_CAMERA = ("intrinsics", "fx", "cx", "projection_matrix")  # a mapping with one of these is a camera
 _GROUPS = ("intrinsics", "distortion", "resolution")  # as in intrinsics: {fx: ...}
 _MATRIX_PARTS = ("data", "rows", "cols", "dt", "type_id", "sizes")  # of OpenCV's and ROS's matrices
 _ORB_SLAM = re.compile(r"(?P<camera>Camera[12]?|LEFT|RIGHT)\.(?P<key>.+)")
@@ -23,7 +23,7 @@ _PREFIXED = re.compile(r"(?P<camera>left|right|colou?r|rgb|depth|ir)(?P<key>.+)"
 def camera_keys(document: Any, name: str | None) -> tuple[list[Key], list[Key]]:
     """The chosen camera's keys with those that it inherits, and the keys around them that are not understood."""
     keys = list(_flatten(document, ()))
-    # A matrix at the top may be there only to carry a YAML anchor. A camera then holds the very same object.
+    # Drop a top-level matrix that only defines a YAML anchor for some cameras: their alias is the same object.
     inner = {id(key.value) for key in keys if key.scope and key.meaning and isinstance(key.value, list)}
     keys = [key for key in keys if key.scope or id(key.value) not in inner]
     scopes = dict.fromkeys(key.scope for key in keys if key.meaning in _MAKE_A_CAMERA and not is_blank(key.value))
@@ -36,14 +36,13 @@ def camera_keys(document: Any, name: str | None) -> tuple[list[Key], list[Key]]:
     if len(cameras) > 1 and (lent := [key for key in read if "_from_" in str(key.meaning) and key.scope != chosen]):
         raise InputError(f"{lent[0].name} stands beside several cameras; put it under the one that it belongs to.")
     innermost, unread = {key.meaning: key.scope for key in read}, []
-    used = {id(key.value) for key in read if len(str(key.value or "")) > 1}  # Python itself shares shorter strings
+    # A key whose value is read through a YAML alias counts as used. Python shares one-letter strings anyway.
+    used = {id(key.value) for key in read if len(str(key.value or "")) > 1}
     for key in keys:
+        if id(key.value) in used or (key.meaning and key.scope in own):
+            continue
         shared = max(end for end in range(len(key.scope) + 1) if key.scope[:end] in own)
-        if (
-            not (key.meaning and key.scope in own)
-            and id(key.value) not in used
-            and key.scope[: shared + 1] not in others
-        ):
+        if key.scope[: shared + 1] not in others:  # another camera's keys do not matter
             unread.append(key._replace(scope=key.scope[shared:]))
     return [key for key in read if key.scope == innermost[key.meaning]], unread
 
@@ -58,7 +57,7 @@ def _choose(cameras: list[Scope], keys: list[Key], name: str | None) -> Scope:
             [scope for scope in cameras if any(map(each.fullmatch, ("/".join(scope), *scope)))] for each in patterns
         )
         matches = next(filter(None, called), [])
-    # Data sets, and dumps of a topic, repeat one camera under the number of each frame.
+    # Data sets, and dumps of a topic, repeat a camera under each frame's number. Equal copies count as one.
     stated = defaultdict(list)
     for key in keys:
         if key.meaning:
