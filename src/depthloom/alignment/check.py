@@ -14,7 +14,7 @@ from depthloom.geometry.projection import unproject
 from depthloom.geometry.scan import Scan
 
 _MAX_FRAMES, _MAX_CAMERAS = 6, 12
-_GOOD_ANGLE, _GOOD_LENGTH = np.radians(0.5), 0.3  # a good rig may seem so far off, as when its sweeps are skewed
+_GOOD_ANGLE, _GOOD_LENGTH = np.radians(0.5), 0.3  # radians and metres by which even a good rig may seem off
 # The more edges a scan has, the better it matches its own image: it hardly ever scores below this line.
 _EDGE_SCORES, _MIN_MATCHES = (40, 130, 400), (3.5, 4.2, 5)
 
@@ -75,7 +75,7 @@ def _judge(frames: list[Tiles]) -> tuple[str | None, bool]:
     unturned = turns.within(_GOOD_ANGLE)
     as_given = max(unturned, shifts.within(np.inf, _GOOD_LENGTH))
     angle, length = np.degrees(np.linalg.norm(turns.best)), np.linalg.norm(shifts.best[3:])
-    # With few tiles, one lucky fit goes further.
+    # With few edges, a lucky fit scores higher, so more is asked of it.
     convincing = max(6.5, unturned + 1.2) if edge_score > MIN_EDGE_SCORE else max(7.5, unturned + 2)
     is_turned = turns.top > max(convincing, as_given, shifts.top - 1) and angle > 0.6
     if shifts.top > max(convincing, as_given + 1.6, turns.top + is_turned) and length > 1.3 * _GOOD_LENGTH:

@@ -25,11 +25,11 @@ _MORE = "Give more frames, from different places, with things at several distanc
 
 
 class Observation(NamedTuple):
-    """The little that refinement keeps of one frame."""
+    """What refinement keeps of one frame, which is far smaller than the frame."""
 
     features: list[ScanFeatures]
     grey: np.ndarray
-    velocity: np.ndarray  # the camera's, if the scan was moved to the image's moment by it, or else zeros
+    velocity: np.ndarray  # the camera's, or zeros if unknown; a time offset moves the points by it
 
     @classmethod
     def of(cls, scan: Scan, image: np.ndarray, rig: Calibration, velocity: np.ndarray | None = None) -> "Observation":
@@ -37,7 +37,7 @@ class Observation(NamedTuple):
         return cls(find_features(scan, rig, np.radians(2)), small_grey(image, rig, STEP), velocity)
 
     def changed(self, transform: np.ndarray, seconds: float = 0) -> list[ScanFeatures]:
-        """Its features under a rig that is so much moved, and whose time offset is so much greater."""
+        """Its features after the rig is moved by `transform`, and `seconds` are added to its time offset."""
         transform = displacement(self.velocity, -seconds) @ transform
         return [each._replace(points=apply(transform, each.points)) for each in self.features]
 
@@ -45,7 +45,7 @@ class Observation(NamedTuple):
 class Refinement(NamedTuple):
     rig: Calibration
     correction: np.ndarray  # 4×4: the new camera's frame from the old one's
-    fit: RigFit  # its change is the whole change, with what was fitted and then left out of the rig
+    fit: RigFit  # its `change` also holds the numbers that were fitted but not applied
     applied: list[int]  # the indices of the change that went into the rig
     frames: int
     match: float  # in standard deviations of chance
@@ -102,7 +102,7 @@ def _find_match(groups: Groups, rig: Calibration) -> tuple[np.ndarray, list[Tile
         yield np.zeros(6), _MIN_MATCH  # fine detail is lost on the wide search, which may then miss a match close by
         objective = TileObjective([wide], np.zeros((1, 6)), 1, np.zeros(7))
         displaced = objective.fit(np.r_[search.far_translation(wide), 0], ROTATION + TRANSLATION)
-        yield displaced.change[:TIME], _MIN_MATCH + 1.5  # among so many more changes, chance goes further
+        yield displaced.change[:TIME], _MIN_MATCH + 1.5  # more changes were tried, so a lucky one scores higher
 
     is_ambiguous = False
     for guess, needed in guesses():

@@ -115,7 +115,7 @@ class TileObjective:
     """The sum of the tiles' scores, each smoothed so that it has a slope and a curvature at any shift."""
 
     def __init__(self, groups: Sequence[Tiles], velocities: np.ndarray, frames: int, scored_at: np.ndarray) -> None:
-        """Each group has one velocity. The tiles come from so many `frames`, scored under the change `scored_at`."""
+        """Each group has one velocity. `frames` is their count, and `scored_at` the change they were scored at."""
         tiles, self._scored_at = joined(groups), scored_at
         motion = np.repeat(velocities, [len(group.scores) for group in groups], axis=0)
         jacobians = tiles.jacobians()
@@ -160,7 +160,7 @@ class TileObjective:
     def allowing_for_translation(self, fit: RigFit) -> RigFit:
         """A translation too small to show still pulls at the rotation: 3 cm at 15 m look like 0.1°.
 
-        So fit again with the translation where it most likely is, if it is about as far off as can go unnoticed.
+        So fit the translation too, shrink it towards 0 by its uncertainty, and fit the rest again with it held there.
         """
         held = [index for index in TRANSLATION if index not in fit.free]
         loose, start = self.fit(fit.change, sorted(fit.free + held)), fit.change.copy()
@@ -168,7 +168,7 @@ class TileObjective:
         return self.fit(start, fit.free)
 
     def nearest(self, change: np.ndarray, free: list[int]) -> np.ndarray:
-        """The change of the `free` numbers alone that shifts the tiles most as `change` does."""
+        """The change of the `free` numbers alone that best reproduces the shifts of `change`, by least squares."""
         jacobians, nearest = self._jacobians.reshape(-1, 7), np.zeros(7)
         nearest[free] = np.linalg.lstsq(jacobians[:, free], jacobians @ change, rcond=1e-6)[0]
         return nearest

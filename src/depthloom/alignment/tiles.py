@@ -10,11 +10,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from depthloom.alignment.features import Panorama, ScanFeatures, angles_of, panorama, rays_of
 from depthloom.geometry.calibration import Calibration
 
-STEP, REACH = np.radians(0.15), 16  # the angle of one shift, and how many are tried each way
+STEP, REACH = np.radians(0.15), 16  # the angle between shifts, and how many shifts are tried each way
 MIN_EDGE_SCORE = 85  # below this, a scan may have too few edges to match even its own image
 _TILE = np.radians(4.5)
 _POOLED_CELL = np.radians([4.5, 9])
-_BANDS_AN_OCTAVE = 2  # of range
+_BANDS_AN_OCTAVE = 2  # tiles are also split by range, into so many bands for each doubling of it
 
 
 class Tiles(NamedTuple):

@@ -1,4 +1,4 @@
-"""One camera, and where the depth sensor stands from it."""
+"""One camera, and the pose of the depth sensor beside it."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -11,8 +11,8 @@ from depthloom.geometry.lens import Lens
 from depthloom.geometry.maps import Size, same_shape
 from depthloom.geometry.poses import is_last_row, rigid
 
-MAX_TIME_OFFSET = 0.5  # seconds; a velocity says little about a longer time
-# How far the principal point may lie from the middle of a frame, as a share of its side.
+MAX_TIME_OFFSET = 0.5  # seconds; over a longer time, the motion cannot be extrapolated
+# Values of `off_centre` that draw a warning, and an error.
 _DOUBTFUL, _OUTSIDE = 0.15, 0.5
 
 
@@ -112,7 +112,7 @@ def as_calibration(given: object) -> Calibration:
 
 
 def fit(calibration: Calibration, sizes: list[Size]) -> Calibration:
-    """Settle which of `sizes` a calibration describes. Where it does not say, its principal point shows."""
+    """The calibration for one of `sizes`: the size that it states, or else the one centred on its principal point."""
     if calibration.size is None:
         size = min(sizes, key=lambda size: off_centre(calibration, size))
         remedy = "State its width and height in a rig file."

@@ -13,13 +13,13 @@ from depthloom.geometry.scan import Scan
 
 NEARER = 1.15  # a point this many times nearer belongs to another surface
 _SAME_SURFACE = 1.1  # the greatest ratio of ranges between neighbouring beams on one surface
-_ORIGIN_WEIGHT = 0.2  # radians a metre: beams of two LiDARs are never neighbours, and those of a moving one still are
+_ORIGIN_WEIGHT = 0.2  # radians per metre between beams' origins: parts two LiDARs, but not one LiDAR in motion
 _MIN_POINTS, _SAMPLES = 16, 2048
 _MAX_BASELINE = 20  # metres from the camera to a LiDAR on its rig
 
 
 def hidden_pixels(depth: np.ndarray, scan: Scan, camera: Calibration) -> np.ndarray:
-    """Of a scan's projected `depth`: by the LiDAR's place where that is known, or else by the map alone."""
+    """Which pixels of a projected scan are hidden: by the LiDAR's place if that is known, or else by `depth` alone."""
     occluded = _occluded_pixels(scan, camera)
     return hidden_points(depth) if occluded is None else occluded
 
@@ -39,7 +39,7 @@ def nearest_nearby(sparse: np.ndarray, side: int = 7) -> np.ndarray:
 
 
 def unoccluded(sparse: np.ndarray) -> np.ndarray:
-    """Without every point that lies well behind one nearby. That loses some visible ones, and suits a truth."""
+    """Without every point that lies well behind one nearby. It drops some visible ones, which suits ground truth."""
     return sparse * (sparse < NEARER * nearest_nearby(sparse))
 
 

@@ -96,7 +96,7 @@ class Lens:
 
     @cached_property
     def _radii(self) -> np.ndarray:
-        """Radii from the axis out to the first at which the image stops moving outwards."""
+        """A table of undistorted radii, from 0 up to where the distorted radius stops growing and folds back."""
         radii = np.tan(np.linspace(0, np.radians(89.9), 8192))
         # The most that the other terms can pull a point back: 3·|p|·r², and |s1 s3|·r² + |s2 s4|·r⁴.
         p, s13, s24 = (np.linalg.norm(self._decentring[part]) for part in (np.s_[:2], np.s_[2::2], np.s_[3::2]))

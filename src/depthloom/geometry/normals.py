@@ -37,7 +37,7 @@ def surface_normals(points: np.ndarray, kept: np.ndarray, focal: float) -> np.nd
 
 
 def _links(nearness: np.ndarray, focal: float) -> np.ndarray:
-    """Whether each pixel and the one below lie on one surface: `nearness`, or 1/depth, is linear on a plane."""
+    """Whether each pixel and the one below lie on one surface. `nearness` is 1/depth, which is linear on a plane."""
     slopes, unit = np.diff(nearness, axis=0), np.minimum(nearness[:-1], nearness[1:]) / focal
     bends = np.pad(abs(np.diff(slopes, axis=0)), ((1, 1), (0, 0)), constant_values=np.inf)[: len(slopes) + 1]
     bend = np.minimum(np.minimum(bends[:-1], bends[1:]), abs(slopes))
@@ -68,7 +68,7 @@ def _pair(axis: int, stride: int) -> list[tuple]:
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
-    """3×N, where those of no length stay so."""
+    """3×N vectors scaled to length 1. Zero vectors stay zero."""
     lengths = np.sqrt(np.einsum("ij,ij->j", vectors, vectors, dtype=np.float64)).astype(np.float32)
     return vectors / np.where(lengths > 0, lengths, 1)
 

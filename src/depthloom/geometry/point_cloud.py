@@ -11,7 +11,7 @@ _FAR_FROM_ORIGIN = 2.0**14
 
 @dataclass(frozen=True, eq=False)
 class Cloud:
-    """What was not asked for, or is unknown, is None."""
+    """Points made from a depth map. A field that was not asked for, or is unknown, is None."""
 
     points: np.ndarray  # N×3 float32, or float64 if the camera is far from the frame's origin
     is_measured: np.ndarray  # N, true for the sensor's own returns

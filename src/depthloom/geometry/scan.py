@@ -15,7 +15,7 @@ _SAMPLES = 4096
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """What is unknown is None."""
+    """One sweep of a LiDAR. A field that the sensor does not give is None."""
 
     points: np.ndarray  # N×3, in the frame that `camera_from_lidar` takes
     intensity: np.ndarray | None = None  # N float32, on the sensor's own scale
@@ -36,7 +36,7 @@ class Scan:
         return self if found.all() else self[found]
 
     def counted_from(self, nanoseconds: int) -> "Scan":
-        """With times that count from a stamp, if they are dates on its clock."""
+        """If its times are absolute and near this stamp, make them relative to it. Otherwise they are left alone."""
         if self.times is None or not len(self):
             return self
         (middle,), stamp = self._time_percentiles(50), nanoseconds / 1e9
@@ -87,7 +87,7 @@ class Scan:
         return replace(self, points=moved(self.points), origins=origins)
 
     def _time_percentiles(self, *percents: float) -> np.ndarray:
-        """Of a sample, which is quicker. They are NaN if no time in it is a number."""
+        """Taken from a sample of the points, for speed. They are NaN if no time in it is a number."""
         assert self.times is not None
         some = self.times[:: len(self) // _SAMPLES + 1]
         some = some[np.isfinite(some)]

@@ -24,8 +24,8 @@ class Sweep:
     is_compensated: bool = False  # whether its points have been moved to its stamp already
     turn: tuple[float, float] | None = None  # KITTI's start and end, in seconds after the stamp
     period: float | None = None  # the usual seconds from one scan to the next
-    is_stamped_last: bool = False  # whether the stamp seems to be its end's, and not its start's
-    trajectory: Trajectory | None = None  # the LiDAR's, if it moves against the camera
+    is_stamped_last: bool = False  # whether the stamp seems to mark the end of the sweep, and not its start
+    trajectory: Trajectory | None = None  # the LiDAR's poses, if it is not fixed to the camera
     partners: "Callable[[], Sequence[Partner]] | None" = None  # reads the scans to be merged with this one
 
 
@@ -51,7 +51,7 @@ def period_of(stamps: Sequence[int]) -> float | None:
 
 
 def with_times(scan: Scan, sweep: Sweep, may_guess: bool) -> tuple[Scan | None, str]:
-    """The scan with times in seconds after its stamp, and where they come from; or None, and what is missing."""
+    """The scan with times in seconds after its stamp, and a note on their source; or None, and what is missing."""
     if sweep.is_compensated:
         return scan.all_at(0), "compensated already"
     scan, period = scan.without_stray_times(), sweep.period or 0

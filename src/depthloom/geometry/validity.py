@@ -63,7 +63,7 @@ def _map(value: Any, name: str) -> np.ndarray | None:
 
 
 def valid_frames(result: Any, limit: float = USUAL_LIMIT) -> Any:
-    """The mask of a `Result`, which may be a batch, and of tensors."""
+    """`valid_pixels` for a `Result`, which may hold a batch, and tensors."""
     layers, valid = [getattr(result, name) for name in Maps._fields], np.empty(result.depth.shape, bool)
     for index in np.ndindex(valid.shape[:-2]):
         maps = as_maps(Maps._make(None if layer is None else layer[index] for layer in layers))
@@ -72,7 +72,7 @@ def valid_frames(result: Any, limit: float = USUAL_LIMIT) -> Any:
 
 
 def valid_pixels(maps: Maps, certain: np.ndarray) -> np.ndarray:
-    """Those that are `certain`, and whose depth is on a surface: neither sky, nor flying, nor what an edge left."""
+    """Those that are `certain`, and whose depth is on a surface: neither sky, nor flying, nor a speck at an edge."""
     surface, _ = surface_depth(maps, Calibration.from_fov(USUAL_FOV, maps.size), certain)
     return certain & (surface > 0) & (abs(surface - maps.depth) <= _SAME_DEPTH * surface)
 
@@ -91,7 +91,7 @@ def certain_pixels(maps: Maps, limit: float) -> np.ndarray:
 
 
 def within(uncertainty: np.ndarray, allowed: np.ndarray | float) -> np.ndarray:
-    """Where the expected error is allowed, and so is its local mean: one sure pixel amid guesses is often wrong."""
+    """Where the uncertainty and its local mean are both allowed: one sure pixel amid guesses is often wrong."""
     with np.errstate(all="ignore"):
         excess = np.fmin(uncertainty / allowed, _MAX_EXCESS).astype(np.float32, order="C")
     is_supported = cv2.blur(excess * (uncertainty > 0), _WINDOW) <= 1.0001
@@ -122,7 +122,7 @@ def surface_depth(maps: Maps, camera: Calibration, certain: np.ndarray) -> tuple
         pixels, values = on_grid(places, measured.shape, depth.shape), measured.take(places)
         is_measured.put(pixels, True)
         if not are_isolated:
-            # A depth camera's pixels are better denoised, so only those come back that would otherwise be lost.
+            # A depth camera is noisier than the estimate, so its pixel is used only where the estimate fails.
             lost = np.flatnonzero(doubtful.take(pixels) | (depth.take(pixels) > NEARER * values))
             lost = lost[_are_solid(measured, places[lost], focal * measured.shape[1] / depth.shape[1])]
             pixels, values = pixels[lost], values[lost]
