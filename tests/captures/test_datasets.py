@@ -83,6 +83,12 @@ def test_a_raw_drives_sweep_is_deskewed_by_azimuth_and_its_pose_brought_to_its_t
     assert frame.world_from_camera[1, 3] - stored.world_from_camera[1, 3] == pytest.approx(-0.2, abs=1e-3)
 
 
+def test_a_field_of_view_replaces_only_a_drives_intrinsics():
+    *_, last = open_capture(drive(), fov=90)
+    assert (last.calibration.intrinsics[0, 0], last.depth.max()) == (pytest.approx(4), 8)
+    np.testing.assert_allclose(last.world_from_camera @ (0.1, 0, 8, 1), (0, 11, 0, 1), atol=1e-4)
+
+
 def test_each_camera_and_each_drive_has_its_own_frames():
     frames = list(open_capture(drive(), camera=[2, 3]))
     assert [(frame.name, frame.image.max()) for frame in frames[:2]] == [("2/0000000000", 20), ("3/0000000000", 30)]
@@ -97,6 +103,10 @@ def test_an_unsynchronised_drive_pairs_by_time_and_has_raw_pictures():
     (frame,) = open_capture(name)
     assert (frame.image.max(), frame.calibration.intrinsics[0, 0]) == (21, 20)
     assert frame.world_from_camera[1, 3] == pytest.approx(2.25, abs=1e-4)
+    for path in Path(name, "image_02/data").iterdir():
+        path.unlink()
+    with pytest.raises(InputError, match=r"nothing in .*image_02.data pairs"):
+        open_capture(name)
 
 
 def test_a_drive_names_every_file_that_shapes_a_frame():
@@ -129,6 +139,7 @@ def test_an_odometry_sequence_moves_camera_0s_poses_to_its_camera(poses, given):
     assert (frame.stamp, frame.image.max(), frame.depth.max()) == (0.1036, 1, 9)
     np.testing.assert_allclose(frame.world_from_camera[:3, 3], (-0.1, 0, 1))
     np.testing.assert_allclose(frame.trajectory.at([frame.nanoseconds])[0], frame.world_from_camera, atol=1e-9)
+    assert next(iter(open_capture("sequences/07", fov=90))).depth.max() == 9
     assert "compensated already" in open_capture("sequences/07", deskew=True).summary
 
 

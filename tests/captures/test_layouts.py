@@ -10,7 +10,7 @@ from depthloom import InputError
 from depthloom.captures.capture import METRES, UNKNOWN_STEPS
 from depthloom.captures.inputs import Inputs
 from depthloom.captures.opening import has_splits
-from depthloom.evaluation.benchmark_frames import open_dataset
+from depthloom.evaluation.benchmark import open_dataset
 
 
 @pytest.mark.parametrize("side_by_side", [False, True])

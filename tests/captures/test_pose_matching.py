@@ -1,7 +1,7 @@
 import pytest
 
 from depthloom import InputError
-from depthloom.captures.pose_matching import match_poses
+from depthloom.captures.pairing import match_poses
 from depthloom.io.poses import read_poses
 
 

@@ -16,7 +16,6 @@ import numpy as np
 
 from depthloom.captures import names, pairing
 from depthloom.captures.capture import Capture, Entry
-from depthloom.captures.pose_matching import match_poses
 from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.poses import Trajectory, is_known
@@ -93,7 +92,7 @@ def with_poses(capture: Capture, files: Files) -> Capture:
     if isinstance(files, Path) and not files.is_dir():
         table, stamps = read_poses(files), [entry.nanoseconds for entry in entries]
         with located(files):
-            poses, how = match_poses([entry.name for entry in entries], stamps, table, capture.query.max_gap)
+            poses, how = pairing.match_poses([entry.name for entry in entries], stamps, table, capture.query.max_gap)
         if how == "by stamp" and table.stamps is not None:
             trajectory = Trajectory(table.stamps, table.world_from_camera)
         capture = capture.reading(files, poses=f"{files.name}, {how}")
@@ -110,6 +109,20 @@ def with_poses(capture: Capture, files: Files) -> Capture:
 
     capture = capture.using("poses", "tolerance") if trajectory or capture.query.poses else capture.using("poses")
     return replace(capture, entries=[posed(*each) for each in enumerate(entries)])
+
+
+def with_mounted_poses(capture: Capture, sensor_from_lidar: Callable[[Entry], np.ndarray]) -> Capture:
+    """Turns the poses of another sensor on the rig into the camera's, by each frame's calibration."""
+    entries, trajectory = [], None
+    for entry in capture.entries:
+        moved = replace(entry, world_from_camera=None, trajectory=None)
+        with suppress(InputError):  # a bad calibration is reported when the frame is loaded
+            sensor_from_camera = sensor_from_lidar(entry) @ np.linalg.inv(entry.camera_from_points())
+            trajectory = trajectory or (entry.trajectory and entry.trajectory.mounted(sensor_from_camera))
+            pose = None if entry.world_from_camera is None else entry.world_from_camera @ sensor_from_camera
+            moved = replace(entry, world_from_camera=pose, trajectory=entry.trajectory and trajectory)
+        entries.append(moved)
+    return replace(capture, entries=entries)
 
 
 # Each part's option and function. Poses go first, as they may pair by order, and pairing images may drop frames.
@@ -179,7 +192,9 @@ def _paired(capture: Capture, part: str, files: Files) -> tuple[Capture, dict[st
     frames, gap = {entry.name: entry.nanoseconds for entry in capture.entries}, capture.query.max_gap
     folder = files if isinstance(files, Path) else next(iter(files)).parent
     origin = f"{folder.resolve().name}/"
-    if isinstance(files, Path) and len(frames) == 1 and not files.is_dir():
+    if isinstance(files, Path) and not files.is_dir():
+        if len(frames) > 1:
+            raise InputError(f"{files} is not a folder; a folder of frames pairs with another folder.")
         return capture.reading(files, **{part: files.name}), dict.fromkeys(frames, files), False
     if isinstance(files, Path):
         own = {entry.path for entry in capture.entries if entry.path}
@@ -200,11 +215,11 @@ def _with_part(capture: Capture, part: str, files: Files, read: Callable[..., An
     capture, partners, by_stamp = _paired(capture, part, files)
     entries, folder = capture.entries, capture.paths[-1]
     lonely = [entry for entry in entries if entry.name not in partners]
+    lack, gap = f"{len(lonely)} of {len(entries)} frames have no {part}", capture.query.max_gap
     if lonely and unpaired == "goes on":
-        counts = f"{len(lonely)} of {len(entries)} frames"
-        warn(f"{counts} have no {part}, and go without; one is {lonely[0].name}.", stacklevel=1)
+        warn(f"{lack}, and go without; one is {lonely[0].name}.", stacklevel=1)
     elif lonely and by_stamp:
-        pairing.warn_of_unpaired(len(lonely), len(entries), part, capture.query.max_gap)
+        warn(f"{lack} within --tolerance {gap:g} s, and are left out.", stacklevel=1)
         capture = capture.only(partners)
     elif lonely and unpaired == "stops":
         raise pairing.unpaired_error([entry.path or entry.name for entry in lonely], f"in {folder}")

@@ -45,6 +45,9 @@ class Entry(FrameInfo):
     sequence: str = ""  # names its camera or drive, if the folder in `name` does not
     load: Callable[[], Frame] = Frame  # reads the whole frame. Opening the capture sets it; a format does not
 
+    def camera_from_points(self) -> np.ndarray:
+        return self.calibration().camera_from_points if self.calibration else np.eye(4)
+
     def generator(self, seed: int) -> np.random.Generator:
         """Random numbers that depend on this frame's name, and not on which frames are beside it."""
         number = int(self.name) if self.name.isdecimal() else zlib.crc32(os.fsencode(self.name))
@@ -111,8 +114,7 @@ class Capture:
         """With each frame prepared for `job` as it loads. Call it on a capture as recorded."""
         if job in MAP_JOBS and self.is_reconstruction:
             raise InputError(f"{job} takes depth maps, and {self.root} is a COLMAP model; use `depthloom complete`.")
-        names = ("size", "fov", "drop_hidden", "deskew", "min_confidence")
-        return self.mapped(partial(prepare, job=job, **{name: getattr(self.query, name) for name in names}))
+        return self.mapped(partial(prepare, job=job, options=self.query))
 
     def mapped(self, step: Callable[[Frame], Frame]) -> "Capture":
         """With `step` applied to each frame as it loads."""
@@ -160,3 +162,30 @@ class Capture:
         if not self.is_sampled_by_name:
             return self
         return replace(self, entries=sorted(self.entries, key=lambda entry: entry.name + "."))
+
+
+def joined(captures: Mapping[str, Capture]) -> Capture:
+    """One capture in time order. If there are several, each frame is renamed NAME/FRAME."""
+    first, *others = parts = list(captures.values())
+    if not others:
+        return first
+    placed = [
+        (entry.nanoseconds or 0, index, replace(entry, name=f"{name}/{entry.name}"))
+        for name, capture in captures.items()
+        for index, entry in enumerate(capture.entries)
+    ]
+
+    def origins(part: str) -> str:
+        return ", ".join(dict.fromkeys(each.origins[part] for each in parts if part in each.origins))
+
+    def close() -> None:
+        for capture in parts:
+            capture.close()
+
+    return replace(
+        first,
+        entries=[entry for *_, entry in sorted(placed, key=lambda item: item[:2])],
+        paths=[path for capture in parts for path in capture.paths],
+        origins={part: origins(part) for capture in parts for part in capture.origins},
+        close=close,
+    )

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -28,20 +28,20 @@ USUAL = {
 
 
 def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """The files of `folder` with one of the lower-case `suffixes`, in name order, without hidden ones."""
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder; a folder of frames pairs with another folder.")
-    with os.scandir(folder) as items:
-        named = (item for item in items if item.name[item.name.rfind(".") :].lower() in suffixes)
-        found = sorted(item.name for item in named if not item.name.startswith(".") and not item.is_dir())
-    return [folder / name for name in found]
+    """The files of `folder` with one of the lower-case `suffixes`, in name order."""
+    named = (item for item in _visible(folder) if item.name[item.name.rfind(".") :].lower() in suffixes)
+    return [folder / name for name in sorted(item.name for item in named if not item.is_dir())]
 
 
 def list_folders(root: Path) -> list[Path]:
-    if not root.is_dir():
-        return []
-    with os.scandir(root) as items:
-        return sorted(root / item.name for item in items if not item.name.startswith((".", "__")) and item.is_dir())
+    return sorted(root / item.name for item in _visible(root) if not item.name.startswith("__") and item.is_dir())
+
+
+def _visible(folder: Path) -> Iterator[os.DirEntry[str]]:
+    """All that is in `folder` and not hidden. Nothing, if it is no folder."""
+    if folder.is_dir():
+        with os.scandir(folder) as items:
+            yield from (item for item in items if not item.name.startswith("."))
 
 
 def is_output(folder: Path) -> bool:

@@ -13,8 +13,7 @@ import numpy as np
 
 from depthloom.captures import additions, formats
 from depthloom.captures.arguments import to_inputs
-from depthloom.captures.cameras import list_cameras
-from depthloom.captures.capture import METRES, UNKNOWN_STEPS, Capture, Entry
+from depthloom.captures.capture import METRES, UNKNOWN_STEPS, Capture, Entry, joined
 from depthloom.captures.deskewing import describe_deskewing
 from depthloom.captures.formats import kitti_completion, subfolders
 from depthloom.captures.frame import Frame, FrameInfo, in_metres, with_measurement
@@ -99,15 +98,42 @@ def _in_split(query: Query) -> Query:
 
 
 def _listed(query: Query) -> Capture:
-    module = _format_of(query)
+    """The format lists its frames once for each --camera or --image."""
+    module, cameras, images = _format_of(query), query.camera or [], query.image or []
+    count = max(len(cameras), len(images))
+    if count < 2 or getattr(module, "LISTS_ALL_CAMERAS", False):
+        return _list_with(module, query)
+    if any(0 < len(each) < count for each in (cameras, images)) or (query.calib and not cameras):
+        raise InputError("with several cameras, give --camera for each --image, in the same order.")
+    names = cameras or [image.resolve().stem for image in images]
+    if len(set(names)) < count or any(Path(name).name != name or name in "..." for name in names):
+        raise InputError(f"{', '.join(names)} cannot name a folder for each camera; give each a plain name of its own.")
+    queries = (replace(query, camera=cameras[n : n + 1] or None, image=images[n : n + 1] or None) for n in range(count))
+    first, *others = (_list_with(module, each) for each in queries)
+    return joined(dict(zip(names, [first, *(_placed_by_rig(each, first) for each in others)], strict=True)))
 
-    def list_one(each: Query) -> Capture:
-        capture = replace(module.list_capture(each.source, each), query=each)
-        if ({"poses", "image", "calib", "fov", "confidence"} & each.given().keys()) - {*capture.used}:
-            capture = additions.with_given(capture)
-        return capture.with_motion()
 
-    return list_one(query) if getattr(module, "LISTS_ALL_CAMERAS", False) else list_cameras(query, list_one)
+def _list_with(module: ModuleType, query: Query) -> Capture:
+    capture = replace(module.list_capture(query.source, query), query=query)
+    if ({"poses", "image", "calib", "fov", "confidence"} & query.given().keys()) - {*capture.used}:
+        capture = additions.with_given(capture)
+    return capture.with_motion()
+
+
+def _placed_by_rig(capture: Capture, first: Capture) -> Capture:
+    """Poses that came from one file for all cameras are the first camera's. The rig moves them to this one."""
+    firsts = {entry.name: entry for entry in first.entries if entry.world_from_camera is not None}
+    shared = [(entry, firsts[entry.name]) for entry in capture.entries if entry.name in firsts]
+    poses = ([np.asarray(each.world_from_camera) for each in pair] for pair in shared)
+    if not shared or not all(np.array_equal(own, firsts_pose) for own, firsts_pose in poses):
+        return capture  # its format has placed each camera
+
+    def with_firsts_motion(entry: Entry) -> Entry:
+        moment = firsts[entry.name].pose_nanoseconds if entry.name in firsts else None
+        return replace(entry, pose_nanoseconds=moment, trajectory=shared[0][1].trajectory)
+
+    capture = capture.with_each(with_firsts_motion)
+    return additions.with_mounted_poses(capture, lambda e: firsts.get(e.name, shared[0][1]).camera_from_points())
 
 
 def _format_of(query: Query) -> ModuleType:

@@ -1,13 +1,15 @@
 """From a frame as recorded to depth on the camera's grid, as a job needs it."""
 
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 from warnings import warn
 
 import numpy as np
 
 from depthloom.captures import deskewing
 from depthloom.captures.frame import Frame
-from depthloom.captures.inputs import MAP_JOBS, Job
+from depthloom.captures.inputs import MAP_JOBS, Inputs, Job
 from depthloom.errors import InputError
 from depthloom.geometry import maps, spin
 from depthloom.geometry.calibration import Calibration, fit
@@ -18,24 +20,16 @@ from depthloom.io.units import UnknownUnitError
 UNIT_MISMATCH = 3.0  # a ratio that means another unit: the closest usual ones, mm and 1/256 m, differ 3.9 times
 
 
-def prepare(
-    frame: Frame,
-    job: Job,
-    *,
-    size: Size | None = None,
-    fov: float | None = None,
-    drop_hidden: bool = False,
-    deskew: bool | None = None,
-    min_confidence: float | None = None,
-) -> Frame:
-    """Deskew and project a scan; or mask a depth map and register it to the image. The keywords are the options."""
+def prepare(frame: Frame, job: Job, options: Inputs | None = None, **given: Any) -> Frame:
+    """Deskew and project a scan; or mask a depth map and register it to the image."""
+    options = options or Inputs(Path(), **given)  # ALIAS
     if frame.scan is not None:
-        frame = _projected(frame, job, size, fov, drop_hidden, deskew)
+        frame = _projected(frame, job, options)
     else:
-        frame = _checked_calibration(_masked(frame, job, min_confidence), job)
+        frame = _checked_calibration(_masked(frame, job, options.min_confidence), job)
         frame = replace(frame, velocity=deskewing.camera_velocity(frame))
         is_unregistered = frame.depth is not None and frame.calibration and frame.calibration.depth_camera
-        frame = _registered(frame, job, size) if is_unregistered else _aligned(frame, job, size, fov)
+        frame = _registered(frame, job, options.size) if is_unregistered else _aligned(frame, job, options)
     if frame.depth is not None and frame.truth is not None:
         _check_same_unit(frame.depth, frame.truth, frame.name)
     return frame
@@ -46,18 +40,16 @@ def warn_unless_metres(depth: np.ndarray) -> None:
         warn("most of the depth is beyond 500 m; if the input is in millimetres, give --unit mm.", stacklevel=1)
 
 
-def _projected(
-    frame: Frame, job: Job, size: Size | None, fov: float | None, drop_hidden: bool, deskew: bool | None
-) -> Frame:
+def _projected(frame: Frame, job: Job, options: Inputs) -> Frame:
     if job in MAP_JOBS:
         raise InputError(f"{job} takes a depth map, and this is a point cloud; use `depthloom complete`.")
-    if frame.calibration is None and fov is None:
+    if frame.calibration is None and options.fov is None:
         raise frame.calibration_error or InputError("a point cloud needs a calibration to be projected; give --calib.")
-    image, camera = _target(frame, size, fov)
-    frame, as_measured = deskewing.deskew(replace(frame, image=image, calibration=camera), deskew)
+    image, camera = _target(frame, options.size, options.fov)
+    frame, as_measured = deskewing.deskew(replace(frame, image=image, calibration=camera), options.deskew)
     assert frame.scan is not None and frame.calibration is not None
     scan, camera = frame.scan, frame.calibration
-    depth = project(scan, camera, drop_hidden=drop_hidden)
+    depth = project(scan, camera, drop_hidden=options.drop_hidden)
     # A ROS cloud may be in a fixed frame such as `odom`, whose origin is far from the camera.
     may_be_far = frame.sweep.trajectory is not None or (frame.frame_id and frame.sweep.is_compensated)
     # Warn of a missing or mis-scaled transform, since some points may land in the image even so.
@@ -80,7 +72,10 @@ def _target(frame: Frame, size: Size | None, fov: float | None = None) -> tuple[
     recorded = size_of(pixels) if pixels is not None else (calibration and calibration.size) or size
     if recorded is None:
         raise InputError("the calibration does not give the image's size; add --image, or --size WxH.")
-    camera = fit(calibration or Calibration.from_fov(fov or 0, recorded), [recorded])
+    if calibration is None or fov is not None:
+        transform = calibration.camera_from_lidar if calibration else None
+        calibration = replace(Calibration.from_fov(fov or 0, recorded), camera_from_lidar=transform)
+    camera = fit(calibration, [recorded])
     if size is None:
         return image, camera
     return None if image is None else resize_image(image, size), camera.resized(size)
@@ -137,13 +132,13 @@ def _registered(frame: Frame, job: Job, size: Size | None) -> Frame:
     return replace(frame, depth=depth, image=image, calibration=camera)
 
 
-def _aligned(frame: Frame, job: Job, size: Size | None, fov: float | None) -> Frame:
+def _aligned(frame: Frame, job: Job, options: Inputs) -> Frame:
     """Depth that shows the image's view already, though perhaps at another size."""
     if job == "project":
         raise frame.calibration_error or InputError(
             "a depth map is projected only if the calibration has a depth_camera; add one, or give a scan."
         )
-    grid = size_of(frame.best_depth)
+    grid, size, fov = size_of(frame.best_depth), options.size, options.fov
     image = frame.image if job == "read" else _fitting_image(frame, grid, size)
     sizes = [size_of(each) for each in (image, frame.depth, frame.truth) if each is not None]
     camera = frame.calibration if fov is None else Calibration.from_fov(fov, sizes[0])

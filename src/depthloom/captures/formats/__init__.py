@@ -8,12 +8,93 @@ It has three names, and imports heavy libraries only inside its functions:
   `LISTS_ALL_CAMERAS`. Whatever `--image`, `--calib`, `--poses` and `--confidence` name is added afterwards, if the
   format has not done so.
 
-What most formats are built from is gathered here.
+This module has what most formats are built from: a capture whose depth maps or scans are files of their own.
 """
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+from warnings import warn
+
+import numpy as np
 
 from depthloom.captures import additions
 from depthloom.captures.capture import Capture, Entry
-from depthloom.captures.files import DEPTH_CAMERA, frame_number, from_files, from_folder
 from depthloom.captures.inputs import Query
+from depthloom.captures.names import by_frame_name, list_files, stamps_in
+from depthloom.errors import InputError
+from depthloom.geometry.scan import Scan
+from depthloom.io.arrays import ARRAY_SUFFIXES
+from depthloom.io.cloud import CLOUD_SUFFIXES, bin_record, holds_points, read_cloud
+from depthloom.io.depth import DEPTH_SUFFIXES, DepthMap, read_depth
+from depthloom.io.image import read_image
 
-__all__ = ["DEPTH_CAMERA", "Capture", "Entry", "Query", "additions", "frame_number", "from_files", "from_folder"]
+__all__ = ["Capture", "Entry", "Query", "additions", "from_files", "from_folder"]
+
+MEASURED_SUFFIXES = tuple(dict.fromkeys((*DEPTH_SUFFIXES, *CLOUD_SUFFIXES)))
+# The fields of a `Capture` from a depth camera that stores millimetres.
+DEPTH_CAMERA: dict[str, Any] = {"step": 0.001, "keeps_integers": True, "may_have_lines": False}
+_KEYED_SUFFIXES = (".npz", ".mat", ".h5", ".hdf5", ".exr")
+_NOTE_SUFFIXES = (".txt", ".csv")  # beside other frames, these are stamps or a calibration, and no clouds
+
+
+def from_folder(layout: str, folder: Path, query: Query, may_be_scans: bool = True, **facts: Any) -> Capture:
+    """With a frame for each depth map or scan in `folder`. `facts` are further fields of the `Capture`."""
+    if not (files := measured_files(folder)):
+        raise InputError(f"{folder} has no depth files or scans ({' '.join(MEASURED_SUFFIXES)}); fill it or remove it.")
+    return from_files(layout, files, query, may_be_scans, paths=[folder], **facts)
+
+
+def from_files(layout: str, files: Sequence[Path], query: Query, may_be_scans: bool = True, **facts: Any) -> Capture:
+    """In time order, with the stamps that their names give. See `_read_measured` for `may_be_scans`."""
+    if query.key is not None and not any(path.suffix.lower() in _KEYED_SUFFIXES for path in files):
+        raise InputError(f"--key does not apply to {files[0].name}, which holds only one array; leave it out.")
+    frames, record = by_frame_name(files), bin_record(files)
+    stamps, read = stamps_in(frames), partial(_read_measured, query=query, may_be_scan=may_be_scans, record=record)
+    entries = [
+        file_entry(name, query, path, measured=partial(read, path), nanoseconds=stamps.get(name))
+        for name, path in frames.items()
+    ]
+    return Capture(layout, entries, query=query, used={"key", "exif"}, **facts)
+
+
+def file_entry(
+    name: str, query: Query, depth: Path | None, truth: Path | None = None, image: Path | None = None, **fields: Any
+) -> Entry:
+    """A frame from its files, of which `depth` or `truth` is needed. `fields` add to the `Entry`'s, or replace them."""
+    files = tuple(filter(None, (depth, truth, image)))
+    own: dict[str, Any] = {
+        "measured": partial(_read_measured, depth, query, True, None) if depth else None,
+        "image": partial(read_image, image, exif=query.exif) if image else None,
+        "truth": partial(read_depth, truth, query.key, query.exif) if truth else None,
+        "suffix": files[0].suffix.lower() if files[0].suffix.lower() in DEPTH_SUFFIXES else ".npy",
+    }
+    return Entry(name, path=files[0], files=(*files, *fields.pop("files", ())), **own | fields)
+
+
+def _read_measured(path: Path, query: Query, may_be_scan: bool, record: np.dtype | None) -> DepthMap | Scan:
+    """An array of 3 to 7 columns could be either. It is a scan if it `may_be_scan`, as where there is a calibration."""
+    if holds_points(path, may_be_scan, query.key):
+        return read_cloud(path, query.key, record)
+    measured = read_depth(path, query.key, query.exif)
+    rows, columns = measured.values.shape
+    if path.suffix.lower() in ARRAY_SUFFIXES and 3 <= columns <= 7 and rows > 10 * columns:
+        warn(f"{path} is read as a depth map {columns} pixels wide; if it is a scan, give --calib.", stacklevel=1)
+    return measured
+
+
+def measured_files(folder: Path) -> list[Path]:
+    files = list_files(folder, MEASURED_SUFFIXES)
+    return [path for path in files if path.suffix.lower() not in _NOTE_SUFFIXES] or files
+
+
+def has_frames(folder: Path) -> bool:
+    return any(path.suffix.lower() not in _NOTE_SUFFIXES for path in list_files(folder, MEASURED_SUFFIXES))
+
+
+def frame_number(path: Path | None) -> int:
+    """For formats that look a frame up in a table or a video."""
+    if path is None or not path.stem.isdecimal():
+        raise InputError(f"{path} is not named by its frame number; move it away.")
+    return int(path.stem)

@@ -9,8 +9,7 @@ from warnings import warn
 
 import numpy as np
 
-from depthloom.captures.files import has_frames
-from depthloom.captures.formats import Capture, Entry, Query
+from depthloom.captures.formats import Capture, Entry, Query, has_frames
 from depthloom.captures.names import counting_order, is_output, list_files, list_folders, only
 from depthloom.errors import InputError
 from depthloom.geometry.maps import Size, same_shape
@@ -136,7 +135,7 @@ def _image_files(folder: Path, views: list[PosedImage], inner: list[PurePosixPat
 
     @cache
     def by_stem(parent: Path) -> dict[str, Path]:
-        files = list_files(parent, IMAGE_SUFFIXES) if parent.is_dir() else []
+        files = list_files(parent, IMAGE_SUFFIXES)
         counts = Counter(file.stem for file in files)
         return {file.stem: file for file in files if counts[file.stem] == 1}
 

@@ -1,4 +1,4 @@
-"""Frames side by side in one folder, where names and suffixes tell depth from images."""
+"""One depth map or scan; or frames side by side in one folder, where names and suffixes tell depth from images."""
 
 import re
 from collections import Counter
@@ -10,8 +10,7 @@ from warnings import warn
 import numpy as np
 
 from depthloom.captures import names
-from depthloom.captures.files import MEASURED_SUFFIXES, measured_files
-from depthloom.captures.formats import Capture, Query, additions, from_files
+from depthloom.captures.formats import MEASURED_SUFFIXES, Capture, Query, additions, from_files, measured_files
 from depthloom.captures.names import frame_name, list_files, words_in
 from depthloom.captures.pairing import pair
 from depthloom.errors import InputError
@@ -24,10 +23,12 @@ PRIORITY = 150
 
 
 def recognises(path: Path, query: Query) -> bool:
-    return not all(map(_is_calibration_or_poses, list_files(path, MEASURED_SUFFIXES)))
+    return not path.is_dir() or not all(map(_is_calibration_or_poses, list_files(path, MEASURED_SUFFIXES)))
 
 
 def list_capture(path: Path, query: Query) -> Capture:
+    if not path.is_dir():
+        return from_files("file", [path], query, query.is_calibrated, paths=[path], is_one_file=True)
     roles = _by_role(path, query)
     frames, images = roles["depth"], roles["image"]
     capture = from_files("folder", frames, query, query.is_calibrated, paths=[path], shrinks_images=not query.image)

@@ -6,8 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from depthloom.captures.files import file_entry
-from depthloom.captures.formats import Capture, Entry, Query
+from depthloom.captures.formats import Capture, Entry, Query, file_entry
 from depthloom.captures.names import list_files
 from depthloom.captures.pairing import unpaired_error
 from depthloom.errors import InputError
@@ -84,7 +83,7 @@ def _drives(root: Path, split: str, query: Query) -> Iterator[Entry]:
 
 def _by_name(folder: Path, suffix: str) -> dict[str, Path]:
     """The files by frame. In the selections, a file's name includes its folder's, which is removed here."""
-    paths = list_files(folder, (suffix,)) if folder.is_dir() else []
+    paths = list_files(folder, (suffix,))
     return {re.sub("_sync_(image|velodyne_raw|groundtruth_depth)_", "_sync_", path.stem): path for path in paths}
 
 

@@ -7,17 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from depthloom.captures.cameras import joined, mounted
-from depthloom.captures.formats import (
-    Capture,
-    Entry,
-    Query,
-    additions,
-    frame_number,
-    from_folder,
-    kitti_completion,
-    subfolders,
-)
+from depthloom.captures.capture import joined
+from depthloom.captures.formats import Capture, Entry, Query, additions, frame_number, from_folder, kitti_completion
+from depthloom.captures.formats.subfolders import has_own_folders
 from depthloom.captures.inputs import TOLERANCE
 from depthloom.captures.names import list_files
 from depthloom.errors import InputError
@@ -36,6 +28,7 @@ def recognises(path: Path, query: Query) -> bool:
 
 
 def list_capture(path: Path, query: Query) -> Capture:
+    query = replace(query, fov=None)  # --fov replaces the intrinsics later. The calibration still places the LiDAR
     if not (drives := _raw_drives(path)):
         return _list_odometry(path, query)
     capture = joined({drive.name: _list_raw(drive, query) for drive in drives})
@@ -52,7 +45,7 @@ def _raw_drives(root: Path) -> list[Path]:
 
 def _is_odometry(path: Path) -> bool:
     calibration = path / "calib.txt"
-    if not (path / "velodyne").is_dir() or not calibration.is_file() or subfolders.has_own_folders(path, "depth"):
+    if not (path / "velodyne").is_dir() or not calibration.is_file() or has_own_folders(path, "depth"):
         return False
     return kitti.is_benchmark(calibration.read_bytes()[:9999].decode("utf-8-sig", "replace"))
 
@@ -94,10 +87,9 @@ def _list_odometry(path: Path, query: Query) -> Capture:
 
 
 def _with_camera_0s_poses(capture: Capture, poses: Path, calibration: Path) -> Capture:
-    first, chosen = (read_calibration(calibration, name).camera_from_lidar for name in ("0", capture.query.camera_name))
-    if first is None or chosen is None:
+    if (camera_0_from_lidar := read_calibration(calibration, "0").camera_from_lidar) is None:
         raise InputError(f"{calibration} has no Tr line; use the one from KITTI's calibration archive.")
-    return mounted(additions.with_poses(capture, poses), lambda _: first @ np.linalg.inv(chosen))
+    return additions.with_mounted_poses(additions.with_poses(capture, poses), lambda _: camera_0_from_lidar)
 
 
 def _list_raw(drive: Path, query: Query) -> Capture:
@@ -111,7 +103,7 @@ def _list_raw(drive: Path, query: Query) -> Capture:
     if images and not query.image and is_unsynchronised:
         files, times = list_files(images / "data", IMAGE_SUFFIXES), images / "timestamps.txt"
         stamped = dict(zip(files, _times(times, files), strict=True))
-        capture = additions.with_images(capture.reading(times), stamped, "fails")
+        capture = additions.with_images(capture.reading(times), stamped or images / "data", "fails")
     elif images and not query.image:
         capture = additions.with_images(capture, images / "data", "fails")
     capture = replace(capture, origins={"image": f"{images.name}/"} if images else {})
@@ -167,9 +159,4 @@ def _with_oxts(capture: Capture, folder: Path, imu_file: Path, by_stamp: bool) -
         return replace(entry, world_from_camera=pose if is_known(pose) else None, pose_nanoseconds=moment)
 
     capture = capture.reading(folder / "data", files[0], imu_file, times, poses="OXTS")  # files[0] sets the origin
-    return mounted(capture.with_each(posed), _lidar_from_camera).with_motion()
-
-
-def _lidar_from_camera(entry: Entry) -> np.ndarray | None:
-    camera_from_lidar = entry.calibration().camera_from_lidar if entry.calibration else None
-    return None if camera_from_lidar is None else np.linalg.inv(camera_from_lidar)
+    return additions.with_mounted_poses(capture.with_each(posed), lambda _: np.eye(4)).with_motion()

@@ -5,8 +5,7 @@ from collections.abc import Collection, Iterator
 from functools import partial
 from pathlib import Path
 
-from depthloom.captures.files import file_entry, has_frames
-from depthloom.captures.formats import Capture, Query
+from depthloom.captures.formats import Capture, Query, file_entry, has_frames
 from depthloom.captures.names import list_files, list_folders, only
 from depthloom.geometry import Calibration
 from depthloom.io.calibration import CALIBRATION_SUFFIXES, read_calibration

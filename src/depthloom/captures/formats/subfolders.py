@@ -3,8 +3,7 @@
 from pathlib import Path
 from warnings import warn
 
-from depthloom.captures.files import file_entry, has_frames
-from depthloom.captures.formats import Capture, Query, additions, from_folder
+from depthloom.captures.formats import Capture, Query, additions, file_entry, from_folder, has_frames
 from depthloom.captures.names import list_folders, only
 from depthloom.errors import InputError
 
