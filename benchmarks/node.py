@@ -50,18 +50,19 @@ def record(capture, path, with_poses):
 
     import depthloom
     from depthloom.geometry.point_cloud import Cloud
-    from depthloom.ros.composing import Composer, Origin, link_between
+    from depthloom.ros.composing import Composer, Origin
+    from depthloom.ros.messages import Link
 
     composer, frames = Composer(), []
     for frame in depthloom.open_capture(capture):
         points, camera = frame.scan.points, Origin(0, "camera")
         cloud = Cloud(points, np.ones(len(points), bool), np.zeros((len(points), 3), np.uint8))  # 16 bytes a point
-        pose = [link_between(0, "odom", "camera", frame.world_from_camera)] if with_poses else []
+        pose = [Link.from_matrix(0, "odom", "camera", frame.world_from_camera)] if with_poses else []
         frames.append({"tf": composer.transforms(pose)} if pose else {})
         frames[-1]["info"] = composer.info(frame.calibration, camera)
         frames[-1]["image"] = composer.image(frame.image, "rgb8", camera)
         frames[-1]["points"] = composer.cloud(cloud, Origin(0, "lidar"))
-    static = composer.transforms([link_between(0, "camera", "lidar", frame.calibration.camera_from_lidar)])
+    static = composer.transforms([Link.from_matrix(0, "camera", "lidar", frame.calibration.camera_from_lidar)])
     path.write_bytes(pickle.dumps((static, frames)))
 
 

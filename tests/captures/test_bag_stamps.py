@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from recorder import MS, START, Recorder
 
-from depthloom import open_capture
+from depthloom import InputError, open_capture
 
 
 @pytest.fixture(autouse=True)
@@ -63,6 +63,14 @@ def test_passes_whose_recording_times_start_again_too():
     bag = drive("sqlite", [0, 100, 200] * 2)
     with pytest.warns(UserWarning, match="stamps on /points repeat"):
         assert steps(open_capture(bag.save(lambda number: in_real_time(number % 9)))) == list(range(6))
+
+
+@pytest.mark.parametrize("name", ["in.bag", "mcap", "sqlite"])
+def test_passes_that_their_recording_times_would_mix_are_refused(name):
+    stamps = [*range(0, 600, 100), *range(30, 630, 100)]
+    bag = drive(name, stamps)
+    with pytest.raises(InputError, match="recording times on /points start again"):
+        open_capture(bag.save(lambda number: START + stamps[number // 3 % len(stamps)] * MS + number % 3))
 
 
 def test_a_late_scan_keeps_its_picture():

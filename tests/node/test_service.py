@@ -16,8 +16,8 @@ from depthloom.node.settings import Settings
 from depthloom.pipeline.settings import UncertaintyLimit
 from depthloom.result import Result
 from depthloom.ros import messages
-from depthloom.ros.composing import TOPICS, Composer, Link, Origin
-from depthloom.ros.messages import COMPRESSED, Decoder
+from depthloom.ros.composing import TOPICS, Composer, Origin
+from depthloom.ros.messages import COMPRESSED, Decoder, Link
 
 MS, SIZE = 10**6, (48, 64)
 CAMERA = Calibration.from_fov(60, SIZE)

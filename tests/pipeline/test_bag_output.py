@@ -1,5 +1,7 @@
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +10,14 @@ from recorder import MS, START, TO_OPTICAL, K, lidar_rig, played
 from rosbags.highlevel import AnyReader
 
 from depthloom import InputError, open_capture
+from depthloom.captures.capture import Capture
+from depthloom.captures.frame import Frame
+from depthloom.captures.inputs import Query
 from depthloom.geometry import Calibration
+from depthloom.pipeline.bag_output import open_bag
+from depthloom.result import Result
 from depthloom.ros import messages
-from depthloom.ros.composing import Origin, links_of
-from depthloom.ros.writer import create_bag
+from depthloom.ros.messages import to_links
 
 
 @pytest.mark.parametrize(("name", "output"), [("in.bag", "out.mcap"), ("mcap", "out.db3"), ("sqlite", "out.bag")])
@@ -87,8 +93,8 @@ def test_a_bag_has_the_uncertainty_and_the_inputs_tf_and_reads_back(process, nam
     errors = topics["/depthloom/depth/uncertainty"]
     assert [each.header for each in errors] == [each.header for each in topics["/depthloom/depth/image"]]
     assert messages.to_depth(errors[0]).values[3, 5:7].tolist() == pytest.approx([2.5, 0.01])
-    assert [[link.child for link in links_of(each)] for each in topics["/tf_static"]] == [["lidar", "optical"]]
-    assert [links_of(each)[0][1:3] for each in topics["/tf"]] == [("odom", "base")] * 3
+    assert [[link.child for link in to_links(each)] for each in topics["/tf_static"]] == [["lidar", "optical"]]
+    assert [to_links(each)[0][1:3] for each in topics["/tf"]] == [("odom", "base")] * 3
     with AnyReader([Path(output)]) as reader:
         (static,) = (each.ext for each in reader.connections if each.topic == "/tf_static")
     assert (
@@ -106,7 +112,7 @@ def test_poses_from_elsewhere_go_on_top_of_the_tree(process, top, world):
         bag.link(top, "base", (0, 0, 3))
     Path("poses.txt").write_text("".join(f"0 -1 0 {x} 1 0 0 0 0 0 1 0\n" for x in range(3)))
     process(source=bag.save(), poses="poses.txt", output="out.mcap")
-    assert {links_of(each)[0][1:3] for each in played(Path("out.mcap"))["/tf"]} == {(world, top)}
+    assert {to_links(each)[0][1:3] for each in played(Path("out.mcap"))["/tf"]} == {(world, top)}
     for read, made in zip(open_capture("out.mcap"), process.frames, strict=True):
         np.testing.assert_allclose(read.world_from_camera, made.world_from_camera, atol=1e-9)
 
@@ -125,10 +131,23 @@ def test_the_cloud_goes_in_the_bag_in_the_frame_that_its_header_names(process):
         process(output="again.mcap", cloud="other.mcap", **settings)
 
 
+def write(path, depth, **result):
+    """A bag of one frame."""
+    frame = Frame(calibration=Calibration.from_fov(60, depth.shape))
+    with open_bag(path, Capture("", [], query=Query(Path("frames")))) as bag:
+        bag.write(frame, depth, Result(depth, **result), None)
+
+
+def test_a_db3_knows_its_own_name(tmp_path):
+    write(tmp_path / "dense.db3", np.ones((2, 2)))
+    with closing(sqlite3.connect(tmp_path / "dense.db3")) as database:
+        ((metadata,),) = database.execute("SELECT metadata FROM metadata")
+    assert [word for word in metadata.split() if "db3" in word] == ["dense.db3"] * 2
+
+
 def test_the_sky_is_infinite_unless_it_is_blanked(tmp_path):
-    depth, is_sky = np.float32([[9, 0, 2, 0]]), np.array([[True, True, False, False]])
-    with create_bag(tmp_path / "sky.mcap") as bag:
-        bag.write(depth, Calibration.from_fov(60, (1, 4)), Origin(0, "camera"), depth / 2, is_sky=is_sky)
+    depth = np.float32([[9, 0, 2, 0]])
+    write(tmp_path / "sky.mcap", depth, uncertainty=depth / 2, sky=np.float32([[1, 1, 0, 0]]))
     topics = played(tmp_path / "sky.mcap")
     for name, value in (("image", 2), ("uncertainty", 1)):
         pixels = topics[f"/depthloom/depth/{name}"][0].data.view("<f4")
@@ -137,8 +156,7 @@ def test_the_sky_is_infinite_unless_it_is_blanked(tmp_path):
 
 @pytest.mark.parametrize("name", ["flat.mcap", "flat.bag"])
 def test_bags_are_compressed(tmp_path, name):
-    with create_bag(tmp_path / name) as bag:
-        bag.write(np.ones((480, 640)), Calibration.from_fov(60, (480, 640)), Origin(0, "camera"))
+    write(tmp_path / name, np.ones((480, 640)))
     assert (tmp_path / name).stat().st_size < 480 * 640 * 4 / 20
     assert (next(iter(open_capture(tmp_path / name))).depth == 1).all()
 
@@ -147,16 +165,21 @@ def test_bags_are_compressed(tmp_path, name):
 def test_a_short_write_names_the_bag_and_leaves_nothing(tmp_path):
     script = """
 import resource, pathlib, numpy as np
+from depthloom.captures.capture import Capture
+from depthloom.captures.frame import Frame
+from depthloom.captures.inputs import Query
 from depthloom.geometry import Calibration
-from depthloom.ros.composing import Origin
-from depthloom.ros.writer import create_bag
+from depthloom.pipeline.bag_output import open_bag
+from depthloom.result import Result
+camera, capture = Calibration.from_fov(60, (240, 320)), Capture("", [], query=Query(pathlib.Path("frames")))
 resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 for name in ("a.db3", "a.mcap", "a.bag"):
     for frames in (1, 12):  # the first fails on closing
         try:
-            with create_bag(pathlib.Path(name)) as bag:
+            with open_bag(pathlib.Path(name), capture) as bag:
                 for stamp in range(frames):
-                    bag.write(np.random.rand(240, 320), Calibration.from_fov(60, (240, 320)), Origin(stamp, "camera"))
+                    depth = np.random.rand(240, 320)
+                    bag.write(Frame(calibration=camera, nanoseconds=stamp), depth, Result(depth), None)
         except OSError as error:
             print(name in str(error))
 """

@@ -1,5 +1,3 @@
-from types import SimpleNamespace as Message
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,6 +5,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from depthloom.geometry.poses import from_quaternion, is_known
+from depthloom.ros.messages import Link
 from depthloom.ros.tf import TransformBuffer
 
 MS = 10**6
@@ -15,11 +14,8 @@ seeded = settings(derandomize=True, deadline=None, max_examples=20, database=Non
 
 def add(tf, parent, child, pose, ms=None, logged=None):
     """`pose` is x alone, or x, y, z and a quaternion. It is static without a time, and live without a log time."""
-    x, y, z, *turn = (pose, 0, 0, 0, 0, 0, 1) if np.isscalar(pose) else pose
-    transform = Message(translation=Message(x=x, y=y, z=z), rotation=Message(**dict(zip("xyzw", turn, strict=True))))
-    seconds, nanoseconds = divmod((ms or 0) * MS, 10**9)
-    header = Message(stamp=Message(sec=seconds, nanosec=nanoseconds), frame_id=parent)
-    tf.add(Message(transforms=[Message(header=header, child_frame_id=child, transform=transform)]), ms is None, logged)
+    link = Link((ms or 0) * MS, parent, child, (pose, 0, 0, 0, 0, 0, 1) if np.isscalar(pose) else pose)
+    tf.add([link], ms is None, logged)
 
 
 @st.composite

@@ -13,9 +13,9 @@ import numpy as np
 from depthloom.captures.frame import Frame, with_measurement
 from depthloom.captures.prepare import prepare
 from depthloom.errors import InputError
-from depthloom.geometry.deskewing import Sweep
 from depthloom.geometry.maps import Size, size_of
 from depthloom.geometry.scan import Scan
+from depthloom.geometry.sweep import Sweep
 from depthloom.io.reading import decoding
 from depthloom.node.inbox import RawMessage
 from depthloom.node.settings import Settings
@@ -91,7 +91,7 @@ class Framer:
         message = self.decoder.decode(kind, content)
         with self._lock:
             if name.startswith("tf"):
-                self._tf.add(message, static=name == "tf_static")
+                self._tf.add(messages.to_links(message), static=name == "tf_static")
             else:
                 self._infos[name].append(CameraInfo(topic, messages.frame_of(message), message))
 

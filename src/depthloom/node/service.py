@@ -27,7 +27,8 @@ from depthloom.pipeline import products
 from depthloom.pipeline.clouds import frame_cloud
 from depthloom.pipeline.settings import Outputs
 from depthloom.result import Result
-from depthloom.ros.composing import Composer, Link, Origin
+from depthloom.ros.composing import Composer, Origin
+from depthloom.ros.messages import Link
 
 _Messages = Iterator[tuple[str, bytes]]  # each with its topic's name in `composing.TOPICS`
 
@@ -141,7 +142,7 @@ class Service:
         depth = result.depth if limit is None else result.depth * products.trusted(result, limit, 1)
         uncertainty = result.uncertainty if self._has_subscribers("depth/uncertainty") else None
         camera = camera.resized(self._last_size)
-        yield from self._composer.frame(depth, camera, origin, uncertainty, is_sky=products.is_sky(result)).items()
+        yield from self._composer.frame(depth, camera, origin, uncertainty, is_sky=products.is_sky(result))
         if settings.cloud and self._has_subscribers("depth/points"):  # last, since it is slow to make
             voxel, normals = settings.cloud_voxel or None, settings.cloud_normals
             cloud = frame_cloud(frame, result, Outputs(max_uncertainty=limit, cloud_voxel=voxel, cloud_normals=normals))
@@ -154,7 +155,7 @@ class Service:
             camera, blank = camera.resized(size) if camera.size else camera.fitted(size), np.zeros(size, np.float32)
             empty = Cloud(np.empty((0, 3), np.float32), np.empty(0, bool), np.empty((0, 3), np.uint8))
             cloud = empty if self._settings.cloud else None
-            yield from self._composer.frame(blank, camera, origin, blank, cloud).items()
+            yield from self._composer.frame(blank, camera, origin, blank, cloud)
 
     def _diagnose(self, frame: Frame) -> None:
         report, wanted, world = self._health.report, self._settings.fixed_frame, self.framer.world

@@ -1,35 +1,70 @@
-"""A run's results as a bag: the node's topics, and the TF that places them."""
+"""A run's results as a bag of one file: the node's topics, and the TF that places them."""
 
+import errno
+import re
+import sqlite3
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from depthloom.captures.capture import Capture
 from depthloom.captures.frame import Frame
+from depthloom.errors import InputError, require
 from depthloom.geometry.maps import size_of
 from depthloom.geometry.point_cloud import Cloud
+from depthloom.io.atomic import atomic_path
 from depthloom.pipeline.products import is_sky, metric_camera
 from depthloom.result import Result
-from depthloom.ros.composing import Link, Origin, link_between, links_of
+from depthloom.ros.composing import TOPICS, Composer, Origin
+from depthloom.ros.messages import TRANSFORMS, Link, to_links
 from depthloom.ros.reader import Bag, is_bag
 from depthloom.ros.tf import TransformBuffer
-from depthloom.ros.writer import DepthBag, create_bag
 
 
 @contextmanager
 def open_bag(path: Path, capture: Capture) -> Iterator["BagOutput"]:
-    with create_bag(path) as bag:
-        yield BagOutput(bag, capture)
+    """ROS 1 for .bag, ROS 2 for .mcap and .db3. The file appears only if the block succeeds.
+
+    The first two are compressed in chunks, which their readers undo. SQLite's form has no chunks.
+    """
+    suffix = path.suffix.lower()
+    if suffix == ".db3" and re.search(r"[?#]|%[0-9a-fA-F]{2}", str(path.parent)):  # rosbags opens it as a URI
+        raise InputError(f"a .db3 cannot be written in {path.parent}, for its ?, # or %; write a .mcap instead.")
+    with atomic_path(path) as partial:
+        if suffix == ".bag":
+            writer = require("rosbags.rosbag1", "sensors").Writer(partial)
+            writer.set_compression(writer.CompressionFormat.LZ4)
+            with writer:
+                yield BagOutput(writer, capture, ros1=True)
+            return
+        # rosbags writes a folder, whose storage file is a whole bag by itself.
+        rosbag2, folder = require("rosbags.rosbag2", "sensors"), partial.with_name("folder")
+        storage = rosbag2.StoragePlugin.MCAP if suffix == ".mcap" else rosbag2.StoragePlugin.SQLITE3
+        writer = rosbag2.Writer(folder, version=8, storage_plugin=storage)
+        if suffix == ".mcap":
+            writer.set_compression(rosbag2.CompressionMode.STORAGE, rosbag2.CompressionFormat.ZSTD)
+        try:
+            with writer:
+                stored, writer.storage.path = writer.storage.path, partial  # the name that the file's metadata gives
+                yield BagOutput(writer, capture, ros1=False)
+        except sqlite3.Error as error:  # a full disk
+            raise OSError(errno.EIO, str(error), str(path)) from error
+        stored.replace(partial)
 
 
 class BagOutput:
     """A bag's own TF is copied, so that input and output can play together. Other poses go on top of it."""
 
-    def __init__(self, bag: DepthBag, capture: Capture) -> None:
-        self._bag, self._tree = bag, TransformBuffer()
+    def __init__(self, writer: Any, capture: Capture, ros1: bool) -> None:
+        self._writer, self._composer, self._tf = writer, Composer(ros1), TransformBuffer()
         self._has_several_cameras = len({entry.name.rpartition("/")[0] for entry in capture.entries}) > 1
+        self._connections: dict[str, Any] = {}
+        self._cameras: dict[str, str] = {}  # by namespace
+        self._counts = Counter[str]()  # of each camera's frames
         self._placed: dict[str, int] = {}  # the last stamp at which each TF root was given a pose
         if is_bag(capture.root):
             self._copy_transforms(capture.root, min(entry.nanoseconds or 0 for entry in capture.entries))
@@ -37,32 +72,58 @@ class BagOutput:
     def write(self, frame: Frame, depth: np.ndarray, result: Result, cloud: Cloud | None) -> None:
         """`depth` is the result's in metres, 0 where blank. `cloud` is in the camera's frame."""
         name = frame.name.rpartition("/")[0] if self._has_several_cameras else ""
-        origin = Origin(frame.nanoseconds or 0, frame.frame_id or name or "camera", frame.camera_from_frame, name)
+        origin = Origin(frame.nanoseconds or 0, frame.frame_id or name or "camera", frame.camera_from_frame)
         if frame.world_from_camera is not None:
             self._place(origin, frame.world_from_camera)
-        camera = metric_camera(frame, "a bag's CameraInfo").resized(size_of(depth))
-        self._bag.write(depth, camera, origin, result.uncertainty, cloud, is_sky(result))
+        camera, namespace = metric_camera(frame, "a bag's CameraInfo").resized(size_of(depth)), self._namespace(name)
+        self._composer.sequence = self._counts[name]
+        for topic, content in self._composer.frame(depth, camera, origin, result.uncertainty, cloud, is_sky(result)):
+            self._add(f"{namespace}/{topic}", TOPICS[topic], origin.nanoseconds, content)
+        self._counts[name] += 1
+
+    def _namespace(self, camera: str) -> str:
+        name = re.sub(r"^(?=[\d_])", "camera_", re.sub(r"[^A-Za-z0-9]+", "_", camera))  # as ROS allows it
+        namespace = f"/depthloom/{name}" if name else "/depthloom"
+        if self._cameras.setdefault(namespace, camera) != camera:
+            raise InputError(f"two cameras would both be written as {namespace}/depth; give them plainer names.")
+        return namespace
 
     def _place(self, origin: Origin, world_from_camera: np.ndarray) -> None:
         """Write the camera's pose. A TF frame has one parent, so the pose goes to the root of the camera's tree."""
-        stamp, root = origin.nanoseconds, self._tree.above(origin.frame_id)[-1]
-        if self._tree.moves(root, origin.frame_id) or self._placed.get(root) == stamp:
+        stamp, root = origin.nanoseconds, self._tf.above(origin.frame_id)[-1]
+        if self._tf.moves(root, origin.frame_id) or self._placed.get(root) == stamp:
             return
         self._placed[root] = stamp
         mount = np.eye(4) if origin.camera_from_frame is None else origin.camera_from_frame
-        world_from_root = world_from_camera @ mount @ self._tree.between(origin.frame_id, root, [stamp])[0]
-        world = "depthloom_world" if "world" in (root, *self._tree.frames) else "world"
-        self._bag.write_moving([link_between(stamp, world, root, world_from_root)], stamp)
+        world_from_root = world_from_camera @ mount @ self._tf.between(origin.frame_id, root, [stamp])[0]
+        world = "depthloom_world" if "world" in (root, *self._tf.frames) else "world"
+        link = Link.from_matrix(stamp, world, root, world_from_root)
+        self._add("/tf", TRANSFORMS, stamp, self._composer.transforms([link]))
 
     def _copy_transforms(self, path: Path, first: int) -> None:
         """`first` is the earliest frame's stamp."""
         static: dict[str, Link] = {}
         with closing(Bag(path)) as source:
             for topic, logged, message in source.decoded(source.tf_topics):
-                self._tree.add(message, topic.endswith("static"), logged)
-                if topic.endswith("static"):
-                    static |= {link.child: link for link in links_of(message)}
-                elif links := links_of(message):
-                    self._bag.write_moving(links, max(links[0].nanoseconds, first))  # some are stamped 0
-        if static:
-            self._bag.write_static(list(static.values()), first)
+                links, is_static = to_links(message), topic.endswith("static")
+                self._tf.add(links, is_static, logged)
+                if is_static:
+                    static |= {link.child: link for link in links}
+                elif links:  # some are stamped 0
+                    self._add("/tf", TRANSFORMS, max(links[0].nanoseconds, first), self._composer.transforms(links))
+        if static:  # in one message, since a player keeps only the last for those who subscribe late
+            latched = {"latching": 1} if self._composer.ros1 else {"offered_qos_profiles": [_transient_local()]}
+            self._add("/tf_static", TRANSFORMS, first, self._composer.transforms(static.values()), **latched)
+
+    def _add(self, topic: str, kind: str, nanoseconds: int, content: bytes, **options: Any) -> None:
+        if topic not in self._connections:
+            store = self._composer.store
+            self._connections[topic] = self._writer.add_connection(topic, kind, typestore=store, **options)
+        self._writer.write(self._connections[topic], nanoseconds, content)
+
+
+def _transient_local() -> Any:
+    from rosbags.interfaces import Qos, QosDurability, QosHistory, QosLiveliness, QosReliability, QosTime
+
+    unset, kept = QosTime(0, 0), (QosHistory.KEEP_LAST, 1, QosReliability.RELIABLE, QosDurability.TRANSIENT_LOCAL)
+    return Qos(*kept, unset, unset, QosLiveliness.AUTOMATIC, unset, False)

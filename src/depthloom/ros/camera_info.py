@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from depthloom.errors import InputError
-from depthloom.geometry.calibration import Calibration, Size, rigid
+from depthloom.geometry.calibration import Calibration, Size, off_centre, rigid
 from depthloom.geometry.lens import Lens
 
 _OFF_CENTRE = 0.07  # of the frame. A sensor's principal point is seldom as far out, and KITTI's raw ones are further
@@ -59,7 +59,7 @@ class CameraInfo:
         """Whether K is for a larger picture than the stated size (or else `size`), and P for this one."""
         raw, rectified = self._whole(False), self._whole(True)
         size = raw.size or size
-        return size is not None and _off_centre(raw, size) > max(_OFF_CENTRE, 2 * _off_centre(rectified, size))
+        return size is not None and off_centre(raw, size) > max(_OFF_CENTRE, 2 * off_centre(rectified, size))
 
     def camera(self, rectified: bool, size: Size | None = None) -> Calibration:
         """The camera of the published pictures, which are the region of interest, binned. `size` is theirs."""
@@ -82,7 +82,7 @@ class CameraInfo:
             return camera
         # Some drivers bin K and P themselves, and still state the sensor's size and the binning.
         binned = size[0] // self._binning[0], size[1] // self._binning[1]
-        is_binned = _off_centre(camera, binned) < _off_centre(camera, size)
+        is_binned = off_centre(camera, binned) < off_centre(camera, size)
         return replace(camera, size=binned).resized(size) if is_binned else camera
 
     def _lens(self) -> Lens:
@@ -94,8 +94,3 @@ class CameraInfo:
         # librealsense projects through these as OpenCV does, but for the order of the radial and tangential steps.
         is_opencv = model in ("", "Modified Brown Conrady", "Inverse Brown Conrady")
         return Lens("plumb_bob" if is_opencv else model, tuple(coefficients.tolist()))
-
-
-def _off_centre(camera: Calibration, size: Size) -> float:
-    """How far the principal point is from the middle of a picture of `size`, as a share of that."""
-    return float(abs((camera.intrinsics[1::-1, 2] + 0.5) / size - 0.5).max())

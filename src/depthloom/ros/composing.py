@@ -1,13 +1,13 @@
 """Results as the bytes of ROS messages, for a bag or a live topic."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from depthloom.geometry import Calibration
 from depthloom.geometry.point_cloud import Cloud
-from depthloom.ros.messages import IMAGE, INFO, POINTS, TRANSFORMS, frame_of, known_types, stamp_of, to_pose
+from depthloom.ros.messages import IMAGE, INFO, POINTS, TRANSFORMS, Link, known_types
 
 DIAGNOSTICS = "diagnostic_msgs/msg/DiagnosticArray"
 TOPICS = {"depth/image": IMAGE, "depth/camera_info": INFO, "depth/uncertainty": IMAGE, "depth/points": POINTS}
@@ -21,21 +21,11 @@ class Origin(NamedTuple):
     nanoseconds: int
     frame_id: str
     camera_from_frame: np.ndarray | None = None
-    camera: str = ""  # its name, if there are several
-
-
-class Link(NamedTuple):
-    """One transform of TF."""
-
-    nanoseconds: int
-    parent: str
-    child: str
-    pose: tuple[float, ...]  # x, y, z, qx, qy, qz, qw
 
 
 class Composer:
     def __init__(self, ros1: bool = False) -> None:
-        self._ros1, self.store = ros1, known_types(ros1)
+        self.ros1, self.store = ros1, known_types(ros1)
         self.sequence = 0  # which only ROS 1's headers have
 
     def frame(
@@ -46,21 +36,21 @@ class Composer:
         uncertainty: np.ndarray | None = None,
         cloud: Cloud | None = None,
         is_sky: np.ndarray | bool = False,
-    ) -> dict[str, bytes]:
-        """Messages by their names in `TOPICS`. `camera` describes the maps' grid, and `cloud` is in its frame.
+    ) -> Iterator[tuple[str, bytes]]:
+        """Messages with their names in `TOPICS`. `camera` describes the maps' grid, and `cloud` is in its frame.
 
         As in REP 118, maps are 32FC1 metres: NaN where depth is 0, and otherwise infinite in the sky.
         """
         is_blank = ~(depth > 0)
-        maps = {"depth/image": depth, "depth/uncertainty": uncertainty}
-        messages = {"depth/camera_info": self.info(camera, origin)}
-        for name, values in maps.items():
+        yield "depth/camera_info", self.info(camera, origin)
+        for name, values in (("depth/image", depth), ("depth/uncertainty", uncertainty)):
             if values is not None:
                 pixels = values.astype("<f4")
                 np.copyto(pixels, np.inf, where=is_sky)
                 np.copyto(pixels, np.nan, where=is_blank)
-                messages[name] = self.image(pixels, "32FC1", origin)
-        return messages if cloud is None else messages | {"depth/points": self.cloud(cloud, origin)}
+                yield name, self.image(pixels, "32FC1", origin)
+        if cloud is not None:
+            yield "depth/points", self.cloud(cloud, origin)
 
     def image(self, pixels: np.ndarray, encoding: str, origin: Origin) -> bytes:
         content, (height, width) = pixels.ravel().view(np.uint8), pixels.shape[:2]
@@ -112,26 +102,11 @@ class Composer:
 
     def _header(self, nanoseconds: int, frame_id: str) -> Any:
         time = self._make("builtin_interfaces/msg/Time", *divmod(nanoseconds, 10**9))
-        return self._make("std_msgs/msg/Header", *[self.sequence] * self._ros1, time, frame_id)
+        return self._make("std_msgs/msg/Header", *[self.sequence] * self.ros1, time, frame_id)
 
     def _make(self, kind: str, *fields: Any) -> Any:
         return self.store.types[kind](*fields)
 
     def _bytes(self, kind: str, *fields: Any) -> bytes:
-        serialize = self.store.serialize_ros1 if self._ros1 else self.store.serialize_cdr
+        serialize = self.store.serialize_ros1 if self.ros1 else self.store.serialize_cdr
         return bytes(serialize(self._make(kind, *fields), kind))
-
-
-def links_of(message: Any) -> list[Link]:
-    """Those of a TFMessage."""
-    return [
-        Link(stamp_of(each), frame_of(each), each.child_frame_id.lstrip("/"), to_pose(each.transform))
-        for each in message.transforms
-    ]
-
-
-def link_between(nanoseconds: int, parent: str, child: str, parent_from_child: np.ndarray) -> Link:
-    from scipy.spatial.transform import Rotation
-
-    turn = Rotation.from_matrix(parent_from_child[:3, :3]).as_quat()
-    return Link(nanoseconds, parent, child, (*parent_from_child[:3, 3].tolist(), *turn.tolist()))

@@ -5,7 +5,7 @@ import struct
 from functools import lru_cache
 from io import BytesIO
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,8 +38,24 @@ _PLANAR_LAYOUTS = {"nv12": "YUY2", "nv21": "YVYU", "nv24": "YUY2"}  # the packed
 _UNNAMED_COLOURS = {"8UC1": "mono8", "8UC3": "bgr8", "8UC4": "bgra8", "16UC1": "mono16"}
 
 
+class Link(NamedTuple):
+    """One transform of TF."""
+
+    nanoseconds: int
+    parent: str
+    child: str
+    pose: tuple[float, ...]  # x, y, z, qx, qy, qz, qw
+
+    @classmethod
+    def from_matrix(cls, nanoseconds: int, parent: str, child: str, parent_from_child: np.ndarray) -> "Link":
+        from scipy.spatial.transform import Rotation
+
+        turn = Rotation.from_matrix(parent_from_child[:3, :3]).as_quat()
+        return cls(nanoseconds, parent, child, (*parent_from_child[:3, 3].tolist(), *turn.tolist()))
+
+
 def usual_name(kind: str) -> str:
-    """Some message types go by several."""
+    """The name that is used here for a message type that has several."""
     return LIVOX if re.fullmatch(r"livox\w*/msg/CustomMsg", kind) else _OTHER_NAMES.get(kind, kind)
 
 
@@ -202,6 +218,14 @@ def to_pose(message: Any) -> tuple[float, ...]:
     is_pose = hasattr(message, "position")
     shift, turn = (message.position, message.orientation) if is_pose else (message.translation, message.rotation)
     return shift.x, shift.y, shift.z, turn.x, turn.y, turn.z, turn.w
+
+
+def to_links(message: Any) -> list[Link]:
+    """Those of a TFMessage."""
+    return [
+        Link(stamp_of(each), frame_of(each), each.child_frame_id.lstrip("/"), to_pose(each.transform))
+        for each in message.transforms
+    ]
 
 
 def _is_carlas(message: Any, topic: str) -> bool:

@@ -13,8 +13,7 @@ import numpy as np
 from depthloom.geometry.poses import from_parts, from_quaternion, invert
 from depthloom.io.reading import decoding
 from depthloom.ros.camera_info import CameraInfo
-from depthloom.ros.composing import link_between
-from depthloom.ros.messages import to_pose
+from depthloom.ros.messages import Link, to_pose
 from depthloom.ros.reader import Bag
 from depthloom.ros.tf import TransformBuffer
 from depthloom.ros.topics import Topic, Topics
@@ -40,7 +39,7 @@ def as_ros(bag: Bag, topics: Topics, tf: TransformBuffer) -> Topics:
                 topics[name] = Topic(name, kind, "info", frame, info=info)
             elif parts["rest"].startswith("tf/") and (message := bag.first(name)):
                 reference = f"{parts['device']}/{parts['rest']}"
-                tf.fix(reference, frame, link_between(0, reference, frame, invert(_extrinsics(message))).pose)
+                tf.add([Link.from_matrix(0, reference, frame, invert(_extrinsics(message)))], static=True)
     return topics
 
 

@@ -17,9 +17,8 @@ from depthloom.errors import InputError
 from depthloom.geometry.maps import size_of
 from depthloom.geometry.poses import is_known
 from depthloom.geometry.scan import Scan
-from depthloom.io.cursor import Cursor
 from depthloom.io.depth import DepthMap
-from depthloom.io.reading import decoding, this_thread
+from depthloom.io.reading import Cursor, decoding, this_thread
 from depthloom.ros import messages, video
 from depthloom.ros.camera_info import CameraInfo
 from depthloom.ros.messages import frame_of
@@ -77,6 +76,8 @@ class Recording:
         if measured.is_interleaved:
             message = f"the stamps on {self._measured} repeat, as when two runs were recorded on simulated time"
             warn(f"{message}. They are told apart by their order alone; record each run by itself.", stacklevel=1)
+        else:
+            bag.require_one_pass(self._measured)
         self.stretches = [run[np.argsort(measured.stamps[run], kind="stable")] for run in measured.runs()]
         self.spans = [(measured.logged[run].min(), measured.logged[run].max()) for run in self.stretches]
 
@@ -201,7 +202,7 @@ class Recording:
 
     def _note_pose(self, topic: str, logged: int, message: Any) -> None:
         if hasattr(message, "transforms"):
-            self._tf.add(message, topic.endswith("tf_static"), logged)
+            self._tf.add(messages.to_links(message), topic.endswith("tf_static"), logged)
         else:
             key = topic, frame_of(message), getattr(message, "child_frame_id", "").lstrip("/")
             pose = messages.to_pose(getattr(message.pose, "pose", message.pose))

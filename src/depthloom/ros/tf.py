@@ -9,12 +9,11 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 from depthloom.geometry.poses import MAX_GAP, Trajectory, from_quaternion, invert, is_known
-from depthloom.ros.messages import frame_of, stamp_of, to_pose
+from depthloom.ros.messages import Link
 from depthloom.ros.stamps import Times
 
 _TF2_CACHE = 10.0  # seconds: the longest gap that tf2 interpolates over
@@ -103,14 +102,15 @@ class TransformBuffer:
     static: _Links = field(default_factory=dict)
     moving: _Links = field(default_factory=dict)  # the freshest is last
 
-    def add(self, message: Any, static: bool, logged: int | None = None) -> None:
-        """A TFMessage, from /tf_static or /tf. Without a log time it is live, and old poses are forgotten."""
-        for each in message.transforms:
-            parent, child, pose = frame_of(each), each.child_frame_id.lstrip("/"), to_pose(each.transform)
+    def add(self, links: Iterable[Link], static: bool, logged: int | None = None) -> None:
+        """From /tf_static or /tf. Without a log time they are live, and old poses are forgotten."""
+        for stamp, parent, child, pose in links:
             if static:
-                self.fix(parent, child, pose)
+                if track := Track().add(0, pose):  # it replaces the child's earlier parent
+                    others = {link: each for link, each in self.static.items() if link[1] != child}
+                    self.static = others | {(parent, child): track}
                 continue
-            stamp, track = stamp_of(each), self.moving.pop((parent, child), None) or Track()
+            track = self.moving.pop((parent, child), None) or Track()
             if logged is None:
                 track.forget(bisect_left(track.stamps, stamp), len(track))  # if time has gone back
                 old = min(bisect_left(track.stamps, stamp - _KEPT) - 1, len(track) - 2)
@@ -119,10 +119,6 @@ class TransformBuffer:
                 self.moving[parent, child] = track
             if logged is None and len(self.moving) > _MAX_LINKS:  # a tracker may name a frame for each thing it sees
                 del self.moving[next(iter(self.moving))]
-
-    def fix(self, parent: str, child: str, pose: Sequence[float]) -> None:
-        if track := Track().add(0, pose):
-            self.static = {key: each for key, each in self.static.items() if key[1] != child} | {(parent, child): track}
 
     def snapshot(self, frames: Iterable[str], stamp: int) -> "TransformBuffer":
         """Of a live buffer: a copy of what places `frames` in the moments around `stamp`."""

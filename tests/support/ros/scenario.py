@@ -23,7 +23,8 @@ from sensor_msgs.msg import CameraInfo, Image, PointCloud2, PointField
 from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
-from depthloom.ros.composing import Composer, Link
+from depthloom.ros.composing import Composer
+from depthloom.ros.messages import Link
 
 PATIENCE = 240  # seconds: enough to compile the kernels on a busy machine
 HEIGHT, WIDTH, K = 48, 64, [50.0, 0, 31.5, 0, 50, 23.5, 0, 0, 1]

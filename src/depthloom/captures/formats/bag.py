@@ -12,8 +12,8 @@ import numpy as np
 from depthloom.captures.capture import Capture, Entry
 from depthloom.captures.inputs import Query
 from depthloom.errors import InputError
-from depthloom.geometry.deskewing import Partner, Sweep, period_of
 from depthloom.geometry.poses import invert, is_known, nearest_stamps
+from depthloom.geometry.sweep import Partner, Sweep, period_of
 from depthloom.io.calibration import calibration_files
 from depthloom.ros import realsense
 from depthloom.ros.messages import LIVOX
