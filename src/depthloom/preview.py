@@ -40,9 +40,6 @@ class ColourScale:
             return colour_map(position, cv2.COLORMAP_INFERNO)
         return np.dstack([np.interp(position, (0, 0.5, 1), each) for each in _BLUE_WHITE_RED.T]).astype(np.uint8)
 
-    def steps(self, count: int) -> np.ndarray:
-        return (np.geomspace if self.kind == "depth" else np.linspace)(self.high, self.low, count)
-
 
 @dataclass(frozen=True)
 class Panel:
@@ -157,10 +154,11 @@ def _largest_on_top(errors: np.ndarray, size: Size) -> np.ndarray:
 
 
 def _draw_bar(page: Image.Image, scale: ColourScale, left: int, top: int, height: int) -> None:
-    bar = scale.colours(np.repeat(scale.steps(height)[:, None], _BAR_WIDTH, axis=1))
+    steps = np.geomspace if scale.kind == "depth" else np.linspace
+    bar = scale.colours(np.repeat(steps(scale.high, scale.low, height)[:, None], _BAR_WIDTH, axis=1))
     page.paste(Image.fromarray(bar), (left, top))
     count = 5 if height > 120 else 2
-    for value, y in zip(scale.steps(count), np.linspace(top, top + height - 1, count), strict=True):
+    for value, y in zip(steps(scale.high, scale.low, count), np.linspace(top, top + height - 1, count), strict=True):
         label = f"{value:.0f}" if 100 <= value < 1e6 else f"{value:.3g}"
         middle = min(max(y, top + 6), top + height - 6)
         ImageDraw.Draw(page).text((left + _BAR_WIDTH + 4, middle), label, "black", _font(13), anchor="lm")

@@ -18,8 +18,8 @@ import depthloom
 from depthloom.captures.inputs import Inputs
 from depthloom.cli import main
 from depthloom.evaluation.benchmark import open_dataset
+from depthloom.evaluation.measures import depth_errors
 from depthloom.evaluation.methods import Method
-from depthloom.metrics import depth_errors
 from depthloom.models.checkpoint import build_model, save_model
 from depthloom.result import Result
 
@@ -50,7 +50,8 @@ def test_json_holds_what_the_library_gives(capsys):
 
     source = open_dataset(Inputs(root)).entries[1]
     frame = source.load()
-    wanted = depth_errors(depthloom.complete(frame.depth, frame.image, model=model).depth, frame.truth)
+    depth, scored = depthloom.complete(frame.depth, frame.image, model=model).depth, frame.truth > 0
+    wanted = depth_errors(depth[scored].astype(np.float64), frame.truth[scored].astype(np.float64))
     assert wanted.items() <= settings["lines-64"]["frames"][model][source.name].items()
     assert f"{settings['lines-4']['scores'][model]['rmse']:#.4g}" in capsys.readouterr().out
 

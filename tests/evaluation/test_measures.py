@@ -55,7 +55,7 @@ def test_a_steep_floor_and_the_rim_of_a_hole_are_no_edges():
 
 
 def test_edges_are_those_of_the_whole_map_where_only_a_part_is_scored():
-    got = scores(Case(None, STEP, STEP * (COLUMNS >= 10), whole=STEP), STEP + (COLUMNS == 10))
+    got = scores(Case(None, STEP, STEP * (COLUMNS >= 10), full_truth=STEP), STEP + (COLUMNS == 10))
     assert got["edges_mae"] == pytest.approx(1 / 3)
 
 

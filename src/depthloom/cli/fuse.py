@@ -18,8 +18,4 @@ def fuse(inputs: Inputs, output: Output, meshing: Meshing, runtime: Runtime) -> 
     """Make one coloured mesh of a capture with poses."""
     from depthloom.fusion.run import run
 
-    report, triangles, share = run(inputs, output, meshing, runtime)
-    frames = f"{report.written} frame{'s' * (report.written != 1)}"
-    failed = f"; {len(report.failed)} failed" if report.failed else ""
-    typer.echo(f"wrote {output}: {triangles:,} triangles, from {share:.0%} of the pixels of {frames}{failed}")
-    raise typer.Exit(report.exit_status)
+    raise typer.Exit(run(inputs, output, meshing, runtime))

@@ -35,7 +35,7 @@ class Benchmark:
     capture: Capture  # the frames to score
     protocol: Protocol
     seed: int = 0
-    whole: Capture | None = None  # all the frames, if only some are scored
+    all_frames: Capture | None = None  # if only some are scored
     mask: Path | None = None
     mask_of: Callable[[str], np.ndarray] | None = None  # given a frame's name
 
@@ -71,7 +71,7 @@ class Benchmark:
         A frame `left/7` takes `left/7.png`, the only file in `left/7/`, `left_7.png`, or `7.png` if no other frame is
         a 7. All the frames are paired, so that a frame's partner does not depend on which others are scored.
         """
-        stamps = {entry.name: entry.nanoseconds for entry in (self.whole or self.capture).entries}
+        stamps = {entry.name: entry.nanoseconds for entry in (self.all_frames or self.capture).entries}
         places = {"", *stamps, *(name.rpartition("/")[0] for name in stamps)}
         held = {place: list_files(folder / place, suffixes) for place in places if (folder / place).is_dir()}
         tolerance = self.capture.query.max_gap
@@ -83,7 +83,7 @@ class Benchmark:
                 if found:
                     files = {names[key]: path for key, path in found.items()} | files
                     break
-        return files, [] if self.whole else sorted(set().union(*held.values()) - set(files.values()))
+        return files, [] if self.all_frames else sorted(set().union(*held.values()) - set(files.values()))
 
     def _case(self, frame: Frame, setting: Setting, rng: np.random.Generator) -> Case:
         case = setting.make(frame, rng)
@@ -114,7 +114,7 @@ class Benchmark:
                     f"{size[1]}×{size[0]}; give a mask of the frame's size."
                 )
             mask = case.cut(resize_nearest(mask, size))
-        return replace(case, truth=case.truth * mask, whole=case.surface)
+        return replace(case, truth=case.truth * mask, full_truth=case.surface)
 
 
 def open_dataset(inputs: Inputs, *, cropped: bool = True) -> Capture:
@@ -133,7 +133,7 @@ def load_frame(entry: Entry) -> Frame:
 
 
 def resized(frame: Frame, scale: float, resize: Resize = pillow_resize) -> Frame:
-    """The image and the truth. A pixel that would draw on missing truth is missing."""
+    """The image and the truth. A pixel of the truth is missing if its filter covers a missing one."""
     assert frame.truth is not None
     size = scaled(size_of(frame.truth), scale)
     whole = resize((frame.truth == 0).astype(np.float32), size) == 0

@@ -1,17 +1,25 @@
-"""Every measure of one estimate of one frame, and the edges and normals that some of them need."""
+"""The error measures of one frame. A data set's score is their mean over its frames, as in both papers."""
 
 import cv2
 import numpy as np
 
 from depthloom.captures.capture import METRES
+from depthloom.evaluation import SMALLEST_TRUTH
 from depthloom.evaluation.protocols import Case
 from depthloom.geometry.maps import resize_nearest
 from depthloom.geometry.projection import pixel_rays
-from depthloom.metrics import SMALLEST_TRUTH, depth_errors, normal_errors, uncertainty_quality
 from depthloom.result import EDGE, Result
 
 Scores = dict[str, float]
 
+DELTA_THRESHOLDS = {
+    "delta_1.02": 1.02,
+    "delta_1.05": 1.05,
+    "delta_1.10": 1.10,
+    "delta_1.25": 1.25,
+    "delta_1.25^2": 1.25**2,
+    "delta_1.25^3": 1.25**3,
+}
 _RADIUS = 2  # pixels to each side, of an edge's band and of a normal's window
 _WINDOW = np.ones((2 * _RADIUS + 1,) * 2, np.uint8)
 _WIDEST_GAP = 4  # pixels between two measurements that still count as neighbours
@@ -25,7 +33,7 @@ class Measures:
         self._case, self._unit = case, unit
         self._scored, edges = case.truth > SMALLEST_TRUTH, near_edges(case.surface)
         holes = ~resize_nearest(case.depth > 0, case.size)
-        self._regions = {"holes": self._scored & holes, "edges": self._scored & edges}
+        self._regions = {"holes": holes[self._scored], "edges": edges[self._scored]}
         reasons = {
             "holes": "the input has a measurement at every scored pixel",
             "edges": "no scored pixel is at a jump between neighbouring measurements",
@@ -46,21 +54,22 @@ class Measures:
 
     def of(self, estimate: Result) -> Scores:
         case = self._case
-        scores = depth_errors(estimate.depth, case.truth)
+        got, want = (depth[self._scored].astype(np.float64) for depth in (estimate.depth, case.truth))
+        scores = depth_errors(got, want)
         if self._unit != METRES:
             del scores["irmse"], scores["imae"]
         if estimate.uncertainty is not None:
-            scores |= uncertainty_quality(estimate.depth, estimate.uncertainty, case.truth)
+            scores |= uncertainty_quality(abs(got - want), estimate.uncertainty[self._scored].astype(np.float64))
         if estimate.rejected is not None and case.outliers is not None and case.outliers.any():
             scores["outliers_rejected"] = float(np.mean(estimate.rejected[case.outliers]))
             scores["inliers_rejected"] = float(np.mean(estimate.rejected[(case.depth > 0) & ~case.outliers]))
         for name, region in self._regions.items():
             if name not in self.left_out:
-                errors = depth_errors(estimate.depth[region], case.truth[region])
+                errors = depth_errors(got[region], want[region])
                 scores |= {f"{name}_{metric}": errors[metric] for metric in ("rmse", "mae")}
         if "normals" not in self.left_out:
             scores |= normal_errors(self._normals(estimate.depth), self._true_normals)
-        return scores | {"coverage": float(np.mean(estimate.depth[self._scored] != 0))}
+        return scores | {"coverage": float(np.mean(got != 0))}
 
     def _normals(self, depth: np.ndarray) -> np.ndarray:
         """N×3, not of unit length, from the least-squares tangents of each window's points. 0 where it has a gap."""
@@ -70,6 +79,42 @@ class Measures:
         return np.cross(across.astype(np.float64), down) * _has_full_window(depth)[self._smooth, None]
 
 
+def depth_errors(got: np.ndarray, want: np.ndarray) -> Scores:
+    """Of N depths against their truth. For depth in metres, `irmse` and `imae` are in 1/km."""
+    error = np.abs(got - want)
+    positive = got.clip(min=SMALLEST_TRUTH)  # bicubic interpolation can overshoot below zero
+    inverse_error = 1000 * np.abs(1 / positive - 1 / want)
+    ratio = np.maximum(positive / want, want / positive)
+    errors = {
+        "rmse": np.sqrt(np.mean(error**2)),
+        "mae": error.mean(),
+        "irmse": np.sqrt(np.mean(inverse_error**2)),
+        "imae": inverse_error.mean(),
+        "rel": np.mean(error / want),
+        **{name: np.mean(ratio < threshold) for name, threshold in DELTA_THRESHOLDS.items()},
+    }
+    return {name: float(value) for name, value in errors.items()}
+
+
+def uncertainty_quality(error: np.ndarray, expected: np.ndarray) -> Scores:
+    """The mean `expected` error, and the share by which the mean error falls without the least trusted tenth."""
+    # Pixels tied at the cut share the places that remain, so that their order in the frame does not count.
+    kept = len(error) - len(error) // 10
+    cut = np.partition(expected, kept - 1)[kept - 1]
+    below = expected < cut
+    kept_error = (error[below].sum() + (kept - below.sum()) * error[expected == cut].mean()) / kept
+    removed = 1 - kept_error / error.mean() if error.any() else 0
+    return {"uncertainty": float(expected.mean()), "error_removed": float(removed)}
+
+
+def normal_errors(normals: np.ndarray, truth: np.ndarray) -> Scores:
+    """The angles, in degrees, between N×3 normals of any length. A missing one, 0, is 90° off, like a guess."""
+    angles = np.degrees(np.arctan2(np.linalg.norm(np.cross(normals, truth), axis=1), (normals * truth).sum(axis=1)))
+    angles[~normals.any(axis=1)] = 90
+    errors = {"mean": angles.mean(), "median": np.median(angles), "11.25": np.mean(angles < 11.25)}
+    return {f"normals_{name}": float(value) for name, value in errors.items()}
+
+
 def near_edges(depth: np.ndarray) -> np.ndarray:
     """The pixels within `_RADIUS` of either side of a jump, along a row or a column."""
     share = _SPARSE_EDGE if _is_scattered(depth) else EDGE
@@ -77,7 +122,7 @@ def near_edges(depth: np.ndarray) -> np.ndarray:
 
 
 def _is_scattered(depth: np.ndarray) -> bool:
-    """As a LiDAR's measurements are. A depth camera's lie side by side."""
+    """Whether most measurements have gaps around them, as a LiDAR's do and a depth camera's do not."""
     return 4 * int(np.count_nonzero(_has_full_window(depth))) < int(np.count_nonzero(depth))
 
 

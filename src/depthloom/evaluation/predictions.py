@@ -10,13 +10,12 @@ from depthloom.captures.capture import METRES, UNKNOWN_STEPS
 from depthloom.captures.names import frame_name, stamps_in
 from depthloom.captures.prepare import UNIT_MISMATCH
 from depthloom.errors import InputError
+from depthloom.evaluation import SMALLEST_TRUTH
 from depthloom.evaluation.benchmark import Benchmark, missing_error
 from depthloom.evaluation.outputs import read_label
 from depthloom.evaluation.protocols import Case, Setting
-from depthloom.io.arrays import SeveralArraysError
 from depthloom.io.depth import DEPTH_SUFFIXES, read_stored, single_plane
 from depthloom.io.units import PRESETS
-from depthloom.metrics import SMALLEST_TRUTH
 from depthloom.pipeline.record import read_record
 from depthloom.result import Result
 
@@ -25,7 +24,7 @@ _FITS = {
     "scale-shift": "scaled and shifted to the truth, by least squares",
     "inverse": "taken as inverse depth, then scaled and shifted to the truth's, by least squares",
 }
-_ONE_FILE_MISMATCH = 10 * UNIT_MISMATCH  # a method may be far off on one frame, so one file alone proves less
+_ONE_FILE_MISMATCH = 10 * UNIT_MISMATCH  # the limit for a single frame is wider, as a method may just fail on it
 
 
 class Predictions:
@@ -98,8 +97,8 @@ class Predictions:
             notes.append(f"Not scored, for want of a frame: {unused[0]}{others}.")
 
     def _pair(self, folder: Path) -> tuple[dict[str, Path], list[Path]]:
-        """A file that several frames take, as their stamps are near, is the nearest one's alone."""
-        entries = (self._benchmark.whole or self._benchmark.capture).entries
+        """As `Benchmark.partners`, but a file that pairs with several frames by stamp goes only to the nearest."""
+        entries = (self._benchmark.all_frames or self._benchmark.capture).entries
         if not folder.is_dir():
             if len(entries) > 1:
                 raise InputError(f"there are {len(entries)} frames, so --predictions must name a folder, not {folder}.")
@@ -115,7 +114,7 @@ class Predictions:
         return {name: path for path, name in owners.items()}, unused
 
     def _read_record(self, folder: Path, setting: Setting, used: set[Path]) -> None:
-        """A folder that depthloom wrote records its input. One made from another than `setting`'s is refused."""
+        """A folder that depthloom wrote records its input. Refuse it if that was not the input of `setting`."""
         capture, seed = self._benchmark.capture, self._benchmark.seed
         root, data = capture.root.resolve(), {path.resolve() for path in capture.paths}
         for claim in read_record(folder) or []:
@@ -137,7 +136,7 @@ class Predictions:
                 )
 
     def _check_numbers(self, cases: Iterable[Case]) -> None:
-        """Refuse what a few frames show to be in another unit, or the wrong way up."""
+        """Refuse what a few frames show to be in another unit, or to be inverse depth."""
         if not (pairs := [(got, want) for _, _, got, want in map(self._read, cases) if len(got)]):
             return
         correlation = np.median([_rank_correlation(got, want) for got, want in pairs])
@@ -162,10 +161,8 @@ class Predictions:
     def _read(self, case: Case) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """The map in the truth's unit; where it is not empty; and its values and the truth's where both have one."""
         path = self.files[case.setting][case.frame.name]
-        try:
-            stored = single_plane(read_stored(path, None), path, "Save the depth itself, not a picture of it.")
-        except SeveralArraysError as error:
-            raise InputError(f"{path} holds several maps; save the predicted depth alone.") from error
+        stored = read_stored(path, None, remedy="save the predicted depth alone")
+        stored = single_plane(stored, path, "Save the depth itself, not a picture of it.")
         if stored.dtype.kind not in "iuf":
             raise InputError(f"{path} holds {stored.dtype} values; save depth as numbers.")
         if stored.shape not in (case.size, case.frame_size):

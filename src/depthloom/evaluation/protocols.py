@@ -12,11 +12,11 @@ from PIL.Image import Resampling, fromarray
 
 from depthloom.captures.frame import Frame
 from depthloom.errors import InputError
+from depthloom.evaluation import SMALLEST_TRUTH
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.hidden import unoccluded
 from depthloom.geometry.maps import Size, is_dense, size_of
 from depthloom.geometry.spin import FULL_LINES
-from depthloom.metrics import SMALLEST_TRUTH
 
 _LINE_COUNTS = (4, 8, 16, 32, 64)
 _POINT_COUNTS = (20, 50, 200, 500, 2000, 10000)
@@ -41,8 +41,8 @@ class Case:
     depth: np.ndarray
     truth: np.ndarray  # 0 where not scored
     outliers: np.ndarray | None = None  # the measurements that were replaced by random depths
-    whole: np.ndarray | None = None  # the map that `truth` is a part of, if it is only a part
-    uncut: Size | None = None  # the frame's size, if its bottom and right were cut off
+    full_truth: np.ndarray | None = None  # with the pixels that are given or masked, and so not scored
+    uncropped: Size | None = None  # the frame's size, if its bottom and right were cropped off
     camera: Calibration | None = None  # of the truth's grid
     frame: Frame = field(default_factory=Frame)  # as it was read
     setting: str = ""
@@ -53,12 +53,12 @@ class Case:
 
     @property
     def frame_size(self) -> Size:
-        return self.uncut or self.size
+        return self.uncropped or self.size
 
     @property
     def surface(self) -> np.ndarray:
-        """The best depth there is, scored or not."""
-        return self.truth if self.whole is None else self.whole
+        """All the true depth, scored or not, to find edges and normals in."""
+        return self.truth if self.full_truth is None else self.full_truth
 
     @property
     def can_be_scored(self) -> bool:
@@ -106,7 +106,7 @@ def default_protocol(frame: Frame) -> str:
 
 
 def find_protocol(name: str | None, frame: Frame) -> Protocol:
-    """By default, one that suits. `frame` is typical of the data: it shows the job, and whether there is truth."""
+    """With no `name`, the default. `frame` is typical of the data: it shows the job, and whether there is truth."""
     name = name or default_protocol(frame)
     names: Sequence[str] = _FIXED_SETTINGS.get(name, [name])
     if name == "density":
@@ -204,21 +204,26 @@ def _shrunk(frame: Frame, rng: Generator, factor: int) -> Case:
     if not height or not width:
         raise InputError(f"it is under {factor} pixels across; choose a smaller factor.")
     truth = frame.best_depth[:height, :width]
-    return Case(frame.image, shrink(truth, factor), truth, uncut=size_of(frame.best_depth))
+    return Case(frame.image, shrink(truth, factor), truth, uncropped=size_of(frame.best_depth))
 
 
-def thinned(case: Case, rng: Generator, share: float) -> Case:
+def thinned(setting: Setting, share: float) -> Setting:
     """The same test from `share` of its measurements."""
-    if case.depth.shape != case.size:
-        return replace(case, depth=shrink(case.depth, share**-0.5), outliers=None)
-    count = max(round(share * np.count_nonzero(case.depth)), 1)
-    return replace(case, depth=random_points(case.depth, count, rng), outliers=None)
+
+    def make(frame: Frame, rng: Generator) -> Case:
+        case = setting.make(frame, rng)
+        if case.depth.shape != case.size:
+            return replace(case, depth=shrink(case.depth, share**-0.5), outliers=None)
+        count = max(round(share * np.count_nonzero(case.depth)), 1)
+        return replace(case, depth=random_points(case.depth, count, rng), outliers=None)
+
+    return replace(setting, make=make)
 
 
 def _held_out(frame: Frame, given: np.ndarray) -> Case:
     """Scored on the measurements that are not `given`."""
     scored = frame.measured if frame.lines is None else unoccluded(frame.measured)
-    return Case(frame.image, given, scored * (given == 0), whole=scored)
+    return Case(frame.image, given, scored * (given == 0), full_truth=scored)
 
 
 def random_points(depth: np.ndarray, count: int, rng: Generator) -> np.ndarray:
@@ -242,7 +247,7 @@ def pillow_resize(values: np.ndarray, size: Size, how: Resampling = Resampling.B
 
 
 def shrink(depth: np.ndarray, factor: float) -> np.ndarray:
-    """Bicubic. A pixel that would draw on missing depth is missing."""
+    """Bicubic. A pixel is missing if its filter covers a missing one."""
     size = max(round(depth.shape[0] / factor), 1), max(round(depth.shape[1] / factor), 1)
     small, measured = (pillow_resize(each, size, Resampling.BICUBIC) for each in (depth, np.sign(depth)))
     return np.where((np.abs(measured - 1) < 1e-4) & (small > 0), small, np.float32(0))

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from depthloom.evaluation.methods import Method
-from depthloom.evaluation.protocols import Case, Setting, thinned
+from depthloom.evaluation.protocols import Case, thinned
 from depthloom.evaluation.scoring import Evaluation, Row, SettingScores, evaluate
 from depthloom.evaluation.tables import ERRORS, TextTable, summary, tables
 from depthloom.io.image import encode_picture
@@ -69,10 +69,6 @@ def _table(table: TextTable, models: set[str]) -> str:
 def _density(evaluation: Evaluation) -> Iterator[str]:
     """A protocol of one density has no curve to plot, so some of its frames are scored again from less input."""
     benchmark, settings, first = evaluation.benchmark, evaluation.settings, evaluation.settings[0]
-
-    def thinner(share: float) -> Setting:
-        return replace(first.setting, make=lambda frame, rng: thinned(first.setting.make(frame, rng), rng, share))
-
     if all(scores.densities == first.densities for scores in settings):
         if evaluation.predictions:
             yield _note("Predictions were made at one density, and so have no curve.")
@@ -80,7 +76,7 @@ def _density(evaluation: Evaluation) -> Iterator[str]:
             return
         sample = benchmark.capture.only(first.densities).every_kth(_THINNED_FRAMES)
         yield _note(f"{len(sample)} of the frames, with the input of {first.setting.name} thinned in steps.")
-        protocol = replace(benchmark.protocol, settings=[thinner(1 / step) for step in (1, 4, 16, 64)])
+        protocol = replace(benchmark.protocol, settings=[thinned(first.setting, 1 / step) for step in (1, 4, 16, 64)])
         settings = evaluate(replace(benchmark, capture=sample, protocol=protocol), methods).settings
     yield _picture(_density_plot(settings), "RMSE, MAE and REL of each method against the density of its input")
 

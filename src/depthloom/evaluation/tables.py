@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from depthloom.captures.capture import METRES
-from depthloom.evaluation.measures import Scores
+from depthloom.evaluation.measures import DELTA_THRESHOLDS, Scores
 from depthloom.evaluation.scoring import Evaluation, SettingScores
-from depthloom.metrics import DELTA_THRESHOLDS
 from depthloom.preview import printable
 
 # The columns of each table, by their keys in the JSON.

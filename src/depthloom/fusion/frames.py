@@ -27,7 +27,7 @@ mesh_camera = partial(metric_camera, purpose="A mesh")
 MOST_PIXELS, UPSAMPLED_SIDE = 1_500_000, 640
 
 _THUMBNAIL_PIXELS = 40_000
-_PAIR_GAPS = (1, 4, 16, 64)  # frames apart: a phone moves little in one, and a car far
+_PAIR_GAPS = (1, 4, 16, 64)  # between the frames of a pair: a phone needs many to move, and a car one
 
 
 def default_job(recorded: Capture) -> FusedJob:
@@ -106,7 +106,7 @@ def spread(items: Sequence[Item], count: int) -> list[Item]:
 
 
 def _readable(capture: Capture, entries: Sequence[Entry]) -> Iterator[Frame]:
-    """Those of `entries` that hold depth; failing them, the first that does. The run itself reports the bad ones."""
+    """Those of `entries` that load and hold depth, or else the capture's first that does. The run reports the rest."""
     fault, found = None, False
     with closing(capture):
         for index, entry in enumerate([*entries, *capture.entries]):

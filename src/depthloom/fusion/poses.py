@@ -15,7 +15,7 @@ from depthloom.geometry.projection import land
 _POINTS = 300  # compared in each pair of frames
 _NEAR = 3  # a point is compared only with a measurement within this many pixels of a thumbnail
 _SAME_DEPTH, _SAME_GREY = 0.04, 20
-_ENOUGH = 100  # points, for any verdict
+_ENOUGH = 100  # with fewer points than this, the poses are not judged
 _SCALES = 10 ** (np.r_[0, -35:-1, 2:36] / 10)  # tried on the translations, 1 first
 _TOP_SPEED = 50  # metres a second, while a recording is paused
 
@@ -80,7 +80,7 @@ def _paths(sequence: Sequence[Entry], depth: float) -> list[list[str]]:
     usual = median_filter(steps, 21, mode="mirror").clip(max=4 * depth)
     seconds = np.diff([entry.nanoseconds or 0 for entry in entries]) / 1e9
     paused = _TOP_SPEED * seconds * (seconds > 3 * abs(np.median(seconds)))
-    farthest = np.r_[0, np.cumsum(5 * usual * gaps + paused)]  # that the camera can have gone by each frame
+    farthest = np.r_[0, np.cumsum(5 * usual * gaps + paused)]  # the most that it can have travelled, by frame
     paths = [[0]]  # the latest first
     for index in range(1, len(entries)):
         ends = [path[-1] for path in paths[:100]]  # looking further back would take quadratic time

@@ -33,8 +33,8 @@ from depthloom.pipeline.settings import Runtime
 from depthloom.result import Result
 
 
-def run(inputs: Inputs, output: Path, meshing: Meshing, runtime: Runtime) -> tuple[Report, int, float]:
-    """Returns how the frames fared, the number of triangles, and the share of the frames' pixels that went in."""
+def run(inputs: Inputs, output: Path, meshing: Meshing, runtime: Runtime) -> int:
+    """Returns the exit status."""
     capture, job = _open(inputs, meshing, runtime)
     guard = Guard([*capture.files_read(), runtime.model], meshing.overwrite)
     guard.check("-o", output, [".ply"], is_own_mesh)
@@ -66,8 +66,11 @@ def run(inputs: Inputs, output: Path, meshing: Meshing, runtime: Runtime) -> tup
                 f"and within {plan.reach:g}{plan.unit}. Raise --max-uncertainty or --max-depth, or lower --voxel."
             )
         write_mesh(partial_path, mesh, plan.voxel / 200)
-        guard.check("-o", output, is_ours=is_own_mesh)  # a long while has passed
-    return report, len(mesh.triangles), share
+        guard.check("-o", output, is_ours=is_own_mesh)  # again, as a file may have appeared during the run
+    frames = f"{report.written} frame{'s' * (report.written != 1)}"
+    failed = f"; {len(report.failed)} failed" if report.failed else ""
+    print(f"wrote {output}: {len(mesh.triangles):,} triangles, from {share:.0%} of the pixels of {frames}{failed}")
+    return report.exit_status
 
 
 def _open(inputs: Inputs, meshing: Meshing, runtime: Runtime) -> tuple[Capture, FusedJob]:

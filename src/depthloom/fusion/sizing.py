@@ -11,7 +11,7 @@ from depthloom.fusion.frames import Survey, spread
 from depthloom.fusion.settings import Meshing
 from depthloom.fusion.volume import BAND, BLOCK, FARTHEST, MOST_BLOCKS, cell_numbers
 
-VOXELS_IN_DEPTH = 150  # from the camera to what it typically sees
+VOXELS_IN_DEPTH = 150  # the default voxel is the typical depth divided by this
 TRUSTED_VOXELS = 3  # the largest uncertainty of a pixel that is fused
 
 _ROUND_NUMBERS = np.array([1, 1.5, 2, 3, 4, 5, 6, 8, 10])
@@ -78,7 +78,7 @@ def rounded_up(length: float) -> float:
 
 
 def _blocks(capture: Capture, survey: Survey, origin: np.ndarray, voxel: float, reach: float) -> float:
-    """The blocks that the thumbnails fill, times how many more coarse cells the whole path sees than they do."""
+    """An estimate: the blocks that the thumbnails fill, scaled up by how much more of the scene all the frames see."""
     rng, coarse = np.random.default_rng(0), VOXELS_IN_DEPTH * voxel / 2
     fine, seen, samples = [], [], {}
     for thumbnail in survey.thumbnails:

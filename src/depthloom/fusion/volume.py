@@ -18,7 +18,7 @@ from depthloom.geometry.poses import apply
 from depthloom.io.cloud_writer import Mesh
 
 BLOCK = 8  # voxels along a side
-BAND = 6.0  # voxels on each side of a surface. A thinner band tears a road, which the rays graze
+BAND = 6.0  # voxels on each side of a surface. A thinner band leaves holes in a road, seen at a low angle
 MOST_BLOCKS = 250_000  # Open3D meshes with 16 bytes a voxel at 32-bit offsets, which overflow at 262,144 blocks
 FARTHEST = 1_000_000  # voxels from the origin, where float32 still tells a sixteenth of one
 _FEWEST_VERTICES = 32  # of a loose piece that is kept
@@ -95,7 +95,7 @@ class Volume:
         return self._grid.compute_unique_block_coordinates(self._picture(depth), *camera, 1.0, np.inf, BAND).numpy()
 
     def _blocks_in_front(self, depth: np.ndarray, intrinsics: np.ndarray, view: np.ndarray) -> np.ndarray:
-        """Those of earlier frames that this one sees through, so that what has moved away is worn away."""
+        """Those of earlier frames that this one sees through, so that things that have moved fade out."""
         blocks = self._grid.hashmap()
         keys = blocks.key_tensor().numpy()[blocks.active_buf_indices().numpy()]
         seen = apply(view, (keys + 0.5) * BLOCK) @ intrinsics.T

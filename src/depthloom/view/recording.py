@@ -33,7 +33,7 @@ class RerunRecording(ExitStack):
         self._timeline, self._world = Timeline(capture.entries), WorldView(len(capture))
         self._maps: dict[str, CameraMaps] = defaultdict(CameraMaps)
         self._panels: list[str] = []
-        # By the viewer's process, and the file's under None. They are apart, so that closing one leaves the other.
+        # Keyed by the viewer's process, or by None for the file. Each has its own, so the file outlives the viewer.
         self._streams: dict[Popen[bytes] | None, Any] = {}
         self.enter_context(without_statistics())
 
