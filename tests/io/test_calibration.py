@@ -152,7 +152,9 @@ def test_a_rigs_time_offset_is_used(tmp_path, key, transform):
     assert read(tmp_path, f"{RIG}{transform}{key}: 0.03").time_offset == 0.03
 
 
-@pytest.mark.parametrize("key", ["time_ofset", "time_offset_ms", "time_shift", "camera_delay", "stamp_offset"])
+@pytest.mark.parametrize(
+    "key", ["time_ofset", "time_offset_ms", "time_shift", "camera_delay", "stamp_offset", "timelag", "time_diff"]
+)
 def test_another_name_for_a_delay_is_refused(tmp_path, key):
     with pytest.raises(InputError, match=key):
         read(tmp_path, f"{RIG}{key}: 0.03")
@@ -183,3 +185,22 @@ def test_a_camera_that_cannot_be_used_is_told_from_a_broken_rig(tmp_path):
         with pytest.raises(InputError) as refusal:
             read(tmp_path, text + depth)
         assert refusal.type is InputError
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2,800\t0\t1,920\n0\t2,800\t1,080\n0\t0\t1",
+        "900\t0\t1,024\n0\t900\t767.5\n0\t0\t1",
+        "fx;fy;cx;cy\n2.800;2.800;1.920;1.080",
+        "{fx: 1.200, fy: 1.200, cx: 1.024, cy: 768}",
+    ],
+)
+def test_a_principal_point_may_have_a_thousands_separator_too(tmp_path, text):
+    with pytest.raises(InputError, match="thousands"):
+        read(tmp_path, text)
+
+
+@pytest.mark.parametrize("text", ["9.657 9.657 3.500 3.500", "9,657;0,000;3,500\n0,000;9,657;3,500\n0,000;0,000;1,000"])
+def test_a_sensor_of_a_few_pixels_keeps_its_decimals(tmp_path, text):
+    assert read(tmp_path, text).intrinsics[0].tolist() == [9.657, 0, 3.5]

@@ -190,3 +190,9 @@ def test_frames_get_the_poses_of_their_own_numbers(tmp_path):
 def test_nanoseconds_are_not_added_to_a_time_that_has_them_already(tmp_path):
     text = written("{s} {split} {t} {q}", "timestamp,sec,nanosec,x,y,z,qx,qy,qz,qw\n", ",")
     assert read(tmp_path, text).stamps.tolist() == STAMPS
+
+
+@pytest.mark.parametrize("note", ["QuatWXYZ", "w comes first", "rw rx ry rz", "world -> camera", "T_cam_world"])
+def test_a_note_on_another_convention_is_refused_in_other_words(tmp_path, note):
+    with pytest.raises(InputError, match="line 1: it says"):
+        read(tmp_path, written(TUM, f"# {note}\n"))

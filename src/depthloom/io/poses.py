@@ -27,8 +27,10 @@ _INDEX = re.compile(r"id|idx|index|unnamed: 0|")  # frame numbers too, unless it
 _METRES = {"": 1, "m": 1, "metres": 1, "meters": 1, "cm": 0.01, "mm": 0.001}
 _TIME_UNITS = {"µs": "us", "sec": "s", "seconds": "s", "nanoseconds": "ns", "nsec": "ns"}
 # Words in a note that contradict the default: a quaternion with its scalar first, or camera_from_world.
-_OTHER_ORDER = re.compile(r"(\b|_)q?_?w\W*q?_?x\W*q?_?y\W*q?_?z\b|\b(scalar|real|q?w)[-_ ](part )?first|\bq0\b")
-_INVERSE = re.compile(r"\b(w2c|t_?cw|world[-_ ]?(to|2)[-_ ]?cam(era)?|cam(era)?[-_ ]from[-_ ]world)\b")
+_OTHER_ORDER = re.compile(
+    r"(\b|_)[qr]?_?w(\W*[qr]?_?[xyz]){3}\b|wxyz|\b(scalar|real|q?w)[-_ ](part |comes |is )?first|\bq0\b"
+)
+_INVERSE = re.compile(r"\b(w2c|t_?cw|world[-_ ]?(to|2|->|→)[-_ ]?cam(era)?|(t_cam\w*|cam\w*[-_ ]from)[-_ ]world)\b")
 
 
 class Poses(NamedTuple):

@@ -95,7 +95,7 @@ def _calibration(keys: _Camera, sensor: str, rectified: bool) -> Calibration:
     with unusable_camera():
         camera = Calibration.from_projection(matrix, transform)
     camera = replace(camera, size=_size(keys, matrix[:2, 2]), lens=Lens() if rectified else lens)
-    if (focal := matrix.diagonal()[:2].min()) < matrix[:2, 2].min() / 20:
+    if (focal := matrix.diagonal()[:2].min()) < matrix[:2, 2].max() / 20:
         raise InputError(f"a focal length of {focal:g} is not in pixels, or has a thousands separator; mend it.")
     if camera.size and min(camera.size) > 16 and abs(matrix[:2, 2]).max() <= 1:
         raise InputError("cx and cy are 1 or less; give the intrinsics in pixels, counted from the top left one.")
@@ -238,12 +238,7 @@ def _size(keys: _Camera, centre: np.ndarray) -> Size | None:
 def _windowed(camera: Calibration, keys: _Camera, rectified: bool) -> Calibration:
     """ROS describes the whole sensor; its images are the region of interest, binned."""
     across, down = _whole(np.array([keys.number(name) or 1 for name in ("binning_x", "binning_y")]), "binning")
-    if camera.size and across * down > 1:  # some drivers bin K themselves, and still state the sensor's size
-        binned = camera.size[0] // down, camera.size[1] // across
-        whole_miss, binned_miss = (
-            abs(camera.intrinsics[1::-1, 2] / size - 0.5).max() for size in (camera.size, binned)
-        )
-        camera = replace(camera, size=binned).resized(camera.size) if binned_miss < whole_miss else camera
+    camera = camera.unbinned(down, across)
     for _, name, roi, _ in keys.take("roi"):
         if isinstance(roi, list) and "newcameramtx" in keys.names and not rectified:
             continue  # OpenCV's region, in the undistorted image

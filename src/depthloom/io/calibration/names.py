@@ -58,8 +58,10 @@ _HARMLESS = re.compile(
     r"|^(or bextractor|viewer|imu|stereo) \.|^(tbc|tlr|rf|new (width|height))$"  # ORB-SLAM's other settings
 )
 _GEOMETRY = re.compile(
-    r"distor|coef|fish ?eye|[ie][nx]trinsi|offset|shift|\b(dist|radial|tangential|prism|rectif\w*|transform\w*|tf|pose"
-    r"|position|orientation|rot|rotation|trans|translation|quat\w*|roll|pitch|yaw|[rtq][xyz]|[rt]vec|delay|latency|lag)\b"
+    r"distor|coef|fish ?eye|[ie][nx]trinsi|offset|shift|delay|latency"
+    r"|(time|stamp|clock) ?(lag|diff|delta|sync|corr|skew|bias)"
+    r"|\b(dist|radial|tangential|prism|rectif\w*|transform\w*|tf|pose|position|orientation|rot|rotation|trans"
+    r"|translation|quat\w*|roll|pitch|yaw|[rtq][xyz]|[rt]vec|lag)\b"
 )
 _NOTE = re.compile(
     r"board|\b(name|id|date|time|timestamp|stamp|version|serial|comments?|notes?|path|file|topic|square|checker|marker"

@@ -56,6 +56,10 @@ def load_arrays(path: Path) -> dict[str, Any]:
 def _plain_lines(lines: list[str], comments: list[str]) -> dict[str, Any]:
     """A row under a header, a key and its numbers on each line, or bare numbers."""
     rows = [row for line in lines if (row := split(re.sub(r"[\[\]]", " ", line)))]
+    for mark in ",." if ";" in lines[-1] else ",":  # as in a Table, a point may mark thousands only between semicolons
+        marked = [cell for row in rows for cell in row if mark in cell and is_number(cell)]
+        if marked and all(re.fullmatch(r"[1-9].\d{3}", cell) for cell in marked):
+            raise InputError(f"{marked[0]} seems to have a thousands separator; write the numbers without one.")
     headers = [split(comments[-1])] if comments and len(rows) == 1 else []  # numpy.savetxt's header is a comment
     rows = [header for header in headers if len(header) == len(rows[0]) and _names_keys(header)] + rows
     if any(map(_names_keys, rows[:4])):
@@ -83,7 +87,7 @@ def _bare_matrix(rows: list[list[str]]) -> dict[str, Any]:
         raise InputError(
             f"it holds {count} bare numbers in {len(rows)} lines; give a 3×3, 3×4 or 4×4 matrix, or fx fy cx cy."
         )
-    return {"intrinsics": [cell.replace(",", ".") for cell in cells]}  # a focal length of 1,200 is refused as too short
+    return {"intrinsics": [cell.replace(",", ".") for cell in cells]}
 
 
 def _assignments(lines: list[str]) -> dict[str, Any]:
