@@ -4,8 +4,8 @@ import pytest
 from depthloom.synthetic import sensors
 from depthloom.synthetic.builder import Builder, rotation
 from depthloom.synthetic.indoors import blocks, clutter, room
-from depthloom.synthetic.noise import RESAMPLERS, add_noise, as_a_phone_sees, shrink
 from depthloom.synthetic.raycast import BOX, CYLINDER, ELLIPSOID, Pinhole, cast, render
+from depthloom.synthetic.sensors import RESAMPLERS, add_noise, as_a_phone_sees, shrink
 from depthloom.synthetic.streets import street
 from depthloom.synthetic.textures import make_textures
 
@@ -69,7 +69,7 @@ def test_sensors_keep_true_values():
     rng = np.random.default_rng(3)
     image, truth = render(room(rng, len(TEXTURES)), CAMERA, TEXTURES)
     for depth in (
-        sensors.random_points(rng, truth, 1e-4),
+        sensors.points(rng, truth, image, 1e-4, corner_share=0),
         sensors.points(rng, truth, image, 0.02, corner_share=1),
         sensors.grid_points(rng, truth),
         sensors.camera_holes(rng, truth, image),

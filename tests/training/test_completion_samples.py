@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 import trees
 
+from depthloom import InputError
 from depthloom.captures.inputs import Inputs
 from depthloom.synthetic import spoilers
 from depthloom.synthetic.spoilers import SKY
 from depthloom.training.plan import find_objective
-from depthloom.training.samples import Batches
 from depthloom.training.samples.scans import ProjectedScan, read_scan, scan_window, split_scan
 
 
@@ -33,6 +33,17 @@ def test_a_new_spoiler_needs_only_its_function_and_a_share(data, monkeypatch):
         shares = {"sources": {"nyu": 1}, "sensors": {"nyu": {sensor: 1}}, "spoilers": {"doubled": chance}}
         sample = samples(data, **shares)(0, 0)
         assert np.median((sample["depth"] / sample["truth"])[sample["depth"] > 0]) == pytest.approx(ratio, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("source", "files"),
+    [("middlebury", "middlebury/train/*_disparity.png"), ("pandaset", "pandaset/train/*.png")],
+)
+def test_a_source_with_no_depth_is_refused_and_not_tried_for_ever(source, files, tmp_path):
+    for path in trees.sources(tmp_path).glob(files):
+        trees.save(path, np.zeros((96, 128), np.uint16))
+    with pytest.raises(InputError, match=source):
+        samples(Inputs(tmp_path), sources={source: 1})(0, 0)
 
 
 def test_the_recipe_chooses_an_upsamplers_noise(data):
@@ -73,8 +84,8 @@ def test_a_scans_points_stay_on_their_part_of_the_picture(seed):
 
 def test_echoed_steps_are_mirror_images_wherever_a_run_resumes(data):
     options = {"sources": {"rooms": 1}, "reuse": 4, "echo": True}
-    batches = Batches(samples(data, **options), range(2))
-    whole, resumed = ([batch["depth"] for batch in batches.over(range(first, 6), 0, False)] for first in (0, 3))
+    draw = samples(data, **options)
+    whole, resumed = ([batch["depth"] for batch in draw.batches(range(at, 6), range(2), 0, False)] for at in (0, 3))
     assert whole[2].equal(whole[0].flip(-1)) and whole[3].equal(whole[1].flip(-1)) and not whole[4].equal(whole[0])
     assert all(again.equal(first) for again, first in zip(resumed, whole[3:], strict=True))
 

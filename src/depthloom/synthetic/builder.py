@@ -57,7 +57,7 @@ class Builder:
         taper: float = 0.0,
         cells: tuple[float, float] | None = None,
     ) -> None:
-        """The columns of `turn` are the solid's axes. `cells` is its leaves' or bars' pitch, and their density."""
+        """`half` is half its size, along the columns of `turn`. `cells` is its leaves' or bars' pitch and density."""
         axes = UPRIGHT if turn is None else turn.T
         radius = max(half) if kind in (ELLIPSOID, FOLIAGE) else math.hypot(*half)
         leaf, density = cells or (0.0, 0.0)

@@ -99,8 +99,7 @@ def _thing(world: Builder, centre: np.ndarray, size: float, turn: np.ndarray) ->
             lean = rotation(rng.normal(0, 0.3, 3)) @ turn
             world.add(CYLINDER, centre + rng.normal(0, size * 0.3, 3), (thickness, size * 2, thickness), material, lean)
     elif style < 0.96:  # a ring
-        angles = np.linspace(0, 2 * np.pi, 12, endpoint=False)
-        for angle in angles:
+        for angle in np.linspace(0, 2 * np.pi, 12, endpoint=False):
             spoke = turn @ rotation((0, 0, angle))
             world.add(CYLINDER, centre + spoke[:, 0] * size, (half[0] / 7, size * 0.3, half[1] / 5), material, spoke)
     else:

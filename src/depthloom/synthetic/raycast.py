@@ -15,7 +15,7 @@ SOLID = np.dtype(
     [
         ("kind", "i8"),
         ("centre", "f8", 3),
-        ("half", "f8", 3),
+        ("half", "f8", 3),  # half its size along each of its axes
         ("axes", "f8", (3, 3)),  # rows are the solid's axes, in the camera's frame
         ("radius", "f8"),  # of a bounding sphere
         ("taper", "f8"),  # cylinders and rounded boxes: 0 is straight, 1 ends in a point or a ridge
@@ -23,7 +23,7 @@ SOLID = np.dtype(
         ("density", "f8"),
         ("colour", "f8", 3),
         ("texture", "i8"),
-        ("texel", "f8"),
+        ("texel", "f8"),  # the size of one pixel of the texture, in metres
         ("contrast", "f8"),
         ("dropout", "f8"),  # the share of LiDAR pulses that do not return
         ("clear", "f8"),  # and the share that pass through, as through glass

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from depthloom.geometry.hidden import nearest_nearby
 from depthloom.synthetic.builder import log_uniform
 from depthloom.synthetic.pictures import displace
-from depthloom.synthetic.sensors import with_outliers
+from depthloom.synthetic.sensors import with_outliers, wobble
 from depthloom.synthetic.textures import smooth_noise
 
 SKY, NOT_SKY, UNLABELLED = 1, 0, -1
@@ -27,7 +28,7 @@ class SensorFrame:
     full_scan: bool = False  # whether a LiDAR gave 64 lines or more
 
 
-# It returns the spoilt depth. To change another map it assigns a new array, since samples may share the old one.
+# A spoiler returns the new depth. To change another map it assigns a new array, since samples may share the old one.
 Spoiler = Callable[[np.random.Generator, SensorFrame], np.ndarray]
 SPOILERS: dict[str, tuple[Spoiler, tuple[str, ...]]] = {}
 
@@ -71,9 +72,10 @@ def poles(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
 def vanished(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
     """Some things that stand out from their background return nothing, and nor does a margin round them."""
     truth = frame.truth
-    behind = cv2.morphologyEx(truth, cv2.MORPH_CLOSE, _square(int(log_uniform(rng, 41, 171)) | 1))
+    widest, narrowest = int(log_uniform(rng, 41, 171)) | 1, rng.choice((3, 5, 7, 9))  # of those things, in pixels
+    behind = cv2.morphologyEx(truth, cv2.MORPH_CLOSE, np.ones((widest, widest)))
     front = (truth > 0) & (behind > log_uniform(rng, 1.06, 1.25) * truth)
-    opened = cv2.morphologyEx(front.astype(np.uint8), cv2.MORPH_OPEN, _square(int(rng.choice((3, 5, 7, 9)))))
+    opened = cv2.morphologyEx(front.astype(np.uint8), cv2.MORPH_OPEN, np.ones((narrowest, narrowest)))
     count, labels, stats, _ = cv2.connectedComponentsWithStats(opened)
     area = stats[:, cv2.CC_STAT_AREA]
     chosen = (np.arange(count) > 0) & (area > 60) & (area < 0.45 * truth.size) & (rng.random(count) < 0.85)
@@ -86,10 +88,8 @@ def vanished(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
 @spoiler("camera")
 def ragged(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
     """Near things are too wide and their outlines wander, as from a stereo matcher's window."""
-    fat = nearest_in_square(frame.depth, int(rng.choice((1, 3, 3, 5, 7))))
-    reach, wavelength = np.float32(log_uniform(rng, 0.7, 3.5)), log_uniform(rng, 5, 25)
-    y, x = (along + reach * smooth_noise(rng, fat.shape, wavelength) for along in np.indices(fat.shape, np.float32))
-    return cv2.remap(np.where(frame.depth > 0, fat, 0), x, y, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
+    widened = nearest_nearby(frame.depth, rng.choice((1, 3, 3, 5, 7))) * (frame.depth > 0)
+    return wobble(rng, widened, log_uniform(rng, 0.7, 3.5), log_uniform(rng, 5, 25), blend=False)
 
 
 @spoiler("camera")
@@ -161,17 +161,7 @@ def displaced(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
     return frame.depth
 
 
-def nearest_in_square(depth: np.ndarray, side: int) -> np.ndarray:
-    """The least measured depth in a square round each pixel, or 0 where there is none."""
-    front = cv2.erode(np.where(depth > 0, depth, np.float32(np.inf)), _square(side), borderType=cv2.BORDER_REPLICATE)
-    return np.nan_to_num(front, posinf=0)
-
-
 def _out_of_view(frame: SensorFrame, where: np.ndarray) -> np.ndarray:
     if frame.depth[~where].any():
         frame.covered = frame.covered & ~where
     return frame.depth * ~where
-
-
-def _square(side: int) -> np.ndarray:
-    return np.ones((side, side), np.uint8)

@@ -16,14 +16,14 @@ from depthloom.ops.dispatch import has_bfloat16
 from depthloom.training.muon import Muon
 from depthloom.training.plan import TrainingPlan
 from depthloom.training.reshaping import SAMPLES, Recorded, record_activations, soften
-from depthloom.training.samples import Batch, Batches
+from depthloom.training.samples import Batch
 
 # Steps that run as usual before a CUDA graph is recorded, so that every buffer exists and cuDNN has chosen its kernels.
 WARM_UP = 3
 
 
 class _Loss(nn.Module):
-    """Losses call a model's parts, and gradients are shared between processes only for what `forward` computes."""
+    """The loss as a module. It calls parts of the model, and processes share gradients only from within `forward`."""
 
     def __init__(self, plan: TrainingPlan, model: Network) -> None:
         super().__init__()
@@ -81,16 +81,16 @@ class Learner:
         # The weights that are trained, then their moving average, then its mean over the validations.
         wanted = (("average", recipe.average), ("pool", recipe.pooled))
         self._models = {"model": self.model} | {name: copy.deepcopy(self.model) for name, on in wanted if on}
-        self.kept = list(self._models.values())[-1]  # what is validated and saved
+        self.kept = list(self._models.values())[-1]  # the last of those is validated and saved
         self.optimiser = self._optimiser()
         self._loss, self._replayed = accelerator.prepare_model(_Loss(plan, self.model)), None
         if gpus == 1 and plan.objective.replayable and isinstance(self.optimiser, Muon):
             self._replayed = _Replayed(lambda held: self._learn(held, 0, held["rate"], held["share"]), device)
 
     def batches(self, steps: range, workers: int = 0) -> Iterator[Batch]:
-        """This process's share of each."""
+        """This process's share of each step's batch."""
         slots = range(self.accelerator.process_index, self.plan.recipe.batch, self.accelerator.num_processes)
-        return Batches(self.plan.samples, slots).over(steps, workers, self.accelerator.device.type == "cuda")
+        return self.plan.samples.batches(steps, slots, workers, self.accelerator.device.type == "cuda")
 
     def step(self, batch: Batch, step: int) -> dict[str, float]:
         recipe = self.plan.recipe
@@ -163,7 +163,7 @@ class Learner:
         self.optimiser.load_state_dict(stored)
 
     def _activations(self) -> Recorded:
-        """The same on every process."""
+        """On the first training samples, so that every process finds the same."""
         loss = _Loss(self.plan, self.model.eval())
         return record_activations(self.model, loss, self.plan.samples.one_by_one(range(SAMPLES)))
 

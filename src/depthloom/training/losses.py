@@ -20,9 +20,9 @@ from depthloom.training.samples import Batch
 # These are errors in log depth.
 OUTLIER = 0.07  # a measurement this far from the truth should be rejected
 SKY_ERROR = 0.7  # the error that the model should expect in the sky
-# An error above the first is a blunder. Its odds are taken as even at the second expected error, and as growing with
-# the square of that: so a limit on the expected error is one on the chance of a blunder.
-BLUNDER, EVEN_ODDS = 0.1, 0.14
+BLUNDER = 0.1  # an error above this is a blunder
+# The odds of a blunder are trained to be (expected error / EVEN_ODDS)², so a limit on that error limits its chance.
+EVEN_ODDS = 0.14
 
 
 class LossOptions(NamedTuple):

@@ -1,4 +1,4 @@
-"""From what a user asks for to a run that can start: the model, its samples, and a recipe with nothing left open."""
+"""From what a user asks for to a run that can start: the model, its samples, and a recipe with every key settled."""
 
 import hashlib
 import json

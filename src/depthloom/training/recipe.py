@@ -92,7 +92,7 @@ def read_stages(name: str | Path) -> list[Recipe]:
 
 
 def own_files(name: str | Path) -> tuple[str | None, list[Keys]]:
-    """Follow `extends` through a user's files. Gives the name at which they end, and their keys, the base's first."""
+    """Follow `extends` through a user's files: the shipped recipe that they extend, and their keys, base first."""
     files: dict[Path, Keys] = {}
     folder = Path()
     while name not in _shipped() and (path := folder / name).is_file():

@@ -24,7 +24,7 @@ STATE, LAST, BEST = ("state.safetensors", "model.safetensors", "best.safetensors
 
 class Progress(NamedTuple):
     step: int = 0  # how many are done
-    error: float | None = None  # on validation, after that step
+    error: float | None = None  # the validation error after that step
     best_step: int = 0
     best_error: float | None = None
     first_error: float | None = None  # of the weights that the run started from, if they were trained
@@ -36,10 +36,10 @@ class Progress(NamedTuple):
 
 
 class RunState(NamedTuple):
-    identity: dict[str, Any]  # the recipe, with nothing left open, and the frames
+    identity: dict[str, Any]  # what a resumed run must keep: the recipe's keys, and a digest of the frames
     progress: Progress
     tensors: dict[str, Tensor]
-    about: dict[str, Any]  # what its weights files say of their past; empty where that is lost
+    about: dict[str, Any]  # the data, runs and terms that its weights files list; empty if unknown
     origin: dict[str, Any]  # the command that began it, and the stages still to come
 
     def model(self) -> Network:

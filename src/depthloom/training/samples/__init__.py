@@ -1,7 +1,6 @@
 """Training samples. A source gives a scene, a sensor measures it, and spoilers add faults, each at a recipe's share."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 from typing import Any, ClassVar
@@ -19,7 +18,7 @@ Sample = dict[str, np.ndarray]
 Batch = dict[str, Tensor]
 
 
-class Samples:
+class Samples(Dataset):
     """Called as (step, slot in the batch). That is a pure function, so a run resumes exactly, on any process."""
 
     # The sources that a recipe may name. Each has the sensors that can measure it, with their default shares.
@@ -40,41 +39,34 @@ class Samples:
         """Batches of one sample, counted through the steps."""
         return (default_collate([self(*divmod(index, self.recipe.batch))]) for index in indices)
 
+    def batches(self, steps: range, slots: range, workers: int, for_gpu: bool) -> Iterator[Batch]:
+        """One process's `slots` of each step's batch, made in the process itself or ahead of it by workers."""
+        # Steps that share their rendered scenes go to one worker.
+        jobs = [(list(group), slots) for _, group in groupby(steps, lambda step: step // self.recipe.reuse)]
+        # Forking would copy the locks of Numba's and OpenCV's thread pools.
+        ahead: dict[str, Any] = {"multiprocessing_context": "spawn", "worker_init_fn": _one_thread} if workers else {}
+        loader = DataLoader(self, None, sampler=jobs, num_workers=workers, pin_memory=for_gpu, **ahead)
+        for (group, _), made in zip(jobs, loader, strict=True):
+            if isinstance(made, Exception):
+                raise made
+            for batch in made.values() if for_gpu else ():
+                batch.update({key: x.cuda(non_blocking=True) for key, x in batch.items()})
+            for step in group:
+                batch = made[self._original(step)]
+                yield batch if step in made else {key: x.flip(-1) if x.ndim == 4 else x for key, x in batch.items()}
 
-@dataclass
-class Batches(Dataset[dict[int, Batch] | Exception]):
-    """One process's `slots` of each step's batch, made in the process itself or ahead of it by workers."""
-
-    samples: Samples
-    slots: range
-
-    def __getitem__(self, steps: list[int]) -> dict[int, Batch] | Exception:
-        """The batches that these steps need. A user's mistake is returned, or a worker would wrap it in a traceback."""
+    def __getitem__(self, job: tuple[list[int], range]) -> dict[int, Batch] | Exception:
+        """The batches that some steps need. A user's mistake is returned, or a worker would wrap it in a traceback."""
+        needed, slots = sorted(set(map(self._original, job[0]))), job[1]
         try:
-            needed = sorted(set(map(self._original, steps)))
-            return {step: default_collate([self.samples(step, slot) for slot in self.slots]) for step in needed}
+            return {step: default_collate([self(step, slot) for slot in slots]) for step in needed}
         except (InputError, OSError) as error:
             return error
 
-    def over(self, steps: range, workers: int, for_gpu: bool) -> Iterator[Batch]:
-        # Steps that share their rendered scenes go to one worker.
-        turns = [list(turn) for _, turn in groupby(steps, lambda step: step // self.samples.recipe.reuse)]
-        # Forking would copy the locks of Numba's and OpenCV's thread pools.
-        ahead: dict[str, Any] = {"multiprocessing_context": "spawn", "worker_init_fn": _one_thread} if workers else {}
-        loader = DataLoader(self, None, sampler=turns, num_workers=workers, pin_memory=for_gpu, **ahead)
-        for turn, batches in zip(turns, loader, strict=True):
-            if isinstance(batches, Exception):
-                raise batches
-            for batch in batches.values() if for_gpu else ():
-                batch.update({key: x.cuda(non_blocking=True) for key, x in batch.items()})
-            for step in turn:
-                batch = batches[self._original(step)]
-                yield batch if step in batches else {key: x.flip(-1) if x.ndim == 4 else x for key, x in batch.items()}
-
     def _original(self, step: int) -> int:
-        """With `echo`, a step in the second half of a turn sees an earlier step's samples, mirrored."""
-        echo, reuse = self.samples.recipe.echo, self.samples.recipe.reuse
-        return step - reuse // 2 if echo and step % reuse >= reuse // 2 else step
+        """With `echo`, the second half of each `reuse` steps see the first half's samples, mirrored."""
+        half = self.recipe.reuse // 2
+        return step - half if self.recipe.echo and step % self.recipe.reuse >= half else step
 
 
 def as_sample(layers: Mapping[str, Any], down: int = 1, across: int = 1, dtype: Any = np.float32) -> Sample:

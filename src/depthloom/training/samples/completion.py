@@ -6,17 +6,20 @@ from functools import cached_property, lru_cache
 import cv2
 import numpy as np
 
-from depthloom.geometry.hidden import NEARER
+from depthloom.errors import InputError
+from depthloom.geometry.hidden import NEARER, nearest_nearby
 from depthloom.synthetic import pictures, sensors
 from depthloom.synthetic.builder import log_uniform
 from depthloom.synthetic.raycast import Pinhole
-from depthloom.synthetic.spoilers import NOT_SKY, SKY, UNLABELLED, SensorFrame, nearest_in_square, spoil
+from depthloom.synthetic.spoilers import NOT_SKY, SKY, UNLABELLED, SensorFrame, spoil
+from depthloom.synthetic.textures import smooth_noise
 from depthloom.training.samples import Sample, as_sample, sources
 from depthloom.training.samples.scans import scan_window, split_scan
 from depthloom.training.samples.sources import OUTDOOR_SCENES, SCENES, Pair, Rendering, SourceSamples
 
 PHOTOS, STREETS = ("photos", "camvid"), ("streets", "street-points")
 SCANS = {"pandaset": 2, "kitti": 1, "kitti-truth": 1}  # how many of its lines span one of a 64-line LiDAR
+OUTDOORS = (*OUTDOOR_SCENES, *PHOTOS, *SCANS)
 USUAL_SENSORS = {"points": 0.75, "grid": 0.05, "camera": 0.2}
 SENSORS: dict[str, dict[str, float]] = {
     "nyu": {"points": 0.95, "grid": 0.05, "camera": 0},
@@ -26,7 +29,8 @@ SENSORS: dict[str, dict[str, float]] = {
     **dict.fromkeys(("rooms", "clutter", "street-points", "landmarks"), USUAL_SENSORS | {"lidar": 0}),
     **{source: {} for source in (*PHOTOS, *SCANS)},
 }
-MAX_RANGE = 85.0  # of an outdoor sensor, in metres
+ATTEMPTS = 200  # to find a window with a measurement in it
+MAX_RANGE, SKY_DEPTH = 85.0, 1e6  # in metres: as far as an outdoor sensor reaches, and beyond any return
 # The cap on the `vanished` spoiler in a sample with no image. More would teach that every large hole hides a thing.
 MAX_VANISHED_UNGUIDED = 0.1
 # The loss's weights on MAE and RMSE, for a LiDAR. The rest of 1 is on the error in log depth.
@@ -39,16 +43,19 @@ class CompletionSamples(SourceSamples):
     sensors = SENSORS
 
     def __call__(self, step: int, slot: int) -> Sample:
-        rng, turn = self.generator(step, slot), step if self.validation else step // self.recipe.reuse
-        source = self.source_at(turn, slot)
-        view = self._shared_view(turn, slot) if source in SCENES else None
-        while not (frame := self._measured(rng, source, view)).depth.any():
+        rng, group = self.generator(step, slot), step if self.validation else step // self.recipe.reuse
+        source = self.source_at(group, slot)
+        view = self._shared_view(group, slot) if source in SCENES else None
+        for _ in range(ATTEMPTS):
+            if (frame := self._measured(rng, source, view)).depth.any():
+                break
             view = view and self._view(rng, source)
-        outdoors = source in (*OUTDOOR_SCENES, *PHOTOS, *SCANS)
-        unguided = source not in PHOTOS and rng.random() < (0.12 if outdoors else 0.06)
+        else:
+            raise InputError(f"source {source} gave no depth in {ATTEMPTS} windows; check its files, or enlarge crop.")
+        unguided = source not in PHOTOS and rng.random() < (0.12 if source in OUTDOORS else 0.06)
         vanished = min(self.recipe.spoilers.get("vanished", 0), MAX_VANISHED_UNGUIDED if unguided else 1)
         spoil(rng, frame, self.recipe.spoilers | {"vanished": vanished})
-        image = pictures.as_saved(rng, pictures.recolour(rng, frame.image, natural=outdoors))
+        image = pictures.as_saved(rng, pictures.recolour(rng, frame.image, natural=source in OUTDOORS))
         if unguided:
             image, frame.sky = np.zeros_like(image), np.full_like(frame.sky, UNLABELLED)
         depth, truth, weight = np.float32(frame.depth), np.float32(frame.truth), frame.covered & (frame.truth > 0)
@@ -58,7 +65,7 @@ class CompletionSamples(SourceSamples):
 
     @cached_property
     def _shared_view(self) -> Callable[[int, int], Rendering]:
-        """Rendering is slow, so a slot keeps its scene for a turn of `reuse` steps."""
+        """Rendering is slow, so a slot keeps its scene for a group of `reuse` steps."""
         return lru_cache(self.recipe.batch)(lambda *at: self._view(self.generator(*at, 1), self.source_at(*at)))
 
     def _view(self, rng: np.random.Generator, source: str) -> Rendering:
@@ -77,7 +84,7 @@ class CompletionSamples(SourceSamples):
         if source in SCANS:
             return split_scan(rng, scan_window(rng, self.any_frame(rng, source), size), SCANS[source], self.recipe)
         if source in PHOTOS:
-            return _sky_lesson(rng, *sources.photo_window(rng, self.any_frame(rng, source), size))
+            return _photo_frame(rng, *sources.photo_window(rng, self.any_frame(rng, source), size))
         sensor = self.any_sensor(rng, source)
         if view and outdoors:
             light, sky = self._under_a_sky(rng, view)
@@ -89,13 +96,10 @@ class CompletionSamples(SourceSamples):
 
         if view and sensor == "lidar":
             return _scanned(rng, frame, view, log_uniform(rng, *((0.15, 0.7) if outdoors else (0.03, 0.15))))
-        if view and sensor == "points" and outdoors:
-            if source in STREETS and rng.random() < 0.7:  # no points above the horizon, as in a thinned scan
-                frame.covered[: max(0, int(view.camera.centre_y - view.camera.focal * rng.uniform(-0.03, 0.1)))] = False
-            corner_share = 0.8 if source == "landmarks" else 0.15
-            frame.depth = _outdoor_points(rng, frame.depth * frame.covered, frame.image, corner_share)
-        else:
-            frame.depth = _camera_or_points(rng, frame.depth, frame.image, sensor)
+        if view and sensor == "points" and source in STREETS and rng.random() < 0.7:
+            # No points above the horizon, as in a thinned scan.
+            frame.covered[: max(0, int(view.camera.centre_y - view.camera.focal * rng.uniform(-0.03, 0.1)))] = False
+        frame.depth = _sensed(rng, frame.depth * frame.covered, frame.image, sensor, source)
         if (view or source == "tartanair") and rng.random() < 0.4:  # no real picture fits its depth exactly
             frame.image = pictures.displace(rng, frame.image, log_uniform(rng, 0.4, 2.2))
         return frame
@@ -163,16 +167,17 @@ def _scanned(rng: np.random.Generator, frame: SensorFrame, view: Rendering, base
     if rng.random() < 0.15:  # as from a sensor that shares the camera's lens
         frame.depth = frame.truth * (frame.depth > 0) * frame.covered
     if rng.random() < 0.06:  # as from a LiDAR that draws no lines
-        frame.depth = sensors.random_points(rng, frame.depth, log_uniform(rng, 0.03, 0.7))
+        frame.depth = sensors.points(rng, frame.depth, frame.image, log_uniform(rng, 0.03, 0.7), corner_share=0)
     # A beam that grazes a thing gives a true return beside it. The truth is widened to it, or it would be an outlier.
-    grazed = (frame.depth > 0) & ((frame.truth == 0) | (NEARER * frame.depth < frame.truth))
-    front = nearest_in_square(frame.depth * grazed, 3)
-    wider = (front > 0) & ((frame.truth == 0) | (NEARER * front < frame.truth)) & (grazed | (frame.depth == 0))
+    behind = np.where(frame.truth > 0, frame.truth, np.float32(SKY_DEPTH))
+    grazed = (frame.depth > 0) & (NEARER * frame.depth < behind)
+    front = nearest_nearby(frame.depth * grazed, 3)
+    wider = (NEARER * front < behind) & (grazed | (frame.depth == 0))
     frame.truth, frame.sky = np.where(wider, front, frame.truth), np.where(wider, np.int8(NOT_SKY), frame.sky)
     return frame
 
 
-def _sky_lesson(rng: np.random.Generator, image: np.ndarray, sky: np.ndarray) -> SensorFrame:
+def _photo_frame(rng: np.random.Generator, image: np.ndarray, sky: np.ndarray) -> SensorFrame:
     """A photograph has no depth, so only its sky is scored. The input is made up: level ground, and walls."""
     size = height, width = sky.shape
     image = np.minimum(cv2.pow(image, log_uniform(rng, 0.7, 1.6)) * np.float32(log_uniform(rng, 0.8, 1.5)), 1)
@@ -185,25 +190,28 @@ def _sky_lesson(rng: np.random.Generator, image: np.ndarray, sky: np.ndarray) ->
         depth[int(height * rng.uniform(0.25, 0.7)) :] = 0
     else:
         depth[: int(height * 0.9 * rng.random() ** 0.6)] = 0
-    depth = sensors.grid_points(rng, depth) if rng.random() < 0.4 else _outdoor_points(rng, depth, image, 0.2)
+    depth = _sensed(rng, depth, image, "grid" if rng.random() < 0.4 else "points", "photos")
     return SensorFrame(image, depth, np.zeros(size), sky, np.zeros(size, bool), "none")
 
 
-def _camera_or_points(rng: np.random.Generator, truth: np.ndarray, image: np.ndarray, sensor: str) -> np.ndarray:
+def _sensed(rng: np.random.Generator, truth: np.ndarray, image: np.ndarray, sensor: str, source: str) -> np.ndarray:
+    """What any sensor but a LiDAR measures. Points are sparser outdoors, and more often noisy."""
+    noisy_share = 0.2
     if sensor == "camera":
         depth = sensors.camera_holes(rng, truth, image)
-        depth = sensors.quantised(depth, log_uniform(rng, 150, 400)) if rng.random() < 0.55 else depth
+        if rng.random() < 0.55:  # as if stored in about 8 bits
+            depth = sensors.rounded(depth, max(depth.max(), 1e-6) / log_uniform(rng, 150, 400))
     elif sensor == "grid":
         depth = sensors.grid_points(rng, truth)
+    elif source in OUTDOORS:
+        corner_share, noisy_share = 0.8 if source == "landmarks" else 0.15, 0.5
+        depth = sensors.points(rng, truth, image, log_uniform(rng, 0.0002, 0.01), corner_share)
     else:
         densities = ((0.003, 0.012), (0.0004, 0.003), (0.00005, 0.3))[rng.choice(3, p=(0.46, 0.42, 0.12))]
         depth = sensors.points(rng, truth, image, log_uniform(rng, *densities), 0.06)
-    return sensors.with_noise(rng, depth, log_uniform(rng, 0.001, 0.012)) if rng.random() < 0.2 else depth
-
-
-def _outdoor_points(rng: np.random.Generator, truth: np.ndarray, image: np.ndarray, corner_share: float) -> np.ndarray:
-    depth = sensors.points(rng, truth, image, log_uniform(rng, 0.0002, 0.01), corner_share)
-    return sensors.with_noise(rng, depth, log_uniform(rng, 0.001, 0.015)) if rng.random() < 0.5 else depth
+    if rng.random() >= noisy_share:
+        return depth
+    return depth * np.exp(log_uniform(rng, 0.001, 0.013) * smooth_noise(rng, depth.shape, rng.choice((1, 1, 3, 6))))
 
 
 def _rows_down_to(mask: np.ndarray) -> int:

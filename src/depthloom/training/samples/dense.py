@@ -5,14 +5,13 @@ import numpy as np
 
 from depthloom.geometry.maps import Size
 from depthloom.models.atgv import AtgvConfig
-from depthloom.synthetic import noise
+from depthloom.synthetic import sensors
 from depthloom.synthetic.builder import log_uniform
 from depthloom.synthetic.pictures import displace, photograph, recolour
-from depthloom.synthetic.sensors import camera_holes
 from depthloom.training.samples import Sample, as_sample
 from depthloom.training.samples.sources import SCENES, Pair, SourceSamples, crop, off_centre
 
-# An upsampler's sensors are the kinds of noise in `noise.add_noise`.
+# An upsampler's sensors are the kinds of noise in `sensors.add_noise`.
 NYU_NOISES = {"none": 0.82, "constant": 0.06, "growing": 0.09, "inverse": 0.03}
 OTHER_NOISES = {"none": 0.2, "constant": 0.34, "growing": 0.07, "inverse": 0.39}
 NOISES = {"nyu": NYU_NOISES} | dict.fromkeys(("middlebury", "blocks", "clutter", "rooms"), OTHER_NOISES)
@@ -36,7 +35,7 @@ class UpsamplingSamples(SourceSamples):
         image, truth = max(windows, key=lambda window: np.square(cv2.Laplacian(window[1], -1)).sum())
         # NYU's own edges are misplaced, so it cannot teach where a phone's belong.
         if phones and source != "nyu" and 2.5 < factor < 12 and rng.random() < phones:
-            depth = noise.as_a_phone_sees(rng, np.maximum(truth, 1), small)
+            depth = sensors.as_a_phone_sees(rng, np.maximum(truth, 1), small)
             return _flipped(rng, image=recolour(rng, image), depth=depth, truth=truth)
         depth = _shrunk(rng, truth, small, self.any_sensor(rng, source), source == "nyu")
         if source in SCENES and rng.random() < 0.3:
@@ -81,8 +80,8 @@ class AtgvSamples(UpsamplingSamples):
     def __call__(self, step: int, slot: int) -> Sample:
         rng, factor = self.generator(step, slot), self.recipe.config.get("factor", AtgvConfig.factor)
         _, truth = self.window(rng, self.source_at(step, slot), self.recipe.crop)
-        small = noise.shrink(truth, (truth.shape[0] // factor, truth.shape[1] // factor), "bicubic")
-        return _flipped(rng, depth=noise.add_noise(rng, small, "inverse").clip(1, 255), truth=truth)
+        small = sensors.shrink(truth, (truth.shape[0] // factor, truth.shape[1] // factor), "bicubic")
+        return _flipped(rng, depth=sensors.add_noise(rng, small, "inverse").clip(1, 255), truth=truth)
 
 
 class DenoisingSamples(SourceSamples):
@@ -96,14 +95,14 @@ class DenoisingSamples(SourceSamples):
         depth, measured = truth, np.ones(truth.shape, bool)
         if rng.random() < 0.93:
             strength = log_uniform(rng, 0.0007, 0.005) if rng.random() < 0.7 else log_uniform(rng, 0.0002, 0.02)
-            depth = noise.CAMERAS[self.any_sensor(rng, source)](rng, truth, image, strength)
-            depth = noise.realigned(rng, depth.astype(np.float32)) if rng.random() < 0.5 else depth
+            depth = sensors.CAMERAS[self.any_sensor(rng, source)](rng, truth, image, strength)
+            depth = sensors.realigned(rng, depth.astype(np.float32)) if rng.random() < 0.5 else depth
             if rng.random() < 0.3:
-                measured = camera_holes(rng, truth, image) > 0
-                depth = np.where(measured, depth, noise.filled(rng, truth, depth, measured, strength))
+                measured = sensors.camera_holes(rng, truth, image) > 0
+                depth = np.where(measured, depth, sensors.filled(rng, truth, depth, measured, strength))
         if rng.random() < (0.7 if depth is not truth else 0.25):
-            unit = np.median(truth) / log_uniform(rng, 500, 5000)  # rounded, as to whole millimetres
-            depth = np.where(measured, np.maximum(np.rint(depth / unit), 1) * unit, depth)
+            millimetre = np.median(truth) / log_uniform(rng, 500, 5000)
+            depth = np.where(measured, sensors.rounded(depth, millimetre), depth)
         if rng.random() < 0.35:
             image = displace(rng, image, log_uniform(rng, 0.4, 3))
         layers = {"depth": depth, "truth": truth, "measured": measured, "weight": known * np.where(measured, 1, 0.2)}
@@ -132,14 +131,14 @@ def _shrunk(rng: np.random.Generator, truth: np.ndarray, size: Size, kind: str, 
     """What a low-resolution sensor with this kind of noise measures."""
     clean = kind == "none"
     is_usual = rng.random() < (0.4 if clean and not is_nyu else 0.8)
-    resampler = ("area" if is_nyu else "bicubic") if is_usual else rng.choice(noise.RESAMPLERS)
-    depth = noise.shrink(truth, size, resampler)
+    resampler = ("area" if is_nyu else "bicubic") if is_usual else rng.choice(sensors.RESAMPLERS)
+    depth = sensors.shrink(truth, size, resampler)
     if not is_nyu and rng.random() < (0.25 if clean else 0.03):
-        depth = noise.wobble(rng, depth)
+        depth = sensors.wobble(rng, depth, rng.uniform(0.15, 0.5), rng.uniform(1, 4), blend=True)
     strength = log_uniform(rng, 0.8, 1.25) if rng.random() < 0.65 else log_uniform(rng, 0.05, 2)
-    depth = noise.add_noise(rng, depth, kind, strength)
+    depth = sensors.add_noise(rng, depth, kind, strength)
     depth = np.maximum(depth.round() if rng.random() < (0.2 if clean else 0.6) else depth, 1)
-    return noise.with_holes(rng, depth) if rng.random() < 0.08 else depth
+    return sensors.with_holes(rng, depth) if rng.random() < 0.08 else depth
 
 
 def _flipped(rng: np.random.Generator, **layers: np.ndarray) -> Sample:

@@ -19,7 +19,7 @@ MIN_GAIN, CHANCE_GAIN = 0.05, 60
 
 
 class Cones(NamedTuple):
-    """Rows are in pixels, and nearness is the frame's median depth over a point's."""
+    """The shape that all of a scan's lines share. A point's nearness is the frame's median depth over its own."""
 
     spread: float  # tan² of half the field of view
     horizon: float  # as a share of the height
@@ -36,19 +36,19 @@ def fit_cones(depth: np.ndarray, near: Cones | None = None) -> Cones | None:
     rng = np.random.default_rng(0)
     points = points[:, rng.permutation(points.shape[1])[:FITTED_POINTS]]
 
-    def blur(values: np.ndarray, of: np.ndarray = points) -> float:
+    def cost(values: np.ndarray, of: np.ndarray = points) -> float:
         return -_sharpness(_bands(of, Cones(*values), len(depth)))
 
     roll = depth.shape[1] / 400
     rises = roll * np.array((2, 0, -2, -5))
     grid = product(np.linspace(0, 1.2, 9), (0.35, 0.5), roll * np.arange(-4, 5), rises, (0, 3))
     steps, fits = np.r_[np.zeros((1, 5)), np.diag((0.08, 0.05, roll / 2, roll, 1.5))], []
-    for start in [np.array(near)] if near else sorted(map(np.array, grid), key=blur)[:6]:
+    for start in [np.array(near)] if near else sorted(map(np.array, grid), key=cost)[:6]:
         options = {"initial_simplex": start + steps, "maxfev": 200}
-        fits.append(minimize(blur, start, method="Nelder-Mead", options=options))
+        fits.append(minimize(cost, start, method="Nelder-Mead", options=options))
     best = min(fits, key=lambda fit: fit.fun)
     jittered = points + np.outer((1, 0, 0), rng.normal(0, 4, points.shape[1]))
-    gain = blur(best.x, jittered) - best.fun
+    gain = cost(best.x, jittered) - best.fun
     return Cones(*best.x.tolist()) if gain > MIN_GAIN + CHANCE_GAIN / points.shape[1] else None
 
 

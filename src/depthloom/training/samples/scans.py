@@ -9,6 +9,7 @@ import numpy as np
 
 from depthloom.captures.inputs import Inputs
 from depthloom.captures.opening import open_inputs
+from depthloom.errors import InputError
 from depthloom.geometry.hidden import hidden_points, nearest_nearby, unoccluded
 from depthloom.geometry.maps import Size
 from depthloom.io.depth import read_depth
@@ -43,22 +44,29 @@ def read_scan(image: Path) -> ProjectedScan:
     (frame,) = open_inputs(inputs, "score")
     depth = frame.measured
     assert frame.image is not None
-    pixels = np.argwhere(depth)[np.argsort(-depth[depth > 0], kind="stable")]
+    pixels = _farthest_first(depth, image)
     at = tuple(pixels.T)
     visible = unoccluded(depth)[at] > 0
     surface = np.where(hidden_points(depth)[at] & ~visible, nearest_nearby(depth)[at], depth[at])
     # Where a LiDAR's lines lie too close to be told apart, each pair of rows counts as one.
     line = pixels[:, 0] // 2 if frame.lines is None else frame.lines[at]
-    return ProjectedScan(frame.image, pixels.astype(np.int16), depth[at], line.astype(np.int16), visible, surface)
+    return ProjectedScan(frame.image, pixels, depth[at], line.astype(np.int16), visible, surface)
 
 
 @lru_cache(256)
 def read_scan_with_truth(image: Path) -> ProjectedScan:
     """`rgb.jpg`, with `sparse_depth.png` and `gt_depth.png` beside it in metres × 256."""
     maps = np.stack([read_depth(image.with_name(f"{name}_depth.png")).values / 256 for name in ("sparse", "gt")])
-    order = np.argsort(-maps[maps > 0], kind="stable")
-    places, depth = np.argwhere(maps)[order].astype(np.int16), maps[maps > 0][order].astype(np.float32)
+    places = _farthest_first(maps, image)
+    depth = maps[tuple(places.T)].astype(np.float32)
     return ProjectedScan(read_image(image), places[:, 1:], depth, TRUTH * places[:, 0], depth > 0, depth)
+
+
+def _farthest_first(depth: np.ndarray, image: Path) -> np.ndarray:
+    """The indices of the measured pixels. In this order, the nearest point wins a pixel of a shrunken window."""
+    if not depth.any():
+        raise InputError(f"the scan of {image} has no point in the image; remove that frame.")
+    return np.argwhere(depth)[np.argsort(-depth[depth > 0], kind="stable")].astype(np.int16)
 
 
 def scan_window(rng: np.random.Generator, scan: ProjectedScan, size: Size) -> ProjectedScan:
@@ -77,7 +85,7 @@ def scan_window(rng: np.random.Generator, scan: ProjectedScan, size: Size) -> Pr
 
 
 def split_scan(rng: np.random.Generator, scan: ProjectedScan, line_step: int, recipe: Recipe) -> SensorFrame:
-    """Into an input and a truth. `line_step` of its lines span one line of a 64-line LiDAR."""
+    """Divide its points into an input and a truth. `line_step` of its lines span one line of a 64-line LiDAR."""
     sensor, full_scan = "lidar", True
     if (scan.line == TRUTH).any():
         shown, scored = scan.line != TRUTH, scan.line == TRUTH

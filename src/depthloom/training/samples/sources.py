@@ -176,7 +176,7 @@ def crop(rng: np.random.Generator, frame: Pair, size: Size, zoom: float, blend_d
 
 
 def turned_crop(rng: np.random.Generator, frame: Pair, size: Size, zoom: float) -> Pair:
-    """The same at a zoom of about a half, a little turned and sheared. Beyond the frame lies its mirror image."""
+    """A `crop` at a zoom of about a half, a little turned and sheared. Beyond the frame lies its mirror image."""
     steps = (np.eye(2) + rng.normal(0, 0.04, (2, 2)) * (rng.random() < 0.8)) / (2 * zoom)
     whole, doubled = np.array(frame[1].shape[::-1]), 2 * np.array(size[::-1])
     centre = whole / 2 + (np.maximum(whole - doubled / (2 * zoom), 0) + 16) * rng.uniform(-0.5, 0.5, 2)
@@ -187,7 +187,7 @@ def turned_crop(rng: np.random.Generator, frame: Pair, size: Size, zoom: float) 
 
 
 def photo_window(rng: np.random.Generator, photo: Pair, size: Size, upper_share: float = 1.0) -> Pair:
-    """The same on the `upper_share` of a photograph with sky labels, from all of it to a close view."""
+    """A window on the `upper_share` of a photograph with sky labels, from all of it to a close view."""
     height, width = max(1, round(upper_share * len(photo[1]))), photo[1].shape[1]
     widest = min(height / size[0], width / size[1])
     step = log_uniform(rng, min(0.75, widest), widest)
