@@ -3,33 +3,21 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from depthloom.errors import InputError
+from depthloom.errors import InputError as InputError
 
 if TYPE_CHECKING:
-    from depthloom.captures.opening import open_capture
-    from depthloom.geometry import project
-    from depthloom.geometry.clouds import to_cloud, to_points
-    from depthloom.inference.calls import Stream, complete, denoise, upsample
-    from depthloom.io.calibration import read_calibration
-    from depthloom.io.cloud import read_points
-    from depthloom.models.checkpoint import load_model
-    from depthloom.result import Result
-
-__all__ = [
-    "InputError",
-    "Result",
-    "Stream",
-    "complete",
-    "denoise",
-    "load_model",
-    "open_capture",
-    "project",
-    "read_calibration",
-    "read_points",
-    "to_cloud",
-    "to_points",
-    "upsample",
-]
+    from depthloom.captures.opening import open_capture as open_capture
+    from depthloom.geometry import project as project
+    from depthloom.geometry.clouds import to_cloud as to_cloud
+    from depthloom.geometry.clouds import to_points as to_points
+    from depthloom.inference.calls import Stream as Stream
+    from depthloom.inference.calls import complete as complete
+    from depthloom.inference.calls import denoise as denoise
+    from depthloom.inference.calls import upsample as upsample
+    from depthloom.io.calibration import read_calibration as read_calibration
+    from depthloom.io.cloud import read_points as read_points
+    from depthloom.models.checkpoint import load_model as load_model
+    from depthloom.result import Result as Result
 
 # Loaded on first use, so that the readers and `--help` do not pay for PyTorch.
 _HOMES = {
@@ -46,6 +34,9 @@ _HOMES = {
     "to_cloud": "geometry.clouds",
     "to_points": "geometry.clouds",
 }
+_PUBLIC = ["InputError", *_HOMES]
+if not TYPE_CHECKING:  # a type checker cannot read this list, and takes the imports above
+    __all__ = _PUBLIC
 
 
 def __getattr__(name: str) -> Any:
@@ -55,4 +46,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return list(__all__)
+    return list(_PUBLIC)

@@ -11,7 +11,7 @@ import depthloom
 from depthloom.captures.capture import Capture, Entry
 from depthloom.cli import main
 from depthloom.io.depth import write_depth
-from depthloom.pipeline import history
+from depthloom.pipeline import predict
 
 COMPLETE = "complete walk --unit mm --model dcga-nano --format npy"
 
@@ -19,8 +19,8 @@ COMPLETE = "complete walk --unit mm --model dcga-nano --format npy"
 @pytest.fixture(autouse=True)
 def short_stretches(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(history, "STRETCH", 4)
-    monkeypatch.setattr(history, "LEAD_IN", 2)
+    monkeypatch.setattr(predict, "STRETCH", 4)
+    monkeypatch.setattr(predict, "LEAD_IN", 2)
 
 
 def status(command):
@@ -103,13 +103,13 @@ def test_a_change_of_size_starts_afresh(capsys):
 @pytest.mark.parametrize(("name", "sequence"), [("camera_{0}/{1}", ""), ("drive_{1:010d}_image_0{0}", "drive_{0}")])
 def test_each_camera_has_its_own_history(name, sequence):
     entries = [Entry(name.format(n, index), sequence=sequence.format(n)) for index in range(3) for n in (2, 3)]
-    found = history.sequences(Capture("plain", entries))
+    found = predict.sequences(Capture("plain", entries))
     assert found == [[name.format(camera, index) for index in range(3)] for camera in (2, 3)]
 
 
 def test_unrelated_pictures_have_no_history():
     with pytest.raises(depthloom.InputError, match="consecutive frames"):
-        history.sequences(Capture("COLMAP", [Entry("a"), Entry("b")], is_sequence=False))
+        predict.sequences(Capture("COLMAP", [Entry("a"), Entry("b")], is_sequence=False))
 
 
 @pytest.mark.parametrize(

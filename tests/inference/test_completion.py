@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from depthloom import InputError, complete, load_model
-from depthloom.evaluation.classical import linear_fill
+from depthloom.evaluation.methods import linear_fill
 
 
 def sampled(truth, share=0.02):

@@ -5,7 +5,7 @@ from scipy.ndimage import gaussian_filter
 
 import depthloom
 from depthloom import InputError, Result
-from depthloom.evaluation.ablation import without_solver
+from depthloom.evaluation.methods import ablated
 from depthloom.inference import splitting
 from depthloom.models.checkpoint import build_model
 
@@ -79,7 +79,7 @@ def test_any_unit_and_far_pixels_change_nothing_else():
 
 
 def test_the_solver_does_the_flattening():
-    depth, alone = noisy(WALL), without_solver(depthloom.load_model("atgv-lite-denoise"))
+    depth, alone = noisy(WALL), ablated(depthloom.load_model("atgv-lite-denoise"), "no-solver")
     errors = [slope_error(depthloom.denoise(depth, model=model).depth, WALL) for model in ("atgv-lite", alone)]
     assert errors[1] > 2 * errors[0]
 

@@ -10,7 +10,7 @@ import depthloom
 from depthloom import InputError, Stream
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.lens import Lens
-from depthloom.inference.stream.points import MOST_POINTS
+from depthloom.inference.stream.history import MOST_POINTS
 from depthloom.synthetic.raycast import Pinhole
 
 MODEL = "dcga-nano"

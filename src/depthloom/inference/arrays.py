@@ -1,7 +1,7 @@
 """From the arrays and tensors that users hold to what the networks take, and back."""
 
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -37,16 +37,21 @@ class DepthInput:
     values: Tensor
     batch_shape: tuple[int, ...]
     is_tensor: bool
+    source: Result | None  # if the caller gave a whole `Result`
 
     @property
     def size(self) -> Size:
         return self.values.shape[2], self.values.shape[3]
 
-    def in_callers_form(self, maps: Tensor | None) -> Any:
-        if maps is None:
-            return None
-        maps = maps.reshape(self.batch_shape + maps.shape[2:]).contiguous()
-        return maps if self.is_tensor else maps.numpy()
+    def in_callers_form(self, result: Result) -> Result:
+        """With the input's batch axes, and as arrays unless the input was a tensor."""
+
+        def converted(maps: Tensor) -> Any:
+            maps = maps.reshape(self.batch_shape + maps.shape[2:]).contiguous()
+            return maps if self.is_tensor else maps.numpy()
+
+        result = Result(*(None if maps is None else converted(maps) for maps in vars(result).values()))
+        return result if self.source is None else replace(result, measured=self.source.measured)
 
     def content(self, view: Size) -> Content | None:
         """What it shows of an image of size `view`, if its camera has padded it with empty rows and columns."""
@@ -60,12 +65,9 @@ class DepthInput:
         """Its points, moved to a grid of `size`."""
         return self.values if size == self.size else regrid(self.without_padding(size), size)[0]
 
-    def uncertainty_and_sky(self, result: Result | None) -> list[Tensor | None]:
-        """Copies of those maps of the `Result` that this depth came from, shaped like `values`."""
-        return [None, None] if result is None else [self._copied(result.uncertainty), self._copied(result.sky)]
-
-    def _copied(self, maps: Any) -> Tensor | None:
-        if maps is None:
+    def source_map(self, name: str) -> Tensor | None:
+        """A copy of that map of the `source`, if there is one, shaped like `values`."""
+        if (maps := getattr(self.source, name, None)) is None:
             return None
         copy = torch.from_numpy(_float_copy(as_array(maps, "a map")))
         if copy.shape != (*self.batch_shape, *self.size):
@@ -73,8 +75,9 @@ class DepthInput:
         return copy.to(self.values).reshape(self.values.shape)
 
 
-def as_depth(depth: Any) -> DepthInput:
+def as_depth(depth: Any, may_be_result: bool) -> DepthInput:
     """It is cleaned in NumPy, since PyTorch would leave its threads spinning on cores that the kernels need."""
+    depth, source = (depth.depth, depth) if may_be_result and isinstance(depth, Result) else (depth, None)
     stored, device = as_array(depth, "depth"), depth.device if isinstance(depth, Tensor) else None
     if device is None and stored.ndim >= 3 and 1 <= stored.shape[-1] <= 4 and stored.shape[-3] > 0:
         check_size(stored.shape[-3], stored.shape[-2], "depth")
@@ -96,7 +99,7 @@ def as_depth(depth: Any) -> DepthInput:
             )
         if top := top_step(frame):
             frame[frame == top] = 0
-    return DepthInput(torch.from_numpy(values).to(device), shape[:-2], device is not None)
+    return DepthInput(torch.from_numpy(values).to(device), shape[:-2], device is not None, source)
 
 
 def as_image(image: Any, frames: int) -> Tensor | None:

@@ -111,7 +111,7 @@ class Stream:
 
     def reset(self) -> None:
         """Forget all earlier frames."""
-        self._history.last = None
+        self._history.last, self._history.frames = None, 0
 
     def complete(
         self,
@@ -137,8 +137,8 @@ class Stream:
             image_size = size if image is None else channels_first(image, 1).shape[2:]
             sparse = project(as_array(depth, "depth"), self.calibration, image_size)
             depth = torch.from_numpy(sparse).to(depth.device) if isinstance(depth, Tensor) else sparse
-        predictor = self._predictor("complete", depth, keep_measured=keep_measured)
-        return predictor.predict(depth, image, size, prior, Viewpoint(self.calibration, world_from_camera, stamp, scan))
+        past = self._history, Viewpoint(self.calibration, world_from_camera, stamp, scan)
+        return self._predictor("complete", depth, keep_measured=keep_measured).predict(depth, image, size, prior, past)
 
     def denoise(
         self,
@@ -150,8 +150,8 @@ class Stream:
         filler: Model = DEFAULT_FILLER,
     ) -> Result:
         """As `depthloom.denoise`, for one frame. The pose and the stamp are as in `complete`."""
-        viewpoint = Viewpoint(self.calibration, world_from_camera, stamp)
-        return self._predictor("denoise", depth, filler=filler).predict(depth, image, viewpoint=viewpoint)
+        past = self._history, Viewpoint(self.calibration, world_from_camera, stamp)
+        return self._predictor("denoise", depth, filler=filler).predict(depth, image, past=past)
 
     def upsample(
         self,
@@ -164,11 +164,11 @@ class Stream:
         scale: float | None = None,
     ) -> Result:
         """As `depthloom.upsample`, for one frame. The pose and the stamp are as in `complete`."""
-        viewpoint = Viewpoint(self.calibration, world_from_camera, stamp)
-        return self._predictor("upsample", depth, scale=scale).predict(depth, image, size, viewpoint=viewpoint)
+        past = self._history, Viewpoint(self.calibration, world_from_camera, stamp)
+        return self._predictor("upsample", depth, scale=scale).predict(depth, image, size, past=past)
 
     def _predictor(self, job: ModelJob, depth: Any, **options: Any) -> Predictor:
-        return _predictor(job, depth, self.model, self.device, self.precision, **options).with_history(self._history)
+        return _predictor(job, depth, self.model, self.device, self.precision, **options)
 
 
 def _predictor(job: ModelJob, depth: Any, *settings: Any, **options: Any) -> Predictor:

@@ -2,9 +2,8 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,25 +14,17 @@ from depthloom.geometry.maps import Size, shows_same_view
 from depthloom.inference.arrays import DepthInput, as_floats, as_size, describe, regrid, resized
 from depthloom.inference.runner import Runner
 from depthloom.inference.screening import Screened, saturated, screen
-from depthloom.inference.splitting import in_tiles
+from depthloom.inference.splitting import Run, in_tiles
 from depthloom.models.base import Prediction, with_sky_behind
 from depthloom.ops.agreement import POLICY
 from depthloom.result import Result
-
-if TYPE_CHECKING:
-    from depthloom.inference.prior import Prior
 
 LARGEST_FACTOR = 16  # that the upsamplers were trained on
 LARGEST_VALUE = 1e30  # sums of larger values would overflow float32
 
 
 def complete(
-    run: Runner,
-    given: DepthInput,
-    image: Tensor | None,
-    size: Size,
-    keep_measured: bool = False,
-    prior: "Prior | None" = None,
+    run: Runner, given: DepthInput, image: Tensor | None, size: Size, keep_measured: bool, with_prior: Run | None
 ) -> Result:
     if image is not None and image.shape[2:] not in (size, given.size):
         raise InputError(
@@ -46,8 +37,7 @@ def complete(
     sparse, sources = screened.depth if run.network.scale_free else measured, None
     if size != given.size:
         sparse, sources = regrid(sparse, size)
-    run_whole = run if prior is None else partial(prior.blend, run)
-    result = Result(*in_tiles(run, sparse, resized(image, size), size, run_whole), screened.depth)
+    result = Result(*in_tiles(run, sparse, resized(image, size), size, with_prior or run), screened.depth)
     if keep_measured:
         result = with_measurements(result, given.on_grid(size))
     if (rejected := result.rejected) is not None:
@@ -66,14 +56,14 @@ def with_measurements(result: Result, sparse: Tensor) -> Result:
     return replace(result, depth=torch.where(sparse > 0, sparse, result.depth), sky=sky)
 
 
-def denoise(run: Runner, fill: Runner, given: DepthInput, image: Tensor | None, earlier: Result | None) -> Result:
-    """`fill` completes the holes first. `earlier` is the caller's `Result`, if `given` came from one."""
+def denoise(run: Runner, fill: Runner, given: DepthInput, image: Tensor | None) -> Result:
+    """`fill` completes the holes first."""
     image = _on_depth_grid(image, given)
-    input_error, sky = given.uncertainty_and_sky(earlier)
+    input_error, sky = given.source_map("uncertainty"), given.source_map("sky")
     dense, measured, is_measured = given.values, given.values, given.values > 0
     rejected = torch.zeros_like(is_measured)
-    if not is_measured.all() or (sky is None and saturated(dense) is not None):
-        filled = complete(fill, given, image, given.size)
+    if not is_measured.all() or (sky is None and any(saturated(frame).any() for frame in dense.cpu().numpy()[:, 0])):
+        filled = complete(fill, given, image, given.size, keep_measured=False, with_prior=None)
         dense, measured, sky = filled.depth, filled.measured, filled.sky if sky is None else sky
         rejected = rejected if filled.rejected is None else filled.rejected
         is_measured &= ~rejected
@@ -84,7 +74,7 @@ def denoise(run: Runner, fill: Runner, given: DepthInput, image: Tensor | None, 
             input_error = fill_error if input_error is None else torch.maximum(input_error, fill_error)
         del filled  # at 48 megapixels, each map is 200 MB
     if run.network.job == "upsample":
-        upsampled = upsample(run, replace(given, values=dense), image, given.size)
+        upsampled = upsample(run, replace(given, values=dense, source=None), image, given.size)
         cleaned, uncertainty = upsampled.depth, upsampled.uncertainty
     else:
         # Filled pixels are made negative, in place. That takes the mask into each tile with no further map in memory.
@@ -99,14 +89,7 @@ def denoise(run: Runner, fill: Runner, given: DepthInput, image: Tensor | None, 
     return Result(cleaned, uncertainty, rejected, sky, measured)
 
 
-def upsample(
-    run: Runner,
-    given: DepthInput,
-    image: Tensor | None,
-    size: Size | None,
-    scale: Any = None,
-    earlier: Result | None = None,
-) -> Result:
+def upsample(run: Runner, given: DepthInput, image: Tensor | None, size: Size | None, scale: Any = None) -> Result:
     view = size if image is None else (image.shape[2], image.shape[3])
     content = given.content(view) if view else None
     small = content.size if content else given.size
@@ -118,7 +101,7 @@ def upsample(
         raise InputError(f"depth has values over {LARGEST_VALUE:g}; if they mark holes, set them to 0 or NaN.")
     crop = (..., slice(small[0]), slice(small[1]))
     dense = given.values[crop].contiguous()
-    uncertainty, sky = (None if maps is None else maps[crop] for maps in given.uncertainty_and_sky(earlier))
+    uncertainty, sky = (None if maps is None else maps[crop] for maps in map(given.source_map, ("uncertainty", "sky")))
     screened = screen(dense) if run.network.scale_free and sky is None else Screened(dense)
     dense = screened.depth
     for stage in _stages(small, size):

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from depthloom.errors import InputError, check_size
 from depthloom.geometry.maps import Size, as_array, scaled
-from depthloom.inference.arrays import as_floats, describe, one_channel, plane
+from depthloom.inference.arrays import DepthInput, as_floats, describe, one_channel, plane
 from depthloom.inference.prior_fit import FittedPrior, some_of
 from depthloom.inference.splitting import Run
 from depthloom.models.base import Prediction
@@ -51,9 +51,10 @@ class BothEstimates(NamedTuple):
 
 
 class Prior:
-    """The caller's maps, one for each of `frames`, for depth of size `view` and a result of `size`."""
+    """A `Run` that adds the caller's `maps` to `run`: one for each frame of `given`, whose result has `size`."""
 
-    def __init__(self, maps: Any, frames: int, view: Size, size: Size) -> None:
+    def __init__(self, run: Run, maps: Any, given: DepthInput, size: Size) -> None:
+        frames, view = len(given.values), given.size
         stored = as_array(maps, "prior", masked=np.nan)
         shape = stored.shape
         if stored.ndim >= 3 and 1 <= shape[-1] <= 4:
@@ -69,17 +70,15 @@ class Prior:
                 f"the prior is {describe(stored.shape)} but the depth is {describe(view)}, so it shows another view or "
                 "lies on its side. If it is the whole view, stretched, resize it to the depth's shape."
             )
-        self._maps, self.was_used = stored.reshape(frames, height, width), False
+        self._run, self._maps, self.was_used = run, stored.reshape(frames, height, width), False
 
-    def blend(self, run: Run, sparse: Tensor, image: Tensor | None, size: Size) -> Prediction:
-        """`run`'s prediction, with each frame's map blended in as far as it proves to help."""
-        prediction, image = run(sparse, image, size), as_floats(image)
+    def __call__(self, sparse: Tensor, image: Tensor | None, size: Size) -> Prediction:
+        """The model's prediction, with each frame's map blended in as far as it proves to help."""
+        prediction, image = self._run(sparse, image, size), as_floats(image)
         for index, stored in enumerate(self._maps):
-            points, pixels, *maps = (
-                None if each is None else each[index : index + 1] for each in (sparse, image, *prediction)
-            )
-            assert points is not None
-            self.was_used |= _blend(run, Prediction._make(maps), plane(points), pixels, _standardised(stored, size))
+            pixels, *maps = (None if each is None else each[index : index + 1] for each in (image, *prediction))
+            points = sparse[index, 0].cpu().numpy()
+            self.was_used |= _blend(self._run, Prediction._make(maps), points, pixels, _standardised(stored, size))
         return prediction
 
 

@@ -30,8 +30,16 @@ class FittedPrior:
         values = prior.flat[points].astype(np.float64)
         self.curve = _fit_curve(values, log_depths)
         self._places, self._fitted = self._scaled(*np.divmod(points, prior.shape[1])), self.curve(values)
-        covariance = self._covariance(cdist(self._places, self._places), self._fitted)
-        self._solve(covariance + NOISE * np.eye(len(points)), log_depths - self._fitted)
+        covariance = self._covariance(cdist(self._places, self._places), self._fitted) + NOISE * np.eye(len(points))
+        residuals = log_depths - self._fitted
+        precision = np.linalg.inv(covariance)
+        # Each point's leave-one-out error, in standard deviations (Rasmussen and Williams 2006, equation 5.12).
+        misses = np.abs(precision @ residuals) / np.sqrt(np.diag(precision))
+        excess = np.maximum((misses / (OUTLIER * np.median(misses) + 1e-4)) ** 2 - 1, 0) / np.diag(precision)
+        self._precision = np.linalg.inv(covariance + np.diag(excess))
+        self._weights = self._precision @ residuals
+        variances = 1 / np.diag(self._precision)
+        self._misses = np.abs(self._weights) * variances / np.sqrt(np.maximum(variances - excess, NOISE))
 
     def at(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Log depth at these flat indices, and a measure of its error there."""
@@ -56,16 +64,6 @@ class FittedPrior:
             map_coordinates(nodes.reshape(DEPTHS, len(rows), -1), where, order=1, mode="nearest") for nodes in lattice
         )
         return fitted + residual, error
-
-    def _solve(self, covariance: np.ndarray, residuals: np.ndarray) -> None:
-        precision = np.linalg.inv(covariance)
-        # Each point's leave-one-out error, in standard deviations (Rasmussen and Williams 2006, equation 5.12).
-        misses = np.abs(precision @ residuals) / np.sqrt(np.diag(precision))
-        excess = np.maximum((misses / (OUTLIER * np.median(misses) + 1e-4)) ** 2 - 1, 0) / np.diag(precision)
-        self._precision = np.linalg.inv(covariance + np.diag(excess))
-        self._weights = self._precision @ residuals
-        variances = 1 / np.diag(self._precision)
-        self._misses = np.abs(self._weights) * variances / np.sqrt(np.maximum(variances - excess, NOISE))
 
     def _predict(self, distances: np.ndarray, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         covariance = self._covariance(distances, fitted)

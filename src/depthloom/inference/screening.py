@@ -16,7 +16,7 @@ from depthloom.ops.inputs import FAR, NO_DEPTH, TOP_STEP, to_log_depth, unsatura
 NEAR_TOP_STEP = 65200  # some cameras write any 16-bit value from this one up for "no depth"
 FEWEST_STEPS = 8  # fewer distinct values than this could be multiples of one step by chance
 SAMPLES = 2048  # pixels, for the quick tests
-# Rims are blended if the share of rim pixels that dip by a tenth towards the hole exceeds the share that rise by this.
+# Rims count as blended if the share of their pixels that dip towards the hole, less those that rise, is over FALLING.
 FALLING, FEWEST_RIM_PIXELS, WIDEST_RIM = 0.15, 15, 8
 PIT = 0.95  # a pixel under this share of the depth on both its sides is what blending has left of a thin hole
 # Islands are found on a grid of about this many cells, so that a thin ring of holes does not cut a real thing off.
@@ -44,37 +44,34 @@ class Screened(NamedTuple):
 
 def screen(depth: Tensor) -> Screened:
     """Removes saturated patches, and from dense frames also blended rims and ghosts."""
-    patches = saturated(depth)
-    frames = depth.cpu().numpy()[:, 0] if patches is None else depth.cpu().numpy()[:, 0] * ~patches
-    dense = [index for index, frame in enumerate(frames) if is_dense(frame[::7]) and not frame.all()]
-    if patches is None and not dense:
-        return Screened(depth)
-    removed, ghosts = np.zeros(frames.shape, bool) if patches is None else patches, np.zeros(frames.shape, bool)
-    for index in dense:
-        sound = _without_blended_rims(frames[index])
-        ghosts[index] = _ghosts(sound)
-        removed[index] |= ghosts[index] | (sound != frames[index])
+    frames = depth.cpu().numpy()[:, 0]
+    removed, ghosts = np.zeros(frames.shape, bool), np.zeros(frames.shape, bool)
+    for index, frame in enumerate(frames):
+        if (patches := saturated(frame)).any():
+            removed[index], frame = patches, frame * ~patches
+        if is_dense(frame[::7]) and not frame.all():
+            sound = _without_blended_rims(frame)
+            ghosts[index] = _ghosts(sound)
+            removed[index] |= ghosts[index] | (sound != frame)
     if not removed.any():
         return Screened(depth)
     kept, *masks = (torch.from_numpy(each)[:, None].to(depth.device) for each in (frames * ~removed, removed, ghosts))
     return Screened(kept, masks[0], masks[1] if ghosts.any() else None)
 
 
-def saturated(depth: Tensor) -> np.ndarray | None:
-    """A B×H×W mask of the pixels at the end of a camera's range, or None if there are none."""
-    frames = depth.cpu().numpy()
-    suspects = [index for index, frame in enumerate(frames) if _may_be_saturated(frame)]
-    if not suspects:
-        return None
-    patches = np.zeros(frames.shape, bool)
-    for index in suspects:
-        given = to_log_depth(torch.from_numpy(frames[index : index + 1]))
-        patches[index] = (given.measured & ~unsaturated(given))[0].numpy() | _near_the_top(frames[index])
-    return patches[:, 0] if patches.any() else None
+def saturated(frame: np.ndarray) -> np.ndarray:
+    """A mask of the pixels at the end of a camera's range."""
+    # Only a dense frame that reaches far beyond its typical depth has any, which a sample shows quickly.
+    sample = _sample(frame)
+    measured = sample[sample > 0]
+    if len(measured) > 0.8 * DENSE_SHARE * len(sample) and frame.max() / (FAR / 2) > np.exp(np.log(measured).mean()):
+        given = to_log_depth(torch.from_numpy(frame)[None, None])
+        return (given.measured & ~unsaturated(given))[0, 0].numpy() | _near_the_top(frame)
+    return np.zeros(frame.shape, bool)
 
 
 def top_step(frame: np.ndarray) -> float:
-    """A frame's greatest value if that is the top of 16 bits, in any unit, and it holds others too. Or else 0."""
+    """The frame's greatest value if that stands for 65535, in any unit, and is not its only one. Otherwise 0."""
     top = float(frame.max())
     if np.isclose(top, NO_DEPTH, rtol=3e-7).any():
         return top if ((frame > 0) & (frame < top)).any() else 0
@@ -83,13 +80,6 @@ def top_step(frame: np.ndarray) -> float:
     steps = np.flatnonzero(np.bincount(np.rint(values / top * TOP_STEP).astype(np.int32)))
     # A common factor shows coarser steps, such as 255 of them.
     return top if len(steps) >= FEWEST_STEPS and np.gcd.reduce(steps) == 1 else 0
-
-
-def _may_be_saturated(frame: np.ndarray) -> bool:
-    """Whether it is dense, and reaches far beyond its typical depth. A quick test, which errs on the side of yes."""
-    sample = _sample(frame)
-    measured = sample[sample > 0]
-    return len(measured) > 0.8 * DENSE_SHARE * len(sample) and frame.max() / (FAR / 2) > np.exp(np.log(measured).mean())
 
 
 def _near_the_top(frame: np.ndarray) -> np.ndarray:

@@ -1,18 +1,24 @@
-"""Frames in, results out. A thread reads one frame ahead, so memory stays flat."""
+"""Frames in, results out. A thread reads one frame ahead, so memory stays flat.
 
-from collections.abc import Callable, Generator, Sequence
+Under --history, a camera's frames fall into stretches at fixed places, each with a history that begins a little before
+it. So a result depends on the capture alone: not on the ranks, nor on where a run was resumed.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any
+from warnings import warn
 
 from depthloom.alignment.check import AlignmentCheck
 from depthloom.captures.capture import Capture, Entry
 from depthloom.captures.frame import Frame
 from depthloom.errors import InputError
 from depthloom.inference import ModelJob
+from depthloom.io.units import UnknownUnitError
 from depthloom.pipeline import ranks
-from depthloom.pipeline.history import stretches
 from depthloom.pipeline.priors import load_estimator, names_estimator
 from depthloom.pipeline.report import Report, progress
 from depthloom.pipeline.settings import Runtime
@@ -20,8 +26,12 @@ from depthloom.result import Result
 
 if TYPE_CHECKING:
     from depthloom.inference.predictor import Predictor
+    from depthloom.inference.stream.history import History
 
-Predict = Callable[[Frame], Result]
+Predict = Callable[..., Result]  # of a frame, and under --history also of its `history`
+STRETCH = 100  # frames. A resumed run, or a rank, may have to go over this many again
+LEAD_IN = 8
+_RESTARTS = "as it does after every gap in time, jump in pose, or change of size or calibration."
 _NO_POINT = (
     "the depth has no valid point: every value is 0, negative, NaN, infinite or 65535. Check the file and the sensor."
 )
@@ -56,7 +66,7 @@ def predictions(
     A frame that cannot be read or predicted, or that `check` refuses, goes into `report` instead.
     """
     wanted = {entry.name for entry in entries}
-    fed = stretches(capture, wanted) if history else {}
+    fed, has_restarted = _histories(capture, wanted) if history else {}, False
     needed = [entry for entry in capture.entries if entry.name in wanted or entry.name in fed]
     load_predictor, alignment = cache(load_predictor), AlignmentCheck()
     with ThreadPoolExecutor(1) as reader, progress(len(needed)) as advance:
@@ -75,10 +85,53 @@ def predictions(
                         alignment.see(frame)
                     predict = load_predictor()  # outside any attempt: without a model, no frame can go on
                     with report.attempt(name, counts=name in wanted):
-                        results = [each.predict(predict, frame) for each in own] or [predict(frame)]
+                        results = [predict(_checked_pose(frame), history=each) for each in own] or [predict(frame)]
+                    if not has_restarted and any(each.restarts for each in own):
+                        has_restarted = True
+                        warn(f"--history starts afresh at frame {name}, {_RESTARTS}", stacklevel=1)
                     if results and name in wanted:
                         yield frame, results[0]
                 advance()
             alignment.finish()
         finally:
             reader.submit(capture.close).result()
+
+
+def sequences(capture: Capture) -> list[list[str]]:
+    """The names of each camera's or drive's frames, in order. It is an error if there is no sequence."""
+    if not capture.is_sequence:
+        raise InputError(
+            f"--history is for the consecutive frames of a recording, which {capture.root} ({capture.layout}) does not "
+            "hold. Leave it out."
+        )
+    found = [[entry.name for entry in entries] for entries in capture.sequences()]
+    if len(found) == len(capture):
+        raise InputError(f"--history needs earlier frames, and {capture.root} has one for each camera. Leave it out.")
+    return found
+
+
+def history_settings() -> dict[str, str]:
+    """For the folders' records."""
+    return {"--history": f"in stretches of {STRETCH} frames after {LEAD_IN}"}
+
+
+def _histories(capture: Capture, wanted: Collection[str]) -> dict[str, list["History"]]:
+    """Each frame that the `wanted` ones rest on, with the histories that it goes to. A wanted frame's own is first."""
+    fed = defaultdict(list)
+    for names in sequences(capture):
+        for start in range(0, len(names), STRETCH):
+            if places := [place for place, name in enumerate(names[start : start + STRETCH], start) if name in wanted]:
+                from depthloom.inference.stream.history import History  # a finished run does without PyTorch
+
+                history = History()
+                for name in names[max(start - LEAD_IN, 0) : places[-1] + 1]:
+                    fed[name].append(history)
+    return dict(fed)
+
+
+def _checked_pose(frame: Frame) -> Frame:
+    if frame.world_from_camera is not None and frame.unit is None:
+        raise UnknownUnitError(frame.measured, "--history with poses")
+    if frame.world_from_camera is not None and frame.calibration is None:
+        raise InputError("--history with poses needs the camera's intrinsics; give --calib, or --fov.")
+    return frame

@@ -1,10 +1,14 @@
-"""Where the scene has changed: by the colours, and by new measurements that contradict the history."""
+"""What still holds of the history: where the scene has changed, and which earlier points are left and of use.
 
-from typing import NamedTuple
+A change shows in the colours, or in new measurements that contradict the history. Points are N×4, as
+`StreamFrame.lifted` gives them, and their pixels are flat indices on the new frame's grid.
+"""
 
 import cv2
 import numpy as np
 
+from depthloom.geometry.poses import apply
+from depthloom.geometry.projection import land
 from depthloom.inference.stream.frame import CellGrid, StreamFrame
 from depthloom.ops.temporal import CellFlow
 
@@ -23,30 +27,22 @@ LEAST_MISFIT, NOISE_MISFITS, ERROR_MISFITS = 0.02, 4.0, 2.0
 MOST_NOISE, MOST_COMPARED = 0.05, 10_000
 # As the share of contradicting measurements round a cell goes through this range, its trust goes from 1 to 0.
 CONFLICTS_WITH_IMAGE, CONFLICTS_WITHOUT = (0.3, 0.6), (0.1, 0.3)
-CONFLICTS_OF_MOTION = (0.03, 0.1)  # the same among those whose colour has changed, through which LENIENCE goes to 1
-# A cell is beside a moving thing if MOST_CHANGED of the cells round it, to MARGIN of the frame's side, have changed.
+CONFLICTS_OF_MOTION = (0.03, 0.1)  # the same, among those whose colour has changed: over this range LENIENCE ends
+# A cell is beside a moving thing if MOST_CHANGED of the cells within MARGIN of the frame's side of it have changed.
 MARGIN, MOST_CHANGED = 0.05, 0.25
 
-
-class SceneChanges(NamedTuple):
-    """Each is a map of the cells."""
-
-    trust: np.ndarray  # that nothing has changed, from 0 to 1
-    is_clear: np.ndarray  # not beside a moving thing, whose few new points would lose its rim to the old ones there
-    offset: np.ndarray  # the smooth share by which the measurements lie beyond the history
+SPACING = 2  # cells from any newer point. Any closer, and their small differences would pass for slopes
+HIDDEN = 0.1  # a point this share behind the estimate is hidden. One in front of it is a thin thing that was missed
+AGEING, MOST_ERROR = 0.0002, 0.05  # the relative error that each frame adds to a point, and at which it is dropped
+ERROR_PER_CELL = 0.005  # a point is added while its error is under this, times its distance from a new one
+LEAST_GAIN = 0.4  # as a share of the frame's own points. Adding fewer gains little, and makes guesses flicker
 
 
-class Misfits(NamedTuple):
-    """New measurements, each against the history in its place."""
+def find_changes(old: StreamFrame, new: StreamFrame, flow: CellFlow, is_posed: bool) -> tuple[np.ndarray, ...] | None:
+    """For each cell, the trust that it has not changed, and the smooth share by which it now measures farther.
 
-    cells: np.ndarray
-    log_ratio: np.ndarray
-    conflict: np.ndarray  # from 0 if it is within the tolerance, to 1
-    noise: float
-
-
-def find_changes(old: StreamFrame, new: StreamFrame, flow: CellFlow, is_posed: bool) -> SceneChanges | None:
-    """None if the history fits next to none of the measurements."""
+    None if the history fits next to none of the measurements.
+    """
     if (misfits := _misfits(old, new, flow)) is None:
         return None
     grid, (cells, misfit, conflict, noise) = new.grid, misfits
@@ -54,31 +50,64 @@ def find_changes(old: StreamFrame, new: StreamFrame, flow: CellFlow, is_posed: b
     conflicts = _local_mean(grid, cells, conflict, np.ones_like(conflict), block=2, pull=1.5)
     if old.colours is None or new.colours is None:
         if not is_posed and _is_biased_by_region(grid, cells, misfit):
-            return SceneChanges(zeros, zeros > 0, zeros)
+            return zeros, zeros
         trust, is_static = falling(conflicts, *CONFLICTS_WITHOUT), zeros
     else:
         change, contrast = _colour_change(old.colours, new.colours, flow, grid.cell)
         if _has_changed_all_over(change * flow.trust, contrast, POSED_CHANGE if is_posed else UNPOSED_CHANGE):
-            return SceneChanges(zeros, zeros > 0, zeros)
+            return zeros, zeros
         recoloured = 1 - falling(change.take(cells), 1, 1.5)
         is_static = falling(_local_mean(grid, cells, conflict, recoloured, block=8, pull=5), *CONFLICTS_OF_MOTION)
         trust = falling(conflicts, *CONFLICTS_WITH_IMAGE) * falling(change / (1 + (LENIENCE - 1) * is_static), 1, 1.5)
+    # Beside a moving thing nothing is trusted, or the old points there would outvote the few new ones on its rim.
     side = 2 * round(MARGIN * trust.size**0.5) + 1
     is_clear = cv2.blur(flow.trust * (1 - trust), (side, side)) * (1 - is_static) < MOST_CHANGED
     offset = _local_mean(grid, cells, misfit, 1 / (1 + (misfit / (2 * noise + 1e-4)) ** 2) ** 2, block=8, pull=10)
-    return SceneChanges(flow.trust * trust, is_clear, offset)
+    return flow.trust * trust * is_clear, offset
 
 
-def earlier_pixels(flow: CellFlow, grid: CellGrid, pixels: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """The flat index that each of these `pixels`, which lie in these `cells`, had in the last frame."""
-    (height, width), (rows, columns) = grid.size, np.divmod(pixels, grid.size[1])
-    rows = (rows + np.rint(flow.down.take(cells)).astype(np.int32)).clip(0, height - 1)
-    return rows * width + (columns + np.rint(flow.across.take(cells)).astype(np.int32)).clip(0, width - 1)
+def moved_points(
+    old: StreamFrame, grid: CellGrid, step: np.ndarray | None, flow: CellFlow, trust: np.ndarray, offset: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The old points that are still in view, unchanged and not hidden, in the new frame; and their pixels."""
+    points = old.points.copy()
+    if grid.camera is None:
+        places = points[:, :2].astype(np.intp)
+    else:
+        if step is not None:
+            points[:, :3] = apply(step, points[:, :3])
+        inside, places, _ = land(points[:, :3], grid.camera)
+        points = points[inside]
+    cells = grid.cell_of(pixels := places[:, 1] * grid.size[1] + places[:, 0])
+    surface = old.state.depth.take(_earlier_pixels(flow, grid, pixels, cells)) * flow.gain.take(cells)
+    kept = (trust.take(cells) > 0.5) & (points[:, 2] < (1 + HIDDEN) * surface)
+    points[:, 3] += flow.drift.take(cells) + AGEING
+    points[:, 2 if grid.camera is None else 0 : 3] *= 1 + offset.take(cells)[:, None]  # along their rays
+    kept &= points[:, 3] < MOST_ERROR
+    return points[kept], pixels[kept]
+
+
+def worth_adding(new: StreamFrame, points: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """The indices of the old `points` that fill the new frame's gaps, with no newer one close by."""
+    grid, is_empty = new.grid, np.ones(new.grid.cells, np.uint8)
+    is_empty.put(grid.cell_of(new.measured_at), 0)
+    distance = cv2.distanceTransform(is_empty, cv2.DIST_L1, 3, dstType=cv2.CV_8U).take(grid.cell_of(pixels))
+    apart = np.flatnonzero((distance >= SPACING) & (points[:, 3] < ERROR_PER_CELL * distance))
+    (rows, columns), side = np.divmod(pixels[apart], grid.size[1]), SPACING * grid.cell
+    newest = apart[np.unique(rows // side * grid.size[1] + columns // side, return_index=True)[1]]
+    return newest if len(newest) >= LEAST_GAIN * len(new.measured_at) else newest[:0]
 
 
 def falling(values: np.ndarray, start: float, end: float) -> np.ndarray:
     """A ramp: 1 up to `start`, and 0 from `end`."""
     return ((end - values) * (1 / (end - start))).clip(0, 1)
+
+
+def _earlier_pixels(flow: CellFlow, grid: CellGrid, pixels: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """The flat index that each of these `pixels`, which lie in these `cells`, had in the last frame."""
+    (height, width), (rows, columns) = grid.size, np.divmod(pixels, grid.size[1])
+    rows = (rows + np.rint(flow.down.take(cells)).astype(np.int32)).clip(0, height - 1)
+    return rows * width + (columns + np.rint(flow.across.take(cells)).astype(np.int32)).clip(0, width - 1)
 
 
 def _colour_change(old: np.ndarray, new: np.ndarray, flow: CellFlow, cell: int) -> tuple[np.ndarray, np.ndarray]:
@@ -111,14 +140,17 @@ def _is_biased_by_region(grid: CellGrid, cells: np.ndarray, misfit: np.ndarray) 
     return bool((votes**2 / counts.clip(1) - (counts > 0)).sum() > BLIND_CHANGE * len(cells))
 
 
-def _misfits(old: StreamFrame, new: StreamFrame, flow: CellFlow) -> Misfits | None:
+def _misfits(
+    old: StreamFrame, new: StreamFrame, flow: CellFlow
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float] | None:
+    """Each new measurement's cell, its log ratio to the history, and its conflict from 0 to 1; and their noise."""
     at = new.measured_at[:: len(new.measured_at) // MOST_COMPARED + 1].astype(np.int32)
     cells = new.grid.cell_of(at)
     was_seen = flow.trust.take(cells) > 0
     if not was_seen.any():
         return None
     at, cells = at[was_seen], cells[was_seen]
-    depth, before = new.measured.take(at), earlier_pixels(flow, new.grid, at, cells)
+    depth, before = new.measured.take(at), _earlier_pixels(flow, new.grid, at, cells)
     misfit, error = np.log(depth / (old.state.depth.take(before) * flow.gain.take(cells))), old.state.error.take(before)
     some = np.s_[:: len(misfit) // 2000 + 1]
     if np.median(abs(misfit[some]) / (MOST_NOISE + error[some])) > 2:
@@ -130,7 +162,7 @@ def _misfits(old: StreamFrame, new: StreamFrame, flow: CellFlow) -> Misfits | No
     near, far = (spread(warped, SQUARE).take(cells) for spread in (cv2.erode, cv2.dilate))
     outside = np.minimum(np.log(np.maximum(near / depth, depth / far)), abs(misfit))
     tolerance = LEAST_MISFIT + NOISE_MISFITS * noise + ERROR_MISFITS * error
-    return Misfits(cells, misfit, 1 - falling(outside / tolerance, 0.7, 1.3), noise)
+    return cells, misfit, 1 - falling(outside / tolerance, 0.7, 1.3), noise
 
 
 def _local_mean(

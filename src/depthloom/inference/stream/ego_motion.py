@@ -1,26 +1,34 @@
-"""The camera's step from the last frame to a new one, as a 4×4 new_from_old, and the flow of the cells under it."""
+"""The camera's step from the last frame to a new one, as a 4×4 new_from_old: from poses, scans, images or depth."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
 from warnings import warn
 
+import cv2
 import numpy as np
 
 from depthloom.geometry.maps import is_implausibly_far
 from depthloom.geometry.poses import apply, rotation_angle
-from depthloom.geometry.projection import land
-from depthloom.inference.stream.frame import CellGrid, StreamFrame
-from depthloom.motion import CornerTracks, PlaneMatches, match_planes, refined, track_corners
-from depthloom.ops.temporal import CellFlow, splat
+from depthloom.geometry.projection import image_coordinates, land, rays_through
+from depthloom.inference.stream.frame import StreamFrame
 
 # A step is a jump if it turns by this many radians, or shifts by this share of the median depth.
 JUMP_TURN, JUMP_SHIFT = np.radians(45), 0.5
-PIVOT = 10  # a hand-held camera turns about a point that is under 10 m, and over 10 mm, away
+PIVOT = 10  # a hand-held camera's turning radius is under 10 m and over 10 mm, which shows the poses' unit
 FITTED_POINTS, TESTED_POINTS = 500, 1000  # the measurements to which a step is fitted, and on which it is tested
 LEAST_MISFIT = 0.002  # a smaller relative error is as good as none
-FEW_POINTS = 20  # with only this many in view, a gain counts by half
+FEW_POINTS = 20  # with only this many in view, the result of `_gains` is halved
 # Limits on `_gains` over a pose's step. True poses give about 0, and a car's that are slightly late up to 0.4.
 POSE_IS_OFF, POSE_IS_WRONG = 0.1, 0.6
-# The relative error that a warp adds: this share of the change in depth, and this much for resampling.
-STEP_ERROR, RESAMPLING_ERROR = 0.05, 0.001
+
+# A pose's standard deviations: of a turn in radians, and of a shift as shares of the scene's depth and of the shift.
+TURN_SIGMA, SHIFT_SIGMA, STEP_SIGMA = 0.003, 0.001, 0.03
+GUESS_FACTOR = 30  # a step that is only a guess has this many times those
+CAUCHY_WIDTHS = (8, 4, 2, 1.5, 1.5)  # of the loss in each iteration
+CORNERS, FEWEST_TRACKS = 150, 20
+TRACK_NOISE = 0.25  # pixels
+DEPTH_NOISE = 0.004  # a measurement's relative error
+NORMAL_SPAN = 2  # a surface's normal is taken from the pixels this far to each side
 
 
 def given_step(old: StreamFrame, new: StreamFrame) -> np.ndarray | None:
@@ -44,13 +52,13 @@ def is_jump(step: np.ndarray, old: StreamFrame) -> bool:
 def best_step(old: StreamFrame, new: StreamFrame, given: np.ndarray | None) -> np.ndarray | None:
     """The `given` step, improved by the images and the measurements. With none given, the images may find one."""
     if given is not None and new.scan_map is not None:  # scans give only a rough step
-        planes, tracks = _planes(old, new, given), _tracks(old, new, given)
+        planes, tracks = match_planes(old, new, given), track_corners(old, new, given)
         terms = (planes,) if tracks is None else (planes, tracks)
         return refined(given, terms, float(np.median(new.grid.on_cells(old.state.depth)[::7, ::7])), is_guess=True)
     if given is not None and not len(old.points):  # only points are kept long enough for a pose's error to build up
         return given
     start = np.eye(4) if given is None else given
-    if (tracks := _tracks(old, new, start)) is None:
+    if (tracks := track_corners(old, new, start)) is None:
         return given
     step = refined(start, [tracks], float(np.median(tracks.points[:, 2])), is_guess=given is None)
     # The measurements must agree too, since an image may be late, or a rig askew.
@@ -63,7 +71,7 @@ def checked_step(old: StreamFrame, new: StreamFrame, step: np.ndarray) -> np.nda
     They are wrong once the fit, or standing still, explains the measurements far better. They stay so until the running
     mean of that gain has fallen, since a wrong pose can fit one frame by chance.
     """
-    fitted = refined(step, [_planes(old, new, step)], float(np.median(_sample(old))), is_guess=True)
+    fitted = refined(step, [match_planes(old, new, step)], float(np.median(_sample(old))), is_guess=True)
     gains = _gains(old, new, step, fitted, np.eye(4))
     new.pose_doubt = max(*gains, (old.pose_doubt + max(gains)) / 2)
     new.has_wrong_pose = new.pose_doubt > (POSE_IS_OFF if old.has_wrong_pose else POSE_IS_WRONG)
@@ -71,48 +79,6 @@ def checked_step(old: StreamFrame, new: StreamFrame, step: np.ndarray) -> np.nda
         return None
     was_tracked = len(old.points) and old.colours is not None and new.colours is not None
     return fitted if gains[0] > POSE_IS_OFF and not was_tracked else step
-
-
-def cell_flow(old: StreamFrame, grid: CellGrid, step: np.ndarray | None) -> tuple[CellFlow, float]:
-    """The flow, and the most that a pixel moves for each unit of inverse depth. With no step, nothing moves."""
-    depth = np.ascontiguousarray(grid.on_cells(old.state.depth))
-    if step is None:
-        zeros, ones = np.zeros_like(depth), np.ones_like(depth)
-        return CellFlow(zeros, zeros, depth, ones, ones, zeros), 0
-
-    step, camera = step.astype(np.float32), grid.cell_camera
-    intrinsics = camera.intrinsics.astype(np.float32)
-    # Each cell's new place, divided by its old depth. So z is the ratio of its new depth to the old.
-    rays, inverse = grid.rays, 1 / depth
-    x, y, gain = (row[0] * rays[0] + row[1] * rays[1] + row[2] + row[3] * inverse for row in step[:3])
-    with np.errstate(divide="ignore", invalid="ignore"):
-        x, y = x / gain, y / gain
-        if not camera.lens.is_ideal:
-            x, y = camera.lens.distort(np.stack((x.ravel(), y.ravel())).T).T.astype(np.float32).reshape(2, *x.shape)
-        x, y = intrinsics[0, 0] * x + intrinsics[0, 1] * y + intrinsics[0, 2], intrinsics[1, 1] * y + intrinsics[1, 2]
-    sources = splat(x, y, gain * depth)
-
-    height, width = grid.cells
-    across, down = np.arange(width, dtype=np.float32) - x, np.arange(height, dtype=np.float32)[:, None] - y
-    unseen, sources = sources < 0, sources.astype(np.intp)
-    across, down, depth, gain = (each.take(sources) for each in (grid.cell * across, grid.cell * down, depth, gain))
-    across[unseen], down[unseen], gain[unseen] = 0, 0, 1
-    drift = STEP_ERROR * abs(gain - 1) + RESAMPLING_ERROR * np.minimum(abs(across) + abs(down), 1)
-    sideways = np.hypot(*step[:2, 3]) + 0.25 * abs(step[2, 3]) * width / intrinsics[0, 0]
-    parallax = grid.cell * intrinsics[0, 0] * sideways
-    return CellFlow(across, down, depth, gain, (~unseen).astype(np.float32), drift), float(parallax)
-
-
-def _tracks(old: StreamFrame, new: StreamFrame, step: np.ndarray) -> CornerTracks | None:
-    if old.colours is None or new.colours is None or new.grid.camera is None:
-        return None
-    depth, error = map(new.grid.on_cells, old.state[:2])
-    return track_corners(step, old.colours, new.colours, depth, error, new.grid.cell_camera)
-
-
-def _planes(old: StreamFrame, new: StreamFrame, step: np.ndarray) -> PlaneMatches:
-    depth, error = map(new.grid.on_cells, old.state[:2])
-    return match_planes(step, new.lifted(FITTED_POINTS)[:, :3], depth, error, new.grid.rays, new.grid.cell_camera)
 
 
 def _gains(old: StreamFrame, new: StreamFrame, step: np.ndarray, *others: np.ndarray) -> list[float]:
@@ -130,3 +96,117 @@ def _gains(old: StreamFrame, new: StreamFrame, step: np.ndarray, *others: np.nda
 
 def _sample(frame: StreamFrame) -> np.ndarray:
     return frame.state.depth[::7, ::7]
+
+
+class CornerTracks(NamedTuple):
+    points: np.ndarray  # N×3, in the old frame
+    errors: np.ndarray  # of their depths, relative
+    seen: np.ndarray  # N×2 (x/z, y/z), in the new frame
+    noise: float  # of `seen`
+
+    def residuals(self, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """M reprojection errors in standard deviations, and their 6×M Jacobian by a further turn and shift."""
+        shift, at = step[:3, 3], apply(step, self.points)
+        inverse = 1 / np.maximum(at[:, 2], 1e-3 * self.points[:, 2])
+        (x, y), zeros = at[:, :2].T * inverse, np.zeros(len(at))
+        # A corner whose depth is uncertain says less, the more parallax it has.
+        sigma = self.noise + self.errors * inverse * np.hypot(shift[0] - x * shift[2], shift[1] - y * shift[2])
+        across = (-x * y, 1 + x * x, -y, inverse, zeros, -x * inverse)
+        down = (-1 - y * y, x * y, x, zeros, inverse, -y * inverse)
+        return (((x, y) - self.seen.T) / sigma).ravel(), np.hstack((across / sigma, down / sigma))
+
+    def prefer(self, step: np.ndarray, other: np.ndarray) -> bool:
+        """Whether `step` fits most tracks, and clearly better than `other` does."""
+        ours, theirs = (float(np.median(np.hypot(*self.residuals(each)[0].reshape(2, -1)))) for each in (step, other))
+        return ours < 3 and ours < 0.7 * theirs and theirs > 0.4
+
+
+class PlaneMatches(NamedTuple):
+    """Points of the new frame, each with the plane of the old frame that it should lie on: normal · point = weight."""
+
+    points: np.ndarray  # 3×N
+    normals: np.ndarray  # 3×N
+    weights: np.ndarray  # 1 over the relative error
+
+    def residuals(self, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """N distances in standard deviations, and their 6×N Jacobian by a further turn and shift."""
+        normals = step[:3, :3] @ self.normals
+        residuals = (normals * (self.points - step[:3, 3:])).sum(0) - self.weights
+        return residuals, np.vstack((_cross(normals, self.points), -normals))
+
+
+def refined(
+    given: np.ndarray, terms: Sequence[CornerTracks | PlaneMatches], depth: float, is_guess: bool
+) -> np.ndarray:
+    """Gauss-Newton under a Cauchy loss, with a `given` new_from_old as its prior. `depth` is the scene's median."""
+    sigma = np.repeat((TURN_SIGMA, SHIFT_SIGMA * depth + STEP_SIGMA * np.linalg.norm(given[:3, 3])), 3)
+    sigma *= GUESS_FACTOR if is_guess else 1
+    change, correction, step = np.zeros(6), np.eye(4), given  # the change is in units of sigma
+    for width in CAUCHY_WIDTHS:
+        parts = [term.residuals(step) for term in terms]
+        residuals, jacobian = (np.concatenate(each, -1) for each in zip(*parts, strict=True))
+        jacobian = jacobian * sigma[:, None]
+        weighted = jacobian / (1 + (residuals / width) ** 2)
+        change -= np.linalg.solve(weighted @ jacobian.T + np.eye(6), weighted @ residuals + change)
+        turn, shift = (change * sigma).reshape(2, 3)
+        correction[:3, :3], correction[:3, 3] = cv2.Rodrigues(turn)[0], shift
+        step = correction @ given
+    return step
+
+
+def track_corners(old: StreamFrame, new: StreamFrame, step: np.ndarray) -> CornerTracks | None:
+    """Corners of the old image, sought in the new one where `step` takes them. None if too few are found."""
+    if old.colours is None or new.colours is None or new.grid.camera is None:
+        return None
+    camera, depth, error = new.grid.cell_camera, new.grid.on_cells(old.state.depth), new.grid.on_cells(old.state.error)
+    before, after = (cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in (old.colours, new.colours))
+    rows, columns = _corners(before)
+    corners = np.column_stack((columns, rows)).astype(np.float32)
+    points = np.column_stack((rays_through(columns, rows, camera), np.ones(len(rows)))) * depth[rows, columns, None]
+    expected = image_coordinates(apply(step, points), camera)[0].astype(np.float32)
+    in_view = np.flatnonzero(((expected >= 0) & (expected < before.shape[::-1])).all(1))
+    if len(in_view) < FEWEST_TRACKS:
+        return None
+    stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.03)
+    found, status, _ = cv2.calcOpticalFlowPyrLK(
+        before, after, corners[in_view], expected[in_view], None, None, (11, 11), 3, stop, cv2.OPTFLOW_USE_INITIAL_FLOW
+    )
+    seen = rays_through(found[:, 0], found[:, 1], camera)
+    is_found = (status[:, 0] > 0) & np.isfinite(seen).all(1)
+    if len(kept := in_view[is_found]) < FEWEST_TRACKS:
+        return None
+    return CornerTracks(points[kept], error[rows, columns][kept], seen[is_found], TRACK_NOISE / camera.intrinsics[0, 0])
+
+
+def match_planes(old: StreamFrame, new: StreamFrame, step: np.ndarray) -> PlaneMatches:
+    """New measurements, each with the old surface on which `step` lays it."""
+    camera, depth, error = new.grid.cell_camera, new.grid.on_cells(old.state.depth), new.grid.on_cells(old.state.error)
+    points, (height, width) = new.lifted(FITTED_POINTS)[:, :3], depth.shape
+    inside, pixels, _ = land((points - step[:3, 3]) @ step[:3, :3], camera)
+    columns = (pixels[:, 0] + NORMAL_SPAN * np.array([[0, -1, 1, 0, 0]]).T).clip(0, width - 1)
+    rows = (pixels[:, 1] + NORMAL_SPAN * np.array([[0, 0, 0, -1, 1]]).T).clip(0, height - 1)
+    z = depth[rows, columns].astype(np.float64)
+    centre, left, right, up, down = (new.grid.rays[:, rows, columns] * z).swapaxes(0, 1)
+    # Inverse depth is linear on a plane. Where it is not, the match counts for less.
+    curvature = abs(z[0] / z[1::2] + z[0] / z[2::2] - 2).sum(0)
+    normals, weights = _cross(right - left, down - up), 1 / (DEPTH_NOISE + error[rows[0], columns[0]] + curvature)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        normals *= weights / (normals * centre).sum(0)
+    is_known = np.isfinite(normals).all(0)
+    return PlaneMatches(points[inside[is_known]].T, normals[:, is_known], weights[is_known])
+
+
+def _corners(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of the strongest corner in each of about `CORNERS` squares."""
+    side = max(4, int((image.size / CORNERS) ** 0.5))
+    down, across = (length // side for length in image.shape)
+    strength = cv2.cornerMinEigenVal(image, 3)[: down * side, : across * side]
+    squares = strength.reshape(down, side, across, side).swapaxes(1, 2).reshape(down, across, side * side)
+    rows, columns = np.nonzero(squares.max(2, initial=0) > 2e-4)
+    y, x = np.divmod(squares.argmax(2)[rows, columns], side)
+    return rows * side + y, columns * side + x
+
+
+def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Of 3×N; several times quicker than `np.cross`."""
+    return np.array((a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]))

@@ -11,11 +11,13 @@ from depthloom.geometry.maps import Size, same_shape
 from depthloom.geometry.projection import rays_through, unproject
 from depthloom.inference.arrays import Viewpoint
 from depthloom.motion import ScanMap
-from depthloom.ops.temporal import FilterState
+from depthloom.ops.temporal import CellFlow, FilterState, splat
 
 CELLS = 110_000  # about this many, in a large frame
 # A phone's intrinsics change as it focuses. This share of the focal length moves a pixel less than a pose's error does.
 FOCUSING = 0.003
+# The relative error that a warp adds: this share of the change in depth, and this much for resampling.
+STEP_ERROR, RESAMPLING_ERROR = 0.05, 0.001
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +93,6 @@ class StreamFrame:
     has_wrong_pose: bool = False
     # The rest is set once the model has run.
     state: FilterState = field(init=False)
-    count: int = 1  # of frames since the history started afresh
     bias: np.ndarray | None = None  # see `history._running_bias`
     points: np.ndarray = field(default_factory=lambda: np.empty((0, 4), np.float32))  # as from `lifted`, newest first
 
@@ -112,3 +113,33 @@ class StreamFrame:
         if self.grid.camera is not None:
             points[:, :2] = rays_through(points[:, 0], points[:, 1], self.grid.camera) * points[:, 2:3]
         return points
+
+
+def cell_flow(old: StreamFrame, grid: CellGrid, step: np.ndarray | None) -> tuple[CellFlow, float]:
+    """The flow, and the most that a pixel moves for each unit of inverse depth. With no step, nothing moves."""
+    depth = np.ascontiguousarray(grid.on_cells(old.state.depth))
+    if step is None:
+        zeros, ones = np.zeros_like(depth), np.ones_like(depth)
+        return CellFlow(zeros, zeros, depth, ones, ones, zeros), 0
+
+    step, camera = step.astype(np.float32), grid.cell_camera
+    intrinsics = camera.intrinsics.astype(np.float32)
+    # Each cell's new place, divided by its old depth. So z is the ratio of its new depth to the old.
+    rays, inverse = grid.rays, 1 / depth
+    x, y, gain = (row[0] * rays[0] + row[1] * rays[1] + row[2] + row[3] * inverse for row in step[:3])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        x, y = x / gain, y / gain
+        if not camera.lens.is_ideal:
+            x, y = camera.lens.distort(np.stack((x.ravel(), y.ravel())).T).T.astype(np.float32).reshape(2, *x.shape)
+        x, y = intrinsics[0, 0] * x + intrinsics[0, 1] * y + intrinsics[0, 2], intrinsics[1, 1] * y + intrinsics[1, 2]
+    sources = splat(x, y, gain * depth)
+
+    height, width = grid.cells
+    across, down = np.arange(width, dtype=np.float32) - x, np.arange(height, dtype=np.float32)[:, None] - y
+    unseen, sources = sources < 0, sources.astype(np.intp)
+    across, down, depth, gain = (each.take(sources) for each in (grid.cell * across, grid.cell * down, depth, gain))
+    across[unseen], down[unseen], gain[unseen] = 0, 0, 1
+    drift = STEP_ERROR * abs(gain - 1) + RESAMPLING_ERROR * np.minimum(abs(across) + abs(down), 1)
+    sideways = np.hypot(*step[:2, 3]) + 0.25 * abs(step[2, 3]) * width / intrinsics[0, 0]
+    parallax = grid.cell * intrinsics[0, 0] * sideways
+    return CellFlow(across, down, depth, gain, (~unseen).astype(np.float32), drift), float(parallax)

@@ -1,4 +1,4 @@
-"""The steps round a model's run: the last frame is warped into the new one before, and merged with the result after."""
+"""Before a model runs, the last frame is warped into the new one. Afterwards it is merged with the result."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -11,20 +11,22 @@ import numpy as np
 import torch
 
 from depthloom.errors import InputError
-from depthloom.geometry.maps import Size, as_array, as_rgb8, on_grid, resize_nearest, size_of
+from depthloom.geometry.maps import as_array, as_rgb8, on_grid, resize_nearest, size_of
 from depthloom.geometry.poses import rigid
 from depthloom.inference.arrays import DepthInput, Viewpoint, describe, is_scan, plane
-from depthloom.inference.jobs import with_measurements
-from depthloom.inference.stream.changes import falling, find_changes
-from depthloom.inference.stream.ego_motion import best_step, cell_flow, checked_step, given_step, is_jump
-from depthloom.inference.stream.frame import CellGrid, StreamFrame
-from depthloom.inference.stream.points import MOST_POINTS, moved_points, own_points, worth_adding
+from depthloom.inference.stream.changes import falling, find_changes, moved_points, worth_adding
+from depthloom.inference.stream.ego_motion import best_step, checked_step, given_step, is_jump
+from depthloom.inference.stream.frame import CellGrid, StreamFrame, cell_flow
 from depthloom.motion import register_scan
 from depthloom.ops.temporal import CellFlow, FilterSettings, FilterState, temporal_filter
 from depthloom.result import Result
 
+Complete = Callable[[DepthInput], Result]
+
 SHORTEST_SIDE = 8  # a smaller frame has no history
 RESTARTS_TO_WARN = 4  # in a row
+# A frame with more measurements than these, or than this share of its pixels, keeps none: its estimate says as much.
+MOST_POINTS, MOST_SHARE = 12_000, 0.1
 # The share of its weight that the history loses by being warped: by a pose, and by the rougher step from scans.
 POSE_FORGETTING, SCAN_FORGETTING = 0.3, 0.7
 STRICTNESS = 20  # in motion, edges are never warped exactly, so the past fades out where it differs by over 1/20
@@ -57,26 +59,17 @@ class History:
     max_gap: float = 1.0
     refuses_new_size: bool = False  # or else starts afresh
     last: StreamFrame | None = None
+    frames: int = 0  # since it started afresh
     restarts: int = 0  # in a row
     warned: set[str] = field(default_factory=set)
 
-    @property
-    def frames(self) -> int:
-        return 0 if self.last is None else self.last.count
-
     def complete(
-        self,
-        predict: Callable[[DepthInput], Result],
-        given: DepthInput,
-        image: Any,
-        viewpoint: Viewpoint,
-        size: Size | None,
-        keep_measured: bool,
+        self, predict: Complete, given: DepthInput, measured: torch.Tensor, image: Any, viewpoint: Viewpoint
     ) -> Result:
-        """`predict` is given the frame's points together with earlier ones."""
-        measured = given.on_grid(size or given.size)
+        """`predict` is given the frame's points and earlier ones. `measured` is `given` on the result's grid."""
         new, warp = self._begin("complete", plane(measured), given, image, viewpoint)
-        new.points = own_points(new)
+        if len(new.measured_at) <= min(MOST_SHARE * new.measured.size, MOST_POINTS):
+            new.points = new.lifted(MOST_POINTS)
         if warp is not None and len(warp.points) and len(added := worth_adding(new, warp.points, warp.pixels)):
             both, at = plane(given.values).copy(), on_grid(warp.pixels[added], new.grid.size, given.size)
             both.flat[at] = np.where(both.flat[at] > 0, both.flat[at], warp.points[added, 2])
@@ -87,8 +80,7 @@ class History:
             result = replace(result, rejected=rejected, measured=result.measured * own[..., :rows, :columns])
         else:
             result = predict(given)
-        result = self._finish(new, warp, result)
-        return with_measurements(result, measured) if keep_measured else result
+        return self._finish(new, warp, result)
 
     def smooth(self, job: str, result: Result, given: DepthInput, image: Any, viewpoint: Viewpoint) -> Result:
         """For dense input, whose `result` stands in for the measurements wherever there are any."""
@@ -106,7 +98,7 @@ class History:
         if old is not None and grid.is_like(old.grid, 0):
             grid = old.grid  # which has its rays already
         new = StreamFrame(job, grid, viewpoint._replace(scan=None), measured)
-        if old is not None and self._obstacle(old, new):
+        if old is not None and self._reason_to_restart(old, new):
             old = None
         if image is not None and min(grid.size) >= SHORTEST_SIDE:
             new.colours = grid.colours(image)
@@ -117,7 +109,7 @@ class History:
                 self._warn_once(f"the scans give no poses, so history helps less; {error}")
         return new, None if old is None else self._warp(old, new)
 
-    def _obstacle(self, old: StreamFrame, new: StreamFrame) -> str | None:
+    def _reason_to_restart(self, old: StreamFrame, new: StreamFrame) -> str | None:
         """Why `new` cannot follow `old`, whatever they show."""
         then, now = old.viewpoint.stamp, new.viewpoint.stamp
         if then is not None and now is not None and not 0 < now - then <= self.max_gap:
@@ -148,31 +140,32 @@ class History:
             return None
         motion = min(float(np.mean(abs(flow.across[::4, ::4]) + abs(flow.down[::4, ::4]))), 1)
         forgetting = POSE_FORGETTING if given is None or is_from_poses else SCAN_FORGETTING
-        trust = changes.trust * changes.is_clear * np.float32(1 - forgetting * motion)
-        return Warp(
-            old, flow._replace(trust=trust), parallax, motion, *moved_points(old, new.grid, step, flow, changes)
-        )
+        trust, offset = changes
+        points, pixels = moved_points(old, new.grid, step, flow, trust, offset)
+        flow = flow._replace(trust=trust * np.float32(1 - forgetting * motion))
+        return Warp(old, flow, parallax, motion, points, pixels)
 
     def _finish(self, new: StreamFrame, warp: Warp | None, result: Result) -> Result:
         """Merges the model's `result` with the past, and remembers a copy."""
         depth = plane(result.depth)
         error = np.full_like(depth, USUAL_ERROR) if result.uncertainty is None else plane(result.uncertainty) / depth
         sky = np.zeros_like(depth) if result.sky is None else plane(result.sky)
-        old, self.restarts = self.last, self.restarts + 1 if warp is None and self.last is not None else 0
+        old = self.last
+        self.restarts = self.restarts + 1 if warp is None and old is not None else 0
         if old is not None and self.restarts == RESTARTS_TO_WARN and not new.has_wrong_pose:
             misfit = "no frame fits the one before it. Check their order, and that poses and depth have one unit."
-            cause = self._obstacle(old, new) or misfit
+            cause = self._reason_to_restart(old, new) or misfit
             self._warn_once(f"history starts afresh frame after frame, so it does not help: {cause}")
         if warp is None:
             new.state = FilterState(depth.copy(), error, np.ones_like(depth), sky.copy())
         else:
-            new.count, new.points = warp.old.count + 1, np.concatenate((new.points, warp.points))[:MOST_POINTS]
+            new.points = np.concatenate((new.points, warp.points))[:MOST_POINTS]
             new.bias = _running_bias(warp, new.grid, depth, error)
             new.state = state = _filtered(warp, new, FilterState(depth, error, depth, sky))  # its `frames` is not read
             merged = {"depth": state.depth.copy(), "uncertainty": state.depth * state.error, "sky": state.sky.copy()}
             had = [name for name in merged if getattr(result, name) is not None]
             result = replace(result, **{name: _as_tensor(merged[name], result.depth) for name in had})
-        self.last = new
+        self.last, self.frames = new, 1 if warp is None else self.frames + 1
         return result
 
     def _warn_once(self, message: str) -> None:
