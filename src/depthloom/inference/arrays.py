@@ -1,6 +1,5 @@
 """From the arrays and tensors that users hold to what the networks take, and back."""
 
-import operator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -116,15 +115,6 @@ def as_image(image: Any, frames: int) -> Tensor | None:
 
 def as_floats(image: OptionalImage) -> OptionalImage:
     return image.float().div_(255) if image is not None and image.dtype == torch.uint8 else image
-
-
-def as_size(size: Any) -> Size:
-    try:
-        height, width = map(operator.index, size)
-    except (TypeError, ValueError):
-        raise InputError(f"size is {size!r}; give two whole numbers, (height, width).") from None
-    check_size(height, width, "size")
-    return height, width
 
 
 def one_channel(array: np.ndarray, name: str, hint: str = "") -> np.ndarray:

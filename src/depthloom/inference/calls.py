@@ -174,4 +174,5 @@ class Stream:
 def _predictor(job: ModelJob, depth: Any, *settings: Any, **options: Any) -> Predictor:
     """Unless a device is given, a named model runs where `depth` is."""
     values = depth.depth if isinstance(depth, Result) else depth
-    return Predictor(job, *settings, default_device=values.device if isinstance(values, Tensor) else "cpu", **options)
+    options["default_device"] = values.device if isinstance(values, Tensor) else "cpu"
+    return Predictor(job, *settings, **options)

@@ -1,19 +1,30 @@
-"""The one way to a model: for the public calls, the commands, `Stream`, evaluation and the node."""
+"""The one way to a model, for the calls, the commands, evaluation and the node: each job's steps round its network.
 
+Below `Predictor.predict`, all maps are B×1×H×W tensors, in a `Result` too.
+"""
+
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 from warnings import warn
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.nn import functional
 
 from depthloom.errors import InputError
-from depthloom.geometry.maps import Size
-from depthloom.inference import DEFAULT_FILLER, DEFAULT_MODELS, ModelJob, Precision, jobs
-from depthloom.inference.arrays import DepthInput, Viewpoint, as_depth, as_image, as_size
+from depthloom.geometry.maps import Size, as_size, shows_same_view
+from depthloom.inference import DEFAULT_FILLER, DEFAULT_MODELS, ModelJob, Precision
+from depthloom.inference.arrays import DepthInput, Viewpoint, as_depth, as_floats, as_image, describe, regrid, resized
 from depthloom.inference.runner import Device, Model, Runner, find_network
+from depthloom.inference.screening import Screened, saturated, screen
+from depthloom.inference.splitting import Run, in_tiles
 from depthloom.io.image import turned
+from depthloom.models.base import Prediction, with_sky_behind
+from depthloom.ops.agreement import POLICY
 from depthloom.result import Result
 
 if TYPE_CHECKING:
@@ -21,6 +32,8 @@ if TYPE_CHECKING:
     from depthloom.inference.stream.history import History
 
 Past = tuple["History", Viewpoint] | None  # a camera's earlier frames, and from where and when it took the new one
+LARGEST_FACTOR = 16  # that the upsamplers were trained on
+LARGEST_VALUE = 1e30  # sums of larger values would overflow float32
 _UNUSED_PRIOR = (
     "a frame's points agreed with the prior nowhere, so it had next to no effect there. It may show another view, or "
     "the model may do better alone with this many points."
@@ -86,9 +99,9 @@ class Predictor:
         if self.job == "complete":
             return given.in_callers_form(self._complete(given, image, size or given.size, prior, past))
         if self.job == "denoise":
-            result = jobs.denoise(self._run, self._fill, given, as_image(image, frames))
+            result = _denoised(self._run, self._fill, given, as_image(image, frames))
         else:
-            result = jobs.upsample(self._run, given, as_image(image, frames), size, self.scale)
+            result = _upsampled(self._run, given, as_image(image, frames), size, self.scale)
         if past is not None:
             history, viewpoint = past
             result = history.smooth(self.job, result, given, image, viewpoint)
@@ -102,7 +115,7 @@ class Predictor:
             prior = Prior(self._run, prior_maps, given, size)
 
         def complete(points: DepthInput, keep_measured: bool = False) -> Result:
-            result = jobs.complete(self._run, points, as_image(image, len(given.values)), size, keep_measured, prior)
+            result = _completed(self._run, points, as_image(image, len(given.values)), size, keep_measured, prior)
             self._prior_was_unused = prior is not None and not prior.was_used
             return result
 
@@ -110,10 +123,159 @@ class Predictor:
             return complete(given, self.keep_measured)
         (history, viewpoint), measured = past, given.on_grid(size)
         result = history.complete(complete, given, measured, image, viewpoint)
-        return jobs.with_measurements(result, measured) if self.keep_measured else result
+        return _with_measurements(result, measured) if self.keep_measured else result
 
     def _runner(self, model: Model, job: ModelJob) -> Runner:
         return Runner(find_network(model, job, self.device, self.default_device), self.precision)
+
+
+def _completed(
+    run: Runner, given: DepthInput, image: Tensor | None, size: Size, keep_measured: bool, with_prior: Run | None
+) -> Result:
+    if image is not None and image.shape[2:] not in (size, given.size):
+        raise InputError(
+            f"the image is {describe(image.shape)} but the depth is {describe(given.size)}; give an image of that "
+            "size and view. To enlarge the depth to the image, set size to the image's, or use upsample."
+        )
+    measured = given.without_padding(size)
+    screened = screen(measured)
+    # The paper's network takes its input as the paper gives it: unscreened.
+    sparse, sources = screened.depth if run.network.scale_free else measured, None
+    if size != given.size:
+        sparse, sources = regrid(sparse, size)
+    result = Result(*in_tiles(run, sparse, resized(image, size), size, with_prior or run), screened.depth)
+    if keep_measured:
+        result = _with_measurements(result, given.on_grid(size))
+    if (rejected := result.rejected) is not None:
+        if sources is not None:
+            rejected = torch.zeros_like(measured, dtype=torch.bool).put_(sources[rejected], rejected[rejected])
+        if screened.removed is not None:
+            rejected = rejected | screened.removed
+        if rejected.shape[2:] != given.size:
+            rejected = _extended(rejected, given.size, "constant")
+    return replace(result, uncertainty=screened.raised_at_ghosts(result.depth, result.uncertainty), rejected=rejected)
+
+
+def _with_measurements(result: Result, sparse: Tensor) -> Result:
+    """`result` with every point of `sparse` put back, for `keep_measured`."""
+    sky = None if result.sky is None else result.sky * (sparse == 0)
+    return replace(result, depth=torch.where(sparse > 0, sparse, result.depth), sky=sky)
+
+
+def _denoised(run: Runner, fill: Runner, given: DepthInput, image: Tensor | None) -> Result:
+    """`fill` completes the holes first."""
+    image = _on_depth_grid(image, given)
+    input_error, sky = given.source_map("uncertainty"), given.source_map("sky")
+    dense, measured, is_measured = given.values, given.values, given.values > 0
+    rejected = torch.zeros_like(is_measured)
+    if not is_measured.all() or (sky is None and any(saturated(frame).any() for frame in dense.cpu().numpy()[:, 0])):
+        filled = _completed(fill, given, image, given.size, keep_measured=False, with_prior=None)
+        dense, measured, sky = filled.depth, filled.measured, filled.sky if sky is None else sky
+        rejected = rejected if filled.rejected is None else filled.rejected
+        is_measured &= ~rejected
+        if filled.uncertainty is not None:
+            # The filler gives all undisputed measurements one nominal error. The denoiser's estimate is better.
+            is_undisputed = is_measured & (filled.uncertainty < 1.01 * POLICY.kept_error * dense)
+            fill_error = filled.uncertainty.masked_fill_(is_undisputed, 0)
+            input_error = fill_error if input_error is None else torch.maximum(input_error, fill_error)
+        del filled  # at 48 megapixels, each map is 200 MB
+    if run.network.job == "upsample":
+        upsampled = _upsampled(run, replace(given, values=dense, source=None), image, given.size)
+        cleaned, uncertainty = upsampled.depth, upsampled.uncertainty
+    else:
+        # Filled pixels are made negative, in place. That takes the mask into each tile with no further map in memory.
+        signed = torch.where(is_measured, dense, -dense, out=dense)
+        cleaned, uncertainty, *_ = in_tiles(run, signed, image, given.size, None)
+        dense.abs_()
+    sky = torch.zeros_like(cleaned) if sky is None else sky
+    torch.where(sky > 0.5, dense, cleaned, out=cleaned)  # the sky is no surface to smooth
+    if uncertainty is not None and input_error is not None:
+        # The denoiser takes a fill for a measurement, so its own error comes on top of the fill's.
+        torch.where(sky > 0.5, input_error, uncertainty.add_(input_error), out=uncertainty)
+    return Result(cleaned, uncertainty, rejected, sky, measured)
+
+
+def _upsampled(run: Runner, given: DepthInput, image: Tensor | None, size: Size | None, scale: Any = None) -> Result:
+    view = size if image is None else (image.shape[2], image.shape[3])
+    content = given.content(view) if view else None
+    small = content.size if content else given.size
+    whole = size = _output_size(given.size, image, size, scale, checks_view=content is None)
+    if view and content:  # without its padding, the depth may cover a little less than the view
+        size = as_size([round(n * part / full) for n, part, full in zip(whole, content.covered, view, strict=True)])
+        image = None if image is None else image[..., : content.covered[0], : content.covered[1]]
+    if given.values.max() > LARGEST_VALUE:
+        raise InputError(f"depth has values over {LARGEST_VALUE:g}; if they mark holes, set them to 0 or NaN.")
+    crop = (..., slice(small[0]), slice(small[1]))
+    dense = given.values[crop].contiguous()
+    uncertainty, sky = (None if maps is None else maps[crop] for maps in map(given.source_map, ("uncertainty", "sky")))
+    screened = screen(dense) if run.network.scale_free and sky is None else Screened(dense)
+    dense = screened.depth
+    for stage in _stages(small, size):
+        input_error, guide = uncertainty, resized(image, stage)
+        run.network.check_input(dense, guide, stage)  # on the whole frame, which its tiles would each pass
+        dense, uncertainty, *_ = in_tiles(run, dense, guide, stage, None if dense.numpy(force=True).all() else run)
+        if input_error is not None:
+            input_error = functional.interpolate(input_error, stage, mode="bilinear")
+            uncertainty = input_error if uncertainty is None else uncertainty.add_(input_error)
+    uncertainty = screened.raised_at_ghosts(dense, uncertainty)
+    prediction = Prediction(dense, uncertainty)
+    if sky is not None:
+        prediction = with_sky_behind(prediction._replace(sky=functional.interpolate(sky, size, mode="bilinear")))
+    return Result(*(None if maps is None else _extended(maps, whole) for maps in prediction))
+
+
+def _on_depth_grid(image: Tensor | None, given: DepthInput) -> Tensor | None:
+    if image is None or image.shape[2:] == given.size:
+        return image
+    view = image.shape[2], image.shape[3]
+    size = content.size if (content := given.content(view)) else given.size
+    if not shows_same_view(size, view):
+        raise InputError(
+            f"the image is {describe(view)} and the depth {describe(size)}, so they are not one view; align the depth "
+            "to the image, or leave the image out."
+        )
+    return _extended(resized(as_floats(image), size), given.size)
+
+
+def _output_size(small: Size, image: Tensor | None, size: Any, scale: Any, checks_view: bool) -> Size:
+    if size is not None and scale is not None:
+        raise InputError("both size and scale are given; give one of them.")
+    if size is None and image is not None:
+        size = image.shape[2:]
+        if checks_view and not shows_same_view(small, size):
+            mismatch = abs(small[0] * size[1] / (small[1] * size[0]) - 1)
+            raise InputError(
+                f"the image is {describe(size)} and the depth {describe(small)}, so their aspect ratios are "
+                f"{mismatch:.1%} apart; crop them to the same view, or give size if they already show it."
+            )
+    if scale is not None:
+        if not isinstance(scale, Real) or not 1 <= float(scale) < 1e9:
+            raise InputError(
+                f"scale is {scale!r}; give a number from 1 up, as the result cannot be smaller than the input."
+            )
+        size = [round(side * float(scale)) for side in small]
+    if size is None:
+        raise InputError("the output size is unknown; give scale, size or an image.")
+    size = as_size(size)
+    if size[0] < small[0] or size[1] < small[1]:
+        raise InputError(
+            f"the output, {describe(size)}, is smaller than the input, {describe(small)}; give a larger size or image."
+        )
+    return size
+
+
+def _stages(small: Size, size: Size) -> list[Size]:
+    """The size after each pass. A factor well past the trained range is split into equal ones."""
+    factors = (size[0] / small[0], size[1] / small[1])
+    count = max(1, math.ceil(math.log(max(factors) / 1.25, LARGEST_FACTOR)))
+    powers = [stage / count for stage in range(1, count)]
+    return [(round(small[0] * factors[0] ** power), round(small[1] * factors[1] ** power)) for power in powers] + [size]
+
+
+def _extended(maps: Tensor, size: Size, mode: str = "replicate") -> Tensor:
+    """Padded to `size`, below and to the right."""
+    right, below = size[1] - maps.shape[3], size[0] - maps.shape[2]
+    return functional.pad(maps, (0, right, 0, below), mode=mode) if right or below else maps
 
 
 def _turned(pixels: Any, orientation: int) -> Any:
