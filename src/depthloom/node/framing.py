@@ -6,11 +6,13 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from depthloom.captures.frame import Frame, with_measurement
+from depthloom.captures.inputs import Inputs
 from depthloom.captures.prepare import prepare
 from depthloom.errors import InputError
 from depthloom.geometry.maps import Size, size_of
@@ -65,7 +67,7 @@ class Framer:
 
     def __init__(self, settings: Settings, inputs: Mapping[str, Input]) -> None:
         self._settings, self._inputs, self.decoder = settings, inputs, messages.Decoder()
-        self._options = CameraOptions(settings.rectified).with_file(settings.calib, settings.camera)
+        self._options = CameraOptions(settings.calib, settings.camera, settings.rectified)
         self._lock = threading.Lock()  # one thread calls `note`, and another the rest
         self._tf = TransformBuffer(settings.tolerance, _TF_LAG)
         self._infos: dict[str, deque[CameraInfo]] = defaultdict(lambda: deque(maxlen=32))
@@ -115,7 +117,7 @@ class Framer:
             info = self._info("depth_camera_info", raw.stamp)
             sensor = replace(sensor, role="depth", size=size_of(measured.values), info=info)
         rig = self._rig(sensor, raw.stamp, frame.picture_nanoseconds)
-        if not rig.is_placed(0):
+        if not rig.is_placed[0]:
             raise rig.unplaced_error()
         camera = rig.calibration(0)
         if rig.mounts is not None and self.pictures.size:
@@ -131,7 +133,8 @@ class Framer:
                 frame = replace(frame, trajectory=cameras, sweep=replace(frame.sweep, trajectory=lidars))
         frame = with_measurement(frame, measured, settings.unit or 0.001, settings.unit or 1.0)
         deskew = None if settings.deskew else False
-        return prepare(frame, settings.job, size=settings.size, drop_hidden=settings.drop_hidden, deskew=deskew)
+        options = Inputs(Path(), size=settings.size, drop_hidden=settings.drop_hidden, deskew=deskew)
+        return prepare(frame, settings.job, options)
 
     def _rig(self, sensor: Topic, stamp: int, picture_stamp: int | None) -> Rig:
         info = self._info("camera_info", stamp if picture_stamp is None else picture_stamp)

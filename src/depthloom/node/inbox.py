@@ -27,14 +27,14 @@ class Inbox:
 
     def __init__(self, tolerance: float, max_wait: float) -> None:
         self._tolerance, self._max_wait = tolerance * 1e9, max_wait
-        self._measurements: deque[RawMessage] = deque()
+        self._measurements: list[RawMessage] = []
         self._pictures: deque[RawMessage] = deque(maxlen=_MAX_KEPT)  # by rising stamp
         self._last_stamp = 0
         self._period = 0  # of the pictures, in nanoseconds; 0 until it is known
         self._last_picture_came = self._last_measurement_came = self._resumed = -math.inf
         self._interval = 0.0  # between the measurements' arrivals, in seconds; 0 until it is known
         self._is_working = False
-        self._skipped: RawMessage | None = None
+        self._skipped: RawMessage | None = None  # passed over, because the next is nearly due
         self._overdue = -math.inf  # when that one is taken after all
         self.dropped = 0
 
@@ -49,7 +49,7 @@ class Inbox:
             self._interval = (3 * self._interval + gap) / 4 if self._interval else gap
         self._last_stamp, self._last_measurement_came = message.stamp, message.arrived
         self._measurements.append(message)
-        self._drop(max(self._newest_ready(message.arrived), len(self._measurements) - _MAX_KEPT))
+        self._drop(max(self._newest_ready(message.arrived), len(self._measurements) - _MAX_KEPT, 0))
 
     def add_picture(self, message: RawMessage) -> None:
         while self._pictures and self._pictures[-1].stamp >= message.stamp:
@@ -69,31 +69,28 @@ class Inbox:
         was_working, self._is_working = self._is_working, False
         if (index := self._newest_ready(now)) < 0:
             return None
-        if was_working:
-            self._skip_if_stale(self._measurements[index], now)
-        if self._measurements[index] is self._skipped and now < self._overdue:
+        measurement = self._measurements[index]
+        picture = self._partner(measurement)
+        next_due = max(measurement.arrived, (picture or measurement).arrived) + self._interval
+        if was_working and now > next_due - _NEARLY_DUE * self._interval:
+            self._skipped, self._overdue = measurement, next_due + _NEARLY_DUE * self._interval
+        if measurement is self._skipped and now < self._overdue:
             return None
         self._is_working, self._skipped = True, None
         self._drop(index)
-        measurement = self._measurements.popleft()
+        del self._measurements[0]
         while len(self._pictures) > 1 and self._pictures[1].stamp <= measurement.stamp - self._tolerance:
             self._pictures.popleft()
-        return measurement, self._partner(measurement)
+        return measurement, picture
 
     def seconds_to_wait(self, now: float) -> float:
         """The seconds until a measurement stops waiting."""
         ends = [self._overdue, *(each.arrived + self._max_wait for each in self._measurements)]
         return min((end - now for end in ends if end > now), default=math.inf)
 
-    def _skip_if_stale(self, measurement: RawMessage, now: float) -> None:
-        due = max(measurement.arrived, (self._partner(measurement) or measurement).arrived) + self._interval
-        if now > due - _NEARLY_DUE * self._interval:
-            self._skipped, self._overdue = measurement, due + _NEARLY_DUE * self._interval
-
     def _drop(self, count: int) -> None:
-        for _ in range(count):
-            self._measurements.popleft()
-            self.dropped += 1
+        del self._measurements[:count]
+        self.dropped += count
 
     def _newest_ready(self, now: float) -> int:
         """Its index, or -1."""

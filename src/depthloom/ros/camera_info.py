@@ -78,12 +78,7 @@ class CameraInfo:
             camera = Calibration(self._p[:, :3], size=self.size)
         else:
             camera = Calibration(self._k, size=self.size, lens=Lens() if rectified else self._lens())
-        if (size := self.size) is None or self._binning == (1, 1):
-            return camera
-        # Some drivers bin K and P themselves, and still state the sensor's size and the binning.
-        binned = size[0] // self._binning[0], size[1] // self._binning[1]
-        is_binned = off_centre(camera, binned) < off_centre(camera, size)
-        return replace(camera, size=binned).resized(size) if is_binned else camera
+        return camera.unbinned(*self._binning)
 
     def _lens(self) -> Lens:
         model, coefficients = self.message.distortion_model, self._d

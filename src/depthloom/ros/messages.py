@@ -192,9 +192,10 @@ def to_depth(message: Any, topic: str = "") -> DepthMap:
 def to_image(message: Any) -> np.ndarray:
     """uint8 H×W×3 RGB."""
     encoding = _UNNAMED_COLOURS.get(encoding_of(message), encoding_of(message))
+    demosaicing = f"Bayer{encoding[6:10].upper()}2RGB" if encoding.startswith("bayer_") else None
     if not hasattr(message, "encoding"):
         picture = decode_image(BytesIO(message.data.tobytes()), "the image", exif="ignore")
-        return _demosaic(picture[..., 0], encoding) if encoding.startswith("bayer_") else picture
+        return _converted(picture[..., 0], demosaicing) if demosaicing else picture
     if packing := _YUV_LAYOUTS.get(encoding.lower()):  # librealsense writes YUYV
         return _converted(_pixels(message, "u1", 2), f"YUV2RGB_{packing}")
     if encoding.lower() in _PLANAR_LAYOUTS:
@@ -210,7 +211,7 @@ def to_image(message: Any) -> np.ndarray:
         return np.ascontiguousarray(colours if kind == "u1" else colours >> 8, np.uint8)
     pixels = _pixels(message, kind, 1)
     grey = np.repeat(pixels, 3, axis=2) if kind == "u1" else stretch_grey(pixels[..., 0])
-    return grey if layout == "mono" else _demosaic(grey[..., 0], encoding)
+    return _converted(grey[..., 0], demosaicing) if demosaicing else grey
 
 
 def to_pose(message: Any) -> tuple[float, ...]:
@@ -252,10 +253,6 @@ def _from_planes(message: Any, encoding: str) -> np.ndarray:
     chroma = np.ndarray((rows, width * widening), np.uint8, message.data, height * step, (step * widening, 1))
     packed = np.dstack([luma.repeat(widening, axis=1), chroma.repeat(height // rows, axis=0)])
     return np.ascontiguousarray(_converted(packed, f"YUV2RGB_{_PLANAR_LAYOUTS[encoding]}")[:, ::widening])
-
-
-def _demosaic(mosaic: np.ndarray, encoding: str) -> np.ndarray:
-    return _converted(mosaic, f"Bayer{encoding[6:10].upper()}2RGB")
 
 
 def _converted(pixels: np.ndarray, conversion: str) -> np.ndarray:

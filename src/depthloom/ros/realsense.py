@@ -18,16 +18,13 @@ from depthloom.ros.reader import Bag
 from depthloom.ros.tf import TransformBuffer
 from depthloom.ros.topics import Topic, Topics
 
-STREAM = re.compile(r"/?(?P<sensor>(?P<device>device_\d+)/sensor_\d+)/(?P<stream>[A-Za-z ]+_\d+)/(?P<rest>.+)")
+_STREAM = re.compile(r"/?(?P<sensor>(?P<device>device_\d+)/sensor_\d+)/(?P<stream>[A-Za-z ]+_\d+)/(?P<rest>.+)")
 
 
-def as_ros(bag: Bag, topics: Topics, tf: TransformBuffer) -> Topics:
-    """The topics with a frame and a CameraInfo for each stream. The streams' extrinsics are added to `tf`."""
-    if bag.tf_topics:
-        return topics
-    topics = dict(topics)
+def add_frames(bag: Bag, topics: Topics, tf: TransformBuffer) -> None:
+    """For a recording without TF: give each stream a frame and a CameraInfo in `topics`, and its extrinsics in `tf`."""
     for name, kind in bag.types.items():
-        if (parts := STREAM.fullmatch(name)) is None:
+        if (parts := _STREAM.fullmatch(name)) is None:
             continue
         frame = f"{parts['device']}/{parts['stream']}"  # in a .bag, every header has the format's version instead
         with decoding(name, "a stream's calibration"), np.errstate(all="ignore"):
@@ -40,12 +37,11 @@ def as_ros(bag: Bag, topics: Topics, tf: TransformBuffer) -> Topics:
             elif parts["rest"].startswith("tf/") and (message := bag.first(name)):
                 reference = f"{parts['device']}/{parts['rest']}"
                 tf.add([Link.from_matrix(0, reference, frame, invert(_extrinsics(message)))], static=True)
-    return topics
 
 
 def depth_units(bag: Bag, topic: str) -> tuple[float | None, dict[int, float]]:
     """In metres: the first image's, or else the sensor's option. A .db3 also gives each image's, by its log time."""
-    if (parts := STREAM.fullmatch(topic)) is None:
+    if (parts := _STREAM.fullmatch(topic)) is None:
         return None, {}
     metadata = [] if bag.ros1 else [topic[: parts.start("rest")] + "image/metadata"]
     options = [name for name in bag.types if re.fullmatch(rf"/?{parts['sensor']}/option/Depth[ _]Units/value", name)]

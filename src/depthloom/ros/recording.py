@@ -19,6 +19,7 @@ from depthloom.geometry.poses import is_known
 from depthloom.geometry.scan import Scan
 from depthloom.io.depth import DepthMap
 from depthloom.io.reading import Cursor, decoding, this_thread
+from depthloom.io.video import to_rgb
 from depthloom.ros import messages, video
 from depthloom.ros.camera_info import CameraInfo
 from depthloom.ros.messages import frame_of
@@ -31,7 +32,7 @@ _ODOMETRY = "nav_msgs/msg/Odometry"
 _POSES = (_ODOMETRY, "geometry_msgs/msg/PoseStamped", "geometry_msgs/msg/PoseWithCovarianceStamped")
 _VEHICLE = re.compile(r"(?i)base|body|chassis|link|mount")
 _GOAL = re.compile(r"(?i)goal|target|initial|setpoint|command|cmd|desired|waypoint|click")
-_ENOUGH = 0.9  # of the frames that the fullest source of poses has one for
+_ENOUGH = 0.9  # a source of poses must place this share of the frames that the best one places
 _LEAP = 16  # messages that are quicker to read past than to seek over
 
 
@@ -51,7 +52,7 @@ class Recording:
     """
 
     def __init__(self, bag: Bag, topics: Sequence[Topic], tf: TransformBuffer) -> None:
-        topics = [topic for topic in topics if not topic.kind.endswith("/String")]  # RealSense's, sent once
+        topics = [topic for topic in topics if not topic.kind.endswith("/String")]  # RealSense's CameraInfo as text
         self._bag, self._tf, self._topics = bag, tf, {topic.name: topic for topic in topics}
         self._measured = topics[0].name
         self._stamps = {name: array("q") for name in self._topics}  # of each message
@@ -99,12 +100,14 @@ class Recording:
 
     def picture(self, topic: str, item: int, _: object = None) -> np.ndarray:
         with decoding(f"a message on {topic}", "an image"):
-            if topic in self._videos:
-                return video.to_rgb(self._videos[topic].get(item))
-            return messages.to_image(self._message(topic, item))
+            if topic not in self._videos:
+                return messages.to_image(self._message(topic, item))
+            if (picture := self._videos[topic].get(item)) is None or picture.is_corrupt:
+                raise InputError("the video lacks data that this picture needs; messages were lost or are damaged.")
+            return to_rgb(picture)
 
     def over_time(self, topic: Topic) -> list[Topic]:
-        """The topic at each item, with the CameraInfo then in force. A nameless one goes by the measurements."""
+        """The topic at each item, with the CameraInfo then in force. With no pictures, at each measurement."""
         times = self.times[topic.name or self._measured]
         if topic.size is None and topic.name and not topic.is_cloud:
             with suppress(InputError):  # which the frame will report
@@ -167,12 +170,12 @@ class Recording:
             yield World(tf, root, f"/tf, in {root}")
 
     def _index(self) -> list[str]:
-        """It returns a sentence for each topic that has fewer readable messages than the bag lists."""
+        """Read the whole bag. Returns a sentence for each topic that has fewer readable messages than the bag lists."""
         bag, read = self._bag, Counter[str]()
         topics = sorted({*self._topics, *bag.tf_topics, *(name for name in bag.types if bag.types[name] in _POSES)})
         for topic, logged, content in bag.messages(topics):
             with suppress(Exception):  # whatever a decoder raises
-                self._note(topic, logged, content)
+                self._index_message(topic, logged, content)
                 read[topic] += 1
         lost = {topic: count for topic in topics if (count := bag.counts[topic] - read[topic]) > 0}
         losses = [f"{lost[t]} of the {bag.counts[t]} messages on {t} are damaged, and are left out." for t in lost]
@@ -180,10 +183,10 @@ class Recording:
             warn(loss, stacklevel=1)
         return losses
 
-    def _note(self, name: str, logged: int, content: bytes) -> None:
+    def _index_message(self, name: str, logged: int, content: bytes) -> None:
         decode, topic = partial(self._bag.decoder.decode, self._bag.types[name], content), self._topics.get(name)
         if topic is None:
-            return self._note_pose(name, logged, decode())
+            return self._index_pose(name, logged, decode())
         if topic.codec:
             stamp = messages.stamp_of(message := decode())
             self._packets[name].append(video.inspect_packet(topic.codec, bytes(message.data)))
@@ -200,7 +203,7 @@ class Recording:
         self._logged[name].append(logged)
         self._stamps[name].append(stamp)
 
-    def _note_pose(self, topic: str, logged: int, message: Any) -> None:
+    def _index_pose(self, topic: str, logged: int, message: Any) -> None:
         if hasattr(message, "transforms"):
             self._tf.add(messages.to_links(message), topic.endswith("tf_static"), logged)
         else:

@@ -7,7 +7,6 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 from warnings import warn
@@ -28,21 +27,16 @@ from depthloom.ros.topics import Topic
 _OPTICAL_FROM_BODY = rigid(np.array([[0, -1, 0], [0, 0, -1], [1, 0, 0]]))
 
 
-class CameraOptions(NamedTuple):
-    """What the user says of the camera."""
+class CameraOptions:
+    """What the user says of the camera. `name` picks one of those in the calibration file at `path`."""
 
-    rectified: bool | None = None
-    fov: float | None = None
-    calibration: Calibration | None = None
-    is_stereo: bool = False  # whether that calibration's transform is only R and P's baseline
-
-    def with_file(self, path: Path | None, camera: str | None) -> "CameraOptions":
-        if path is None:
-            return self
-        given, is_stereo = read_calibration(path, camera or None, rectified=self.rectified), False
-        with suppress(InputError):  # some files have only the rectified camera
-            is_stereo = read_calibration(path, camera or None, rectified=False).camera_from_lidar is None
-        return self._replace(calibration=given, is_stereo=is_stereo)
+    def __init__(self, path: Path | None, name: str | None, rectified: bool | None, fov: float | None = None) -> None:
+        self.rectified, self.fov = rectified, fov
+        self.calibration = read_calibration(path, name or None, rectified=rectified) if path else None
+        self.is_stereo = False  # whether that calibration's transform is only R and P's baseline
+        if path:
+            with suppress(InputError):  # some files have only the rectified camera
+                self.is_stereo = read_calibration(path, name or None, rectified=False).camera_from_lidar is None
 
 
 class _RigCamera(NamedTuple):
@@ -70,20 +64,24 @@ class Rig:
         self.camera = self._chosen_camera()
         given = self.options.calibration
         # A file's transform may be for something else: a stereo baseline, or a LiDAR beside this depth camera.
-        is_sensors = not self.options.is_stereo if self.sensor.is_cloud else bool(given and given.depth_camera)
-        self._is_mount_given = bool(is_sensors and given and given.camera_from_lidar is not None)
-        if given and self._is_mount_given:
+        is_for_sensor = not self.options.is_stereo if self.sensor.is_cloud else bool(given and given.depth_camera)
+        is_mount_given = bool(is_for_sensor and given and given.camera_from_lidar is not None)
+        if given and is_mount_given:
             self.mounts = np.full((len(self.stamps), 4, 4), given.camera_from_lidar)
             if self.camera.frame == self.sensor.frame:  # only the file knows the camera
                 self.camera = self.camera._replace(from_frame=self.mounts[0])
         elif self.sensor.is_cloud:
             self._mount_lidar()
-        elif self.pictures.name != self.sensor.name and not is_sensors:
+        elif self.pictures.name != self.sensor.name and not is_for_sensor:
             self._mount_depth_camera()
-
-    @property
-    def has_calibration(self) -> bool:
-        return bool(self.camera.calibration or self._problem)
+        self.has_calibration = bool(self.camera.calibration or self._problem)
+        self.is_placed = np.ones(len(self.stamps), bool) if self.mounts is None else is_known(self.mounts)
+        # Poses go through the camera's frame. With a file's transform they go through the sensor's, so that a
+        # correction to TF moves the camera and not the points.
+        self._posed, self._posed_from_camera = self.camera.frame, invert(self.camera.from_frame)
+        if is_mount_given and self.mounts is not None and self.tf.joins(self.world, self.sensor.frame):
+            self._posed, self._posed_from_camera = self.sensor.frame, invert(self.mounts[0])
+        self._poses = self.tf.between(self.world, self._posed, self.stamps) @ self._posed_from_camera
 
     def calibration(self, index: int) -> Calibration:
         if self.camera.calibration is None:
@@ -91,9 +89,6 @@ class Rig:
         if self.mounts is None:
             return self.camera.calibration
         return replace(self.camera.calibration, camera_from_lidar=self.mounts[index])
-
-    def is_placed(self, index: int) -> bool:
-        return self.mounts is None or bool(is_known(self.mounts[index]))
 
     def unplaced_error(self) -> InputError:
         return InputError(
@@ -103,20 +98,13 @@ class Rig:
 
     def placement(self, index: int) -> dict[str, Any]:
         """The fields of a `Frame` that say when and where it was taken."""
-        pose = self._poses[index] if is_known(self._poses[index]) else None
+        pose = self._poses[index] if self.world and is_known(self._poses[index]) else None
         where = {"frame_id": self.camera.frame, "camera_from_frame": self.camera.from_frame, "world_from_camera": pose}
         return {"nanoseconds": int(self.stamps[index]), **where}
 
-    @cached_property
-    def _poses(self) -> np.ndarray:
-        """world_from_camera at each stamp."""
-        frame, frame_from_camera = self._posed_frame
-        poses = self.tf.between(self.world, frame, self.stamps) @ frame_from_camera
-        return poses if self.world else poses * np.nan
-
     def trajectories(self, stamps: Stamps) -> tuple[Trajectory | None, Trajectory | None]:
         """Over `stamps`: the camera's, and the LiDAR's if the two move apart, as a cloud in a fixed frame does."""
-        (frame, frame_from_camera), tf = self._posed_frame, self.tf
+        frame, tf = self._posed, self.tf
         if not (self.world and tf.joins(self.world, frame)):
             return None, None
         # By REP 105, localisation makes a robot jump in `map`, and never in `odom` below it.
@@ -129,17 +117,7 @@ class Rig:
         if not len(times):  # it stands still
             times = np.add.outer(stamps, [-2 * 10**8, 2 * 10**8]).ravel()
         poses = [tf.between(world, each, times, extrapolates=False) for each in frames]
-        return Trajectory(times, poses[0] @ frame_from_camera), Trajectory(times, poses[1]) if is_apart else None
-
-    @property
-    def _posed_frame(self) -> tuple[str, np.ndarray]:
-        """The frame that poses go through, and frame_from_camera.
-
-        With a file's transform that is the sensor's, so that a correction to TF moves the camera and not the points.
-        """
-        if self._is_mount_given and self.mounts is not None and self.tf.joins(self.world, self.sensor.frame):
-            return self.sensor.frame, invert(self.mounts[0])
-        return self.camera.frame, invert(self.camera.from_frame)
+        return Trajectory(times, poses[0] @ self._posed_from_camera), Trajectory(times, poses[1]) if is_apart else None
 
     def _chosen_camera(self) -> _RigCamera:
         pictures, options, frame = self.pictures, self.options, self.pictures.camera_frame or self.sensor.frame
@@ -183,10 +161,10 @@ class Rig:
             if is_apart:
                 raise
             return
-        is_beside = np.allclose(own.from_frame, camera.from_frame, atol=1e-4)
-        if not is_apart and is_beside and _see_alike(own.calibration or camera.calibration, camera.calibration):
+        is_coincident = np.allclose(own.from_frame, camera.from_frame, atol=1e-4)
+        if not is_apart and is_coincident and _see_alike(own.calibration or camera.calibration, camera.calibration):
             return
-        if info and own.frame == camera.frame and is_beside:
+        if info and own.frame == camera.frame and is_coincident:
             message = f"{sensor.info.topic} and {info.topic} differ, though they name one frame"
             warn(f"{message}; the depth is registered as if both cameras stood at one point.", stacklevel=1)
         self.mounts = self._camera_from(own.frame) @ invert(own.from_frame)
@@ -244,18 +222,17 @@ class Rig:
             return is_second
         if side := re.search(r"(?i)left|right", frame):
             return (side[0].lower() == "right") == (offset[0] < 0)
-        if self._has_frame_at(frame, offset, angle=4) or any(each.frame for each in firsts):
+        if self._has_frame_at(frame, offset, angle=np.inf) or any(each.frame for each in firsts):
             return True
         message = f"P's baseline of {np.linalg.norm(offset):.3g} m is added to the frame {frame!r}, as ROS defines it"
         warn(f"{message}. If that frame is this camera's own, give --calib.", stacklevel=1)
         return False
 
     def _has_frame_at(self, frame: str, place: np.ndarray, angle: float) -> bool:
-        """Whether another frame is at `place`, and turned from this one by less than `angle` radians."""
-        return any(
-            np.linalg.norm(other[:3, 3] - place) < 0.2 * np.linalg.norm(place) and rotation_angle(other) < angle
-            for other in self.tf.fixed_around(frame)
-        )
+        """Whether a frame is at `place`, and turned from this one by less than `angle` radians."""
+        others = self.tf.fixed_around(frame)
+        is_there = np.linalg.norm(others[:, :3, 3] - place, axis=1) < 0.2 * np.linalg.norm(place)
+        return bool((is_there & (rotation_angle(others) < angle)).any())
 
     def _optical_from(self, frame: str) -> np.ndarray:
         """Simulators often name the camera's link where ROS wants its optical frame."""

@@ -169,10 +169,10 @@ class TransformBuffer:
         """target_from_source at each stamp."""
         return self._along(self._path(target, source), stamps, self.extrapolation * extrapolates)
 
-    def fixed_around(self, frame: str) -> list[np.ndarray]:
-        """frame_from_other, for every other frame that does not move against it."""
+    def fixed_around(self, frame: str) -> np.ndarray:
+        """N×4×4 frame_from_other, for every frame that does not move against it."""
         still = {link: track for link, track in self._links.items() if not track.moves}
-        return [invert(self._along(path, [0], 0)[0]) for path in _paths(still, frame).values() if path]
+        return invert(np.concatenate([self._along(path, [0], 0) for path in _paths(still, frame).values()]))
 
     @property
     def _links(self) -> _Links:

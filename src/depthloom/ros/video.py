@@ -6,10 +6,7 @@ from collections.abc import Callable, Generator, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from depthloom.errors import MAX_PIXELS, InputError, require
-from depthloom.io import video
+from depthloom.errors import MAX_PIXELS, require
 
 _START = b"\0\0\1"
 _PARAMETER_SETS = {"h264": (7, 8), "hevc": (32, 33, 34)}
@@ -50,18 +47,13 @@ def inspect_packet(codec: str, content: bytes) -> Packet:
     return Packet(1 in kinds or 5 in kinds, 5 in kinds or is_open, is_open, is_b, parameters)
 
 
-class _Start(NamedTuple):
-    message: int
-    picture: int  # the first that can be decoded from there
-    parameters: bytes
-
-
 class VideoIndex:
     """The pictures of a topic that can be decoded, numbered in the order that they are shown."""
 
     def __init__(self, codec: str, packets: Sequence[Packet], stamps: Sequence[int]) -> None:
-        self._codec, self._packets, self._starts = codec, packets, list[_Start]()
-        groups: list[tuple[bytes, list[int]]] = []
+        self._codec, self._packets = codec, packets
+        self._starts: list[tuple[int, int, bytes]] = []  # a key frame's first decodable picture, message and parameters
+        groups: list[tuple[bytes, list[int]]] = []  # from each key frame to the next: parameter sets, and messages
         parameters = b""
         for message, packet in enumerate(packets):
             parameters = packet.parameters or parameters
@@ -73,10 +65,11 @@ class VideoIndex:
         for parameters, group in groups:
             ordered = sorted(group, key=stamps.__getitem__)
             looking_back = list(takewhile(lambda message: packets[message].looks_back, group[1:]))
+            # Pictures that are shown before their key frame need the group before, so the first group's are lost.
             leading = max(ordered.index(group[0]), len(looking_back) * packets[group[0]].is_open)
             if not self._starts:
                 ordered, leading = ordered[leading:], 0
-            self._starts.append(_Start(group[0], len(shown) + leading, parameters))
+            self._starts.append((len(shown) + leading, group[0], parameters))
             shown += ordered
         self.messages = shown  # the one that holds each picture
         self.longest_group = max((len(group) for _, group in groups), default=0)
@@ -87,28 +80,22 @@ class VideoIndex:
     def decode(self, picture: int, read: Callable[[int], bytes]) -> Generator[tuple[int, Any], None, None]:
         """Numbered PyAV frames, from the key frame that `picture` needs on. `read` gives a message's data."""
         av = require("av", "sensors")
-        start = self._starts[bisect_right(self._starts, picture, key=lambda each: each.picture) - 1]
+        first, key_message, pending = self._starts[bisect_right(self._starts, picture, key=lambda each: each[0]) - 1]
         context = av.CodecContext.create(self._codec, "r")
         context.thread_count = 1  # a forked child would wait for threads that it does not have
         context.options = {"max_pixels": str(MAX_PIXELS)}
-        in_turn, held = start.picture, start.parameters
-        for message in range(start.message, len(self._packets) + 1):
+        in_turn = first
+        for message in range(key_message, len(self._packets) + 1):
             packet = None  # which asks for the pictures that the decoder holds back
             if message < len(self._packets):
-                held += read(message)
+                pending += read(message)
                 if not self._packets[message].has_picture:  # the decoder refuses parameter sets alone
                     continue
-                packet, held = av.Packet(held), b""
+                packet, pending = av.Packet(pending), b""
                 packet.pts = message
             for frame in context.decode(packet):
-                counts = self._stamped_in_turn and context.has_b_frames
-                number = in_turn if counts else self._numbers.get(frame.pts, -1)
+                is_counted = self._stamped_in_turn and context.has_b_frames
+                number = in_turn if is_counted else self._numbers.get(frame.pts, -1)
                 in_turn += 1
-                if number >= start.picture:
+                if number >= first:
                     yield number, frame
-
-
-def to_rgb(frame: Any) -> np.ndarray:
-    if frame is None or frame.is_corrupt:
-        raise InputError("the video lacks data that this picture needs; messages were lost or are damaged.")
-    return video.to_rgb(frame)

@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from warnings import warn
 
 import numpy as np
 
-from depthloom.captures.capture import Capture, Entry
-from depthloom.captures.inputs import Query
+from depthloom.captures.formats import Capture, Entry, Query
 from depthloom.errors import InputError
 from depthloom.geometry.poses import invert, is_known, nearest_stamps
 from depthloom.geometry.sweep import Partner, Sweep, period_of
@@ -44,8 +44,9 @@ class _BagReader:
     def __init__(self, path: Path, query: Query) -> None:
         self._query, tf = query, TransformBuffer(query.max_gap, query.max_gap)
         with closing(Bag(path)) as bag:
-            is_realsense = any(map(realsense.STREAM.fullmatch, bag.types))
-            topics = realsense.as_ros(bag, survey(bag), tf) if is_realsense else survey(bag)
+            topics = survey(bag)
+            if not bag.tf_topics:
+                realsense.add_frames(bag, topics, tf)
             self._sensors = choose_measurements(topics, query.depth_topic or (), query.needs_maps)
             self._pictures = choose_pictures(topics, query.image_topic or (), self._sensors)
             infos = None if query.is_calibrated else query.info_topic or ()
@@ -53,11 +54,11 @@ class _BagReader:
             self._cameras = choose_cameras(topics, self._sensors[0], self._pictures, infos, in_file)
             if len(self._cameras) > 1 and query.poses is not None:
                 raise InputError("--poses holds one camera's poses; run each camera by itself, or use the bag's poses.")
-            options = CameraOptions(query.rectified, query.fov)
-            self._options = [options.with_file(query.calib, name) for name in in_file or [""] * len(self._cameras)]
+            names = in_file or [""] * len(self._cameras)
+            self._options = [CameraOptions(query.calib, name, query.rectified, query.fov) for name in names]
             used = [topics[each.info.topic] for pair in self._cameras.values() for each in pair if each.info]
             self.recording = Recording(bag, [*self._sensors, *self._pictures, *used], tf)
-            step, self._units = realsense.depth_units(bag, self._sensors[0].name) if is_realsense else (None, {})
+            step, self._units = realsense.depth_units(bag, self._sensors[0].name)
         self._paths = [path, *bag.files, *(calibration_files(query.calib) if query.calib else ())]
         self._step, self._infos = step or 0.001, [topic.info for topic in topics.values() if topic.info]
         sensor, pictures = next(iter(self._cameras.values()))
@@ -118,7 +119,7 @@ class _BagReader:
             if (key := (number, rig.camera.from_frame.tobytes())) not in motions:  # a zoom makes many rigs
                 motions[key] = rig.trajectories(self._stamps[recording.stretches[number]])
             trajectory, sweep = motions[key][0], replace(self._sweeps[sensor.name], trajectory=motions[key][1])
-            for index, item in filter(lambda each: rig.is_placed(each[0]), enumerate(items)):
+            for index, item in compress(enumerate(items), rig.is_placed):
                 entries[item] = Entry(
                     f"{camera}/{names[item]}".lstrip("/"),
                     partial(read, sensor.name, item),
@@ -138,7 +139,7 @@ class _BagReader:
         return entries
 
     def _pair(self, other: Topic, fate: str) -> list[int]:
-        """For each measurement, the nearest item of `other` in its stretch, or -1. `fate` is what becomes of those."""
+        """For each measurement, the nearest item of `other` in its stretch, or else -1 and a warning of its `fate`."""
         times, tolerance = self.recording.times[other.name], self._query.max_gap
         items, gaps = np.zeros(len(self._stamps), int), np.full(len(self._stamps), np.inf)
         for stretch, share in zip(self.recording.stretches, times.shared_out(self.recording.spans), strict=True):
