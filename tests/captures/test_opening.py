@@ -230,6 +230,16 @@ def test_an_unknown_keyword_is_refused():
         open_capture("in", units="mm")
 
 
+@pytest.mark.parametrize(
+    "option",
+    [{"size": "64x48"}, {"size": (0, 8)}, {"fov": -1}, {"deskew": "no"}, {"exif": 1}, {"image": [""]}],
+    ids=str,
+)
+def test_a_keyword_with_a_bad_value_is_refused_by_name(option):
+    with pytest.raises(InputError, match=f"^{next(iter(option))} is "):
+        open_capture("in", **option)
+
+
 def test_a_cursor_restarts_only_to_go_back_or_far_on():
     starts = []
 

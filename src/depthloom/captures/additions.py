@@ -25,9 +25,9 @@ from depthloom.io.image import IMAGE_SUFFIXES, read_image
 from depthloom.io.poses import read_poses
 from depthloom.io.reading import located
 
-# One file, a folder, or files that were picked from one, with their stamps if those are known.
+# One file, a folder, a list of files, or files with their stamps.
 Files = Path | Sequence[Path] | Mapping[Path, int]
-# What a frame without its file does: it fails when it loads, stops the opening, or goes without.
+# If a frame has no file: that frame fails when it is loaded, the whole capture is refused, or the frame goes without.
 Unpaired = Literal["fails", "stops", "goes on"]
 
 _SUFFIXES: dict[str, Collection[str]] = {
@@ -40,7 +40,7 @@ _SUFFIXES: dict[str, Collection[str]] = {
 
 
 def with_images(capture: Capture, files: Files, unpaired: Unpaired | None = None) -> Capture:
-    """By default, scoring needs an image for each frame, and otherwise a frame may lack one that was only found."""
+    """By default, scoring needs every image. Other jobs let a frame lack one, if the user did not name the folder."""
     query, capture = capture.query, capture.using("image", "exif")
     if query.drops_images:
         return capture.with_each(partial(replace, image=None))

@@ -24,8 +24,6 @@ from depthloom.io.depth import DepthMap
 METRES = "m"
 UNKNOWN_STEPS = "the files' own steps"
 
-ImageReader = Callable[[Size | None], np.ndarray]  # the size is a hint, to decide on an EXIF rotation
-
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Entry(FrameInfo):
@@ -33,7 +31,7 @@ class Entry(FrameInfo):
 
     name: str  # a relative path without a suffix: with several cameras, CAMERA/FRAME
     measured: Callable[[], DepthMap | Scan] | None = None
-    image: ImageReader | None = None
+    image: Callable[[Size | None], np.ndarray] | None = None  # the size is a hint, to decide on an EXIF rotation
     calibration: Callable[[], Calibration] | None = None
     confidence: Callable[[], np.ndarray] | None = None
     truth: Callable[[], DepthMap] | None = None
@@ -64,7 +62,7 @@ class Capture:
     origins: Mapping[str, str] = field(default_factory=dict)  # where each part comes from, for the summary
     query: Query = field(default_factory=lambda: Query(Path()))
     used: Collection[str] = ()  # the options that have been applied; any other that was given is an error
-    optional: Collection[str] = ()  # the parts that nobody asked for: one that does not fit is left out
+    optional: Collection[str] = ()  # parts that were found, not named by the user: a bad one is only a warning
     losses: Sequence[str] = ()  # a sentence for each damaged place where frames were lost
     step: float | None = None  # the metres in a step of its integer files, where the format or the user says
     keeps_integers: bool = False  # whether a TIFF output gets the input's integers, and not metres
@@ -73,9 +71,9 @@ class Capture:
     is_sequence: bool = True  # whether its frames follow each other, unlike photographs or a benchmark's samples
     is_one_file: bool = False  # whether it is a lone depth map or scan, so that its output is one file too
     is_sampled_by_name: bool = False  # see `in_lasting_order`
-    shrinks_images: bool = False  # whether `complete` shrinks a larger image, as it does any that was only found
+    shrinks_images: bool = False  # whether `complete` shrinks a larger image to the depth; an optional one always is
     may_have_lines: bool = True  # whether sparse depth may come from a spinning LiDAR
-    close: Callable[[], None] = lambda: None  # lets go of what this thread has open; a later read opens it again
+    close: Callable[[], None] = lambda: None  # closes this thread's open files; a later read opens them again
     # `open_recorded` sets these; a format does not.
     unit: str = METRES  # or words for a scale that the files do not give
     holds_maps: bool = False  # whether its first readable frame has a depth map, and not a scan
@@ -158,7 +156,7 @@ class Capture:
         return replace(self, entries=[self.entries[index] for index in sorted(chosen)])
 
     def in_lasting_order(self) -> "Capture":
-        """The order to sample in. Saved scores and training runs sampled some layouts by file name: 10 before 9."""
+        """The order to pick subsets in. For some layouts it is alphabetical, so that saved scores stay comparable."""
         if not self.is_sampled_by_name:
             return self
         return replace(self, entries=sorted(self.entries, key=lambda entry: entry.name + "."))

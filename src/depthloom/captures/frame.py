@@ -54,7 +54,7 @@ class Frame(FrameInfo):
     prior: np.ndarray | None = None  # a monocular network's map, as stored
     orientation: int = 1  # the EXIF orientation that would set all of the frame upright
     velocity: np.ndarray | None = None  # the camera's: rotation vector and translation per second, in its axes
-    # Copied from the `Capture`'s fields for `prepare`. `optional` maps a part that was only found to its origin.
+    # Copied from the `Capture` for `prepare`. `optional` has each part that the user did not name, with its origin.
     optional: Mapping[str, str] = field(default_factory=dict)
     shrinks_image: bool = True
     may_have_lines: bool = True
@@ -77,7 +77,7 @@ class Frame(FrameInfo):
         return best
 
     def can_do_without(self, error: InputError) -> bool:
-        """Whether a depth map may go on after this error of its calibration: if only found, or of unusable numbers."""
+        """A depth map goes on without a calibration that the user did not name, or whose numbers are unusable."""
         return "calibration" in self.optional or isinstance(error, UnusableCameraError)
 
 

@@ -106,7 +106,7 @@ def _listed(query: Query) -> Capture:
     if any(0 < len(each) < count for each in (cameras, images)) or (query.calib and not cameras):
         raise InputError("with several cameras, give --camera for each --image, in the same order.")
     names = cameras or [image.resolve().stem for image in images]
-    if len(set(names)) < count or any(Path(name).name != name or name in "..." for name in names):
+    if len(set(names)) < count or any(Path(name).name != name or name in ("", "..") for name in names):
         raise InputError(f"{', '.join(names)} cannot name a folder for each camera; give each a plain name of its own.")
     queries = (replace(query, camera=cameras[n : n + 1] or None, image=images[n : n + 1] or None) for n in range(count))
     first, *others = (_list_with(module, each) for each in queries)

@@ -104,7 +104,7 @@ def _checked_calibration(frame: Frame, job: Job) -> Frame:
         warn("the rig's time_offset is not applied: it is for scans, and this is a map.", stacklevel=1)
     if camera.depth_camera is None or frame.depth is None or "calibration" not in frame.optional or job == "project":
         return frame
-    # A found rig file may lie beside depth that is registered already, so it is used only if the sizes show otherwise.
+    # A rig file may lie beside depth that is registered already. Use it only if the depth has its depth camera's size.
     if frame.image is not None and frame.unit and camera.depth_camera.size == size_of(frame.depth) != camera.size:
         return frame
     return _without_calibration(frame, InputError("it would move the depth to another camera; --calib asks for that."))
@@ -163,7 +163,7 @@ def _aligned(frame: Frame, job: Job, options: Inputs) -> Frame:
 
 
 def _fitting_image(frame: Frame, grid: Size, size: Size | None) -> np.ndarray | None:
-    """The image, unless it was only found and has another shape than the depth."""
+    """The image, unless the user did not name it and it has another shape than the depth."""
     image, is_found = frame.image, "image" in frame.optional
     if image is None or not is_found or size_of(image) == size or shows_same_view(size_of(image), grid):
         return image

@@ -89,8 +89,8 @@ def _models(path: Path) -> list[Path]:
 
 
 def _image_folder(model: Path) -> Path:
-    """The nearest `images`, up to the top of the project. An undistorted model must not get the original ones."""
-    folder = Path(os.path.abspath(model))  # noqa: PTH100 (a linked model's photographs lie beside the link)
+    """The nearest `images` folder. The search stops early, lest an undistorted model get the original photographs."""
+    folder = Path(os.path.abspath(model))  # noqa: PTH100 (links must not be followed)
     for level in (folder, *folder.parents[:3]):
         if found := only([each for each in list_folders(level) if each.name.lower() == "images"]):
             return found
@@ -100,7 +100,7 @@ def _image_folder(model: Path) -> Path:
 
 
 def _inner_paths(names: list[str]) -> list[PurePosixPath]:
-    """Each name without any root, drive or `..`. If all had one, the folders that they share are dropped too."""
+    """The images' names without any root, drive or `..`. If all had one, their common folders are dropped too."""
     paths = [PurePosixPath(name.replace("\\", "/")) for name in names]
     parts = [[part for part in path.parts if not re.fullmatch(r"[/.]+|[A-Za-z]:", part)] for path in paths]
     all_leave = all(len(kept) < len(path.parts) for kept, path in zip(parts, paths, strict=True))

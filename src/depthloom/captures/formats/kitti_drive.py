@@ -28,7 +28,7 @@ def recognises(path: Path, query: Query) -> bool:
 
 
 def list_capture(path: Path, query: Query) -> Capture:
-    query = replace(query, fov=None)  # --fov replaces the intrinsics later. The calibration still places the LiDAR
+    query = replace(query, fov=None)  # keep the calibration for its transform; `prepare` replaces the intrinsics
     if not (drives := _raw_drives(path)):
         return _list_odometry(path, query)
     capture = joined({drive.name: _list_raw(drive, query) for drive in drives})

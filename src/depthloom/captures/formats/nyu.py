@@ -19,6 +19,7 @@ PRIORITY = 140
 HDF5, EIGHT_BIT = LAYOUTS = ("NYU", "8-bit NYU")
 FULL_SIZE = (480, 640)
 _BRIGHTEST_DEPTH = 5
+_REMEDY = "put other data in image/, depth/ and truth/ folders."
 
 
 def recognises(path: Path, query: Query) -> bool:
@@ -74,18 +75,12 @@ def _array(path: Path, name: str) -> np.ndarray:
     with decoding(path, "an NYU frame"), require("h5py", "sensors").File(path, "r") as file:
         shapes = {name: getattr(file.get(name), "shape", None) for name in ("rgb", "depth")}
         if shapes != {"rgb": (3, *FULL_SIZE), "depth": FULL_SIZE} or file["depth"].dtype.kind != "f":
-            raise InputError(
-                f"{path} is not an NYU frame, with `rgb` (3×480×640) and `depth` (480×640, metres); "
-                "put other data in image/, depth/ and truth/ folders."
-            )
+            raise InputError(f"{path} is not an NYU frame, with `rgb` 3×480×640 and `depth` 480×640 floats; {_REMEDY}")
         return np.asarray(file[name])
 
 
 def _eight_bit_depth(path: Path) -> DepthMap:
     stored = read_depth(path)
     if stored.encoding != np.uint8 or stored.values.shape != FULL_SIZE:
-        raise InputError(
-            f"{path} is not an 8-bit 640×480 NYU frame, as others beside it are; "
-            "put other data in image/, depth/ and truth/ folders."
-        )
+        raise InputError(f"{path} is not an 8-bit 640×480 NYU frame, as others beside it are; {_REMEDY}")
     return DepthMap((stored.values + 0.5) * (_BRIGHTEST_DEPTH / 255) * (stored.values > 0), np.dtype(np.float32))

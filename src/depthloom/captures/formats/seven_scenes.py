@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from depthloom.captures.capture import ImageReader
 from depthloom.captures.formats import DEPTH_CAMERA, Capture, Entry, Query, additions, from_files
 from depthloom.captures.frame import NO_DEPTH
 from depthloom.captures.names import list_files
@@ -39,9 +38,10 @@ def list_capture(path: Path, query: Query) -> Capture:
     if not (path / "info.txt").exists():  # BundleFusion's sequences have it, and are from another camera
         capture = additions.with_default_calibration(capture, Calibration(_K, size=_SIZE), "7-Scenes' default")
     camera = capture.entries[0].calibration
-    with suppress(UnusableCameraError):
+    with suppress(UnusableCameraError):  # only 7-Scenes has these intrinsics, and only its colour is unregistered
         if {"image", "calibration"} <= {*capture.optional} and camera and (camera().intrinsics == _K).all():
-            return capture.reading(image=f"{capture.origins['image']}, moved onto the depth").with_each(_registered)
+            capture = capture.reading(image=f"{capture.origins['image']}, moved onto the depth")
+            return capture.with_each(lambda e: replace(e, image=partial(_seen_from_depth_camera, e)) if e.image else e)
     return capture
 
 
@@ -50,16 +50,13 @@ def _files(folder: Path, role: str) -> list[Path]:
     return [path for path in list_files(folder, suffixes) if re.fullmatch(rf"frame-\d+\.{role}", path.stem.lower())]
 
 
-def _registered(entry: Entry) -> Entry:
-    return replace(entry, image=partial(_seen_from_depth_camera, entry.image, entry.files[0])) if entry.image else entry
-
-
-def _seen_from_depth_camera(read_image: ImageReader, depth_path: Path, fits: Size | None) -> np.ndarray:
+def _seen_from_depth_camera(entry: Entry, fits: Size | None) -> np.ndarray:
     """Warps the image onto the depth, so that the depth, its intrinsics and the poses stay as published."""
     import cv2
     from scipy.ndimage import distance_transform_edt
 
-    image, depth = read_image(fits), read_depth(depth_path).values
+    assert entry.image is not None
+    image, depth = entry.image(fits), read_depth(entry.files[0]).values
     holes = (depth == 0) | (depth == NO_DEPTH)
     if {image.shape[:2], depth.shape} != {_SIZE} or holes.all():
         return image

@@ -1,16 +1,19 @@
-"""Anyone's own frames, with a folder for each kind of file. KITTI's object benchmark is laid out so."""
+"""Anyone's frames, with a folder for each kind of file. ScanNet and KITTI's object benchmark are laid out so."""
 
+from dataclasses import replace
 from pathlib import Path
 from warnings import warn
 
-from depthloom.captures.formats import Capture, Query, additions, file_entry, from_folder, has_frames
+from depthloom.captures.formats import DEPTH_CAMERA, Capture, Query, additions, file_entry, from_folder, has_frames
 from depthloom.captures.names import list_folders, only
 from depthloom.errors import InputError
 
 PRIORITY = 110
-# Groups of names, by preference.
+# Folder names. An earlier group wins over a later one, and two folders of one group are an error.
 _DEPTH = (("depth",), ("velodyne",), ("depths", "sparse_depth", "raw_depth", "lidar"))
 _TRUTH = (("truth",), ("gt", "gt_depth", "groundtruth", "ground_truth"))
+# A ScanNet scene's intrinsics, as its exporter names them and as the `scannet_frames_25k` download does.
+_SCANNET = ("intrinsic/intrinsic_depth.txt", "intrinsics_depth.txt")
 
 
 def recognises(path: Path, query: Query) -> bool:
@@ -21,7 +24,7 @@ def recognises(path: Path, query: Query) -> bool:
 
 
 def has_own_folders(path: Path, *more: str) -> bool:
-    """Whether a user added such folders to a data set. Its own format would ignore them, so this one reads it."""
+    """Whether a user added such folders to a data set. It is then read as a plain folder, so that they count."""
     return any(folder.name.lower() in ("truth", "image", "calib", *more) for folder in list_folders(path))
 
 
@@ -33,6 +36,9 @@ def list_capture(path: Path, query: Query) -> Capture:
     assert frames is not None
     may_be_scans = query.is_calibrated or calibrations is not None
     capture = from_folder("plain", frames, query, may_be_scans, shrinks_images=not query.image, is_sampled_by_name=True)
+    scannet = [] if has_own_folders(path, "image_2") else [path / name for name in _SCANNET if (path / name).is_file()]
+    if scannet:
+        capture = replace(capture, layout="ScanNet", shrinks_images=True, **DEPTH_CAMERA)
     if depth is None:
         capture = capture.with_each(lambda e: file_entry(e.name, query, None, e.path, nanoseconds=e.nanoseconds))
     capture = additions.with_usual(capture, path, "poses")
@@ -46,7 +52,7 @@ def list_capture(path: Path, query: Query) -> Capture:
         capture = additions.with_usual(capture, path, "confidence")
     if calibrations:
         return additions.with_calibration(capture, calibrations)
-    return additions.with_usual(capture, path, "calibration")
+    return additions.with_found(capture, "calibration", scannet[:1] or additions.usual(path, "calibration"))
 
 
 def _image_folder(root: Path, camera: str | None) -> Path | None:

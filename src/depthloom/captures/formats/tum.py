@@ -53,7 +53,7 @@ def _list_of(folder: Path) -> Path | None:
 
 
 def _stamps(files: list[Path], needs_all: bool) -> dict[Path, int]:
-    """Each file's time, from the list or else from its name. Nothing, if they are to pair by their names alone."""
+    """Each file's time, from the list or else from its name. Empty if unknown: the files then pair by name."""
     if (index := _list_of(files[0].parent)) is None:
         return {}
     named = {path: stamp for path in files if (stamp := stamp_in(path.stem)) is not None}
