@@ -17,7 +17,6 @@ from depthloom.view.layout import VIEWPOINT
 from depthloom.view.runtime import rr
 
 _LONGEST = 1280  # pixels along a map's side
-_JPEG_QUALITY = 85
 _POINTS_IN_ALL, _FEWEST_POINTS, _MOST_POINTS = 1_000_000, 40_000, 500_000  # to share out; and the limits for a frame
 _FAR = 10_000  # metres from the origin, where float32 positions begin to lose millimetres
 _PATH_COLOUR = (255, 200, 60)
@@ -39,12 +38,12 @@ class CameraMaps:
         is_ground = True if result is None or result.sky is None else result.sky <= 0.5
         depth = resize_nearest(measured if result is None else result.depth * is_ground, size)
         ends = self._range("depth", depth, (1, 97))
-        maps = {} if picture is None else {"picture": rr.Image(picture).compress(_JPEG_QUALITY)}
+        maps = {} if picture is None else {"picture": _jpeg(picture)}
         maps["input"] = _png(measured, ends, 1000, "turbo")
         if result is None:
             if picture is not None:
                 colours = colour_map(np.interp(depth, ends, (0, 1)))  # those that the viewer gives the input
-                maps["overlay"] = rr.Image(np.where(depth[..., None] > 0, colours, picture)).compress(_JPEG_QUALITY)
+                maps["overlay"] = _jpeg(np.where(depth[..., None] > 0, colours, picture))
             return maps
         maps["depth"] = _png(depth, ends, 1000, "turbo")
         if result.uncertainty is not None:
@@ -58,6 +57,11 @@ class CameraMaps:
         own[0] = max(own[0] - 0.1 * (own[1] - own[0]), 0)  # the darkest colour is for pixels with no value
         self._ranges[name] = 0.8 * self._ranges.get(name, own) + 0.2 * own
         return self._ranges[name]
+
+
+def _jpeg(image: np.ndarray) -> Any:
+    encoded = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), (cv2.IMWRITE_JPEG_QUALITY, 85))[1]
+    return rr.EncodedImage(contents=encoded.tobytes(), media_type="image/jpeg")
 
 
 def _png(values: np.ndarray, ends: np.ndarray, steps: int, colours: str) -> Any:
