@@ -18,6 +18,7 @@ from depthloom.geometry.maps import is_implausibly_far, size_of
 from depthloom.geometry.point_cloud import Cloud
 from depthloom.geometry.projection import unproject
 from depthloom.inference.predictor import Predictor
+from depthloom.inference.stream.history import History
 from depthloom.io.reading import decoding
 from depthloom.node.framing import SENSORS, Framer, Input, find_inputs
 from depthloom.node.health import ERROR, Health
@@ -46,8 +47,9 @@ class Service:
         self._settings, self._inputs, self._has_subscribers = settings, inputs, has_subscribers
         self._ros_clock, self._clock = ros_clock, clock
         self.framer, self._composer, self._alignment = Framer(settings, inputs), Composer(), AlignmentCheck()
-        options = {name: getattr(settings, name) for name in ("threads", "keep_measured", "size", "history")}
+        options = {name: getattr(settings, name) for name in ("threads", "keep_measured", "size")}
         self._predict = Predictor(settings.job, settings.model, settings.device, settings.precision, **options)
+        self._history = History() if settings.history else None
         self._inbox, self._condition = Inbox(settings.tolerance, settings.max_wait), threading.Condition()
         topics = " or ".join(inputs[name].topic for name in ("points", "depth") if name in inputs)
         self._health = Health(clock, f"nothing comes on {topics}; check the driver and the remapping.")
@@ -113,7 +115,8 @@ class Service:
         try:
             frame = self.framer.frame(measurement, picture)
             if frame is not None and frame.measured.any():
-                predicted = self._predict(frame, self._picture_size() if settings.job == "upsample" else None)
+                size = self._picture_size() if settings.job == "upsample" else None
+                predicted = self._predict(frame, size, self._history)
                 if settings.max_uncertainty:
                     products.require_uncertainty(predicted)
                 result = predicted
@@ -167,7 +170,10 @@ class Service:
             report("hidden", "drop_hidden is for scans, and has no effect on a depth image.")
         if wanted and not world:
             report("poses", f"TF does not place {frame.frame_id!r} in {wanted!r} at the frames' stamps.")
-        self._health.facts = {"fixed frame": world or "none", "history": str(self._predict.frames)}
+        self._health.facts = {
+            "fixed frame": world or "none",
+            "history": str(self._history.frames if self._history else 0),
+        }
 
 
 def warm_up(settings: Settings, size: Size, takes_scans: bool) -> None:

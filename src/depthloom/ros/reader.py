@@ -169,10 +169,8 @@ def _log_times(reader: Any, connection: Any) -> list[int]:
         if hasattr(reader, "indexes"):
             times = [entry.time for entry in sorted(reader.indexes[connection.id], key=lambda entry: entry[1:])]
         elif hasattr(reader, "dbconn"):
-            rows = reader.dbconn.execute(
-                "SELECT timestamp FROM messages WHERE topic_id = ? ORDER BY id", [connection.id]
-            )
-            times.extend(time for (time,) in rows)
+            query = "SELECT timestamp FROM messages WHERE topic_id = ? ORDER BY id"
+            times.extend(time for (time,) in reader.dbconn.execute(query, [connection.id]))
         else:
             for chunk in (each for each in reader.chunks if each.channel_count.get(connection.id)):
                 reader.bio.seek(chunk.message_index_offsets[connection.id] + _MCAP_INDEX_HEADER)

@@ -118,7 +118,8 @@ class Recording:
             return [topic] * len(times.stamps)
         stamps, logged, starts = self._stamps[topic.info.topic], self._logged[topic.info.topic], []
         for number, _ in changes[1:]:
-            # It may be recorded after its picture: the first of a stretch to reach its stamp, if it is stamped at all.
+            # A new CameraInfo may be recorded after its picture. So it holds from the first picture of a stretch
+            # that reaches its stamp, or from its own log time if its stamp says nothing.
             is_later = (times.stamps >= stamps[number] - 10**6) & (stamps[number] != stamps[number - 1])
             firsts = times.logged[1:][is_later[1:] & (~is_later[:-1] | (np.diff(times.stamps) < 0))]
             starts.append(min(firsts, key=lambda time: abs(time - logged[number]), default=logged[number]))
@@ -192,7 +193,7 @@ class Recording:
             self._packets[name].append(video.inspect_packet(topic.codec, bytes(message.data)))
         else:
             stamp = self._bag.decoder.stamp(content)
-        if topic.role == "info" and content[12:] != self._last_info.get(name):  # which is all after the stamp
+        if topic.role == "info" and content[12:] != self._last_info.get(name):  # the bytes after the stamp
             info = CameraInfo(name, topic.frame, decode())
             if self._changes[name] and not info.is_blank:
                 info.camera(rectified=False)  # which raises if this one is damaged, so that the last stays in force

@@ -48,17 +48,17 @@ class Times(NamedTuple):
         late = min(1.5 * np.median(abs(steps[steps != 0])), _SECOND) if steps.any() else 0
         return np.split(numbers, np.flatnonzero((steps < -late) | ((steps < 0) & (firsts[which] < numbers))))
 
-    def shared_out(self, spans: list[tuple[int, int]]) -> list[np.ndarray]:
-        """For each span of log time, the indices of the runs that were recorded during it."""
-        runs, shares = self.runs() if len(self.stamps) else [], []
+    def indices_during(self, spans: list[tuple[int, int]]) -> list[np.ndarray]:
+        """For each span of log time, the indices of the messages in the runs that were recorded during it."""
+        runs, found = self.runs() if len(self.stamps) else [], []
         starts, ends = (np.array([edge(self.logged[run]) for run in runs], np.int64) for edge in (np.min, np.max))
         for number, (start, end) in enumerate(spans):
             overlaps = np.minimum(ends, end) - np.maximum(starts, start)
-            enough = (np.minimum(ends - starts, end - start) / 2).clip(max=_SECOND)  # more than a delay makes
+            enough = (np.minimum(ends - starts, end - start) / 2).clip(max=_SECOND)  # an overlap that no delay explains
             during = np.flatnonzero(overlaps >= enough).tolist()
             if len(during) != 1 and len(runs) == len(spans):  # the log times do not tell, so the order does
                 during = [number]
             elif not during and len(spans) == 1:
                 during = list(range(len(runs)))
-            shares.append(np.concatenate([np.empty(0, np.int64), *(runs[each] for each in during)]))
-        return shares
+            found.append(np.concatenate([np.empty(0, np.int64), *(runs[each] for each in during)]))
+        return found

@@ -43,7 +43,7 @@ class Track:
         return Times(np.array(self.stamps), np.array(self._logged))
 
     def add(self, stamp: int, pose: Sequence[float], logged: int = 0) -> "Track":
-        """One that is no pose, as a lost tracker sends, is left out."""
+        """Huge or NaN numbers and a zero quaternion, as a lost tracker sends, are left out."""
         if all(abs(value) < 1e9 for value in pose) and 0.5 < sum(value * value for value in pose[3:]) < 2:
             self._logged.append(logged)
             self.stamps.append(stamp)
@@ -67,10 +67,10 @@ class Track:
         if not self.moves:
             return [self] * len(spans)
         times = self.times.restamped(clock)
-        return [self.part(share, times.stamps) for share in times.shared_out(spans)]
+        return [self.part(indices, times.stamps) for indices in times.indices_during(spans)]
 
     def at(self, stamps: Stamps, tolerance: float, extrapolation: float) -> np.ndarray:
-        """One that never changes holds at any time. A slow one is interpolated, and a drop-out is not.
+        """A pose that never changes holds at any time. A slow link is interpolated, and a drop-out is not.
 
         Beyond its poses it is extrapolated, or else the nearest serves: see `TransformBuffer` for the limits.
         """

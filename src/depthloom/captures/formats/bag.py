@@ -142,10 +142,10 @@ class _BagReader:
         """For each measurement, the nearest item of `other` in its stretch, or else -1 and a warning of its `fate`."""
         times, tolerance = self.recording.times[other.name], self._query.max_gap
         items, gaps = np.zeros(len(self._stamps), int), np.full(len(self._stamps), np.inf)
-        for stretch, share in zip(self.recording.stretches, times.shared_out(self.recording.spans), strict=True):
-            if len(share):
-                nearest, gaps[stretch] = nearest_stamps(self._stamps[stretch], times.stamps[share])
-                items[stretch] = share[nearest]
+        for stretch, offered in zip(self.recording.stretches, times.indices_during(self.recording.spans), strict=True):
+            if len(offered):
+                nearest, gaps[stretch] = nearest_stamps(self._stamps[stretch], times.stamps[offered])
+                items[stretch] = offered[nearest]
         partner = f"{'scan' if other.is_cloud else 'image'} on {other.name}"
         if gaps.min() > tolerance:
             raise InputError(
@@ -160,7 +160,7 @@ class _BagReader:
     def _sweep(self, topic: Topic) -> Sweep:
         stamps, logged = self.recording.times[topic.name]
         period, lag = period_of(stamps.tolist()), np.median(logged - stamps) / 1e9
-        # A sweep is recorded once it is over, so a stamp under a turn before that is not its start's.
+        # A sweep is recorded once it is over, so a stamp less than one turn before that cannot mark its start.
         return Sweep(topic.is_deskewed, period=period, is_stamped_last=bool(0 < lag < 0.9 * (period or 0)))
 
     def _partners(self, world: World, item: int) -> list[Partner]:
