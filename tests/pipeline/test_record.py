@@ -165,3 +165,12 @@ def test_frames_that_the_capture_lost_end_every_run_with_1(monkeypatch, capsys):
         assert status("project in --calib rig.txt --size 8x6 -o out") == 1
         assert "error: 9 frames are lost." in capsys.readouterr().err
     assert walls() == [10, 10, 10]
+
+
+@pytest.mark.parametrize("target", ["unmounted", "out"])
+@pytest.mark.parametrize("outputs", ["in -o out", "in/0.npy -o out/0.npy"])
+def test_a_folder_that_is_a_link_to_nothing_or_to_itself_is_refused(outputs, target, capsys):
+    maps()
+    Path("out").symlink_to(target)
+    assert status(f"complete {outputs}") == 2
+    assert "out, which is a link to nothing" in capsys.readouterr().err

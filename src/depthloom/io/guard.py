@@ -39,7 +39,7 @@ class Guard:
         if suffixes and path.suffix.lower() not in suffixes:
             raise InputError(f"{flag} {path} must be a file that ends in {' or '.join(suffixes)}.")
         real = Path(os.path.realpath(path))
-        self._take_folder(flag, real.parent)
+        self._take_folder(flag, path.parent)
         self._take_file(flag, str(path), str(real))
         if is_ours and not self._overwrite and real.exists() and real.stat().st_size and not is_ours(real):
             remedy = "Write somewhere else." if self._overwrite is None else REMEDY
@@ -56,7 +56,7 @@ class Guard:
                 raise InputError(
                     f"{flag} {folder / parent} is also an input, so nothing is written there; give another path."
                 )
-            self._take_folder(flag, Path(real))
+            self._take_folder(flag, folder / parent)
         for name in names:
             parent, leaf = os.path.split(name)
             self._take_file(flag, os.path.join(folder, name), os.path.join(reals[parent], leaf))
@@ -71,7 +71,10 @@ class Guard:
         if other != flag or real.casefold() in self._folders:
             raise InputError(f"{other} and {flag} would both write {path}; give each its own path.")
 
-    def _take_folder(self, flag: str, real: Path) -> None:
+    def _take_folder(self, flag: str, path: Path) -> None:
+        if link := next((each for each in (path, *path.parents) if each.is_symlink() and not each.exists()), None):
+            raise InputError(f"{flag} needs a folder at {link}, which is a link to nothing; give another path.")
+        real = Path(os.path.realpath(path))
         for folder in map(str, (real, *real.parents)):
             if other := self._files.get(folder.casefold()):
                 raise InputError(f"{other} and {flag} would both write {folder}; give each its own path.")
