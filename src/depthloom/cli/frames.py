@@ -13,6 +13,8 @@ from depthloom.pipeline.settings import Outputs, Runtime
 
 History = Annotated[bool, typer.Option("--history", help="Use each camera's earlier frames too, for steadier depth.")]
 _PRIOR = "A monocular network's map, a folder of them, or a depth estimator's hub name or folder."
+Filler = Annotated[str, typer.Option(metavar="NAME|FILE", help="The model that fills the holes.")]
+Scale = Annotated[float | None, typer.Option(help="The factor. With an image, its size is the default.")]
 
 
 @with_settings()
@@ -30,24 +32,14 @@ def complete(
 
 @with_settings("drop_hidden", "size", "trainer")
 def denoise(
-    inputs: Inputs,
-    outputs: Outputs,
-    runtime: Runtime,
-    filler: Annotated[str, typer.Option(metavar="NAME|FILE", help="The model that fills the holes.")] = DEFAULT_FILLER,
-    history: History = False,
+    inputs: Inputs, outputs: Outputs, runtime: Runtime, filler: Filler = DEFAULT_FILLER, history: History = False
 ) -> None:
     """Fill a depth camera's holes and flatten its noise."""
     _run("denoise", inputs, outputs, runtime, history, filler=filler)
 
 
 @with_settings("drop_hidden", "sky", "trainer")
-def upsample(
-    inputs: Inputs,
-    outputs: Outputs,
-    runtime: Runtime,
-    scale: Annotated[float | None, typer.Option(help="The factor. With an image, its size is the default.")] = None,
-    history: History = False,
-) -> None:
+def upsample(inputs: Inputs, outputs: Outputs, runtime: Runtime, scale: Scale = None, history: History = False) -> None:
     """Enlarge and denoise a small depth map."""
     _run("upsample", inputs, outputs, runtime, history, scale=scale)
 

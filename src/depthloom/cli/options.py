@@ -1,11 +1,15 @@
-"""What the commands' options share: parsers, and the mark of a command that takes `Inputs`, `Outputs` or `Runtime`."""
+"""What the commands' options share: parsers, and the decorator that makes options of a dataclass's fields."""
 
+import functools
 import re
 from collections.abc import Callable
+from dataclasses import MISSING, Field, fields, is_dataclass
+from inspect import Parameter, Signature, signature
 from typing import Annotated, Any
 
 import typer
 
+from depthloom.captures.inputs import flag
 from depthloom.errors import InputError, check_size
 from depthloom.pipeline.settings import UncertaintyLimit
 
@@ -33,23 +37,44 @@ def _parse_unit(text: str) -> float:
     return parse_unit(text)
 
 
-PARSERS: dict[str, Callable[[str], Any]] = {
-    "unit": _parse_unit,
-    "out_unit": _parse_unit,
-    "size": parse_size,
-    "max_uncertainty": parse_limit,
-}
+PARSERS = {"unit": _parse_unit, "out_unit": _parse_unit, "size": parse_size, "max_uncertainty": parse_limit}
 
 
 def with_settings(*without: str, **own: Any) -> Callable[[Command], Command]:
-    """Mark a command whose dataclass parameters become one option for each field, less the fields named.
+    """Give the command line an option for each field of a command's dataclass parameters, less the fields named.
 
     Leaving out "cloud" leaves out "cloud_format" and so on too. `own` gives a field another annotation, and makes it
     optional. A parameter that is named in `PARSERS` reaches the command parsed.
     """
 
-    def mark(command: Command) -> Command:
-        vars(command)["settings"] = without, own
-        return command
+    def decorate(command: Command) -> Command:
+        parameters, groups = [], dict[str, tuple[Any, list[Field[Any]]]]()
+        for name, parameter in signature(command).parameters.items():
+            if is_dataclass(kind := parameter.annotation):
+                wanted = [each for each in fields(kind) if not {each.name, each.name.split("_")[0]} & {*without}]
+                groups[name] = kind, wanted
+                parameters += [_parameter(each, own.get(each.name)) for each in wanted]
+            else:
+                parameters.append(parameter.replace(kind=Parameter.KEYWORD_ONLY))
 
-    return mark
+        @functools.wraps(command)
+        def with_options(**given: Any) -> None:
+            given |= {name: parse(given[name]) for name, parse in PARSERS.items() if given.get(name) is not None}
+            for name, (kind, wanted) in groups.items():
+                given[name] = kind(**{each.name: given.pop(each.name) for each in wanted})
+            command(**given)
+
+        vars(with_options)["__signature__"] = Signature(parameters)  # Typer reads these two
+        with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return with_options
+
+    return decorate
+
+
+def _parameter(field: Field[Any], own: Any) -> Parameter:
+    about, is_argument = dict(field.metadata), field.default is MISSING and not own
+    flags, _ = about.pop("flags", [flag(field.name)]), about.pop("needs", None)
+    info = typer.Argument(**about) if is_argument else typer.Option(*flags, **about)
+    annotation = own or Annotated[str | None if field.name in PARSERS else field.type, info]
+    default = Parameter.empty if is_argument else None if own else field.default
+    return Parameter(field.name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
