@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -185,3 +186,22 @@ def test_contradictions_are_refused(tmp_path):
     ):
         with pytest.raises(InputError, match="--trainer"):
             complete(**options)
+
+
+def test_a_record_of_format_1_keeps_frames_only_at_their_own_scale(tmp_path):
+    write_project(tmp_path)
+    complete(trainer="graphdeco")
+    scale = json.loads(Path("out/depth_params.json").read_text())["a"]["scale"]
+    (claim,) = json.loads(Path("out/.depthloom.json").read_text())["claims"]
+    settings = {key: value for key, value in claim["settings"].items() if key == "command" or key.startswith("--")}
+    claim |= {"files": [*claim["files"]], "settings": settings | {"the scale of inverse depth": scale}}
+    Path("out/.depthloom.json").write_text(json.dumps({"format": 1, "claims": [claim]}))
+    with pytest.warns(UserWarning, match="earlier depthloom"):
+        assert complete(trainer="graphdeco").skipped == 3
+    shutil.rmtree("sparse")
+    write_project(tmp_path, scale=3)
+    for path in tmp_path.glob("[si]*/**/*"):  # as after `cp -p`
+        os.utime(path, (1, 1))
+    with pytest.raises(InputError, match="scale of inverse depth was"):
+        complete(trainer="graphdeco")
+    assert json.loads(Path("out/depth_params.json").read_text())["a"]["scale"] == scale

@@ -1,7 +1,9 @@
-"""The clouds of a run: each frame's, and those merged from several cameras' views of one scan."""
+"""The clouds of a run: each frame's, the viewer's, and those merged from several cameras' views of one scan."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 from warnings import warn
 
 import cv2
@@ -12,20 +14,52 @@ from depthloom.captures.frame import Frame
 from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.clouds import check_voxel, lifted
-from depthloom.geometry.maps import resize_image
+from depthloom.geometry.maps import resize_image, size_of
 from depthloom.geometry.point_cloud import Cloud, merged
-from depthloom.geometry.projection import land
+from depthloom.geometry.projection import land, unproject
 from depthloom.geometry.validity import as_maps
 from depthloom.pipeline import products
-from depthloom.pipeline.settings import Outputs
+from depthloom.pipeline.settings import Outputs, UncertaintyLimit
 from depthloom.result import Result
+
+if TYPE_CHECKING:
+    from depthloom.view.recording import RerunRecording
 
 _SATURATED = 0.98 * 65535  # depth cameras store "too far" at the end of the 16-bit range
 
 
 def frame_cloud(frame: Frame, result: Result, outputs: Outputs, step: float = 1.0) -> Cloud:
-    """What --cloud writes for one camera. `step` is the metres in the unit of a --max-uncertainty that is no share."""
-    return _thinned(_whole_cloud(frame, result, outputs, step), outputs)
+    """What --cloud writes for one camera. An absolute --max-uncertainty is in units of `step` metres."""
+    maps = as_maps(result)
+    camera = products.metric_camera(frame, "--cloud").resized(maps.size)
+    certain = products.certain(result, outputs.max_uncertainty, step)
+    if frame.stored == np.uint16 and frame.unit is not None and frame.measured.max() >= _SATURATED * frame.unit:
+        certain = certain & (maps.depth < _SATURATED * frame.unit)
+    reflectance = _reflectance(frame, camera) if outputs.cloud_suffix == ".bin" else None
+    cloud = lifted(maps, camera, certain, _colours(frame, result), outputs.cloud_normals, reflectance)
+    if (transform := _cloud_from_camera(frame, outputs)) is not None:
+        cloud = cloud.moved(transform)
+    return cloud.thinned(outputs.cloud_voxel) if outputs.cloud_voxel else cloud
+
+
+def show(
+    viewer: "RerunRecording", frame: Frame, result: Result, job: str, limit: UncertaintyLimit | None, step: float
+) -> None:
+    """Show a frame with the cloud that --cloud writes. Where that would be refused, it is drawn as well as can be."""
+    if frame.unit is None and frame.world_from_camera is not None:
+        warn("the viewer leaves the poses out, as the depth's unit is unknown; give --unit.", stacklevel=1)
+        frame = replace(frame, world_from_camera=None)
+    camera, note = products.camera_to_draw(frame)
+    camera = camera.resized(size_of(result.depth))
+    if job == "project":
+        colours = _colours(frame, result)[result.depth > 0]
+        viewer.add(frame, None, camera, unproject(result.depth, camera), colours, f"cloud{note}")
+        return
+    drawn = replace(frame, calibration=camera, unit=frame.unit or 1.0)
+    cloud = frame_cloud(drawn, result, Outputs(max_uncertainty=limit), step)
+    assert cloud.colours is not None
+    kept = replace(result, depth=result.depth * products.trusted(result, limit, step))
+    viewer.add(frame, kept, camera, cloud.points, cloud.colours, f"cloud{note}")
 
 
 def group_frames(outputs: Outputs, capture: Capture) -> list[list[Entry]]:
@@ -93,13 +127,13 @@ class CloudGatherer:
         group = self._groups[frame.name]
         if not self._waiting.keys() <= {entry.name for entry in group}:
             self.drop_incomplete()
-        self._waiting[frame.name] = _whole_cloud(frame, result, self._outputs, step)
+        self._waiting[frame.name] = frame_cloud(frame, result, replace(self._outputs, cloud_voxel=None), step)
         if len(self._waiting) < len(group):
             return None
         cloud = merged([self._waiting.pop(entry.name) for entry in group])
         if not len(cloud):
             warn("a cloud is empty, as no pixel is certain enough; --max-uncertainty sets the cut.", stacklevel=1)
-        return _thinned(cloud, self._outputs)
+        return cloud.thinned(self._outputs.cloud_voxel) if self._outputs.cloud_voxel else cloud
 
     def drop_incomplete(self) -> None:
         """A cloud that lacks a camera would show free space where nobody looked."""
@@ -108,25 +142,10 @@ class CloudGatherer:
             warn(f"the merged cloud of {name} is not written, as one of its cameras' frames is missing.", stacklevel=1)
 
 
-def _whole_cloud(frame: Frame, result: Result, outputs: Outputs, step: float) -> Cloud:
-    """Before any thinning. Without an image, its colours are the depth's."""
-    maps = as_maps(result)
-    camera = products.metric_camera(frame, "--cloud").resized(maps.size)
-    certain = products.certain(result, outputs.max_uncertainty, step)
-    if frame.stored == np.uint16 and frame.unit is not None and frame.measured.max() >= _SATURATED * frame.unit:
-        certain = certain & (maps.depth < _SATURATED * frame.unit)
+def _colours(frame: Frame, result: Result) -> np.ndarray:
     if frame.image is None:
-        picture = products.ground_scale(result).colours(maps.depth)
-    else:
-        picture = resize_image(frame.image, maps.size)
-    reflectance = _reflectance(frame, camera) if outputs.cloud_suffix == ".bin" else None
-    cloud = lifted(maps, camera, certain, picture, outputs.cloud_normals, reflectance)
-    transform = _cloud_from_camera(frame, outputs)
-    return cloud if transform is None else cloud.moved(transform)
-
-
-def _thinned(cloud: Cloud, outputs: Outputs) -> Cloud:
-    return cloud if outputs.cloud_voxel is None else cloud.thinned(outputs.cloud_voxel)
+        return products.ground_scale(result).colours(result.depth)
+    return resize_image(frame.image, size_of(result.depth))
 
 
 def _cloud_from_camera(frame: Frame, outputs: Outputs) -> np.ndarray | None:

@@ -25,7 +25,7 @@ def require_uncertainty(result: Result) -> None:
 
 
 def trusted(result: Result, limit: UncertaintyLimit | None, step: float) -> np.ndarray:
-    """Where the uncertainty is within `limit`. One that is no share counts steps of `step` metres."""
+    """Where the uncertainty is within `limit`. An absolute limit is in units of `step` metres."""
     if limit is None or result.uncertainty is None:
         return np.ones(result.depth.shape, bool)
     return result.uncertainty <= limit.amount * (result.depth if limit.is_relative else step)

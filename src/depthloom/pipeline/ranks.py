@@ -1,12 +1,8 @@
 """This process's part in a run under torchrun."""
 
 import os
-from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
 def world_size() -> int:
@@ -21,11 +17,10 @@ def local_rank() -> int:
     return int(os.environ.get("LOCAL_RANK", 0))
 
 
-def own_share(frames: Sequence[Item], *, unbroken: bool = False) -> Sequence[Item]:
-    """By place among all the frames, finished or not, so that ranks agree whenever each one starts."""
-    if unbroken:
-        return frames[len(frames) * rank() // world_size() : len(frames) * (rank() + 1) // world_size()]
-    return frames[rank() :: world_size()]
+def own_share(count: int, *, unbroken: bool) -> slice:
+    """This rank's part of `count` frames. Finished ones count too, so that ranks agree whenever each one starts."""
+    start, stop = (count * each // world_size() for each in (rank(), rank() + 1))
+    return slice(start, stop) if unbroken else slice(rank(), None, world_size())
 
 
 def wait_for_the_others() -> None:

@@ -1,27 +1,31 @@
-"""The record in an output folder: which runs made which of its files, from what, and with what settings."""
+"""The record in an output folder: which runs made which of its files, from what, and with what settings.
+
+Other settings would change every frame, so they are refused. A frame whose own inputs have changed is made again.
+"""
 
 import hashlib
 import json
-import math
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from warnings import warn
 
+from depthloom.captures.capture import Capture
 from depthloom.captures.inputs import Inputs, flag
 from depthloom.captures.names import RECORD
 from depthloom.errors import InputError
 from depthloom.io.atomic import alone_in, atomic_path
 from depthloom.io.guard import REMEDY
-from depthloom.pipeline import history
+from depthloom.pipeline import history, trainers
 from depthloom.pipeline.destinations import Destinations, could_be_ours
 
 FORMAT_VERSION = 2
 _VERSION = "depthloom's version"  # a setting that format 1 lacks
-_MEANING = ("command", "--out-unit")  # the settings on which different inputs must agree to share a folder
+_MUST_AGREE = ("command", "--out-unit")  # for different inputs to share a folder
 _LARGEST_SHARED = 64_000_000  # bytes. A file that bears on every frame is known by its content up to this size,
 _LARGEST_OWN = 16_000  # and a frame's own file up to this, which holds any pose or calibration
 
@@ -33,8 +37,8 @@ class Claim:
     output: str  # the option
     source: list[str]  # the input's absolute path and its path from the folder, so that it is known after a move
     settings: dict[str, Any]  # all that bears on every frame
-    files: dict[str, str | None]  # each one's name, and the digest of its frame's input files. Format 1 had none
-    since: int = 0  # a file from before this time, in nanoseconds, is still an earlier run's
+    files: Mapping[str, str | None]  # each one's name, and the digest of its frame's inputs. Format 1 had none
+    since: int = 0  # a file older than this time, in nanoseconds, is an earlier run's that is yet to be replaced
 
     def __post_init__(self) -> None:
         kinds = (self.output, str), (self.source, list), (self.settings, dict), (self.files, dict), (self.since, int)
@@ -61,29 +65,15 @@ def read_record(folder: Path) -> list[Claim] | None:
 
 
 def open_folders(job: str, inputs: Inputs, method: dict[str, Any], where: Destinations) -> dict[str, "OutputFolder"]:
-    """For each option that names a folder. `method` has the options that shape the predictor."""
-    from importlib.metadata import version  # slow to import
-
-    settings = {"command": job, _VERSION: version("depthloom"), "the precision": method.get("precision")}
-    chosen = {name: value for name, value in method.items() if value and name != "precision"}
-    options = inputs.given() | {name: Path(v) if isinstance(v, str) else v for name, v in chosen.items()}
-    shared = [path for path in dict.fromkeys(where.capture.paths) if path.is_file()]
-    for path in shared:
-        if path not in options.values():  # such as a found calibration. Several drives' files may have one name
-            settings[path.name] = f"{settings.get(path.name, '')} {_described(path, inputs.source)}".strip()
-    digests, earlier = {}, _digest(path for path in shared if path.stat().st_size > _LARGEST_SHARED)
-    for entry in where.capture.entries:
-        digests[entry.name] = _digest(entry.files, earlier)
-        earlier = digests[entry.name] if "history" in options else earlier  # a frame then rests on those before it
-
-    folders: dict[str, OutputFolder] = {}
+    """One for each option that names a folder. `method` has the options that shape the predictor."""
+    digests, folders = _frame_digests(where.capture, bool(method.get("history"))), {}
+    shared = _shared_settings(job, inputs, method, where.capture)
     for output, path in where.folders.items():
-        own = {
-            flag(name): _described(v, inputs.source) for name, v in (options | where.outputs.shaping(output)).items()
-        }
-        own |= history.settings() if "history" in options else {}
+        own = {flag(name): _described(value, inputs.source) for name, value in where.outputs.shaping(output).items()}
+        if own.get("--trainer") == "graphdeco":
+            own["the scale of inverse depth"] = trainers.inverse_scale(where.capture)
         files = {name: "".join(digests[e.name] for e in entries) for name, entries in where.files(output).items()}
-        claim = Claim(output, _places(where.capture.root, path), settings | own, {**files})
+        claim = Claim(output, _places(where.capture.root, path), shared | own, files)
         folder = folders[output] = OutputFolder(claim, where)
         if folder.lacks_record:  # any earlier run has left depth, and one for a trainer has left a record
             first, has_depth = path / min(folder.finished), "--output" in folders and folders["--output"].finished
@@ -96,64 +86,58 @@ def open_folders(job: str, inputs: Inputs, method: dict[str, Any], where: Destin
 
 
 class OutputFolder:
-    """A run's claim on a folder. Without --overwrite, it refuses to replace or mix with what another run wrote."""
+    """Sorts the files that a run would write, and that are there already, into `finished` and `stale`.
 
-    def __init__(self, claim: Claim, where: Destinations) -> None:
-        path, overwrite = where.folders[claim.output], where.outputs.overwrite
-        self.path, self._mine, self._overwrite = path, claim, overwrite
+    Without --overwrite, it refuses to replace or mix with what another run wrote.
+    """
+
+    def __init__(self, mine: Claim, where: Destinations) -> None:
+        path, overwrite = where.folders[mine.output], where.outputs.overwrite
+        self.path, self._mine, self._overwrite = path, mine, overwrite
         with alone_in(path):
             # Files first: a rank that is ahead writes the record before its files.
-            found = {name: (path / name).stat() for name in claim.files if not overwrite and (path / name).exists()}
+            found = {name: (path / name).stat() for name in mine.files if not overwrite and (path / name).exists()}
             claims = None if overwrite else read_record(path)
-        written = {name: status.st_mtime_ns for name, status in found.items() if status.st_size}
-        ours = self._our_claims(claims or [])
-        digests = {name: digest for each in ours for name, digest in each.files.items()}
-        if claims is not None and (foreign := written.keys() - digests):
-            raise InputError(f"{claim.output} {path} holds {min(foreign)}, which depthloom did not write. {REMEDY}")
-        self._trusted = {name for name in written.keys() & digests if digests[name] is None}
-        for name, entries in where.files(claim.output).items() if self._trusted else ():  # format 1: the times decide
-            inputs = filter(Path.is_file, (*where.capture.paths, *(file for entry in entries for file in entry.files)))
-            if name in self._trusted and any(file.stat().st_mtime_ns > written[name] for file in inputs):
-                self._trusted.remove(name)
-        if self._trusted:
+        times = {name: status.st_mtime_ns for name, status in found.items() if status.st_size}
+        self.lacks_record = claims is None and bool(times)
+        owners, self.stale = self._earlier_claims(claims or []), set[str]()
+        if claims is not None and (foreign := times.keys() - owners):
+            raise InputError(f"{mine.output} {path} holds {min(foreign)}, which depthloom did not write. {REMEDY}")
+        for name, entries in where.files(mine.output).items():
+            if name in times and name in owners:
+                is_current = owners[name].files[name] == mine.files[name]
+                if owners[name].files[name] is None:  # format 1 has no digests, so the inputs' times decide
+                    read = filter(Path.is_file, chain(where.capture.paths, *(entry.files for entry in entries)))
+                    is_current = all(file.stat().st_mtime_ns <= times[name] for file in read)
+                if not is_current or times[name] < owners[name].since:
+                    self.stale.add(name)
+        self.finished = times.keys() - self.stale
+        if any(owners[name].files[name] is None for name in self.finished & owners.keys()):
             warn(f"{path} has an earlier depthloom's frames, which stay; --overwrite makes them again.", stacklevel=1)
-        since = self._up_to_date(ours)
-        self.stale = {name for name in written.keys() & digests if written[name] < since.get(name, math.inf)}
-        self.finished = written.keys() - self.stale
-        self.lacks_record = claims is None and bool(written)
 
     def claim(self) -> None:
         """Record this run. It is called just before the first file, so that a run that fails changes nothing."""
         self.path.mkdir(parents=True, exist_ok=True)
         with alone_in(self.path):
-            claims = read_record(self.path) or []  # another run may have begun meanwhile
-            recorded = self._up_to_date(self._our_claims(claims))
-            if new := {name: digest for name, digest in self._mine.files.items() if name not in recorded}:
+            claims, mine = read_record(self.path) or [], self._mine  # another run may have begun meanwhile
+            recorded = {n for n, claim in self._earlier_claims(claims).items() if claim.files[n] == mine.files.get(n)}
+            if new := {name: mine.files[name] for name in sorted(mine.files.keys() - recorded - self.finished)}:
                 since = self._now() if any((self.path / name).exists() for name in new) else 0
                 claims = [replace(c, files={k: v for k, v in c.files.items() if k not in new}) for c in claims]
-                claims = [*(each for each in claims if each.files), replace(self._mine, files=new, since=since)]
+                claims = [*(each for each in claims if each.files), replace(mine, files=new, since=since)]
                 content = {"format": FORMAT_VERSION, "claims": list(map(asdict, claims))}
                 with atomic_path(self.path / RECORD) as partial:
                     partial.write_text(json.dumps(content, indent=1) + "\n", encoding="ascii")
 
-    def _up_to_date(self, ours: list[Claim]) -> dict[str, int]:
-        """The `since` of each file that is recorded with the inputs that its frame has now."""
-        return {
-            name: claim.since
-            for claim in ours
-            for name, digest in claim.files.items()
-            if (name in self._trusted if digest is None else digest == self._mine.files.get(name))
-        }
-
-    def _our_claims(self, claims: list[Claim]) -> list[Claim]:
-        """Those of the same command on the same input. Raises if another is in the way."""
-        mine, ours = self._mine, []
+    def _earlier_claims(self, claims: list[Claim]) -> dict[str, Claim]:
+        """For each file, the claim of an earlier run with this input and settings. Raises if another is in the way."""
+        mine, owners = self._mine, dict[str, Claim]()
         for claim in claims:
             is_same_input = any(then == now for then, now in zip(claim.source, mine.source, strict=True))
-            keys = _comparable(claim.settings, mine.settings) if is_same_input else _MEANING
+            keys = _comparable(claim.settings, mine.settings) if is_same_input else _MUST_AGREE
             changed = next((key for key in keys if claim.settings.get(key) != mine.settings.get(key)), None)
             if claim.output == mine.output and is_same_input and not changed:
-                ours.append(claim)
+                owners |= dict.fromkeys(claim.files, claim)
             elif not self._overwrite and (present := [n for n in claim.files if os.path.lexists(self.path / n)]):
                 if claim.output == mine.output and changed:
                     then, now = (each.settings.get(changed, "not given") for each in (claim, mine))
@@ -161,7 +145,7 @@ class OutputFolder:
                     raise InputError(f"{self.path} {why}. {REMEDY}")
                 if clash := next((self.path / name for name in present if name in mine.files), None):
                     raise InputError(f"{clash} is the {claim.output} of a run on {claim.source[0]}. {REMEDY}")
-        return ours
+        return owners
 
     def _now(self) -> int:
         """By the clock that stamps the folder's files, which may be another machine's."""
@@ -171,9 +155,33 @@ class OutputFolder:
 
 
 def _comparable(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    """The settings to compare, the user's own first. Format 1 had those, and only some of the others."""
+    """The settings to compare: the command, its options, then the rest. Format 1 recorded only some of the rest."""
     keys = [key for key in now | then if _VERSION in then or key.startswith("--") or (key in then and key in now)]
-    return sorted(keys, key=lambda key: (key != "command", not key.startswith("--"), key))
+    return sorted(keys, key=lambda key: (key != "command", key))
+
+
+def _shared_settings(job: str, inputs: Inputs, method: dict[str, Any], capture: Capture) -> dict[str, Any]:
+    """All that bears on every frame of every output."""
+    from importlib.metadata import version  # slow to import
+
+    chosen = {name: value for name, value in method.items() if value and name != "precision"}
+    options = inputs.given() | {name: Path(v) if isinstance(v, str) else v for name, v in chosen.items()}
+    settings = {"command": job, _VERSION: version("depthloom"), "the precision": method.get("precision")}
+    settings |= {flag(name): _described(value, inputs.source) for name, value in options.items()}
+    for path in filter(Path.is_file, dict.fromkeys(capture.paths)):
+        if path not in options.values():  # such as a found calibration. Several drives' files may have one name
+            settings[path.name] = f"{settings.get(path.name, '')} {_described(path, inputs.source)}".strip()
+    return settings | (history.settings() if "history" in options else {})
+
+
+def _frame_digests(capture: Capture, has_history: bool) -> dict[str, str]:
+    """Of each frame's own files, the shared ones that are too large to read, and with history the frames before it."""
+    large = (path for path in dict.fromkeys(capture.paths) if path.is_file() and path.stat().st_size > _LARGEST_SHARED)
+    digests, earlier = {}, _digest(large)
+    for entry in capture.entries:
+        digests[entry.name] = _digest(entry.files, earlier)
+        earlier = digests[entry.name] if has_history else earlier
+    return digests
 
 
 def _described(value: Any, source: Path) -> Any:

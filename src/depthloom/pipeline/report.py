@@ -24,7 +24,7 @@ class Report:
 
     @contextmanager
     def attempt(self, name: str, *, counts: bool = True) -> Iterator[None]:
-        """One bad frame among many is reported, and the rest go on. One read only for history does not count."""
+        """Report a bad frame among many, and go on. A frame that only feeds the history does not count."""
         try:
             yield
         except (InputError, PermissionError) as error:

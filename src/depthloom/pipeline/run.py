@@ -12,7 +12,7 @@ from depthloom.captures.opening import open_inputs
 from depthloom.errors import InputError
 from depthloom.io.atomic import remove_abandoned
 from depthloom.io.guard import Guard
-from depthloom.pipeline import history, products, ranks, trainers
+from depthloom.pipeline import clouds, products, ranks, trainers
 from depthloom.pipeline.destinations import Destinations
 from depthloom.pipeline.predict import Predict, predictions
 from depthloom.pipeline.priors import with_priors
@@ -33,7 +33,6 @@ def run(
     """`weights` and the options in `method` shape the predictor, and are recorded. `prior` and `history` act here."""
     outputs.check()
     if outputs.is_shown:  # only these import Rerun
-        from depthloom.pipeline.showing import show
         from depthloom.view.recording import RerunRecording, is_own_recording
         from depthloom.view.runtime import check_screen
     if outputs.view:
@@ -44,8 +43,6 @@ def run(
     capture = replace(capture, paths=[*capture.paths, *weights])
     if not ranks.local_rank():
         print(capture.summary, file=sys.stderr)
-    if has_history:
-        history.sequences(capture)
     if outputs.output and (outputs.trainer or capture.is_reconstruction):
         outputs = trainers.with_defaults(outputs, capture)
 
@@ -61,7 +58,7 @@ def run(
     report = Report([*where.targets.values()], len(capture) == 1, capture.losses, recording=outputs.rrd)
     sink = Sink(job, where, folders, report)
 
-    entries = [entry for group in ranks.own_share(where.groups, unbroken=has_history) for entry in group]
+    entries = [e for group in where.groups[ranks.own_share(len(where.groups), unbroken=has_history)] for e in group]
     remove_abandoned(path for sequence in capture.sequences() for path in where.paths(sequence[0].name).values())
     todo = {entry.name for entry in entries if not sink.is_finished(entry.name)}
     report.skipped = len(entries) - len(todo) if outputs.output else 0
@@ -73,13 +70,13 @@ def run(
     with closing(results), ExitStack() as stack, sink:
         viewer = stack.enter_context(RerunRecording(capture, outputs.view, outputs.rrd)) if outputs.is_shown else None
         for frame, result in results:
-            # What the model lacks it lacks for every frame, so this ends the run.
+            # Every frame would fail alike, so these errors end the run.
             if outputs.max_uncertainty or outputs.uncertainty:
                 products.require_uncertainty(result)
             if outputs.sky and result.sky is None:
                 raise InputError("this model does not estimate the sky; use one that does, or drop --sky.")
             if viewer and not viewer.is_closed:
-                show(viewer, frame, result, job, outputs.max_uncertainty, sink.encoding(frame).step)
+                clouds.show(viewer, frame, result, job, outputs.max_uncertainty, sink.encoding(frame).step)
                 report.shown += 1
             elif outputs.output is None:
                 break

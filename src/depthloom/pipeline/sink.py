@@ -1,9 +1,10 @@
 """Storing results in files, folders or a bag. A thread stores each one while the next is made."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any
+from warnings import warn
 
 import numpy as np
 
@@ -28,7 +29,7 @@ from depthloom.result import Result
 _TIFF = (".tif", ".tiff")
 
 
-class Sink:
+class Sink(AbstractContextManager["Sink"]):
     def __init__(self, job: str, where: Destinations, folders: dict[str, OutputFolder], report: Report) -> None:
         self._job, self._where, self._outputs, self._folders, self._report = job, where, where.outputs, folders, report
         self._unclaimed = [folder for folder in folders.values() if not folder.lacks_record]
@@ -36,9 +37,6 @@ class Sink:
         self._writer, self._open = ThreadPoolExecutor(1), ExitStack()
         self._writing: tuple[str, Future[None]] | None = None
         self._bag: BagOutput | None = None
-
-    def __enter__(self) -> "Sink":
-        return self
 
     def __exit__(self, *error: Any) -> None:
         with self._writer:  # SQLite needs a bag closed by the thread that wrote it
@@ -68,7 +66,7 @@ class Sink:
             self._clouds.drop_incomplete()
 
     def encoding(self, frame: Frame, flag: str = "--output") -> Encoding:
-        """Integers stay as they were in a format made for them, or in their own; all else is metres, or --out-unit."""
+        """Integer input keeps its steps in a PNG or in its own format. All else is in metres, or in --out-unit."""
         if flag not in self._where.targets or (flag == "--output" and self._where.is_bag):
             return Encoding(np.dtype(np.float32))
         suffix, out_unit = self._where.paths(frame.name)[flag].suffix.lower(), self._outputs.out_unit
@@ -100,11 +98,10 @@ class Sink:
     def _write(self, frame: Frame, result: Result) -> None:
         where, outputs, encoding = self._where, self._outputs, self.encoding(frame)
         paths, depth = where.paths(frame.name), _kept_depth(result, outputs, encoding.step)
-        maps = {
-            "--output": trainers.encode(outputs, where.capture, depth, encoding)
-            if outputs.trainer
-            else _encoded(depth, encoding, result)
-        }
+        if outputs.trainer:
+            maps = {"--output": trainers.encode(outputs, where.capture, depth, encoding)}
+        else:
+            maps = {"--output": _encoded(depth, encoding, result)}
         if outputs.uncertainty:
             maps["--uncertainty"] = _encoded(result.uncertainty, self.encoding(frame, "--uncertainty"), result)
         if outputs.sky:
@@ -112,7 +109,7 @@ class Sink:
         if outputs.valid:
             valid = valid_pixels(as_maps(result), products.certain(result, outputs.max_uncertainty, encoding.step))
             maps["--valid"] = _as_chance(valid.astype(np.float32), paths["--valid"])
-        # A frame that lacks one file writes them all, except files with no record and a finished merged cloud.
+        # A frame that lacks one file writes them all again, but not a file with no record, or a finished merged cloud.
         for flag, folder in self._folders.items():
             if self._has(flag, frame.name) and (folder.lacks_record or (flag == "--cloud" and where.is_merged)):
                 del paths[flag]
@@ -139,15 +136,22 @@ class Sink:
 
 
 def _kept_depth(result: Result, outputs: Outputs, step: float) -> np.ndarray:
-    """0 where --max-uncertainty or a trainer leaves a pixel out."""
-    if outputs.max_uncertainty and not (kept := products.trusted(result, outputs.max_uncertainty, step)).any():
+    """0 at the pixels over --max-uncertainty. A trainer also gets 0 at the sky, and a limit by default.
+
+    graphdeco has no default limit: its loss has no mask, and takes 0 for infinitely far, which only the sky is.
+    """
+    default = products.CLOUD_LIMIT if outputs.trainer not in (None, "graphdeco") else None
+    kept = products.trusted(result, outputs.max_uncertainty or default, step)
+    if outputs.max_uncertainty and not kept.any():
         raise InputError(
             "--max-uncertainty would blank every pixel. Give a percentage of depth, or a number in the unit of the "
             f"written depth; in that unit the median uncertainty is {np.median(result.uncertainty) / step:.3g}."
         )
     if outputs.trainer:
-        return trainers.kept_depth(outputs, result, step)
-    return result.depth * kept if outputs.max_uncertainty else result.depth
+        kept &= ~products.is_sky(result)
+    if not kept.any():
+        warn("a frame is all 0, as no pixel is certain enough; --max-uncertainty sets the cut.", stacklevel=1)
+    return result.depth if kept.all() else result.depth * kept
 
 
 def _encoded(values: np.ndarray, encoding: Encoding, result: Result) -> np.ndarray:

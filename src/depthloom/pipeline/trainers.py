@@ -12,9 +12,7 @@ from depthloom.captures.capture import Capture
 from depthloom.errors import InputError
 from depthloom.io.atomic import atomic_path
 from depthloom.io.depth import DEPTH_SUFFIXES, INTEGER_SUFFIXES, Encoding
-from depthloom.pipeline import products
 from depthloom.pipeline.settings import Outputs
-from depthloom.result import Result
 
 DEPTH_PARAMS = "depth_params.json"
 
@@ -53,29 +51,16 @@ def write_depth_params(outputs: Outputs, capture: Capture) -> None:
     """graphdeco's file of each image's scale."""
     assert outputs.output is not None
     # One scale for all: the trainer drops the depth of an image whose scale is far from the median.
-    parameters = {entry.name: {"scale": _inverse_scale(capture), "offset": 0.0} for entry in capture.entries}
+    parameters = {entry.name: {"scale": inverse_scale(capture), "offset": 0.0} for entry in capture.entries}
     with atomic_path(outputs.output / DEPTH_PARAMS) as partial:
         partial.write_text(json.dumps(parameters, indent=1) + "\n", encoding="ascii")
     print(f"copy {outputs.output / DEPTH_PARAMS} into sparse/0, where the trainer looks for it", file=sys.stderr)
 
 
-def kept_depth(outputs: Outputs, result: Result, step: float) -> np.ndarray:
-    """0 at the sky and at uncertain pixels.
-
-    graphdeco's loss has no mask, and takes 0 for infinitely far. That is true of the sky alone, so for that trainer
-    the rest is blanked only on request.
-    """
-    limit = outputs.max_uncertainty or (None if outputs.trainer == "graphdeco" else products.CLOUD_LIMIT)
-    depth = result.depth * (products.trusted(result, limit, step) & ~products.is_sky(result))
-    if not depth.any():
-        warn("a frame is all 0, as no pixel is certain enough; --max-uncertainty sets the cut.", stacklevel=1)
-    return depth
-
-
 def encode(outputs: Outputs, capture: Capture, depth: np.ndarray, encoding: Encoding) -> np.ndarray:
     """The values that the trainer's file stores: inverse depth for graphdeco, and else depth."""
     if outputs.trainer == "graphdeco":
-        inverse = np.divide(_LEVELS / _inverse_scale(capture), depth, out=np.zeros_like(depth), where=depth > 0)
+        inverse = np.divide(_LEVELS / inverse_scale(capture), depth, out=np.zeros_like(depth), where=depth > 0)
         return np.rint(inverse).clip(max=_LEVELS - 1).astype(np.uint16)
     if encoding.dtype.kind == "f":
         return encoding.encode(depth)
@@ -101,7 +86,7 @@ def _step_for(near: float, far: float) -> float:
     return _NERFSTUDIO_STEP if near >= 100 * _NERFSTUDIO_STEP else min(finest, _NERFSTUDIO_STEP)
 
 
-def _inverse_scale(capture: Capture) -> float:
+def inverse_scale(capture: Capture) -> float:
     """The inverse depth at the top of the 16-bit range."""
     assert capture.depth_range is not None
     return float(f"{_HEADROOM / capture.depth_range[0]:.3g}")
