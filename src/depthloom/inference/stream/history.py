@@ -25,7 +25,7 @@ Complete = Callable[[DepthInput], Result]
 
 SHORTEST_SIDE = 8  # a smaller frame has no history
 RESTARTS_TO_WARN = 4  # in a row
-# A frame with more measurements than these, or than this share of its pixels, keeps none: its estimate says as much.
+# A frame with more points than these, or than this share of its pixels, passes on only its dense estimate.
 MOST_POINTS, MOST_SHARE = 12_000, 0.1
 # The share of its weight that the history loses by being warped: by a pose, and by the rougher step from scans.
 POSE_FORGETTING, SCAN_FORGETTING = 0.3, 0.7
@@ -125,7 +125,8 @@ class History:
         return f"a frame needs {SHORTEST_SIDE} pixels a side." if min(new.grid.size) < SHORTEST_SIDE else None
 
     def _warp(self, old: StreamFrame, new: StreamFrame) -> Warp | None:
-        given, new.pose_doubt, new.has_wrong_pose = given_step(old, new), old.pose_doubt, old.has_wrong_pose
+        new.pose_doubt, new.has_wrong_pose = old.pose_doubt, old.has_wrong_pose
+        given = given_step(old, new)
         if given is not None and is_jump(given, old):
             return None
         step = best_step(old, new, given)
