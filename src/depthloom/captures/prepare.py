@@ -1,8 +1,6 @@
 """From a frame as recorded to depth on the camera's grid, as a job needs it."""
 
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 from warnings import warn
 
 import numpy as np
@@ -20,9 +18,8 @@ from depthloom.io.units import UnknownUnitError
 UNIT_MISMATCH = 3.0  # a ratio that means another unit: the closest usual ones, mm and 1/256 m, differ 3.9 times
 
 
-def prepare(frame: Frame, job: Job, options: Inputs | None = None, **given: Any) -> Frame:
+def prepare(frame: Frame, job: Job, options: Inputs) -> Frame:
     """Deskew and project a scan; or mask a depth map and register it to the image."""
-    options = options or Inputs(Path(), **given)  # ALIAS
     if frame.scan is not None:
         frame = _projected(frame, job, options)
     else:
