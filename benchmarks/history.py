@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import depthloom
-from depthloom.cli.allocator import keep_freed_memory
+from depthloom.cli import keep_freed_memory
 from depthloom.geometry.calibration import Calibration
 from depthloom.synthetic.raycast import Pinhole
 

@@ -55,27 +55,17 @@ class Predictor:
     scale: float | None = None
     default_device: Device = "cpu"
     estimate_prior: Callable[[np.ndarray], np.ndarray] | None = None  # from a frame's image
-    history: bool = False  # ALIAS
 
     def __post_init__(self) -> None:
-        self._history = None  # ALIAS
-        if self.history:  # ALIAS
-            from depthloom.inference.stream.history import History  # ALIAS
 
-            self._history = History()  # ALIAS
         if self.threads is not None:
             torch.set_num_threads(self.threads)
         self._run = self._runner(DEFAULT_MODELS[self.job] if self.model is None else self.model, self.job)
         self._fill = self._runner(self.filler, "complete") if self.job == "denoise" else self._run
         self._prior_was_unused = False
 
-    @property  # ALIAS
-    def frames(self) -> int:  # ALIAS
-        return 0 if self._history is None else self._history.frames  # ALIAS
-
     def __call__(self, frame: "Frame", size: Size | None = None, history: "History | None" = None) -> Result:
         """The result for a capture's frame. `size` overrides the predictor's own. `history` is the camera's."""
-        history = history or self._history  # ALIAS
         # Models find less of a sky that lies to the side or below, so they are shown a photograph upright.
         depth, image, prior = (_turned(each, frame.orientation) for each in (frame.depth, frame.image, frame.prior))
         if frame.orientation != 1 and self.job == "complete":
