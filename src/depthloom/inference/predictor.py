@@ -57,7 +57,6 @@ class Predictor:
     estimate_prior: Callable[[np.ndarray], np.ndarray] | None = None  # from a frame's image
 
     def __post_init__(self) -> None:
-
         if self.threads is not None:
             torch.set_num_threads(self.threads)
         self._run = self._runner(DEFAULT_MODELS[self.job] if self.model is None else self.model, self.job)
