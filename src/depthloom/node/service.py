@@ -170,10 +170,8 @@ class Service:
             report("hidden", "drop_hidden is for scans, and has no effect on a depth image.")
         if wanted and not world:
             report("poses", f"TF does not place {frame.frame_id!r} in {wanted!r} at the frames' stamps.")
-        self._health.facts = {
-            "fixed frame": world or "none",
-            "history": str(self._history.frames if self._history else 0),
-        }
+        remembered = self._history.frames if self._history else 0
+        self._health.facts = {"fixed frame": world or "none", "history": str(remembered)}
 
 
 def warm_up(settings: Settings, size: Size, takes_scans: bool) -> None:

@@ -60,16 +60,16 @@ class Rig:
 
     def __post_init__(self) -> None:
         self.mounts: np.ndarray | None = None  # camera_from_sensor at each stamp; None if depth lies on the picture
-        self._problem: InputError | None = None  # with a CameraInfo that a depth image can do without
+        self._problem: InputError | None = None  # why the CameraInfo is unusable; a depth image may not need it
         self.camera = self._chosen_camera()
         given = self.options.calibration
         # A file's transform may be for something else: a stereo baseline, or a LiDAR beside this depth camera.
         is_for_sensor = not self.options.is_stereo if self.sensor.is_cloud else bool(given and given.depth_camera)
-        is_mount_given = bool(is_for_sensor and given and given.camera_from_lidar is not None)
-        if given and is_mount_given:
-            self.mounts = np.full((len(self.stamps), 4, 4), given.camera_from_lidar)
+        given_mount = given.camera_from_lidar if given and is_for_sensor else None
+        if given_mount is not None:
+            self.mounts = np.full((len(self.stamps), 4, 4), given_mount)
             if self.camera.frame == self.sensor.frame:  # only the file knows the camera
-                self.camera = self.camera._replace(from_frame=self.mounts[0])
+                self.camera = self.camera._replace(from_frame=given_mount)
         elif self.sensor.is_cloud:
             self._mount_lidar()
         elif self.pictures.name != self.sensor.name and not is_for_sensor:
@@ -79,8 +79,8 @@ class Rig:
         # Poses go through the camera's frame. With a file's transform they go through the sensor's, so that a
         # correction to TF moves the camera and not the points.
         self._posed, self._posed_from_camera = self.camera.frame, invert(self.camera.from_frame)
-        if is_mount_given and self.mounts is not None and self.tf.joins(self.world, self.sensor.frame):
-            self._posed, self._posed_from_camera = self.sensor.frame, invert(self.mounts[0])
+        if given_mount is not None and self.tf.joins(self.world, self.sensor.frame):
+            self._posed, self._posed_from_camera = self.sensor.frame, invert(given_mount)
         self._poses = self.tf.between(self.world, self._posed, self.stamps) @ self._posed_from_camera
 
     def calibration(self, index: int) -> Calibration:
@@ -206,7 +206,7 @@ class Rig:
         firsts = [each for each in firsts if each.topic != info.topic and not each.offset.any()]
         sharing = next((each for each in firsts if each.frame == frame), None)
         if sharing is None and self._is_own_frame(frame, offset, firsts):
-            is_rectified_frame = self._has_frame_at(frame, offset, angle=1e-4)  # only those are exactly parallel
+            is_rectified_frame = self._has_frame_at(frame, offset, angle=1e-4)  # rectified frames are parallel
             return turn if rectified and not is_rectified_frame else np.eye(4)
         mount = (sharing or info).rectification
         mount[:3, 3] = offset

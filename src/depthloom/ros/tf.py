@@ -106,9 +106,9 @@ class TransformBuffer:
         """From /tf_static or /tf. Without a log time they are live, and old poses are forgotten."""
         for stamp, parent, child, pose in links:
             if static:
-                if track := Track().add(0, pose):  # it replaces the child's earlier parent
+                if fixed := Track().add(0, pose):  # it replaces the child's earlier parent
                     others = {link: each for link, each in self.static.items() if link[1] != child}
-                    self.static = others | {(parent, child): track}
+                    self.static = others | {(parent, child): fixed}
                 continue
             track = self.moving.pop((parent, child), None) or Track()
             if logged is None:

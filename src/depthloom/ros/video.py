@@ -30,10 +30,11 @@ class Packet(NamedTuple):
 
 
 def inspect_packet(codec: str, content: bytes) -> Packet:
+    """`kinds` are the NAL unit types of each standard's Table 7-1."""
     units = [unit for unit in content.split(_START)[1:] if len(unit) > 1]
     kinds = [unit[0] & 31 if codec == "h264" else unit[0] >> 1 & 63 for unit in units]
     parameters = b"".join(_START + u for u, kind in zip(units, kinds, strict=True) if kind in _PARAMETER_SETS[codec])
-    if _PARAMETER_SETS[codec][0] not in kinds:
+    if _PARAMETER_SETS[codec][0] not in kinds:  # a decoder cannot start from the later sets alone
         parameters = b""
     if codec == "hevc":
         is_key = any(16 <= kind <= 21 for kind in kinds)
