@@ -26,8 +26,8 @@ from twins import KITTI, MIDDLEBURY
 
 import depthloom
 from depthloom import demo
-from depthloom.cli.allocator import keep_freed_memory
-from depthloom.evaluation.classical import CLASSICAL
+from depthloom.cli import keep_freed_memory
+from depthloom.evaluation.methods import CLASSICAL
 from depthloom.export import export_onnx
 from depthloom.ops.dispatch import processor_features
 from depthloom.synthetic.raycast import Pinhole, render

@@ -17,7 +17,7 @@ import yards
 from manual import yaml_with
 from trees import CAMERA, save, scene, sparse
 
-from depthloom.io.rig_file import encode_rig
+from depthloom.io.calibration import encode_rig
 from depthloom.models import weights_path
 from depthloom.models.checkpoint import load_model, read_card, save_model
 

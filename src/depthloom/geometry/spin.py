@@ -87,14 +87,14 @@ def lines_by_pitch(depth: np.ndarray, camera_matrix: np.ndarray) -> np.ndarray:
 
 def lines_of_scan(points: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """Number the lines of `points[seen]`. `points` is a whole scan, N×3, in a spinning LiDAR's own frame with z up."""
-    from scipy.ndimage import gaussian_filter1d
-    from scipy.signal import find_peaks
-
     azimuth, pitch = _azimuths(points) % _TURN, pitches(points)
     # KITTI stores one whole turn after another, each starting straight ahead. Other scanners interleave their lines.
     turns = np.cumsum(np.diff(azimuth, prepend=azimuth[:1]) < -np.pi)
     if len(points) > 1 and 3 <= turns[-1] <= 256 and np.median(np.abs(np.diff(pitch))) < np.radians(0.05):
         return turns[seen]
+    from scipy.ndimage import gaussian_filter1d
+    from scipy.signal import find_peaks
+
     # Each laser makes a peak in the histogram of pitch; a point belongs to the nearest peak.
     step = np.radians(0.02)
     counts, edges = np.histogram(pitch[seen], np.arange(-np.pi / 2, np.pi / 2, step))

@@ -1,1 +1,0 @@
-from depthloom.cli import keep_freed_memory as keep_freed_memory  # ALIAS

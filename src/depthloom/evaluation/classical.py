@@ -1,3 +1,0 @@
-"""ALIAS."""
-
-from depthloom.evaluation.methods import CLASSICAL, linear_fill  # noqa: F401 # ALIAS

@@ -1,1 +1,0 @@
-from depthloom.io.reading import Cursor as Cursor  # ALIAS
