@@ -37,7 +37,12 @@ def _parse_unit(text: str) -> float:
     return parse_unit(text)
 
 
-PARSERS = {"unit": _parse_unit, "out_unit": _parse_unit, "size": parse_size, "max_uncertainty": parse_limit}
+PARSERS: dict[str, Callable[[str], Any]] = {
+    "unit": _parse_unit,
+    "out_unit": _parse_unit,
+    "size": parse_size,
+    "max_uncertainty": parse_limit,
+}
 
 
 def with_settings(*without: str, **own: Any) -> Callable[[Command], Command]:

@@ -32,7 +32,7 @@ class Guard:
     def check(
         self, flag: str, path: Path, suffixes: Sequence[str] = (), is_ours: Callable[[Path], bool] | None = None
     ) -> None:
-        """Raise unless the option `flag` may write the file `path`. Asking again, later, looks afresh.
+        """Raise unless the option `flag` may write the file `path`. It may be asked again after long work.
 
         A file that is there is replaced if it is empty, if `is_ours` is None or recognises it, or with --overwrite.
         """
@@ -46,7 +46,7 @@ class Guard:
             raise InputError(f"{flag} {path} exists, and depthloom did not write it, or cannot tell. {remedy}")
 
     def check_folder(self, flag: str, folder: Path, names: Collection[str] = ()) -> None:
-        """Raise unless `flag` may write the files `names` under `folder`. The caller decides whose other files are.
+        """Raise unless `flag` may write the files `names` under `folder`. It does not ask who wrote those that exist.
 
         No folder that is read takes new files, since the next run would take them for inputs.
         """

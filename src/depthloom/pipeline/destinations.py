@@ -97,14 +97,14 @@ class Destinations:
 
 
 def could_be_ours(flag: str, path: Path) -> bool:
-    """Tells an earlier output from a user's photograph, scan or recording. Depth maps all look alike, so they pass."""
+    """False for a user's photograph, scan or recording. Depth maps all look alike, so any counts as ours."""
     suffix = path.suffix.lower()
     if suffix in WRITTEN_CLOUD_SUFFIXES and suffix != ".bin":
         with path.open("rb") as stream:
             header = stream.read(400)
         return b"comment" not in header and header[:1] != b"#" and re.search(_OUR_CLOUD, header) is not None
     if suffix not in IMAGE_SUFFIXES:
-        return suffix not in (".bin", *BAG_SUFFIXES)  # ours look like a sensor's
+        return suffix not in (".bin", *BAG_SUFFIXES)  # these cannot be told from a sensor's
     try:
         with Image.open(path) as picture:
             if flag != "--preview":

@@ -20,8 +20,9 @@ from depthloom.captures.names import RECORD
 from depthloom.errors import InputError
 from depthloom.io.atomic import alone_in, atomic_path
 from depthloom.io.guard import REMEDY
-from depthloom.pipeline import history, trainers
+from depthloom.pipeline import trainers
 from depthloom.pipeline.destinations import Destinations, could_be_ours
+from depthloom.pipeline.predict import history_settings
 
 FORMAT_VERSION = 2
 _VERSION = "depthloom's version"  # a setting that format 1 lacks
@@ -171,7 +172,7 @@ def _shared_settings(job: str, inputs: Inputs, method: dict[str, Any], capture: 
     for path in filter(Path.is_file, dict.fromkeys(capture.paths)):
         if path not in options.values():  # such as a found calibration. Several drives' files may have one name
             settings[path.name] = f"{settings.get(path.name, '')} {_described(path, inputs.source)}".strip()
-    return settings | (history.settings() if "history" in options else {})
+    return settings | (history_settings() if "history" in options else {})
 
 
 def _frame_digests(capture: Capture, has_history: bool) -> dict[str, str]:

@@ -115,20 +115,18 @@ class Sink(AbstractContextManager["Sink"]):
                 del paths[flag]
         bag_path = paths.pop("--output") if where.is_bag else None
         cloud = self._clouds.add(frame, result, encoding.step) if self._clouds and "--cloud" in paths else None
-        if cloud is None:
-            paths.pop("--cloud", None)
-        while self._unclaimed:
-            self._unclaimed[-1].claim()
-            self._unclaimed.pop()
+        for folder in self._unclaimed:
+            folder.claim()
+        self._unclaimed = []
         with ExitStack() as together:  # no file takes its place until all are written
-            partials = {flag: together.enter_context(atomic_path(path)) for flag, path in paths.items()}
-            for flag in maps.keys() & partials.keys():
-                write_depth(partials[flag], maps[flag])
-            if cloud is not None:
-                write_cloud(partials["--cloud"], cloud)
-            if "--preview" in partials:
-                panels = products.preview_panels(frame, result, self._job, depth if outputs.trainer else None)
-                write_panels(partials["--preview"], panels)
+            for flag, path in paths.items():
+                if flag in maps:
+                    write_depth(together.enter_context(atomic_path(path)), maps[flag])
+                elif flag == "--preview":
+                    panels = products.preview_panels(frame, result, self._job, depth if outputs.trainer else None)
+                    write_panels(together.enter_context(atomic_path(path)), panels)
+                elif cloud is not None:  # a merged one waits for its last camera
+                    write_cloud(together.enter_context(atomic_path(path)), cloud)
             if bag_path:
                 self._bag = self._bag or self._open.enter_context(open_bag(bag_path, where.capture))
                 in_bag = frame_cloud(frame, result, outputs, encoding.step) if where.has_cloud_topic else None
