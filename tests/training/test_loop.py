@@ -18,8 +18,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from depthloom import InputError, load_model
 from depthloom.captures.inputs import Inputs
-from depthloom.evaluation.benchmark import Benchmark
-from depthloom.evaluation.benchmark_frames import open_dataset
+from depthloom.evaluation.benchmark import Benchmark, open_dataset
 from depthloom.evaluation.methods import Method
 from depthloom.evaluation.protocols import find_protocol
 from depthloom.evaluation.scoring import evaluate

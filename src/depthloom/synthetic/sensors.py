@@ -177,8 +177,11 @@ def stereo(rng: np.random.Generator, depth: np.ndarray, image: np.ndarray, stren
     if rng.random() < 0.6:
         phase = (true / strength + rng.uniform(0, 1) * error) / log_uniform(rng, 8, 50)
         error = error + _ripples(rng, phase)
-    if rng.random() < 0.4:
-        error = error + _ripples(rng, _across_bands(rng, depth.shape) + rng.uniform(0, 0.04) * error)
+    if rng.random() < 0.4:  # parallel bands, mostly along rows or columns
+        angle = rng.choice((0, np.pi / 2)) + rng.normal(0, 0.1 if rng.random() < 0.7 else 1)
+        y, x = np.indices(depth.shape, np.float32)
+        phase = (y * np.cos(angle) + x * np.sin(angle)) / log_uniform(rng, 10, 70)
+        error = error + _ripples(rng, phase + rng.uniform(0, 0.04) * error)
     disparity = np.maximum(true + strength * error, 0.5 * true)
     if rng.random() < 0.35:
         disparity = rounded(disparity, strength * log_uniform(rng, 0.2, 2))
@@ -270,13 +273,6 @@ def _ripples(rng: np.random.Generator, phase: np.ndarray) -> np.ndarray:
     teeth = cv2.GaussianBlur(1 - 2 * (phase % 1), (0, 0), log_uniform(rng, 0.2, 1.2)) * rng.choice((1, 1, -1))
     teeth = teeth - rng.choice((0, rng.random())) * cv2.GaussianBlur(teeth, (0, 0), log_uniform(rng, 1.5, 8))
     return log_uniform(rng, 0.8, 5) * teeth * _patchy(rng, phase.shape)
-
-
-def _across_bands(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-    """A phase that rises by 1 from each parallel band to the next. Most bands lie nearly along rows or columns."""
-    angle = rng.choice((0, np.pi / 2)) + rng.normal(0, 0.1 if rng.random() < 0.7 else 1)
-    y, x = np.indices(shape, np.float32)
-    return (y * np.cos(angle) + x * np.sin(angle)) / log_uniform(rng, 10, 70)
 
 
 def _patchy(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from depthloom.captures.frame import Frame
-from depthloom.evaluation import thinning
+from depthloom.evaluation.protocols import blobs
 from depthloom.geometry.maps import is_dense
 from depthloom.inference.calls import complete
 from depthloom.models.base import Network
@@ -43,7 +43,7 @@ def _densities(frame: Frame, rng: np.random.Generator) -> Iterator[tuple[str, np
     if frame.lines is not None:
         kept = {"7 lines in 8": frame.lines % 8 != 3} | {f"1 line in {n}": frame.lines % n == 1 for n in (2, 4, 8)}
     elif is_dense(measured):
-        kept = {"holes": ~thinning.blobs(measured.shape, 0.15, rng)}
+        kept = {"holes": ~blobs(measured.shape, 0.15, rng)}
         kept |= {f"{percent:g} % of the pixels": rng.random(measured.shape) < percent / 100 for percent in (5, 0.2)}
     else:
         kept = {f"{percent} % of the points": rng.random(measured.shape) < percent / 100 for percent in (90, 50, 15)}

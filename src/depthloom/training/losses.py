@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from depthloom.metrics import SMALLEST_TRUTH
+from depthloom.evaluation import SMALLEST_TRUTH
 from depthloom.models.atgv import Atgv
 from depthloom.models.atgv_denoise import AtgvDenoise
 from depthloom.models.atgv_lite import AtgvLite

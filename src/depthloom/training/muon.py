@@ -64,27 +64,28 @@ class Muon(torch.optim.Optimizer):
             if weight.grad is None or bias.grad is None:
                 continue
             gradient = whiten(weight.grad - torch.outer(bias.grad, whiten.mean)[..., None, None])
-            direction = _orthogonal(gradient.contiguous(memory_format=torch.channels_last), self.state[weight])
+            direction = _muon_update(gradient.contiguous(memory_format=torch.channels_last), self.state[weight])
             update = whiten(direction) * whiten.spread + decay * weight
             weight.sub_(rate * update)
             # The bias also undoes what the weights' step does to the mean output.
-            bias.sub_(rate * (_adam(bias.grad, self.state[bias]) * whiten.spread - update.sum((2, 3)) @ whiten.mean))
+            undone = update.sum((2, 3)) @ whiten.mean
+            bias.sub_(rate * (_adam_update(bias.grad, self.state[bias]) * whiten.spread - undone))
             weight.grad = bias.grad = None
-        for group, rule in zip(self.param_groups, (_orthogonal, _adam), strict=True):
+        for group, rule in zip(self.param_groups, (_muon_update, _adam_update), strict=True):
             for parameter in group["params"]:
                 if parameter.grad is not None:
                     update = rule(parameter.grad, self.state[parameter])
                     parameter.mul_(1 - rate * group["weight_decay"]).sub_(update.mul_(rate))
 
 
-def _orthogonal(gradient: Tensor, state: dict[str, Tensor]) -> Tensor:
+def _muon_update(gradient: Tensor, state: dict[str, Tensor]) -> Tensor:
     if not state:
         state["momentum"] = torch.zeros_like(gradient)
     nesterov = gradient.lerp(state["momentum"].lerp_(gradient, 0.05), 0.95).flatten(1)
     return orthogonalised(nesterov).reshape(gradient.shape).mul_(0.2 * max(nesterov.shape) ** 0.5)
 
 
-def _adam(gradient: Tensor, state: dict[str, Tensor]) -> Tensor:
+def _adam_update(gradient: Tensor, state: dict[str, Tensor]) -> Tensor:
     if not state:
         state.update(step=gradient.new_zeros(()), momentum=torch.zeros_like(gradient), power=torch.zeros_like(gradient))
     step = state["step"].add_(1)

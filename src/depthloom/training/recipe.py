@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
 from depthloom.errors import InputError
-from depthloom.io.documents import load_yaml, small_file
-from depthloom.io.reading import located
+from depthloom.io.documents import load_yaml
+from depthloom.io.reading import located, small_file
 from depthloom.models.checkpoint import classes
 
 RECIPES = Path(__file__).parent / "recipes"

@@ -13,9 +13,8 @@ from depthloom.captures.frame import Frame
 from depthloom.captures.inputs import Inputs
 from depthloom.captures.opening import has_splits
 from depthloom.errors import InputError
-from depthloom.evaluation import thinning
-from depthloom.evaluation.benchmark_frames import open_dataset, resized
-from depthloom.evaluation.protocols import find_protocol
+from depthloom.evaluation.benchmark import open_dataset, resized
+from depthloom.evaluation.protocols import blobs, find_protocol, random_points
 from depthloom.geometry.hidden import unoccluded
 from depthloom.geometry.maps import Size, is_dense, resize_image, shows_same_view, size_of
 from depthloom.io.reading import located
@@ -184,9 +183,9 @@ def _thinned(rng: np.random.Generator, depth: np.ndarray, lines: np.ndarray | No
         # Sometimes only the chosen lines are dropped, so that the model stays good at the sensor's full density.
         return depth * (~chosen if rng.random() < 0.2 else chosen)
     if dense and rng.random() < 0.6:
-        return depth * ~thinning.blobs(depth.shape, rng.uniform(0.05, 0.5), rng)
+        return depth * ~blobs(depth.shape, rng.uniform(0.05, 0.5), rng)
     share = log_uniform(rng, 0.002, 0.2) if dense else rng.uniform(0.1, 0.95)
-    return thinning.random_points(depth, max(int(share * np.count_nonzero(depth)), 1), rng)
+    return random_points(depth, max(int(share * np.count_nonzero(depth)), 1), rng)
 
 
 def _window(layer: np.ndarray, corner: np.ndarray, size: Size) -> np.ndarray:
