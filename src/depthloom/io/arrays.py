@@ -15,10 +15,6 @@ ARRAY_SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5")
 Shape = tuple[int, ...]
 
 
-class SeveralArraysError(InputError):  # ALIAS
-    """Never raised."""
-
-
 def list_arrays(path: Path) -> dict[str, Shape]:
     """Names and shapes. An NPY's one array is named ''."""
     suffix = path.suffix.lower()

@@ -8,8 +8,7 @@ from typing import Any
 import yaml
 
 from depthloom.errors import InputError
-from depthloom.io.reading import decoding
-from depthloom.io.reading import small_file as small_file
+from depthloom.io.reading import decoding, small_file
 
 MAX_DEPTH = 32
 TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep; check that it is the right file."
