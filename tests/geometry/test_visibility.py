@@ -24,3 +24,7 @@ def test_a_road_is_not_hidden():
     sparse = np.zeros((80, 60), np.float32)
     sparse[::6, ::2] = road(80, 60)[::6, ::2]
     assert not hidden_points(sparse).any()
+
+
+def test_an_empty_map_hides_nothing():
+    assert not hidden_points(np.zeros((9, 9), np.float32)).any()

@@ -79,6 +79,8 @@ def _quadrant_maxima(sparse: np.ndarray) -> list[np.ndarray]:
 def _neighbour_reach(measured: np.ndarray) -> tuple[int, int]:
     """How far to look, in rows and columns, to find a neighbour: scan lines lie further apart than their points."""
     rows, columns = np.nonzero(measured)
+    if not len(rows):
+        return 1, 1
     spacing = math.ceil(math.sqrt((np.ptp(rows) + 1) * (np.ptp(columns) + 1) / len(rows)))
     strips = columns // spacing
     order = np.lexsort((rows, strips))

@@ -1,3 +1,0 @@
-"""ALIAS."""
-
-SMALLEST_TRUTH = 1e-4  # ALIAS
