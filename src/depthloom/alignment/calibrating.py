@@ -1,4 +1,4 @@
-"""The `calibrate` command: a capture in; a rig file, a report and an overlay out."""
+"""The `calibrate` command: refine a capture's LiDAR-to-camera transform, and write a rig file and an overlay."""
 
 import sys
 from contextlib import closing
@@ -27,12 +27,12 @@ from depthloom.io.guard import Guard
 from depthloom.io.units import UnknownUnitError
 from depthloom.preview import Panel, depth_scale, draw_panels
 
-_MARK = "Software", "depthloom calibrate"  # a text field of the overlay, by which it is known later
+_MARK = "Software", "depthloom calibrate"  # a PNG text field that marks an overlay as ours, and so safe to overwrite
 _AXES = "x (pitch)", "y (yaw)", "z (roll)", "x", "y", "z"
 
 
 def calibrate_capture(inputs: Inputs, output: Path, preview: Path | None, count: int, overwrite: bool) -> list[str]:
-    """Returns the lines that say what was found and written."""
+    """Refine the rig from `count` frames, write the rig file and the overlay, and return the report's lines."""
     for option in ("camera", "image", "image_topic", "depth_topic"):
         if len(getattr(inputs, option) or ()) > 1:
             raise InputError(f"a rig is refined for one camera and one sensor at a time; give {flag(option)} once.")
@@ -62,7 +62,7 @@ def calibrate_capture(inputs: Inputs, output: Path, preview: Path | None, count:
 
 
 def _observe(capture: Capture, count: int) -> tuple[Calibration, dict[int, Observation]]:
-    """The commonest rig among `count` frames from all over the capture, and those that have it, by index."""
+    """Sample `count` frames evenly. Return their commonest calibration, and its frames' observations by index."""
     by_rig: dict[Calibration, dict[int, Observation]] = {}
     failures = {}
     for index in np.unique(((np.arange(count) + 0.5) * len(capture) / count).astype(int)):
@@ -71,7 +71,7 @@ def _observe(capture: Capture, count: int) -> tuple[Calibration, dict[int, Obser
         except UnknownUnitError:
             raise
         except InputError as error:
-            failures[capture.entries[index].name] = str(error)  # the error itself would keep the frame in memory
+            failures[capture.entries[index].name] = str(error)  # a stored traceback would keep the frame in memory
         else:
             by_rig.setdefault(next((each for each in by_rig if _is_same(each, rig)), rig), {})[index] = observation
     if not by_rig:
@@ -113,7 +113,7 @@ def _is_same(first: Calibration, second: Calibration) -> bool:
 
 
 def describe(found: Refinement) -> list[str]:
-    """Each ± is two standard deviations."""
+    """The lines of the report on a refinement. Each ± is two standard deviations."""
     change, margin, count = found.fit.change, 2 * found.fit.deviation, found.frames
     angles, margins = np.degrees(change[:3]), np.degrees(margin[:3])
     turns = ", ".join(f"{angles[i]:+.2f}° ± {margins[i]:.2f}° about {_AXES[i]}" for i in range(3))
@@ -143,7 +143,7 @@ def describe(found: Refinement) -> list[str]:
 
 
 def _draw_overlay(observation: Observation, image: np.ndarray, before: Calibration, found: Refinement) -> Image.Image:
-    """Only the edges are drawn, since all of a scan would hide the image."""
+    """Draw the scan's edges on the image, before and after refinement. Drawing every point would hide the image."""
     camera = replace(before, camera_from_lidar=None)
     after = observation.changed(found.correction, found.rig.time_offset - before.time_offset)
     maps = {"before": _edges(observation.features, camera), "after": _edges(after, camera)}

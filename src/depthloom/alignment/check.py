@@ -15,15 +15,15 @@ from depthloom.geometry.scan import Scan
 
 _MAX_FRAMES, _MAX_CAMERAS = 6, 12
 _GOOD_ANGLE, _GOOD_LENGTH = np.radians(0.5), 0.3  # radians and metres by which even a good rig may seem off
-# The more edges a scan has, the better it matches its own image: it hardly ever scores below this line.
+# The least match score of a correct rig, interpolated by edge score: a scan with more edges matches more strongly.
 _EDGE_SCORES, _MIN_MATCHES = (40, 130, 400), (3.5, 4.2, 5)
 
 
 class AlignmentCheck:
-    """Show it every frame, then call `finish`. It warns at most once a camera, and each call returns what it warned."""
+    """Call `see` on each frame, then `finish`. Each returns the warning that it issued; a camera gets at most one."""
 
     def __init__(self) -> None:
-        self._frames_left: dict[str, int] = {}  # these three are by camera
+        self._frames_left: dict[str, int] = {}  # all three dicts are keyed by camera name
         self._tiles: dict[str, list[Tiles]] = {}
         self._complaints: dict[str, str | None] = {}
 
@@ -52,7 +52,7 @@ class AlignmentCheck:
 
 
 def scan_of(frame: Frame) -> Scan | None:
-    """A LiDAR's or a depth camera's points, in its own frame. None if no rig placed them, as in a reconstruction."""
+    """The frame's points in the depth sensor's own axes, or None if no rig transform applies, as with COLMAP."""
     rig = frame.calibration
     if rig is None or frame.scale is not None:
         return None
@@ -65,17 +65,15 @@ def scan_of(frame: Frame) -> Scan | None:
 
 
 def _judge(frames: list[Tiles]) -> tuple[str | None, bool]:
-    """What is wrong, if anything, and whether they agree so plainly that more frames would be a waste.
-
-    Scores are in standard deviations of chance. Among all the changes tried, chance alone reaches about 5.
-    """
+    """Return a description of the misalignment or None, and whether alignment is so clear that checking can stop."""
     tiles, edge_score = joined(frames), total_edge_score(frames)
     turns = search.rotations(tiles)
     shifts = search.translations(tiles, turns.chance)
     unturned = turns.within(_GOOD_ANGLE)
     as_given = max(unturned, shifts.within(np.inf, _GOOD_LENGTH))
     angle, length = np.degrees(np.linalg.norm(turns.best)), np.linalg.norm(shifts.best[3:])
-    # With few edges, a lucky fit scores higher, so more is asked of it.
+    # With few edges a wrong fit can score high by chance, so demand a higher score.
+    # Scores are z-scores, and the best of all the changes tried reaches about 5 by chance alone.
     convincing = max(6.5, unturned + 1.2) if edge_score > MIN_EDGE_SCORE else max(7.5, unturned + 2)
     is_turned = turns.top > max(convincing, as_given, shifts.top - 1) and angle > 0.6
     if shifts.top > max(convincing, as_given + 1.6, turns.top + is_turned) and length > 1.3 * _GOOD_LENGTH:

@@ -1,4 +1,4 @@
-"""What a scan and an image should both show: the outlines of things, and markings on them."""
+"""Extract features that a LiDAR scan and an image share: object outlines, and surface markings such as paint."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,25 +11,25 @@ from depthloom.geometry.maps import resize_image, scaled, size_of
 from depthloom.geometry.projection import image_coordinates
 from depthloom.geometry.scan import Scan
 
-MARKINGS = 2  # the index of that layer in a `Panorama`. Layer 0 has the edges met going across, and 1 going down
-_KNOTS = 8  # pixels between the rays that are projected exactly; those between are interpolated
+MARKINGS = 2  # the markings' index in `Panorama.layers`; layer 0 holds vertical edges, and layer 1 horizontal ones
+_MESH = 8  # `panorama` projects every 8th pixel exactly, and interpolates between them
 _MIN_POINTS, _MAX_POINTS, _MAX_MARKINGS = 200, 400_000, 4000
-_MAX_ANGLE = np.radians(75)  # from the camera's axis
-_JUMP, _SMOOTH = 0.06, 0.03  # the relative change of range at an outline, and on one surface
-# Neighbours are found on a grid of directions, which keeps one point a cell. A dense scan gets larger cells.
+_MAX_ANGLE = np.radians(75)  # points further than this from the optical axis are ignored
+_JUMP, _SMOOTH = 0.06, 0.03  # relative range change between neighbours: least at an outline, most on a surface
+# Neighbours are sought up to _REACH cells away, on an angular grid with one point per cell of at least _CELL.
 _CELL, _MAX_CELLS, _REACH = np.radians(0.1), 40_000, 9
-# The cells to search, as (ahead, aside): along a scan line, and between lines, where the next cell may be the same line
+# Cell offsets (ahead, aside) to search. _BETWEEN starts at 2, since the adjacent cell may hold the same scan line.
 _ALONG = [(ahead, aside) for ahead in range(1, _REACH + 1) for aside in range(-2, 3) if abs(aside) <= ahead]
 _BETWEEN = [(ahead, aside) for ahead in range(2, _REACH + 1) for aside in (-1, 0, 1)]
 
 
 class ScanFeatures(NamedTuple):
-    """Points that should fall where one layer of the panorama is high, or low if their weight is negative."""
+    """Scan points that should project onto high values of a `Panorama` layer, or low ones if their weight is < 0."""
 
     points: np.ndarray  # N×3, in the camera's frame
     weights: np.ndarray
     layer: int
-    importance: float  # of this kind of feature, against the others
+    importance: float  # the weight of this kind of feature relative to the other kinds
 
 
 def angles_of(points: np.ndarray) -> np.ndarray:
@@ -46,7 +46,7 @@ def find_features(scan: Scan, camera: Calibration, margin: float) -> list[ScanFe
     assert scan.origins is not None
     origin = scan.origins.mean(axis=0).astype(np.float32)
     view = _RangeImage(scan, origin)
-    # A cloud in a vehicle's frame has its origin on the road, and not at the LiDAR. The camera may be a better view.
+    # A cloud in a vehicle's frame has its origin on the road, not at the LiDAR. View it from the camera if smoother.
     if np.linalg.norm(origin) > 1:
         view = min(view, _RangeImage(scan, 0 * origin), key=_RangeImage.roughness)
     found = [view.outlines(view.line_axis, 1.0), view.outlines(1 - view.line_axis, 0.5)]
@@ -67,7 +67,7 @@ def _in_view(scan: Scan, camera: Calibration, margin: float) -> Scan:
 
 
 class _RangeImage:
-    """A scan as it is seen from `origin`, with each point's neighbours, whatever the sensor's pattern."""
+    """A scan viewed from `origin`. `beside[axis, side]` holds each point's neighbour's index, or -1 if it has none."""
 
     def __init__(self, scan: Scan, origin: np.ndarray) -> None:
         kept, self.beside, self.line_axis = _neighbours(scan.points - origin)
@@ -77,12 +77,12 @@ class _RangeImage:
         self.reflectance = None if scan.intensity is None else _normalised(scan.intensity[kept])
 
     def roughness(self) -> float:
-        """The share of points with no neighbour on their own surface."""
+        """The fraction of points whose next neighbour along the scan line is missing or on another surface."""
         ahead = self.beside[self.line_axis, 0]
         return float(np.mean((ahead < 0) | (abs(self.log_range[ahead] - self.log_range) > _SMOOTH)))
 
     def outlines(self, axis: int, importance: float) -> ScanFeatures:
-        """Where a surface ends, before something farther or before no return at all."""
+        """Find silhouette points: where the next point along `axis` is much farther away, or is missing."""
         smooth = _SMOOTH if axis == self.line_axis else 2 * _SMOOTH
         points, weights, depth = [], [], self.log_range
         for ahead, behind in (self.beside[axis], self.beside[axis, ::-1]):
@@ -90,16 +90,16 @@ class _RangeImage:
             is_surface = (behind >= 0) & (slope < smooth)
             beyond = np.where(ahead[ahead] >= 0, depth[ahead[ahead]] - depth, np.inf)
             drops = (ahead >= 0) & (depth[ahead] - depth > _JUMP + 3 * slope) & (beyond > _JUMP)
-            ends = (ahead < 0) & (np.mean(ahead < 0) < 0.15)  # where gaps are common, they are the sensor's pattern
+            ends = (ahead < 0) & (np.mean(ahead < 0) < 0.15)  # frequent gaps are the scan pattern, not outlines
             chosen = np.flatnonzero(is_surface & (drops | ends))
-            # The outline is half a step beyond the last return.
+            # Place the outline half an angular step beyond the surface's last point.
             inner = self.beams[behind[chosen]] * (self.ranges[chosen] / self.ranges[behind[chosen]])[:, None]
             points.append(1.5 * self.beams[chosen] - 0.5 * inner + self.origin)
             weights.append(np.where(drops[chosen], 1, 0.5))
         return ScanFeatures(np.concatenate(points), np.concatenate(weights), axis, importance)
 
     def markings(self, reflectance: np.ndarray) -> ScanFeatures:
-        """Returns that are brighter or darker than their neighbours on the same surface."""
+        """Find points whose reflectance is higher or lower than that of their neighbours on the same surface."""
         excess = np.zeros_like(reflectance)
         for beside in self.beside[self.line_axis]:
             other = beside
@@ -112,7 +112,7 @@ class _RangeImage:
         return ScanFeatures(self.beams[chosen] + self.origin, excess[chosen], MARKINGS, 0.7)
 
     def borders(self, reflectance: np.ndarray) -> ScanFeatures:
-        """Steps of reflectance. What is bright to a laser may be dark to a camera, and the border still shows."""
+        """Find steps in reflectance. They are image edges even if the side that is bright to the laser looks dark."""
         ahead, behind = self.beside[self.line_axis]
         first, second, third, fourth = (reflectance[each] for each in (behind, ..., ahead, ahead[ahead]))
         step = (abs(first + second - third - fourth) - abs(first - second) - abs(third - fourth)) / 2
@@ -135,7 +135,7 @@ class _RangeImage:
 
 
 def _normalised(intensity: np.ndarray) -> np.ndarray | None:
-    """Intensity on one scale for every sensor, with retroreflectors clipped; None if it does not vary."""
+    """Scale intensity by its percentiles, so sensors compare, and clip retroreflectors. None if it is constant."""
     is_known = np.isfinite(intensity)
     if not is_known.any():
         return None
@@ -146,10 +146,7 @@ def _normalised(intensity: np.ndarray) -> np.ndarray | None:
 
 
 def _neighbours(beams: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-    """The indices of the beams that are kept, their nearest neighbours, and the axis along which scan lines run.
-
-    The neighbours are 2×2×N, by axis and by side: each an index among the kept, or −1.
-    """
+    """Return the kept beams' indices (one per grid cell), their 2×2×N neighbours, and the scan lines' axis."""
     angles = angles_of(beams)
     angles -= angles.min(axis=0)
     cell = _CELL
@@ -166,7 +163,7 @@ def _neighbours(beams: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     strides = 1, width
     crowding = [np.count_nonzero(grid[places[::8, None] + stride * np.arange(1, 8)] >= 0) for stride in strides]
     line_axis = int(crowding[1] > 1.2 * crowding[0])
-    beside = np.empty((2, 2, len(places)), np.intp)
+    beside = np.empty((2, 2, len(places)), np.intp)  # [axis, side, point]: an index among the kept beams, or -1
     for axis in (0, 1):
         nearest_first = sorted(_ALONG if axis == line_axis else _BETWEEN, key=lambda to: to[0] ** 2 + 4 * to[1] ** 2)
         steps = np.array(nearest_first) @ (strides[axis], strides[1 - axis])
@@ -175,7 +172,7 @@ def _neighbours(beams: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
 
 
 def _first_filled(grid: np.ndarray, places: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """For each place, the point in the first filled cell among those `steps` away, or −1."""
+    """For each flat index in `places`, try the offsets `steps` in order. Return the first point found, or -1."""
     found, waiting = np.empty(len(places), np.intp), np.arange(len(places))
     for step in steps:
         found[waiting] = there = grid[places + step]
@@ -185,9 +182,9 @@ def _first_filled(grid: np.ndarray, places: np.ndarray, steps: np.ndarray) -> np
 
 
 class Panorama(NamedTuple):
-    """An image's edges and markings on a grid of azimuth and elevation, where no lens or focal length is left."""
+    """An image's edges and markings, resampled by azimuth and elevation to remove distortion and focal length."""
 
-    layers: np.ndarray  # edges across, edges down and markings: 3×H×W, with a local mean of 0, and 0 outside the image
+    layers: np.ndarray  # 3×H×W: vertical edges, horizontal edges, markings; local mean 0, and 0 outside the image
     contrast: np.ndarray  # H×W: the local mean slope of brightness, in grey levels a pixel
     corner: np.ndarray  # the azimuth and elevation of the first pixel
     step: float
@@ -201,29 +198,29 @@ def rays_of(angles: np.ndarray) -> np.ndarray:
 
 
 def small_grey(image: np.ndarray, camera: Calibration, step: float) -> np.ndarray:
-    """All that a panorama of `step` radians a pixel needs of an RGB or grey image: about two pixels a step."""
+    """Convert to grey and shrink to about two pixels per `step` radians, which is all that `panorama` needs."""
     grey = image if image.ndim == 2 else cv2.cvtColor(np.ascontiguousarray(image), cv2.COLOR_RGB2GRAY)
     zoom = 2 / (step * camera.resized(size_of(grey)).intrinsics[0, 0])
     return resize_image(grey, scaled(size_of(grey), zoom)) if zoom < 0.75 else grey
 
 
 def panorama(image: np.ndarray, camera: Calibration, low: np.ndarray, high: np.ndarray, step: float) -> Panorama:
-    """From the angles `low` to `high`, at `step` radians a pixel."""
+    """Build the `Panorama` from (azimuth, elevation) `low` to `high`, at `step` radians per pixel."""
     small = small_grey(image, camera, step)
     camera = replace(camera, camera_from_lidar=None).resized(size_of(small))
     smooth = cv2.GaussianBlur(small.astype(np.float32), (0, 0), max(0.37 * step * camera.intrinsics[0, 0], 0.3))
-    # One knot more on each side, since enlarging does not extrapolate.
-    counts = np.ceil((high - low) / (step * _KNOTS)).astype(int) + 3
-    knots = np.meshgrid(*(low[axis] + step * (_KNOTS * (np.arange(counts[axis]) - 0.5) - 0.5) for axis in (0, 1)))
-    places = image_coordinates(rays_of(np.stack(knots, -1).reshape(-1, 2)), camera)[0]
+    # Add one mesh node on each side, since cv2.resize does not extrapolate beyond the outer nodes.
+    counts = np.ceil((high - low) / (step * _MESH)).astype(int) + 3
+    nodes = np.meshgrid(*(low[axis] + step * (_MESH * (np.arange(counts[axis]) - 0.5) - 0.5) for axis in (0, 1)))
+    places = image_coordinates(rays_of(np.stack(nodes, -1).reshape(-1, 2)), camera)[0]
     coarse = places.clip(-1e4, 1e5).astype(np.float32).reshape(counts[1], counts[0], 2)
-    fine = np.nan_to_num(cv2.resize(coarse, None, fx=_KNOTS, fy=_KNOTS)[_KNOTS:-_KNOTS, _KNOTS:-_KNOTS], nan=-1)
+    fine = np.nan_to_num(cv2.resize(coarse, None, fx=_MESH, fy=_MESH)[_MESH:-_MESH, _MESH:-_MESH], nan=-1)
     is_seen = cv2.erode(cv2.inRange(fine, (0, 0), (small.shape[1] - 1, small.shape[0] - 1)), np.ones((3, 3))) > 0
     grey: np.ndarray = cv2.remap(smooth, fine, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
     marks = grey - cv2.GaussianBlur(grey, (0, 0), 2)
     marks /= np.sqrt(cv2.blur(marks * marks, (15, 15)) + 9)
-    # Slopes of log brightness, so that an edge in the shade counts as one in the sun does.
+    # Take gradients of log brightness, so that an edge in shade is as strong as one in sunlight.
     ratio = 60 * cv2.log(grey + 20)
     layers, contrast = [], np.zeros_like(grey)
     for across, window in ((1, (17, 1)), (0, (1, 17))):

@@ -1,4 +1,4 @@
-"""Refining a rig from some frames: its rotation, and its translation and time offset where the frames show them."""
+"""Refine a rig's rotation from several frames, and also its translation and time offset if they are observable."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -15,21 +15,22 @@ from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.poses import apply, displacement, velocity_between
 from depthloom.geometry.scan import Scan
 
-_WIDE_STEP, _WIDE_REACH = np.radians(0.25), 25  # 6° each way
-# In standard deviations of chance: the least match, its lead over other rotations, and what a translation must add.
+_WIDE_STEP, _WIDE_REACH = np.radians(0.25), 25  # the coarse search tries 25 steps of 0.25°, about 6°, each way
+# Minimum z-scores: of the best rotation, of its lead over the runner-up, and of the gain from fitting translation.
 _MIN_MATCH, _MIN_LEAD, _MIN_GAIN = 7.0, 1.5, 1.0
-_SIGNIFICANT = 3.0  # standard deviations from zero, for a translation or a time offset to go into the rig
+_SIGNIFICANT = 3.0  # a translation or time offset is applied only if it is this many deviations or more from 0
 _MAX_DEVIATION = np.radians(0.25)
-_MAX_GROUPS = 12  # beyond so many frames, those of like speed are scored together, so that memory does not grow
-_MORE = "Give more frames, from different places, with things at several distances: poles, cars, door frames."
+_MAX_GROUPS = 12  # with more frames than this, frames of similar speed are summed, to bound memory
+_MORE_FRAMES = "Give more frames, from different places, with things at several distances: poles, cars, door frames."
+Groups = list[list["Observation"]]  # frames grouped by speed
 
 
 class Observation(NamedTuple):
-    """What refinement keeps of one frame, which is far smaller than the frame."""
+    """The data that refinement needs from one frame: scan features, a small grey image and the velocity."""
 
     features: list[ScanFeatures]
     grey: np.ndarray
-    velocity: np.ndarray  # the camera's, or zeros if unknown; a time offset moves the points by it
+    velocity: np.ndarray  # the camera's twist, or zeros if unknown; it turns a time offset into a displacement
 
     @classmethod
     def of(cls, scan: Scan, image: np.ndarray, rig: Calibration, velocity: np.ndarray | None = None) -> "Observation":
@@ -37,26 +38,23 @@ class Observation(NamedTuple):
         return cls(find_features(scan, rig, np.radians(2)), small_grey(image, rig, STEP), velocity)
 
     def changed(self, transform: np.ndarray, seconds: float = 0) -> list[ScanFeatures]:
-        """Its features after the rig is moved by `transform`, and `seconds` are added to its time offset."""
+        """The features after the points are moved by `transform` and `seconds` are added to the rig's time offset."""
         transform = displacement(self.velocity, -seconds) @ transform
         return [each._replace(points=apply(transform, each.points)) for each in self.features]
 
 
 class Refinement(NamedTuple):
     rig: Calibration
-    correction: np.ndarray  # 4×4: the new camera's frame from the old one's
+    correction: np.ndarray  # 4×4: maps points from the uncorrected camera frame to the corrected one
     fit: RigFit  # its `change` also holds the numbers that were fitted but not applied
-    applied: list[int]  # the indices of the change that went into the rig
+    applied: list[int]  # the indices into `fit.change` that were applied to `rig`
     frames: int
-    match: float  # in standard deviations of chance
+    match: float  # the best rotation's z-score among all the rotations tried
     is_moving: bool
 
 
-Groups = list[list[Observation]]
-
-
 def refine(observations: Sequence[Observation], rig: Calibration) -> Refinement:
-    """`rig` states the images' size."""
+    """Find the correction of `rig` that best aligns scans with images. `rig.size` must be the images' size."""
     if not (observations := [each for each in observations if each.features]):
         raise _cannot_tell("too few points in view lie on an edge")
     count, by_speed = len(observations), np.argsort([np.linalg.norm(each.velocity) for each in observations])
@@ -64,7 +62,7 @@ def refine(observations: Sequence[Observation], rig: Calibration) -> Refinement:
     velocities = np.array([np.mean([each.velocity for each in group], axis=0) for group in groups])
     guess, tiles, turns = _find_match(groups, rig)
 
-    # Fit a rotation alone, and then everything. The guess's translation is fitted anew, as it may be false.
+    # Fit the rotation alone, and then all parameters. Refit the translation of `guess`, since it may be spurious.
     turn, scored_at = _transform(np.r_[guess[:3], 0, 0, 0]), np.r_[0, 0, 0, guess[3:], 0]
     objective, is_moving = TileObjective(tiles, velocities, count, scored_at), bool(velocities.any())
     turned = objective.fit(objective.nearest(scored_at + np.r_[turns.best, 0], ROTATION), ROTATION)
@@ -72,7 +70,7 @@ def refine(observations: Sequence[Observation], rig: Calibration) -> Refinement:
     rough = _pruned(objective, full) if full.score - turned.score > _MIN_GAIN * turns.chance[1] else turned
     rough = turned if rough.free == ROTATION else rough
 
-    # Score the tiles again from there: a tile shifts as one only under a small change.
+    # Rescore the tiles at the rough fit, since a tile's points shift together only under a small change.
     moved = _transform(rough.change) @ turn
     closer = TileObjective(_tiles(groups, rig, moved, rough.change[TIME]), velocities, count, np.zeros(7))
     fine = closer.allowing_for_translation(closer.fit(np.zeros(7), rough.free))
@@ -93,16 +91,16 @@ def refine(observations: Sequence[Observation], rig: Calibration) -> Refinement:
 
 
 def _find_match(groups: Groups, rig: Calibration) -> tuple[np.ndarray, list[Tiles], GridSearch]:
-    """A change near which scan and image surely match, and the tiles and the search that show it."""
+    """Try initial guesses until scan and image clearly match. Return that guess, its tiles and its rotation search."""
     frames = ((score_tiles(each.features, each.grey, rig, _WIDE_STEP, _WIDE_REACH) for each in part) for part in groups)
     wide = joined([summed(group).pooled() for group in frames])
 
     def guesses() -> Iterator[tuple[np.ndarray, float]]:
         yield search.rotations(wide).best, _MIN_MATCH
-        yield np.zeros(6), _MIN_MATCH  # fine detail is lost on the wide search, which may then miss a match close by
+        yield np.zeros(6), _MIN_MATCH  # the coarse search can miss a match near zero, so try the rig unchanged
         objective = TileObjective([wide], np.zeros((1, 6)), 1, np.zeros(7))
         displaced = objective.fit(np.r_[search.far_translation(wide), 0], ROTATION + TRANSLATION)
-        yield displaced.change[:TIME], _MIN_MATCH + 1.5  # more changes were tried, so a lucky one scores higher
+        yield displaced.change[:TIME], _MIN_MATCH + 1.5  # a larger search has higher chance scores
 
     is_ambiguous = False
     for guess, needed in guesses():
@@ -122,11 +120,11 @@ def _find_match(groups: Groups, rig: Calibration) -> tuple[np.ndarray, list[Tile
 
 
 def _cannot_tell(reason: str, advice: str = "") -> InputError:
-    return InputError(f"the frames cannot tell the rig: {reason}. {_MORE}{advice} No rig is written.")
+    return InputError(f"the frames cannot tell the rig: {reason}. {_MORE_FRAMES}{advice} No rig is written.")
 
 
 def _pruned(objective: TileObjective, fit: RigFit) -> RigFit:
-    """Hold the least significant number at 0, one after another, until all that are left are significant."""
+    """Fix the least significant translation or time parameter at 0 and refit, until those left are significant."""
     while extras := [index for index in fit.free if index not in ROTATION]:
         weakest = min(extras, key=lambda index: fit.significance[index])
         if fit.significance[weakest] >= _SIGNIFICANT:
@@ -137,7 +135,7 @@ def _pruned(objective: TileObjective, fit: RigFit) -> RigFit:
 
 
 def _is_unambiguous(index: int, objective: TileObjective, fit: RigFit) -> bool:
-    """At a steady speed, a translation along the way and a time offset look the same. So free the other, and retest."""
+    """Whether a parameter stays significant with translation and time both free. At constant speed they look alike."""
     others = TRANSLATION if index == TIME else [TIME]
     return bool(objective.fit(fit.change, sorted({*fit.free, *others})).significance[index] >= _SIGNIFICANT)
 

@@ -1,6 +1,6 @@
-"""The change of a rig at which the tiles score highest: first on a grid, and then exactly, by Newton's method.
+"""Find the rig correction that maximises the tiles' scores: first on a grid, and then by Newton's method.
 
-A change is a rotation vector and a translation of the points. In the exact fit, a time offset is a seventh number.
+A "change" is a rotation vector and a translation applied to the points. The Newton fit appends a time offset.
 """
 
 from collections.abc import Sequence
@@ -12,18 +12,18 @@ import numpy as np
 from depthloom.alignment.tiles import Tiles, joined
 
 ROTATION, TRANSLATION, TIME = [0, 1, 2], [3, 4, 5], 6
-_CLUSTER = np.radians(9)  # the side of a part of the view whose tiles share their errors
-_MIN_ANGLE, _MIN_SECONDS = np.radians(0.05), 0.002  # the errors that more frames do not take away
-_SCENE_ANGLE = np.radians(0.1)  # the error that one scene puts on all of its tiles together
-_ROUNDS = 12
-# `far_translation` tries so many translations each way, spaced to shift a point at the median range by this angle.
+_CLUSTER = np.radians(9)  # tiles within one square of this angular size are taken to have correlated errors
+_MIN_ANGLE, _MIN_SECONDS = np.radians(0.05), 0.002  # floors on the standard deviations, however many frames
+_SCENE_ANGLE = np.radians(0.1)  # the rotation bias of a single frame; it shrinks as 1/√frames
+_NEWTON_STEPS = 12
+# `far_translation` tries _STRIDES steps each way per axis. A step shifts a point at the median range by _PARALLAX.
 _STRIDES, _PARALLAX = 4, np.radians(0.5)
 
 
 class GridSearch(NamedTuple):
     changes: np.ndarray  # H×6: rotation vectors and translations
-    scores: np.ndarray  # H, in standard deviations of chance
-    chance: tuple[float, float]  # the usual total of the tiles, and its standard deviation
+    scores: np.ndarray  # H z-scores: (total score - chance[0]) / chance[1]
+    chance: tuple[float, float]  # the median and standard deviation of the total score over all rotations tried
 
     @property
     def best(self) -> np.ndarray:
@@ -34,7 +34,7 @@ class GridSearch(NamedTuple):
         return float(self.scores.max())
 
     def within(self, angle: float, length: float = 0) -> float:
-        """The best score of the changes that turn and move by no more than this."""
+        """The best score among changes that rotate by at most `angle` and translate by at most `length`."""
         angles, lengths = np.linalg.norm(self.changes.reshape(-1, 2, 3), axis=2).T
         return float(self.scores[(angles <= angle) & (lengths <= length + 1e-9)].max())
 
@@ -49,19 +49,19 @@ def _grid(*sides: np.ndarray | float) -> np.ndarray:
 
 
 def rotations(tiles: Tiles) -> GridSearch:
-    """Score a grid of rotations. Nearly all are wrong, so their scores show what chance gives on these frames."""
+    """Score a grid of rotations. Nearly all are wrong, so their distribution gives the chance level for z-scores."""
     shifts = np.arange(1 - tiles.reach, tiles.reach) * tiles.step
     rolls = np.arange(-(tiles.reach // 2), tiles.reach // 2 + 1) * 2 * tiles.step  # a roll moves points half as far
     without_yaw = _grid(shifts, 0, rolls, 0, 0, 0)
     changes = (without_yaw[:, None] + _grid(0, shifts, 0, 0, 0, 0)).reshape(-1, 6)
     totals = tiles.pooled(by_range=False).totals_by_yaw(without_yaw, tiles.reach - 1).ravel()
     usual, high = np.percentile(totals, (50, 84.13))
-    spread = max(float(high - usual), 0.1)  # a blank picture leaves only rounding
+    spread = max(float(high - usual), 0.1)  # a blank image has almost no spread, which would inflate z-scores
     return GridSearch(changes, (totals - usual) / spread, (float(usual), spread))
 
 
 def translations(tiles: Tiles, chance: tuple[float, float]) -> GridSearch:
-    """Score translations along each axis, each with the smallest turns. Their span grows with the median range."""
+    """Score translations along each axis, with up to one step of pitch and yaw. The span scales with median range."""
     tiles = tiles.pooled()
     turns = np.arange(-1, 2) * tiles.step
     lengths = np.linspace(-1, 1, 61) * 2 * tiles.reach * tiles.step / np.median(tiles.nearness)
@@ -71,13 +71,13 @@ def translations(tiles: Tiles, chance: tuple[float, float]) -> GridSearch:
 
 
 def far_translation(tiles: Tiles) -> np.ndarray:
-    """The best change of a rig whose translation is so far off that no rotation fits near and far things at once."""
+    """Search translations coarsely, with each one's best rotation, for a rig whose translation is badly wrong."""
     tiles = tiles.pooled()
     stride = _PARALLAX / np.median(tiles.nearness)
 
     @cache
     def at(*place: int) -> tuple[float, np.ndarray]:
-        translation = stride * np.multiply(place, (1, 1, 2))  # a move ahead shifts points half as far
+        translation = stride * np.multiply(place, (1, 1, 2))  # a move along z shifts points about half as far
         search = rotations(tiles.translated(translation))
         return search.top, np.r_[search.best[:3], translation]
 
@@ -102,8 +102,8 @@ def rigid_change(tiles: Tiles) -> np.ndarray:
 
 class RigFit(NamedTuple):
     change: np.ndarray
-    deviation: np.ndarray  # each number's standard deviation
-    free: list[int]  # the numbers that were fitted
+    deviation: np.ndarray  # the standard deviation of each element of `change`
+    free: list[int]  # the indices into `change` that were fitted
     score: float
 
     @property
@@ -115,27 +115,27 @@ class TileObjective:
     """The sum of the tiles' scores, each smoothed so that it has a slope and a curvature at any shift."""
 
     def __init__(self, groups: Sequence[Tiles], velocities: np.ndarray, frames: int, scored_at: np.ndarray) -> None:
-        """Each group has one velocity. `frames` is their count, and `scored_at` the change they were scored at."""
+        """`velocities` has a twist per group, `frames` counts all frames, and `scored_at` is the change at shift 0."""
         tiles, self._scored_at = joined(groups), scored_at
         motion = np.repeat(velocities, [len(group.scores) for group in groups], axis=0)
         jacobians = tiles.jacobians()
         self._jacobians = np.concatenate([jacobians, -jacobians @ motion[..., None]], axis=2)
         self._scores = tiles.scores
         self._shifts = np.arange(-tiles.reach, tiles.reach + 1, dtype=np.float32)
-        # Tiles in one part of the view share errors in all frames (the lens's, a still scene's), so they are clustered.
+        # Cluster tiles by direction: lens errors and static scenery bias nearby tiles alike in every frame.
         self._clusters = np.unique(np.floor(tiles.angles / _CLUSTER) @ (1, 100), return_inverse=True)[1]
         distance = 1 / float(np.median(tiles.nearness))
         angle = np.hypot(_MIN_ANGLE, _SCENE_ANGLE / np.sqrt(frames))
         self._min_deviation = np.array([*[angle] * 3, *[2 * _MIN_ANGLE * distance] * 3, _MIN_SECONDS])
-        # The standard deviations of a prior, so wide that it decides only what the frames leave open.
+        # Standard deviations of a Gaussian prior, so wide that it affects only parameters the data leave undetermined.
         self._prior = np.array([*[0.2] * 3, *[0.1 * distance] * 3, 0.2])
 
     def fit(self, start: np.ndarray, free: list[int]) -> RigFit:
-        """Newton's method, from `start`. The numbers that are not `free` stay as they are there."""
+        """Maximise the score by Newton's method from `start`, varying only the parameters indexed by `free`."""
         change, jacobians, prior = start.copy(), self._jacobians[..., free] * self._prior[free], self._prior[free]
         for blur in (2.0, 1.0):
-            score, slopes, curvatures = self._at(change, blur)
-            for _ in range(_ROUNDS):
+            score, slopes, curvatures = self._score_at(change, blur)
+            for _ in range(_NEWTON_STEPS):
                 step = _inverse_hessian(jacobians, curvatures) @ np.einsum("tik,ti->k", jacobians, slopes)
                 length = float(np.sqrt(np.mean((jacobians @ step) ** 2)))
                 if length < 0.03 * blur:
@@ -143,12 +143,12 @@ class TileObjective:
                 for share in min(1, blur / length) * np.array([1, 0.3, 0.1]):
                     trial = change.copy()
                     trial[free] += share * step * prior
-                    if (found := self._at(trial, blur))[0] > score:
+                    if (found := self._score_at(trial, blur))[0] > score:
                         change, (score, slopes, curvatures) = trial, found
                         break
                 else:
                     break
-        # The sandwich estimate: how far the clusters' slopes scatter, over the curvature of the whole.
+        # Cluster-robust (sandwich) covariance: inverse Hessian × scatter of the clusters' gradients × inverse Hessian.
         gradients = np.zeros((self._clusters.max() + 1, len(free)))
         np.add.at(gradients, self._clusters, np.einsum("tik,ti->tk", jacobians, slopes))
         inverse = _inverse_hessian(jacobians, curvatures)
@@ -158,33 +158,31 @@ class TileObjective:
         return RigFit(change, deviation, free, score)
 
     def allowing_for_translation(self, fit: RigFit) -> RigFit:
-        """A translation too small to show still pulls at the rotation: 3 cm at 15 m look like 0.1°.
-
-        So fit the translation too, shrink it towards 0 by its uncertainty, and fit the rest again with it held there.
-        """
+        """Refit to remove the rotation bias of an undetected translation: 3 cm at 15 m looks like 0.1°."""
         held = [index for index in TRANSLATION if index not in fit.free]
         loose, start = self.fit(fit.change, sorted(fit.free + held)), fit.change.copy()
+        # Shrink the freely fitted translation towards 0 by its uncertainty, and hold it there for the refit.
         start[held] = (loose.change * (self._min_deviation / loose.deviation) ** 2)[held]
         return self.fit(start, fit.free)
 
     def nearest(self, change: np.ndarray, free: list[int]) -> np.ndarray:
-        """The change of the `free` numbers alone that best reproduces the shifts of `change`, by least squares."""
+        """The change that uses only the `free` parameters and best reproduces the tile shifts of `change`."""
         jacobians, nearest = self._jacobians.reshape(-1, 7), np.zeros(7)
         nearest[free] = np.linalg.lstsq(jacobians[:, free], jacobians @ change, rcond=1e-6)[0]
         return nearest
 
-    def _at(self, change: np.ndarray, blur: float) -> tuple[float, np.ndarray, np.ndarray]:
-        """The score at a change, and each tile's slope (T×2) and curvature (T×2×2) in its shift."""
+    def _score_at(self, change: np.ndarray, blur: float) -> tuple[float, np.ndarray, np.ndarray]:
+        """The total score at `change`, and each tile's gradient (T×2) and Hessian (T×2×2) with respect to its shift."""
         # A Gaussian of width `blur` around each tile's shift, and its first two derivatives.
         away = (self._shifts - (self._jacobians @ (change - self._scored_at)).astype(np.float32)[..., None]) / blur
-        bell = np.exp(-0.5 * np.minimum(away * away, 50)) / np.float32(blur * np.sqrt(2 * np.pi))
-        kernels = np.stack([bell, bell * away / blur, bell * (away * away - 1) / blur**2], axis=2)
-        table = kernels[:, 1] @ self._scores @ kernels[:, 0].transpose(0, 2, 1)  # by derivative: down, and across
+        gauss = np.exp(-0.5 * np.minimum(away * away, 50)) / np.float32(blur * np.sqrt(2 * np.pi))
+        kernels = np.stack([gauss, gauss * away / blur, gauss * (away * away - 1) / blur**2], axis=2)
+        table = kernels[:, 1] @ self._scores @ kernels[:, 0].transpose(0, 2, 1)  # [tile, order of d/dy, of d/dx]
         return float(table[:, 0, 0].sum()), table[:, (0, 1), (1, 0)], table[:, ((0, 1), (1, 2)), ((2, 1), (1, 0))]
 
 
 def _inverse_hessian(jacobians: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
-    """With every direction taken to curve down, so that a step always climbs, and with a prior of unit variance."""
+    """Invert the Hessian using |eigenvalue| + 1: the abs makes every step climb, and the 1 adds a unit prior."""
     count = jacobians.shape[2]
     values, vectors = np.linalg.eigh(jacobians.reshape(-1, count).T @ (curvatures @ jacobians).reshape(-1, count))
     return np.asarray(vectors / (abs(values) + 1) @ vectors.T)

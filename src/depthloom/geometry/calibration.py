@@ -1,4 +1,4 @@
-"""One camera, and the pose of the depth sensor beside it."""
+"""A camera's intrinsics and lens, and the transform from the depth sensor to that camera."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -11,8 +11,8 @@ from depthloom.geometry.lens import Lens
 from depthloom.geometry.maps import Size, same_shape
 from depthloom.geometry.poses import is_last_row, rigid
 
-MAX_TIME_OFFSET = 0.5  # seconds; over a longer time, the motion cannot be extrapolated
-# Values of `off_centre` that draw a warning, and an error.
+MAX_TIME_OFFSET = 0.5  # seconds; the rig's motion cannot be extrapolated over a longer time
+# `fit` warns if `off_centre` exceeds _DOUBTFUL, and raises an error if it exceeds _OUTSIDE.
 _DOUBTFUL, _OUTSIDE = 0.15, 0.5
 
 
@@ -20,10 +20,10 @@ _DOUBTFUL, _OUTSIDE = 0.15, 0.5
 class Calibration:
     intrinsics: np.ndarray  # 3×3, in pixels
     camera_from_lidar: np.ndarray | None = None  # 4×4, in metres; None if points are in the camera's frame already
-    size: Size | None = None  # of the images that `intrinsics` describes, where the file says
+    size: Size | None = None  # the image size that `intrinsics` is for; None if the file does not state it
     lens: Lens = field(default_factory=Lens)
-    depth_camera: "Calibration | None" = None  # an unregistered depth camera; it then plays the LiDAR's part
-    time_offset: float = 0.0  # seconds from a picture's stamp to the moment that it was taken, on the LiDAR's clock
+    depth_camera: "Calibration | None" = None  # a depth camera with its own viewpoint, used in place of a LiDAR
+    time_offset: float = 0.0  # seconds to add to an image's timestamp to get its exposure time on the LiDAR's clock
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "intrinsics", _checked_intrinsics(self.intrinsics))
@@ -39,14 +39,13 @@ class Calibration:
 
     @property
     def camera_from_points(self) -> np.ndarray:
-        """`camera_from_lidar`, or the identity if there is none."""
         return np.eye(4) if self.camera_from_lidar is None else self.camera_from_lidar
 
     @classmethod
     def from_projection(
         cls, projection: np.ndarray, reference_from_lidar: np.ndarray | None, size: Size | None = None
     ) -> "Calibration":
-        """From a rectified 3×4 matrix K·[I | t], whose t is this camera's offset from the reference camera."""
+        """Build from a rectified 3×4 projection K·[I | t], where t is the offset from the reference camera."""
         intrinsics = _checked_intrinsics(projection[:, :3])
         offset = np.linalg.solve(intrinsics, projection[:, 3])
         if reference_from_lidar is None:
@@ -65,13 +64,13 @@ class Calibration:
         return cls(np.array([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]]), size=size)
 
     def resized(self, size: Size) -> "Calibration":
-        """The same view, sampled on another grid."""
+        """The calibration of the image after it is resized to `size`."""
         assert self.size is not None
         stretch = _stretch(size[0] / self.size[0], size[1] / self.size[1])
         return replace(self, intrinsics=stretch @ self.intrinsics, size=size)
 
     def cropped(self, top: int, left: int, size: Size) -> "Calibration":
-        """For a window of the calibrated image."""
+        """The calibration of a crop of `size` whose first pixel is at (`top`, `left`)."""
         if self.size is not None and (top + size[0] > self.size[0] or left + size[1] > self.size[1]):
             raise InputError(
                 f"a window of {size[1]}×{size[0]} at ({left}, {top}) does not fit the calibrated "
@@ -80,12 +79,12 @@ class Calibration:
         return replace(self, intrinsics=np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]]) @ self.intrinsics, size=size)
 
     def binned(self, down: int, across: int) -> "Calibration":
-        """With each block of pixels summed into one. Rows and columns that fill no block are dropped."""
+        """The calibration after each `down`×`across` block of pixels is merged. Incomplete blocks are dropped."""
         size = self.size and (self.size[0] // down, self.size[1] // across)
         return replace(self, intrinsics=_stretch(1 / down, 1 / across) @ self.intrinsics, size=size)
 
     def unbinned(self, down: int, across: int) -> "Calibration":
-        """For the whole sensor. Some ROS drivers bin the intrinsics themselves, and still state the sensor's size."""
+        """Undo binning if the intrinsics look binned: some ROS drivers bin them but state the full sensor size."""
         if self.size is None or down == across == 1:
             return self
         binned = max(self.size[0] // down, 1), max(self.size[1] // across, 1)
@@ -93,7 +92,7 @@ class Calibration:
         return replace(self, size=binned).resized(self.size) if is_binned else self
 
     def fitted(self, size: Size) -> "Calibration":
-        """For images of `size`: the calibrated ones, or a scaled copy. Another shape means another camera or a crop."""
+        """Scale the calibration to images of `size`. Refuse another aspect ratio: it means a crop or a wrong camera."""
         if self.size is None or max(abs(self.size[0] - size[0]), abs(self.size[1] - size[1])) <= self.size[1] // 500:
             return replace(self, size=size)
         if not same_shape(self.size, size):
@@ -105,14 +104,13 @@ class Calibration:
 
 
 def as_calibration(given: object) -> Calibration:
-    """What a caller passed as a calibration, checked."""
     if not isinstance(given, Calibration):
         raise InputError(f"calibration must come from read_calibration, not be a {type(given).__name__}.")
     return given
 
 
 def fit(calibration: Calibration, sizes: list[Size]) -> Calibration:
-    """The calibration for one of `sizes`: the size that it states, or else the one centred on its principal point."""
+    """Fit to one of `sizes`: the stated size, or if none is stated, the size best centred on the principal point."""
     if calibration.size is None:
         size = min(sizes, key=lambda size: off_centre(calibration, size))
         remedy = "State its width and height in a rig file."
@@ -125,7 +123,7 @@ def fit(calibration: Calibration, sizes: list[Size]) -> Calibration:
         f"the principal point ({x:.4g}, {y:.4g}) is far from the middle of this {size[1]}×{size[0]} frame, so the "
         f"calibration may be for another size. {remedy}"
     )
-    # A stated size may be that of a crop, whose principal point can lie anywhere.
+    # Refuse only if no size is stated: a stated size may be a crop's, whose principal point can lie anywhere.
     if calibration.size is None and off_centre(fitted, size) > _OUTSIDE:
         raise InputError(doubt)
     if off_centre(fitted, size) > _DOUBTFUL:
@@ -134,13 +132,13 @@ def fit(calibration: Calibration, sizes: list[Size]) -> Calibration:
 
 
 def implied_size(calibration: Calibration) -> Size:
-    """The stated size, or else the one whose middle is the principal point."""
+    """The calibration's image size, or if it has none, the size whose centre is the principal point."""
     x, y = calibration.intrinsics[:2, 2]
     return calibration.size or (round(2 * y + 1), round(2 * x + 1))
 
 
 def off_centre(calibration: Calibration, size: Size) -> float:
-    """How far the principal point is from the middle of an image of `size`, as a share of its side."""
+    """The principal point's offset from the image centre, as a fraction of the height or width, whichever is more."""
     return float(abs((calibration.intrinsics[1::-1, 2] + 0.5) / np.array(size) - 0.5).max())
 
 

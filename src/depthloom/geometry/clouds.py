@@ -1,4 +1,4 @@
-"""From a result to a point cloud."""
+"""Turn a predicted depth map (a `Result`) into a point cloud."""
 
 import math
 from numbers import Real
@@ -19,7 +19,7 @@ from depthloom.geometry.validity import USUAL_LIMIT, Maps, as_maps, certain_pixe
 if TYPE_CHECKING:
     from depthloom.result import Result
 
-_OTHER_UNIT = 10  # no model moves most of its measurements by this factor
+_UNIT_MISMATCH = 10  # if measured and predicted depth typically differ by this factor, their units differ
 
 
 def to_points(result: "Result", calibration: Calibration, **options: Any) -> Any:
@@ -45,7 +45,7 @@ def to_cloud(
     """One frame's points as `--cloud` writes them, with the colours of `image` and, if asked, normals, as arrays.
 
     The sky, flying pixels, and estimates whose expected error is over `max_uncertainty` of their depth are left out.
-    A return that the camera sees never is. `frame` says whose axes the points have: "lidar" needs a calibration with
+    Measured points that the camera sees always stay. `frame` chooses the axes: "lidar" needs a calibration with
     that transform, and "world" the pose `world_from_camera`. `voxel` keeps one point in each cube of that side.
     """
     maps = as_maps(result)
@@ -75,7 +75,7 @@ def lifted(
     normals: bool,
     reflectance: np.ndarray | None = None,
 ) -> Cloud:
-    """The cloud in the camera's frame, in row order. `picture` may have another size than the maps."""
+    """Unproject the usable pixels into the camera's frame, in row order. `picture` may have any resolution."""
     depth, is_measured = surface_depth(maps, camera, certain)
     kept, (x, y) = depth > 0, pixel_rays(camera)
     pixels, focal = np.flatnonzero(kept), float(camera.intrinsics[0, 0])
@@ -92,7 +92,7 @@ def lifted(
 
 
 def _camera_of(maps: Maps, calibration: Any) -> Calibration:
-    """The calibration on the result's grid, whether it describes that, the input's, or a scaled copy."""
+    """Resize `calibration` to `maps.size`. It may be for the output size, the input size, or a scaled copy."""
     if as_calibration(calibration).size == maps.size:
         return calibration
     others = [] if maps.measured is None else [size_of(maps.measured)]
@@ -100,7 +100,7 @@ def _camera_of(maps: Maps, calibration: Any) -> Calibration:
 
 
 def _frame_from_camera(frame: Any, camera: Calibration, world_from_camera: Any) -> np.ndarray | None:
-    """None for the camera's own frame."""
+    """The 4×4 transform from the camera's frame to `frame`, or None if `frame` is "camera"."""
     if not isinstance(frame, str) or frame not in ("camera", "lidar", "world"):
         raise InputError(f"frame is {frame!r}; give 'camera', 'lidar' or 'world'.")
     if (frame == "world") != (world_from_camera is not None):
@@ -113,19 +113,18 @@ def _frame_from_camera(frame: Any, camera: Calibration, world_from_camera: Any) 
 
 
 def _check_units(maps: Maps, transform: np.ndarray | None) -> None:
-    """A cloud joins the depth, the measurements and the transform, so they need one unit."""
+    """Check that the predicted depth, the measured depth and the transform's translation share one length unit."""
     if maps.measured is not None:
         places = np.flatnonzero(maps.measured > 0)
         estimates = maps.depth.take(on_grid(places, maps.measured.shape, maps.size))
         ratios = maps.measured.take(places)[estimates > 0] / estimates[estimates > 0]
-        if len(ratios) and not 1 / _OTHER_UNIT < (ratio := np.median(ratios)) < _OTHER_UNIT:
+        if len(ratios) and not 1 / _UNIT_MISMATCH < (ratio := np.median(ratios)) < _UNIT_MISMATCH:
             raise InputError(f"the Result's measured is {ratio:.3g} times its depth; convert both to one unit.")
     if transform is not None and transform[:3, 3].any() and is_implausibly_far(maps.depth):
         warn("most of the depth is beyond 500, and the transform must be in its unit; is it in mm?", stacklevel=3)
 
 
 def check_voxel(voxel: Any, name: str) -> None:
-    if voxel is None:
-        return
-    if isinstance(voxel, bool) or not isinstance(voxel, Real) or not 1e-9 <= float(voxel) < math.inf:
+    is_length = isinstance(voxel, Real) and not isinstance(voxel, bool) and 1e-9 <= float(voxel) < math.inf
+    if voxel is not None and not is_length:
         raise InputError(f"{name} is {voxel!r}; give the side of a cube, such as 0.1 for 10 cm.")

@@ -1,4 +1,4 @@
-"""Returns that a LiDAR sees from its own place, and that are hidden from the camera beside it."""
+"""Find LiDAR points that are occluded for the camera, because the two sensors see from different positions."""
 
 import math
 from functools import reduce
@@ -11,46 +11,44 @@ from depthloom.geometry.maps import on_grid
 from depthloom.geometry.projection import land
 from depthloom.geometry.scan import Scan
 
-NEARER = 1.15  # a point this many times nearer belongs to another surface
+NEARER = 1.15  # a point whose depth is smaller by this factor belongs to another surface
 _SAME_SURFACE = 1.1  # the greatest ratio of ranges between neighbouring beams on one surface
-_ORIGIN_WEIGHT = 0.2  # radians per metre between beams' origins: parts two LiDARs, but not one LiDAR in motion
+_ORIGIN_WEIGHT = 0.2  # radians per metre of origin offset: separates two LiDARs' beams, but not one moving LiDAR's
 _MIN_POINTS, _SAMPLES = 16, 2048
-_MAX_BASELINE = 20  # metres from the camera to a LiDAR on its rig
+_MAX_BASELINE = 20  # the greatest plausible distance in metres from the camera to a LiDAR on the same rig
 
 
 def hidden_pixels(depth: np.ndarray, scan: Scan, camera: Calibration) -> np.ndarray:
-    """Which pixels of a projected scan are hidden: by the LiDAR's place if that is known, or else by `depth` alone."""
+    """Mask the occluded pixels of `depth`, the projected `scan`. Use the LiDAR's position if it is known."""
     occluded = _occluded_pixels(scan, camera)
     return hidden_points(depth) if occluded is None else occluded
 
 
 def hidden_points(sparse: np.ndarray) -> np.ndarray:
-    """The points of a map that have a much nearer neighbour in each of the four quadrants around them.
-
-    A slanted plane always recedes in one quadrant, so it keeps its points; so does the background beside an edge.
-    """
+    """Mask the points of a sparse depth map that have a much nearer neighbour in all four quadrants around them."""
     nearness = np.divide(1, sparse, out=np.zeros_like(sparse), where=sparse > 0)
+    # Requiring all four spares slanted planes and the background beside an edge, which recede in some quadrant.
     return np.asarray((sparse > 0) & (reduce(np.minimum, _quadrant_maxima(nearness)) > NEARER * nearness))
 
 
 def nearest_nearby(sparse: np.ndarray, side: int = 7) -> np.ndarray:
-    """The least measured depth in the square around each pixel, or a huge number where it holds none."""
+    """The least measured depth in the `side`×`side` window around each pixel, or a huge number if there is none."""
     return cv2.erode(np.where(sparse > 0, sparse, np.finfo(np.float32).max / 2), np.ones((side, side), np.uint8))
 
 
 def unoccluded(sparse: np.ndarray) -> np.ndarray:
-    """Without every point that lies well behind one nearby. It drops some visible ones, which suits ground truth."""
+    """Zero every point that lies well behind a nearby one. Some visible points go too, which suits ground truth."""
     return sparse * (sparse < NEARER * nearest_nearby(sparse))
 
 
 def visible_returns(measured: np.ndarray, dense: np.ndarray) -> np.ndarray:
-    """A projected scan without the points that surely show through something nearer.
+    """Zero the points of a projected scan that clearly lie behind a nearer surface.
 
-    Such a point has much nearer returns all round it, one of them close by, and the `dense` result puts that surface
-    in front of it. No sign alone is enough: a fence surrounds what is seen through it, and a model may widen a post.
+    Such a point has much nearer points in all four quadrants, one of them close by, and the `dense` prediction around
+    it is nearer too. All are required, since a fence surrounds what is seen through it, and a model may widen a post.
     """
     places = np.flatnonzero(hidden_points(measured) & (nearest_nearby(measured) <= measured / NEARER))
-    # The result's own pixel may be the measurement, put back untouched, so its neighbours vote.
+    # Test the 8 neighbours in `dense`, since the centre pixel may be just a copy of the measurement.
     estimates = neighbours(dense, on_grid(places, measured.shape, dense.shape), np.inf)
     is_covered = (estimates <= measured.take(places) / NEARER).sum(axis=0) > 4
     visible = measured.copy()
@@ -59,7 +57,7 @@ def visible_returns(measured: np.ndarray, dense: np.ndarray) -> np.ndarray:
 
 
 def neighbours(values: np.ndarray, places: np.ndarray, outside: float = 0) -> np.ndarray:
-    """8×N: a map's values around N flat indices. Read backwards, the rows are the opposite neighbours."""
+    """The 8×N values around N flat indices (`places`) of a map. Rows i and 7 - i are opposite neighbours."""
     padded, width = np.pad(values, 1, constant_values=outside), values.shape[1] + 2
     centres = places + places // values.shape[1] * 2 + width + 1
     steps = [down * width + across for down in (-1, 0, 1) for across in (-1, 0, 1) if down or across]
@@ -67,17 +65,17 @@ def neighbours(values: np.ndarray, places: np.ndarray, outside: float = 0) -> np
 
 
 def _quadrant_maxima(sparse: np.ndarray) -> list[np.ndarray]:
-    """For each pixel, the greatest value in four windows that lie around it as a pinwheel and reach the next points."""
+    """Four maps of the maximum in each quadrant around a pixel. A quadrant is sized to reach the next points."""
     down, across = _neighbour_reach(sparse > 0)
     padded = np.pad(sparse, ((down, down), (across, across)))
-    greatest = cv2.dilate(padded, np.ones((down, across), np.uint8), anchor=(0, 0))  # of the window that starts there
+    greatest = cv2.dilate(padded, np.ones((down, across), np.uint8), anchor=(0, 0))  # anchored at the top left
     height, width = sparse.shape
     corners = (0, 1), (down, 0), (down + 1, across), (1, across + 1)
     return [greatest[top : top + height, left : left + width] for top, left in corners]
 
 
 def _neighbour_reach(measured: np.ndarray) -> tuple[int, int]:
-    """How far to look, in rows and columns, to find a neighbour: scan lines lie further apart than their points."""
+    """The (rows, columns) to search to find a neighbouring point. Gaps between scan lines make `rows` larger."""
     rows, columns = np.nonzero(measured)
     if not len(rows):
         return 1, 1
@@ -91,11 +89,11 @@ def _neighbour_reach(measured: np.ndarray) -> tuple[int, int]:
 
 
 def _occluded_pixels(scan: Scan, camera: Calibration) -> np.ndarray | None:
-    """None unless a LiDAR took the scan from its frame's origin, which is not so in a vehicle's frame or a map's.
+    """Mask occluded pixels by parallax. Return None if the scan's origin is not the LiDAR, as in a vehicle's frame.
 
-    The camera's ray to a return passes the depth of each nearer return beside it. It is blocked there if the LiDAR,
-    looking at that spot, met a surface, and if the parallax has carried the far return past the near one. No plane
-    that both see does that to its own points.
+    Take the spot where the camera's ray to a far point reaches the depth of a nearer neighbour. The far point is hidden
+    if the LiDAR measured a surface at that spot (`is_solid`), and if parallax has moved the far point past the
+    neighbour (`has_passed`). Two points of one plane that both sensors see never swap order in that way.
     """
     from scipy.spatial import KDTree
 
@@ -109,18 +107,18 @@ def _occluded_pixels(scan: Scan, camera: Calibration) -> np.ndarray | None:
     assert seen.origins is not None
     points, origins = seen.points, seen.origins
     beams, ranges = _beams(points, origins)
-    view = KDTree(beams, balanced_tree=False)
-    cameras_view = KDTree(_beams(points, 0 * origins)[0], balanced_tree=False)
-    # For a sample of the points, count the neighbours in each view that lie on another surface.
+    lidar_tree = KDTree(beams, balanced_tree=False)
+    camera_tree = KDTree(_beams(points, 0 * origins)[0], balanced_tree=False)
+    # For sampled points, count the angular neighbours that lie on another surface, as seen from each sensor.
     some = slice(None, None, len(points) // _SAMPLES + 1)
-    beside = points[np.array([each.query(each.data[some], [2, 3])[1] for each in (view, cameras_view)])]
+    beside = points[np.array([each.query(each.data[some], [2, 3])[1] for each in (lidar_tree, camera_tree)])]
     gaps = np.linalg.norm(beside - points[some, None], axis=-1)
-    jumps, cameras_jumps = (gaps > (_SAME_SURFACE - 1) * points[some, 2:]).sum(axis=(1, 2))
-    # If the points lie in better order from the camera than from their origins, those are not the LiDAR's.
-    if abs(origins).max() > _MAX_BASELINE or jumps > 2 * cameras_jumps + _MIN_POINTS:
+    jumps, camera_jumps = (gaps > (_SAME_SURFACE - 1) * points[some, 2:]).sum(axis=(1, 2))
+    # A scan spots smoothest from where it was taken. If it is far smoother from the camera, `origins` are wrong.
+    if abs(origins).max() > _MAX_BASELINE or jumps > 2 * camera_jumps + _MIN_POINTS:
         return None
 
-    # A map of each pixel's nearest return, numbered from far to near, so that a window's maximum is its nearest.
+    # The points are sorted far to near, so the greatest 1-based index in a window of `ranks` is its nearest point.
     ranks = np.zeros(camera.size, np.float32)
     np.maximum.at(ranks, (rows, columns), np.arange(1, len(z) + 1, dtype=np.float32))
     is_hidden = np.zeros(len(z), bool)
@@ -128,17 +126,17 @@ def _occluded_pixels(scan: Scan, camera: Calibration) -> np.ndarray | None:
         near = nearest[rows, columns].astype(np.intp).clip(1, len(z)) - 1
         far = np.flatnonzero((_SAME_SURFACE * z[near] < z) & ~is_hidden)
         near = near[far]
-        looks, distances = _beams(points[far] * (z[near] / z[far])[:, None], origins[far])
-        met = ranges[view.query(looks, 2)[1]]
-        is_solid = (abs(np.log(met / distances[:, None])) < np.log(_SAME_SURFACE)).all(axis=1)
-        has_passed = np.einsum("ij,ij->i", looks - _beams(points[near], origins[far])[0], looks - beams[far]) > 0
+        spots, distances = _beams(points[far] * (z[near] / z[far])[:, None], origins[far])
+        spot_ranges = ranges[lidar_tree.query(spots, 2)[1]]
+        is_solid = (abs(np.log(spot_ranges / distances[:, None])) < np.log(_SAME_SURFACE)).all(axis=1)
+        has_passed = np.einsum("ij,ij->i", spots - _beams(points[near], origins[far])[0], spots - beams[far]) > 0
         is_hidden[far] = is_solid & has_passed
     occluded = np.zeros(camera.size, bool)
-    occluded[rows, columns] = is_hidden  # a pixel's nearest return is written last
+    occluded[rows, columns] = is_hidden  # where points share a pixel, the nearest is written last and wins
     return occluded
 
 
 def _beams(points: np.ndarray, origins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The beams from origins to points: N×6 directions and weighted origins, to search among, and N lengths."""
+    """N×6 KD-tree keys (unit direction, then weighted origin) and N lengths of the beams from origins to points."""
     ranges = np.linalg.norm(points - origins, axis=1).clip(min=1e-9)
     return np.hstack([(points - origins) / ranges[:, None], _ORIGIN_WEIGHT * origins]), ranges

@@ -17,7 +17,7 @@ _SYNONYMS = {  # in lower case, without spaces or punctuation
 
 
 def lens_model(name: str) -> str:
-    """Our name for the model that another tool calls `name`."""
+    """The ROS name of the distortion model that another tool calls `name`."""
     plain = re.sub(r"[\W_]", "", name).lower()
     for model, names in _SYNONYMS.items():
         if plain in names.split():
@@ -59,7 +59,7 @@ class Lens:
         return self.model != "equidistant" and not any(self.coefficients)
 
     def distort(self, rays: np.ndarray) -> np.ndarray:
-        """N×2 rays to where the lens puts them; NaN for those that the polynomial would fold back into view."""
+        """Distort N×2 normalised coordinates. Give NaN beyond the radius where the polynomial stops increasing."""
         if self.is_ideal:
             return rays
         radius = np.hypot(rays[:, 0], rays[:, 1])
@@ -68,7 +68,7 @@ class Lens:
         return seen if self._tilt is None else _homography(self._tilt, seen)
 
     def undistort(self, seen: np.ndarray) -> np.ndarray:
-        """The inverse of `distort`; NaN where no ray reaches."""
+        """The inverse of `distort`; NaN for positions that no ray is distorted to."""
         if self.is_ideal:
             return seen
         seen = seen if self._tilt is None else _homography(np.linalg.inv(self._tilt), seen)
@@ -83,12 +83,12 @@ class Lens:
 
     @property
     def _decentring(self) -> tuple[float, ...]:
-        """p1 p2, and s1 to s4 if there are any."""
+        """The tangential coefficients p1 p2, followed by the thin-prism coefficients s1 to s4 if there are any."""
         return (0.0, 0.0) if self.model == "equidistant" else self.coefficients[2:4] + self.coefficients[8:12]
 
     @cached_property
     def _tilt(self) -> np.ndarray | None:
-        """The homography onto a tilted sensor."""
+        """The homography of OpenCV's tilted-sensor model, or None if the sensor is not tilted."""
         if not any(self.coefficients[12:]):
             return None
         (cos_x, cos_y), (sin_x, sin_y) = np.cos(self.coefficients[12:]), np.sin(self.coefficients[12:])
@@ -98,14 +98,14 @@ class Lens:
     def _radii(self) -> np.ndarray:
         """A table of undistorted radii, from 0 up to where the distorted radius stops growing and folds back."""
         radii = np.tan(np.linspace(0, np.radians(89.9), 8192))
-        # The most that the other terms can pull a point back: 3·|p|·r², and |s1 s3|·r² + |s2 s4|·r⁴.
+        # Subtract the largest inward shift of the tangential and prism terms: (3·|p| + |s1 s3|)·r² + |s2 s4|·r⁴.
         p, s13, s24 = (np.linalg.norm(self._decentring[part]) for part in (np.s_[:2], np.s_[2::2], np.s_[3::2]))
         reach = radii * self._gain(radii) - (3 * p + s13) * radii**2 - s24 * radii**4
         folds = np.flatnonzero(np.diff(reach) <= 0)
         return radii[: folds[0] + 1] if folds.size else radii
 
     def _gain(self, radius: np.ndarray) -> np.ndarray:
-        """Distorted radius over true radius."""
+        """The ratio of distorted to undistorted radius, at each undistorted `radius`."""
         if self.model == "equidistant":
             radius = radius.clip(min=1e-12)
             angle = np.arctan(radius)
@@ -123,6 +123,6 @@ class Lens:
 
 
 def _homography(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Of N×2 points; NaN for those beyond its horizon."""
+    """Apply a 3×3 homography to N×2 points. Give NaN where the homogeneous coordinate is not positive."""
     mapped = points @ matrix[:, :2].T + matrix[:, 2]
     return np.asarray(mapped[:, :2] / np.where(mapped[:, 2:] > 0, mapped[:, 2:], np.nan))

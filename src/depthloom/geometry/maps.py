@@ -1,7 +1,4 @@
-"""Depth maps and images as arrays: what callers may give, sizes, density and padding.
-
-Tensors are recognised without importing PyTorch, and OpenCV is loaded only to resize.
-"""
+"""Convert, check and resize depth maps and images. It avoids importing PyTorch, and loads OpenCV only to resize."""
 
 import operator
 from typing import Any, NamedTuple
@@ -11,7 +8,7 @@ import numpy as np
 from depthloom.errors import InputError, check_size
 
 Size = tuple[int, int]  # height, width
-DENSE_SHARE = 0.25  # of pixels measured: a 128-line scan covers less of its image, and a depth camera more
+DENSE_SHARE = 0.25  # fraction of pixels measured: a 128-line LiDAR stays below this, and a depth camera above
 _PADDED_TO = 4  # RealSense's decimation filter pads each side to a multiple of this
 
 
@@ -20,7 +17,7 @@ def is_tensor(value: Any) -> bool:
 
 
 def as_array(value: Any, name: str, masked: float = 0) -> np.ndarray:
-    """Anything that holds numbers, as a NumPy array. The masked values of a masked array become `masked`."""
+    """Convert an array, tensor, image or list to a NumPy array. Masked entries get the value `masked`."""
     if is_tensor(value):
         value = (value.float() if value.is_floating_point() and value.element_size() < 4 else value).numpy(force=True)
     elif getattr(value, "mode", None) in ("P", "PA", "LA", "CMYK", "YCbCr"):  # a Pillow image that is not RGB or grey
@@ -64,7 +61,7 @@ def channels_first(image: Any, frames: int) -> Any:
 
 
 def white_of(pixels: Any) -> int:
-    """The value of white in an array or a tensor: set by the type for 8 and 16 bits, and otherwise 1 or 255."""
+    """The value of white: 255 for uint8, 65535 for uint16, and for other types 1 or 255, judged by the maximum."""
     if (dtype := str(pixels.dtype).removeprefix("torch.")) in ("uint8", "uint16", ">u2"):
         return 255 if dtype == "uint8" else 65535
     low, high = float(pixels.min()), float(pixels.max())
@@ -83,7 +80,6 @@ def as_rgb8(image: Any) -> np.ndarray:
 
 
 def size_of(pixels: np.ndarray) -> Size:
-    """Of an H×W map or an H×W×C image."""
     return pixels.shape[0], pixels.shape[1]
 
 
@@ -98,12 +94,12 @@ def same_shape(first: Size, second: Size) -> bool:
 
 
 def shows_same_view(first: Size, second: Size) -> bool:
-    """Whether the aspect ratios agree as nearly as a depth camera's and its colour camera's do."""
+    """Whether the aspect ratios agree within 2 %, as those of a depth camera and its colour camera do."""
     return _aspect_error(first, second) <= 0.02
 
 
 def resize_image(image: np.ndarray, size: Size) -> np.ndarray:
-    """Averaged when it shrinks, and bilinear when it grows."""
+    """Resize by area averaging when shrinking, and bilinearly when enlarging."""
     if size_of(image) == size:
         return image
     import cv2
@@ -112,7 +108,7 @@ def resize_image(image: np.ndarray, size: Size) -> np.ndarray:
 
 
 def resize_nearest(values: np.ndarray, size: Size) -> np.ndarray:
-    """For dense depth and for masks, whose values must not be blended."""
+    """Nearest-neighbour resize, for dense depth and masks, whose values must not be blended."""
     import cv2
 
     numbers = values.view(np.uint8) if values.dtype == bool else values
@@ -120,14 +116,14 @@ def resize_nearest(values: np.ndarray, size: Size) -> np.ndarray:
 
 
 def resize_sparse(depth: np.ndarray, size: Size) -> np.ndarray:
-    """Each measurement moves to its new pixel, where resampling would lose most. The nearest wins a pixel."""
+    """Move each measurement to its new pixel, as resampling would lose most. On a collision, keep the least depth."""
     places, nearest = np.flatnonzero(depth > 0), np.full(size, np.inf, np.float32)
     np.minimum.at(nearest.ravel(), on_grid(places, depth.shape, size), depth.take(places))
     return np.nan_to_num(nearest, posinf=0)
 
 
 def on_grid(places: np.ndarray, size: tuple[int, ...], other: tuple[int, ...]) -> np.ndarray:
-    """Flat indices into a map of one `size`, as indices into a map of the same view at an `other` size."""
+    """Convert flat pixel indices (`places`) in a map of `size` to indices in that map resized to `other`."""
     if size == other:
         return places
     rows, columns = np.divmod(places, size[1])
@@ -135,28 +131,26 @@ def on_grid(places: np.ndarray, size: tuple[int, ...], other: tuple[int, ...]) -
 
 
 def is_dense(depth: np.ndarray) -> bool:
-    """Whether so much is measured that this is a depth camera's map, and not projected points."""
+    """Whether enough pixels are measured for `depth` to be a depth camera's map rather than projected points."""
     return int(np.count_nonzero(depth > 0)) > DENSE_SHARE * depth.size
 
 
 def is_implausibly_far(depth: np.ndarray) -> bool:
-    """Whether most of it is beyond 500, as when it is in millimetres and not metres."""
+    """Whether most nonzero depths exceed 500, which suggests millimetres rather than metres."""
     return bool(np.count_nonzero(depth > 500) > np.count_nonzero(depth != 0) / 2)
 
 
 class Content(NamedTuple):
-    """A decimated depth map without the rows and columns of zeros that pad it."""
+    """The extent of a decimated depth map, excluding the rows and columns of zeros that pad it."""
 
     size: Size
-    covered: Size  # the part of the image that it shows, in the image's pixels
+    covered: Size  # the size of the image region that the unpadded map covers, in image pixels
 
 
 def find_content(depth: np.ndarray, view: Size) -> Content | None:
-    """What …×H×W `depth` holds of an image of size `view`, or None unless it is padded.
-
-    Stretching the padding over the image would move the far side by up to three of the map's pixels.
-    """
+    """Detect decimation padding in …×H×W `depth`, given its image's size `view`. Return None if there is none."""
     size = height, width = depth.shape[-2:]
+    # Undetected padding would be stretched over the image, shifting the far edge by up to three depth pixels.
     if height % _PADDED_TO or width % _PADDED_TO or view[1] <= width:
         return None
     candidates = [
@@ -168,7 +162,7 @@ def find_content(depth: np.ndarray, view: Size) -> Content | None:
     for factor in range(2, 9):
         if (small := (view[0] // factor, view[1] // factor)) != size and small in candidates:
             return Content(small, (small[0] * factor, small[1] * factor))
-    # If the image is not the one that the depth was decimated from, only the aspect ratio tells.
+    # No whole decimation factor fits, so choose the unpadded size whose aspect ratio is closest to the image's.
     best = min(candidates, key=lambda each: _aspect_error(each, view))
     is_padded = _aspect_error((height, width), view) > max(3 * _aspect_error(best, view), 1 / width)
     return Content(best, view) if is_padded else None

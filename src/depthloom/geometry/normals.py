@@ -4,15 +4,14 @@ import numpy as np
 
 from depthloom.geometry.validity import EDGE_ON, STEEP
 
-_STRIDES = (1, 2, 4)  # of the passes that sum neighbours; together they reach 7 pixels each way
+_STRIDES = (1, 2, 4)  # pixel offsets of successive smoothing passes; together they reach 7 pixels each way
 
 
 def surface_normals(points: np.ndarray, kept: np.ndarray, focal: float) -> np.ndarray:
-    """Unit normals, towards the camera, of the `kept` pixels of 3×H×W `points`.
+    """Unit normals, facing the camera, of the `kept` pixels of 3×H×W `points`.
 
-    The steps between neighbouring points lie in their surface, whatever the lens. So they are summed along rows and
-    along columns, and the normal is the cross product of the sums. A pixel with no neighbour on its surface faces the
-    camera.
+    Differences between neighbouring points are tangents, whatever the lens. The normal is the cross product of the
+    smoothed horizontal and vertical tangents. A pixel with no neighbour on its surface points straight at the camera.
     """
     if not kept.any():
         return np.empty((0, 3), np.float32)
@@ -21,14 +20,14 @@ def surface_normals(points: np.ndarray, kept: np.ndarray, focal: float) -> np.nd
     kept = kept[band]
     points = np.where(kept, points[:, band], 0)
     nearness = np.divide(1, points[2], out=np.zeros_like(points[2]), where=kept)
-    links = _links(nearness, focal), np.ascontiguousarray(_links(nearness.T, focal).T)
+    links = _joins_below(nearness, focal), np.ascontiguousarray(_joins_below(nearness.T, focal).T)
     pixels = np.flatnonzero(kept)
     sight, down, across = (
         _unit(each.reshape(3, -1).take(pixels, 1))
-        for each in (points, *(_summed_steps(points, links, axis) for axis in (0, 1)))
+        for each in (points, *(_smoothed_tangents(points, links, axis) for axis in (0, 1)))
     )
     normals = np.cross(down, across, axis=0)
-    # On a wire or a thin post only one direction is known.
+    # On a wire or thin post only one tangent is known, so use the line of sight, made perpendicular to that tangent.
     thin = np.flatnonzero(~normals.any(axis=0))
     along = _unit(down[:, thin] + across[:, thin])
     normals[:, thin] = sight[:, thin] - along * _dot(along, sight[:, thin])
@@ -36,7 +35,7 @@ def surface_normals(points: np.ndarray, kept: np.ndarray, focal: float) -> np.nd
     return np.ascontiguousarray(_unit(normals).T)
 
 
-def _links(nearness: np.ndarray, focal: float) -> np.ndarray:
+def _joins_below(nearness: np.ndarray, focal: float) -> np.ndarray:
     """Whether each pixel and the one below lie on one surface. `nearness` is 1/depth, which is linear on a plane."""
     slopes, unit = np.diff(nearness, axis=0), np.minimum(nearness[:-1], nearness[1:]) / focal
     bends = np.pad(abs(np.diff(slopes, axis=0)), ((1, 1), (0, 0)), constant_values=np.inf)[: len(slopes) + 1]
@@ -44,8 +43,8 @@ def _links(nearness: np.ndarray, focal: float) -> np.ndarray:
     return (unit > 0) & (bend <= STEEP * unit) & (abs(slopes) <= EDGE_ON * unit)
 
 
-def _summed_steps(points: np.ndarray, links: tuple[np.ndarray, np.ndarray], axis: int) -> np.ndarray:
-    """The steps to the next pixel along `axis`, summed over the linked pixels around each."""
+def _smoothed_tangents(points: np.ndarray, links: tuple[np.ndarray, np.ndarray], axis: int) -> np.ndarray:
+    """The 3D differences between adjacent pixels along `axis`, summed over nearby pixels of the same surface."""
     steps = np.diff(points, axis=axis + 1) * links[axis]
     sums = np.zeros_like(points)
     for part in _pair(axis, 1):
@@ -63,7 +62,7 @@ def _summed_steps(points: np.ndarray, links: tuple[np.ndarray, np.ndarray], axis
 
 
 def _pair(axis: int, stride: int) -> list[tuple]:
-    """Indices of the pixels of a map that have another `stride` further along `axis`, and of those others."""
+    """Two slices of an …×H×W array that pair each pixel with the one `stride` further along `axis` (0 is down)."""
     return [(..., part, slice(None))[: 3 - axis] for part in (slice(None, -stride), slice(stride, None))]
 
 

@@ -1,4 +1,4 @@
-"""Points with what is known of each, and what is done to them in any frame: moving, thinning and merging."""
+"""The `Cloud` type, and transforming, voxel downsampling and merging of clouds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,34 +14,31 @@ class Cloud:
     """Points made from a depth map. A field that was not asked for, or is unknown, is None."""
 
     points: np.ndarray  # N×3 float32, or float64 if the camera is far from the frame's origin
-    is_measured: np.ndarray  # N, true for the sensor's own returns
+    is_measured: np.ndarray  # N bool: true where the sensor measured the point, false where the model estimated it
     colours: np.ndarray | None = None  # N×3 uint8 RGB
-    normals: np.ndarray | None = None  # N×3 float32, of length 1, on the camera's side
+    normals: np.ndarray | None = None  # N×3 float32 unit vectors that face the camera
     reflectance: np.ndarray | None = None  # N float32, on the sensor's own scale
 
     def __len__(self) -> int:
         return len(self.points)
 
     def moved(self, transform: np.ndarray) -> "Cloud":
-        """In another frame."""
         turn, shift = transform[:3, :3].T.astype(np.float32), transform[:3, 3]
         is_far = abs(shift).max() > _FAR_FROM_ORIGIN
         points = self.points @ turn + (shift if is_far else shift.astype(np.float32))
         return replace(self, points=points, normals=None if self.normals is None else self.normals @ turn)
 
     def thinned(self, voxel: float) -> "Cloud":
-        """One point from each cube of side `voxel`: a return if it holds any, and the nearest to its points' mean.
-
-        The mean itself could lie between two surfaces.
-        """
+        """Keep one point per cube of side `voxel`: measured if possible, then the closest to the cube's centroid."""
         if not len(self):
             return self
         places = np.divide(self.points.T, voxel, dtype=np.float64, order="C")
         corners = np.floor(places)
         places -= corners
-        cubes = _numbered(corners)
+        cubes = _voxel_labels(corners)
         counts = np.bincount(cubes)
-        cost = 3.0 * ~self.is_measured  # the square of a cube's diagonal, so that any return beats any estimate
+        cost = 3.0 * ~self.is_measured  # 3 is a cube's squared diagonal, so measured points always win
+        # Choose an existing point, because the centroid itself could lie between two surfaces.
         for along in places:
             cost += np.square(along - (np.bincount(cubes, along) / counts)[cubes])
         least, chosen = np.full(len(counts), np.inf), np.full(len(counts), len(self))
@@ -53,13 +50,13 @@ class Cloud:
 
 
 def merged(clouds: Sequence[Cloud]) -> Cloud:
-    """Clouds in one frame and with the same parts, as one."""
+    """Concatenate clouds that share a coordinate frame and have the same fields set."""
     names = [name for name, part in vars(clouds[0]).items() if part is not None]
     return Cloud(**{name: np.concatenate([getattr(cloud, name) for cloud in clouds]) for name in names})
 
 
-def _numbered(corners: np.ndarray) -> np.ndarray:
-    """For 3×N whole numbers, a label from 0 up that equal columns share."""
+def _voxel_labels(corners: np.ndarray) -> np.ndarray:
+    """Label the N columns of 3×N integer voxel coordinates from 0 up, giving equal columns the same label."""
     # Neighbouring pixels mostly share a cube, so only the first of each run is sorted.
     starts = np.r_[True, (corners[:, 1:] != corners[:, :-1]).any(axis=0)]
     corners = corners[:, starts]

@@ -2,7 +2,7 @@
 
 A transform is a 4×4 matrix named `a_from_b`; a stack of them is N×4×4, with NaN where one is unknown. A velocity is a
 twist: radians and then metres a second, in the moving body's own axes. Stamps are whole nanoseconds.
-SciPy is imported where it is used, since that takes longer than `--help` may.
+SciPy is imported inside the functions, since importing it here would slow down `--help`.
 """
 
 from collections.abc import Sequence
@@ -11,11 +11,11 @@ import numpy as np
 
 from depthloom.errors import InputError
 
-MAX_GAP = 0.5  # seconds between two poses that are still interpolated
-_MAX_EXTRAPOLATION = 0.25  # seconds before the first pose and after the last
+MAX_GAP = 0.5  # poses more than this many seconds apart are not interpolated
+_MAX_EXTRAPOLATION = 0.25  # seconds that poses may be extrapolated before the first and after the last
 _VELOCITY_SPAN = 0.1  # seconds over which a velocity is measured, so that the poses' noise does not dominate it
 _SEARCH_SPAN = 4 * 10**9  # nanoseconds each way from a stamp, within which `around` looks for poses
-# A step longer than _JUMP + _TOP_SPEED × its duration, in metres or in radians, is a tracker relocalising.
+# A step over _JUMP + _TOP_SPEED × its seconds is taken as a tracker relocalising. Each pair is (metres, radians).
 _JUMP, _TOP_SPEED = np.array([0.3, 0.2]), np.array([100, 20])
 
 
@@ -35,7 +35,7 @@ def rigid(matrix: np.ndarray) -> np.ndarray:
 
 
 def is_last_row(row: list[float]) -> bool:
-    """Whether it is 0 … 0 1, as in a homogeneous matrix. `np.allclose` would cost a live frame milliseconds."""
+    """Whether `row` is 0 … 0 1, as in a homogeneous matrix. `np.allclose` is too slow to call on every live frame."""
     return max(map(abs, row[:-1])) <= 1e-6 and abs(row[-1] - 1) <= 1.1e-5
 
 
@@ -47,20 +47,20 @@ def from_parts(rotations: np.ndarray, translations: np.ndarray) -> np.ndarray:
 
 
 def from_quaternion(xyzw: np.ndarray, translations: np.ndarray) -> np.ndarray:
-    """One transform or N, from quaternions with the scalar last. They are normalised, and none may be zero."""
+    """Build one or N transforms from quaternions (scalar last, nonzero, any length) and translations."""
     from scipy.spatial.transform import Rotation
 
     return from_parts(Rotation.from_quat(xyzw).as_matrix(), translations)
 
 
 def invert(transforms: np.ndarray) -> np.ndarray:
-    """Of …×4×4. It transposes the rotation, so a calibration with rounded numbers needs `np.linalg.inv` instead."""
+    """Invert …×4×4 rigid transforms by transposing the rotation. For rounded rotations, use `np.linalg.inv`."""
     rotations = np.swapaxes(transforms[..., :3, :3], -1, -2)
     return from_parts(rotations, -(rotations @ transforms[..., :3, 3:])[..., 0])
 
 
 def apply(a_from_b: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """…×3 points of frame b, in frame a."""
+    """Transform …×3 points from frame b to frame a."""
     return np.asarray(points @ a_from_b[:3, :3].T + a_from_b[:3, 3])
 
 
@@ -69,12 +69,12 @@ def is_known(transforms: np.ndarray) -> np.ndarray:
 
 
 def rotation_angle(transforms: np.ndarray) -> np.ndarray:
-    """By how many radians each of …×4×4 turns."""
+    """The rotation angle in radians of each of …×4×4 transforms."""
     return np.arccos(np.clip((np.trace(transforms[..., :3, :3], axis1=-2, axis2=-1) - 1) / 2, -1, 1))
 
 
 def displacement(velocity: np.ndarray, seconds: float | np.ndarray) -> np.ndarray:
-    """The pose after `seconds` at a steady velocity, in the frame of the start; or N poses for N times."""
+    """The pose after `seconds` at a constant twist, relative to the starting pose. N times give N poses."""
     from scipy.spatial.transform import Rotation
 
     turn, shift = np.multiply.outer(seconds, velocity[:3]), np.multiply.outer(seconds, velocity[3:])
@@ -82,7 +82,7 @@ def displacement(velocity: np.ndarray, seconds: float | np.ndarray) -> np.ndarra
 
 
 def velocity_between(world_from_first: np.ndarray, world_from_second: np.ndarray, seconds: float) -> np.ndarray:
-    """The steady velocity that leads from one pose to the other."""
+    """The constant twist that moves the first pose to the second in `seconds`."""
     from scipy.spatial.transform import Rotation
 
     step = np.linalg.solve(world_from_first, world_from_second)
@@ -91,9 +91,9 @@ def velocity_between(world_from_first: np.ndarray, world_from_second: np.ndarray
 
 
 def _left_jacobian(turn: np.ndarray) -> np.ndarray:
-    """SO(3)'s, of …×3 rotation vectors. It maps a steady turn's arc, laid out straight, to its chord."""
+    """The left Jacobian of SO(3) at …×3 rotation vectors. It maps a twist's linear part to the translation."""
     cross = np.cross(np.eye(3), turn[..., None, :])
-    angle = np.linalg.norm(turn, axis=-1)[..., None, None].clip(min=1e-4)  # below that, the factors are at their limits
+    angle = np.linalg.norm(turn, axis=-1)[..., None, None].clip(min=1e-4)  # avoids dividing 0 by 0
     return np.eye(3) + (1 - np.cos(angle)) / angle**2 * cross + (angle - np.sin(angle)) / angle**3 * cross @ cross
 
 
@@ -108,7 +108,7 @@ class Trajectory:
     def at(self, stamps: Sequence[int] | np.ndarray, tolerance: float = 0, max_gap: float = MAX_GAP) -> np.ndarray:
         """The pose at each stamp, interpolated between poses up to `max_gap` seconds apart.
 
-        Elsewhere it is the nearest pose within `tolerance` seconds, or else NaN.
+        A stamp that cannot be interpolated gets the nearest pose within `tolerance` seconds, or else NaN.
         """
         wanted = np.asarray(stamps, np.int64)
         if not len(self.stamps):
@@ -119,13 +119,13 @@ class Trajectory:
         since, until = wanted - self.stamps[before], self.stamps[after] - wanted
         if (between := (since > 0) & (until > 0) & (since + until <= max_gap * 1e9)).any():
             shares = since[between] / (since + until)[between]
-            found[between] = _blended(self.poses[before[between]], self.poses[after[between]], shares[:, None])
+            found[between] = _interpolated(self.poses[before[between]], self.poses[after[between]], shares[:, None])
         return found
 
     def around(self, stamp: int, seconds: np.ndarray) -> np.ndarray | None:
-        """The poses so many seconds after a stamp, for uses that need smooth motion, such as deskewing.
+        """The poses at offsets of `seconds` from `stamp`, for uses that need smooth motion, such as deskewing.
 
-        None unless one run of poses without a gap or a jump covers them all. Its ends are extrapolated a little.
+        Return None unless a stretch of poses with no gap or jump, slightly extrapolated, covers all those times.
         """
         stamps, poses = self._smooth_run(stamp)
         if len(stamps) < 2:
@@ -145,16 +145,16 @@ class Trajectory:
         return found
 
     def velocity(self, stamp: int, seconds: float = 0) -> np.ndarray | None:
-        """So many seconds after a stamp; None where `around` is."""
+        """The twist at `seconds` after `stamp`, or None if `around` finds no poses for that time."""
         ends = self.around(stamp, seconds + np.array([-_VELOCITY_SPAN, _VELOCITY_SPAN]) / 2)
         return None if ends is None else velocity_between(ends[0], ends[1], _VELOCITY_SPAN)
 
     def mounted(self, body_from_other: np.ndarray) -> "Trajectory":
-        """That of something fixed to this body."""
+        """The trajectory of another frame that is rigidly attached to this body."""
         return Trajectory(self.stamps, self.poses @ body_from_other)
 
     def _smooth_run(self, stamp: int) -> tuple[np.ndarray, np.ndarray]:
-        """The stamps and poses nearest to `stamp` that have no gap or jump between them."""
+        """The stamps and poses of the stretch around `stamp` that has no time gap and no pose jump."""
         near = slice(*np.searchsorted(self.stamps, [stamp - _SEARCH_SPAN, stamp + _SEARCH_SPAN]))
         stamps, poses = self.stamps[near], self.poses[near]
         if len(stamps) < 2:
@@ -176,14 +176,14 @@ def nearest_stamps(wanted: Sequence[int], offered: Sequence[int]) -> tuple[np.nd
 
 
 def _bracket(rising: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each wanted stamp, the indices of the stamps before and after it, and of the nearer of the two."""
+    """For each wanted stamp, the indices in `rising` of the stamp before, the stamp after, and the nearer one."""
     place = np.searchsorted(rising, wanted)
     before, after = (place - 1).clip(min=0), place.clip(max=len(rising) - 1)
     return before, after, np.where(wanted - rising[before] <= rising[after] - wanted, before, after)
 
 
-def _blended(starts: np.ndarray, ends: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """N poses, each an N×1 share of the way from a start to an end: slerp for rotation, and linear for position."""
+def _interpolated(starts: np.ndarray, ends: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Interpolate N pairs of poses by N×1 fractions (`shares`): slerp for rotation, and linear for position."""
     from scipy.spatial.transform import Rotation
 
     turns = Rotation.from_matrix(starts[:, :3, :3].transpose(0, 2, 1) @ ends[:, :3, :3]).as_rotvec()

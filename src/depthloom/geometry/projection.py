@@ -41,7 +41,7 @@ def project(
     depth.put(at, z)
     np.minimum.at(depth.ravel(), at, z)
     if drop_hidden:
-        from depthloom.geometry.hidden import hidden_pixels  # only this needs OpenCV
+        from depthloom.geometry.hidden import hidden_pixels  # imported late, since it loads OpenCV
 
         depth[hidden_pixels(depth, scan, calibration)] = 0
     return depth
@@ -49,7 +49,7 @@ def project(
 
 def image_coordinates(points: np.ndarray, calibration: Calibration) -> tuple[np.ndarray, np.ndarray]:
     """Each point's (column, row), NaN if it is behind the camera or beyond the lens's field, and its z."""
-    # Positions are 2×N here, since NumPy is several times quicker along long rows.
+    # Compute on 3×N and 2×N arrays, since NumPy is several times quicker along long rows.
     axes, intrinsics = points.T, calibration.intrinsics
     if (transform := calibration.camera_from_lidar) is not None:
         axes = transform[:3, :3] @ axes + transform[:3, 3:]
@@ -86,7 +86,7 @@ def pixel_rays(camera: Calibration) -> tuple[np.ndarray, np.ndarray]:
     return np.broadcast_to(np.asarray(x, np.float32), size), np.broadcast_to(np.asarray(y, np.float32), size)
 
 
-@lru_cache(8)  # undoing a lens takes longer than a small model does, and a rig's cameras take turns
+@lru_cache(8)  # undistortion is slower than a small model; 8 entries serve a rig's alternating cameras
 def _cached_rays(size: Size, lens: Lens, intrinsics: tuple[float, ...]) -> np.ndarray:
     camera, count = Calibration(np.reshape(intrinsics, (3, 3)), lens=lens), size[0] * size[1]
     rays = np.empty((2, count), np.float32)
@@ -107,7 +107,7 @@ def land(points: np.ndarray, calibration: Calibration) -> tuple[np.ndarray, np.n
 
 
 def _why_none_land(points: np.ndarray, calibration: Calibration) -> str:
-    """Try the usual mistakes, and name those that would explain it."""
+    """Explain why no point projects into the image, by testing for common calibration and unit mistakes."""
     if not len(points):
         return "The scan has no valid point; check the recording."
     transform = calibration.camera_from_lidar
@@ -124,8 +124,8 @@ def _why_none_land(points: np.ndarray, calibration: Calibration) -> str:
         )
     if reach > 1000:
         return f"A typical point is {reach:.4g} away: the scan may be in the wrong unit, or in a map's frame."
-    # Part of a sweep can land by chance under any wrong transform. So the inverse is suggested only if it sets the
-    # LiDAR's z (up) along the camera's -y (up), or, where neither way does, if it brings most points into view.
+    # Any wrong transform can put some points in view. So suggest the inverse only if `transform` is not upright
+    # (LiDAR +z along camera -y), and the inverse either is upright or puts over 90 % of the points in view.
     is_upright, is_inverse_upright = transform[1, 2] < -0.7, transform[2, 1] < -0.7
     count = len(land(points, replace(calibration, camera_from_lidar=np.linalg.inv(transform)))[0])
     if not is_upright and count > (0 if is_inverse_upright else 0.9 * len(points)):

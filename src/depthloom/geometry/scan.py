@@ -1,4 +1,4 @@
-"""A LiDAR's points, with what it says of each."""
+"""The `Scan` type: a LiDAR's points, with optional intensity, time and beam origin for each."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,8 +8,8 @@ import numpy as np
 from depthloom.geometry.poses import apply
 
 LONGEST_SWEEP = 2.0  # seconds
-_KNOT_STEP = 0.005  # seconds between poses in `moved_along`: at one turn a second, it errs by 0.01 % of the range
-_STRAY_PERCENT = 2  # of a sweep's times, at each end, that may be wrong
+_KNOT_STEP = 0.005  # seconds between sampled poses; interpolating them errs by 0.01 % of range at 360°/s
+_STRAY_PERCENT = 2  # this percentage of the earliest and of the latest point times may be corrupt
 _SAMPLES = 4096
 
 
@@ -17,7 +17,7 @@ _SAMPLES = 4096
 class Scan:
     """One sweep of a LiDAR. A field that the sensor does not give is None."""
 
-    points: np.ndarray  # N×3, in the frame that `camera_from_lidar` takes
+    points: np.ndarray  # N×3, in the LiDAR's frame: the source frame of `camera_from_lidar`
     intensity: np.ndarray | None = None  # N float32, on the sensor's own scale
     times: np.ndarray | None = None  # N float64, in seconds
     origins: np.ndarray | None = None  # N×3, where each beam started; None if all did at (0, 0, 0)
@@ -30,25 +30,25 @@ class Scan:
         return Scan(self.points[chosen], *others)
 
     def returns(self) -> "Scan":
-        """Without the beams that found nothing, which drivers put at the origin or make NaN."""
+        """Drop the beams with no echo, which drivers store as (0, 0, 0) or NaN."""
         x, y, z = self.points.T
         found = np.isfinite(x) & np.isfinite(y) & np.isfinite(z) & ((x != 0) | (y != 0) | (z != 0))
         return self if found.all() else self[found]
 
     def counted_from(self, nanoseconds: int) -> "Scan":
-        """If its times are absolute and near this stamp, make them relative to it. Otherwise they are left alone."""
+        """If the point times are absolute and close to the timestamp `nanoseconds`, make them relative to it."""
         if self.times is None or not len(self):
             return self
         (middle,), stamp = self._time_percentiles(50), nanoseconds / 1e9
-        is_dated = abs(middle - stamp) < min(abs(middle), LONGEST_SWEEP)
-        return replace(self, times=self.times - stamp) if is_dated else self
+        is_absolute = abs(middle - stamp) < min(abs(middle), LONGEST_SWEEP)
+        return replace(self, times=self.times - stamp) if is_absolute else self
 
     def without_stray_times(self) -> "Scan":
-        """Without the few points whose times lie far outside the sweep, as those of a corrupt packet do."""
+        """Drop the few points whose times lie far outside the sweep, as a corrupt packet's do."""
         if self.times is None or not len(self):
             return self
         early, late = self._time_percentiles(_STRAY_PERCENT, 100 - _STRAY_PERCENT)
-        margin = max(late - early, 0.1)  # a filter may leave most points in a small part of a 0.1 s sweep
+        margin = max(late - early, 0.1)  # at least one 0.1 s sweep, since filtered points may bunch in time
         is_inside = (self.times >= early - margin) & (self.times <= late + margin)
         return self[is_inside] if 0.95 < is_inside.mean() < 1 else self
 
@@ -59,18 +59,17 @@ class Scan:
         return (0, 0) if self.times is None or not len(self) else (self.times.min(), self.times.max())
 
     def knots(self) -> np.ndarray:
-        """The times at which `moved_along` needs the LiDAR's pose."""
+        """Evenly spaced times across the sweep, at which to sample the poses for `moved_along`."""
         first, last = self.time_range()
         return np.linspace(first, last, int(np.ceil((last - first) / _KNOT_STEP)) + 1)
 
     def moved(self, transform: np.ndarray) -> "Scan":
-        """In another frame."""
         shift = np.broadcast_to(transform[:3, 3], self.points.shape)
         origins = shift if self.origins is None else apply(transform, self.origins)
         return replace(self, points=apply(transform, self.points), origins=origins)
 
     def moved_along(self, knots: np.ndarray, transforms: np.ndarray) -> "Scan":
-        """With each point moved by the transform of its own time, between K×4×4 `transforms` at K rising `knots`."""
+        """Move each point by the transform at its own time, interpolated from K×4×4 `transforms` at times `knots`."""
         assert self.times is not None
         dtype = np.result_type(self.points.dtype, np.float32)
         place = np.interp(self.times, knots, np.arange(len(knots)))
@@ -87,7 +86,7 @@ class Scan:
         return replace(self, points=moved(self.points), origins=origins)
 
     def _time_percentiles(self, *percents: float) -> np.ndarray:
-        """Taken from a sample of the points, for speed. They are NaN if no time in it is a number."""
+        """Percentiles of the point times, from a sample for speed. They are NaN if the sample has no finite time."""
         assert self.times is not None
         some = self.times[:: len(self) // _SAMPLES + 1]
         some = some[np.isfinite(some)]
@@ -95,7 +94,7 @@ class Scan:
 
 
 def merged(scans: Sequence[Scan]) -> Scan:
-    """Scans in one frame, as one. It has intensity and times only if all of them do."""
+    """Concatenate scans that share a coordinate frame. Keep intensity and times only if every scan has them."""
     if len(scans) == 1:
         return scans[0]
     scans = [replace(scan, origins=np.zeros_like(scan.points)) if scan.origins is None else scan for scan in scans]

@@ -8,18 +8,18 @@ import numpy as np
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.projection import land
 
-FULL_LINES = 64  # of KITTI's LiDAR
+FULL_LINES = 64  # the number of lasers in KITTI's Velodyne HDL-64E
 _TURN = 2 * np.pi
 _MIN_POINTS = 100
 
 
 def kitti_shares(points: np.ndarray) -> np.ndarray:
-    """The share of the turn gone by, from 0 to 1. KITTI's LiDAR turns clockwise, from and to straight behind."""
+    """Each point's time as a fraction of the revolution. KITTI's LiDAR starts facing backwards and spins clockwise."""
     return np.asarray(0.5 - _azimuths(points) / _TURN)
 
 
 def is_in_kitti_order(points: np.ndarray) -> bool:
-    """KITTI stores line after line from straight ahead, and anticlockwise, which is not how they were measured."""
+    """Whether the points are stored as in KITTI: one laser after another, each anticlockwise from straight ahead."""
     if len(points) < _MIN_POINTS:
         return False
     azimuths = _azimuths(points)
@@ -28,10 +28,7 @@ def is_in_kitti_order(points: np.ndarray) -> bool:
 
 
 def shares_by_order(points: np.ndarray) -> np.ndarray | None:
-    """The share of the turn gone by, with the direction and the cut that the stored order shows; None if it shows none.
-
-    Drivers store one turn in the order of firing, or each line's turn after the other's.
-    """
+    """Each point's time as a fraction of the revolution, inferred from the storage order; None if that fails."""
     if len(points) < _MIN_POINTS:
         return None
     azimuths = _azimuths(points)
@@ -40,10 +37,11 @@ def shares_by_order(points: np.ndarray) -> np.ndarray | None:
     if not len(moving) or np.median(abs(steps)) > 0.3:
         return None
     turned = np.concatenate([[0], np.cumsum(steps)]) / _TURN
-    # Lasers that fire together look a few degrees apart, so single steps go either way.
+    # Test for firing order by the overall trend: lasers that fire together differ in azimuth, so steps can reverse.
     if 0.8 < abs(turned[-1]) < 1.2 and abs(np.corrcoef(turned, np.arange(len(turned)))[0, 1]) > 0.9:
         turned *= np.sign(turned[-1])
         return np.asarray(turned + (1 - turned.min() - turned.max()) / 2)
+    # Otherwise the driver may have stored one laser's whole revolution after another's.
     direction = np.sign(np.median(moving))
     if (moving * direction > 0).mean() < 0.9:
         return None
@@ -52,7 +50,7 @@ def shares_by_order(points: np.ndarray) -> np.ndarray | None:
 
 
 def _cut_between_lines(points: np.ndarray, azimuths: np.ndarray) -> float | None:
-    """The cut of a scan stored line by line: the azimuth that most steps to a new line cross. `azimuths` rise."""
+    """The azimuth where a scan stored line by line starts each line, or None. `azimuths` increase along a line."""
     lines = round(float((np.diff(azimuths) % _TURN)[_wrapped(np.diff(azimuths)) > -0.01].sum() / _TURN))
     if not 3 <= lines <= 512:
         return None
@@ -61,15 +59,15 @@ def _cut_between_lines(points: np.ndarray, azimuths: np.ndarray) -> float | None
     gaps = (starts - ends + 1e-4) % _TURN
     votes = ((starts[:, None] - ends + 1e-4) % _TURN <= gaps + 0.01).sum(axis=1)
     best = np.lexsort((gaps, -votes))[0]
-    # A wide gap is a cropped sweep, whose cut may lie anywhere in it.
+    # Take the gap that most line changes cross. Reject a wide gap: the sweep is cropped, and may start anywhere in it.
     return float(starts[best] - gaps[best] / 2) if 2 * votes[best] > len(changes) and gaps[best] < 0.2 * _TURN else None
 
 
 def lines_of_projection(points: np.ndarray, calibration: Calibration, as_measured: np.ndarray) -> np.ndarray:
-    """The line number of each pixel's nearest return. It is read from `as_measured`, as deskewing bends lines."""
+    """Map each pixel to its nearest point's scan line, found from the raw `as_measured`, as deskewing bends lines."""
     assert calibration.size is not None
     landed, pixels, z = land(points.astype(np.float64), calibration)
-    order = np.argsort(-z)  # the nearest is written last
+    order = np.argsort(-z)  # far to near, so that a pixel's nearest point is written last
     lines = np.zeros(calibration.size, np.int16)
     lines[pixels[order, 1], pixels[order, 0]] = lines_of_scan(as_measured, landed[order])
     return lines

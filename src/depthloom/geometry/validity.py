@@ -1,4 +1,4 @@
-"""Which pixels of a result are safe to act on, and which become points."""
+"""Decide which pixels of a predicted depth map are reliable, and which become points of a cloud."""
 
 import math
 from numbers import Real
@@ -13,15 +13,15 @@ from depthloom.geometry.hidden import NEARER, neighbours, visible_returns
 from depthloom.geometry.maps import Size, as_array, find_content, is_tensor, on_grid, size_of
 from depthloom.geometry.projection import pixel_rays
 
-USUAL_LIMIT = 0.05  # of a pixel's expected error, as a share of its depth
-USUAL_FOV = 65  # degrees. A result knows no camera, and flying pixels depend only mildly on the focal length
-# Slopes, as depth gained per unit across the line of sight: of surfaces seen at grazing angles of 7° and of 1°.
+USUAL_LIMIT = 0.05  # the default limit on a pixel's expected error, as a fraction of its depth
+USUAL_FOV = 65  # degrees, assumed because a Result has no calibration; the flying-pixel test is not sensitive to it
+# Depth change per unit of sideways distance, for surfaces seen at grazing angles of 7° (STEEP) and 1° (EDGE_ON).
 STEEP, EDGE_ON = 1 / math.tan(math.radians(7)), 1 / math.tan(math.radians(1))
-_SAME_DEPTH = 0.02  # two depths that differ by under this share count as one
-_WINDOW, _MAX_EXCESS = (9, 9), 6  # the error over its limit is capped, lest one wild pixel spoil its window
-_SURE = 0.25  # of the limit: a pixel this certain, as a measured one is, needs no support from its neighbours
-_SPECK = 3  # estimates in a 3×3 window: so few are the remains of an edge, and not a surface
-_MAX_STEP = 0.03  # of their depth: the most that neighbours on one surface differ, however coarse the map
+_SAME_DEPTH = 0.02  # two depths that differ by less than this fraction count as equal
+_WINDOW, _MAX_EXCESS = (9, 9), 6  # `within` averages error/limit over this window, capping outliers at 6
+_SURE = 0.25  # a pixel whose error is below this fraction of the limit passes regardless of its neighbours
+_SPECK = 3  # an estimate is dropped as a speck if its 3×3 window holds no more than this many kept pixels
+_MAX_STEP = 0.03  # the largest relative depth difference between adjacent pixels of one surface, at any resolution
 _SAMPLES = 2048
 
 
@@ -72,13 +72,13 @@ def valid_frames(result: Any, limit: float = USUAL_LIMIT) -> Any:
 
 
 def valid_pixels(maps: Maps, certain: np.ndarray) -> np.ndarray:
-    """Those that are `certain`, and whose depth is on a surface: neither sky, nor flying, nor a speck at an edge."""
+    """Mask the pixels that are `certain` and lie on a surface: not sky, flying pixels or isolated specks."""
     surface, _ = surface_depth(maps, Calibration.from_fov(USUAL_FOV, maps.size), certain)
     return certain & (surface > 0) & (abs(surface - maps.depth) <= _SAME_DEPTH * surface)
 
 
 def certain_pixels(maps: Maps, limit: float) -> np.ndarray:
-    """Those whose expected error is within `limit`, as a share of their depth."""
+    """Mask the pixels whose expected error is at most `limit` times their depth."""
     if not isinstance(limit, Real) or not float(limit) >= 0:
         raise InputError(
             f"max_uncertainty is {limit!r}; give a share of depth, such as 0.05, or math.inf for no limit."
@@ -91,7 +91,7 @@ def certain_pixels(maps: Maps, limit: float) -> np.ndarray:
 
 
 def within(uncertainty: np.ndarray, allowed: np.ndarray | float) -> np.ndarray:
-    """Where the uncertainty and its local mean are both allowed: one sure pixel amid guesses is often wrong."""
+    """Mask where the uncertainty and its local mean are within `allowed`. A lone confident pixel is often wrong."""
     with np.errstate(all="ignore"):
         excess = np.fmin(uncertainty / allowed, _MAX_EXCESS).astype(np.float32, order="C")
     is_supported = cv2.blur(excess * (uncertainty > 0), _WINDOW) <= 1.0001
@@ -99,17 +99,17 @@ def within(uncertainty: np.ndarray, allowed: np.ndarray | float) -> np.ndarray:
 
 
 def surface_depth(maps: Maps, camera: Calibration, certain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The depth of each pixel that gives a point, 0 elsewhere, and which of them were measured.
+    """Return the depth of each pixel that becomes a point (0 elsewhere), and a mask of the measured pixels.
 
-    An estimate stays if it is `certain`, and neither sky nor flying. A real return stays in any case, at the depth
-    that the sensor gave. The measurements may have another size than the other maps, whose grid `camera` describes.
+    An estimate is kept if it is `certain`, and neither sky nor flying. A visible LiDAR point is always kept, at its
+    measured depth. `camera` must be for `maps.size`; `maps.measured` may have another size.
     """
     depth, measured = maps.depth, maps.measured
     sky = np.zeros(maps.size, bool) if maps.sky is None else maps.sky > 0.5
     if measured is not None and (content := find_content(measured, maps.size)):
         measured = measured[: content.size[0], : content.size[1]]
     focal = float(camera.intrinsics[0, 0])
-    with np.errstate(all="ignore"):  # a result that someone has blanked has zeros
+    with np.errstate(all="ignore"):  # a caller may have set some depths to 0
         doubtful = sky | flying_pixels(depth, focal)
         kept = certain & ~doubtful & (depth > 0) & (depth < np.inf)
     surface = np.ascontiguousarray(np.where(kept, depth, 0))
@@ -122,22 +122,22 @@ def surface_depth(maps: Maps, camera: Calibration, certain: np.ndarray) -> tuple
         pixels, values = on_grid(places, measured.shape, depth.shape), measured.take(places)
         is_measured.put(pixels, True)
         if not are_isolated:
-            # A depth camera is noisier than the estimate, so its pixel is used only where the estimate fails.
+            # A depth camera is noisier than the model, so use it only where the estimate is sky, flying or too far.
             lost = np.flatnonzero(doubtful.take(pixels) | (depth.take(pixels) > NEARER * values))
             lost = lost[_are_solid(measured, places[lost], focal * measured.shape[1] / depth.shape[1])]
             pixels, values = pixels[lost], values[lost]
         surface.put(pixels, np.inf)
         np.minimum.at(surface.ravel(), pixels, values)
     if not camera.lens.is_ideal:
-        surface[np.isnan(pixel_rays(camera)[0])] = 0  # no ray reaches these through the lens
+        surface[np.isnan(pixel_rays(camera)[0])] = 0  # these pixels lie outside the lens model's valid field
     return surface, is_measured
 
 
 def flying_pixels(depth: np.ndarray, focal: float) -> np.ndarray:
-    """Those of a dense map that hang between a foreground and its background. `focal` is in pixels.
+    """Mask the pixels of a dense map that float between a foreground and its background. `focal` is in pixels.
 
-    They lie steeply apart from the neighbours on both sides. So does a distant road, but on a plane inverse depth is
-    linear, and the slope carries on; at an edge it stops.
+    Their depth differs steeply from both opposite neighbours. A distant road is steep too, but its slope of inverse
+    depth stays the same over `span` pixels, whereas the slope at an edge levels off.
     """
     span = int(np.clip(focal / 60, 3, 64))
     padded = np.pad(1 / np.ascontiguousarray(depth), span, mode="reflect", reflect_type="odd")
@@ -158,23 +158,19 @@ def _gentler_slope(nearness: np.ndarray, places: np.ndarray, step: int) -> np.nd
 
 
 def _are_isolated(measured: np.ndarray, camera: Calibration) -> bool:
-    """Whether measurements have few measured neighbours, as a LiDAR's or a tracker's do and a depth camera's do not.
-
-    This is not `is_dense`: a depth camera that sees one small object fills little of its map, and fills it solidly.
-    """
+    """Whether measurements have few measured neighbours, as a LiDAR's or a tracker's do and a depth camera's do not."""
     if camera.depth_camera is not None:
         return False
+    # `is_dense` would not do: a depth camera that sees one small object fills few pixels, but adjacent ones.
     places = np.flatnonzero(measured > 0)
     crowding = np.mean(neighbours(measured, places[:: len(places) // _SAMPLES + 1]) > 0)
     return bool(crowding < (0.25 if camera.camera_from_lidar is None else 0.75))
 
 
 def _are_solid(measured: np.ndarray, places: np.ndarray, focal: float) -> np.ndarray:
-    """Whether each of a depth camera's pixels, by flat index, is on a surface or a wire, and not flying or a speck.
-
-    All its neighbours are measured, none is much nearer, and two opposite ones have its depth.
-    """
+    """Whether each depth-camera pixel at the flat indices `places` is on a surface or wire, not flying or a speck."""
     own = measured.take(places)
     slack, rises = own * min(STEEP / focal, _MAX_STEP), neighbours(measured, places) - own
     is_even = rises <= slack
+    # Require that no neighbour is missing or much nearer, and that two opposite neighbours share the pixel's depth.
     return np.asarray((rises >= -slack).all(axis=0) & (is_even & is_even[::-1]).any(axis=0))
