@@ -1,1 +1,1 @@
-"""A live ROS 2 node. Only `graph` knows rclpy: the rest takes messages as bytes, and gives bytes back."""
+"""A live ROS 2 node. Only `graph` imports rclpy; the other modules take and return serialised messages."""

@@ -1,4 +1,4 @@
-"""For `ros2 launch`, which loads it by its path. depthloom is no ROS package, so its command is found on the PATH."""
+"""A launch file, given to `ros2 launch` by path. depthloom is not a ROS package, so its command must be on PATH."""
 
 from pathlib import Path
 from typing import Any

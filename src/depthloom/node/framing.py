@@ -1,4 +1,4 @@
-"""The node's input topics, and how their messages become a `Frame`, by the same `Rig` as a bag's."""
+"""Finds the node's input topics, and turns their messages into a `Frame` with the `Rig` that bags use too."""
 
 import re
 import threading
@@ -29,9 +29,9 @@ from depthloom.ros.tf import TransformBuffer, is_world
 from depthloom.ros.topics import Topic
 
 SENSORS = ("points", "depth", "image")
-_INFOS = {"camera_info": "image", "depth_camera_info": "depth"}  # the image that each describes
+_INFOS = {"camera_info": "image", "depth_camera_info": "depth"}  # CameraInfo input: the image input it describes
 _TRANSPORT = r"/(compressed|compressedDepth)$"
-_TF_LAG = 0.25  # seconds for which the last motion is carried on, since TF is never waited for
+_TF_LAG = 0.25  # seconds for which TF is extrapolated, since the node never waits for a transform
 
 
 class Input(NamedTuple):
@@ -41,12 +41,10 @@ class Input(NamedTuple):
 
 
 def find_inputs(remap: Callable[[str], str | None], namespace: str = "") -> dict[str, Input]:
-    """By their names before remapping. `remap` gives the topic that the user put in a name's place, if any.
-
-    As in image_transport, a CameraInfo is looked for beside its image, and a name's last part says if it is compressed.
-    """
+    """The input topics, keyed by their default names. `remap` gives the topic that a name is remapped to, or None."""
     topics = {name: remap(name) or f"{namespace.rstrip('/')}/{name}" for name in (*SENSORS, *_INFOS)}
     kinds = {"points": POINTS, "camera_info": INFO, "depth_camera_info": INFO}
+    # As in image_transport, a topic's suffix gives its compression, and its CameraInfo is in the same namespace.
     for info, image in _INFOS.items():
         if re.search(r"/(theora|ffmpeg|zstd|foxglove)$", topics[image]):
             raise InputError(f"{topics[image]} is not read live; remap {image} to the raw or the compressed topic.")
@@ -63,21 +61,21 @@ def find_inputs(remap: Callable[[str], str | None], namespace: str = "") -> dict
 
 
 class Framer:
-    """The camera stays that of the last picture, so that the output keeps its frame and size when pictures stop."""
+    """Builds frames from messages. If pictures stop, it keeps their camera, so the output's frame id and size stay."""
 
     def __init__(self, settings: Settings, inputs: Mapping[str, Input]) -> None:
         self._settings, self._inputs, self.decoder = settings, inputs, messages.Decoder()
         self._options = CameraOptions(settings.calib, settings.camera, settings.rectified)
-        self._lock = threading.Lock()  # one thread calls `note`, and another the rest
+        self._lock = threading.Lock()  # `note` runs on the receiving thread, and the other methods on the model's
         self._tf = TransformBuffer(settings.tolerance, _TF_LAG)
         self._infos: dict[str, deque[CameraInfo]] = defaultdict(lambda: deque(maxlen=32))
-        self.pictures = Topic(inputs["image"].topic)  # with the frame and size of the last one, once one has come
-        self.placed = Frame()  # the last whose camera was known, without its measurement
-        self.world = ""  # the frame that the last pose was in
+        self.pictures = Topic(inputs["image"].topic)  # takes the frame id and size of the latest picture
+        self.placed = Frame()  # the latest frame whose camera was known, without its measurement
+        self.world = ""  # the fixed TF frame of the latest pose, such as "odom"
 
     @property
     def expected_size(self) -> Size | None:
-        """Of the output, as far as can be told before a measurement comes."""
+        """The output's likely size, from the settings or a CameraInfo, before any measurement has arrived."""
         if self._settings.size:
             return self._settings.size
         if self._options.calibration:
@@ -88,7 +86,7 @@ class Framer:
         return None
 
     def note(self, name: str, content: bytes) -> None:
-        """A message of TF or a CameraInfo."""
+        """Store a TF or CameraInfo message that arrived on the input `name`."""
         topic, kind, _ = self._inputs[name]
         message = self.decoder.decode(kind, content)
         with self._lock:
@@ -98,7 +96,7 @@ class Framer:
                 self._infos[name].append(CameraInfo(topic, messages.frame_of(message), message))
 
     def picture(self, raw: RawMessage) -> Frame:
-        """A frame that has only its picture so far."""
+        """Decode an image message into a `Frame` that holds only the picture and its stamp."""
         topic, kind, _ = self._inputs["image"]
         with decoding(f"a message on {topic}", "an image"):
             message = self.decoder.decode(kind, raw.content)
@@ -107,7 +105,7 @@ class Framer:
         return Frame(image=image, picture_nanoseconds=raw.stamp)
 
     def frame(self, raw: RawMessage, frame: Frame) -> Frame | None:
-        """`frame`, which may have a picture, with a measurement added and prepared. None for an empty scan."""
+        """Add the measurement `raw` to `frame`, and prepare it for the model. Returns None for an empty scan."""
         (topic, kind, _), settings = self._inputs[raw.name], self._settings
         with decoding(f"a message on {topic}", raw.name), np.errstate(all="ignore"):
             message = self.decoder.decode(kind, raw.content)
@@ -127,7 +125,7 @@ class Framer:
         if isinstance(measured, Scan):
             if not len(measured):
                 return None
-            # Trajectories cost milliseconds, and only moving a scan needs them.
+            # Trajectories take milliseconds to build, so build them only if the scan may need motion compensation.
             if self.world and (measured.times is not None or camera.time_offset or sensor.is_deskewed):
                 cameras, lidars = rig.trajectories([raw.stamp])
                 frame = replace(frame, trajectory=cameras, sweep=replace(frame.sweep, trajectory=lidars))
@@ -141,7 +139,7 @@ class Framer:
         pictures = replace(self.pictures, info=info, frame=self.pictures.frame or (info.frame if info else ""))
         if not (sensor.is_cloud or pictures.size or info):  # a depth camera alone
             pictures = sensor
-        elif sensor.info and info and sensor.info.topic == info.topic:  # both images are in one namespace
+        elif sensor.info and info and sensor.info.topic == info.topic:  # the shared CameraInfo is the colour camera's
             sensor = replace(sensor, info=None)
         if self._options.calibration:
             pictures = replace(pictures, info=None)
@@ -152,12 +150,12 @@ class Framer:
         world = (self._settings.fixed_frame or "").lstrip("/")
         with self._lock:
             tf = self._tf.snapshot([*frames, world], stamp)
-        # The nearest world is odom by REP 105, which never jumps as a map may.
+        # Default to the nearest world frame. By REP 105 that is `odom`, in which poses never jump as they may in `map`.
         world = world or next((name for each in frames for name in tf.tracked_in(each) if is_world(name)), "")
         return Rig(tf, world, [stamp], sensor, pictures, self._options, [sensor.info] if sensor.info else [])
 
     def _info(self, name: str, stamp: int | None = None) -> CameraInfo | None:
-        """The one with that stamp, or else the newest."""
+        """The CameraInfo on the input `name` that has this stamp, or else the newest."""
         with self._lock:
             infos = list(self._infos[name])[::-1]
         return next((each for each in infos if messages.stamp_of(each.message) == stamp), infos[0] if infos else None)

@@ -1,7 +1,4 @@
-"""The node in a ROS 2 graph. It uses only what rclpy has had since Humble.
-
-Messages cross as bytes. That spares decoding those that are dropped, and the bag reader's code does the rest.
-"""
+"""Connects the node to ROS 2. It uses only rclpy features that exist in Humble and later."""
 
 import gc
 import re
@@ -28,9 +25,9 @@ if TYPE_CHECKING:
 
 NAME = "depthloom"
 _ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
-_INFO_WAIT = 1.5  # seconds for a CameraInfo to tell which size to warm up for
-_USUAL_SIZE = 480, 640  # to warm up for, if none comes
-_TF_QUEUE = 100  # as tf2's listener has
+_INFO_WAIT = 1.5  # seconds to wait for a CameraInfo, which gives the image size for the warm-up
+_USUAL_SIZE = 480, 640  # the size for the warm-up if no CameraInfo arrives
+_TF_QUEUE = 100  # the same queue depth as tf2's TransformListener
 
 
 def _ros(module: str) -> ModuleType:
@@ -51,7 +48,7 @@ def _message_type(kind: str) -> Any:
 
 @contextmanager
 def _refusing_bad_arguments() -> Iterator[None]:
-    """rclpy has no public types for these errors."""
+    """Turn rclpy's errors about arguments into InputError. They have no public type, so catch RuntimeError."""
     try:
         yield
     except RuntimeError as error:
@@ -61,7 +58,7 @@ def _refusing_bad_arguments() -> Iterator[None]:
 
 @contextmanager
 def join_graph(arguments: Sequence[str]) -> Iterator["Graph"]:
-    """`arguments` are ROS's own. Ctrl-C and SIGTERM end the block quietly."""
+    """Start rclpy with the ROS `arguments` and create the node. Ctrl-C and SIGTERM end the `with` block quietly."""
     rclpy = _ros("rclpy")
     with _refusing_bad_arguments():
         if stray := _ros("rclpy.utilities").remove_ros_args([NAME, *arguments])[1:]:
@@ -75,7 +72,7 @@ def join_graph(arguments: Sequence[str]) -> Iterator["Graph"]:
         with suppress(KeyboardInterrupt):
             yield graph
     finally:
-        for number, handler in handlers.items():  # a launcher repeats the terminal's signal
+        for number, handler in handlers.items():  # `ros2 launch` repeats Ctrl-C, so ignore it while stopping
             signal.signal(number, signal.SIG_IGN if graph.is_stopping else handler)
         node.destroy_node()
         rclpy.shutdown()
@@ -85,25 +82,25 @@ class Graph:
     def __init__(self, node: Any) -> None:
         self._node, self._log, self._qos = node, node.get_logger(), _ros("rclpy.qos")
         self._publishers: dict[str, Any] = {}
-        self._service: Service | None = None  # until it is warm
+        self._service: Service | None = None  # None until the warm-up has finished
         self._last_status, self.is_stopping, self._is_over = "", False, False
         policies = [getattr(self._qos.QoSPolicyKind, name) for name in ("RELIABILITY", "DURABILITY", "DEPTH")]
         overridable = _ros("rclpy.qos_overriding_options").QoSOverridingOptions(policies)
         self._overridable = {"qos_overriding_options": overridable}
 
     def stop(self, *_: object) -> None:
-        """A signal's handler. It breaks off the warm-up, which may be long, and lets a frame finish."""
+        """Handle SIGINT and SIGTERM: interrupt the warm-up, which may be long, but let a running frame finish."""
         was_stopping, self.is_stopping = self.is_stopping, True
         if self._service is None and not was_stopping:
             raise KeyboardInterrupt
 
     def given_parameters(self) -> dict[str, Any]:
-        """Those from `-p` and parameter files."""
+        """The parameters from `-p` and parameter files, without those that ROS itself defines."""
         given = self._node.get_parameters_by_prefix("")
         return {name: parameter.value for name, parameter in given.items() if not name.startswith(_ROS_OWN)}
 
     def declare(self, name: str, value: Any, description: str) -> None:
-        """Read-only, so that a change while running is refused and not ignored."""
+        """Declare a read-only parameter, so that ROS refuses a change at run time, which the node would ignore."""
         if self._node.has_parameter(name):
             self._node.undeclare_parameter(name)
         descriptor = _message_type("rcl_interfaces/msg/ParameterDescriptor")(description=description, read_only=True)
@@ -113,7 +110,7 @@ class Graph:
         self._log.warning(str(message))
 
     def serve(self, settings: Settings) -> None:
-        """Until interrupted. The model runs on this thread, and messages are received on another."""
+        """Run the node until interrupted. The model runs on this thread, and messages are received on another."""
         settings.check()
         inputs = find_inputs(self._remapped, self._node.get_namespace())
         if settings.job != "complete" and "depth" not in inputs:
@@ -133,17 +130,17 @@ class Graph:
                 service = self._warm_service(settings, inputs)
                 self._subscribe(service, {name: each for name, each in inputs.items() if name in SENSORS})
                 self._log.info("listening to " + ", ".join(each.topic for each in inputs.values()))
-                timer.reset()  # a sensor has a second to be heard
+                timer.reset()  # delay the next report by a second, so that it does not find the sensor silent
                 self._service = service
                 while not (self.is_stopping or receiver.done()):
                     for name, content in service.step(0.2):
                         self._publishers[name].publish(content)
             finally:
                 self._is_over = True
-        receiver.result()  # which raises the other thread's error
+        receiver.result()  # re-raises any error from the receiving thread
 
     def _warm_service(self, settings: Settings, inputs: Mapping[str, Input]) -> "Service":
-        """A service that has been warmed up. It already receives TF and CameraInfo."""
+        """Create the service, subscribe it to TF and CameraInfo, and warm up the model."""
         from depthloom.node.service import Service, warm_up
 
         service = Service(settings, inputs, lambda name: self._publishers[name].get_subscription_count() > 0, self._now)
@@ -152,7 +149,7 @@ class Graph:
         while (size := service.framer.expected_size) is None and time.monotonic() < end:
             time.sleep(0.05)
         warm_up(settings, size or _USUAL_SIZE, settings.job == "complete" and "points" in inputs)
-        # Collecting garbage among PyTorch's objects takes as long as a frame. With those frozen, it can run often.
+        # Scanning PyTorch's objects for garbage takes as long as a frame. Freeze them, so that collections are quick.
         gc.collect()
         gc.freeze()
         gc.set_threshold(1000)
@@ -167,7 +164,7 @@ class Graph:
 
     @_refusing_bad_arguments()
     def _advertise(self, name: str, topic: str, kind: str) -> None:
-        """Reliable, since that serves subscribers of either kind."""
+        """Create a publisher with reliable QoS, which matches both reliable and best-effort subscribers."""
         self._publishers[name] = self._node.create_publisher(_message_type(kind), topic, 1, **self._overridable)
 
     @_refusing_bad_arguments()
@@ -175,8 +172,9 @@ class Graph:
         latched = self._qos.DurabilityPolicy.TRANSIENT_LOCAL
         profiles = {"tf": _TF_QUEUE, "tf_static": self._qos.QoSProfile(depth=_TF_QUEUE, durability=latched)}
         for name, (topic, kind, _) in inputs.items():
-            profile = profiles.get(name) or copy(self._qos.qos_profile_sensor_data)  # an override changes it in place
+            profile = profiles.get(name) or copy(self._qos.qos_profile_sensor_data)  # QoS overrides modify the profile
             callback = partial(service.receive, name)
+            # raw=True delivers bytes, so dropped messages are never decoded, and the bag reader's decoders are reused.
             self._node.create_subscription(_message_type(kind), topic, callback, profile, raw=True, **self._overridable)
 
     def _report(self, composer: Composer) -> None:
@@ -185,7 +183,7 @@ class Graph:
         self._publishers["diagnostics"].publish(composer.diagnostics(self._now(), name, level, text, values))
         if (without_numbers := re.sub(r"\d+", "", text)) != self._last_status:
             self._last_status = without_numbers
-            # rclpy allows each line of code one severity.
+            # rclpy raises if one line of code logs at two severities, so each needs its own call.
             if level == OK or self._service is None:
                 self._log.info(text)
             else:
@@ -193,4 +191,4 @@ class Graph:
 
     def _spin(self, executor: Any) -> None:
         while not self._is_over:
-            executor.spin_once()  # which the diagnostics' timer ends within a second
+            executor.spin_once()  # returns within a second, because the diagnostics timer fires

@@ -1,4 +1,4 @@
-"""What the node says of itself on /diagnostics."""
+"""Collects the rates, latencies and problems that the node publishes on /diagnostics."""
 
 import threading
 from collections import Counter, deque
@@ -9,21 +9,21 @@ import numpy as np
 OK, WARN, ERROR = range(3)  # DiagnosticStatus's levels
 _WINDOW = 10.0  # seconds that rates and latencies cover
 _RECENT = 2.0  # seconds that a problem is still reported for
-_MAX_KEPT = 2000  # a window's worth, at 200 Hz
+_MAX_KEPT = 2000  # enough entries for _WINDOW seconds at 200 Hz
 _COUNTS = ("received", "published", "dropped", "without picture", "empty", "failed")
 
 
 class Health:
-    """Any thread may call it. `clock` gives steady seconds, and `idle` is what to say if no measurement comes."""
+    """Thread-safe. `clock` gives monotonic seconds, and `idle` is the warning shown while no measurement arrives."""
 
     def __init__(self, clock: Callable[[], float], idle: str) -> None:
         self._clock, self._idle, self._lock = clock, idle, threading.Lock()
-        self._start = clock()  # of the latest spell of measurements
+        self._start = clock()  # when measurements last began to arrive after a pause
         self.counts = Counter(dict.fromkeys(_COUNTS, 0))
         self.facts: dict[str, str] = {}
         self._arrivals: deque[float] = deque(maxlen=_MAX_KEPT)
-        self._frames: deque[tuple[float, float, float]] = deque(maxlen=_MAX_KEPT)  # when, latency and age
-        self._problems: dict[str, tuple[float, int, str]] = {}  # by subject: until when, level and text
+        self._frames: deque[tuple[float, float, float]] = deque(maxlen=_MAX_KEPT)  # (time published, latency, age)
+        self._problems: dict[str, tuple[float, int, str]] = {}  # subject: (expiry time, level, text)
 
     def received(self, now: float) -> None:
         with self._lock:

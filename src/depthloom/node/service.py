@@ -1,4 +1,4 @@
-"""The node without its middleware. One thread calls `receive` and `status`, and another calls `step`."""
+"""The node's logic, without rclpy. One thread calls `receive` and `status`, and another calls `step`."""
 
 import math
 import threading
@@ -31,7 +31,7 @@ from depthloom.result import Result
 from depthloom.ros.composing import Composer, Origin
 from depthloom.ros.messages import Link
 
-_Messages = Iterator[tuple[str, bytes]]  # each with its topic's name in `composing.TOPICS`
+_Messages = Iterator[tuple[str, bytes]]  # (key of `composing.TOPICS`, serialised message)
 
 
 class Service:
@@ -43,7 +43,7 @@ class Service:
         ros_clock: Callable[[], int] = time.time_ns,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        """`ros_clock` gives nanoseconds on the stamps' clock, and `clock` gives steady seconds."""
+        """`ros_clock` gives nanoseconds on the same clock as the messages' stamps. `clock` gives monotonic seconds."""
         self._settings, self._inputs, self._has_subscribers = settings, inputs, has_subscribers
         self._ros_clock, self._clock = ros_clock, clock
         self.framer, self._composer, self._alignment = Framer(settings, inputs), Composer(), AlignmentCheck()
@@ -57,7 +57,7 @@ class Service:
         self._last_size: Size | None = None
 
     def receive(self, name: str, content: bytes) -> None:
-        """Pictures and measurements are decoded only if they are used."""
+        """Accept a message on the input `name`. Pictures and measurements are queued, and decoded only when used."""
         try:
             with decoding(f"a message on {self._inputs[name].topic}", self._inputs[name].kind):
                 if name in SENSORS:
@@ -75,7 +75,7 @@ class Service:
                 if now >= end:
                     return
                 self._condition.wait(min(end - now, self._inbox.seconds_to_wait(now)))
-        yield from self._work(pair[0], self._picture(pair[1]))
+        yield from self._process(pair[0], self._picture(pair[1]))
 
     def status(self) -> tuple[int, str, dict[str, str]]:
         self._health.counts["dropped"] = self._inbox.dropped
@@ -96,7 +96,7 @@ class Service:
             self._condition.notify()
 
     def _picture(self, raw: RawMessage | None) -> Frame:
-        """A frame with only the picture, or an empty one."""
+        """A `Frame` with only the decoded picture. With no usable picture, it is empty and the reason is reported."""
         (topic, _, is_remapped), report = self._inputs["image"], partial(self._health.report, "picture")
         if raw is not None:
             try:
@@ -110,7 +110,7 @@ class Service:
         self._health.counts["without picture"] += 1
         return Frame()
 
-    def _work(self, measurement: RawMessage, picture: Frame) -> _Messages:
+    def _process(self, measurement: RawMessage, picture: Frame) -> _Messages:
         frame, result, settings = None, None, self._settings
         try:
             frame = self.framer.frame(measurement, picture)
@@ -152,7 +152,7 @@ class Service:
             yield "depth/points", self._composer.cloud(cloud, origin)
 
     def _blanks(self, frame: Frame, camera: Calibration, origin: Origin) -> _Messages:
-        """NaN and an empty cloud, so that a consumer does not go on believing the last frame."""
+        """All-NaN maps and an empty cloud for a failed frame, so that subscribers do not keep using stale depth."""
         own = size_of(frame.depth) if frame.depth is not None and self._settings.job != "upsample" else None
         if size := self._last_size or self._settings.size or own or self._picture_size():
             camera, blank = camera.resized(size) if camera.size else camera.fitted(size), np.zeros(size, np.float32)
@@ -184,10 +184,10 @@ def warm_up(settings: Settings, size: Size, takes_scans: bool) -> None:
     for number in (1, 2, 3, 4):
         origin = Origin(number * 10**8, "camera")
         pose = Link(origin.nanoseconds, "odom", "camera", (0.01 * number, 0, 0, 0, 0, 0, 1))
-        if number > 2:  # until then, the motion comes from the scans
+        if number > 2:  # the first two frames have no TF pose, to warm up motion estimation too
             service.receive("tf", composer.transforms([pose]))
         service.receive("camera_info", composer.info(camera, origin))
-        if number < 4:  # the last has no picture
+        if number < 4:  # the last frame warms up the path without a picture
             service.receive("image", composer.image(generator.integers(0, 256, (*size, 3), np.uint8), "rgb8", origin))
         depth = floor * (generator.random(size) < (0.05 if takes_scans else 0.9))
         if takes_scans:

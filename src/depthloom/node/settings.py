@@ -1,4 +1,4 @@
-"""What the user wants of the node. Each field is the option, and the ROS parameter, of the same name."""
+"""The node's settings. Each field is both a command-line option and a ROS parameter of the same name."""
 
 # ruff: noqa: RUF009 (`option` gives a field)
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class Settings(Runtime):
     cloud_normals: bool = option("Give each point its normal.", False)
 
     def check(self) -> None:
-        """Once the ROS parameters have been added to the options, since either may meet the other's need."""
+        """Validate the settings. Call it after merging options and ROS parameters, as one may depend on the other."""
         needs = {
             "camera": (self.calib, "calib"),
             "cloud_voxel": (self.cloud, "cloud"),

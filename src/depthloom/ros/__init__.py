@@ -1,1 +1,1 @@
-"""What the bag reader and the node share: messages, TF and the rig. It stands on `rosbags`, and needs no ROS."""
+"""ROS messages, TF and camera geometry, shared by the bag reader and the node. Uses `rosbags`, and needs no ROS."""

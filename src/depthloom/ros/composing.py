@@ -1,4 +1,4 @@
-"""Results as the bytes of ROS messages, for a bag or a live topic."""
+"""Serialises depth maps, clouds, transforms and diagnostics as ROS messages, for a bag or a live topic."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -12,11 +12,11 @@ from depthloom.ros.messages import IMAGE, INFO, POINTS, TRANSFORMS, Link, known_
 DIAGNOSTICS = "diagnostic_msgs/msg/DiagnosticArray"
 TOPICS = {"depth/image": IMAGE, "depth/camera_info": INFO, "depth/uncertainty": IMAGE, "depth/points": POINTS}
 
-_FLOAT32 = 7  # PointField's code
+_FLOAT32 = 7  # the value of sensor_msgs/PointField.FLOAT32
 
 
 class Origin(NamedTuple):
-    """When and from where a depth map is seen."""
+    """The stamp and frame id for a message's header, and the transform from that TF frame to the camera."""
 
     nanoseconds: int
     frame_id: str
@@ -26,7 +26,7 @@ class Origin(NamedTuple):
 class Composer:
     def __init__(self, ros1: bool = False) -> None:
         self.ros1, self.store = ros1, known_types(ros1)
-        self.sequence = 0  # which only ROS 1's headers have
+        self.sequence = 0  # the header's `seq` field, which only ROS 1 has
 
     def frame(
         self,
@@ -37,10 +37,8 @@ class Composer:
         cloud: Cloud | None = None,
         is_sky: np.ndarray | bool = False,
     ) -> Iterator[tuple[str, bytes]]:
-        """Messages with their names in `TOPICS`. `camera` describes the maps' grid, and `cloud` is in its frame.
-
-        As in REP 118, maps are 32FC1 metres: NaN where depth is 0, and otherwise infinite in the sky.
-        """
+        """Yield (key of `TOPICS`, message). `camera` has the maps' size, and `cloud` is in the camera's frame."""
+        # As REP 118 asks, maps are float32 metres, with NaN where there is no depth and infinity in the sky.
         is_blank = ~(depth > 0)
         yield "depth/camera_info", self.info(camera, origin)
         for name, values in (("depth/image", depth), ("depth/uncertainty", uncertainty)):
@@ -58,7 +56,7 @@ class Composer:
         return self._bytes(IMAGE, self._header(*origin[:2]), *layout, content)
 
     def info(self, camera: Calibration, origin: Origin) -> bytes:
-        """R and P hold where the camera stands, if that is apart from the frame that its header names."""
+        """A CameraInfo. Its R and P carry the camera's rotation and offset from the header's frame."""
         assert camera.size is not None
         whole_image = self._make("sensor_msgs/msg/RegionOfInterest", 0, 0, 0, 0, False)
         mount = np.eye(4) if origin.camera_from_frame is None else origin.camera_from_frame
@@ -69,7 +67,7 @@ class Composer:
         return self._bytes(INFO, header, *camera.size, camera.lens.model, *matrices, 0, 0, whole_image)
 
     def cloud(self, cloud: Cloud, origin: Origin) -> bytes:
-        """In the frame that the header names, with PCL's fields."""
+        """A PointCloud2 with PCL's field names. Points and normals are moved from the camera to the header's frame."""
         points, normals, mount = cloud.points, cloud.normals, origin.camera_from_frame
         if mount is not None and not np.array_equal(mount, np.eye(4)):
             turn, shift = mount[:3, :3].astype(np.float32), mount[:3, 3].astype(np.float32)

@@ -1,4 +1,4 @@
-"""ROS messages: from their bytes, in ROS 1's encoding or ROS 2's CDR, to objects, and from those to arrays."""
+"""Decodes ROS 1 and ROS 2 (CDR) messages, and converts them to arrays."""
 
 import re
 import struct
@@ -30,16 +30,16 @@ _DEFINITIONS = {
     ),
 }
 _OTHER_NAMES = {"tf/msg/tfMessage": TRANSFORMS, "foxglove.CompressedVideo": FOXGLOVE_VIDEO}
-_LIVOX_FIELDS = {"offset_time": 6, "x": 7, "y": 7, "z": 7, "reflectivity": 2}  # with PointField's type codes
+_LIVOX_FIELDS = {"offset_time": 6, "x": 7, "y": 7, "z": 7, "reflectivity": 2}  # name: PointField datatype
 _POINT_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"], 1))
 _DEPTH_TYPES = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4", "64FC1": "f8"}
 _YUV_LAYOUTS = {"yuv422": "UYVY", "uyvy": "UYVY", "yuv422_yuy2": "YUY2", "yuyv": "YUY2"}
-_PLANAR_LAYOUTS = {"nv12": "YUY2", "nv21": "YVYU", "nv24": "YUY2"}  # the packed form with the same order of U and V
+_PLANAR_LAYOUTS = {"nv12": "YUY2", "nv21": "YVYU", "nv24": "YUY2"}  # a packed layout with the same U, V order
 _UNNAMED_COLOURS = {"8UC1": "mono8", "8UC3": "bgr8", "8UC4": "bgra8", "16UC1": "mono16"}
 
 
 class Link(NamedTuple):
-    """One transform of TF."""
+    """One TF transform: the pose of the frame `child` in the frame `parent`."""
 
     nanoseconds: int
     parent: str
@@ -55,13 +55,13 @@ class Link(NamedTuple):
 
 
 def usual_name(kind: str) -> str:
-    """The name that is used here for a message type that has several."""
+    """Map the alternative names of a message type to the constants above, such as LIVOX."""
     return LIVOX if re.fullmatch(r"livox\w*/msg/CustomMsg", kind) else _OTHER_NAMES.get(kind, kind)
 
 
-@lru_cache(8)  # rosbags compiles each type's codec as it is first used
+@lru_cache(8)  # a new store would make rosbags compile every type's codec again
 def known_types(ros1: bool, ffmpeg_packet: str | None = None) -> Any:
-    """The types that are read, whether or not a bag defines them."""
+    """A rosbags type store with every supported message type, since a bag may lack their definitions."""
     typesys = require("rosbags.typesys", "sensors")
     store = typesys.get_typestore(typesys.Stores.ROS1_NOETIC if ros1 else typesys.Stores.ROS2_HUMBLE)
     for kind, definition in (_DEFINITIONS | ({FFMPEG_PACKET: ffmpeg_packet} if ffmpeg_packet else {})).items():
@@ -72,7 +72,7 @@ def known_types(ros1: bool, ffmpeg_packet: str | None = None) -> Any:
 
 class Decoder:
     def __init__(self, ros1: bool = False, ffmpeg_packet: str | None = None) -> None:
-        """`ffmpeg_packet` is a bag's own definition of that type, which had several layouts in ROS 1."""
+        """`ffmpeg_packet` is the bag's definition of FFMPEGPacket, whose fields vary between ROS 1 releases."""
         self._ros1, self._store = ros1, known_types(ros1, ffmpeg_packet if ros1 else None)
 
     def decode(self, kind: str, content: bytes) -> Any:
@@ -89,7 +89,7 @@ class Decoder:
         return SimpleNamespace(**vars(image), depth_units=struct.unpack("<f", content[-4:])[0])
 
     def stamp(self, content: bytes) -> int:
-        """A header's stamp, in nanoseconds. It follows ROS 1's sequence number or CDR's byte order."""
+        """The header's stamp in nanoseconds, undecoded. It starts at byte 4, after ROS 1's `seq` or CDR's preamble."""
         seconds, nanoseconds = struct.unpack_from(f"{self._order(content)}II", content, 4)
         return int(seconds * 10**9 + nanoseconds)
 
@@ -97,15 +97,13 @@ class Decoder:
         return "<" if self._ros1 or content[1] & 1 else ">"
 
     def _livox_cloud(self, content: bytes) -> Any:
-        """A CustomMsg as a PointCloud2 over the same bytes: an object for each point would take far longer.
-
-        After the header come 16 bytes and the points: a uint32 time, x, y and z as float32, and three bytes.
-        """
+        """View Livox's CustomMsg as a PointCloud2, since decoding each point to an object would be far slower."""
         order = self._order(content)
         seconds, nanoseconds, length = struct.unpack_from(f"{order}III", content, 4)
         stamp = SimpleNamespace(sec=seconds, nanosec=nanoseconds)
         header = SimpleNamespace(stamp=stamp, frame_id=content[16 : 16 + length].rstrip(b"\0").decode())
-        # CDR aligns each number to its size, counting from the fifth byte.
+        # After the header come 16 bytes of other fields, a 4-byte count, and the points (see _LIVOX_FIELDS).
+        # CDR adds padding that aligns each number to its size, counting from byte 4.
         start, step = (16 + length + 20, 19) if self._ros1 else (16 + length + -(12 + length) % 8 + 20, 20)
         (count,) = struct.unpack_from(f"{order}I", content, start - 4)
         if not -1 <= len(content) - start - count * step <= 3:
@@ -119,7 +117,7 @@ class Decoder:
 
 
 def stamp_of(message: Any) -> int:
-    time = message.header.stamp if hasattr(message, "header") else message.timestamp  # Foxglove's have no header
+    time = message.header.stamp if hasattr(message, "header") else message.timestamp  # Foxglove's video has no header
     return int(time.sec) * 10**9 + int(time.nanosec)
 
 
@@ -132,7 +130,7 @@ def encoding_of(message: Any) -> str:
 
 
 def is_depth(message: Any, topic: str) -> bool:
-    """Infrared cameras use the same 16-bit encodings, so the topic's name has a say."""
+    """Whether an image holds depth. The topic's name counts too, as infrared images share depth's 16-bit encodings."""
     if "compressedDepth" in getattr(message, "format", ""):
         return True
     if encoding_of(message) in ("mono16", "png") or _is_carlas(message, topic):
@@ -145,7 +143,7 @@ def is_infrared(topic: str) -> bool:
 
 
 def to_scan(message: Any) -> Scan:
-    """A PointCloud2's returns. Times count from its stamp, unless they are on another clock."""
+    """A PointCloud2's valid points. Per-point times count from the header's stamp, unless they are on another clock."""
     if not message.height * message.width:  # a filter that removes every point may remove the fields too
         return Scan(np.empty((0, 3), np.float32))
     check_size(message.height, message.width, "the cloud")
@@ -166,9 +164,9 @@ def to_scan(message: Any) -> Scan:
 
 
 def to_depth(message: Any, topic: str = "") -> DepthMap:
-    """By REP 118, integers are millimetres and floats are metres."""
+    """The depth in an Image or CompressedImage. By REP 118, integers are millimetres and floats are metres."""
     encoding = encoding_of(message)
-    if _is_carlas(message, topic):  # 24 bits over 1 km, with blue the highest byte. The sky has all of them set
+    if _is_carlas(message, topic):  # 24 bits span 1 km, with blue as the high byte. All ones means sky
         steps = _pixels(message, "u1", 4)[..., :3] @ np.array([2**16, 2**8, 1])
         return as_depth_map(steps % (2**24 - 1) * (1000 / (2**24 - 1)), "the depth image")
     if hasattr(message, "encoding"):
@@ -181,7 +179,7 @@ def to_depth(message: Any, topic: str = "") -> DepthMap:
     content = message.data.tobytes()
     if "compressedDepth" not in message.format:
         return as_depth_map(decode_raster(content, "the depth image"), "the depth image")
-    # A 12-byte header comes first. Floats are quantised as scale / depth + offset.
+    # compressedDepth starts with a 12-byte header. It stores float depth as the integer scale / depth + offset.
     _, scale, offset = struct.unpack_from("<iff", content)
     stored = decode_rvl(content[12:]) if "rvl" in message.format else decode_raster(content[12:], "the depth image")
     if encoding == "32FC1":
@@ -190,13 +188,13 @@ def to_depth(message: Any, topic: str = "") -> DepthMap:
 
 
 def to_image(message: Any) -> np.ndarray:
-    """uint8 H×W×3 RGB."""
+    """Convert an Image or CompressedImage to uint8 H×W×3 RGB."""
     encoding = _UNNAMED_COLOURS.get(encoding_of(message), encoding_of(message))
     demosaicing = f"Bayer{encoding[6:10].upper()}2RGB" if encoding.startswith("bayer_") else None
     if not hasattr(message, "encoding"):
         picture = decode_image(BytesIO(message.data.tobytes()), "the image", exif="ignore")
         return _converted(picture[..., 0], demosaicing) if demosaicing else picture
-    if packing := _YUV_LAYOUTS.get(encoding.lower()):  # librealsense writes YUYV
+    if packing := _YUV_LAYOUTS.get(encoding.lower()):  # librealsense writes "YUYV" in upper case
         return _converted(_pixels(message, "u1", 2), f"YUV2RGB_{packing}")
     if encoding.lower() in _PLANAR_LAYOUTS:
         return _from_planes(message, encoding.lower())
@@ -222,7 +220,6 @@ def to_pose(message: Any) -> tuple[float, ...]:
 
 
 def to_links(message: Any) -> list[Link]:
-    """Those of a TFMessage."""
     return [
         Link(stamp_of(each), frame_of(each), each.child_frame_id.lstrip("/"), to_pose(each.transform))
         for each in message.transforms
@@ -230,7 +227,7 @@ def to_links(message: Any) -> list[Link]:
 
 
 def _is_carlas(message: Any, topic: str) -> bool:
-    """Nothing in the message tells CARLA's packed depth from a picture, or from depth that was coloured for show."""
+    """Whether this is CARLA's depth packed as bgra8. Only the topic's name distinguishes it from a colour image."""
     return getattr(message, "encoding", "") == "bgra8" and "carla" in topic.lower()
 
 
@@ -243,7 +240,7 @@ def _pixels(message: Any, kind: str, channels: int) -> np.ndarray:
 
 
 def _from_planes(message: Any, encoding: str) -> np.ndarray:
-    """A plane of Y, and then one of U and V in turn: a pair for each pixel in nv24, and else for each 2×2 block."""
+    """Planar YUV to RGB. The Y plane precedes interleaved U and V: a pair per pixel in nv24, else per 2×2 block."""
     height, width, is_full = message.height, message.width, encoding == "nv24"
     check_size(height, width, "the image")
     rows, widening = (height, 2) if is_full else (height // 2, 1)

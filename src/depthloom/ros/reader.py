@@ -24,7 +24,7 @@ _Record = tuple[str, int, bytes]
 _ROS1_ENDINGS = (".bag", ".bag.active")
 _STORAGE_ENDINGS = (".mcap", ".db3", ".db3-wal", ".db3-shm", ".db3-journal")
 _TF_NAMES = ("tf", "tf_static")
-_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"  # a CDR message starts with a zero byte
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"  # no CDR message starts like this, since its first byte is zero
 _MCAP_INDEX_HEADER = 15  # bytes before a message index's (log time, offset) pairs
 _COPIES: "weakref.WeakValueDictionary[tuple[Path, int], _UnpackedFile]" = weakref.WeakValueDictionary()
 
@@ -39,13 +39,13 @@ def is_bag(path: Path) -> bool:
 
 
 class Bag:
-    """An open bag. It serves one thread of one process, and one stream of messages at a time."""
+    """An open bag. Use it from one thread of one process, and read one iterator of messages at a time."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.ros1 = path, path.name.lower().endswith(_ROS1_ENDINGS) and not path.is_dir()
         self._library = require("rosbags.rosbag1" if self.ros1 else "rosbags.rosbag2.reader", "sensors")
         self._opened, self._copies = ExitStack(), list[_UnpackedFile]()
-        # Training loads frames in any order and never closes. Only the thread that opened a database may close it.
+        # Close on garbage collection, as training never calls close(). SQLite lets only the opening thread close it.
         weakref.finalize(self, _if_same, this_thread, this_thread(), self._opened.close)
         try:
             self.files, listed = _metadata_of(path) if path.is_dir() else ([existing_file(path)], {})
@@ -56,40 +56,40 @@ class Bag:
             raise
         except Exception as error:  # the decompressors and SQLite share no error type with rosbags
             raise self._refusal(error) from error
-        self._stream = self._opened.enter_context(ExitStack())  # SQLite will not close while it is unfinished
+        self._stream = self._opened.enter_context(ExitStack())  # holds the active iterator, to close it before SQLite
         self.types: dict[str, str] = {each.topic: usual_name(each.msgtype) for each in connections}
         self.tf_topics = [name for name in self.types if self.types[name] == TRANSFORMS and name.endswith(_TF_NAMES)]
-        self.counts = Counter[str]()  # of each topic's messages, by the bag's index
+        self.counts = Counter[str]()  # messages per topic, according to the bag's index
         for each in connections:
             self.counts[each.topic] += each.msgcount
-        if len(self.files) == 1:  # SQLite counts only surviving rows. With several files, some may have been dropped
+        if len(self.files) == 1:  # SQLite's counts omit lost rows; metadata.yaml's may include a split bag's old files
             self.counts |= Counter(listed)
 
     def messages(self, topics: Collection[str], start: int = 0) -> Iterator[_Record]:
-        """Each message's topic, log time and bytes, from the log time `start` on. Damaged parts are passed over."""
+        """Yield (topic, log time, bytes) for each message from the log time `start` on, skipping damaged parts."""
         for reader in self._readers:
             self._stream.close()
             if connections := [each for each in reader.connections if each.topic in topics]:
                 yield from self._stream.enter_context(closing(self._readable(reader, connections, start)))
 
     def decoded(self, topics: Collection[str]) -> Iterator[tuple[str, int, Any]]:
-        """As `messages`, but decoded, and without those that cannot be."""
+        """Like `messages`, but yields decoded messages, and skips any that fail to decode."""
         for topic, logged, content in self.messages(topics):
-            with suppress(Exception):  # whatever a decoder raises
+            with suppress(Exception):  # a damaged message can raise any type of error
                 yield topic, logged, self.decoder.decode(self.types[topic], content)
 
     def first(self, topic: str) -> Any:
-        """Its first message that can be decoded, or None."""
+        """The topic's first message that can be decoded, or None."""
         return next((message for _, _, message in self.decoded([topic])), None)
 
     def require_one_pass(self, topic: str) -> None:
-        """Messages are read by log time, which would mix two runs if the recorder's own clock started again."""
+        """Raise if the log times restart within a file, since reading in log-time order would mix the two runs."""
         for reader in self._readers:
             for connection in (each for each in reader.connections if each.topic == topic):
                 times = np.array(_log_times(reader, connection))
                 runs = np.cumsum(np.diff(times, prepend=times[:1]) < 0)
                 switches = np.count_nonzero(np.diff(runs[np.argsort(times, kind="stable")]))
-                # A converter that wrote its frames in no order leaves very short runs, and sorting those is right.
+                # Allow runs that average under 4 messages: a converter wrote those unordered, so sorting is correct.
                 if len(times) and runs[-1] < min(switches, len(times) / 4):
                     raise InputError(
                         f"the recording times on {topic} start again within {self.path}, as when a simulation is "
@@ -146,7 +146,7 @@ class Bag:
 
 
 def _metadata_of(folder: Path) -> tuple[list[Path], dict[str, int]]:
-    """A folder's storage files, and each topic's count of messages."""
+    """The storage files and the message count per topic, as listed in a ROS 2 bag folder's metadata.yaml."""
     import yaml
 
     if not (metadata := folder / "metadata.yaml").is_file():
@@ -192,7 +192,7 @@ def _resume_times(reader: Any, connections: list[Any]) -> list[int]:
 
 
 class _UnpackedFile:
-    """A temporary copy of a file of `--compression-mode file`. Every `Bag` on that file shares it."""
+    """A temporary decompressed copy of a bag file recorded with `--compression-mode file`, shared between `Bag`s."""
 
     def __init__(self, packed: Path, zstd: Any) -> None:
         folder = tempfile.mkdtemp(prefix="depthloom-")
@@ -203,13 +203,13 @@ class _UnpackedFile:
 
 
 def _if_same(caller: Callable[[], object], owner: object, release: Callable[[], object]) -> None:
-    """So that a forked child, or another thread, does not release what its owner still uses."""
+    """Call `release` only in the process or thread `owner`, so that another cannot free what the owner still uses."""
     if caller() == owner:
         release()
 
 
 class _QuotedPath(type(Path())):  # type: ignore[misc]
-    """rosbags formats a database's path into a URI, where ?, # and % have meanings."""
+    """A path that percent-encodes itself, since rosbags formats it into a SQLite URI, where ?, # and % are special."""
 
     def __format__(self, _: str) -> str:
         return quote(bytes(self), safe="/\\: ")

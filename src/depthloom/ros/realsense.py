@@ -1,6 +1,6 @@
-"""Recordings of the RealSense Viewer and SDK, which keep in topics of their own what ROS keeps in frame ids and TF.
+"""RealSense Viewer and SDK recordings, which store extrinsics and depth units in their own topics, without TF.
 
-A `.bag` holds ROS's message types. A `.db3` holds the same as strings of `key=value;`, and from 2.59 on ROS's too.
+A `.bag` uses ROS message types. A `.db3` uses strings of `key=value;` pairs, and from SDK 2.59 on ROS types as well.
 """
 
 import re
@@ -26,7 +26,7 @@ def add_frames(bag: Bag, topics: Topics, tf: TransformBuffer) -> None:
     for name, kind in bag.types.items():
         if (parts := _STREAM.fullmatch(name)) is None:
             continue
-        frame = f"{parts['device']}/{parts['stream']}"  # in a .bag, every header has the format's version instead
+        frame = f"{parts['device']}/{parts['stream']}"  # a .bag's frame_id holds only the file format's version
         with decoding(name, "a stream's calibration"), np.errstate(all="ignore"):
             if topic := topics.get(name):
                 info = topic.info and CameraInfo(name, frame, topic.info.message)
@@ -40,7 +40,7 @@ def add_frames(bag: Bag, topics: Topics, tf: TransformBuffer) -> None:
 
 
 def depth_units(bag: Bag, topic: str) -> tuple[float | None, dict[int, float]]:
-    """In metres: the first image's, or else the sensor's option. A .db3 also gives each image's, by its log time."""
+    """Metres per depth step: the default (the first image's, or the sensor's option), and a .db3's by log time."""
     if (parts := _STREAM.fullmatch(topic)) is None:
         return None, {}
     metadata = [] if bag.ros1 else [topic[: parts.start("rest")] + "image/metadata"]
@@ -49,7 +49,7 @@ def depth_units(bag: Bag, topic: str) -> tuple[float | None, dict[int, float]]:
         each = {logged: float(_fields(text).get("depth_units", 0)) for _, logged, text in bag.decoded(metadata)}
         stated = [float(message.data) for message in map(bag.first, options) if message]
     units = [getattr(bag.first(topic), "depth_units", 0), *each.values(), *stated]
-    return next((float(f"{unit:.7g}") for unit in units if 1e-7 < unit <= 1), None), each  # to float32's digits
+    return next((float(f"{unit:.7g}") for unit in units if 1e-7 < unit <= 1), None), each  # round off float32 noise
 
 
 def _fields(message: Any) -> dict[str, str]:
@@ -65,7 +65,7 @@ def _camera_info(fields: dict[str, str]) -> SimpleNamespace:
 
 
 def _extrinsics(message: Any) -> np.ndarray:
-    """stream_from_reference. The SDK lists a rotation column by column."""
+    """The 4×4 transform from the reference stream to this one. The SDK's text lists the rotation column by column."""
     if not hasattr(message, "data"):
         return from_quaternion(np.array(to_pose(message)[3:]), np.array(to_pose(message)[:3]))
     rotation, translation = (np.array(_fields(message)[key].split(","), float) for key in ("rotation", "translation"))

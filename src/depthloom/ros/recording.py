@@ -1,4 +1,4 @@
-"""One pass over a bag for its stamps, cameras and poses, after which any message is found by its log time."""
+"""Indexes a bag's stamps, CameraInfos and poses in one pass, so that any message can then be read by its number."""
 
 import re
 from array import array
@@ -32,12 +32,12 @@ _ODOMETRY = "nav_msgs/msg/Odometry"
 _POSES = (_ODOMETRY, "geometry_msgs/msg/PoseStamped", "geometry_msgs/msg/PoseWithCovarianceStamped")
 _VEHICLE = re.compile(r"(?i)base|body|chassis|link|mount")
 _GOAL = re.compile(r"(?i)goal|target|initial|setpoint|command|cmd|desired|waypoint|click")
-_ENOUGH = 0.9  # a source of poses must place this share of the frames that the best one places
-_LEAP = 16  # messages that are quicker to read past than to seek over
+_MIN_SHARE = 0.9  # a source of poses must place this share of the frames that the best one places
+_MAX_SKIP = 16  # read through up to this many messages, rather than seek past them
 
 
 class World(NamedTuple):
-    """A source of poses. A topic of poses is one more link in `tf`, from a frame that has the topic's name."""
+    """A TF tree and its fixed frame. A pose topic is added to `tf` as a link whose parent is "topic <name>"."""
 
     tf: TransformBuffer
     frame: str = ""  # empty if there are no poses
@@ -46,26 +46,23 @@ class World(NamedTuple):
 
 
 class Recording:
-    """A topic's items are its readable messages, or a video's pictures. The first of `topics` has the measurements.
-
-    A stretch is a run of measurements during which the clock does not start again.
-    """
+    """Random access to `topics`, the first of which is the depth sensor. An `item` numbers a message or video frame."""
 
     def __init__(self, bag: Bag, topics: Sequence[Topic], tf: TransformBuffer) -> None:
-        topics = [topic for topic in topics if not topic.kind.endswith("/String")]  # RealSense's CameraInfo as text
+        topics = [topic for topic in topics if not topic.kind.endswith("/String")]  # skip RealSense's text CameraInfo
         self._bag, self._tf, self._topics = bag, tf, {topic.name: topic for topic in topics}
         self._measured = topics[0].name
-        self._stamps = {name: array("q") for name in self._topics}  # of each message
+        self._stamps = {name: array("q") for name in self._topics}  # one header stamp per message
         self._logged = {name: array("q") for name in self._topics}
         self._packets: dict[str, list[video.Packet]] = defaultdict(list)
-        self._changes: dict[str, list[tuple[int, CameraInfo]]] = defaultdict(list)  # each with its message's number
+        self._changes: dict[str, list[tuple[int, CameraInfo]]] = defaultdict(list)  # (message number, new info)
         self._last_info: dict[str, bytes] = {}
         self._tracks: dict[tuple[str, str, str], Track] = defaultdict(Track)  # by topic, world and child frame
         self._bags: dict[tuple[tuple[int, int], str], Bag] = {}
         self.losses = self._index()
         sensors = [topic for topic in topics if topic.role != "info"]
         self.times = {t.name: Times(np.array(self._stamps[t.name]), np.array(self._logged[t.name])) for t in sensors}
-        self._cursors = {name: Cursor(partial(self._stream, name), _LEAP) for name in self.times}
+        self._cursors = {name: Cursor(partial(self._stream, name), _MAX_SKIP) for name in self.times}
         self._videos = {topic.name: self._video(topic.name, topic.codec) for topic in sensors if topic.codec}
 
         tracks = (track.times for track in (*tf.moving.values(), *self._tracks.values()) if track.moves)
@@ -79,6 +76,7 @@ class Recording:
             warn(f"{message}. They are told apart by their order alone; record each run by itself.", stacklevel=1)
         else:
             bag.require_one_pass(self._measured)
+        # A stretch lists the sensor's items between two restarts of its clock. Its span is its range of log times.
         self.stretches = [run[np.argsort(measured.stamps[run], kind="stable")] for run in measured.runs()]
         self.spans = [(measured.logged[run].min(), measured.logged[run].max()) for run in self.stretches]
 
@@ -90,7 +88,7 @@ class Recording:
             return messages.to_scan(self._message(topic, item))
 
     def depth(self, topic: str, item: int, step: float = 1, units: dict[int, float] | None = None) -> DepthMap:
-        """In steps of `step` metres, where the message has a unit of its own, or one in `units` by its log time."""
+        """A depth image. If it has its own unit, or `units` has one for its log time, rescale it to `step` metres."""
         with decoding(f"a message on {topic}", "depth"), np.errstate(all="ignore"):
             message = self._message(topic, item)
             depth = messages.to_depth(message, topic)
@@ -107,10 +105,10 @@ class Recording:
             return to_rgb(picture)
 
     def over_time(self, topic: Topic) -> list[Topic]:
-        """The topic at each item, with the CameraInfo then in force. With no pictures, at each measurement."""
+        """For each item, `topic` with the CameraInfo valid at that time. A nameless topic uses the sensor's items."""
         times = self.times[topic.name or self._measured]
         if topic.size is None and topic.name and not topic.is_cloud:
-            with suppress(InputError):  # which the frame will report
+            with suppress(InputError):  # the error is reported later, when the frame is loaded
                 is_depth = topic.name == self._measured
                 pixels = self.depth(topic.name, 0).values if is_depth else self.picture(topic.name, 0)
                 topic = replace(topic, size=size_of(pixels))
@@ -118,17 +116,17 @@ class Recording:
             return [topic] * len(times.stamps)
         stamps, logged, starts = self._stamps[topic.info.topic], self._logged[topic.info.topic], []
         for number, _ in changes[1:]:
-            # A new CameraInfo may be recorded after its picture. So it holds from the first picture of a stretch
-            # that reaches its stamp, or from its own log time if its stamp says nothing.
+            # A CameraInfo may be logged after its image, so apply it from the first image whose stamp reaches its own.
+            # If there is no such image, or the CameraInfo's stamp did not change, apply it from its log time.
             is_later = (times.stamps >= stamps[number] - 10**6) & (stamps[number] != stamps[number - 1])
             firsts = times.logged[1:][is_later[1:] & (~is_later[:-1] | (np.diff(times.stamps) < 0))]
             starts.append(min(firsts, key=lambda time: abs(time - logged[number]), default=logged[number]))
-        size = {changes[0][1].size: topic.size}  # the first image's holds until a CameraInfo states another
+        size = {changes[0][1].size: topic.size}  # keep the first image's size until a CameraInfo changes it
         versions = [replace(topic, info=info, size=size.get(info.size)) for _, info in changes]
         return [versions[index] for index in np.searchsorted(np.sort(starts), times.logged, side="right")]
 
     def worlds(self, frames: Sequence[str]) -> Iterator[World]:
-        """For each stretch, the best source of poses that places one of `frames` nearly as often as any does."""
+        """For each stretch, the first of `_sources` whose poses for one of `frames` cover nearly the most stamps."""
         tracks = {key: track.during(self.spans, self._clock) for key, track in self._tracks.items()}
         for number, tf in enumerate(self._tf.during(self.spans, self._clock)):
             stamps = self.times[self._measured].stamps[self.stretches[number]]
@@ -138,16 +136,16 @@ class Recording:
             if found and not counts.any():
                 message = f"the poses of {found[0][0].origin} are from other times than the frames, and are unused."
                 warn(message, stacklevel=1)
-            # What stands still has a pose at every stamp, so it does not compete with what moves.
+            # A static source has a pose at every stamp and would always win, so ignore it if any source moves.
             if any(moves := [world.tf.moves(world.frame, frame) for world, frame in found]):
                 counts *= moves
-            best = found[np.argmax(counts >= _ENOUGH * counts.max())][0] if counts.any() else World(tf)
+            best = found[np.argmax(counts >= _MIN_SHARE * counts.max())][0] if counts.any() else World(tf)
             if best.is_guess:
                 warn(f"the poses are {best.origin}, a guess; if that is wrong, give --poses.", stacklevel=1)
             yield best
 
     def close(self) -> None:
-        """Let go of what this thread has open."""
+        """Close the cursors and bags that the calling thread has opened."""
         for cursor in (*self._videos.values(), *self._cursors.values()):
             cursor.close()
         for topic in self.times:
@@ -155,7 +153,7 @@ class Recording:
                 bag.close()
 
     def _sources(self, tf: TransformBuffer, tracks: dict[tuple[str, str, str], Track], frame: str) -> Iterator[World]:
-        """Best first. A map that only /tf_static holds is none: it is mostly there to please a viewer."""
+        """Sources of poses for `frame`, best first. A map joined only by /tf_static is skipped as a viewer aid."""
         tracked = tf.tracked_in(frame)
         for name in filter(is_world, tracked[::-1]):
             yield World(tf, name, f"/tf, in {name}")
@@ -175,7 +173,7 @@ class Recording:
         bag, read = self._bag, Counter[str]()
         topics = sorted({*self._topics, *bag.tf_topics, *(name for name in bag.types if bag.types[name] in _POSES)})
         for topic, logged, content in bag.messages(topics):
-            with suppress(Exception):  # whatever a decoder raises
+            with suppress(Exception):  # a damaged message can raise any type of error
                 self._index_message(topic, logged, content)
                 read[topic] += 1
         lost = {topic: count for topic in topics if (count := bag.counts[topic] - read[topic]) > 0}
@@ -193,11 +191,11 @@ class Recording:
             self._packets[name].append(video.inspect_packet(topic.codec, bytes(message.data)))
         else:
             stamp = self._bag.decoder.stamp(content)
-        if topic.role == "info" and content[12:] != self._last_info.get(name):  # the bytes after the stamp
+        if topic.role == "info" and content[12:] != self._last_info.get(name):  # changed, apart from the stamp
             info = CameraInfo(name, topic.frame, decode())
             if self._changes[name] and not info.is_blank:
-                info.camera(rectified=False)  # which raises if this one is damaged, so that the last stays in force
-            # Two cameras may share a topic.
+                info.camera(rectified=False)  # raises if `info` is damaged, so the previous one stays in use
+            # Compare frame ids, since two cameras may publish CameraInfo on one topic.
             if topic.info and not info.is_blank and frame_of(info.message) == frame_of(topic.info.message):
                 self._changes[name].append((len(self._stamps[name]), info))
             self._last_info[name] = content[12:]
@@ -224,7 +222,7 @@ class Recording:
             warn(f"the {lost} pictures before the first key frame on {topic} cannot be decoded.", stacklevel=1)
         self.times[topic] = Times(*(column[stream.messages] for column in self.times[topic]))
         start = partial(stream.decode, read=lambda number: bytes(self._message(topic, number).data))
-        return Cursor(start, max(_LEAP, stream.longest_group // 2))
+        return Cursor(start, max(_MAX_SKIP, stream.longest_group // 2))
 
     def _message(self, topic: str, number: int) -> Any:
         if (content := self._cursors[topic].get(number)) is None:
@@ -233,7 +231,7 @@ class Recording:
 
     def _stream(self, topic: str, first: int) -> Generator[tuple[int, bytes], None, None]:
         key = this_thread(), topic
-        if key not in self._bags:  # it stays open, since opening reads the whole index
+        if key not in self._bags:  # keep the bag open, since opening reads its whole index
             self._bags[key] = Bag(self._bag.path)
         # Log times may repeat, and go back from one file of a folder to the next.
         times = np.array(self._logged[topic])

@@ -1,7 +1,4 @@
-"""The camera that a sensor's measurements go to, how they get there, and where it is in the world.
-
-A bag and the live node both ask `Rig`, so they cannot disagree.
-"""
+"""Works out a camera's calibration, its transform from the depth sensor and its poses, for bags and the node alike."""
 
 import re
 from collections.abc import Sequence
@@ -28,12 +25,12 @@ _OPTICAL_FROM_BODY = rigid(np.array([[0, -1, 0], [0, 0, -1], [1, 0, 0]]))
 
 
 class CameraOptions:
-    """What the user says of the camera. `name` picks one of those in the calibration file at `path`."""
+    """The user's camera options. `name` selects a camera in the calibration file at `path`."""
 
     def __init__(self, path: Path | None, name: str | None, rectified: bool | None, fov: float | None = None) -> None:
         self.rectified, self.fov = rectified, fov
         self.calibration = read_calibration(path, name or None, rectified=rectified) if path else None
-        self.is_stereo = False  # whether that calibration's transform is only R and P's baseline
+        self.is_stereo = False  # whether the file's transform comes only from a stereo camera's R and P
         if path:
             with suppress(InputError):  # some files have only the rectified camera
                 self.is_stereo = read_calibration(path, name or None, rectified=False).camera_from_lidar is None
@@ -43,12 +40,12 @@ class _RigCamera(NamedTuple):
     calibration: Calibration | None
     frame: str
     from_frame: np.ndarray  # camera_from_frame: a stereo baseline, a rectification, or the turn from a body's axes
-    origin: str = ""  # for the summary
+    origin: str = ""  # the CameraInfo's topic, as printed in the run's summary
 
 
 @dataclass(eq=False)
 class Rig:
-    """For the measurements at `stamps`. For a depth camera alone, `pictures` is its own topic."""
+    """The geometry of one sensor and one camera at `stamps`. With no colour camera, `pictures` is the depth topic."""
 
     tf: TransformBuffer
     world: str  # empty if there are no poses
@@ -56,19 +53,19 @@ class Rig:
     sensor: Topic
     pictures: Topic
     options: CameraOptions
-    infos: Sequence[CameraInfo] = ()  # all that there are, since one may be this camera's stereo partner
+    infos: Sequence[CameraInfo] = ()  # every known CameraInfo, in which to find this camera's stereo partner
 
     def __post_init__(self) -> None:
-        self.mounts: np.ndarray | None = None  # camera_from_sensor at each stamp; None if depth lies on the picture
+        self.mounts: np.ndarray | None = None  # camera_from_sensor per stamp; None if depth is already registered
         self._problem: InputError | None = None  # why the CameraInfo is unusable; a depth image may not need it
         self.camera = self._chosen_camera()
         given = self.options.calibration
-        # A file's transform may be for something else: a stereo baseline, or a LiDAR beside this depth camera.
+        # Use the calibration file's transform only if it is for this sensor, and not a stereo baseline or a LiDAR's.
         is_for_sensor = not self.options.is_stereo if self.sensor.is_cloud else bool(given and given.depth_camera)
         given_mount = given.camera_from_lidar if given and is_for_sensor else None
         if given_mount is not None:
             self.mounts = np.full((len(self.stamps), 4, 4), given_mount)
-            if self.camera.frame == self.sensor.frame:  # only the file knows the camera
+            if self.camera.frame == self.sensor.frame:  # the camera has no TF frame of its own
                 self.camera = self.camera._replace(from_frame=given_mount)
         elif self.sensor.is_cloud:
             self._mount_lidar()
@@ -76,8 +73,8 @@ class Rig:
             self._mount_depth_camera()
         self.has_calibration = bool(self.camera.calibration or self._problem)
         self.is_placed = np.ones(len(self.stamps), bool) if self.mounts is None else is_known(self.mounts)
-        # Poses go through the camera's frame. With a file's transform they go through the sensor's, so that a
-        # correction to TF moves the camera and not the points.
+        # Look up the poses of the camera's TF frame. If the file gives the transform, look up the sensor's instead, so
+        # that a difference between the file and TF moves the camera, and leaves the points fixed in the world.
         self._posed, self._posed_from_camera = self.camera.frame, invert(self.camera.from_frame)
         if given_mount is not None and self.tf.joins(self.world, self.sensor.frame):
             self._posed, self._posed_from_camera = self.sensor.frame, invert(given_mount)
@@ -103,18 +100,18 @@ class Rig:
         return {"nanoseconds": int(self.stamps[index]), **where}
 
     def trajectories(self, stamps: Stamps) -> tuple[Trajectory | None, Trajectory | None]:
-        """Over `stamps`: the camera's, and the LiDAR's if the two move apart, as a cloud in a fixed frame does."""
+        """The camera's trajectory, and the cloud frame's if it moves relative to the camera (e.g. a cloud in odom)."""
         frame, tf = self._posed, self.tf
         if not (self.world and tf.joins(self.world, frame)):
             return None, None
-        # By REP 105, localisation makes a robot jump in `map`, and never in `odom` below it.
+        # Prefer a world frame nearer the robot: by REP 105, poses may jump in `map`, but are continuous in `odom`.
         chain = tf.above(frame)
         below = chain[: chain.index(self.world)] if self.world in chain else []
         world = next((name for name in below if is_world(name) and tf.moves(name, frame)), self.world)
         is_apart = self.sensor.is_cloud and tf.moves(frame, self.sensor.frame)
         frames = [frame, self.sensor.frame] if is_apart else [frame]
         times = np.asarray(max((tf.pose_stamps(world, each) for each in frames), key=len))
-        if not len(times):  # it stands still
+        if not len(times):  # nothing moves, so sample the constant pose 0.2 s before and after each stamp
             times = np.add.outer(stamps, [-2 * 10**8, 2 * 10**8]).ravel()
         poses = [tf.between(world, each, times, extrapolates=False) for each in frames]
         return Trajectory(times, poses[0] @ self._posed_from_camera), Trajectory(times, poses[1]) if is_apart else None
@@ -135,7 +132,7 @@ class Rig:
 
     def _mount_lidar(self) -> None:
         camera, given = self.camera, self.options.calibration
-        if given and given.camera_from_lidar is not None:  # a stereo camera's R and P
+        if given and given.camera_from_lidar is not None:  # here the file's transform is a stereo camera's R and P
             mount = given.camera_from_lidar.copy()
             if mount[:3, 3].any() and self._is_own_frame(camera.frame, mount[:3, 3], ()):
                 mount[:3, 3] = 0
@@ -154,7 +151,7 @@ class Rig:
                 )
             return
         if info is None and not (is_apart and self.tf.joins(camera.frame, sensor.frame)):
-            return  # the user's calibration replaces the CameraInfo that could tell otherwise
+            return  # with no CameraInfo to compare, assume that the depth is registered to the picture
         try:
             own = self._camera(sensor, sensor.frame if is_apart else sensor.info.frame or camera.frame)
         except InputError:
@@ -162,7 +159,7 @@ class Rig:
                 raise
             return
         is_coincident = np.allclose(own.from_frame, camera.from_frame, atol=1e-4)
-        if not is_apart and is_coincident and _see_alike(own.calibration or camera.calibration, camera.calibration):
+        if not is_apart and is_coincident and _project_alike(own.calibration or camera.calibration, camera.calibration):
             return
         if info and own.frame == camera.frame and is_coincident:
             message = f"{sensor.info.topic} and {info.topic} differ, though they name one frame"
@@ -175,13 +172,13 @@ class Rig:
         return self.camera.from_frame @ self.tf.between(self.camera.frame, source, self.stamps)
 
     def _camera(self, images: Topic, frame: str) -> _RigCamera:
-        """Raw or rectified, and where it stands from `frame`."""
+        """The camera that took `images`: its raw or rectified calibration, and its transform from the TF `frame`."""
         info = images.info
         assert info is not None
         try:
             with decoding("it", "a CameraInfo"), np.errstate(all="ignore"):
                 misfits = info.fits_only_rectified(images.size)
-                # kitti2bag keeps K, D and R from before the pictures were rectified and cropped. Its TF is from after.
+                # kitti2bag writes the raw camera's K, D and R, but its images and TF are the rectified camera's.
                 is_kitti2bag = misfits and not np.allclose(info.rectification, np.eye(4))
                 if (rectified := self.options.rectified) is None:
                     rectified = named_rectified(images.name) or is_kitti2bag
@@ -197,11 +194,11 @@ class Rig:
             raise InputError(f"{info.topic}: {error} A file after --calib replaces this topic.") from error
 
     def _stereo_mount(self, info: CameraInfo, frame: str, rectified: bool) -> np.ndarray:
-        """camera_from_frame, by R and by P's baseline."""
+        """camera_from_frame, from the CameraInfo's rectification R and the stereo baseline in its P."""
         turn, offset = info.rectification, info.offset
         if not offset.any():
             return turn if rectified else np.eye(4)
-        # The first camera of a pair has no baseline, and was rectified to the same focal length.
+        # Find the stereo pair's first camera: its P has the same focal length, and no baseline.
         firsts = [each for each in self.infos if np.isclose(each.focal_length, info.focal_length)]
         firsts = [each for each in firsts if each.topic != info.topic and not each.offset.any()]
         sharing = next((each for each in firsts if each.frame == frame), None)
@@ -213,10 +210,8 @@ class Rig:
         return mount if rectified else invert(turn) @ mount
 
     def _is_own_frame(self, frame: str, offset: np.ndarray, firsts: Sequence[CameraInfo]) -> bool:
-        """Whether TF already holds the baseline that P's `offset` states.
-
-        By ROS's rule both cameras of a pair name the first one's frame, but many drivers give the second its own.
-        """
+        """Whether `frame` is the second stereo camera's own, so that TF already includes P's baseline `offset`."""
+        # ROS says that both cameras use the first camera's frame id, but many drivers give the second its own.
         is_second, is_first = (self._has_frame_at(frame, side * offset, angle=0.1) for side in (1, -1))
         if is_second != is_first:
             return is_second
@@ -229,13 +224,13 @@ class Rig:
         return False
 
     def _has_frame_at(self, frame: str, place: np.ndarray, angle: float) -> bool:
-        """Whether a frame is at `place`, and turned from this one by less than `angle` radians."""
+        """Whether TF has a frame fixed near `place`, in `frame`'s axes, and rotated by less than `angle` radians."""
         others = self.tf.fixed_around(frame)
         is_there = np.linalg.norm(others[:, :3, 3] - place, axis=1) < 0.2 * np.linalg.norm(place)
         return bool((is_there & (rotation_angle(others) < angle)).any())
 
     def _optical_from(self, frame: str) -> np.ndarray:
-        """Simulators often name the camera's link where ROS wants its optical frame."""
+        """The rotation from `frame` to optical axes. It is the identity unless `frame` has body axes (simulators)."""
         if "optical" in frame.lower():
             return np.eye(4)
         children = (child for parent, child in self.tf.static if parent == frame and "optical" in child)
@@ -261,8 +256,8 @@ def require_joined(tf: TransformBuffer, target: str, source: str, remedy: str) -
         raise InputError(f"/tf and /tf_static do not join {source!r} to {target!r} (they have {known}). {remedy}")
 
 
-def _see_alike(own: Calibration, other: Calibration) -> bool:
-    """Whether two cameras at one place have the same picture, at whatever sizes."""
+def _project_alike(own: Calibration, other: Calibration) -> bool:
+    """Whether two calibrations project rays to the same pixels (within 0.75), once resized to the same size."""
     if own.size and other.size:
         if not same_shape(own.size, other.size):
             return False

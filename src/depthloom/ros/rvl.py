@@ -8,7 +8,7 @@ from depthloom.errors import check_size
 
 
 def decode_rvl(content: bytes) -> np.ndarray:
-    """After the size come runs: a count of zeros, a count of values, and each value's zigzagged step from the last."""
+    """After the size, each run has a count of zeros, a count of values, and the values as zigzag-encoded deltas."""
     width, height = struct.unpack_from("<II", content)
     check_size(height, width, "the RVL depth image")
     numbers = _variable_length_numbers(content[8:])
@@ -26,7 +26,7 @@ def decode_rvl(content: bytes) -> np.ndarray:
 
 
 def _variable_length_numbers(content: bytes) -> np.ndarray:
-    """Nibbles fill 32-bit words from the top. Each has 3 bits of a number, lowest first, and a 4th for "more"."""
+    """Decode varints of 4-bit nibbles, top nibble of each word first: 3 data bits (low first) and a continue bit."""
     words = np.frombuffer(content, "<u4")
     nibbles = ((words[:, None] >> np.arange(28, -1, -4)) & 15).ravel()
     starts = np.flatnonzero(np.concatenate([[True], nibbles[:-1] < 8]))

@@ -1,4 +1,4 @@
-"""Header stamps that do not order a recording: a clock that starts again, and drivers that leave the stamp alone."""
+"""Handles header stamps that cannot order a recording, because the clock restarts or the driver does not set them."""
 
 from typing import NamedTuple
 
@@ -8,10 +8,10 @@ _SECOND = 10**9
 
 
 class Times(NamedTuple):
-    """Of one topic's or transform's messages, in the order of recording, as int64 nanoseconds."""
+    """The times of one topic's or TF link's messages, in the order of recording, as int64 nanoseconds."""
 
-    stamps: np.ndarray  # from the headers
-    logged: np.ndarray  # by the recorder
+    stamps: np.ndarray  # the stamps in the messages' headers
+    logged: np.ndarray  # the times at which the recorder received the messages
 
     @property
     def is_unstamped(self) -> bool:
@@ -21,30 +21,28 @@ class Times(NamedTuple):
 
     @property
     def is_interleaved(self) -> bool:
-        """Whether many stamps repeat at once. A bag is read by log time, which mixes two runs on simulated time."""
+        """Whether a quarter of the stamps repeat the previous one, as when two runs on simulated time are mixed."""
         return 0 < len(self.stamps) <= 4 * int((np.diff(self.stamps) == 0).sum())
 
     def restamped(self, clock: "Times | None") -> "Times":
-        """If it is unstamped, with the stamps that the messages of `clock` had at the same log times."""
+        """Replace unusable stamps with the log times, converted to the time base of `clock`'s stamps if it is given."""
         if not self.is_unstamped:
             return self
         if clock is None:
             return Times(self.logged, self.logged)
         order = np.argsort(clock.logged)
         logged, lags = clock.logged[order], (clock.logged - clock.stamps)[order]
-        drift = np.interp(self.logged - logged[0], logged - logged[0], lags - lags[0])  # small enough for a float
+        drift = np.interp(self.logged - logged[0], logged - logged[0], lags - lags[0])  # offsets keep float64 exact
         return Times(self.logged - lags[0] - drift.round().astype(np.int64), self.logged)
 
     def runs(self) -> list[np.ndarray]:
-        """The messages' indices, split wherever the clock starts again.
-
-        There the stamps go back further than a late message would take them, or to one that has been seen.
-        """
+        """The messages' indices, split wherever the clock restarts."""
         numbers, steps = np.arange(len(self.stamps)), np.diff(self.stamps, prepend=self.stamps[:1])
         _, firsts, which = np.unique(self.stamps, return_index=True, return_inverse=True)
         if self.is_interleaved:
             repeats = numbers - np.maximum.accumulate(np.where(steps != 0, numbers, 0))
             return [np.flatnonzero(repeats == count) for count in range(repeats.max() + 1)]
+        # A restart is a backward step that is too large for a late message, or that returns to an earlier stamp.
         late = min(1.5 * np.median(abs(steps[steps != 0])), _SECOND) if steps.any() else 0
         return np.split(numbers, np.flatnonzero((steps < -late) | ((steps < 0) & (firsts[which] < numbers))))
 
@@ -54,9 +52,9 @@ class Times(NamedTuple):
         starts, ends = (np.array([edge(self.logged[run]) for run in runs], np.int64) for edge in (np.min, np.max))
         for number, (start, end) in enumerate(spans):
             overlaps = np.minimum(ends, end) - np.maximum(starts, start)
-            enough = (np.minimum(ends - starts, end - start) / 2).clip(max=_SECOND)  # an overlap that no delay explains
+            enough = (np.minimum(ends - starts, end - start) / 2).clip(max=_SECOND)  # less may be only logging delay
             during = np.flatnonzero(overlaps >= enough).tolist()
-            if len(during) != 1 and len(runs) == len(spans):  # the log times do not tell, so the order does
+            if len(during) != 1 and len(runs) == len(spans):  # ambiguous overlap: pair runs and spans in order
                 during = [number]
             elif not during and len(spans) == 1:
                 during = list(range(len(runs)))

@@ -25,14 +25,14 @@ _MEASUREMENTS = r"cloud|scan|packet|lidar|points|depth|disparity"
 
 @dataclass(frozen=True, eq=False)
 class Topic:
-    """What is unknown is empty or None."""
+    """A topic's name, message type (`kind`) and what its first message shows. Unknown fields are empty or None."""
 
     name: str = ""
     kind: str = ""
-    role: Role | None = None  # None if it cannot be read
+    role: Role | None = None  # None if the topic cannot be read
     frame: str = ""
     size: Size | None = None  # of its images
-    info: CameraInfo | None = None  # its own message, or the one that describes its images
+    info: CameraInfo | None = None  # a CameraInfo topic's first message, or an image topic's CameraInfo
     form: str = ""  # the encoding of its images, or why it cannot be read
     codec: str | None = None  # of its video
 
@@ -48,12 +48,12 @@ class Topic:
         return (self.info and self.info.frame) or self.frame
 
     def is_apart_from(self, depth: "Topic") -> bool:
-        """Whether a depth image names another frame than these pictures and their CameraInfo do."""
+        """Whether `depth` has a frame id that differs from both this image topic's and its CameraInfo's."""
         return bool(self.camera_frame) and depth.frame not in ("", self.frame, self.camera_frame)
 
     @property
     def is_deskewed(self) -> bool:
-        """Such clouds often keep their points' times, so only a name tells."""
+        """Whether the cloud is already motion-compensated. Only names show it, as per-point times are often kept."""
         return is_world(self.frame) or self.frame == "camera_init" or re.search(_DESKEWED, self.name) is not None
 
 
@@ -61,12 +61,12 @@ Topics = dict[str, Topic]
 
 
 def survey(bag: Bag) -> Topics:
-    """Each topic of points, depth, pictures or camera info, and those that may hold them in a form that is not read."""
+    """Describe each cloud, depth, image and CameraInfo topic, and each that looks like one but cannot be read."""
     topics = {}
     for name, kind in sorted(bag.types.items()):
         if kind in _ROLES:
             problem = "damaged, or not laid out as that type is" if bag.counts[name] else "no messages"
-            topics[name] = _examined(name, kind, one) if (one := bag.first(name)) else Topic(name, kind, form=problem)
+            topics[name] = _describe(name, kind, one) if (one := bag.first(name)) else Topic(name, kind, form=problem)
         elif re.search(f"{_PICTURES}|{_MEASUREMENTS}", kind) or re.search(r"(?i)/(image\w*|video|points)$", name):
             topics[name] = Topic(name, kind, form="not read")
     return topics
@@ -74,7 +74,7 @@ def survey(bag: Bag) -> Topics:
 
 def choose_measurements(topics: Topics, given: Sequence[str], needs_maps: bool) -> list[Topic]:
     roles: tuple[Role, ...] = ("depth",) if needs_maps else ("cloud", "depth")
-    fitting = [topic for topic in _fitting(topics, roles) if not topic.name.endswith("uncertainty")]
+    fitting = [topic for topic in _with_role(topics, roles) if not topic.name.endswith("uncertainty")]
     chosen = _named(topics, roles, given, "--depth-topic") or _only(fitting, "--depth-topic")
     if not chosen:
         raise InputError(f"the bag has no readable {' or '.join(roles)} topic. It has:{_listed(topics.values())}")
@@ -89,7 +89,7 @@ def choose_pictures(topics: Topics, given: Sequence[str], measured: Collection[T
     flag, others = "--image-topic (or none)", {name: each for name, each in topics.items() if each not in measured}
     if given:
         return _named(others, ("image",), given, flag)
-    fitting = [topic for topic in _fitting(others, ("image",)) if "confidence" not in topic.name.lower()]
+    fitting = [topic for topic in _with_role(others, ("image",)) if "confidence" not in topic.name.lower()]
     chosen = _only([topic for topic in fitting if not messages.is_infrared(topic.name)] or fitting, flag)
     unread = [each for each in others.values() if not each.role and re.search(_PICTURES, each.kind + each.name)]
     if unread and all(messages.is_infrared(topic.name) for topic in chosen):
@@ -100,9 +100,10 @@ def choose_pictures(topics: Topics, given: Sequence[str], measured: Collection[T
 def choose_cameras(
     topics: Topics, sensor: Topic, pictures: Sequence[Topic], infos: Sequence[str] | None, in_file: Sequence[str] | None
 ) -> dict[str, tuple[Topic, Topic]]:
-    """The measurements and the pictures of each camera, with their CameraInfo. A lone camera's name is empty.
+    """Map each camera's name ("" if there is only one) to its sensor and image topics, with CameraInfo attached.
 
-    `infos` are --info-topic's, or None if the user gives the calibration. `in_file` are --camera's, if in a file.
+    `infos` holds --info-topic's values, or None if the user gives the calibration. `in_file` holds --camera's values,
+    or None if there is no calibration file.
     """
     count = max(len(pictures), len(infos or ()), len(in_file or ()), 1)
     for flag, values in (("--info-topic", infos or None), ("--camera", in_file)):
@@ -124,9 +125,9 @@ def choose_cameras(
 
 
 def _depth_info(topics: Topics, depth: Topic, pictures: Topic) -> CameraInfo | None:
-    """The depth camera's own, if exactly one is that and not the pictures'."""
+    """The depth camera's CameraInfo, or None unless exactly one fits that is not the colour camera's."""
     infos = [each.info for each in _infos_of(topics, depth) if each.info and not each.info.is_blank]
-    if re.search(r"(?i)(?<!un)(aligned|registered)", depth.name):  # these may lie beside the unaligned camera's
+    if re.search(r"(?i)(?<!un)(aligned|registered)", depth.name):  # its namespace may hold the unaligned info
         infos = [each for each in infos if each.frame == depth.frame]
     if pictures.info in infos or len(infos) > 1:
         infos = [each for each in infos if each is not pictures.info and "depth" in each.topic.lower()]
@@ -134,8 +135,8 @@ def _depth_info(topics: Topics, depth: Topic, pictures: Topic) -> CameraInfo | N
 
 
 def _infos_of(topics: Topics, pictures: Topic) -> list[Topic]:
-    """Each CameraInfo in the same namespace as a topic of images, or else in the same frame."""
-    infos = _fitting(topics, ("info",))
+    """The CameraInfo topics in the namespace nearest to `pictures`, or else those with the same frame id."""
+    infos = _with_role(topics, ("info",))
     if not pictures.name:
         return infos
     siblings = [info for info in infos if pictures.name.startswith(info.name.rpartition("/")[0] + "/")]
@@ -146,7 +147,7 @@ def _infos_of(topics: Topics, pictures: Topic) -> list[Topic]:
 
 
 def _short_names(topics: Sequence[str]) -> list[str]:
-    """A name for each camera that suits a folder and a topic: the first part of their paths in which all differ."""
+    """A name for each camera, safe in folder and topic names: the first path component in which all `topics` differ."""
     paths = [[re.sub(r"[^A-Za-z0-9]+", "_", part)[:40] for part in name.strip("/").split("/")] for name in topics]
     for names in (*zip(*paths, strict=False), ["_".join(path)[-80:] for path in paths]):
         if len({name.lower() for name in names if name}) == len(topics):
@@ -154,7 +155,7 @@ def _short_names(topics: Sequence[str]) -> list[str]:
     return [f"camera_{number}" for number in range(len(topics))]
 
 
-def _examined(name: str, kind: str, first: Any) -> Topic:
+def _describe(name: str, kind: str, first: Any) -> Topic:
     role, frame = _ROLES[kind], messages.frame_of(first)
     if role != "image":
         return Topic(name, kind, role, frame, info=CameraInfo(name, frame, first) if role == "info" else None)
@@ -167,7 +168,7 @@ def _examined(name: str, kind: str, first: Any) -> Topic:
     return Topic(name, kind, role, frame, size, form=messages.encoding_of(first)[:40], codec=codec)
 
 
-def _fitting(topics: Topics, roles: tuple[Role, ...]) -> list[Topic]:
+def _with_role(topics: Topics, roles: tuple[Role, ...]) -> list[Topic]:
     return [topic for topic in topics.values() if topic.role in roles]
 
 
@@ -182,7 +183,7 @@ def _named(topics: Topics, roles: tuple[Role, ...], given: Sequence[str], flag: 
         raise InputError(f"{flag} names one topic twice; give each once.")
     chosen = [topics.get(name.lstrip("/")) or topics.get("/" + name.lstrip("/")) or Topic(name) for name in given]
     for topic in chosen:
-        # Depth and infrared share encodings, so the user's word overrules the guess between depth and image.
+        # Depth and infrared share encodings, so accept the user's choice even if `role` guessed the other of the two.
         if topic.role not in roles and ("info" in roles or topic.role not in ("depth", "image") or topic.codec):
             problem = f"{topic} cannot be used" if topic.kind else f"the bag has no topic {topic.name}"
             raise InputError(f"{problem}; give {flag} a {' or '.join(roles)} topic of:{_listed(topics.values())}")
