@@ -15,7 +15,7 @@ UPRIGHT, ZERO = np.eye(3), np.zeros(3)
 
 
 class Material(NamedTuple):
-    """The last fields of `raycast.SOLID`."""
+    """A solid's surface properties: the last six fields of `raycast.SOLID`, which explains them."""
 
     colour: np.ndarray
     texture: int
@@ -57,7 +57,7 @@ class Builder:
         taper: float = 0.0,
         cells: tuple[float, float] | None = None,
     ) -> None:
-        """`half` is half its size, along the columns of `turn`. `cells` is its leaves' or bars' pitch and density."""
+        """Add a solid of half-extents `half` and rotation `turn`. `cells` is (size, density) of its leaves or bars."""
         axes = UPRIGHT if turn is None else turn.T
         radius = max(half) if kind in (ELLIPSOID, FOLIAGE) else math.hypot(*half)
         leaf, density = cells or (0.0, 0.0)
@@ -68,7 +68,7 @@ class Builder:
     def stand(
         self, kind: int, foot: Point, half: Point, look: Material, turn: Turn = None, offset: Point = ZERO, **form: Any
     ) -> None:
-        """`add` a solid whose base is at `foot`, moved by `offset` (across, up, along) in its own frame."""
+        """Add a solid standing on the point `foot`, moved by `offset` (right, up, forward) along its own axes."""
         shift = np.array((offset[0], -offset[1] - half[1], offset[2]))
         self.add(kind, foot + (shift if turn is None else turn @ shift), half, look, turn, **form)
 
@@ -85,15 +85,12 @@ class Builder:
         self.stand(BOX, np.array((0, height + 2, 0)), (400, 1, 400), material, turn)
 
     def finish(self, pitch: float = 0.0, yaw: float = 0.0, roll: float = 0.0) -> Scene:
-        """Look at the world from a camera that is turned by these angles; a positive pitch looks down.
-
-        Solids within 0.3 m of the camera are left out.
-        """
+        """Return the scene in the frame of a camera turned by these angles, in radians. Positive pitch looks down."""
         rng = self.rng
         camera_from_world = rotation((0, 0, roll)) @ rotation((pitch, 0, 0)) @ rotation((0, yaw, 0))
         solids = np.array(self.rows, SOLID)
         apart = np.abs(np.einsum("nij,nj->ni", solids["axes"], solids["centre"]))
-        solids = solids[(apart >= solids["half"] + 0.3).any(1)]
+        solids = solids[(apart >= solids["half"] + 0.3).any(1)]  # drop solids within 0.3 m of the camera
         solids["centre"] = solids["centre"] @ camera_from_world.T
         solids["axes"] = solids["axes"] @ camera_from_world.T
         sun = camera_from_world @ (rng.normal(0, 0.7), -rng.uniform(0.3, 1), rng.normal(-0.3, 0.7))

@@ -1,4 +1,4 @@
-"""Rooms, heaps of clutter, and ATGV-Net's cuboids and spheres."""
+"""Random indoor scenes: rooms, heaps of clutter, and the cuboids and spheres that ATGV-Net was trained on."""
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def room(rng: np.random.Generator, textures: int) -> Scene:
 
 
 def clutter(rng: np.random.Generator, textures: int) -> Scene:
-    """Things of all shapes before a backdrop, as on a desk or in a still life."""
+    """Objects of many shapes in front of a backdrop, as on a desk."""
     world = Builder(rng, textures)
     near, far = 1.0, log_uniform(rng, 1.6, 6)
     world.add(BOX, (0, 0, far * 1.15), (60, 60, 0.05), world.material(0.005 * far), rotation(rng.normal(0, 0.2, 3)))
@@ -43,7 +43,6 @@ def clutter(rng: np.random.Generator, textures: int) -> Scene:
 
 
 def blocks(rng: np.random.Generator, textures: int) -> Scene:
-    """24 to 42 rotated cuboids and up to 3 spheres."""
     world = Builder(rng, textures)
     plain = world.material(1)
     world.add(BOX, (0, 0, 7), (60, 60, 0.1), plain, rotation(rng.normal(0, 0.15, 3)))
@@ -89,7 +88,7 @@ def _thing(world: Builder, centre: np.ndarray, size: float, turn: np.ndarray) ->
         world.add(BOX, centre, half * 1.2, material, turn)
     elif style < 0.45:
         world.add(CYLINDER, centre, half[[0, 1, 0]], material, turn, rng.choice((0, 0.3, 1)))
-    elif style < 0.7:  # lumps, for the outlines of soft things
+    elif style < 0.7:  # overlapping ellipsoids, which imitate soft objects
         for _ in range(rng.integers(1, 7)):
             lump = half * rng.uniform(0.4, 1, 3)
             world.add(ELLIPSOID, centre + rng.normal(0, size * 0.45, 3), lump, material, rotation(rng.normal(0, 1, 3)))

@@ -1,4 +1,4 @@
-"""Skies, and what a lens, a sensor and a camera's software do to an H×W×3 image that is from 0 to 1."""
+"""Synthetic skies, and simulated lens, sensor and camera-software effects on H×W×3 images with values in 0..1."""
 
 import cv2
 import numpy as np
@@ -8,7 +8,7 @@ from depthloom.synthetic.textures import smooth_noise
 
 
 def painted_sky(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
-    """H×W×3, from clear to overcast. Values over 1 are brighter than the camera can record."""
+    """Return a random H×W×3 sky, from clear to overcast. Values over 1 are brighter than the camera can record."""
     small = (size[0] // 2 + 1, size[1] // 2 + 1)
     height = np.linspace(1, 0, small[0], dtype=np.float32)[:, None, None]
     blue = rng.random() ** 0.7 * (0.35 + 0.65 * height) * np.array((0.8, rng.uniform(0.35, 0.55), 0.05), np.float32)
@@ -24,7 +24,7 @@ def painted_sky(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
 
 
 def with_glare(rng: np.random.Generator, light: np.ndarray) -> np.ndarray:
-    """Overexposed pixels spill light onto their neighbours, which thins poles and twigs, and hazes the picture."""
+    """Spill light from overexposed pixels (over 1) onto their neighbours. This thins poles and twigs, and adds haze."""
     excess = np.maximum(light - np.float32(1), 0)
     small = cv2.resize(excess, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA)
     veil = cv2.resize(cv2.GaussianBlur(small, (0, 0), 2) * np.float32(0.3 * rng.random() ** 2), light.shape[1::-1])
@@ -32,14 +32,14 @@ def with_glare(rng: np.random.Generator, light: np.ndarray) -> np.ndarray:
 
 
 def photograph(rng: np.random.Generator, rendering: np.ndarray, softness: float = 1.0) -> np.ndarray:
-    """What a lens and a sensor do to a rendering: blur, gamma and grain."""
+    """Make a rendering look photographed, by adding blur, a random gamma and sensor noise."""
     image = cv2.pow(cv2.GaussianBlur(rendering, (0, 0), softness * log_uniform(rng, 0.45, 1.2)), rng.uniform(0.6, 1.3))
     grain = rng.standard_normal((*image.shape[:2], 1), np.float32)
     return image + np.float32(log_uniform(rng, 0.002, 0.025)) * grain
 
 
 def recolour(rng: np.random.Generator, image: np.ndarray, natural: bool = False) -> np.ndarray:
-    """Another exposure, white balance and saturation; sometimes grey. Unless `natural`, sometimes other hues."""
+    """Randomise exposure, white balance and saturation. Unless `natural`, sometimes also swap the colour channels."""
     saturation = 0 if rng.random() < 0.05 else rng.uniform(0.6, 1.3)
     mixing = (saturation * np.eye(3) + (1 - saturation) / 3) * log_uniform(rng, 0.65, 1.35)
     if saturation:
@@ -49,7 +49,7 @@ def recolour(rng: np.random.Generator, image: np.ndarray, natural: bool = False)
 
 
 def as_saved(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
-    """The image as a camera saves it: in 8 bits, under some tone curve, and often dim, sharpened or compressed."""
+    """Convert to 8 bits with a random tone curve, and sometimes dim, sharpen, blur or JPEG-compress the image."""
     tones = np.linspace(0, 1, 256) ** log_uniform(rng, 0.8, 1.25) * (rng.uniform(0.4, 1) if rng.random() < 0.12 else 1)
     saved = cv2.LUT(cv2.convertScaleAbs(image, alpha=255), np.rint(255 * tones).astype(np.uint8))
     if rng.random() < 0.25:
@@ -62,7 +62,7 @@ def as_saved(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
 
 
 def displace(rng: np.random.Generator, image: np.ndarray, pixels: float) -> np.ndarray:
-    """The image shifted by about this many pixels, as by an error in its calibration."""
+    """Shift the image randomly by about `pixels`, to imitate a calibration error between camera and depth sensor."""
     shift = np.c_[np.eye(2), rng.normal(0, pixels, 2) * (1, 0.6)]
     return cv2.warpAffine(image, shift, image.shape[1::-1], borderMode=cv2.BORDER_REPLICATE)
 

@@ -9,7 +9,7 @@ import numpy as np
 from depthloom.jit import cached_jit
 
 BOX, ELLIPSOID, CYLINDER, FOLIAGE, ROUNDED, GRILLE = range(6)
-TILE = 8  # a square of this many rays a side shares one list of the solids that it may hit
+TILE = 8  # each TILE × TILE block of rays shares one list of the solids that it may hit
 ROUNDING = 1.9  # a rounded box is the part of the unit box inside a sphere of this squared radius
 SOLID = np.dtype(
     [
@@ -17,16 +17,16 @@ SOLID = np.dtype(
         ("centre", "f8", 3),
         ("half", "f8", 3),  # half its size along each of its axes
         ("axes", "f8", (3, 3)),  # rows are the solid's axes, in the camera's frame
-        ("radius", "f8"),  # of a bounding sphere
+        ("radius", "f8"),  # the radius of its bounding sphere
         ("taper", "f8"),  # cylinders and rounded boxes: 0 is straight, 1 ends in a point or a ridge
-        ("leaf", "f8"),  # foliage and grilles: the size of a cell, and the share of it that is filled
-        ("density", "f8"),
+        ("leaf", "f8"),  # foliage and grilles: the size of a leaf or the spacing of the bars, in metres
+        ("density", "f8"),  # foliage and grilles: the share of the space that leaves or bars fill
         ("colour", "f8", 3),
         ("texture", "i8"),
         ("texel", "f8"),  # the size of one pixel of the texture, in metres
         ("contrast", "f8"),
         ("dropout", "f8"),  # the share of LiDAR pulses that do not return
-        ("clear", "f8"),  # and the share that pass through, as through glass
+        ("clear", "f8"),  # the share of LiDAR pulses that pass through, as through glass
     ]
 )
 Vector = tuple[float, float, float]
@@ -51,7 +51,7 @@ class Pinhole(NamedTuple):
     centre_y: float
 
     def rays(self) -> np.ndarray:
-        """H×W×3, each with z = 1, so that distance along a ray is depth."""
+        """Return each pixel's ray, as H×W×3. Each has z = 1, so the ray parameter of a hit equals its depth."""
         rays = np.ones((self.height, self.width, 3))
         rays[..., 0] = (np.arange(self.width) - self.centre_x) / self.focal
         rays[..., 1] = (np.arange(self.height)[:, None] - self.centre_y) / self.focal
@@ -59,7 +59,7 @@ class Pinhole(NamedTuple):
 
 
 def render(scene: Scene, camera: Pinhole, textures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The image (H×W×3, 0 to 1) and depth (0 in the sky). `textures` is T×S×S×3, each with a mean of 0."""
+    """Return the image (H×W×3, 0 to 1) and depth (0 in the sky). `textures` comes from `make_textures`."""
     rays = camera.rays()
     depth, hit = cast(scene, np.zeros(3), rays, False)
     return shade(scene, rays, depth, hit, textures, camera.focal), depth
@@ -67,7 +67,7 @@ def render(scene: Scene, camera: Pinhole, textures: np.ndarray) -> tuple[np.ndar
 
 @_compile
 def _to_unit(solid: np.void, vector: Vector) -> Vector:
-    """In the coordinates where the solid spans −1 to 1."""
+    """Rotate and scale `vector` into the solid's own coordinates, in which the solid spans −1 to 1."""
     axes, half = solid["axes"], solid["half"]
     return _dot(axes[0], vector) / half[0], _dot(axes[1], vector) / half[1], _dot(axes[2], vector) / half[2]
 
@@ -96,7 +96,7 @@ def _hash(x: float, y: float, z: float) -> float:
 
 
 @_compile
-def _behind(start: float, rate: float, near: float, far: float) -> tuple[float, float]:
+def _clip_span(start: float, rate: float, near: float, far: float) -> tuple[float, float]:
     """The part of the span from `near` to `far` in which start + t · rate ≤ 0."""
     crossing = -start / (rate if abs(rate) > 1e-12 else 1e-12)
     return (max(near, crossing), far) if rate <= -1e-12 else (near, min(far, crossing))
@@ -104,7 +104,7 @@ def _behind(start: float, rate: float, near: float, far: float) -> tuple[float, 
 
 @_compile
 def _enter(solid: np.void, origin: Vector, ray: Vector) -> float:
-    """The multiple of `ray` at which it enters the solid; not positive if it never does."""
+    """Return the t at which origin + t · ray enters the solid, or a value ≤ 0 if the ray misses it."""
     o, d = _to_unit(solid, _minus(origin, solid["centre"])), _to_unit(solid, ray)
     if solid["kind"] in (BOX, GRILLE, ROUNDED):
         x, y, z = _slab(o[0], d[0]), _slab(o[1], d[1]), _slab(o[2], d[2])
@@ -114,14 +114,14 @@ def _enter(solid: np.void, origin: Vector, ray: Vector) -> float:
         if solid["kind"] == GRILLE:
             return near if (o[2] + near * d[2]) * solid["half"][2] / solid["leaf"] % 1 < solid["density"] else 0.0
         length, growth = 1 + solid["taper"] * (o[1] - 1) / 2, solid["taper"] * d[1] / 2
-        near, far = _behind(o[2] - length, d[2] - growth, near, far)
-        near, far = _behind(-o[2] - length, -d[2] - growth, near, far)
+        near, far = _clip_span(o[2] - length, d[2] - growth, near, far)
+        near, far = _clip_span(-o[2] - length, -d[2] - growth, near, far)
         a, b = _dot(d, d), _dot(o, d)
         root = math.sqrt(max(b * b - a * (_dot(o, o) - ROUNDING), 0.0))
         near, far = max(near, (-b - root) / a), min(far, (-b + root) / a)
         return near if near < far else 0.0
     if solid["kind"] == CYLINDER:
-        # The side is x² + z² = r(y)², with r falling from 1 at y = 1.
+        # The curved side is x² + z² = r(y)². The radius r is 1 at y = 1, and shrinks linearly by `taper` to y = −1.
         radius, growth = 1 + solid["taper"] * (o[1] - 1) / 2, solid["taper"] * d[1] / 2
         near, far = _slab(o[1], d[1])
         if (o[0] + near * d[0]) ** 2 + (o[2] + near * d[2]) ** 2 < (radius + near * growth) ** 2:
@@ -140,7 +140,7 @@ def _enter(solid: np.void, origin: Vector, ray: Vector) -> float:
     leaf = solid["leaf"]
     step = max(leaf / math.sqrt(_dot(ray, ray)), (far - near) / 20)
     while near < far:
-        # March through a sheared grid. Noise at three scales clusters the leaves, and thins them towards the outline.
+        # Foliage: step along the ray through a sheared grid of leaves. Hashes at three scales pick the filled cells.
         x0, y0, z0 = origin[0] + near * ray[0], origin[1] + near * ray[1], origin[2] + near * ray[2]
         x0, y0, z0 = (x0 + 0.4 * y0) / leaf, (y0 - 0.4 * x0 + 0.3 * z0) / leaf, (z0 - 0.3 * y0) / leaf
         inside = 1 - (_dot(o, o) + near * (2 * b + near * a))
@@ -153,7 +153,7 @@ def _enter(solid: np.void, origin: Vector, ray: Vector) -> float:
 
 @_compile
 def _in_cone(solids: np.ndarray, origin: Vector, axis: Vector, width: float, spread: float, chosen: np.ndarray) -> int:
-    """List in `chosen` the solids that may touch a cone whose tip has the radius `width`, and count them."""
+    """Put in `chosen` the solids that may touch a cone of radius `width` + `spread` × distance. Returns their count."""
     count = 0
     for index in range(len(solids)):
         solid = solids[index]
@@ -162,7 +162,7 @@ def _in_cone(solids: np.ndarray, origin: Vector, axis: Vector, width: float, spr
         reach = radius + max(along + radius, 0.0) * spread
         if along <= -radius or _dot(away, away) - along**2 >= reach**2:
             continue
-        # A pole or a wall fills little of its sphere, so the axis must also pass through its widened box.
+        # A bounding sphere fits a pole or wall badly, so also test the cone's axis against the solid's widened box.
         o, d = _to_unit(solid, away), _to_unit(solid, axis)
         near, far = -width, math.inf
         for side in range(3):
@@ -176,19 +176,19 @@ def _in_cone(solids: np.ndarray, origin: Vector, axis: Vector, width: float, spr
 
 
 @_compile
-def _along(rays: np.ndarray, y: int, x: int, multiple: float) -> Vector:
+def _scaled_ray(rays: np.ndarray, y: int, x: int, multiple: float) -> Vector:
     return multiple * rays[y, x, 0], multiple * rays[y, x, 1], multiple * rays[y, x, 2]
 
 
 @_compile
 def _direction(rays: np.ndarray, y: int, x: int) -> Vector:
-    ray = _along(rays, y, x, 1.0)
-    return _along(rays, y, x, 1 / math.sqrt(_dot(ray, ray)))
+    ray = _scaled_ray(rays, y, x, 1.0)
+    return _scaled_ray(rays, y, x, 1 / math.sqrt(_dot(ray, ray)))
 
 
 @_compile
 def cast(scene: Scene, start: np.ndarray, rays: np.ndarray, pulses: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """For H×W×3 rays: the multiple of each at its first hit, and which solid; or 0 and −1. `pulses` can pass glass."""
+    """Return each ray's t and solid index at its first hit, or 0 and −1. LiDAR rays (`pulses`) may pass glass."""
     solids, (height, width) = scene.solids, rays.shape[:2]
     distance, hit = np.zeros((height, width), np.float32), np.full((height, width), -1, np.int32)
     origin, chosen = (start[0], start[1], start[2]), np.empty(len(solids), np.int64)
@@ -206,7 +206,7 @@ def cast(scene: Scene, start: np.ndarray, rays: np.ndarray, pulses: bool = False
                     for x in range(left, right):
                         if pulses and _hash(x, y, index) < solid["clear"]:
                             continue
-                        entry = _enter(solid, origin, _along(rays, y, x, 1.0))
+                        entry = _enter(solid, origin, _scaled_ray(rays, y, x, 1.0))
                         if entry > 0 and (hit[y, x] < 0 or entry < distance[y, x]):
                             distance[y, x], hit[y, x] = entry, index
     return distance, hit
@@ -236,7 +236,7 @@ def _surface(solid: np.void, point: Vector) -> tuple[Vector, float, float]:
 
 @_compile
 def _shadows(solids: np.ndarray, rays: np.ndarray, depth: np.ndarray, hit: np.ndarray, sun: Vector) -> np.ndarray:
-    """Which pixels the sun does not reach. Nearby points share one list of the solids that may shade them."""
+    """Return a mask of the pixels in shadow. Points near `anchor` share one list of the solids that may shade them."""
     height, width = depth.shape
     dark, chosen = np.zeros((height, width), np.bool_), np.empty(len(solids), np.int64)
     anchor, reach, count = (0.0, 0.0, 0.0), 0.0, 0
@@ -245,11 +245,11 @@ def _shadows(solids: np.ndarray, rays: np.ndarray, depth: np.ndarray, hit: np.nd
             for x in range(left, min(left + 2 * TILE, width)):
                 if hit[y, x] < 0:
                     continue
-                # One ray serves the pixels of a 2×2 block that lie on the same solid.
+                # Reuse the result of a 2×2 block's top-left pixel for the block's other pixels on the same solid.
                 if (y % 2 or x % 2) and hit[y, x] == hit[y - y % 2, x - x % 2]:
                     dark[y, x] = dark[y - y % 2, x - x % 2]
                     continue
-                point = _along(rays, y, x, 0.998 * depth[y, x])  # a little off its surface, which would shade it
+                point = _scaled_ray(rays, y, x, 0.998 * depth[y, x])  # just off the surface, to avoid self-shadowing
                 apart = _minus(point, anchor)
                 if _dot(apart, apart) >= reach**2:
                     anchor, reach = point, 0.08 * point[2]
@@ -265,7 +265,6 @@ def _shadows(solids: np.ndarray, rays: np.ndarray, depth: np.ndarray, hit: np.nd
 def shade(
     scene: Scene, rays: np.ndarray, depth: np.ndarray, hit: np.ndarray, textures: np.ndarray, focal: float
 ) -> np.ndarray:
-    """The image of what `cast` found."""
     (height, width), (solids, to_sun, ambient, sky) = depth.shape, scene
     image, size = np.empty((height, width, 3), np.float32), textures.shape[1]
     sun = (to_sun[0], to_sun[1], to_sun[2])
@@ -277,11 +276,11 @@ def shade(
                     image[y, x, channel] = sky[channel]
                 continue
             solid, z = solids[hit[y, x]], np.float64(depth[y, x])
-            point = _along(rays, y, x, z)
+            point = _scaled_ray(rays, y, x, z)
             normal, u, v = _surface(solid, point)
             facing = _dot(normal, sun)
-            squarely = abs(_dot(normal, _direction(rays, y, x)))
-            light = ambient * (0.7 + 0.3 * squarely - 0.2 * normal[1] + 0.1 * normal[0])
+            view_cosine = abs(_dot(normal, _direction(rays, y, x)))
+            light = ambient * (0.7 + 0.3 * view_cosine - 0.2 * normal[1] + 0.1 * normal[0])
             if facing > 0 and not dark[y, x]:
                 light += (1 - ambient) * facing
             if solid["kind"] == FOLIAGE:
@@ -290,8 +289,8 @@ def shade(
                 # Less light reaches the leaves further in.
                 within = _to_unit(solid, _minus(point, solid["centre"]))
                 light *= 0.25 + _dot(within, within)
-            # Texels smaller than a pixel would alias, so they fade.
-            contrast = solid["contrast"] / max(1.0, 0.3 * z / (focal * solid["texel"] * (squarely + 0.02)))
+            # Reduce the texture's contrast where a texel is smaller than a pixel, to avoid aliasing.
+            contrast = solid["contrast"] / max(1.0, 0.3 * z / (focal * solid["texel"] * (view_cosine + 0.02)))
             u, v = u / solid["texel"], v / solid["texel"]
             column, row, across, down = math.floor(u), math.floor(v), u - math.floor(u), v - math.floor(v)
             left, right, top, bottom = column % size, (column + 1) % size, row % size, (row + 1) % size

@@ -1,7 +1,4 @@
-"""What LiDARs, point sensors and depth cameras measure of a scene. In every map, 0 is unmeasured.
-
-There are several of each kind, since a model that is trained on one resampler or one noise fails on the others.
-"""
+"""Simulated LiDARs, point sensors and depth cameras, varied so models overfit none. In every map, 0 is unmeasured."""
 
 import cv2
 import numpy as np
@@ -11,12 +8,12 @@ from depthloom.synthetic.builder import log_uniform, rotation
 from depthloom.synthetic.raycast import Pinhole, Scene, cast
 from depthloom.synthetic.textures import smooth_noise
 
-LIDAR_FIELD = np.radians(26.8)  # from its highest line to its lowest, as KITTI's
+LIDAR_FIELD = np.radians(26.8)  # the vertical field of view of KITTI's LiDAR
 RESAMPLERS = ("bicubic", "area", "triangle", "nearest", "aliased-linear", "aliased-cubic", "soft")
 
 
 def lidar_scan(rng: np.random.Generator, scene: Scene, camera: Pinhole, lines: int, baseline: float) -> np.ndarray:
-    """A spinning LiDAR about `baseline` metres from the camera, so that its far points show through near things."""
+    """Simulate a spinning LiDAR about `baseline` metres from the camera. Parallax puts far points on near objects."""
     origin = baseline * np.array((rng.normal(0, 0.45), -abs(rng.normal(0.3, 0.3)), rng.normal(-0.7, 0.7)))
     top = np.radians(rng.uniform(1.5, 4) if rng.random() < 0.7 else rng.uniform(4, 20))
     spacing = LIDAR_FIELD / lines * rng.uniform(0.8, 1.25)
@@ -32,21 +29,21 @@ def lidar_scan(rng: np.random.Generator, scene: Scene, camera: Pinhole, lines: i
     rays = rays / np.linalg.norm(rays, axis=-1, keepdims=True) @ rotation(rng.normal(0, 0.008, 3))
     distance, hit = cast(scene, origin, rays, pulses=True)
     if rng.random() < 0.7:
-        # A beam has a width, so a near thing that it grazes returns it, and things grow.
+        # Imitate the beam's width with a second, jittered ray. A much nearer hit wins, so objects look wider.
         spread = rng.normal(0, log_uniform(rng, 0.0005, 0.002), rays.shape)
         grazing, grazed = cast(scene, origin, rays + spread, pulses=True)
         nearer = (grazed >= 0) & ((hit < 0) | (grazing < 0.9 * distance))
         distance, hit = np.where(nearer, grazing, distance), np.where(nearer, grazed, hit)
-    # Each solid returns pulses out to a range of its own. The first is the ground, which they graze, so it fades first.
+    # Give each solid a random maximum range. Solid 0 is the ground, whose range is shorter since beams graze it.
     ranges = np.r_[rng.uniform(35, 80), rng.uniform(45, 130, len(scene.solids) - 1)]
     fading = np.clip(distance / ranges[hit], 0, 1) ** 6
     returned = (hit >= 0) & (rng.random(hit.shape) > scene.solids["dropout"][hit] + fading + 0.08 * rng.random() ** 2)
     noise = baseline * rng.uniform(0.01, 0.06)
     distance = distance + rng.normal(0, noise, hit.shape) + rng.normal(0, noise / 2, (len(hit), 1))
     points = origin + rays * distance[..., None]
-    # The vehicle moves on during the sweep, and the picture is taken at one moment of it.
+    # The vehicle moves during the sweep, so shift points forwards or backwards in proportion to their azimuth.
     points[..., 2] += baseline * rng.normal(0, 0.3) * (azimuth - rng.normal(0, 0.2))
-    # The lasers are calibrated one by one, so an upright edge comes out jagged.
+    # Give each laser its own sideways calibration error, which makes vertical edges jagged.
     points[..., 0] += points[..., 2] * rng.normal(0, 0.001 * rng.random(), (len(hit), 1)) * (baseline > 0)
     return _projected(points[returned], camera)
 
@@ -54,7 +51,7 @@ def lidar_scan(rng: np.random.Generator, scene: Scene, camera: Pinhole, lines: i
 def points(
     rng: np.random.Generator, truth: np.ndarray, image: np.ndarray, density: float, corner_share: float
 ) -> np.ndarray:
-    """At random pixels or, with the chance `corner_share`, where a feature tracker would put them."""
+    """Keep `truth` at random pixels or, with probability `corner_share`, at image corners like a feature tracker."""
     count = max(1, round(density * truth.size))
     if rng.random() < corner_share:
         corners = cv2.goodFeaturesToTrack(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), count, 0.003, rng.uniform(2, 8))
@@ -65,7 +62,7 @@ def points(
 
 
 def grid_points(rng: np.random.Generator, truth: np.ndarray) -> np.ndarray:
-    """A spot sensor's lattice, a coarser camera's pixels, or scan lines."""
+    """Keep `truth` on a regular grid or along rows, like a dot projector, a low-resolution camera or a line scanner."""
     down = log_uniform(rng, 1.3, 40)
     across = down if rng.random() < 0.6 else rng.uniform(1, 3)
     rows = np.arange(rng.uniform(0, down), truth.shape[0], down)[:, None]
@@ -78,14 +75,14 @@ def grid_points(rng: np.random.Generator, truth: np.ndarray) -> np.ndarray:
 
 
 def camera_holes(rng: np.random.Generator, truth: np.ndarray, image: np.ndarray) -> np.ndarray:
-    """A dense map with holes: blobs, streaks, shadows beside edges, surfaces of one shade, and a band at the border."""
+    """Cut a depth camera's holes in `truth`: blobs, streaks, shadows at edges, areas of one grey, and a left margin."""
     shape = truth.shape
     ragged = smooth_noise(rng, shape, rng.uniform(3, 10))
     holes = np.zeros(shape, bool)
     for _ in range(rng.integers(1, 3)):
         field = smooth_noise(rng, shape, log_uniform(rng, 12, 110))
         holes |= field + rng.uniform(0, 0.25) * ragged > rng.uniform(0.6, 1.9)
-    if rng.random() < 0.6:  # streaks, like the shadows of edges that this scene does not have
+    if rng.random() < 0.6:  # thin winding holes, like occlusion shadows but unrelated to the scene's edges
         outline = np.abs(smooth_noise(rng, shape, rng.uniform(40, 120))) < rng.uniform(0.02, 0.15) * (1 + 0.5 * ragged)
         holes |= outline & (smooth_noise(rng, shape, 60) > 0)
     if rng.random() < 0.5:
@@ -104,7 +101,7 @@ def camera_holes(rng: np.random.Generator, truth: np.ndarray, image: np.ndarray)
 
 
 def with_outliers(rng: np.random.Generator, depth: np.ndarray, share: float) -> np.ndarray:
-    """Some measurements take a random depth, mostly from within the frame's own range."""
+    """Replace a `share` of the measurements with random depths, mostly from within the frame's own range."""
     measured, spoiled, stretch = np.flatnonzero(depth), depth.copy(), rng.choice((1, 1, 2, 5))
     wrong = measured[rng.random(len(measured)) < share]
     spoiled.flat[wrong] = rng.uniform(depth.flat[measured].min() / stretch, depth.max() * stretch**0.7, len(wrong))
@@ -112,7 +109,7 @@ def with_outliers(rng: np.random.Generator, depth: np.ndarray, share: float) -> 
 
 
 def shrink(truth: np.ndarray, size: tuple[int, int], resampler: str) -> np.ndarray:
-    """`bicubic` and `triangle` are anti-aliased; `soft` is blurred further, as a phone's depth is."""
+    """Downsample `truth`. "bicubic" and "triangle" are anti-aliased; "soft" adds a blur, like a phone's depth map."""
     if resampler in ("bicubic", "triangle"):
         how = Image.Resampling.BICUBIC if resampler == "bicubic" else Image.Resampling.BILINEAR
         return np.array(Image.fromarray(truth).resize(size[::-1], how))
@@ -124,7 +121,7 @@ def shrink(truth: np.ndarray, size: tuple[int, int], resampler: str) -> np.ndarr
 def wobble(
     rng: np.random.Generator, values: np.ndarray, pixels: float, wavelength: float, blend: bool, shift: float = 0.0
 ) -> np.ndarray:
-    """Edges wander by about `pixels`, and all move by about `shift`. Unless `blend`, they stay one pixel wide."""
+    """Warp `values` by a smooth random field of about `pixels`, and a shift of about `shift`. `blend` interpolates."""
     y, x = (
         axis + np.float32(pixels) * smooth_noise(rng, values.shape, wavelength) + float(rng.normal(0, shift))
         for axis in np.indices(values.shape, np.float32)
@@ -133,11 +130,11 @@ def wobble(
 
 
 def as_a_phone_sees(rng: np.random.Generator, truth: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """A phone's map comes out of a network: it is smooth, small steps are blurred, and edges are up to 2 pixels off."""
+    """Imitate a phone's network-made depth map: smooth, with small depth jumps blurred and edges up to 2 pixels off."""
     factor = truth.shape[0] / size[0]
     pixels, wavelength, shift = (factor * log_uniform(rng, *span) for span in ((0.12, 0.6), (2, 12), (0.1, 0.6)))
     small = shrink(wobble(rng, truth, pixels, wavelength, blend=False, shift=shift), size, "area")
-    if rng.random() < 0.6:  # large steps are sharpened
+    if rng.random() < 0.6:  # sharpen large depth jumps, by pushing pixels towards the local minimum or maximum
         low, high = (extreme(small, np.ones((3, 3))) for extreme in (cv2.erode, cv2.dilate))
         side = np.tanh(rng.uniform(1, 4) * (2 * small - low - high) / (high - low + 1e-6))
         tall = (10 * (1 - low / high) - 0.5).clip(0, 1)
@@ -148,7 +145,7 @@ def as_a_phone_sees(rng: np.random.Generator, truth: np.ndarray, size: tuple[int
 
 
 def add_noise(rng: np.random.Generator, values: np.ndarray, kind: str, strength: float = 1.0) -> np.ndarray:
-    """For values from 0 to 255. `inverse` at strength 1 is ATGV-Net's deviation of 651 / value."""
+    """Add noise to `values` in 0..255. Kind "inverse" at strength 1 is ATGV-Net's noise, of deviation 651 / value."""
     if kind == "none":
         return values
     deviation = {
@@ -162,7 +159,7 @@ def add_noise(rng: np.random.Generator, values: np.ndarray, kind: str, strength:
 
 
 def with_holes(rng: np.random.Generator, values: np.ndarray) -> np.ndarray:
-    """A small map with blobs, single pixels and sometimes its edges missing."""
+    """Cut holes in a low-resolution map: blobs, single pixels, and sometimes the pixels on depth edges."""
     blobs = smooth_noise(rng, values.shape, log_uniform(rng, 2, 16)) > rng.uniform(0.9, 2)
     speckle = rng.random(values.shape) < rng.choice((0, 0.02, 0.15))
     steps = cv2.morphologyEx(values, cv2.MORPH_GRADIENT, np.ones((2, 2))) > 0.15 * values
@@ -171,7 +168,7 @@ def with_holes(rng: np.random.Generator, values: np.ndarray) -> np.ndarray:
 
 
 def stereo(rng: np.random.Generator, depth: np.ndarray, image: np.ndarray, strength: float) -> np.ndarray:
-    """Matching windows make blotches, and sub-pixel matching is drawn to whole disparities, which makes ripples."""
+    """Add stereo noise: blotches from the matching window, and ripples from a bias towards whole-pixel disparities."""
     true = np.median(depth) / depth
     error = _blotches(rng, depth.shape) * _patchy(rng, depth.shape) * true ** rng.uniform(0, 1)
     if rng.random() < 0.6:
@@ -189,7 +186,7 @@ def stereo(rng: np.random.Generator, depth: np.ndarray, image: np.ndarray, stren
 
 
 def structured_light(rng: np.random.Generator, depth: np.ndarray, image: np.ndarray, strength: float) -> np.ndarray:
-    """Disparity in coarse steps, with ragged borders between them, and a shift for each band of columns."""
+    """Add structured-light noise: coarsely quantised disparity with ragged steps, and an offset per band of columns."""
     disparity = np.median(depth) / depth
     bands = np.repeat(rng.normal(0, 0.3 * rng.integers(2), depth.shape[1]), rng.integers(8, 60))[: depth.shape[1]]
     error = log_uniform(rng, 0.2, 1) * _blotches(rng, depth.shape) + bands.astype(np.float32)
@@ -198,21 +195,21 @@ def structured_light(rng: np.random.Generator, depth: np.ndarray, image: np.ndar
 
 
 def time_of_flight(rng: np.random.Generator, depth: np.ndarray, image: np.ndarray, strength: float) -> np.ndarray:
-    """Nearly white noise, stronger on dark things and far away."""
+    """Add time-of-flight noise, which is nearly white, is stronger on dark surfaces, and varies with distance."""
     white = _blurred_noise(rng, depth.shape, log_uniform(rng, 0.2, 1))
     darkness = (0.5 / (cv2.blur(image.mean(2), (3, 3)).clip(0, 1) + 0.1)) ** rng.uniform(0, 0.6)
     error = (white + rng.uniform(0, 0.7) * _blotches(rng, depth.shape)) * darkness
     return depth * np.exp(strength * error * (depth / np.median(depth)).clip(0.2, 4) ** rng.uniform(-0.5, 1))
 
 
-# Each adds its noise to a true map. `strength` is the relative error at the median depth.
+# Each function adds one kind of camera's noise to a true depth map. `strength` is the relative error at median depth.
 CAMERAS = {"stereo": stereo, "structured-light": structured_light, "time-of-flight": time_of_flight}
 
 
 def filled(
     rng: np.random.Generator, truth: np.ndarray, noisy: np.ndarray, measured: np.ndarray, strength: float
 ) -> np.ndarray:
-    """A completion model's answer in holes: smooth, with the error of each rim carried inwards."""
+    """Imitate a completion model's output in holes: the truth, with nearby measurements' errors blurred inwards."""
     reach = rng.uniform(1.5, 4)
     error, share = (
         cv2.GaussianBlur(each.astype(np.float32), (0, 0), reach)
@@ -223,7 +220,7 @@ def filled(
 
 
 def realigned(rng: np.random.Generator, depth: np.ndarray) -> np.ndarray:
-    """As after registration to a colour camera with more pixels: some rows and columns repeat."""
+    """Imitate registration to a colour camera of higher resolution, which repeats some rows and columns of depth."""
     zoom = rng.uniform(1.05, 2.2)
     rows, columns = (((np.arange(side) + rng.uniform(0, 9)) // zoom + 0.5) * zoom for side in depth.shape)
     rows, columns = ((each - (each - np.arange(len(each))).mean()).astype(np.float32) for each in (rows, columns))
@@ -233,7 +230,7 @@ def realigned(rng: np.random.Generator, depth: np.ndarray) -> np.ndarray:
 
 
 def rounded(values: np.ndarray, step: float) -> np.ndarray:
-    """To whole steps. Only 0 gives 0, so no measurement is lost."""
+    """Round to multiples of `step`. A positive value never rounds to 0, which would mean unmeasured."""
     return np.maximum(np.rint(values / np.float32(step)), values > 0) * np.float32(step)
 
 
@@ -254,7 +251,7 @@ def _projected(points: np.ndarray, camera: Pinhole) -> np.ndarray:
 
 
 def _blotches(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-    """Noise of deviation 1 in blotches of three sizes, often stretched along an axis, sometimes with sharp rims."""
+    """Return noise of unit variance in blotches of three sizes, often stretched, sometimes with sharp borders."""
     total = np.zeros(shape, np.float32)
     stretch = np.exp(rng.normal(0, 0.35))
     for low, high, least in ((0.4, 1.3, 0.05), (1.1, 3, 0.4), (3, 9, 0.15)):
@@ -266,7 +263,7 @@ def _blotches(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _ripples(rng: np.random.Generator, phase: np.ndarray) -> np.ndarray:
-    """A periodic error in `phase`, of period 1: a sine, or a sawtooth that may overshoot."""
+    """Return a random function of `phase` with period 1: a sine, or a blurred sawtooth that may overshoot."""
     phase = (phase + rng.random()).astype(np.float32)
     if rng.random() < 0.25:
         return rng.uniform(0.3, 2) * np.sin(2 * np.pi * phase)
@@ -276,7 +273,7 @@ def _ripples(rng: np.random.Generator, phase: np.ndarray) -> np.ndarray:
 
 
 def _patchy(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-    """A gain around 1, which makes an error stronger in some parts of the frame."""
+    """Return a smooth random map of factors around 1, used to make noise stronger in some parts of the frame."""
     return np.exp(rng.uniform(0, 0.55) * smooth_noise(rng, shape, log_uniform(rng, 5, 80)))
 
 

@@ -1,4 +1,4 @@
-"""The faults of real sensors. Each is one function here, and its name is a key of a recipe's `spoilers`."""
+"""Simulated sensor faults, called spoilers. Each is a function here, and a recipe's `spoilers` lists them by name."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -17,18 +17,18 @@ SKY, NOT_SKY, UNLABELLED = 1, 0, -1
 
 @dataclass
 class SensorFrame:
-    """What a sensor measured of a scene. Maps are H×W, and a depth of 0 is none."""
+    """A scene and its simulated measurement. Maps are H×W, and a depth of 0 means unknown."""
 
     image: np.ndarray  # H×W×3, from 0 to 1
     depth: np.ndarray  # the model's input
     truth: np.ndarray
     sky: np.ndarray  # int8: SKY, NOT_SKY or UNLABELLED
-    covered: np.ndarray  # bool: the sensor's field of view. Errors outside it are far larger, and are scored apart
-    sensor: str  # lidar, points, grid or camera; or none, which no spoiler suits
+    covered: np.ndarray  # bool: True in the sensor's field of view. The loss scores pixels outside it separately
+    sensor: str  # "lidar", "points", "grid" or "camera"; or "none", to which no spoiler applies
     full_scan: bool = False  # whether a LiDAR gave 64 lines or more
 
 
-# A spoiler returns the new depth. To change another map it assigns a new array, since samples may share the old one.
+# A spoiler returns the new depth. It may replace the frame's arrays but must not write into them: samples share them.
 Spoiler = Callable[[np.random.Generator, SensorFrame], np.ndarray]
 SPOILERS: dict[str, tuple[Spoiler, tuple[str, ...]]] = {}
 
@@ -39,7 +39,7 @@ def spoiler(*sensors: str) -> Callable[[Spoiler], Spoiler]:
 
 
 def spoil(rng: np.random.Generator, frame: SensorFrame, chances: Mapping[str, float]) -> None:
-    """Apply each spoiler that suits the frame's sensor, at its chance, unless it would leave no measurement."""
+    """Apply each spoiler for the frame's sensor with its probability in `chances`, unless it erases all depth."""
     for name, (function, sensors) in SPOILERS.items():
         if rng.random() < chances.get(name, 0) and frame.sensor in sensors and (depth := function(rng, frame)).any():
             frame.depth = depth
@@ -47,11 +47,11 @@ def spoil(rng: np.random.Generator, frame: SensorFrame, chances: Mapping[str, fl
 
 @spoiler("lidar", "camera")
 def poles(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
-    """Thin poles, drawn into the image and the truth too. They are real obstacles that look like outliers."""
+    """Add thin poles to the depth, image and truth, so the model learns that such obstacles are not outliers."""
     depth, (height, width) = frame.depth, frame.depth.shape
     y, x = np.indices((height, width), np.float32, sparse=True)
     for _ in range(rng.integers(1, 4)):
-        row, column = int(rng.uniform(0.4, 1) * height), int(rng.integers(width))  # of its foot
+        row, column = int(rng.uniform(0.4, 1) * height), int(rng.integers(width))  # the pole's base
         aside = np.abs(x - column - np.float32(rng.normal(0, rng.choice((0, 0.02, 0.1)))) * (y - row))
         standing = (y <= row) & (y >= row - log_uniform(rng, 0.2, 1.5) * height)
         cover = np.clip(np.float32(log_uniform(rng, 1, 6) / 2 + 0.5) - aside, 0, 1) * standing
@@ -70,9 +70,9 @@ def poles(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
 
 @spoiler("camera")
 def vanished(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
-    """Some things that stand out from their background return nothing, and nor does a margin round them."""
+    """Erase the depth of some foreground objects and a margin around them, as if the camera could not measure them."""
     truth = frame.truth
-    widest, narrowest = int(log_uniform(rng, 41, 171)) | 1, rng.choice((3, 5, 7, 9))  # of those things, in pixels
+    widest, narrowest = int(log_uniform(rng, 41, 171)) | 1, rng.choice((3, 5, 7, 9))  # object widths, in pixels
     behind = cv2.morphologyEx(truth, cv2.MORPH_CLOSE, np.ones((widest, widest)))
     front = (truth > 0) & (behind > log_uniform(rng, 1.06, 1.25) * truth)
     opened = cv2.morphologyEx(front.astype(np.uint8), cv2.MORPH_OPEN, np.ones((narrowest, narrowest)))
@@ -87,16 +87,16 @@ def vanished(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
 
 @spoiler("camera")
 def ragged(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
-    """Near things are too wide and their outlines wander, as from a stereo matcher's window."""
+    """Widen near objects and make their outlines wavy, as a stereo matcher's window does."""
     widened = nearest_nearby(frame.depth, rng.choice((1, 3, 3, 5, 7))) * (frame.depth > 0)
     return wobble(rng, widened, log_uniform(rng, 0.7, 3.5), log_uniform(rng, 5, 25), blend=False)
 
 
 @spoiler("camera")
 def ghosts(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
-    """False matches and highlights: small patches, far too near or too far, in and beside holes."""
+    """Add small patches of much too near or far depth in and beside holes, like false stereo matches."""
     depth = frame.depth.copy()
-    if rng.random() < 0.3:  # a highlight blinds the camera, and what it does report there is false
+    if rng.random() < 0.3:  # first cut holes at the brightest pixels, where glare would blind the camera
         grey = cv2.blur(frame.image[..., 1], (7, 7))
         depth[grey > np.quantile(grey, rng.uniform(0.85, 0.99))] = 0
     if not len(holes := np.flatnonzero((depth == 0) & (frame.truth > 0))):
@@ -114,7 +114,7 @@ def ghosts(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
 
 @spoiler("camera")
 def rims(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
-    """The map was resampled with interpolation, so the zeros of its holes bleed into their rims."""
+    """Imitate resampling with interpolation, which blends the zeros of holes into the depths around them."""
     if rng.random() < 0.3:
         return cv2.blur(frame.depth, (int(rng.integers(2, 5)),) * 2)
     grid: np.ndarray = np.indices(frame.depth.shape, np.float32)[::-1]
@@ -124,14 +124,14 @@ def rims(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
 
 @spoiler("lidar")
 def low(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
-    """The LiDAR sees only the lower part of the picture."""
+    """Erase the upper part of the scan, as if the LiDAR saw only the bottom of the image."""
     rows = np.indices(frame.depth.shape)[0]
     return _out_of_view(frame, rows < np.quantile(rows[frame.depth > 0], rng.uniform(0.2, 0.8)))
 
 
 @spoiler("lidar", "points", "grid", "camera")
 def band(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
-    """One stripe of the frame is empty, often at its border."""
+    """Erase one horizontal or vertical stripe of the depth, often at the frame's border."""
     axis = rng.integers(2)
     position = np.indices(frame.depth.shape)[axis] / frame.depth.shape[axis]
     return _out_of_view(frame, np.abs(position - rng.choice((0, 1, rng.random()))) <= rng.uniform(0.08, 0.4))
@@ -154,7 +154,7 @@ def outliers(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
 
 @spoiler("lidar")
 def displaced(rng: np.random.Generator, frame: SensorFrame) -> np.ndarray:
-    """The picture was taken a moment apart. A full scan shifts it most, so that the model trusts that scan's edges."""
+    """Shift the image, as if taken a moment later. Dense scans get larger shifts, so the model trusts their edges."""
     frame.image = displace(rng, frame.image, log_uniform(rng, *((1, 5) if frame.full_scan else (0.4, 2))))
     if frame.full_scan:
         frame.image = cv2.GaussianBlur(frame.image, (0, 0), log_uniform(rng, 0.3, 1))

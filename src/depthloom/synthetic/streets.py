@@ -1,4 +1,4 @@
-"""Streets, from a town's canyon to a road through woods, and buildings as someone on foot photographs them."""
+"""Random outdoor scenes: town and country roads seen from a car, and buildings seen by a pedestrian."""
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from depthloom.synthetic.textures import CLOUDS, drawn_texture
 
 
 def street(rng: np.random.Generator, textures: int) -> Scene:
-    """As a car's camera sees it."""
     world, road, built_up = Builder(rng, textures), rng.uniform(1.4, 1.9), rng.random()
     _road(world, road)
     for side in (-1, 1):
@@ -44,7 +43,7 @@ def _road(world: Builder, road: float) -> None:
     if rng.random() < 0.75:
         asphalt = asphalt._replace(texture=drawn_texture(rng, CLOUDS), contrast=rng.uniform(0.05, 0.5))
     world.ground(road, asphalt)
-    if rng.random() < 0.4:  # it climbs ahead, or leans to one side
+    if rng.random() < 0.4:  # add a stretch of road that slopes up, and tilts to one side
         climb = rotation((abs(rng.normal(0, 0.025)), 0, rng.normal(0, 0.015)))
         world.stand(BOX, np.array((0, road + 1, rng.uniform(8, 45))), (60, 0.5, 150), asphalt, climb)
     paint = Material(np.full(3, rng.uniform(0.6, 1)), 0, 0.05, 0.2, 0)
@@ -122,7 +121,7 @@ def _distance(world: Builder, road: float, built_up: float) -> None:
             half = (rng.uniform(4, 14), rng.uniform(4, 11), 5)
             cells = foot[2] / 250, log_uniform(rng, 0.15, 0.9)
             world.stand(FOLIAGE, foot, half, things.leaves(world), None, (0, -0.5 * half[1], 0), cells=cells)
-    # Distant street furniture is a pixel or two wide, and is where most of the squared error lies.
+    # Add distant posts and signs. They are only a pixel or two wide, and cause most of a model's squared error.
     for _ in range(int(log_uniform(rng, 2, 30))):
         foot = np.array((rng.uniform(-30, 30), road, rng.uniform(20, 70)))
         half = (log_uniform(rng, 0.04, 0.5), log_uniform(rng, 0.4, 2.5), 0.08)

@@ -1,4 +1,4 @@
-"""Surface patterns: colour edges that are not depth edges."""
+"""Surface textures, which give rendered scenes colour edges that are not depth edges."""
 
 from collections.abc import Sequence
 
@@ -7,11 +7,11 @@ import numpy as np
 
 SIZE = 128
 PATTERNS = 96
-CLOUDS, TILES, MARKS = FAMILIES = range(3)  # the drawn patterns take turns in this order
+CLOUDS, TILES, MARKS = FAMILIES = range(3)  # generated texture number i belongs to family i % 3
 
 
 def make_textures(rng: np.random.Generator, photographs: Sequence[np.ndarray] = ()) -> np.ndarray:
-    """T×S×S×3 with a mean of 0: drawn patterns, and a square of each photograph (RGB, 8-bit)."""
+    """Return N×SIZE×SIZE×3 zero-mean textures: PATTERNS generated ones, then one from each 8-bit RGB photograph."""
     drawn = [(_clouds, _tiles, _marks)[index % 3](rng) + 0.2 * _clouds(rng) for index in range(PATTERNS)]
     squares = [photograph[: min(photograph.shape[:2]), : min(photograph.shape[:2])] for photograph in photographs]
     shrunk = [cv2.resize(square, (SIZE, SIZE), interpolation=cv2.INTER_AREA) / 255 for square in squares]
@@ -20,7 +20,7 @@ def make_textures(rng: np.random.Generator, photographs: Sequence[np.ndarray] = 
 
 
 def drawn_texture(rng: np.random.Generator, family: int) -> int:
-    """The index of a texture of one family."""
+    """Return the index of a random generated texture of this family (CLOUDS, TILES or MARKS)."""
     return len(FAMILIES) * int(rng.integers(PATTERNS // len(FAMILIES))) + family
 
 
@@ -37,7 +37,7 @@ def _clouds(rng: np.random.Generator) -> np.ndarray:
 
 
 def _tiles(rng: np.random.Generator) -> np.ndarray:
-    """Bricks, planks, stripes and windows are all tiles with joints."""
+    """Draw a grid of randomly shaded rectangles with gaps between them, like bricks, planks, stripes or windows."""
     tall, wide = 2 ** rng.integers(3, 8, 2)
     y, x = np.mgrid[:SIZE, :SIZE]
     x = (x + y // tall % 2 * wide // 2 * rng.integers(2)) % SIZE

@@ -1,4 +1,4 @@
-"""What stands in a street: buildings, fences and poles; trees, bushes and hedges; vehicles and people."""
+"""Functions that add street objects to a scene: buildings, fences, poles, plants, vehicles and people."""
 
 import numpy as np
 
@@ -12,7 +12,6 @@ ON_ITS_SIDE = rotation((0, 0, np.pi / 2))
 
 
 def building(world: Builder, foot: np.ndarray, half: tuple[float, float, float], turn: np.ndarray) -> None:
-    """A block with rows of windows on all sides, ledges, and a roof."""
     rng = world.rng
     wide, tall, long = half
     # Many walls are pale, so that the model learns not to take them for sky.
@@ -94,7 +93,7 @@ def leaves(world: Builder) -> Material:
 
 
 def tree(world: Builder, foot: np.ndarray, size: float = 1.0) -> None:
-    """A trunk that forks into boughs, which are bare, in leaf, or hidden in a conifer's cone."""
+    """Add a conifer, or a forking tree that is bare or in leaf."""
     rng = world.rng
     radius, tall, style = size * log_uniform(rng, 0.05, 0.35), size * rng.uniform(1.5, 4.5), rng.random()
     bark = world.material(0.03, 0, np.array((0.25, 0.22, 0.18)) * log_uniform(rng, 0.4, 2))._replace(contrast=0.3)
@@ -138,7 +137,7 @@ def vehicle(world: Builder, foot: np.ndarray, heading: float) -> None:
     turn, wide, long = rotation((0, heading, 0)), rng.uniform(0.8, 0.98), rng.uniform(1.8, 2.5)
     shade = 0.04 + 0.9 * rng.random() ** 1.6
     colour = np.full(3, shade) * (rng.uniform(0.2, 1.6, 3) if rng.random() < 0.3 else 1)
-    # Dark paint and glass return few pulses, and both mirror their surroundings.
+    # Dark paint and glass return few LiDAR pulses, so they get a high dropout. Their texture imitates reflections.
     paint = world.material(0.03, rng.uniform(0.2, 0.8) if shade < 0.12 else 0.04, colour)
     paint = paint._replace(contrast=rng.uniform(0.05, 0.45))
     glass = world.material(0.02, rng.uniform(0.3, 1), np.array((0.8, 0.95, 1.1)) * log_uniform(rng, 0.05, 0.5))
@@ -170,7 +169,6 @@ def vehicle(world: Builder, foot: np.ndarray, heading: float) -> None:
 
 
 def person(world: Builder, foot: np.ndarray) -> None:
-    """In mid-stride, and now and then on a bicycle."""
     rng = world.rng
     turn, size, stride = rotation((0, rng.uniform(0, 6.3), 0)), rng.uniform(0.85, 1.08), rng.normal(0, 0.22)
     shirt, trousers = (world.material(0.02, 0.05, world.palette[rng.integers(12)] * rng.random()) for _ in range(2))

@@ -1,1 +1,1 @@
-"""Recipes, the samples and losses that they name, and the loop that runs them."""
+"""Training: recipes, sample generators, losses and the training loop."""

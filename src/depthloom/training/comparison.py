@@ -1,4 +1,4 @@
-"""Fine-tuned weights beside those that they started from, at several densities, on whole validation frames."""
+"""Compare a fine-tuned model with its starting model on whole validation frames, at several input densities."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,7 +16,6 @@ MAX_FRAMES = 8
 
 
 def compare(start: Network, tuned: Network, validation: FinetuneSamples) -> str:
-    """A table of both models' mean absolute errors."""
     capture, errors = validation.capture, defaultdict(list)
     for entry in capture.every_kth(MAX_FRAMES).entries:
         frame = validation.load(capture.entries.index(entry))
@@ -36,7 +35,7 @@ def compare(start: Network, tuned: Network, validation: FinetuneSamples) -> str:
 
 
 def _densities(frame: Frame, rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """A name, an input, and the depth to score against."""
+    """Yield (description, input depth, truth) for each way of thinning the frame's measurements."""
     measured, truth = frame.measured, best_truth(frame)
     if frame.truth is not None and frame.depth is not None:
         yield "all measurements", measured, truth

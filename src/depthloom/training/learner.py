@@ -1,4 +1,4 @@
-"""A model with its optimiser and its moving average, on however many processes Accelerate finds."""
+"""The training step, validation and saved state of a model, on one or several Accelerate processes."""
 
 import copy
 import math
@@ -18,12 +18,12 @@ from depthloom.training.plan import TrainingPlan
 from depthloom.training.reshaping import SAMPLES, Recorded, record_activations, soften
 from depthloom.training.samples import Batch
 
-# Steps that run as usual before a CUDA graph is recorded, so that every buffer exists and cuDNN has chosen its kernels.
+# The number of ordinary steps before a CUDA graph is captured; they allocate buffers and let cuDNN choose kernels.
 WARM_UP = 3
 
 
 class _Loss(nn.Module):
-    """The loss as a module. It calls parts of the model, and processes share gradients only from within `forward`."""
+    """Wraps the loss, which calls the model's parts directly: DDP syncs gradients only for work done in `forward`."""
 
     def __init__(self, plan: TrainingPlan, model: Network) -> None:
         super().__init__()
@@ -36,8 +36,8 @@ class _Loss(nn.Module):
             return self.plan.loss(self.model, batch, step)
 
 
-class _Replayed:
-    """`work` as a CUDA graph: a small model's step is too many short kernels to launch. Shapes must not change."""
+class _GraphedStep:
+    """Runs `work` as a CUDA graph, since kernel launches dominate a small model's step. Input shapes must be fixed."""
 
     def __init__(self, work: Callable[[Batch], Batch], device: torch.device) -> None:
         self._work, self._device, self._calls = work, device, 0
@@ -57,7 +57,7 @@ class _Replayed:
             torch.cuda.synchronize(self._device)
             return outputs
         if self._calls == WARM_UP + 1:
-            # The loader's thread pins memory meanwhile, and in the default mode that would break the recording.
+            # In the default capture mode, the data loader's memory-pinning thread would make the capture fail.
             recording = torch.cuda.graph(self._graph, stream=self._stream, capture_error_mode="thread_local")
             with recording, torch.backends.cudnn.flags(enabled=True, benchmark=True):
                 self._outputs = self._work(self._inputs)
@@ -78,28 +78,28 @@ class Learner:
             nn.SyncBatchNorm.convert_sync_batchnorm(self.model)
         if recipe.soften:
             soften(self.model, self._activations(), recipe.soften)
-        # The weights that are trained, then their moving average, then its mean over the validations.
+        # "model" is trained, "average" is its moving average, and "pool" is the mean of the weights at each validation.
         wanted = (("average", recipe.average), ("pool", recipe.pooled))
         self._models = {"model": self.model} | {name: copy.deepcopy(self.model) for name, on in wanted if on}
-        self.kept = list(self._models.values())[-1]  # the last of those is validated and saved
+        self.kept = list(self._models.values())[-1]  # the model that is validated and saved
         self.optimiser = self._optimiser()
         self._loss, self._replayed = accelerator.prepare_model(_Loss(plan, self.model)), None
         if gpus == 1 and plan.objective.replayable and isinstance(self.optimiser, Muon):
-            self._replayed = _Replayed(lambda held: self._learn(held, 0, held["rate"], held["share"]), device)
+            self._replayed = _GraphedStep(lambda held: self._learn(held, 0, held["rate"], held["share"]), device)
 
     def batches(self, steps: range, workers: int = 0) -> Iterator[Batch]:
-        """This process's share of each step's batch."""
+        """Yield, for each step, the part of the batch that this process trains on."""
         slots = range(self.accelerator.process_index, self.plan.recipe.batch, self.accelerator.num_processes)
         return self.plan.samples.batches(steps, slots, workers, self.accelerator.device.type == "cuda")
 
     def step(self, batch: Batch, step: int) -> dict[str, float]:
         recipe = self.plan.recipe
-        # The new weights' share in the moving average starts high, so that it soon forgets the first ones.
+        # `share` is the new weights' share in the moving average. It starts high, so the initial weights fade fast.
         rate, share = recipe.rate_at(step), 1 - min(recipe.average, step / (step + 9))
         if self._replayed:
             results = self._replayed(batch | {"rate": torch.tensor(rate), "share": torch.tensor(share)})
         else:
-            # Seeded by the step, stochastic depth needs no saved state to resume exactly.
+            # Reseed at every step, so that stochastic depth repeats exactly on resuming, with no saved RNG state.
             entropy = (recipe.seed, step, self.accelerator.process_index)
             torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
             results = self._learn(batch, step, rate, share)
@@ -128,10 +128,10 @@ class Learner:
 
     @torch.no_grad()
     def validate(self, step: int) -> float:
-        """The mean error of the kept weights, always by the last step's loss so that all validations compare."""
+        """Return the mean error of `self.kept`. It uses the final step's loss, so all validations are comparable."""
         _check_finite(all(tensor.isfinite().all() for tensor in self.state().values()), "model or its optimiser", step)
         samples, accelerator = self.plan.validation, self.accelerator
-        broadcast(list(self.kept.buffers()))  # each process has statistics of its own, and the first one's are saved
+        broadcast(list(self.kept.buffers()))  # use process 0's batch-norm statistics, since those are the ones saved
         loss, total = _Loss(self.plan, self.kept.eval()), torch.zeros((), device=accelerator.device)
         for batch in samples.one_by_one(range(accelerator.process_index, samples.count, accelerator.num_processes)):
             total += loss(batch)["error"]
@@ -140,7 +140,7 @@ class Learner:
         return error
 
     def state(self) -> dict[str, Tensor]:
-        """The live tensors, and no copies."""
+        """Return the models' and the optimiser's tensors by name. They are not copies: `restore` writes into them."""
         parts = {part: model.state_dict() for part, model in self._models.items()}
         parts |= {f"optimiser/{index}": state for index, state in self.optimiser.state_dict()["state"].items()}
         whitenings = self.optimiser.whitenings.values() if isinstance(self.optimiser, Muon) else ()
@@ -150,20 +150,20 @@ class Learner:
     @torch.no_grad()
     def restore(self, tensors: dict[str, Tensor]) -> None:
         for key, value in self.state().items():
-            # The oldest runs stored no whitening, and keep the one that was found from their present weights.
+            # Older state files have no whitening tensors; keep the ones computed from the loaded weights.
             value.copy_(tensors.get(key, value) if key.startswith("whitening/") else tensors[key])
         parameters = [parameter for group in self.optimiser.param_groups for parameter in group["params"]]
         stored = self.optimiser.state_dict()
         for key, value in tensors.items():
             if key.startswith("optimiser/"):
                 _, index, name = key.split("/")
-                # In its parameter's memory layout, as it was: another layout would round differently.
+                # Give the tensor its parameter's memory layout, or the resumed run would round differently.
                 value = torch.empty_like(parameters[int(index)]).copy_(value) if value.ndim else value
                 stored["state"].setdefault(int(index), {})[name] = value
         self.optimiser.load_state_dict(stored)
 
     def _activations(self) -> Recorded:
-        """On the first training samples, so that every process finds the same."""
+        """Record the convolutions' activations on the first training samples, which all processes have in common."""
         loss = _Loss(self.plan, self.model.eval())
         return record_activations(self.model, loss, self.plan.samples.one_by_one(range(SAMPLES)))
 
@@ -174,7 +174,7 @@ class Learner:
         if recipe.optimiser == "sgd":
             return torch.optim.SGD(parameters, recipe.rate, momentum=0.9, weight_decay=recipe.weight_decay)
         activations = self._activations() if recipe.optimiser == "whitened" else {}
-        # After reshaping, the weights that read new units start from 0, so they get larger steps.
+        # Reshaping adds units whose outgoing weights are 0, so raise `min_spread` to give those weights larger steps.
         return Muon(self.model, recipe.rate, recipe.weight_decay, activations, 0.3 if recipe.reshape else 0.1)
 
 

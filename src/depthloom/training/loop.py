@@ -1,4 +1,4 @@
-"""A recipe's stages, run in order. A saved run goes on by the recipe that it stored, whatever its name now means."""
+"""Runs a recipe's stages in order. A resumed run uses its stored recipe, even if the shipped one has changed since."""
 
 import sys
 import time
@@ -27,17 +27,17 @@ from depthloom.training.run_folder import BEST, LAST, STATE, Progress, RunState,
 def train_stages(
     name: str, data: Inputs | None, run: Path, start: Start, steps: int | None, seed: int | None, **options: Any
 ) -> tuple[Recipe, Progress]:
-    """The last stage is saved in `run`, and the others in folders of it. Returns the last.
+    """Train each stage, saving the last in `run` and the others in `run`/stage-N. Returns the last stage's result.
 
-    Weights to `start` from stand in for all stages but the last. `steps` is for all that are run, together.
+    If `start` names trained weights, only the last stage runs. `steps` is the total for all the stages that run.
     """
-    check_folder(run, ())  # now, and not when the last stage begins
+    check_folder(run, ())  # refuse a bad output folder before any stage trains
     base, own = own_files(name)
     first = str(Path(start.model).resolve()) if start.model and Path(start.model).is_file() else start.model
     command = {"recipe": base, "starting weights": first, "steps": steps, "seed": seed}
     done, saved = _latest(run)
     if saved:
-        # Options may be left out, and not changed. The oldest runs stored no command, only its steps and seed.
+        # On resuming, an option may be omitted but not changed. Older state files store only `steps` and `seed`.
         given = {key: value for key, value in command.items() if value is not None}
         stored = {key: saved.identity[key] for key in ("steps", "seed") if key in given}
         command = saved.origin.get("command") or command | stored
@@ -47,7 +47,7 @@ def train_stages(
     else:
         stages = _scheduled(read_stages(name)[-1 if start.model else 0 :], steps, seed)
     for recipe in stages:
-        find_objective(recipe)  # a mistake in a late stage shows now, and not after hours
+        find_objective(recipe)  # check every stage's recipe before hours of training
     for index, recipe in enumerate(stages):
         later = [asdict(stage) for stage in stages[index + 1 :]]
         folder = run / f"stage-{done + index + 1}" if later else run
@@ -55,14 +55,14 @@ def train_stages(
             print(f"stage {done + index + 1} of {done + len(stages)}", file=sys.stderr)
         progress = train(recipe, data, folder, start, {"command": command, "later": later}, **options)
         start = Start(str(folder / LAST))
-    PartialState().destroy_process_group()  # only now, since Accelerate would not form it again for another stage
+    PartialState().destroy_process_group()  # after the last stage only: Accelerate cannot recreate the group
     return recipe, progress
 
 
 def train(
     recipe: Recipe, data: Inputs | None, run: Path, start: Start, origin: Keys, cpu: bool = False, workers: int = 0
 ) -> Progress:
-    """One stage, from its last save if it has one. `origin` is stored with its state."""
+    """Train one stage, resuming from `run` if it was saved. `origin` (the command and later stages) is saved too."""
     accelerator, saved = make_accelerator(cpu, run), read_run(run)
     plan = make_plan(recipe, data, start, saved)
     weights = (start.model or recipe.start, start.resnet, start.pvt, recipe.teacher)
@@ -76,10 +76,10 @@ def train(
     if saved:
         learner.restore(saved.tensors)
         saved.tensors.clear()  # to free their memory
-        _write_weights(learner, run, progress)  # the run may have been killed between its state and its weights
+        _write_weights(learner, run, progress)  # a kill between saving the state and the weights leaves stale weights
 
     steps, began, losses = range(progress.step, recipe.steps), time.monotonic(), list[float]()
-    # TensorBoard forgets the steps that a killed run logged after its last save, which are about to be taken again.
+    # `purge_step` makes TensorBoard drop the steps logged after the last save, since they are about to be repeated.
     accelerator.init_trackers("tensorboard", init_kwargs={"tensorboard": {"purge_step": steps.start + bool(saved)}})
     with ExitStack() as stack, report.progress(len(steps)) as advance:
         for tracker in accelerator.trackers:
@@ -104,9 +104,9 @@ def train(
 
 
 def make_accelerator(cpu: bool, run: Path) -> Accelerator:
-    # Unless told that it is on CPUs, Accelerate leaves each of torchrun's processes to do the whole run alone.
+    # Without cpu=True on a CPU-only machine, Accelerate makes each torchrun process do the whole run by itself.
     cpu = cpu or not (torch.cuda.is_available() or torch.backends.mps.is_available() or torch.xpu.is_available())
-    unused = DistributedDataParallelKwargs(find_unused_parameters=True)  # a solver has no gradient until it joins in
+    unused = DistributedDataParallelKwargs(find_unused_parameters=True)  # the solver is unused before `solver_from`
     return Accelerator(cpu=cpu, log_with="tensorboard", project_dir=str(run), kwargs_handlers=[unused])
 
 
@@ -116,13 +116,13 @@ def _scheduled(stages: list[Recipe], steps: int | None, seed: int | None) -> lis
         earlier = [max(1, steps * stage.steps // max(total, 1)) for stage in stages[:-1]]
         counts = [*earlier, max(1, steps - sum(earlier))]
         stages = [replace(stage, steps=share) for stage, share in zip(stages, counts, strict=True)]
-    if seed is not None:  # with one seed, each stage would see the same samples again
+    if seed is not None:  # give each stage its own seed, or all stages would see the same samples
         stages = [replace(stage, seed=seed + len(stages) - 1 - index) for index, stage in enumerate(stages)]
     return stages
 
 
 def _latest(run: Path) -> tuple[int, RunState | None]:
-    """How many stages come before the last one that has been saved, and its state."""
+    """Find the latest saved stage. Returns the number of stages before it, and its state (None for a new run)."""
     earlier = next(number for number in count() if not (run / f"stage-{number + 1}" / STATE).is_file())
     if (last := read_run(run)) or not earlier:
         return earlier, last
@@ -130,7 +130,7 @@ def _latest(run: Path) -> tuple[int, RunState | None]:
 
 
 def _stored(saved: RunState, own: list[Keys], command: Keys) -> list[Recipe]:
-    """The stages still to run. The keys of the user's `own` files go on top, so that the loop sees a change to them."""
+    """Rebuild the remaining stages from `saved`, applying the user's recipe files (`own`) so that edits are noticed."""
     stages = [{key: value for key, value in saved.identity.items() if key in Recipe.__dataclass_fields__}]
     stages += saved.origin.get("later", [])
     own = [{}] * len(stages) + [{key: each[key] for key in each if command.get(key) is None} for each in own]

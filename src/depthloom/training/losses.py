@@ -1,4 +1,4 @@
-"""Each gives `loss`, and the `error` that validation reports. Both are means over the batch's samples."""
+"""Loss functions. Each returns `loss` to minimise and `error` to report in validation, both averaged over the batch."""
 
 import math
 from typing import NamedTuple
@@ -17,25 +17,21 @@ from depthloom.ops.tgv import gradient
 from depthloom.synthetic.spoilers import SKY, UNLABELLED
 from depthloom.training.samples import Batch
 
-# These are errors in log depth.
-OUTLIER = 0.07  # a measurement this far from the truth should be rejected
-SKY_ERROR = 0.7  # the error that the model should expect in the sky
-BLUNDER = 0.1  # an error above this is a blunder
-# The odds of a blunder are trained to be (expected error / EVEN_ODDS)², so a limit on that error limits its chance.
+OUTLIER = 0.07  # a measurement further than this from the truth, in log depth, should be rejected
+SKY_ERROR = 0.7  # the target for the model's predicted error (in log depth) on sky pixels
+BLUNDER = 0.1  # a pixel whose error in log depth exceeds this is called a blunder
+# Training makes the odds of a blunder (predicted error / EVEN_ODDS)², so thresholding that error bounds the risk.
 EVEN_ODDS = 0.14
 
 
 class LossOptions(NamedTuple):
-    with_solver: bool = True  # whether an upsampler's solver refines the network's answer
-    max_depth: float = 0.0  # where the DCGA paper's loss caps both depths; 0 for nowhere
-    teacher: DcgaLite | None = None  # a model whose answers count beside the truth
+    with_solver: bool = True  # whether an upsampler's variational (TGV) solver refines the network's output
+    max_depth: float = 0.0  # `dcga_loss` clamps the prediction and the truth to this depth; 0 for no limit
+    teacher: DcgaLite | None = None  # for distillation: a model whose predictions are a second target
 
 
 def completion_loss(model: DcgaLite, batch: Batch, options: LossOptions) -> Batch:
-    """Each sample's error enters through its logarithm, so that easy and hard ones count alike.
-
-    Pixels with a truth and no `weight` lie outside the sensor's view. `error` is the mean error in log depth.
-    """
+    """Takes the log of each sample's error, so easy and hard samples count alike. `error` is the MAE in log depth."""
     depth, truth, weight, image = batch["depth"], batch["truth"], batch["weight"].float(), batch["image"]
     image = image if image.is_floating_point() else image / 255
     measured, known, sky = depth > 0, truth > 0, batch["sky"] == SKY
@@ -45,8 +41,8 @@ def completion_loss(model: DcgaLite, batch: Batch, options: LossOptions) -> Batc
     estimate = model.estimate(log_depth, measured, image)
 
     residual = estimate.log_depth - target
-    outlier, unseen = (log_depth - target).abs() > OUTLIER, known & (weight == 0)
-    # Good measurements are put back into the result, so the estimate hardly matters there.
+    outlier, unseen = (log_depth - target).abs() > OUTLIER, known & (weight == 0)  # unseen: outside the sensor's view
+    # Inference copies valid measurements to the output, so the estimate gets little weight at those pixels.
     weight = weight * torch.where(measured & ~outlier, 0.05, 1.0)
     error = _mean(residual.abs(), weight)
     unit = _mean(target.exp(), weight).clamp(min=1e-3)[:, None, None, None]
@@ -64,11 +60,11 @@ def completion_loss(model: DcgaLite, batch: Batch, options: LossOptions) -> Batc
     likelihood = _mean((actual + 1e-3) / expected + expected.log(), scored)
     blunders = (_mean(_cross_entropy(2 * (expected / EVEN_ODDS).log(), actual > BLUNDER), scored) + 0.03).log()
     rejection = (_mean(_cross_entropy(estimate.outlier_logit, outlier), measured & known) + 0.02).log()
-    # The plain `error` counts too, since the logarithm alone would let a rare sample fail completely.
+    # Add `error` itself too: its logarithm alone would barely penalise a rare sample that fails completely.
     loss = accuracy + error + 0.5 * slopes / (error.detach() + 0.004) + 0.12 * likelihood + 0.08 * rejection
     loss = loss + 0.3 * outside + 0.15 * blunders
     if estimate.sky is not None:
-        # Calling a thing sky would erase it, so a mistake within the sensor's view costs three times as much.
+        # An object mistaken for sky loses its depth, so sky mistakes cost up to three times as much where `weight` > 0.
         missed = _cross_entropy(estimate.sky, sky) * (1 + 2 * weight)
         loss = loss + 0.4 * (_mean(missed, batch["sky"] != UNLABELLED) + 0.04).log()
     if options.teacher is not None:
@@ -87,12 +83,12 @@ def dcga_loss(model: Network, batch: Batch, options: LossOptions) -> Batch:
 
 
 def finetune_loss(model: Network, batch: Batch, options: LossOptions) -> Batch:
-    """The loss that the model was first trained with."""
+    """Use the loss that this architecture was originally trained with."""
     return completion_loss(model, batch, options) if isinstance(model, DcgaLite) else dcga_loss(model, batch, options)
 
 
 def upsampling_loss(model: AtgvLite, batch: Batch, options: LossOptions) -> Batch:
-    """Errors are divided by bilinear upsampling's, so that every factor and noise counts alike. `error` is the RMSE."""
+    """Errors are divided by those of bilinear upsampling, so easy and hard samples count alike. `error` is the RMSE."""
     truth = batch["truth"]
     estimate = model.estimate(batch["depth"], batch["image"], size := (truth.shape[2], truth.shape[3]))
     residual = estimate.mean + estimate.noise * (model.refine(estimate) if options.with_solver else estimate.g) - truth
@@ -106,7 +102,7 @@ def upsampling_loss(model: AtgvLite, batch: Batch, options: LossOptions) -> Batc
 
 
 def atgv_loss(model: Atgv, batch: Batch, options: LossOptions) -> Batch:
-    """ATGV-Net's: ‖g − t‖² + ‖h − ∇t‖² for the network alone, and ‖u − t‖² with the solver. `error` is the RMSE."""
+    """ATGV-Net's loss for truth t: ‖g − t‖² + ‖h − ∇t‖², or ‖u − t‖² for the solver's output u. `error` is the RMSE."""
     truth = batch["truth"]
     g, h = model.estimate(batch["depth"], (truth.shape[2], truth.shape[3]))
     squared = _mean(((model.refine(g, h) if options.with_solver else g) - truth).square())
@@ -115,7 +111,7 @@ def atgv_loss(model: Atgv, batch: Batch, options: LossOptions) -> Batch:
 
 
 def denoising_loss(model: AtgvDenoise, batch: Batch, options: LossOptions) -> Batch:
-    """Errors in log depth and in its slopes, each divided by the input's. `error` is that ratio for the slopes."""
+    """Errors in log depth and its slopes, divided by the noisy input's errors. `error` is the 1-pixel slope ratio."""
     cleaned, weight = model.clean(batch["depth"], batch["measured"], batch["image"]), batch["weight"]
     after, before = ((each / batch["truth"]).log() for each in (cleaned.depth, batch["depth"]))
 
@@ -132,16 +128,16 @@ def denoising_loss(model: AtgvDenoise, batch: Batch, options: LossOptions) -> Ba
     assert cleaned.uncertainty is not None
     expected = cleaned.uncertainty / cleaned.depth.detach() + 1e-5
     likelihood = _mean((after.detach().abs() + 1e-5) / expected + expected.log(), weight)
-    # The likelihood hardly punishes a few expected errors that are far too high, so their mean is held to the true one.
+    # The likelihood barely penalises overestimates, so also pull the mean predicted error towards the mean real one.
     excess = _mean(expected, weight) / (_mean(after.detach().abs(), weight) + 3e-5)
     likelihood = likelihood + 0.5 * (excess.log().square() + 0.1).sqrt()
-    # The root is steep near 0, so it still pays to remove the last of the noise on a plane.
+    # The square root is steep near 0, so the model is still rewarded for removing the last noise from flat surfaces.
     loss = (near + 0.02).sqrt() + 0.4 * far + 0.25 * value + 0.03 * likelihood
     return {"loss": loss.mean(), "error": near.detach().mean()}
 
 
 def _mean(values: Tensor, weight: Tensor | None = None) -> Tensor:
-    """Of each sample's B×1×H×W pixels."""
+    """Reduce B×1×H×W values to one (weighted) mean per sample."""
     if weight is None:
         return values.mean((1, 2, 3))
     return (values * weight).sum((1, 2, 3)) / weight.sum((1, 2, 3)).clamp(min=1e-3)

@@ -1,7 +1,7 @@
-"""Muon (Jordan et al. 2024): momentum, orthogonalised, for hidden weights; AdamW for the rest.
+"""The Muon optimiser (Jordan et al. 2024): orthogonalised momentum for hidden weights, and AdamW for the rest.
 
-It can step in whitened coordinates, where a convolution's inputs are centred and uncorrelated. Plain Muon steps as far
-along a layer's strongest input as along any other, so the noise in that one limits the rate.
+Optionally, a convolution is updated as if its inputs were whitened (centred and decorrelated). Without whitening, steps
+are equally long in every input direction, so the input direction of highest variance limits the learning rate.
 """
 
 from typing import Any, NamedTuple
@@ -13,12 +13,12 @@ from depthloom.ops.dispatch import has_bfloat16
 from depthloom.training.reshaping import Activations, Recorded
 
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
-DAMPING = 0.05  # whitening amplifies no further a direction with less than this share of the mean variance
-PIXEL_CORRELATION = 0.5  # assumed between neighbours
+DAMPING = 0.05  # this share of the mean variance is added to each eigenvalue, to limit whitening's gain
+PIXEL_CORRELATION = 0.5  # the correlation that whitening assumes between adjacent pixels
 
 
 def orthogonalised(matrix: Tensor, steps: int = 5) -> Tensor:
-    """The same singular vectors, with every singular value near 1."""
+    """Bring every singular value near 1 and keep the singular vectors, by Newton-Schulz iteration."""
     a, b, c = NEWTON_SCHULZ
     tall = matrix.shape[0] > matrix.shape[1]
     x = (matrix.T if tall else matrix) / (matrix.norm() + 1e-12)
@@ -31,21 +31,21 @@ def orthogonalised(matrix: Tensor, steps: int = 5) -> Tensor:
 
 
 class Whitening(NamedTuple):
-    """Of one convolution. `channels` and `taps` are the inverse roots of its inputs' covariances."""
+    """Whitens one convolution's gradient. `channels` and `taps` are inverse square roots of input covariances."""
 
     mean: Tensor
     channels: Tensor
-    taps: Tensor  # the kernel's pixels
-    spread: Tensor  # the deviation of its outputs, to which its steps are proportional
+    taps: Tensor  # between the kernel's positions, where `channels` is between input channels
+    spread: Tensor  # the standard deviation of the layer's outputs, which scales its updates
 
     def __call__(self, kernels: Tensor) -> Tensor:
         return torch.einsum("oit,ij,ts->ojs", kernels.flatten(2), self.channels, self.taps).reshape(kernels.shape)
 
 
 class Muon(torch.optim.Optimizer):
-    """Updates have about the size of AdamW's, so that one rate serves all. Layers with `activations` are whitened.
+    """Updates are scaled to AdamW's size, so one `rate` suits all parameters. Layers in `activations` are whitened.
 
-    The rate may be a tensor, and a step reads nothing back from the device, so a CUDA graph can record it.
+    The rate may be a tensor, and `step` never copies to the host, so a CUDA graph can capture it.
     """
 
     def __init__(self, model: nn.Module, rate: float, decay: float, activations: Recorded, min_spread: float) -> None:
@@ -67,7 +67,7 @@ class Muon(torch.optim.Optimizer):
             direction = _muon_update(gradient.contiguous(memory_format=torch.channels_last), self.state[weight])
             update = whiten(direction) * whiten.spread + decay * weight
             weight.sub_(rate * update)
-            # The bias also undoes what the weights' step does to the mean output.
+            # Shift the bias so that the weight update leaves the layer's mean output unchanged.
             undone = update.sum((2, 3)) @ whiten.mean
             bias.sub_(rate * (_adam_update(bias.grad, self.state[bias]) * whiten.spread - undone))
             weight.grad = bias.grad = None
@@ -98,7 +98,7 @@ def _whitening(layer: nn.Conv2d, seen: Activations, min_spread: float) -> Whiten
     covariance = seen.inputs.T.cov()
     taps = torch.cartesian_prod(*(torch.arange(side).to(covariance) for side in layer.kernel_size))
     channels = _inverse_root(covariance, DAMPING * covariance.diag().mean() + 1e-6)
-    spread = seen.outputs.std(0).mean().clamp(min=min_spread)  # or a layer that starts at 0 would never move
+    spread = seen.outputs.std(0).mean().clamp(min=min_spread)  # else a zero-initialised layer never changes
     return Whitening(seen.inputs.mean(0), channels, _inverse_root(PIXEL_CORRELATION ** torch.cdist(taps, taps)), spread)
 
 

@@ -1,4 +1,4 @@
-"""From what a user asks for to a run that can start: the model, its samples, and a recipe with every key settled."""
+"""Turns a recipe and command options into a TrainingPlan: the model, its samples and the fully resolved recipe."""
 
 import hashlib
 import json
@@ -31,14 +31,14 @@ from depthloom.training.samples import Batch, Samples, captured, completion, den
 from depthloom.training.samples.sources import REAL
 
 OWN_DATA_TERMS = "The frames that it was trained or fine-tuned on keep their own terms."
-RANGE_SAMPLES = 128  # enough to find a model's int8 ranges
+RANGE_SAMPLES = 128  # the number of samples used to calibrate a model's int8 activation ranges
 
 
 class TrainingObjective(NamedTuple):
     samples: type[Samples]
     loss: Callable[[Any, Batch, losses.LossOptions], Batch]
     architectures: tuple[str, ...]
-    replayable: bool = False  # whether every step does the same work, so that a GPU may record one and replay it
+    replayable: bool = False  # whether every step runs the same kernels, so that a CUDA graph can replay it
 
 
 OBJECTIVES = {  # by a recipe's `objective`
@@ -54,7 +54,7 @@ OBJECTIVES = {  # by a recipe's `objective`
 
 
 class Start(NamedTuple):
-    """Where the first weights come from. With nothing named, they are random."""
+    """The initial weights: a trained model, or ImageNet weights for the encoder. With none, they are random."""
 
     model: str | None = None
     resnet: Path | None = None
@@ -69,10 +69,10 @@ class TrainingPlan(NamedTuple):
     samples: Samples
     validation: Samples
     identity: dict[str, Any]  # what must not change between a run and its resumption
-    about: dict[str, Any]  # for its weights files: the data, the runs behind it and their terms
+    about: dict[str, Any]  # metadata for saved weights: the training data, earlier runs and the data's licence terms
 
     def loss(self, model: Network, batch: Batch, step: float = math.inf) -> Batch:
-        """On the model's device. With no `step`, it is the loss of the last one."""
+        """Compute the loss on the model's device. `step` decides if the solver is used, and defaults to the last."""
         recipe, device = self.recipe, next(model.parameters()).device
         with_solver = min(step, recipe.steps - 1) >= recipe.solver_from * recipe.steps
         batch = {name: layer.to(device) for name, layer in batch.items()}
@@ -80,9 +80,9 @@ class TrainingPlan(NamedTuple):
 
     @torch.no_grad()
     def set_ranges(self, model: Network, count: int) -> None:
-        """Give each trunk that can run in int8 the ranges of its activations on that many training samples."""
+        """Calibrate the int8 activation ranges of each quantisable trunk, on `count` training samples."""
         trunks, batch_size = [trunk for trunk in model.trunks().values() if trunk.quantisable], self.recipe.batch
-        # One from each step, since all of a batch may share an upsampling factor.
+        # Take each sample from a different batch, since a whole batch may share one upsampling factor.
         indices = (step * batch_size + step % batch_size for step in range(count if trunks else 0))
         with ExitStack() as stack:
             found = [stack.enter_context(observing(trunk)) for trunk in trunks]
@@ -93,7 +93,7 @@ class TrainingPlan(NamedTuple):
 
 
 def find_objective(recipe: Recipe) -> TrainingObjective:
-    """The recipe's objective, if it has all the sources, sensors and spoilers that the recipe names."""
+    """Return the recipe's objective, after checking that it supports the recipe's sources, sensors and spoilers."""
     check_names("objective", [recipe.objective], OBJECTIVES)
     known = OBJECTIVES[recipe.objective].samples.sensors
     if not known and recipe.sources:
@@ -113,7 +113,7 @@ def find_objective(recipe: Recipe) -> TrainingObjective:
 
 
 def make_plan(recipe: Recipe, data: Inputs | None, start: Start, saved: RunState | None = None) -> TrainingPlan:
-    """A `saved` run has its own weights, and needs no `start`."""
+    """When resuming a `saved` run, the weights come from its state and `start` is ignored."""
     objective = find_objective(recipe)
     recipe, first = _with_data_at_hand(recipe, data), None if saved else start.model or recipe.start
     model = saved.model() if saved else _first_model(recipe, start._replace(model=first))
@@ -127,7 +127,7 @@ def make_plan(recipe: Recipe, data: Inputs | None, start: Start, saved: RunState
     recipe = replace(recipe, model=recipe.model or model.architecture, config=config)
     samples, validation = (objective.samples(recipe, data, held_out) for held_out in (False, True))
     for part in (samples, validation):
-        part(0, 0)  # unsuitable data shows now, and not at the first validation
+        part(0, 0)  # make one sample, so that unsuitable data is refused before training starts
     if recipe.reshape and not saved:
         model = reshaped(model, samples)
 
@@ -142,7 +142,7 @@ def make_plan(recipe: Recipe, data: Inputs | None, start: Start, saved: RunState
         frames = {"list of frames": digest, "unit": data.unit, "camera": data.camera and " ".join(data.camera)}
         training_data = f"{len(capture)} frames in the {capture.layout} layout"
     about = _provenance(recipe, training_data, first) | (saved.about if saved else {})
-    identity = json.loads(json.dumps(asdict(recipe) | frames))  # with lists for tuples, as it is stored
+    identity = json.loads(json.dumps(asdict(recipe) | frames))  # turns tuples into lists, to match the stored JSON
     return TrainingPlan(recipe, model, teacher, objective, samples, validation, identity, about)
 
 
@@ -170,7 +170,7 @@ def _first_model(recipe: Recipe, start: Start) -> Network:
 
 
 def _trained_model(recipe: Recipe, name: str) -> Network:
-    """The recipe may name an architecture that adds layers to this one, and settings that leave its layers alone."""
+    """Load weights `name`, into the recipe's architecture if that extends theirs, with its `adjustable` settings."""
     model = trained = load_model(name)
     architecture, stored = recipe.model or trained.architecture, asdict(trained.config)
     if not issubclass(classes(architecture)[0], type(trained)):
@@ -180,7 +180,7 @@ def _trained_model(recipe: Recipe, name: str) -> Network:
         model = build_model(architecture, config)
         model.load_state_dict(model.state_dict() | trained.state_dict())
     wanted = {} if recipe.reshape else recipe.config
-    # The shape in dcga-lite's recipe is for new weights. It, and those that extend it, carry on from any shape.
+    # The layer sizes in the dcga-lite recipe apply only to new models, so don't require them of trained weights.
     if isinstance(model, DcgaLite) and (shape := read_stages("dcga-lite")[0].config).items() <= wanted.items():
         wanted = {key: value for key, value in wanted.items() if key not in shape}
         if not shape.items() <= config.items():
@@ -193,10 +193,10 @@ def _trained_model(recipe: Recipe, name: str) -> Network:
 
 
 def _provenance(recipe: Recipe, training_data: str, start: str | None) -> dict[str, Any]:
-    """For a weights file: every run behind it, oldest first and ending with this one, and the terms of their data."""
+    """Build a weights file's history: every run that led to it, oldest first, and the licence terms of their data."""
     runs: list[dict[str, Any]] = []
     for card in (read_card(weights_path(name)) for name in (start, recipe.teacher) if name):
-        last = {key: card.get(key) for key in ("recipe", "training_data")}  # all that an older file knows
+        last = {key: card.get(key) for key in ("recipe", "training_data")}  # older weights files have no "runs" list
         runs += [run for run in card.get("runs") or [last] if run not in runs]
     runs.append({"recipe": asdict(recipe), "training_data": training_data, "start": start and Path(start).name})
     mixtures = [run["recipe"].get("sources", {}) for run in runs if isinstance(run["recipe"], dict)]

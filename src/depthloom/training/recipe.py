@@ -1,4 +1,4 @@
-"""A recipe: everything that decides a stage of training, and the YAML files that it is read from."""
+"""The Recipe, which holds every setting of one training stage, and the reading of recipes from YAML files."""
 
 import difflib
 from collections.abc import Collection, Iterable
@@ -22,43 +22,43 @@ Name = Annotated[str | None, BeforeValidator(lambda text: None if text in ("", "
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    model: Name = None  # the architecture; without one, that of the weights that the run starts from
+    model: Name = None  # the architecture; None means that of the starting weights
     config: Keys = field(default_factory=dict)
-    objective: str  # the samples and the loss: a key of `plan.OBJECTIVES`
+    objective: str  # selects the samples and the loss: a key of `plan.OBJECTIVES`
     sources: dict[str, Amount] = field(default_factory=dict)  # the share of samples from each kind of scene
-    sensors: dict[str, dict[str, Amount]] = field(default_factory=dict)  # for a source, each sensor's share of it
-    # The chance of each fault, in a sample whose sensor can have it.
+    sensors: dict[str, dict[str, Amount]] = field(default_factory=dict)  # source -> sensor -> share of its samples
+    # The chance of applying each simulated sensor fault (see synthetic/spoilers.py) to a sample whose sensor has it.
     spoilers: dict[str, Share] = field(default_factory=lambda: {"band": 0.05, "outliers": 0.12, "displaced": 0.4})
     crop: tuple[PositiveInt, PositiveInt]
-    batch: PositiveInt  # over all processes together
+    batch: PositiveInt  # the batch size, summed over all processes
     steps: NonNegativeInt = 0
-    epochs: NonNegativeInt = 0  # passes over the frames, where `steps` is 0
+    epochs: NonNegativeInt = 0  # passes over the frames; used only if `steps` is 0
     seed: NonNegativeInt = 0
     start: Name = None  # the weights to start from, unless the command names others
-    reshape: bool = False  # those weights are pruned or grown to fit `config`
-    teacher: Name = None  # weights whose answers the `completion` objective follows, beside the truth
-    reuse: PositiveInt = 1  # the steps for which that objective keeps each rendered scene, measuring it anew each time
-    echo: bool = False  # the second half of those steps are the first half mirrored, for a GPU that outruns the workers
-    full_scans: Share = 0.0  # the share of its real scans that are shown nearly whole, and scored up to their edges
-    see_through: bool = False  # in its other real scans too, points that show through nearer things count as wrong
-    phones: Share = 0.0  # the share of the `upsampling` objective's suitable samples that are like a phone's depth
+    reshape: bool = False  # prune or grow the starting weights to fit `config`
+    teacher: Name = None  # weights to distil from; for the `completion` objective only
+    reuse: PositiveInt = 1  # `completion` reuses each rendered scene for this many steps, with new measurements
+    echo: bool = False  # fill the second half of each `reuse` steps by mirroring the first half's batches
+    full_scans: Share = 0.0  # the share of real LiDAR scans that `completion` gives the model almost unthinned
+    see_through: bool = False  # in thinned real scans too, train to reject points that show through nearer objects
+    phones: Share = 0.0  # the share of suitable `upsampling` samples whose input imitates a phone's depth map
 
-    protocol: str = "sensor"  # how the `dcga` objective makes its input
-    frames: NonNegativeInt = 0  # the size of its seeded subset of the frames; 0 for all
-    top_crop: NonNegativeInt = 0  # the rows that it drops from each training frame
-    max_depth: Amount = 0.0  # where its loss caps depth; 0 for nowhere
+    protocol: str = "sensor"  # the evaluation protocol with which the `dcga` objective makes its input depth
+    frames: NonNegativeInt = 0  # train on a seeded random subset of this many frames; 0 for all
+    top_crop: NonNegativeInt = 0  # the `dcga` objective drops this many rows from the top of each training frame
+    max_depth: Amount = 0.0  # the `dcga` loss clamps depths to this value; 0 for no limit
 
     optimiser: Literal["muon", "whitened", "adamw", "sgd"] = "muon"
     rate: Annotated[Amount, Field(gt=0)]
     weight_decay: Amount = 0.0
     warmup: NonNegativeInt = 0  # steps over which the rate rises
-    decay_share: Share = 1.0  # the last share of the steps, over which the rate falls linearly
+    decay_share: Share = 1.0  # the learning rate falls linearly to 0 over this final share of the steps
     halve_at: tuple[Share, ...] = ()  # the shares of the steps at which the rate halves
-    solver_from: Share = 0.0  # the share of the steps after which an upsampler's solver joins in
+    solver_from: Share = 0.0  # an upsampler's variational solver is used after this share of the steps
     clip: Amount = 1.0  # the largest norm of the gradient; 0 for no limit
-    average: Share = 0.0  # the saved weights are a moving average that keeps this share each step
-    pooled: bool = False  # the saved weights are the mean of the first ones and those at each validation
-    soften: Amount = 0.0  # ReLU6 inputs are first scaled down to this deviation, so that they learn again; 0 for not
+    average: Share = 0.0  # if not 0, save an exponential moving average of the weights, with this decay
+    pooled: bool = False  # save the mean of the initial weights and the weights at every validation
+    soften: Amount = 0.0  # if not 0, first scale saturated ReLU6 inputs down to this standard deviation
     freeze_norms: bool = False  # batch normalisation keeps the statistics that it starts with
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
 
@@ -81,7 +81,7 @@ class Recipe:
 
 
 def read_stages(name: str | Path) -> list[Recipe]:
-    """A shipped recipe by name, or a YAML file by path. Each stage but the first starts from the one before."""
+    """Read a shipped recipe by name, or a YAML file by path. Returns one Recipe for each training stage."""
     base, files = own_files(name)
     while base is not None:
         check_names("recipe, shipped or as a file", [base], _shipped())
@@ -92,7 +92,7 @@ def read_stages(name: str | Path) -> list[Recipe]:
 
 
 def own_files(name: str | Path) -> tuple[str | None, list[Keys]]:
-    """Follow `extends` through a user's files: the shipped recipe that they extend, and their keys, base first."""
+    """Follow `extends` through user files. Returns the shipped recipe reached, and each file's keys, base first."""
     files: dict[Path, Keys] = {}
     folder = Path()
     while name not in _shipped() and (path := folder / name).is_file():
@@ -106,7 +106,7 @@ def own_files(name: str | Path) -> tuple[str | None, list[Keys]]:
 
 
 def stage_keys(files: list[Keys]) -> list[Keys]:
-    """Only the last file's stages count: inherited ones would override the very keys that it changes."""
+    """Merge `files` into one dict per stage. Inherited `stages` are ignored: they'd override the last file's keys."""
     shared: Keys = {}
     for keys in files:
         shared = overridden(shared, {key: keys[key] for key in keys if key not in ("extends", "stages")})
@@ -122,7 +122,7 @@ def overridden(inherited: Keys, keys: Keys) -> Keys:
 
 
 def as_recipe(keys: Keys) -> Recipe:
-    """From YAML's text, or from what a run or a weights file has stored."""
+    """Validate `keys`, which come from a YAML file, a saved run or a weights file, and build the Recipe."""
     typed = _validated(Recipe, keys)
     if typed.get("config"):
         if not typed.get("model"):
@@ -156,20 +156,20 @@ def _read(path: Path) -> Keys:
 
 
 def _validated(kind: Any, keys: Keys, prefix: str = "") -> Keys:
-    """Each value as the type of its field in the dataclass `kind`, never as what it looks like."""
+    """Convert each value to the type of its field in the dataclass `kind`, or raise an InputError naming the key."""
     check_names(f"{prefix}key", keys, kind.__dataclass_fields__)
     try:
         typed = vars(TypeAdapter(kind).validate_python(keys))
     except ValidationError as error:
         first = error.errors()[0]
-        if not first["loc"]:  # the dataclass's own check
+        if not first["loc"]:  # the error came from the dataclass's __post_init__
             raise first["ctx"]["error"] from None
         if (key := str(first["loc"][0])) not in keys:
             raise InputError(f"{key} is missing; add it, or start from another recipe with extends.") from None
         cause = first["msg"].lower().replace("field required", "too short").replace("tuple", "list")
         where = ": ".join(part for part in first["loc"] if isinstance(part, str))
         raise InputError(f"{prefix}{where} cannot be {first['input']!r}: {cause}.") from None
-    for key, value in keys.items():  # pydantic would read 1.000, a thousand to many people, as 1
+    for key, value in keys.items():  # refuse "1.000": it may mean a thousand, and pydantic would read it as 1
         if isinstance(typed[key], int | tuple) and "." in str(value) and "." not in str(typed[key]):
             raise InputError(f"{prefix}{key} must be a whole number, as in 2000, not {value!r}.")
     return {key: typed[key] for key in keys}

@@ -1,4 +1,4 @@
-"""Changing a trained model before it trains on, by the activations of its convolutions on a few samples."""
+"""Prunes, grows or rescales a trained model before further training, guided by its activations on a few samples."""
 
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
@@ -18,14 +18,14 @@ from depthloom.synthetic.spoilers import SKY
 from depthloom.training.losses import LossOptions, completion_loss
 from depthloom.training.samples import Batch, Samples
 
-SAMPLES, PIXELS = 48, 400  # activations are recorded on so many samples, at so many pixels of each
+SAMPLES, PIXELS = 48, 400  # activations are recorded on SAMPLES samples, at PIXELS random pixels of each
 CHANGEABLE = ("down", "up", "hidden", "cell_hidden", "quarter_hidden", "sky")
-MIN_ACTIVE = 0.02  # a unit that is above 0 on a smaller share of the pixels is dead
+MIN_ACTIVE = 0.02  # a unit (channel) that is positive on a smaller share of the pixels counts as dead
 SKY_GAIN = 3.0  # turns a least-squares fit to labels of 0 and 1 into logits
 
 
 class Activations(NamedTuple):
-    """Of one convolution. Each has a row for each sampled pixel, and a column for each channel."""
+    """One convolution's inputs and outputs, each with a row per sampled pixel and a column per channel."""
 
     inputs: Tensor
     outputs: Tensor
@@ -36,7 +36,7 @@ Recorded = dict[nn.Conv2d, Activations]
 
 @torch.no_grad()
 def record_activations(model: nn.Module, run: Callable[[Batch], object], batches: Iterable[Batch]) -> Recorded:
-    """Of each convolution that `run` calls on the batches."""
+    """Call `run` on each batch, and record the activations of every convolution of `model` that it uses."""
     calls: dict[nn.Conv2d, list[list[Tensor]]] = {}
     generator = torch.Generator().manual_seed(0)
 
@@ -56,9 +56,9 @@ def record_activations(model: nn.Module, run: Callable[[Batch], object], batches
 
 @torch.no_grad()
 def soften(model: nn.Module, seen: Recorded, spread: float) -> None:
-    """Scale each ReLU6 unit down to a deviation of at most `spread`, and refit the layer that reads it.
+    """Scale each ReLU6's input down to a standard deviation of at most `spread`, and refit the next layer to match.
 
-    A long run at a high rate drives such units far past both ends of their range, where they pass no gradient.
+    Long training at a high learning rate pushes these inputs far outside 0 to 6, where ReLU6 passes no gradient.
     """
     for block in model.modules():
         if not isinstance(block, Residual) or not isinstance(block.activation, nn.ReLU6):
@@ -79,10 +79,7 @@ def soften(model: nn.Module, seen: Recorded, spread: float) -> None:
 
 @torch.no_grad()
 def reshaped(old: Network, samples: Samples) -> Network:
-    """A `dcga-lite` with the recipe's config, which answers as nearly like `old` as it can.
-
-    Each block keeps the units that explain most of its output. Any room left goes to new units, with 0 weights out.
-    """
+    """Prune or grow `old` to the recipe's config, changing its output little. Added units start with no effect."""
     new = build_model(old.architecture, samples.recipe.config)
     fixed = [key for key, value in vars(new.config).items() if key not in CHANGEABLE and value != vars(old.config)[key]]
     if fixed or not isinstance(old, DcgaLite) or not isinstance(new, DcgaLite):
@@ -110,7 +107,7 @@ def reshaped(old: Network, samples: Samples) -> Network:
 
 
 def _refill(block: Residual, old: Residual | None, seen: Recorded) -> dict[nn.Module, tuple[Tensor, int]]:
-    """Copy the best units in. Returns each layer's wanted output means, and how many of its outputs are old ones."""
+    """Copy `old`'s best units into `block`. Returns, per layer, its target output means and count of copied outputs."""
     first, second = block.first, block.second
     nn.init.normal_(first.weight)
     second.weight.zero_()
@@ -126,7 +123,7 @@ def _refill(block: Residual, old: Residual | None, seen: Recorded) -> dict[nn.Mo
 
 
 def _best_units(covariance: Tensor, readers: Tensor, is_alive: Tensor, most: int) -> list[int]:
-    """Chosen greedily: each explains the most of what `readers`, the next layer's weights, still miss."""
+    """Greedily pick up to `most` units that best reproduce the next layer's output. `readers` is its weights."""
     readers = readers.transpose(0, 1).flatten(1).double()
     worth, is_left, kept = readers @ readers.T, is_alive.clone(), list[int]()
     while len(kept) < most and is_left.any():
@@ -139,7 +136,7 @@ def _best_units(covariance: Tensor, readers: Tensor, is_alive: Tensor, most: int
 
 
 def _rescale(means: Tensor, old_units: int, layer: nn.Conv2d, _: tuple[Tensor, ...], output: Tensor) -> Tensor:
-    """A hook. Shift the outputs to `means`, which makes up for a dropped block, and scale new ones to deviation 1."""
+    """Forward hook: adjust `layer` so its outputs have these `means`, and those after `old_units` have deviation 1."""
     deviation, mean = torch.std_mean(output, (0, 2, 3))
     scale = torch.where(torch.arange(len(means)) < old_units, 1, 1 / deviation.clamp(min=1e-3))
     layer.weight.mul_(scale[:, None, None, None])
@@ -148,7 +145,7 @@ def _rescale(means: Tensor, old_units: int, layer: nn.Conv2d, _: tuple[Tensor, .
 
 
 def _fit_sky_head(batch: Batch, head: nn.Conv2d, inputs: tuple[Tensor, ...], _: Tensor) -> None:
-    """A hook. Start a new head as the least-squares fit to the sky labels."""
+    """Forward hook: initialise a new sky head with the least-squares fit of its inputs to the sky labels."""
     features = functional.pad(inputs[0].movedim(1, -1).flatten(0, 2)[::7], (0, 1), value=1).double()
     is_sky = (batch["sky"] == SKY)[..., ::2, ::2].flatten()[::7].double()
     fit = SKY_GAIN * torch.linalg.solve(features.T @ features + torch.eye(features.shape[1]), features.T @ is_sky)

@@ -1,4 +1,4 @@
-"""A run's folder. `state.safetensors` alone decides where a run stands; the weights files follow from it."""
+"""A training run's folder. Resuming depends on `state.safetensors`; the weights files are rewritten from that state."""
 
 import json
 import zlib
@@ -23,11 +23,11 @@ STATE, LAST, BEST = ("state.safetensors", "model.safetensors", "best.safetensors
 
 
 class Progress(NamedTuple):
-    step: int = 0  # how many are done
+    step: int = 0  # the number of steps completed
     error: float | None = None  # the validation error after that step
     best_step: int = 0
     best_error: float | None = None
-    first_error: float | None = None  # of the weights that the run started from, if they were trained
+    first_error: float | None = None  # the validation error of the starting weights, if they were pretrained
 
     def after(self, step: int, error: float) -> "Progress":
         if self.best_error is None or error < self.best_error:
@@ -39,8 +39,8 @@ class RunState(NamedTuple):
     identity: dict[str, Any]  # what a resumed run must keep: the recipe's keys, and a digest of the frames
     progress: Progress
     tensors: dict[str, Tensor]
-    about: dict[str, Any]  # the data, runs and terms that its weights files list; empty if unknown
-    origin: dict[str, Any]  # the command that began it, and the stages still to come
+    about: dict[str, Any]  # metadata for saved weights: training data, earlier runs, licence terms; may be empty
+    origin: dict[str, Any]  # the options of the command that began the run, and the stages still to come
 
     def model(self) -> Network:
         model = build_model(self.identity["model"], self.identity["config"])
@@ -56,7 +56,7 @@ class RunState(NamedTuple):
 
 
 def check_folder(run: Path, inputs: Iterable[Path]) -> None:
-    """Weights that are there already may be replaced only by the run whose state lies beside them."""
+    """Refuse a `run` folder where saving would overwrite an input, or weights that have no state file beside them."""
     guard = Guard(inputs)
     guard.check_folder("-o", run)
     for name in (STATE, LAST, BEST):
@@ -64,7 +64,6 @@ def check_folder(run: Path, inputs: Iterable[Path]) -> None:
 
 
 def read_run(run: Path) -> RunState | None:
-    """None for a new run."""
     if not (state := run / STATE).is_file():
         return None
     try:
@@ -79,7 +78,7 @@ def read_run(run: Path) -> RunState | None:
         ) from error
     if newer:
         raise InputError(f"{state} has format {card['format']}, from a later release; upgrade depthloom.")
-    # A model's config may have gained fields since the run began.
+    # Fill in defaults for any config fields that were added to the model since the run began.
     defaults = json.loads(json.dumps(asdict(classes(card["identity"]["model"])[1]())))
     identity = card["identity"] | {"config": defaults | card["identity"]["config"]}
     about = card.get("about") or (read_card(run / LAST) if (run / LAST).exists() else {})
@@ -88,14 +87,14 @@ def read_run(run: Path) -> RunState | None:
 
 
 def refuse_changes(run: Path, stored: dict[str, Any], given: dict[str, Any]) -> None:
-    """A key that the run did not store is taken to be unchanged."""
+    """Raise if a `given` value differs from the `stored` one. Keys missing from `stored` are accepted."""
     if changed := [key for key, value in given.items() if stored.get(key, value) != value]:
         what = ", ".join(changed)
         raise InputError(f"{run} holds a run that differs in its {what}. Repeat its command, or give -o a new folder.")
 
 
 def _checksum(card: dict[str, Any], tensors: dict[str, Tensor]) -> int:
-    """safetensors notices a truncated file, but not a changed byte."""
+    """A CRC-32 of the metadata and tensors, since safetensors detects a truncated file but not a changed byte."""
     checksum = zlib.crc32(json.dumps(card).encode())
     for name in sorted(tensors):
         checksum = zlib.crc32(name.encode() + tensors[name].numpy().tobytes(), checksum)

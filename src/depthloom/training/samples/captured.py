@@ -1,4 +1,4 @@
-"""Samples from a capture on disk: the DCGA paper's, which need ground truth, and fine-tuning's, which do not."""
+"""Samples from the user's frames: DcgaSamples need ground truth, and FinetuneSamples can do without it."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -26,18 +26,18 @@ from depthloom.training.recipe import Recipe
 from depthloom.training.samples import Sample, Samples, as_sample, split
 from depthloom.training.samples.scan_lines import Cones, fit_cones, number_lines
 
-VALIDATE_ONE_IN = 10  # frames, unless the capture has a validation split
+VALIDATE_ONE_IN = 10  # one frame in this many is held out, unless the capture has its own validation split
 CACHED_FRAMES = 64
-ATTEMPTS = 20  # to find a window with measurements both to show and to hold out
-# The loss's weights on MAE and RMSE. A LiDAR's errors matter in metres, and a depth camera's relative to its depth.
+ATTEMPTS = 20  # tries at finding a crop that has both input measurements and held-out ones
+# The loss's weights on (MAE, RMSE). The remainder of 1 goes to the relative error, which suits depth cameras.
 LIDAR_METRIC, CAMERA_METRIC = (0.55, 0.1), (0.0, 0.0)
 LUMA = np.array((0.299, 0.587, 0.114), np.float32)
 
 
 class CaptureSamples(Samples):
-    """Every frame once an epoch, in a seeded order."""
+    """Visits every frame of a capture once per epoch, in a seeded random order."""
 
-    # Whether validation is the benchmark itself: each whole frame once, with the points that `evaluate` draws.
+    # If True, validation matches `depthloom evaluate`: whole frames, each used once, with the same random input points.
     is_benchmark = False
 
     def __init__(self, recipe: Recipe, data: Inputs | None, validation: bool) -> None:
@@ -62,7 +62,7 @@ class CaptureSamples(Samples):
         raise NotImplementedError
 
     def load(self, index: int) -> Frame:
-        """With its image at its depth's size, since a phone's is larger."""
+        """Load a frame and resize its image to the depth map's size, since a phone's image is larger than its depth."""
         frame = self.capture.entries[index].load()
         if frame.image is None or not shows_same_view(size_of(frame.image), size := size_of(frame.best_depth)):
             return frame
@@ -84,7 +84,7 @@ class CaptureSamples(Samples):
 
 
 class DcgaSamples(CaptureSamples):
-    """`image`, `depth` and `truth`, with the paper's flip, ±5°, zoom from 1 to 1.5, and colour jitter."""
+    """Samples with the DCGA paper's augmentation: a flip, rotation by ±5°, zoom from 1 to 1.5, and colour jitter."""
 
     is_benchmark = True
 
@@ -107,12 +107,9 @@ class DcgaSamples(CaptureSamples):
 
 
 def augmented(rng: np.random.Generator, frame: Frame, recipe: Recipe, is_nyu: bool) -> Frame:
-    """A `recipe.crop` window of the zoomed frame; depth shrinks by the zoom, as if the camera had come closer.
-
-    NYU's frames are also halved, and their window is always the middle.
-    """
+    """Zoom, rotate, flip and crop a frame. Depth is divided by the zoom, as if the camera had come closer."""
     zoom, degrees, flip = rng.uniform(1, 1.5), rng.uniform(-5, 5), rng.choice((-1, 1), p=(0.5, 0.5))
-    frame, scale = (resized(frame, zoom / 2), 1.0) if is_nyu else (frame, zoom)
+    frame, scale = (resized(frame, zoom / 2), 1.0) if is_nyu else (frame, zoom)  # NYU is halved, then centre-cropped
     height, width = frame.best_depth.shape
     if recipe.top_crop >= height:
         raise InputError(f"it has {height} rows, and top_crop drops {recipe.top_crop}; lower top_crop.")
@@ -130,14 +127,14 @@ def augmented(rng: np.random.Generator, frame: Frame, recipe: Recipe, is_nyu: bo
 
 
 class FinetuneSamples(CaptureSamples):
-    """As for completion. The model sees some of a sensor's measurements, and is scored on the others or on a truth."""
+    """Has CompletionSamples' keys. The input is some of the measurements; the target is all of them, or the truth."""
 
     def __init__(self, recipe: Recipe, data: Inputs | None, validation: bool) -> None:
         super().__init__(recipe, data, validation)
         self._cones = lru_cache(None)(self._fit)
 
     def load(self, index: int) -> Frame:
-        """A projected scan with no calibration gets its lines from the map, so that whole lines can be held out."""
+        """For an uncalibrated LiDAR map, also estimate each point's scan line, so that whole lines can be held out."""
         frame = super().load(index)
         if frame.lines is not None or frame.depth is None or is_dense(frame.depth) or not (cones := self._cones(index)):
             return frame
@@ -150,7 +147,7 @@ class FinetuneSamples(CaptureSamples):
     def sample(self, rng: np.random.Generator, frame: Frame) -> Sample:
         size, dense, truth = self.recipe.crop, is_dense(frame.measured), best_truth(frame)
         for _ in range(ATTEMPTS if truth.any() else 0):
-            # The window lies about a known pixel, so that none is spent on sky.
+            # Centre the crop on a pixel with known depth, so that no crop shows only sky.
             centre = np.unravel_index(rng.choice(np.flatnonzero(truth)), truth.shape)
             corner = np.minimum(np.subtract(centre, np.array(size) // 2), np.subtract(truth.shape, size)).clip(min=0)
             depth, target = _window(frame.measured, corner, size), _window(truth, corner, size)
@@ -164,7 +161,7 @@ class FinetuneSamples(CaptureSamples):
         image = np.zeros((*size, 3)) if frame.image is None else _window(frame.image, corner, size) / np.float32(255)
         if not self.validation and frame.image is not None:
             image = recolour(rng, image)
-        if not self.validation and rng.random() < 0.1:  # or the model would forget how to reject outliers
+        if not self.validation and rng.random() < 0.1:  # add outliers, or the model forgets how to reject them
             depth = with_outliers(rng, depth, log_uniform(rng, 0.005, 0.03))
         layers = {"image": image, "depth": depth, "truth": target, "weight": target > 0}
         sample = as_sample(layers | {"sky": np.full(size, UNLABELLED)}, across=-1 if rng.random() < 0.5 else 1)
@@ -172,7 +169,7 @@ class FinetuneSamples(CaptureSamples):
 
 
 def best_truth(frame: Frame) -> np.ndarray:
-    """The ground truth, or else the measurements that the camera surely sees."""
+    """Return the ground truth if there is one, or else the measurements without LiDAR points that may be occluded."""
     return frame.best_depth if frame.truth is not None or is_dense(frame.measured) else unoccluded(frame.measured)
 
 
@@ -189,6 +186,6 @@ def _thinned(rng: np.random.Generator, depth: np.ndarray, lines: np.ndarray | No
 
 
 def _window(layer: np.ndarray, corner: np.ndarray, size: Size) -> np.ndarray:
-    """Zero where the frame is smaller than the window."""
+    """Crop `size` pixels from the top-left `corner`, padding with zeros past the frame's edge."""
     part = layer[corner[0] : corner[0] + size[0], corner[1] : corner[1] + size[1]]
     return cv2.copyMakeBorder(part, 0, size[0] - part.shape[0], 0, size[1] - part.shape[1], cv2.BORDER_CONSTANT)

@@ -1,4 +1,4 @@
-"""Samples for `dcga-lite`: every kind of scene under every kind of sensor, since a model fails on what it never saw."""
+"""Depth completion samples. They mix many scenes and sensors, since a model fails on kinds that it never saw."""
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache
@@ -18,7 +18,7 @@ from depthloom.training.samples.scans import scan_window, split_scan
 from depthloom.training.samples.sources import OUTDOOR_SCENES, SCENES, Pair, Rendering, SourceSamples
 
 PHOTOS, STREETS = ("photos", "camvid"), ("streets", "street-points")
-SCANS = {"pandaset": 2, "kitti": 1, "kitti-truth": 1}  # how many of its lines span one of a 64-line LiDAR
+SCANS = {"pandaset": 2, "kitti": 1, "kitti-truth": 1}  # each source's scan lines per line of a 64-line LiDAR
 OUTDOORS = (*OUTDOOR_SCENES, *PHOTOS, *SCANS)
 USUAL_SENSORS = {"points": 0.75, "grid": 0.05, "camera": 0.2}
 SENSORS: dict[str, dict[str, float]] = {
@@ -29,11 +29,11 @@ SENSORS: dict[str, dict[str, float]] = {
     **dict.fromkeys(("rooms", "clutter", "street-points", "landmarks"), USUAL_SENSORS | {"lidar": 0}),
     **{source: {} for source in (*PHOTOS, *SCANS)},
 }
-ATTEMPTS = 200  # to find a window with a measurement in it
-MAX_RANGE, SKY_DEPTH = 85.0, 1e6  # in metres: as far as an outdoor sensor reaches, and beyond any return
-# The cap on the `vanished` spoiler in a sample with no image. More would teach that every large hole hides a thing.
+ATTEMPTS = 200  # tries at finding a crop that contains a measurement
+MAX_RANGE, SKY_DEPTH = 85.0, 1e6  # metres: the range of outdoor sensors, and a stand-in depth for the sky
+# Caps the `vanished` spoiler's chance in samples with no image, or the model would assume an object in every big hole.
 MAX_VANISHED_UNGUIDED = 0.1
-# The loss's weights on MAE and RMSE, for a LiDAR. The rest of 1 is on the error in log depth.
+# The loss's weights on (MAE, RMSE) for LiDAR samples. The remainder of 1 goes to the error in log depth.
 THIN_SCAN, FULL_SCAN = (0.6, 0.07), (0.15, 0.6)
 
 
@@ -65,7 +65,7 @@ class CompletionSamples(SourceSamples):
 
     @cached_property
     def _shared_view(self) -> Callable[[int, int], Rendering]:
-        """Rendering is slow, so a slot keeps its scene for a group of `reuse` steps."""
+        """A cached function (group, slot) -> Rendering. Rendering is slow, so `reuse` steps share each scene."""
         return lru_cache(self.recipe.batch)(lambda *at: self._view(self.generator(*at, 1), self.source_at(*at)))
 
     def _view(self, rng: np.random.Generator, source: str) -> Rendering:
@@ -97,19 +97,19 @@ class CompletionSamples(SourceSamples):
         if view and sensor == "lidar":
             return _scanned(rng, frame, view, log_uniform(rng, *((0.15, 0.7) if outdoors else (0.03, 0.15))))
         if view and sensor == "points" and source in STREETS and rng.random() < 0.7:
-            # No points above the horizon, as in a thinned scan.
+            # Drop the points above the horizon, as in points sampled from a car's LiDAR scan.
             frame.covered[: max(0, int(view.camera.centre_y - view.camera.focal * rng.uniform(-0.03, 0.1)))] = False
         frame.depth = _sensed(rng, frame.depth * frame.covered, frame.image, sensor, source)
-        if (view or source == "tartanair") and rng.random() < 0.4:  # no real picture fits its depth exactly
+        if (view or source == "tartanair") and rng.random() < 0.4:  # real images are slightly misaligned
             frame.image = pictures.displace(rng, frame.image, log_uniform(rng, 0.4, 2.2))
         return frame
 
     def _under_a_sky(self, rng: np.random.Generator, view: Rendering) -> Pair:
-        """The image and its sky labels. Behind the scene is a painted sky, or a real one with its real skyline."""
+        """Fill the rendering's empty pixels with a painted or photographed sky. Returns the image and sky labels."""
         size, empty, has_photos = self.recipe.crop, view.depth == 0, self.recipe.sources.get("photos")
         light = view.image * np.float32(log_uniform(rng, 0.6, 2.2))
         if has_photos and rng.random() < 0.5:
-            # A rendered texture fades with distance and real things do not, so a photograph lends its fine detail.
+            # Rendered textures lose detail with distance, unlike real ones, so multiply in a photograph's fine detail.
             grey = sources.photo_window(rng, self.any_frame(rng, "photos"), size)[0][..., 1] + np.float32(0.08)
             light *= cv2.pow(grey / cv2.blur(grey, (9, 9)), rng.uniform(0.2, 0.9))[..., None]
         sky = empty.astype(np.int8)
@@ -135,7 +135,7 @@ class CompletionSamples(SourceSamples):
         close = source == "nyu-holes" or rng.random() < 0.2
         room = self._nyu_room(rng, close)
         if rng.random() < (0.15 if source == "nyu-holes" else 0.06):
-            # NYU has no large jumps in depth. Without some, the model would reject a true one as an outlier.
+            # NYU has no large depth jumps, so paste one room over another, or the model would reject jumps as outliers.
             return composite(self._nyu_room(rng, close), room, rng.uniform(0.1, 0.85), log_uniform(rng, 1, 30))
         return room
 
@@ -145,14 +145,14 @@ class CompletionSamples(SourceSamples):
             image, depth = sources.crop(rng, frame, size, rng.choice((1, 1, rng.uniform(0.7, 1.15))), blend_depth=True)
         else:
             image, depth = sources.turned_crop(rng, frame, size, log_uniform(rng, 0.45, 0.66))
-        # Adding a plane to inverse depth keeps planes flat, and makes another room of the same picture.
+        # Add a random plane to the inverse depth: this varies the room's shape while flat surfaces stay flat.
         y, x = (np.linspace(-0.5, 0.5, side, dtype=np.float32) for side in size)
         offset, across, down = rng.uniform(-0.2, 0.2, 3).astype(np.float32) / depth.max()
         return image, 1 / (1 / depth + offset + across * x + down * y[:, None])
 
 
 def composite(front: Pair, back: Pair, share: float, gap: float) -> Pair:
-    """The nearest `share` of `front`, pasted on `back` and at least `gap` times nearer than all that it hides."""
+    """Paste the nearest `share` of `front`'s pixels on `back`, scaled to be at least `gap` times nearer than it."""
     (front_image, front_depth), (back_image, back_depth) = front, back
     pasted = front_depth <= np.quantile(front_depth, share)
     scale = back_depth[pasted].min() / front_depth[pasted].max() / np.float32(gap)
@@ -164,11 +164,11 @@ def _scanned(rng: np.random.Generator, frame: SensorFrame, view: Rendering, base
     lines = rng.choice((4, 8, 16, 32, 64, 128), p=(0.06, 0.06, 0.39, 0.12, 0.34, 0.03))
     frame.depth, frame.full_scan = sensors.lidar_scan(rng, view.scene, view.camera, lines, baseline), lines >= 64
     frame.covered[: max(0, int(np.argmax(frame.depth.any(1))) - 8)] = False
-    if rng.random() < 0.15:  # as from a sensor that shares the camera's lens
+    if rng.random() < 0.15:  # imitate a LiDAR at the camera's position, which has no parallax
         frame.depth = frame.truth * (frame.depth > 0) * frame.covered
-    if rng.random() < 0.06:  # as from a LiDAR that draws no lines
+    if rng.random() < 0.06:  # imitate a LiDAR whose points are scattered and form no scan lines
         frame.depth = sensors.points(rng, frame.depth, frame.image, log_uniform(rng, 0.03, 0.7), corner_share=0)
-    # A beam that grazes a thing gives a true return beside it. The truth is widened to it, or it would be an outlier.
+    # A beam grazing an object returns a valid point just outside it. Widen the object in the truth so it is no outlier.
     behind = np.where(frame.truth > 0, frame.truth, np.float32(SKY_DEPTH))
     grazed = (frame.depth > 0) & (NEARER * frame.depth < behind)
     front = nearest_nearby(frame.depth * grazed, 3)
@@ -178,7 +178,7 @@ def _scanned(rng: np.random.Generator, frame: SensorFrame, view: Rendering, base
 
 
 def _photo_frame(rng: np.random.Generator, image: np.ndarray, sky: np.ndarray) -> SensorFrame:
-    """A photograph has no depth, so only its sky is scored. The input is made up: level ground, and walls."""
+    """A photograph has no depth, so only its sky labels are scored. The input depth is invented ground and walls."""
     size = height, width = sky.shape
     image = np.minimum(cv2.pow(image, log_uniform(rng, 0.7, 1.6)) * np.float32(log_uniform(rng, 0.8, 1.5)), 1)
     horizon = min(max(_rows_down_to(sky == SKY) + rng.normal(10, 12), rng.uniform(-0.3, 0.5) * height), height - 30)
@@ -186,7 +186,7 @@ def _photo_frame(rng: np.random.Generator, image: np.ndarray, sky: np.ndarray) -
     corners = np.sort(rng.uniform(0, width, rng.integers(2, 12)))
     walls = np.interp(np.arange(width), corners, 1 / rng.uniform(8, 70, len(corners))).astype(np.float32)
     depth = cv2.erode((sky == NOT_SKY).astype(np.uint8), np.ones((3, 3))) / np.maximum(ground, walls)
-    if rng.random() < 0.25:  # a feature tracker finds no points on plain ground, and that must not make it sky
+    if rng.random() < 0.25:  # trackers find no points on plain ground; teach the model that such ground is not sky
         depth[int(height * rng.uniform(0.25, 0.7)) :] = 0
     else:
         depth[: int(height * 0.9 * rng.random() ** 0.6)] = 0
@@ -195,7 +195,7 @@ def _photo_frame(rng: np.random.Generator, image: np.ndarray, sky: np.ndarray) -
 
 
 def _sensed(rng: np.random.Generator, truth: np.ndarray, image: np.ndarray, sensor: str, source: str) -> np.ndarray:
-    """What any sensor but a LiDAR measures. Points are sparser outdoors, and more often noisy."""
+    """Simulate a "camera", "grid" or "points" sensor on `truth`. Outdoor points are sparser, and more often noisy."""
     noisy_share = 0.2
     if sensor == "camera":
         depth = sensors.camera_holes(rng, truth, image)
@@ -215,5 +215,5 @@ def _sensed(rng: np.random.Generator, truth: np.ndarray, image: np.ndarray, sens
 
 
 def _rows_down_to(mask: np.ndarray) -> int:
-    """How many rows, from the top, hold all of the mask."""
+    """Return 1 + the index of the mask's last row with a True pixel, or 0 if it has none."""
     return int(np.flatnonzero(np.r_[True, mask.any(1)])[-1])

@@ -11,7 +11,7 @@ from depthloom.synthetic.pictures import displace, photograph, recolour
 from depthloom.training.samples import Sample, as_sample
 from depthloom.training.samples.sources import SCENES, Pair, SourceSamples, crop, off_centre
 
-# An upsampler's sensors are the kinds of noise in `sensors.add_noise`.
+# For upsampling, a recipe's "sensors" are the kinds of noise in `sensors.add_noise`. These are their default shares.
 NYU_NOISES = {"none": 0.82, "constant": 0.06, "growing": 0.09, "inverse": 0.03}
 OTHER_NOISES = {"none": 0.2, "constant": 0.34, "growing": 0.07, "inverse": 0.39}
 NOISES = {"nyu": NYU_NOISES} | dict.fromkeys(("middlebury", "blocks", "clutter", "rooms"), OTHER_NOISES)
@@ -19,7 +19,7 @@ CAMERA_SHARES = {"stereo": 0.68, "structured-light": 0.14, "time-of-flight": 0.1
 
 
 class UpsamplingSamples(SourceSamples):
-    """`depth` (1×h×w), `image` (3×H×W; black for none) and `truth` (1×H×W). Maps are from 0 to 255, as the paper's."""
+    """`depth` (1×h×w), `image` (3×H×W; black for none) and `truth` (1×H×W). Depth is 0 to 255, as in ATGV-Net."""
 
     sensors = NOISES
 
@@ -27,13 +27,13 @@ class UpsamplingSamples(SourceSamples):
         rng, source, phones = self.generator(step, slot), self.source_at(step, slot), self.recipe.phones
         small, size = self._sizes(self.generator(step, 0, 1))
         factor = size[0] / small[0]
-        # NYU's edges are a few pixels wide, so it has little to teach at small factors and much at large ones.
+        # NYU's depth edges are blurred over a few pixels, so at small upsampling factors mostly use rendered scenes.
         if source == "nyu" and factor < 5 and rng.random() < 0.85:
             source = "clutter"
-        # The error is at the edges, so of a few real windows the one with the most is taken.
+        # Most error is at depth edges, so draw a few crops of real frames and keep the one with the strongest edges.
         windows = [self.window(rng, source, size) for _ in range(1 if source in SCENES else rng.integers(1, 5))]
         image, truth = max(windows, key=lambda window: np.square(cv2.Laplacian(window[1], -1)).sum())
-        # NYU's own edges are misplaced, so it cannot teach where a phone's belong.
+        # Skip NYU for phone samples: its depth edges are misaligned too, so it cannot teach the model to align them.
         if phones and source != "nyu" and 2.5 < factor < 12 and rng.random() < phones:
             depth = sensors.as_a_phone_sees(rng, np.maximum(truth, 1), small)
             return _flipped(rng, image=recolour(rng, image), depth=depth, truth=truth)
@@ -50,7 +50,7 @@ class UpsamplingSamples(SourceSamples):
         if source == "middlebury":
             zoom = 1.0 if rng.random() < 0.5 else rng.uniform(1.5, 3)
             image, disparity = crop(rng, self.any_frame(rng, source), size, zoom)
-            # Enlarging leaves stairs along edges, which a median straightens.
+            # Nearest-neighbour enlargement leaves jagged edges, which a median filter straightens.
             for _ in range(int(zoom - 0.3)):
                 disparity = cv2.medianBlur(disparity, 5)
             disparity = cv2.bilateralFilter(disparity, 5, 1.5, 2) if zoom > 1.3 else disparity
@@ -59,12 +59,12 @@ class UpsamplingSamples(SourceSamples):
         depth = np.where(depth > 0, depth, depth.max() + 1e-3)
         values = 1 / depth if rng.random() < 0.75 else depth
         top = np.float32(rng.uniform(90, 235))
-        # Stereo disparity comes with an offset, which flattens the scene.
+        # Sometimes compress the range towards its maximum, as the constant offset in stereo disparity maps does.
         flattening = np.float32(rng.choice((1, rng.uniform(0.2, 1))))
         return photograph(rng, image), np.maximum(top * (1 + flattening * (values / values.max() - 1)), 5)
 
     def _sizes(self, rng: np.random.Generator) -> tuple[Size, Size]:
-        """The input's and the output's, for a whole batch. Windows grow with the factor, to keep some context."""
+        """Draw a batch's input and output sizes. The output grows with the factor, so the input is never too tiny."""
         usual = rng.choice((1, 2, 3, 4, 8, 16), p=(0.03, 0.13, 0.03, 0.28, 0.26, 0.27))
         down = usual if rng.random() < 0.8 else log_uniform(rng, 1, 16)
         across = down if rng.random() < 0.94 else np.clip(down * log_uniform(rng, 0.5, 2), 1, 16)
@@ -73,7 +73,7 @@ class UpsamplingSamples(SourceSamples):
 
 
 class AtgvSamples(UpsamplingSamples):
-    """ATGV-Net's own: anti-aliased bicubic shrinking, noise of deviation 651 / value, and no image."""
+    """ATGV-Net's samples: anti-aliased bicubic downsampling, noise of deviation 651 / value, and no image."""
 
     sensors = {source: {} for source in NOISES}  # noqa: RUF012
 
@@ -85,7 +85,7 @@ class AtgvSamples(UpsamplingSamples):
 
 
 class DenoisingSamples(SourceSamples):
-    """`image` (3×H×W; black for none), and `depth`, `truth`, `measured` and `weight` (1×H×W). Holes come filled."""
+    """`image` (3×H×W; black for none); `depth` (holes already filled), `truth`, `measured` and `weight` (1×H×W)."""
 
     sensors = dict.fromkeys(("middlebury", "clutter", "rooms"), CAMERA_SHARES)
 
@@ -109,26 +109,25 @@ class DenoisingSamples(SourceSamples):
         return as_sample(layers | {"image": recolour(rng, image) * (rng.random() < 0.8)}, *rng.choice((1, -1), 2))
 
     def _window(self, rng: np.random.Generator, source: str) -> tuple[np.ndarray, ...]:
-        """An image, its depth, and where that is known."""
+        """Return a random crop as (image, true depth, mask of the pixels whose depth is known)."""
         size = self.recipe.crop
         if source == "middlebury":
             zoom = 1.0 if rng.random() < 0.5 else rng.uniform(1.1, 2)
             windows = [crop(rng, self.any_frame(rng, source), size, zoom) for _ in range(rng.integers(1, 4))]
             image, disparity = max(windows, key=lambda window: np.count_nonzero(abs(cv2.Laplacian(window[1], -1)) > 3))
             disparity = cv2.medianBlur(disparity, 3) if zoom > 1 else disparity
-            # Its 8 bits leave wrinkles. Left in the truth, they would teach the model to keep noise of that shape.
+            # Smooth away the steps of Middlebury's 8-bit disparity, or the model would learn to keep such noise.
             for _ in range(3):
                 disparity = cv2.bilateralFilter(disparity, 7, 1.0, 2.5)
             return image, 1 / (disparity + np.float32(log_uniform(rng, 40, 400))), disparity > 0
         *_, image, depth = self.any_scene(rng, source, off_centre(rng, size, log_uniform(rng, 130, 750), 0.4))
         inverse = 1 / np.where(depth > 0, depth, 1.5 * depth.max() + 1e-3)
-        # Adding to inverse depth keeps planes flat, and makes edges so low that they are hard to tell from noise.
+        # Adding a constant to inverse depth keeps planes flat, and shrinks depth edges until they resemble noise.
         inverse += np.median(inverse) * np.float32(rng.choice((0, log_uniform(rng, 0.2, 6))))
         return photograph(rng, image), 1 / inverse, np.ones(size, bool)
 
 
 def _shrunk(rng: np.random.Generator, truth: np.ndarray, size: Size, kind: str, is_nyu: bool) -> np.ndarray:
-    """What a low-resolution sensor with this kind of noise measures."""
     clean = kind == "none"
     is_usual = rng.random() < (0.4 if clean and not is_nyu else 0.8)
     resampler = ("area" if is_nyu else "bicubic") if is_usual else rng.choice(sensors.RESAMPLERS)

@@ -19,7 +19,7 @@ from depthloom.synthetic.builder import log_uniform
 from depthloom.synthetic.spoilers import NOT_SKY, UNLABELLED, SensorFrame
 from depthloom.training.recipe import Recipe
 
-TRUTH = -1  # the line number of a point that is ground truth, and no part of the scan
+TRUTH = -1  # the `line` value that marks a ground-truth point, as opposed to a scanned one
 
 
 class ProjectedScan(NamedTuple):
@@ -29,13 +29,13 @@ class ProjectedScan(NamedTuple):
     pixels: np.ndarray  # N×2: row and column
     depth: np.ndarray
     line: np.ndarray
-    visible: np.ndarray  # whether the camera surely sees it too: nothing much nearer lies beside it
-    surface: np.ndarray  # its depth or, if it shows through a nearer thing, that thing's
+    visible: np.ndarray  # True if no much nearer point lies beside this one, so the camera surely sees it
+    surface: np.ndarray  # the point's depth or, if a nearer object hides it from the camera, that object's depth
 
 
 @lru_cache(1024)
 def read_scan(image: Path) -> ProjectedScan:
-    """In KITTI's object layout, or as `NAME.jpg` with the projected scan as `NAME.png`, in metres × 256."""
+    """Read the scan of `image`: from KITTI's object layout, or from `NAME.png` (metres × 256) beside `NAME.jpg`."""
     if image.parent.name == "image_2":
         points, calibration = (image.parents[1] / f"{kind}/{image.stem}" for kind in ("velodyne", "calib"))
         inputs = Inputs(points.with_suffix(".bin"), [image], calibration.with_suffix(".txt"))
@@ -48,14 +48,14 @@ def read_scan(image: Path) -> ProjectedScan:
     at = tuple(pixels.T)
     visible = unoccluded(depth)[at] > 0
     surface = np.where(hidden_points(depth)[at] & ~visible, nearest_nearby(depth)[at], depth[at])
-    # Where a LiDAR's lines lie too close to be told apart, each pair of rows counts as one.
+    # If the frame has no scan line numbers, treat each pair of image rows as one line.
     line = pixels[:, 0] // 2 if frame.lines is None else frame.lines[at]
     return ProjectedScan(frame.image, pixels, depth[at], line.astype(np.int16), visible, surface)
 
 
 @lru_cache(256)
 def read_scan_with_truth(image: Path) -> ProjectedScan:
-    """`rgb.jpg`, with `sparse_depth.png` and `gt_depth.png` beside it in metres × 256."""
+    """Read `rgb.jpg`, and the `sparse_depth.png` and `gt_depth.png` beside it (metres × 256)."""
     maps = np.stack([read_depth(image.with_name(f"{name}_depth.png")).values / 256 for name in ("sparse", "gt")])
     places = _farthest_first(maps, image)
     depth = maps[tuple(places.T)].astype(np.float32)
@@ -63,16 +63,16 @@ def read_scan_with_truth(image: Path) -> ProjectedScan:
 
 
 def _farthest_first(depth: np.ndarray, image: Path) -> np.ndarray:
-    """The indices of the measured pixels. In this order, the nearest point wins a pixel of a shrunken window."""
+    """Return the measured pixels' indices, farthest first, so the nearest is written last if points share a pixel."""
     if not depth.any():
         raise InputError(f"the scan of {image} has no point in the image; remove that frame.")
     return np.argwhere(depth)[np.argsort(-depth[depth > 0], kind="stable")].astype(np.int16)
 
 
 def scan_window(rng: np.random.Generator, scan: ProjectedScan, size: Size) -> ProjectedScan:
-    """A window that holds some of the points, often a little zoomed and tilted. Its image is from 0 to 1."""
+    """Take a random crop around some of the points, often slightly zoomed and rotated. Its image is scaled to 0..1."""
     zoom, tilt = (1.0, 0.0) if rng.random() < 0.4 else (log_uniform(rng, 0.7, 1.35), rng.normal(0, 1.5))
-    # The highest of three points: most points are on the road, but most of the error is in the far things above it.
+    # Centre on the topmost of three random points: most points are on the road, but most error is on objects above it.
     centre = min(scan.pixels[rng.integers(len(scan.pixels), size=3)].tolist()) + rng.normal(0, 0.15, 2) * size
     margin = np.minimum(np.array(size) / zoom, scan.image.shape[:2]) / 2
     row, column = np.rint(np.clip(centre, margin, scan.image.shape[:2] - margin))
@@ -85,7 +85,7 @@ def scan_window(rng: np.random.Generator, scan: ProjectedScan, size: Size) -> Pr
 
 
 def split_scan(rng: np.random.Generator, scan: ProjectedScan, line_step: int, recipe: Recipe) -> SensorFrame:
-    """Divide its points into an input and a truth. `line_step` of its lines span one line of a 64-line LiDAR."""
+    """Divide the scan's points into an input and a truth. `line_step` is its lines per line of a 64-line LiDAR."""
     sensor, full_scan = "lidar", True
     if (scan.line == TRUTH).any():
         shown, scored = scan.line != TRUTH, scan.line == TRUTH
@@ -93,7 +93,7 @@ def split_scan(rng: np.random.Generator, scan: ProjectedScan, line_step: int, re
         period = rng.integers(4, 9)
         shown = scan.line // line_step % period != rng.integers(period)
         shown &= rng.random(len(shown)) > rng.uniform(0, 0.1)
-        # Scoring only the surely visible points would teach that near things are wider than they are.
+        # Score every point: `visible` omits the background beside objects, so the model would learn to widen them.
         scored = np.ones_like(shown)
     else:
         (shown, sensor), full_scan = _thinned(rng, scan, line_step), False
@@ -106,7 +106,7 @@ def split_scan(rng: np.random.Generator, scan: ProjectedScan, line_step: int, re
 
 
 def _thinned(rng: np.random.Generator, scan: ProjectedScan, line_step: int) -> tuple[np.ndarray, str]:
-    """The points that a poorer sensor would give, and that sensor."""
+    """Imitate a sparser sensor. Returns a mask of the points to keep, and the sensor's kind ("lidar" or "points")."""
     pattern = rng.random()
     period = rng.choice((2, 3, 4, 6, 8, 16), p=(0.13, 0.1, 0.55, 0.06, 0.08, 0.08)) * line_step
     lines = scan.line % period == rng.integers(period)

@@ -1,4 +1,4 @@
-"""The sources that a recipe can name: ray-cast scenes, and real frames under --data with random windows on them."""
+"""The sources of scenes that a recipe can name: ray-cast scenes, and random crops of real frames under --data."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
@@ -22,14 +22,14 @@ from depthloom.training.recipe import Recipe
 from depthloom.training.samples import Samples, split
 from depthloom.training.samples.scans import read_scan, read_scan_with_truth
 
-VALIDATE_ONE_IN = 20  # frames, taken from the end of each folder
-NYU_INTERIOR = np.s_[12:-12, 16:-16]  # its pictures have a white border
+VALIDATE_ONE_IN = 20  # one frame in this many is held out for validation, from the end of each folder
+NYU_INTERIOR = np.s_[12:-12, 16:-16]  # crops the white border off NYU's images
 CAMVID_SKY, CAMVID_VOID = 0, 11
 Pair = tuple[np.ndarray, np.ndarray]  # an H×W×3 image, and its H×W map of depth or of sky labels
 
 
 def _dequantised(stored: np.ndarray) -> np.ndarray:
-    """A smooth surface that rounds to the same integers."""
+    """Smooth away the steps of an integer map, moving no value by more than 0.5."""
     stored = smooth = stored.astype(np.float32)
     for blur in (3.0, 2.0, 1.0, 0.7):
         smooth = np.clip(cv2.GaussianBlur(smooth, (0, 0), blur), stored - 0.5, stored + 0.5)
@@ -44,7 +44,6 @@ def _read_nyu(path: Path) -> Pair:
 
 @lru_cache(64)
 def _read_middlebury(path: Path) -> Pair:
-    """Its map is disparity."""
     disparity = read_depth(path).values
     image = read_image(path.with_name(path.name.replace("disparity", "color")))
     return image, _dequantised(disparity) * (disparity > 0)
@@ -65,10 +64,10 @@ def _read_photo(labels: Path) -> Pair:
 
 
 class RealSource(NamedTuple):
-    pattern: str  # under --data, of one file for each frame
+    pattern: str  # a glob under --data that matches one file per frame
     read: Callable[[Path], Any]
-    terms: str  # of its data, for the weights file
-    optional: bool = False  # whether a recipe runs without it
+    terms: str  # the data's licence terms, which are recorded in the weights file
+    optional: bool = False  # whether training goes on without this source if its files are missing
 
     def files(self, data: Inputs | None) -> list[Path]:
         return sorted(data.source.glob(self.pattern)) if data else []
@@ -104,7 +103,7 @@ class Rendering(NamedTuple):
 
 
 class SourceSamples(Samples):
-    """Samples from the recipe's `sources`, with the draws that all their objectives share."""
+    """Base class of the samples that come from the recipe's `sources`: picks sources, sensors, frames and scenes."""
 
     def __init__(self, recipe: Recipe, data: Inputs | None, validation: bool) -> None:
         super().__init__(recipe, data, validation)
@@ -114,7 +113,7 @@ class SourceSamples(Samples):
         return np.random.default_rng((self.recipe.seed, self.validation, *place))
 
     def source_at(self, step: int, slot: int) -> str:
-        """Sources take turns by the golden ratio, so that even a small batch is well mixed."""
+        """Pick the source by a golden-ratio sequence, so that even a small batch follows the recipe's shares."""
         position = (step * self.recipe.batch + slot) * (5**0.5 - 1) / 2 % 1
         shares = np.cumsum(list(self.recipe.sources.values()))
         return list(self.recipe.sources)[np.searchsorted(shares, position * shares[-1], side="right")]
@@ -145,7 +144,7 @@ class SourceSamples(Samples):
 
     @cached_property
     def _outdoor_textures(self) -> np.ndarray:
-        """Patches of the outdoor photographs that show no sky, if the recipe trains on those."""
+        """Textures for outdoor scenes. If the recipe uses "photos", these include sky-free patches of the photos."""
         if not self.recipe.sources.get("photos"):
             return self._textures
         rng, patches = np.random.default_rng(0), []
@@ -164,7 +163,7 @@ def off_centre(rng: np.random.Generator, size: Size, focal: float, most: float) 
 
 
 def crop(rng: np.random.Generator, frame: Pair, size: Size, zoom: float, blend_depth: bool = False) -> Pair:
-    """A window at about this zoom, its image from 0 to 1. Unless `blend_depth`, depth edges stay one pixel wide."""
+    """Take a random crop at about this zoom, with the image in 0..1. Depth is interpolated only if `blend_depth`."""
     stretch = 1.0 if zoom == 1 else log_uniform(rng, 0.9, 1.11)  # at a zoom of 1 nothing is resampled
     height, width = frame[1].shape
     tall, wide = min(round(size[0] / (zoom * stretch)), height), min(round(size[1] / (zoom / stretch)), width)
@@ -176,7 +175,7 @@ def crop(rng: np.random.Generator, frame: Pair, size: Size, zoom: float, blend_d
 
 
 def turned_crop(rng: np.random.Generator, frame: Pair, size: Size, zoom: float) -> Pair:
-    """A `crop` at a zoom of about a half, a little turned and sheared. Beyond the frame lies its mirror image."""
+    """Like `crop`, for zooms near 0.5, with a slight rotation and shear. The frame is mirrored past its edges."""
     steps = (np.eye(2) + rng.normal(0, 0.04, (2, 2)) * (rng.random() < 0.8)) / (2 * zoom)
     whole, doubled = np.array(frame[1].shape[::-1]), 2 * np.array(size[::-1])
     centre = whole / 2 + (np.maximum(whole - doubled / (2 * zoom), 0) + 16) * rng.uniform(-0.5, 0.5, 2)
@@ -187,7 +186,7 @@ def turned_crop(rng: np.random.Generator, frame: Pair, size: Size, zoom: float) 
 
 
 def photo_window(rng: np.random.Generator, photo: Pair, size: Size, upper_share: float = 1.0) -> Pair:
-    """A window on the `upper_share` of a photograph with sky labels, from all of it to a close view."""
+    """Take a crop of random scale from the top `upper_share` of a photograph. Returns the image and sky labels."""
     height, width = max(1, round(upper_share * len(photo[1]))), photo[1].shape[1]
     widest = min(height / size[0], width / size[1])
     step = log_uniform(rng, min(0.75, widest), widest)
