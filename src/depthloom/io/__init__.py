@@ -1,1 +1,1 @@
-"""Readers and writers, one module a format family. Nothing here imports PyTorch."""
+"""File readers and writers, with one module for each family of formats. Nothing here imports PyTorch."""

@@ -16,7 +16,7 @@ Shape = tuple[int, ...]
 
 
 def list_arrays(path: Path) -> dict[str, Shape]:
-    """Names and shapes. An NPY's one array is named ''."""
+    """Each array's shape by its name. The single array of an NPY file is named ''."""
     suffix = path.suffix.lower()
     with path.open("rb") as stream:
         if suffix == ".npy":
@@ -35,7 +35,7 @@ def list_arrays(path: Path) -> dict[str, Shape]:
 
 
 def load_array(path: Path, name: str) -> np.ndarray:
-    """Load one of `list_arrays`, whose shape the caller has checked."""
+    """Load the array `name`. The caller must first check its size, using the shape from `list_arrays`."""
     suffix = path.suffix.lower()
     with path.open("rb") as stream:
         if suffix in (".npy", ".npz"):
@@ -49,7 +49,7 @@ def load_array(path: Path, name: str) -> np.ndarray:
 
 
 def candidates(shapes: dict[str, Shape], key: str | None) -> list[str]:
-    """What `key` names. Without one: the 2-D arrays larger than 4×4, or else any 2-D ones, or else all."""
+    """The array names that match `key`. With no key, prefer 2-D arrays with a side over 4, then any 2-D, then all."""
     if key is not None and "" not in shapes:
         return [name for name in shapes if name in (key, key.lstrip("/"))]
     tables = [name for name, shape in shapes.items() if len(squeezed(shape)) >= 2]
@@ -57,7 +57,6 @@ def candidates(shapes: dict[str, Shape], key: str | None) -> list[str]:
 
 
 def the_one(path: Path, shapes: dict[str, Shape], names: list[str], key: str | None, remedy: str) -> str:
-    """The only one of `names`, or an error that lists the file's arrays."""
     if len(names) == 1:
         return names[0]
     listing = ", ".join(f"{name} ({'×'.join(map(str, shape))})" for name, shape in shapes.items()) or "nothing"
@@ -67,7 +66,7 @@ def the_one(path: Path, shapes: dict[str, Shape], names: list[str], key: str | N
 
 
 def choose_map(path: Path, shapes: dict[str, Shape], key: str | None, remedy: str) -> str:
-    """The array that `key` names or, without one, the only one that could be a map."""
+    """The name of the array to read as a map: `key`, or else the only candidate. Its shape and size are checked."""
     name = the_one(path, shapes, candidates(shapes, key), key, remedy)
     lengths = squeezed(shapes[name])
     if lengths[2:] not in ((), (3,), (4,)):
@@ -86,7 +85,7 @@ def _header_shape(stream: IO[bytes]) -> Shape:
 
 
 def _old_matlab(stream: IO[bytes]) -> ModuleType | None:
-    """SciPy's reader, unless the MAT file is of version 7.3, which is HDF5 in column-major order."""
+    """SciPy's MAT reader, or None for a version 7.3 file, which is HDF5 with its axes in reverse order."""
     from scipy.io import matlab
 
     return matlab if matlab.matfile_version(stream)[0] < 2 else None

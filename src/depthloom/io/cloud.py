@@ -1,4 +1,4 @@
-"""Point clouds: PCD, PLY, LAS and arrays here; raw scans and text have their own modules."""
+"""Read point clouds. PCD, PLY, LAS and arrays are parsed here, `.bin` in `cloud_scan` and text in `cloud_text`."""
 
 import math
 import re
@@ -26,19 +26,16 @@ CLOUD_SUFFIXES = (".bin", ".pcd", ".ply", ".las", *ARRAY_SUFFIXES, *TEXT_SUFFIXE
 
 _MAX_LZF_RATIO = 88
 _CLOUD_NAMES = ("points", "xyz", "pts", "cloud", "pointcloud", "point_cloud", "scan", "lidar", "vertices")
-_MANY_ROWS = 4096  # no depth map this long is under 8 pixels wide
+_MANY_ROWS = 4096  # an array with more rows than this and under 8 columns is a cloud, not a depth map
 
 
 def read_points(path: str | Path, key: str | None = None) -> np.ndarray:
-    """Read a cloud as N×3 x, y, z, without its NaN and infinite points. Double precision is kept where it is stored.
-
-    `key` names the array in a file that holds several.
-    """
+    """Read a cloud's finite points as N×3, keeping float64. `key` names the array in a file that holds several."""
     return read_cloud(path, key).points
 
 
 def read_cloud(path: str | Path, key: str | None = None, record: np.dtype | None = None) -> Scan:
-    """The same points, with their intensity and their times on the file's own clock. `record` is `bin_record`'s."""
+    """Read the finite points with their intensity and times. `record` is a `.bin` point's dtype, from `bin_record`."""
     path = existing_file(path)
     suffix = path.suffix.lower()
     if suffix not in CLOUD_SUFFIXES:
@@ -68,7 +65,7 @@ def holds_points(path: Path, calibrated: bool, key: str | None = None) -> bool:
 
 
 def _header(path: Path, last_line: bytes) -> tuple[list[list[str]], int]:
-    """The words of each line down to the one that matches `last_line`, and the offset of the data."""
+    """The header's lines, split into words, and the data's byte offset. The regex `last_line` ends the header."""
     with path.open("rb") as stream:
         start = stream.read(MAX_LINE)
     if (end := re.search(rb"[\r\n][ \t]*%b[ \t]*(\r\n|\n|\r|\Z)" % last_line, start)) is None:
@@ -85,7 +82,7 @@ def _read_pcd(path: Path) -> Scan:
         raise ValueError("its header lacks FIELDS or POINTS")
     count = math.prod(map(int, header.get("POINTS") or header["WIDTH"] + header.get("HEIGHT", [])))
     check_count(count, path)
-    # Before version 0.7 these lines may be missing, and PCL has these defaults. Padding is named _, and may repeat.
+    # Headers before PCD 0.7 may lack TYPE, SIZE and COUNT, so use PCL's defaults.
     kinds = [header.get(key, [default] * len(names)) for key, default in (("TYPE", "F"), ("SIZE", "4"), ("COUNT", "1"))]
     if any(len(each) != len(names) for each in kinds) or sum(map(int, kinds[2])) > 10_000:
         raise ValueError(f"its TYPE, SIZE and COUNT do not describe its {len(names)} fields")
@@ -111,14 +108,14 @@ def _read_pcd(path: Path) -> Scan:
 def _pcd_records(data: bytes, record: np.dtype, count: int, encoding: str) -> np.ndarray:
     length = count * record.itemsize
     if encoding == "binary" and len(data) >= length:
-        if len(data[length:].strip(b"\0\r\n")) < max(count, record.itemsize):  # PCL pads with zeros
+        if len(data[length:].strip(b"\0\r\n")) < max(count, record.itemsize):  # PCL pads the file with zeros
             return np.frombuffer(data, record, count)
     elif encoding == "binary_compressed":
         packed, stated = struct.unpack_from("<II", data)
         if stated == length <= _MAX_LZF_RATIO * packed and packed <= len(data) - 8:
             fields = require("lzf", "sensors").decompress(data[8 : 8 + packed], length) or b""
             records = np.empty(count, record)
-            for name, (kind, start, *_) in (record.fields or {}).items():  # each field is stored whole, in turn
+            for name, (kind, start, *_) in (record.fields or {}).items():  # stored field by field, not by point
                 records[name] = np.frombuffer(fields, kind, count, start * count)
             return records
     raise ValueError(f"its {encoding} data are not the {count} points of {record.itemsize} bytes in its header")
@@ -130,7 +127,7 @@ def _read_ply(path: Path) -> Scan:
     check_count(max(counts, default=0), path)
     if min(counts, default=0) < 0 or sum(counts) > path.stat().st_size:
         raise ValueError(f"it is too short for the {sum(counts)} elements in its header")
-    source: BytesIO | Path = path  # plyfile maps a file into memory, but reads a stream row by row
+    source: BytesIO | Path = path  # pass a path if possible: plyfile memory-maps it, but reads a stream slowly
     if ["format", "ascii", "1.0"] in header:  # plyfile allows no blank lines or stray spaces
         lines = [line.strip() for _, line in read_lines(path)]
         if (rows := len(lines) - lines.index("end_header") - 1) != sum(counts):
@@ -172,7 +169,7 @@ def _read_arrays(path: Path, key: str | None) -> Scan:
 
 
 def _cloud_candidates(shapes: dict[str, Shape], key: str | None) -> tuple[list[str], bool]:
-    """The arrays that may hold the cloud, and whether they are its x, y and z. A name such as `points` wins."""
+    """The names of the arrays that may hold the cloud, and whether they are three separate x, y and z arrays."""
     names = candidates(shapes, key)
     if key is not None or not all(_is_table(squeezed(shapes[name]), True) for name in names):
         return names, False
@@ -185,18 +182,18 @@ def _is_cloud_name(name: str) -> bool:
     return name.rpartition("/")[2].lower() in _CLOUD_NAMES
 
 
-def _is_table(shape: Shape, is_expected: bool) -> bool:
-    """Whether it can be a cloud: records, N×3 to N×7, or their transpose. Unless one `is_expected`, N must be large."""
+def _is_table(shape: Shape, expects_cloud: bool) -> bool:
+    """Whether `shape` fits a cloud: 1-D records, N×3 to N×7, or transposed. N must be large unless `expects_cloud`."""
     shape = shape[1:] if len(shape) == 3 and shape[0] == 1 else shape
     if len(shape) != 2:
-        return len(shape) < 2 and is_expected
+        return len(shape) < 2 and expects_cloud
     if 3 <= shape[1] <= 7:
-        return is_expected or shape[0] > _MANY_ROWS
-    return 3 <= shape[0] <= 7 and shape[1] > (256 if is_expected else _MANY_ROWS)
+        return expects_cloud or shape[0] > _MANY_ROWS
+    return 3 <= shape[0] <= 7 and shape[1] > (256 if expects_cloud else _MANY_ROWS)
 
 
 def _is_organised(stored: np.ndarray) -> bool:
-    """Whether H×W×3 values are points, and not a photograph (none negative), depth (equal channels) or unit normals."""
+    """Whether an H×W×3 array holds points, not a photo (no negatives), a depth map (equal channels) or unit normals."""
     if stored.dtype.kind != "f":
         return False
     points = stored.squeeze()[..., :3].reshape(-1, 3)

@@ -13,7 +13,7 @@ from depthloom.geometry.scan import Scan
 from depthloom.io.point_fields import INTENSITY_NAMES, TIME_NAMES, find_field, scan_of_fields
 from depthloom.io.table import COMMENT, OTHER_UNIT, Column, Table, is_number
 
-_AXIS = re.compile(r"(.*[._: ])?([xyz])")  # x, Points_x
+_AXIS = re.compile(r"(.*[._: ])?([xyz])")  # matches column names such as "x" and "points_x"
 _OTHER_COLUMN = re.compile(r"(.*_)?(t|time\w*|stamp|id|idx|index|i|intensity|ring|frame|label|class)")
 _METRES = ("", "m", "metres", "meters")
 _MAX_UNNAMED = 32  # a wider table with no header and no negative number is a depth map
@@ -42,7 +42,7 @@ def read_text_cloud(path: Path) -> Scan:
         count += 1
         if gaps and any(cells[index] for index in gaps):
             raise table.error(line, f"it fills a column that the first row leaves empty. {_NAME_THEM}")
-        if any(point := [*get_point(cells)]):  # pandas leaves a point of NaNs empty
+        if any(point := [*get_point(cells)]):  # skip a point whose cells are empty, as pandas writes NaNs
             for index in extras.values():
                 point.append(cells[index] or "nan")
             values.fromlist(table.numbers(point, line))
@@ -61,16 +61,16 @@ def read_text_cloud(path: Path) -> Scan:
 
 
 def _axes(columns: list[Column]) -> list[int]:
-    """Where x, y and z are, if each is named once."""
+    """The indices of the x, y and z columns, or [] unless each is named exactly once."""
     axes = [(match, index) for index, column in enumerate(columns) if (match := _AXIS.fullmatch(column.name))]
-    axes = [axis for axis in axes if not axis[0][1]] or axes  # x before normal_x
+    axes = [axis for axis in axes if not axis[0][1]] or axes  # prefer a plain "x" to names such as "normal_x"
     axes = [axis for axis in axes if columns[axis[1]].unit in _METRES] if len(axes) > 3 else axes
     axes.sort(key=lambda axis: axis[0][2])
     return [index for _, index in axes] if [match[2] for match, _ in axes] == ["x", "y", "z"] else []
 
 
 def _check_notes(table: Table) -> None:
-    """Refuse a file whose header or comments say that it does not hold x, y and z, in metres, where they are read."""
+    """Refuse a file whose header or comments contradict the assumed column order, or give a unit other than metres."""
     for number, line, columns in table.notes():
         axes = _axes(columns)
         units = [columns[index].unit for index in axes if columns[index].unit not in _METRES]

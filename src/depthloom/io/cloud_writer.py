@@ -21,7 +21,7 @@ class Mesh(NamedTuple):
 
 
 def write_cloud(path: str | Path, cloud: Cloud) -> None:
-    """PLY and PCD take the colours, which must be there, and any normals. `.bin` takes the reflectance, or 0."""
+    """Write a cloud. PLY and PCD store colours (required) and any normals; `.bin` stores the reflectance, or 0."""
     suffix, is_double = Path(path).suffix.lower(), cloud.points.dtype == np.float64
     if is_double and suffix != ".ply":
         warn(
@@ -47,7 +47,7 @@ def write_cloud(path: str | Path, cloud: Cloud) -> None:
 
 
 def write_mesh(path: Path, mesh: Mesh, tolerance: float) -> None:
-    """Coordinates are doubles only if floats would move them by over `tolerance`, since fewer programs read those."""
+    """Write a PLY mesh in float32, which more programs read, or in float64 if rounding would exceed `tolerance`."""
     is_far = np.spacing(np.float32(np.abs(mesh.vertices).max(initial=0))) / 2 > tolerance
     vertices, triangles = np.asarray(mesh.vertices, "<f8" if is_far else "<f4"), np.asarray(mesh.triangles, "<i4")
     faces = [f"element face {len(triangles)}", "property list uchar int vertex_indices"]
@@ -56,7 +56,7 @@ def write_mesh(path: Path, mesh: Mesh, tolerance: float) -> None:
 
 
 def is_own_mesh(path: Path) -> bool:
-    """Whether `write_mesh` wrote it. An editor that saves it again writes a header of its own."""
+    """Whether the file has `write_mesh`'s header. A mesh editor that saves the file replaces that header."""
     opening = "\n".join([*_MESH, "element"]).encode()
     with path.open("rb") as stream:
         return stream.read(len(opening)) == opening
@@ -68,7 +68,7 @@ def _vertex_header(points: np.ndarray) -> list[str]:
 
 
 def _write(path: str | Path, header: list[str], *tables: list[np.ndarray]) -> None:
-    """The header's lines, and then each table's arrays side by side, row by row."""
+    """Write the `header` lines, then each table in binary, row by row. A table is a list of arrays of equal length."""
     with atomic_path(path) as partial, partial.open("wb") as stream:
         stream.write("".join(f"{line}\n" for line in header).encode())
         for columns in tables:

@@ -1,7 +1,7 @@
 """COLMAP's sparse models, binary or text: posed images, each with the points that it saw.
 
-pycolmap is not used, since it allocates without end on a cut file, and importing it takes over the signal handlers.
-The files `rigs` and `frames` are not read: `images` has every pose too, and splatting trainers also use that.
+pycolmap is avoided: it exhausts memory on a truncated file, and importing it replaces the signal handlers.
+The `rigs` and `frames` files are not read, since `images` also holds every pose.
 """
 
 import os
@@ -21,7 +21,7 @@ from depthloom.io.reading import decoding, existing_file
 from depthloom.io.table import read_lines
 
 _PARTS = ("cameras", "images", "points3D")
-# By id: the model's name, its number of parameters and our lens. The coefficients are in OpenCV's order.
+# Indexed by COLMAP's model id: (name, parameter count, `Lens` model or None if unsupported).
 _MODELS = (
     ("SIMPLE_PINHOLE", 3, "plumb_bob"),
     ("PINHOLE", 4, "plumb_bob"),
@@ -40,7 +40,7 @@ _MODELS = (
     ("SIMPLE_FISHEYE", 3, "equidistant"),
     ("FISHEYE", 4, "equidistant"),
 )
-_MAX_LINE = 20_000_000  # characters: about 500,000 of an image's features
+_MAX_LINE = 20_000_000  # characters; enough for the line of an image with about 500,000 features
 _UNDISTORT = "run `colmap image_undistorter`, and give the folder that it writes."
 _POINT = np.dtype([("id", "i8"), ("position", "f8", 3), ("error", "f8")])
 
@@ -68,7 +68,7 @@ class PosedImage(NamedTuple):
     name: str
     camera: ColmapCamera
     camera_from_world: np.ndarray
-    seen: np.ndarray  # the points that it saw, as rows of the model's arrays
+    seen: np.ndarray  # indices into `SparseModel.positions` of the points that this image observes
 
 
 class SparseModel(NamedTuple):
@@ -79,12 +79,12 @@ class SparseModel(NamedTuple):
 
 
 def holds_model(folder: Path) -> bool:
-    """Two of the three files are enough here, so that `read_model` can name the missing one."""
+    """Whether `folder` has at least two of a model's three files. `read_model` then reports any missing one."""
     return any(sum((folder / f"{part}{suffix}").is_file() for part in _PARTS) > 1 for suffix in (".bin", ".txt"))
 
 
 def read_model(folder: Path) -> SparseModel:
-    """Where a folder has both forms, the binary one is read, as in COLMAP."""
+    """Read a sparse model. If `folder` has both .bin and .txt files, read the .bin files, as COLMAP does."""
     choices = [[folder / f"{part}{suffix}" for part in _PARTS] for suffix in (".bin", ".txt")]
     files = cameras_file, images_file, points_file = max(choices, key=lambda paths: sum(map(Path.is_file, paths)))
     if missing := [path.name for path in files if not path.is_file()]:
@@ -113,7 +113,7 @@ def read_model(folder: Path) -> SparseModel:
 
 
 def _records(path: Path, read: Callable[[bytes, int], tuple[Record, int]]) -> Iterator[Any]:
-    """`read` gives the record that starts at an offset, and the offset of the next."""
+    """Yield a binary file's records. `read(content, offset)` returns one record and the offset of the next."""
     content, offset = existing_file(path).read_bytes(), 8
     for _ in range(struct.unpack_from("<Q", content)[0]):
         record, offset = read(content, offset)
@@ -140,17 +140,17 @@ def _image(content: bytes, offset: int) -> tuple[Record, int]:
     *pose, camera = struct.unpack_from("<4x7dI", content, offset)
     end = content.index(b"\0", offset + 64)
     (count,) = struct.unpack_from("<Q", content, end + 1)
-    point_ids = np.frombuffer(content, "<i8", 3 * count, end + 9)[2::3]  # each follows its feature's x and y
+    point_ids = np.frombuffer(content, "<i8", 3 * count, end + 9)[2::3]  # each feature is (x, y, point id)
     return (os.fsdecode(content[offset + 64 : end]), pose, camera, point_ids), end + 9 + 24 * count
 
 
 def _lines(path: Path) -> Iterator[str]:
-    lines = read_lines(path, _MAX_LINE) if path.stat().st_size else ()  # a model of poses alone has no points
+    lines = read_lines(path, _MAX_LINE) if path.stat().st_size else ()  # points3D.txt is empty in a poses-only model
     return (text for _, line in lines if not (text := line.strip()).startswith("#"))
 
 
 def text_camera(line: str) -> tuple[int, ColmapCamera]:
-    """A line of cameras.txt: the camera's id, and the camera."""
+    """Parse a line of cameras.txt into the camera's id and the camera."""
     number, model, width, height, *parameters = line.split()
     if any(name == model and lens and count != len(parameters) for name, count, lens in _MODELS):
         raise ValueError(f"camera {number} has {len(parameters)} parameters, which is wrong for {model}")
@@ -163,7 +163,7 @@ def _text_point(line: str) -> Record:
 
 
 def _text_images(path: Path) -> list[list[Any]]:
-    """Each has a line with its pose and name, then one with its features, which is blank if there are none."""
+    """Parse images.txt. Each image has a line with its pose and name, then a line of features that may be blank."""
     images: list[list[Any]] = []
     awaits_features = False
     for line in _lines(path):

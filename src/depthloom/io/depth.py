@@ -30,7 +30,7 @@ _IF_COLOUR = f"A colour-mapped picture of depth has lost its values. {_REMEDY} A
 @dataclass(frozen=True)
 class DepthMap:
     values: np.ndarray  # float32 H×W, as stored; 0 where not measured
-    encoding: np.dtype  # the stored type: integers count steps of some unit, floats are taken as metres
+    encoding: np.dtype  # the dtype in the file: integers are multiples of some unit, and floats are taken as metres
 
     @property
     def is_integer(self) -> bool:
@@ -39,11 +39,11 @@ class DepthMap:
 
 @dataclass(frozen=True)
 class Encoding:
-    """How depth is stored: divided by `step`, as `dtype`."""
+    """How depth in metres is written to a file: divided by `step`, then cast to `dtype`."""
 
     dtype: np.dtype
     step: float = 1.0
-    saturates: bool = False  # whether a value over the type's range is capped with a warning, or an error
+    saturates: bool = False  # if True, values too large for `dtype` are capped with a warning instead of refused
 
     def encode(self, depth: np.ndarray) -> np.ndarray:
         if self.dtype.kind == "f":
@@ -60,22 +60,19 @@ class Encoding:
             warn(f"values over {top} do not fit {self.dtype} and were capped; .npy holds them.", stacklevel=1)
         elif not self.saturates and depth.any() and not steps.any():
             raise InputError(f"every depth rounds to 0 at {self.step:g} m a step; give a finer --out-unit.")
-        steps.clip(1, top, out=steps)  # 0 would mean "not measured"
+        steps.clip(1, top, out=steps)  # round tiny depths up to 1, since 0 means "not measured"
         steps[~(depth > 0)] = 0
         return steps.astype(self.dtype)
 
 
 def read_depth(path: str | Path, key: str | None = None, exif: Exif = "auto") -> DepthMap:
-    """Read a depth map. `key` names the array or EXR channel in a file that holds several.
-
-    A TIFF is turned as its orientation tag says, unless `exif` is "ignore".
-    """
+    """Read a depth map. `key` picks an array or EXR channel. `exif="ignore"` ignores a TIFF's orientation tag."""
     path = existing_file(path)
     return as_depth_map(read_stored(path, key, exif), path)
 
 
 def read_prior(path: Path) -> np.ndarray:
-    """Read a monocular network's map as it is stored: 0 and negative values mean something there, and 8 bits do."""
+    """Read a monocular network's prediction unchanged. Unlike in depth maps, 0, negatives and 8-bit JPEG are valid."""
     path = existing_file(path)
     if path.suffix.lower() in _JPEG:
         return single_plane(read_image(path, exif="ignore"), path)
@@ -111,7 +108,7 @@ def _mask_values(path: Path, exif: Exif) -> np.ndarray:
 
 
 def _palette_values(picture: Image.Image) -> np.ndarray:
-    """The indices, or else the grey levels if a PNG optimiser has reordered them: white may then be index 0."""
+    """A palette image's indices, or its grey levels if the palette is grey but out of order (after a PNG optimiser)."""
     indices = np.asarray(picture)
     palette = np.resize(picture.getpalette() or [0], (256, 3))
     used = palette[np.flatnonzero(np.bincount(indices.ravel()))]
@@ -120,9 +117,9 @@ def _palette_values(picture: Image.Image) -> np.ndarray:
 
 
 def read_stored(path: Path, key: str | None, exif: Exif = "auto", remedy: str = _CHOOSE) -> np.ndarray:
-    """The array in a file of any depth format, whatever its shape and type. `remedy` is for a file of several."""
+    """Read a depth file's array, of any shape and dtype. `remedy` is the error's advice if the file has several."""
     suffix = path.suffix.lower()
-    if suffix not in (*DEPTH_SUFFIXES, *_JPEG):  # `decode_raster` says what is wrong with a JPEG
+    if suffix not in (*DEPTH_SUFFIXES, *_JPEG):  # a JPEG passes, to get `decode_raster`'s clearer error
         raise InputError(f"{path} is not a depth format that is read; use one of {' '.join(DEPTH_SUFFIXES)}.")
     with decoding(path, f"{suffix[1:].upper()} depth"):
         if suffix in arrays.ARRAY_SUFFIXES:
@@ -171,7 +168,7 @@ def write_depth(path: str | Path, stored: np.ndarray) -> None:
 
 
 def _array_bytes(array: np.ndarray, suffix: str) -> bytes:
-    """A file's bytes: one array, named `depth` where the format has names. NumPy's own writing can miss a full disk."""
+    """Encode `array` in memory, named "depth" if the format has names. Writing directly, NumPy can miss a full disk."""
     stream = BytesIO()
     if suffix == ".npy":
         np.save(stream, array)
@@ -188,7 +185,7 @@ def _array_bytes(array: np.ndarray, suffix: str) -> bytes:
 
 
 def single_plane(stored: np.ndarray, source: object, remedy: str = _IF_COLOUR) -> np.ndarray:
-    """H×W, from an array that may have axes of length 1 or equal channels. `remedy` is for one in colour."""
+    """Reduce `stored` to H×W by dropping length-1 axes and equal channels. `remedy` is shown if channels differ."""
     while stored.ndim > 2 and 1 in (stored.shape[0], stored.shape[-1]):
         stored = stored[..., 0] if stored.shape[-1] == 1 else stored[0]
     if stored.ndim == 3 and stored.shape[2] in (3, 4):

@@ -1,4 +1,4 @@
-"""YAML and JSON, within bounds. Numbers stay text, since YAML 1.1 would take 1e-05 for a word and 010 for 8."""
+"""Load YAML and JSON with size limits. Numbers stay strings, since YAML 1.1 reads 1e-05 as a word and 010 as 8."""
 
 import json
 from collections.abc import Iterable
@@ -12,14 +12,14 @@ from depthloom.io.reading import decoding, small_file
 
 MAX_DEPTH = 32
 TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep; check that it is the right file."
-_MAX_REPEATED = 100_000  # characters that aliases stand for, all together
+_MAX_REPEATED = 100_000  # the most characters that all YAML aliases together may expand to
 
 _BaseLoader: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 def small_text(path: Path) -> str:
     with decoding(small_file(path, "a calibration"), "a calibration"):
-        return path.read_text(encoding="utf-8-sig").replace("\xa0", " ")  # as pasted from a web page
+        return path.read_text(encoding="utf-8-sig").replace("\xa0", " ")  # web pages paste non-breaking spaces
 
 
 def load_yaml(source: str | bytes) -> list[Any]:
@@ -63,22 +63,22 @@ class _Loader(_BaseLoader):
 
 
 def _check_events(events: Iterable[Any]) -> None:
-    """Measure the document before it is built: a few aliases of aliases can stand for billions of values."""
-    weights: dict[str | None, int] = {}
+    """Refuse deep nesting or huge alias expansion before loading: nested aliases can expand to billions of values."""
+    sizes: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
     written = repeated = 0
     for event in events:
         if isinstance(event, yaml.AliasEvent):
-            repeated += weights.get(event.anchor, 0)
+            repeated += sizes.get(event.anchor, 0)
         elif isinstance(event, yaml.ScalarEvent):
-            weights[event.anchor] = 1 + len(event.value)
-            written += weights[event.anchor]
+            sizes[event.anchor] = 1 + len(event.value)
+            written += sizes[event.anchor]
         elif isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, written + repeated))
             written += 1
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, start = opened.pop()
-            weights[anchor] = written + repeated - start
+            sizes[anchor] = written + repeated - start
         if len(opened) > MAX_DEPTH:
             raise InputError(TOO_DEEP)
         if repeated > _MAX_REPEATED:
@@ -86,7 +86,6 @@ def _check_events(events: Iterable[Any]) -> None:
 
 
 def _checked_depth(document: Any) -> Any:
-    """The document, once its nesting is known to be within the limit."""
     level = [document]
     for _ in range(MAX_DEPTH + 1):
         nested = (node.values() if isinstance(node, dict) else node for node in level if isinstance(node, dict | list))

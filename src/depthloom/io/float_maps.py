@@ -15,11 +15,11 @@ _GAP = rb"(?:\s|#[^\r\n]*[\r\n])+"
 _PFM = re.compile(rb"P([fF])%b(\d+)%b(\d+)%b([-+]?[\d.]+(?:[eE][-+]?\d+)?)(?:[ \t]*\r?\n|\s)" % (_GAP, _GAP, _GAP))
 _UNSIGNED, _NO_PREDICTOR, _FLOAT_PREDICTOR = 1, 1, 3  # values of TIFF's tags
 
-Window = tuple[np.ndarray, np.ndarray]  # the x and y of the first pixel and of the last
+Window = tuple[np.ndarray, np.ndarray]  # an OpenEXR window: the (x, y) of its top left and bottom right pixels
 
 
 def decode_unchanged(content: bytes | memoryview) -> np.ndarray:
-    """A picture's values as stored. Pillow would cut 16-bit colour to 8 bits, and rescale a PGM by its maximum."""
+    """Decode an image with OpenCV. Pillow would cut 16-bit colour to 8 bits, and rescale a PGM by its maximum."""
     import cv2
 
     if (stored := cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)) is None:
@@ -28,10 +28,8 @@ def decode_unchanged(content: bytes | memoryview) -> np.ndarray:
 
 
 def decode_pfm(content: bytes, source: object) -> np.ndarray:
-    """H×W or, if its channels differ, H×W×3. Channels of zeros beside a filled one are padding.
-
-    Pillow reads only the grey kind, and OpenCV divides by the header's scale, which Middlebury's files do not mean.
-    """
+    """Decode PFM to H×W, or to H×W×3 if more than one channel is non-zero."""
+    # Parsed here because Pillow reads only grey PFM, and OpenCV divides by the scale, which misreads Middlebury.
     header = _PFM.match(content[:4096])
     if header is None or float(header[4]) == 0:
         raise ValueError("its header is not a width, a height and a scale")
@@ -47,10 +45,7 @@ def decode_pfm(content: bytes, source: object) -> np.ndarray:
 
 
 def decode_tiff(content: bytes, source: object) -> tuple[np.ndarray, int]:
-    """The first page's pixels as stored, and its orientation tag.
-
-    OpenCV decodes them: Pillow opens no float64, and tifffile alone neither LZW nor predicted floats.
-    """
+    """The first page's pixels, not rotated, and its orientation tag."""
     import tifffile
 
     copy = BytesIO(content)
@@ -66,7 +61,7 @@ def decode_tiff(content: bytes, source: object) -> tuple[np.ndarray, int]:
         has_planes = page.samplesperpixel > 1 and page.planarconfig == 2 and page.bitspersample > 8
         if has_planes or (is_predicted and (page.is_tiled or page.samplesperpixel > 1)):
             raise InputError(f"{source} has planes, or half floats in tiles; save it as one channel of float32.")
-        # Edit the copy's tags: OpenCV always rotates, reads no half floats, and allocates whatever RowsPerStrip says.
+        # Patch the tags for OpenCV, which always applies Orientation, rejects float16 and trusts a huge RowsPerStrip.
         orientation = int(page.tags.valueof("Orientation", 1))
         changes = {"Orientation": 1, "RowsPerStrip": min(page.rowsperstrip, page.imagelength)}
         changes |= {"SampleFormat": _UNSIGNED} if is_half else {}
@@ -74,9 +69,10 @@ def decode_tiff(content: bytes, source: object) -> tuple[np.ndarray, int]:
         for name, value in changes.items():
             if name in page.tags:
                 page.tags[name].overwrite([value] * page.tags[name].count)
+    # OpenCV decodes, since Pillow cannot read float64, and tifffile needs imagecodecs for LZW and float predictors.
     stored = decode_unchanged(copy.getbuffer())
     if is_predicted:
-        # A row holds its high bytes and then its low ones, each as a step from the byte before.
+        # Undo TIFF's float predictor: a row stores all high bytes, then all low bytes, as byte-to-byte differences.
         planes = stored.astype(file.byteorder + "u2").view(np.uint8).cumsum(axis=1, dtype=np.uint8)
         high, low = np.hsplit(planes.astype(np.uint16), 2)
         stored = high << 8 | low
@@ -84,7 +80,7 @@ def decode_tiff(content: bytes, source: object) -> tuple[np.ndarray, int]:
 
 
 def read_exr(path: Path, key: str | None, remedy: str = "") -> np.ndarray:
-    """One channel, over the display window. Where the file stores no pixel, it is 0."""
+    """Read one EXR channel, at the size of the display window. Pixels outside the data window are 0."""
     exr = require("OpenEXR", "sensors")
     headers = exr.File(str(path), header_only=True)
     for part in headers.parts:
@@ -104,10 +100,10 @@ def read_exr(path: Path, key: str | None, remedy: str = "") -> np.ndarray:
 
 
 def write_exr(path: Path, depth: np.ndarray) -> None:
-    """OpenEXR 3.4 writes only to a named file, and is silent if its last bytes do not fit; so it is read back."""
+    """Write `depth` as channel Z, then read it back, since OpenEXR 3.4 may not report a disk that fills at the end."""
     exr = require("OpenEXR", "sensors")
     file = exr.File({"compression": exr.ZIP_COMPRESSION, "type": exr.scanlineimage}, {"Z": np.ascontiguousarray(depth)})
-    path.touch()  # for the system's own error, where the folder cannot be written
+    path.touch()  # raises a clear OSError if the folder is not writable
     try:
         file.write(str(path))
         is_whole = np.array_equal(read_exr(path, "Z"), depth, equal_nan=True)
@@ -122,9 +118,8 @@ def _depth_channel(channels: dict[str, np.ndarray]) -> str | None:
         return "Z"
     filled = {name: pixels for name, pixels in channels.items() if name != "A" and pixels.any()}
     first = next(iter(filled), None)
-    if first and all(np.array_equal(filled[first], pixels, equal_nan=True) for pixels in filled.values()):
-        return first
-    return None
+    are_equal = first and all(np.array_equal(filled[first], pixels, equal_nan=True) for pixels in filled.values())
+    return first if are_equal else None
 
 
 def _shape(window: Window) -> tuple[int, int]:

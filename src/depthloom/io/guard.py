@@ -1,5 +1,5 @@
-"""Whether a command may write a path. Every command asks here, before any work."""
-# Paths are strings here, which is several times quicker for 100,000 frames.
+"""Check that a command's output paths are safe to write. Every command does this before any work."""
+# This module uses os.path on strings, which is several times faster than pathlib for 100,000 frames.
 # ruff: noqa: PTH100, PTH110, PTH112, PTH113, PTH114, PTH116, PTH118
 
 import os
@@ -14,41 +14,40 @@ REMEDY = "Write somewhere else, or add --overwrite to replace it."
 class Guard:
     """Refuses an output that is an input, is another output, or would replace a file that depthloom did not write.
 
-    `inputs` are the files and folders that the command reads. A folder stands for the files directly in it too.
-    `overwrite` is that option, or None if the command lacks it. It never lets an input be replaced.
+    `inputs` are the files and folders that the command reads. Files directly inside such a folder count as inputs.
+    `overwrite` is the value of --overwrite, or None if the command has no such option. It never applies to inputs.
     """
 
     def __init__(self, inputs: Iterable[str | Path | None], overwrite: bool | None = None) -> None:
         self._overwrite = overwrite
         paths = dict.fromkeys(map(str, filter(None, inputs)))
-        paths |= {
-            each.path: None for path in filter(os.path.isdir, paths) for each in os.scandir(path) if not each.is_dir()
-        }
+        folders = filter(os.path.isdir, paths)
+        paths |= {each.path: None for folder in folders for each in os.scandir(folder) if not each.is_dir()}
         self._inputs = {_identity(path): path for path in paths}
-        # The option that writes each file, or into each folder. The keys ignore case, as some file systems do.
+        # These map each output file and folder to the option that writes it. Keys ignore case, as some disks do.
         self._files: dict[str, str] = {}
         self._folders: dict[str, str] = {}
 
     def check(
         self, flag: str, path: Path, suffixes: Sequence[str] = (), is_ours: Callable[[Path], bool] | None = None
     ) -> None:
-        """Raise unless the option `flag` may write the file `path`. It may be asked again after long work.
+        """Raise unless the option `flag` may write the file `path`. Checking the same path again is allowed.
 
-        A file that is there is replaced if it is empty, if `is_ours` is None or recognises it, or with --overwrite.
+        An existing file may be replaced if it is empty, if `is_ours` is None or returns True, or with --overwrite.
         """
         if suffixes and path.suffix.lower() not in suffixes:
             raise InputError(f"{flag} {path} must be a file that ends in {' or '.join(suffixes)}.")
         real = Path(os.path.realpath(path))
-        self._take_folder(flag, path.parent)
-        self._take_file(flag, str(path), str(real))
+        self._claim_folder(flag, path.parent)
+        self._claim_file(flag, str(path), str(real))
         if is_ours and not self._overwrite and real.exists() and real.stat().st_size and not is_ours(real):
             remedy = "Write somewhere else." if self._overwrite is None else REMEDY
             raise InputError(f"{flag} {path} exists, and depthloom did not write it, or cannot tell. {remedy}")
 
     def check_folder(self, flag: str, folder: Path, names: Collection[str] = ()) -> None:
-        """Raise unless `flag` may write the files `names` under `folder`. It does not ask who wrote those that exist.
+        """Raise unless the option `flag` may write the files `names` under `folder`. Existing outputs may be replaced.
 
-        No folder that is read takes new files, since the next run would take them for inputs.
+        Writing into an input folder is refused, since the next run would read the new files as inputs.
         """
         reals = {parent: os.path.realpath(folder / parent) for parent in {"", *map(os.path.dirname, names)}}
         for parent, real in sorted(reals.items()):
@@ -56,12 +55,12 @@ class Guard:
                 raise InputError(
                     f"{flag} {folder / parent} is also an input, so nothing is written there; give another path."
                 )
-            self._take_folder(flag, folder / parent)
+            self._claim_folder(flag, folder / parent)
         for name in names:
             parent, leaf = os.path.split(name)
-            self._take_file(flag, os.path.join(folder, name), os.path.join(reals[parent], leaf))
+            self._claim_file(flag, os.path.join(folder, name), os.path.join(reals[parent], leaf))
 
-    def _take_file(self, flag: str, path: str, real: str) -> None:
+    def _claim_file(self, flag: str, path: str, real: str) -> None:
         if same := self._inputs.get(identity := _identity(real)):
             alias = "" if same == path else f" ({same})"
             raise InputError(f"{flag} {path} is also an input{alias}, and would be overwritten; give another path.")
@@ -71,7 +70,7 @@ class Guard:
         if other != flag or real.casefold() in self._folders:
             raise InputError(f"{other} and {flag} would both write {path}; give each its own path.")
 
-    def _take_folder(self, flag: str, path: Path) -> None:
+    def _claim_folder(self, flag: str, path: Path) -> None:
         if link := next((each for each in (path, *path.parents) if each.is_symlink() and not each.exists()), None):
             raise InputError(f"{flag} needs a folder at {link}, which is a link to nothing; give another path.")
         real = Path(os.path.realpath(path))
@@ -84,7 +83,7 @@ class Guard:
 
 
 def _identity(path: str) -> tuple[int, int] | str:
-    """Device and inode, which every name and link of a file share. For a missing file, the place that it would have."""
+    """A file's (device, inode), which is the same through every link to it. For a missing file, its absolute path."""
     try:
         status = os.stat(path)
     except OSError:

@@ -14,14 +14,14 @@ IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".p
 
 Exif = Literal["auto", "apply", "ignore"]
 
-_WRITTEN_AS = {".jpg": "JPEG", ".tif": "TIFF", ".pgm": "PPM", ".pfm": "PPM"}  # the others are named by their suffix
+_WRITTEN_AS = {".jpg": "JPEG", ".tif": "TIFF", ".pgm": "PPM", ".pfm": "PPM"}  # Pillow's names, if not the suffix
 
 
 def read_image(path: str | Path, fits: tuple[int, int] | None = None, exif: Exif = "auto") -> np.ndarray:
     """Read an image as uint8 H×W×3 RGB.
 
-    `fits` is the (height, width) of the depth map or calibration that the image belongs to. It settles whether an
-    EXIF quarter turn applies; a turn that it cannot settle is an error unless `exif` decides.
+    `fits` is the (height, width) of the matching depth map or calibration. With `exif="auto"`, a 90° EXIF rotation is
+    applied only if it makes the image portrait or landscape like `fits`. If that cannot decide, it is an error.
     """
     path = existing_file(path)
     if path.suffix.lower() in (".heic", ".heif"):
@@ -62,14 +62,14 @@ def decode_image(
 
 
 def encode_picture(picture: Image.Image, suffix: str) -> bytes:
-    """A file's bytes. The caller writes them, since Pillow does not notice a full disk."""
+    """Encode `picture` in memory. The caller writes the bytes, since Pillow does not notice a full disk."""
     stream, name = BytesIO(), _WRITTEN_AS.get(suffix.lower(), suffix[1:].upper())
     picture.save(stream, name, **({"quality": 92} if name in ("JPEG", "WEBP") else {"compress_level": 3}))
     return stream.getvalue()
 
 
 def turned(pixels: np.ndarray, orientation: int) -> np.ndarray:
-    """Stored pixels as an EXIF or TIFF orientation displays them."""
+    """Rotate or mirror stored pixels for display, as the EXIF or TIFF `orientation` (1 to 8) says."""
     if orientation in (5, 6, 7, 8):
         pixels = pixels.swapaxes(0, 1)
     return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
@@ -90,7 +90,7 @@ def open_picture(stream: BinaryIO, source: object) -> Image.Image:
 
 
 def stretch_grey(grey: np.ndarray) -> np.ndarray:
-    """16-bit or float grey as uint8 RGB. Infrared cameras fill only 10 or 12 bits, so the maximum is white."""
+    """Convert 16-bit or float grey to uint8 RGB. The maximum becomes white, as infrared often fills only 10-12 bits."""
     levels = np.nan_to_num(grey.astype(np.float32), posinf=0, neginf=0).clip(min=0)
     levels *= 255 / (levels.max() or 1)
     return np.repeat(levels.round().astype(np.uint8)[..., None], 3, axis=2)

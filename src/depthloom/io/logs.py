@@ -1,4 +1,4 @@
-"""Recorders' logs of time and motion: TUM's frame lists, KITTI's times and OXTS records, Stray Scanner's odometry."""
+"""Read timing and motion logs: TUM's frame lists, KITTI's times and OXTS records, and Stray Scanner's odometry."""
 
 import math
 import re
@@ -22,7 +22,7 @@ _OXTS_VALUES = 30
 
 
 def read_frame_list(path: Path, folder: str) -> dict[str, int]:
-    """The time of each file in `folder`, by its stem. A line has a time and a file, or in associations two of each."""
+    """Nanoseconds by stem, for the files in `folder`. A line is "time file", or two such pairs (associations.txt)."""
     times: dict[str, int] = {}
     for number, line in (line for line in read_lines(path) if not COMMENT.match(line[1])):
         cells = next((parts for mark in "\t; ," if len(parts := split(line.strip(), mark)) in (2, 4)), [])
@@ -38,15 +38,15 @@ def read_frame_list(path: Path, folder: str) -> dict[str, int]:
 
 
 def read_times(path: Path, numbers: Sequence[int]) -> list[int]:
-    """The nanoseconds of the frames with these numbers, from a line for each of them or for each of the recording's.
+    """Nanoseconds for the frames `numbers`. The file has a line for each of those frames, or for each recorded frame.
 
-    A raw drive has dates, taken as UTC, and leaves the line of a lost frame blank. A sequence has seconds.
+    KITTI raw has dates, taken as UTC, and a blank line for each lost frame. KITTI odometry has seconds.
     """
     lines = [(number, line.replace('"', "").strip(" \t,;\xa0")) for number, line in read_lines(path)]
     times = {line - 1: _time(text, path, line) for line, text in lines}
     is_double_spaced = len(times) > 2 and all(number % 2 == 0 for number in times)
     if is_double_spaced or not any(_DATE.match(text) for _, text in lines[:1]):
-        times = dict(enumerate(times.values()))  # these blank lines stand for no frame
+        times = dict(enumerate(times.values()))  # renumber: here blank lines do not mark lost frames
     if len(times) == len(numbers):
         return list(times.values())
     if missing := [number for number in numbers if number not in times]:
@@ -86,7 +86,7 @@ def _oxts_values(path: Path) -> list[float]:
 
 
 class OdometryRow(NamedTuple):
-    """Only later versions of the app give the stamp and the intrinsics."""
+    """One frame's row of Stray Scanner's odometry.csv. Older versions of the app omit the time and the intrinsics."""
 
     nanoseconds: int | None = None
     world_from_camera: np.ndarray | None = None
@@ -94,14 +94,14 @@ class OdometryRow(NamedTuple):
 
 
 def read_odometry(path: Path) -> dict[int, OdometryRow]:
-    """By frame number. The app has already turned ARKit's camera axes to x right, y down and z forward."""
+    """Read Stray Scanner's odometry.csv, by frame number. Its camera axes are already x right, y down, z forward."""
     with decoding(path, "Stray Scanner odometry"):
         last_line = _last_whole_line(path)
         table = Table(path, _known_columns, "Copy the file again.", last_line)
         if not table.columns:
             raise InputError(f"{path} lacks the app's header, which names x, y, z, qx, qy, qz and qw; copy it again.")
         names = [column.name for column in table.columns]
-        lines: dict[int, int] = {}  # by frame number
+        lines: dict[int, int] = {}  # maps each frame number to its line number
         intrinsics = []
         for line, cells in table.rows():
             row = dict(zip(names, cells, strict=True))
@@ -129,7 +129,7 @@ def _known_columns(columns: list[Column]) -> list[int]:
 
 
 def _last_whole_line(path: Path) -> float:
-    """Infinity, unless the app was stopped while it wrote the last line."""
+    """The last line number to read: infinity, or the previous line's if the app stopped while writing the final one."""
     *others, (number, last) = [(number, line.count(",")) for number, line in read_lines(path)]
     if len(others) < 2 or last >= min(commas for _, commas in others):
         return math.inf

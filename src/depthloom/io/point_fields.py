@@ -1,4 +1,4 @@
-"""A scan from its points' fields, under the names and in the units that drivers and exporters give them."""
+"""Build a `Scan` from per-point fields, recognising the names and time units that drivers and exporters use."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -11,12 +11,12 @@ from depthloom.geometry.scan import Scan
 
 MAX_POINTS = 100_000_000
 
-# In order of preference, in lower case and without underscores.
+# Field names in order of preference, written in lower case and without underscores.
 INTENSITY_NAMES = ("intensity", "intensities", "reflectance", "reflectivity", "remission", "signal", "i")
 TIME_NAMES = ("t", "time", "times", "timestamp", "timestamps", "offsettime", "timeoffset", "offsetns", "gpstime")
 
-_STEPS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
-_DATES = (9e8, 4.2e9)  # seconds since 1970, from 1998 to 2103
+_SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}  # each time unit in seconds
+_UNIX = (9e8, 4.2e9)  # seconds since 1970, from 1998 to 2103
 
 
 def check_count(count: int, path: Path) -> None:
@@ -24,20 +24,16 @@ def check_count(count: int, path: Path) -> None:
         raise InputError(f"{path} claims {count:,} points, over the limit of {MAX_POINTS:,}; thin or crop it.")
 
 
-def _bare_name(name: str) -> str:
-    """CloudCompare puts `scalar_` before a field's name, and HDF5 its group."""
-    return re.sub(r"^scalar_|.*/|[\W_]", "", name.lower())
-
-
 def find_field(names: Iterable[str], wanted: tuple[str, ...]) -> str | None:
-    bare = {_bare_name(name): name for name in names}
+    """The name that best matches `wanted`, ignoring CloudCompare's `scalar_` prefix and any HDF5 group."""
+    bare = {re.sub(r"^scalar_|.*/|[\W_]", "", name.lower()): name for name in names}
     return next((bare[name] for name in wanted if name in bare), None)
 
 
 def scan_of_fields(
     points: np.ndarray, names: Iterable[str], read: Callable[[str], np.ndarray], time_unit: str = ""
 ) -> Scan:
-    """`read` gives the values of one of the fields. One that is not a number for each point is passed over."""
+    """`read(name)` returns the values of a field in `names`. A field without one number per point is ignored."""
 
     def field(wanted: tuple[str, ...]) -> np.ndarray | None:
         values = None if (name := find_field(names, wanted)) is None else np.ravel(read(name))
@@ -58,7 +54,7 @@ def scan_of_records(records: np.ndarray, path: Path) -> Scan:
 
 
 def scan_of_table(table: np.ndarray) -> Scan:
-    """Of unnamed columns, the fourth is the intensity, unless it starts a colour or a normal, or is a homogeneous 1."""
+    """A scan from unnamed columns. Of 4 or 5 columns the fourth is the intensity, unless it is all 1 (homogeneous)."""
     has_intensity = table.shape[1] in (4, 5) and not (table[:, 3] == 1).all()
     return Scan(table[:, :3], _intensity(table[:, 3]) if has_intensity else None)
 
@@ -69,10 +65,10 @@ def _intensity(values: np.ndarray | None) -> np.ndarray | None:
 
 
 def _seconds(stored: np.ndarray, points: np.ndarray, unit: str) -> np.ndarray | None:
-    """One name has several units: `timestamp` is Hesai's seconds and Livox's nanoseconds. The values tell which.
+    """Convert point times to seconds, or None if they do not vary. With no `unit`, infer it from the values.
 
-    A date shows its unit by its size, and other times by their span, since a sweep takes from 2 ms to 2 s.
-    A span of 100 could be a sweep in milliseconds or a recording in seconds, so milliseconds need their `unit`.
+    Field names do not tell: `timestamp` is seconds for Hesai and nanoseconds for Livox. Unix times show their unit by
+    magnitude, and others by their span, as a sweep lasts 2 ms to 2 s. A span in milliseconds is ambiguous: give `unit`.
     """
     with np.errstate(all="ignore"):
         times = stored.astype(np.float64)
@@ -80,9 +76,9 @@ def _seconds(stored: np.ndarray, points: np.ndarray, unit: str) -> np.ndarray | 
     if used is None or not len(used := used[np.isfinite(used)]) or not np.ptp(used):
         return None
     sample = used[:: 1 + len(used) // 2000]
-    first, last = np.quantile(sample, (0.05, 0.95))  # a few points may have wild times
+    first, last = np.quantile(sample, (0.05, 0.95))  # quantiles ignore the few points with corrupt times
     span = last - first or np.ptp(used)
-    dated = next((step for step in _STEPS.values() if _DATES[0] < first * step and last * step < _DATES[1]), None)
-    if dated == 1 and stored.dtype.kind != "f":  # whole seconds cannot time a sweep, so these are nanoseconds
-        dated = None
-    return times * (_STEPS.get(unit) or dated or (1.0 if span < 1.5e3 else 1e-6 if span < 1.5e6 else 1e-9))
+    unix_unit = next((step for step in _SECONDS.values() if _UNIX[0] < first * step and last * step < _UNIX[1]), None)
+    if unix_unit == 1 and stored.dtype.kind != "f":  # integer seconds are too coarse for a sweep; infer from the span
+        unix_unit = None
+    return times * (_SECONDS.get(unit) or unix_unit or (1.0 if span < 1.5e3 else 1e-6 if span < 1.5e6 else 1e-9))

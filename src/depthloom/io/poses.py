@@ -1,4 +1,4 @@
-"""Camera trajectories as text: a pose to a line (KITTI, TUM, EuRoC) or to a block of lines (ScanNet, Redwood)."""
+"""Read camera trajectories from text: a line per pose (KITTI, TUM, EuRoC) or several lines (ScanNet, Redwood)."""
 
 import math
 import re
@@ -15,18 +15,18 @@ from depthloom.geometry.poses import from_quaternion, is_known
 from depthloom.io.reading import decoding, small_file
 from depthloom.io.table import OTHER_UNIT, POWERS, Column, Table, parse_stamp, split
 
-_TOLERANCE = 0.01  # how far from rigid a pose may be; one rounded to three decimals passes
-_BOTTOM = (0, 0, 0, 1)
+_TOLERANCE = 0.01  # how far a rotation may be from orthonormal; rounding to three decimals stays within this
+_LAST_ROW = (0, 0, 0, 1)
 _NAME_THEM = "Name the columns timestamp, tx, ty, tz, qx, qy, qz and qw, in the order that they have."
 
 _POSITION = re.compile(r"(.*[._ :/])?(t|p|pos|position|trans|translation|loc|location)([._ ].*)?|cam|camera|")
 _TIME = re.compile(r"(.*[._ ]|gps|unix|ros|u)?(time|stamp|timestamps?|secs?|seconds)|ts?")
-_NANOSECONDS = re.compile(r"(.*[._ ])?n(ano)?secs?")  # ROS splits a time in two
+_NANOSECONDS = re.compile(r"(.*[._ ])?n(ano)?secs?")  # ROS stores a time as two columns, secs and nsecs
 _FRAME = re.compile(r"(frame|image|img)s?([._ ]?(id|idx|index|no|nr|num|number))?")
-_INDEX = re.compile(r"id|idx|index|unnamed: 0|")  # frame numbers too, unless it only counts the rows
+_INDEX = re.compile(r"id|idx|index|unnamed: 0|")  # such a column gives frame numbers, unless it is 0, 1, 2...
 _METRES = {"": 1, "m": 1, "metres": 1, "meters": 1, "cm": 0.01, "mm": 0.001}
 _TIME_UNITS = {"µs": "us", "sec": "s", "seconds": "s", "nanoseconds": "ns", "nsec": "ns"}
-# Words in a note that contradict the default: a quaternion with its scalar first, or camera_from_world.
+# These match comments that contradict our defaults by saying that w comes first, or that poses are camera_from_world.
 _OTHER_ORDER = re.compile(
     r"(\b|_)[qr]?_?w(\W*[qr]?_?[xyz]){3}\b|wxyz|\b(scalar|real|q?w)[-_ ](part |comes |is )?first|\bq0\b"
 )
@@ -36,11 +36,11 @@ _INVERSE = re.compile(r"\b(w2c|t_?cw|world[-_ ]?(to|2|->|→)[-_ ]?cam(era)?|(t_
 class Poses(NamedTuple):
     world_from_camera: np.ndarray  # N×4×4 float64, NaN where tracking was lost
     stamps: np.ndarray | None  # int64 nanoseconds
-    frames: np.ndarray | None = None  # int64: the distinct frame numbers that the file gives
+    frames: np.ndarray | None = None  # int64: each pose's frame number, if the file gives them
 
 
 def read_poses(path: Path, last_line: float = math.inf) -> Poses:
-    """Read poses in the file's order."""
+    """Read poses in the file's order, ignoring the lines after number `last_line`."""
     with decoding(small_file(path, "poses", 1000), "poses"):
         table = Table(path, _pose_columns, _NAME_THEM, last_line)
         if not table.first:
@@ -50,16 +50,16 @@ def read_poses(path: Path, last_line: float = math.inf) -> Poses:
 
 
 def checked_poses(positions: np.ndarray, quaternions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """N×4×4 from N×3 and N×4 (x, y, z, w), NaN where a value is not finite; and which quaternions can be rotations."""
+    """N×4×4 poses (NaN if not finite) from positions and xyzw quaternions, and a mask: False if a norm is not 1."""
     tracked = np.isfinite(positions).all(axis=1) & np.isfinite(quaternions).all(axis=1)
     is_unit = abs(np.linalg.norm(quaternions.clip(-2, 2), axis=1) - 1) <= _TOLERANCE
-    poses = from_quaternion(np.where(is_unit[:, None], quaternions, _BOTTOM), positions)
+    poses = from_quaternion(np.where(is_unit[:, None], quaternions, _LAST_ROW), positions)
     poses[~tracked] = np.nan
     return poses, is_unit | ~tracked
 
 
 def _pose_columns(columns: list[Column]) -> list[int]:
-    """Where tx ty tz qx qy qz qw are, or a 3×4 or 4×4 matrix by rows. Nothing, unless just one pose is named."""
+    """The column indices of tx ty tz qx qy qz qw, or of a matrix row by row. Empty unless exactly one pose is named."""
     vectors: dict[str, dict[str, int]] = defaultdict(dict)  # a column "pos_x" is at vectors["pos"]["x"]
     entries = {}  # a column "r12" is at entries["1", "2"]
     for index, (name, _) in enumerate(columns):
@@ -82,7 +82,7 @@ def _pose_columns(columns: list[Column]) -> list[int]:
 
 
 def _check_notes(table: Table) -> None:
-    """Refuse a file whose title or comments contradict the way that it would be read."""
+    """Refuse a file whose title or comments contradict the assumed direction, unit or column order of the poses."""
     has_unit = any(table.columns[index].unit for index in table.wanted)
     for number, line, columns in table.notes():
         text, named = line.lower(), _pose_columns(columns)
@@ -102,7 +102,7 @@ def _check_notes(table: Table) -> None:
 
 
 def _default_columns(table: Table) -> list[Column]:
-    """The header that a table without one has by convention."""
+    """The conventional column names for a table with no header, chosen by its number of columns."""
     count = len(table.first) - table.has_index
     if count not in (8, 12, 13, 16, 17):
         raise table.error(
@@ -120,7 +120,7 @@ def _read_rows(table: Table) -> Poses:
     pose = _pose_columns(columns)
     others = {column.name: index for index, column in enumerate(columns) if index not in pose}
     fraction = next((others[name] for name in others if _NANOSECONDS.fullmatch(name)), None)
-    # Of several times, prefer the seconds beside nanoseconds, then the header's: rostopic also lists the arrival.
+    # Among several time columns prefer secs (if there is nsecs), then header.stamp: rostopic also logs arrival time.
     times = [name for name in others if _TIME.fullmatch(name)]
     times = [name for name in times if "sec" in name and fraction is not None] or times
     times.sort(key=lambda name: ("header" not in name, "stamp" not in name, len(name)))
@@ -145,10 +145,10 @@ def _read_rows(table: Table) -> Poses:
         if label is not None:
             labels.append(cells[others[label]])
         if time is not None:
-            table.numbers([cells[time]], line)  # for its check on commas
+            table.numbers([cells[time]], line)  # called only to check the decimal marks
             try:
                 stamp = parse_stamp(cells[time], unit or None)
-                if fraction is not None:  # it replaces any fraction of a second that the time has itself
+                if fraction is not None:  # the nsecs column replaces any fractional part of `stamp`
                     stamp += parse_stamp(cells[fraction], "ns") % 10**9 - stamp % 10**9
                 stamps.append(stamp)
             except InputError as error:
@@ -167,7 +167,7 @@ def _read_rows(table: Table) -> Poses:
 
 
 def frame_numbers(labels: list[str]) -> np.ndarray | None:
-    """None unless all are different whole numbers. NumPy and spreadsheets may write 7 as 7.0, 7,00 or 7.000e+00."""
+    """Parse `labels` as distinct integers, else None. NumPy and spreadsheets may write 7 as 7.0, 7,00 or 7.0e+00."""
     if not all(re.fullmatch(r"\d{1,15}([.,]0{1,2}|\.0*|\.\d+[eE]\+0?\d)?", label) for label in labels):
         return None
     numbers = np.array([float(label.replace(",", ".")) for label in labels])
@@ -175,13 +175,13 @@ def frame_numbers(labels: list[str]) -> np.ndarray | None:
 
 
 def _unless_row_count(frames: np.ndarray | None) -> np.ndarray | None:
-    """An empty index, or one that only counts the rows from 0, says nothing about the frames."""
+    """Return None if `frames` is empty or just 0, 1, 2..., since that is a row count and not real frame numbers."""
     return None if frames is None or (frames == np.arange(len(frames))).all() else frames
 
 
 def _read_blocks(table: Table) -> Poses:
     values, lines, labels = array("d"), array("q"), []
-    is_log = len(table.first) == 3  # Redwood heads each matrix with three integers, and the first is its frame
+    is_log = len(table.first) == 3  # Redwood's .log has 3 integers above each matrix; the first is the frame
     for index, (line, text) in enumerate(table.lines()):
         cells = split(text)
         if is_log and index % 5 == 0 and len(cells) == 3 and all(cell.lstrip("-").isdigit() for cell in cells):
@@ -194,7 +194,7 @@ def _read_blocks(table: Table) -> Poses:
     rows = np.frombuffer(values).reshape(-1, 4)
     corners = rows[3::4, 3]
     ends_in_ones = len(rows) % 4 == 0 and ((corners == 1) | ~np.isfinite(corners)).all()
-    height = 4 if is_log or ends_in_ones or (rows == _BOTTOM).all(axis=1).any() else 3
+    height = 4 if is_log or ends_in_ones or (rows == _LAST_ROW).all(axis=1).any() else 3
     if len(rows) % height or 4 * len(labels) > len(rows):
         raise table.error(line, "the last matrix is not whole; each has 3 or 4 rows of 4 numbers.")
     poses = _rigid(table, rows.reshape(-1, height, 4), lines[::height])
@@ -202,17 +202,17 @@ def _read_blocks(table: Table) -> Poses:
 
 
 def _rigid(table: Table, matrices: np.ndarray, lines: array) -> np.ndarray:
-    """N×3×4 or N×4×4 as N×4×4, once each is known to be a rotation and a translation."""
+    """Check that N×3×4 or N×4×4 `matrices` are rigid, and return them as N×4×4. `lines` are their line numbers."""
     tracked = is_known(matrices)
     poses = np.tile(np.eye(4), (len(matrices), 1, 1))
     poses[tracked, : matrices.shape[1]] = matrices[tracked]
-    is_affine = abs(poses[:, 3] - _BOTTOM).max(axis=1) <= 1e-4
+    is_affine = abs(poses[:, 3] - _LAST_ROW).max(axis=1) <= 1e-4
     _require(table, is_affine, lines, "the matrix does not end in 0 0 0 1. If it is transposed, save it row by row.")
     rotations = poses[:, :3, :3].clip(-2, 2)
     is_rigid = abs(rotations @ rotations.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2)) <= _TOLERANCE
     is_rigid &= np.linalg.det(rotations) > 0
     _require(table, is_rigid, lines, "the matrix is not rigid. Save [R | t] row by row, with no scale or mirror.")
-    poses[:, 3] = _BOTTOM
+    poses[:, 3] = _LAST_ROW
     poses[~tracked] = np.nan
     return poses
 

@@ -1,4 +1,4 @@
-"""What readers share: checks on a path, one kind of error whichever library decodes, and seeking in a stream."""
+"""Helpers for all readers: path checks, turning decoders' errors into InputError, and random access to streams."""
 
 import os
 import threading
@@ -36,7 +36,7 @@ def small_file(path: Path, kind: str, megabytes: int = 4) -> Path:
 
 @contextmanager
 def decoding(source: object, kind: str) -> Iterator[None]:
-    """Blame the file for what a decoder raises: the libraries share no error type for damaged input."""
+    """Turn exceptions in the block into an InputError naming `source`, since each library raises its own types."""
     try:
         yield
     except (InputError, PermissionError):
@@ -53,19 +53,19 @@ def decoding(source: object, kind: str) -> Iterator[None]:
 
 @contextmanager
 def located(where: object) -> Iterator[None]:
-    """Put the file, or the place in it, before the message of an InputError."""
+    """Prefix `where` (a file, or a place in one) to the message of any InputError that the block raises."""
     try:
         yield
     except InputError as error:
-        error.args = (f"{where}: {error}",)  # in place, so that a subclass is kept
+        error.args = (f"{where}: {error}",)  # edit the error instead of raising a new one, to keep its subclass
         raise
 
 
 class Cursor(Generic[Item]):
-    """Random access to a stream, such as a video or a bag's topic. `start(n)` yields (number, item) from n or before.
+    """Random access to a video or a bag's topic. `start(n)` must yield (number, item), beginning at or before item n.
 
     The stream stays open between reads, and is restarted only to go back, or to skip more than `leap` items. Each
-    thread and forked child has its own, since neither SQLite nor a file's position can be shared.
+    thread and forked child opens its own stream, since neither SQLite nor a file's position can be shared.
     """
 
     def __init__(self, start: Callable[[int], Generator[tuple[int, Item], None, None]], leap: int = 64) -> None:
@@ -73,7 +73,7 @@ class Cursor(Generic[Item]):
         self._places: dict[tuple[int, int], tuple[Generator[tuple[int, Item], None, None], int, Item]] = {}
 
     def get(self, index: int) -> Item | None:
-        """None if the stream lacks it."""
+        """The item numbered `index`, or None if the stream has no such item."""
         place = self._places.get(this_thread())
         if place and place[1] == index:
             return place[2]

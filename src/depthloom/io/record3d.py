@@ -1,4 +1,4 @@
-"""Record3D's files: the .r3d archive and its compressed maps, and the metadata that its EXR + JPG export shares."""
+"""Read Record3D's .r3d archive, its compressed maps, and its metadata (also used by the EXR + JPG export)."""
 
 import json
 import struct
@@ -22,19 +22,16 @@ MAX_METADATA_BYTES = 64_000_000  # an hour at 60 frames a second takes about 55 
 
 _ARKIT_FROM_OURS = np.diag([1.0, -1, -1, 1])  # ARKit's camera has y up, and looks along -z
 _NO_POSE = (0, 0, 0, 1, 0, 0, 0)
-_END = b"bvx$"  # of an LZFSE stream
-_WINDOW = 2**18  # how far back one of its matches can reach
+_END = b"bvx$"  # marks the end of an LZFSE stream
+_WINDOW = 2**18  # the farthest, in bytes, that an LZFSE back-reference can reach
 
 
 class Bundle:
-    """The files of a zip archive, or of the folder that it was unpacked to.
-
-    Each thread and forked child opens the archive for itself, since a file's position cannot be shared.
-    """
+    """The files of a zip archive, or of the folder that it was unpacked to."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._archives: dict[tuple[int, int], ZipFile] = {}
+        self._archives: dict[tuple[int, int], ZipFile] = {}  # one per thread, as a file position cannot be shared
 
     def sizes(self) -> dict[str, int]:
         """Each file's size by its relative path. A folder is listed two levels deep."""
@@ -58,8 +55,7 @@ class Bundle:
             archive.close()
 
     def _archive(self) -> ZipFile:
-        reader = this_thread()
-        if reader not in self._archives:
+        if (reader := this_thread()) not in self._archives:
             with decoding(self.path, "a zip archive"):
                 self._archives[reader] = ZipFile(existing_file(self.path))
         return self._archives[reader]
@@ -67,7 +63,7 @@ class Bundle:
 
 @dataclass(frozen=True, eq=False)
 class Metadata:
-    """The lists are by frame number, and empty where the version of the app or the camera gives none."""
+    """A capture's metadata. Per-frame lists are indexed by frame number, and empty if the app did not record them."""
 
     size: Size  # of the pictures that the intrinsics describe
     depth_size: Size | None
@@ -112,11 +108,11 @@ def read_metadata(content: bytes, source: object) -> Metadata:
 
 
 def unpack_plane(content: bytes, kind: str, metadata: Metadata, source: object) -> np.ndarray:
-    """A .depth or .conf file, which holds only values of the NumPy type `kind`."""
+    """Decompress a .depth or .conf file to H×W. The file has no header, only values of the NumPy dtype `kind`."""
     height, width = metadata.depth_size or metadata.size
     with decoding(source, "Record3D's depth or confidence"):
         values = np.frombuffer(decompress_lzfse(content, height * width * np.dtype(kind).itemsize), kind)
-        if metadata.depth_size is None:  # older versions do not state it, and it has the picture's shape
+        if metadata.depth_size is None:  # older apps omit the depth size; assume the picture's aspect ratio
             zoom = (values.size / (height * width)) ** 0.5
             height, width = round(height * zoom), round(width * zoom)
         if values.size != height * width:
@@ -141,7 +137,7 @@ def _rows(fields: dict[str, Any], key: str, *width: int) -> np.ndarray:
 
 
 def _poses(rows: np.ndarray) -> list[np.ndarray | None]:
-    """From qx qy qz qw x y z. The front camera is not tracked, and writes the identity for every frame."""
+    """Poses from rows of qx qy qz qw x y z. Empty if all are the identity, as with the untracked front camera."""
     if (rows == _NO_POSE).all():
         return []
     poses, is_unit = checked_poses(rows[:, 4:], rows[:, :4])
@@ -151,16 +147,16 @@ def _poses(rows: np.ndarray) -> list[np.ndarray | None]:
 
 
 def decompress_lzfse(stream: bytes, limit: int) -> bytes:
-    """Apple's LZFSE, a block at a time to bound memory: the library takes no limit, but a block is under 27 MB."""
+    """Decompress at most `limit` bytes. The library has no size limit, so give it one block (under 27 MB) at a time."""
     library = require("lzfse", "sensors")
     content = bytearray()
     for count, (block, size) in enumerate(_lzfse_blocks(stream)):
         if len(content) + size > limit or count > 16 + limit // 4096:
             raise ValueError(f"it unpacks to more than the {limit} bytes that are expected")
-        known = content[-_WINDOW:]  # a block may refer back to these, so they go before it as an uncompressed one
-        stored = b"bvx-" + struct.pack("<I", len(known)) + known if known else b""
+        history = content[-_WINDOW:]  # prepended as an uncompressed block, for `block`'s back-references
+        stored = b"bvx-" + struct.pack("<I", len(history)) + history if history else b""
         try:
-            unpacked = library.decompress(stored + block + _END)[len(known) :]
+            unpacked = library.decompress(stored + block + _END)[len(history) :]
         except (library.error, MemoryError):
             unpacked = b""
         if len(unpacked) != size:
@@ -170,7 +166,7 @@ def decompress_lzfse(stream: bytes, limit: int) -> bytes:
 
 
 def _lzfse_blocks(stream: bytes) -> Iterator[tuple[bytes, int]]:
-    """Each block, and the size that it says it unpacks to."""
+    """Yield each compressed block, with the decompressed size that its header states."""
     start = 0
     while (magic := stream[start : start + 4]) != _END:
         header = stream[start : start + 32].ljust(32, b"\0")

@@ -1,4 +1,4 @@
-"""Tables of numbers as people save them: with spaces, tabs, commas or semicolons, titles, comments and a header."""
+"""Read text tables of numbers, separated by spaces, tabs, commas or semicolons, with titles, comments or a header."""
 
 import csv
 import math
@@ -14,25 +14,25 @@ from depthloom.errors import InputError
 from depthloom.io.reading import decoding, existing_file
 
 MAX_LINE = 100_000  # characters
-_MAX_PREAMBLE = 1_000_000  # characters above the first row
+_MAX_PREAMBLE = 1_000_000  # the most characters allowed above the first row of numbers
 
 COMMENT = re.compile(r"\s*\"?(//|%|#(?!N/A|[A-Z/]+0?[!?]))")  # a spreadsheet's #DIV/0! is a bad value, not a comment
-# A note that gives a length's unit, other than metres.
+# Matches text that names a length unit other than metres, such as "in mm" or "[ft]".
 OTHER_UNIT = re.compile(r"(?i)(\bin |\bunits?\W+|[(\[])([cm]m|ft|feet|inches)\b(?!/)[)\]]?|\b(centi|milli)met\w+")
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
 _WINDOWS_NAN = re.compile(r"1\.#(INF|IND|QNAN)0*|nan\((ind|[sq]nan)\)")
-THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be either; 0,234 and 1,23 have a decimal comma
+THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is ambiguous; 0,234 and 1,23 are clearly decimals
 _SUMMARIES = ("total", "totals", "sum", "mean", "average")
 _LABEL = re.compile(r"[a-z][a-z ]{1,40}(:\s|=|(?<=columns):|(?<=fields):|(?<=format):)\s*")  # "columns: x y z"
 _NAME = re.compile(r"[^\s(\[]+(?:\s*[(\[][^()\[\]]{0,20}[)\]])?")
 _UNIT = re.compile(r"(?:[(\[]([^()\[\]]{0,20})[)\]]|[_ /]([mck]?m|ft|met(?:er|re)s|[munµ]?s))$")
 
-POWERS = {"s": 9, "ms": 6, "us": 3, "ns": 0}  # of ten, from each unit of time to nanoseconds
+POWERS = {"s": 9, "ms": 6, "us": 3, "ns": 0}  # each unit of time is 10**power nanoseconds
 _DECIMAL = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d{1,3})?", re.IGNORECASE | re.ASCII)
 _YEAR_2000, _YEAR_2255 = 946_684_800 * 10**9, 9 * 10**18
-_EXACT = Context(prec=40)  # a float would round today's date in nanoseconds
+_EXACT = Context(prec=40)  # decimal arithmetic, since float64 cannot hold a Unix time in nanoseconds exactly
 
-Line = tuple[int, str]  # its number, from 1, and its text
+Line = tuple[int, str]  # a line's number, counted from 1, and its text
 
 
 class Column(NamedTuple):
@@ -40,11 +40,11 @@ class Column(NamedTuple):
     unit: str = ""  # from "x (mm)", "x [mm]" or "x_mm"
 
 
-Finder = Callable[[list[Column]], list[int]]  # the indices of the wanted columns in a header; none if it lacks them
+Finder = Callable[[list[Column]], list[int]]  # returns a header's wanted column indices, or [] if absent
 
 
 def read_lines(path: Path, limit: int = MAX_LINE) -> Iterator[Line]:
-    """The lines that are not blank. One longer than `limit` is refused without reading the rest of it."""
+    """Yield the non-blank lines with their numbers. A line over `limit` characters is refused before it is all read."""
     with decoding(existing_file(path), "text"), path.open(encoding="utf-8-sig") as stream:
         for number, line in enumerate(iter(partial(stream.readline, limit + 1), ""), 1):
             if len(line := line.rstrip("\n")) > limit:
@@ -60,7 +60,7 @@ def is_number(cell: str) -> bool:
 
 
 def parse_stamp(text: str, unit: str | None = None) -> int:
-    """Nanoseconds. With no `unit`, `text` is seconds or, if too large for that, a date in ms, µs or ns since 1970."""
+    """Parse a time to nanoseconds. With no `unit`, assume seconds or, if too large, a Unix time in ms, µs or ns."""
     if not _DECIMAL.fullmatch(text.strip()):
         raise InputError(f"{text[:40]!r} is not a time; give it in seconds, as in 1305031102.175304.")
     value = Decimal(text.replace(",", "."))
@@ -72,7 +72,7 @@ def parse_stamp(text: str, unit: str | None = None) -> int:
 
 
 def delimiter_of(line: str) -> str:
-    """What separates the numbers of `line`. Beside another separator, a comma is a decimal mark."""
+    """The separator between the numbers in `line`. If there is another separator, commas are taken as decimal marks."""
     for delimiter in ";\t|":
         if delimiter in line.strip() and not re.search(rf",\s*{re.escape(delimiter)}", line):
             return delimiter
@@ -93,7 +93,7 @@ def split(line: str, delimiter: str | None = None) -> list[str]:
 
 
 def columns_of(line: str, delimiter: str) -> list[Column]:
-    """The names in a header or a comment. `delimiter` is that of the numbers, which a comment need not share."""
+    """Parse a header or comment into columns. `delimiter` is the data rows' separator; `line` may use another."""
     text = line.lower().lstrip(" #/%")
     if COMMENT.match(line):
         text = text.lstrip('" \t#/%').replace('"', "")
@@ -110,24 +110,24 @@ def _column(name: str) -> Column:
 
 
 class Table:
-    """A file's header, and then its rows, one at a time.
+    """A text table. The header is parsed at once, and the rows are read lazily.
 
-    The header is the last line above the numbers in which `find` finds its columns; a comment counts only if it names
-    every column. `remedy` tells the user how to write a header. Lines after number `last` are not read.
+    The header is the last line above the numbers for which `find` returns indices. A comment can be the header only if
+    it names every column. `remedy` is advice for errors about the header. Lines after number `last` are not read.
     """
 
     def __init__(self, path: Path, find: Finder, remedy: str, last: float = math.inf) -> None:
         self.path, self._remedy = path, remedy
-        self.preamble: list[Line] = []  # what stands above the first row
-        self.first: list[str] = []  # that row's cells; none if there is no row
-        self.columns: list[Column] = []  # none if there is no header
+        self.preamble: list[Line] = []  # the lines above the first row of numbers
+        self.first: list[str] = []  # the cells of the first row of numbers; empty if there is no such row
+        self.columns: list[Column] = []  # empty if there is no header
         self.wanted: list[int] = []
         self.has_index = False  # whether pandas has put its row numbers before unnamed columns
         self._delimiter = ","
         self._lines: Iterator[Line] = takewhile(lambda line: line[0] <= last, read_lines(path))
         self.first_line = self._width = 0
-        self._mark = ""  # the point or comma that the numbers have used so far
-        self._is_decimal = False  # whether one of them has shown that it is a decimal mark, and not for thousands
+        self._mark = ""  # "." or ",", whichever has appeared inside the numbers so far
+        self._is_decimal = False  # whether some number has proved that `_mark` is not a thousands separator
         room = _MAX_PREAMBLE
         for number, line in self._lines:
             cells = split(line, delimiter := delimiter_of(line))
@@ -175,9 +175,9 @@ class Table:
             )
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row's line number, and a cell for every column."""
+        """Yield each row's line number and its cells, padded with "" to the number of columns."""
         width = len(self.columns) or self._width
-        # Between spaces an empty cell does not show, so a short row would shift its columns.
+        # With spaces as separators a missing cell is invisible and shifts the rest, so require every column.
         fewest = width if self._delimiter == " " else max(self.wanted) + 1 if self.wanted else len(self.first)
         for number, line in self.lines():
             cells = split(line, self._delimiter)
@@ -188,7 +188,7 @@ class Table:
             yield number, cells + [""] * (width - len(cells))
 
     def numbers(self, cells: list[str], line: int) -> list[float]:
-        """Cells as numbers. Whether their point or comma is a decimal mark may be known only after the last line."""
+        """Parse `cells` as floats, and track their decimal mark. If it stays ambiguous, `lines` raises at the end."""
         joined = "".join(cells)
         try:
             values = [float(cell.replace(",", ".")) for cell in cells] if "," in joined else [*map(float, cells)]
@@ -199,14 +199,14 @@ class Table:
             if mark in joined and self._mark not in ("", mark):
                 raise self.error(line, "the numbers use both '.' and ','; save them with no thousands separator.")
             if mark in joined and not self._is_decimal:
-                # Only where semicolons part the cells may a point mark thousands.
+                # A point is always a decimal mark, except in semicolon-separated files (European spreadsheets).
                 is_plain = mark == "." and self._delimiter != ";"
                 self._mark = mark
                 self._is_decimal = is_plain or any(mark in cell and not THOUSANDS.fullmatch(cell) for cell in cells)
         return values
 
     def notes(self) -> Iterator[tuple[int, str, list[Column]]]:
-        """Each line of the preamble, with its words taken for the names of columns."""
+        """Yield each line above the first row: its number, its text, and its words parsed as column names."""
         return ((number, line, columns_of(line, self._delimiter)) for number, line in self.preamble)
 
     def error(self, line: int, fault: str) -> InputError:
@@ -214,6 +214,6 @@ class Table:
 
 
 def _is_pandas_header(cells: list[str]) -> bool:
-    """pandas heads unnamed columns 0, 1, 2 and so on, and its index with nothing."""
+    """Whether `cells` are pandas' default header 0, 1, 2..., perhaps after an empty cell above the index column."""
     cells = cells[1:] if cells[:1] == [""] else cells
     return len(cells) > 2 and cells == [str(index) for index in range(len(cells))]

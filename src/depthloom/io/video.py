@@ -1,4 +1,4 @@
-"""An MP4 video's pictures by number: all that were recorded, as they are stored."""
+"""Read an MP4 video's frames by number."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Generator, Iterator
@@ -15,10 +15,10 @@ from depthloom.io.reading import decoding, existing_file
 
 
 class Video:
-    """Unlike a player, it ignores the file's edit list and rotation, so that pictures match the depth maps."""
+    """An MP4 file. Its edit list and rotation are ignored, so that the frames match the recorded depth maps."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path.absolute()  # FFmpeg would take the start of a relative 12:30/rgb.mp4 for a protocol
+        self._path = path.absolute()  # FFmpeg would read "12:" in a relative path like 12:30/rgb.mp4 as a protocol
 
     def __len__(self) -> int:
         return len(self._index[0])
@@ -29,22 +29,22 @@ class Video:
             return stream.height, stream.width
 
     def pictures_from(self, number: int) -> Generator[tuple[int, Any], None, None]:
-        """Numbered PyAV frames, from the last key frame that is not after picture `number`."""
+        """Yield (frame number, PyAV frame), starting from the last key frame at or before frame `number`."""
         shown, keys = self._index
         if number >= len(shown):
             return
         key_shown, key_decoded = keys[max(bisect_right(keys, shown[number], key=lambda key: key[0]) - 1, 0)]
         with self._open() as stream:
-            stream.codec_context.thread_count = 1  # a forked child would wait for threads that it does not have
+            stream.codec_context.thread_count = 1  # decoder threads do not survive a fork, so a child would hang
             stream.container.seek(key_decoded, stream=stream)
-            # Where pictures are reordered, the seek may land a key frame early.
+            # With B-frames the seek may land one key frame early, so skip packets up to the wanted key frame.
             for packet in dropwhile(lambda packet: packet.pts != key_shown, stream.container.demux(stream)):
                 for picture in packet.decode():
                     yield bisect_left(shown, picture.pts), picture
 
     @cached_property
     def _index(self) -> tuple[list[int], list[tuple[int, int]]]:
-        """Every picture's time, and each key frame's times of showing and of decoding; both in order."""
+        """The sorted presentation times (pts) of all frames, and the sorted (pts, dts) of the key frames."""
         shown, keys = [], []
         with self._open() as stream:
             for packet in stream.container.demux(stream):
@@ -68,5 +68,5 @@ class Video:
 
 
 def to_rgb(picture: Any) -> np.ndarray:
-    """Uses a new converter, since PyAV's cached one has threads and would hang in a forked child."""
+    """Convert a PyAV frame to RGB with a new reformatter: the cached one has threads, and hangs in a forked child."""
     return require("av.video.reformatter", "sensors").VideoReformatter().reformat(picture, format="rgb24").to_ndarray()

@@ -1,4 +1,4 @@
-"""Reading calibration files, whose content tells their format, and writing the rig file.
+"""Read calibration files, detecting the format from the content, and write depthloom's own YAML rig file.
 
 `syntax` parses a file into nested keys and values, `names` says what each key means, `keys` picks out one camera's
 keys, and `building` makes the calibration. KITTI's files have a reader of their own.
@@ -44,7 +44,7 @@ def read_calibration(
     path = calibration_files(path)[0] if path.is_dir() else path
     is_array = small_file(path, "a calibration").suffix.lower() in (".npy", ".npz")
     text = "" if is_array else small_text(path)
-    with decoding(path, "a calibration"), located(path), np.errstate(all="ignore"):  # an overflow is refused later
+    with decoding(path, "a calibration"), located(path), np.errstate(all="ignore"):  # later checks refuse inf, NaN
         if kitti.is_recording(text):
             return kitti.read_recording(path, text, name, rectified is not False)
         if kitti.is_benchmark(text):
@@ -54,7 +54,7 @@ def read_calibration(
 
 
 def encode_rig(rig: Calibration, notes: Sequence[str] = ()) -> bytes:
-    """A rig file's bytes, with `notes` as comments, and a checksum in the first line that reveals later edits."""
+    """Encode a rig file, with `notes` as comments. Its first line holds a checksum, for `is_written_rig`."""
     keys = _camera(rig)
     if rig.camera_from_lidar is not None:
         keys["camera_from_depth" if rig.depth_camera else "camera_from_lidar"] = _plain(rig.camera_from_lidar)
@@ -88,4 +88,4 @@ def _camera(camera: Calibration) -> dict[str, Any]:
 
 
 def _plain(numbers: Any) -> Any:
-    return (np.round(np.asarray(numbers, np.float64), 12) + 0.0).tolist()  # adding 0 clears the sign of a zero
+    return (np.round(np.asarray(numbers, np.float64), 12) + 0.0).tolist()  # adding 0.0 turns -0.0 into 0.0

@@ -1,4 +1,4 @@
-"""A calibration from one camera's keys. Each key is used, or named in an error."""
+"""Build a `Calibration` from one camera's keys. A recognised key that ends up unused is an error."""
 
 import re
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ class UnusableCameraError(InputError):
 
 
 class _Camera:
-    """One camera's keys, removed as they are used. `names` keeps them all, since some show which tool wrote them."""
+    """One camera's keys. `take` removes them as they are used; `names` keeps all, to show which tool wrote them."""
 
     def __init__(self, document: Any, name: str | None) -> None:
         keys, self.unread = camera_keys(document, name)
@@ -61,7 +61,7 @@ def to_calibration(document: Any, name: str | None, rectified: bool) -> Calibrat
         raise InputError("depth_camera must be one camera, with camera_from_depth beside it; add that transform.")
     try:
         camera, depth = _calibration(keys, "depth", rectified), to_calibration([depth_keys[0].value], None, False)
-    except UnusableCameraError as error:  # every job needs this rig, to register the depth
+    except UnusableCameraError as error:  # make it fatal: depth cannot be registered without both cameras
         raise InputError(str(error)) from error
     if depth.camera_from_lidar is not None or depth.time_offset:
         raise InputError("depth_camera has an offset of its own; give it a 3×3, and the offset in camera_from_depth.")
@@ -72,7 +72,7 @@ def _calibration(keys: _Camera, sensor: str, rectified: bool) -> Calibration:
     lens = _lens(keys)
     refuse_unread(keys.unread, keys.names)
     matrix, is_open3d = _intrinsics(keys)
-    # As in ROS: K and D describe the raw image, and R and P the rectified one.
+    # As in ROS, the camera matrix (K) and distortion (D) describe the raw image, and R and P the rectified image.
     projection = _agreed([(name, _as_3x4(values)) for name, values in keys.readings("projection_matrix", 9, 12)])
     rotation = _agreed(keys.readings("rectification_matrix", 9))
     rotation = np.eye(3) if rotation is None or not rotation.any() else rotation.reshape(3, 3)
@@ -85,7 +85,7 @@ def _calibration(keys: _Camera, sensor: str, rectified: bool) -> Calibration:
     if projection is None and "rectification_matrix" not in keys.names and (rotation != np.eye(3)).any():
         raise InputError("R may be a rectification or a pose; add projection_matrix, or use camera_from_lidar.")
     if projection is not None and "rectification_matrix" in keys.meanings and abs(projection[2, 3]) > 0.01:
-        # ROS defines that entry as 0. An Astra's R and P hold its depth-to-colour extrinsics, in millimetres.
+        # ROS defines P[2, 3] as 0. Orbbec Astra files misuse R and P for depth-to-colour extrinsics, so drop those.
         projection, rotation = projection * (1, 1, 1, 0), np.eye(3)
     transform, is_turned = _transform(keys, sensor, is_open3d), not np.allclose(rotation, np.eye(3))
     is_same = projection is not None and lens.is_ideal and np.allclose(matrix[:, :3], projection[:, :3])
@@ -99,8 +99,8 @@ def _calibration(keys: _Camera, sensor: str, rectified: bool) -> Calibration:
         raise InputError(f"a focal length of {focal:g} is not in pixels, or has a thousands separator; mend it.")
     if camera.size and min(camera.size) > 16 and abs(matrix[:2, 2]).max() <= 1:
         raise InputError("cx and cy are 1 or less; give the intrinsics in pixels, counted from the top left one.")
-    camera = _windowed(camera, keys, rectified)
-    # Only a rig file's time_offset is used: other tools mean other clocks by it, or the opposite sign.
+    camera = _apply_roi(camera, keys, rectified)
+    # Use time_offset only from depthloom's rig files: other tools define it with other clocks or the opposite sign.
     if "intrinsics" in keys.names or keys.meanings & {f"camera_from_{sensor}", f"{sensor}_from_camera"}:
         camera = replace(camera, time_offset=keys.number("time_offset") or 0.0)
     for key in keys.keys:
@@ -152,15 +152,15 @@ def _lens(keys: _Camera) -> Lens:
     lists = keys.readings("distortion")
     named = {name: number for name in COEFFICIENTS if (number := keys.number(name)) is not None}
     distorts = any(named.values()) or any(values.any() for _, values in lists)
-    if distorts and (denial := next((name for name in names if plain(name) in ("none", "rectified")), None)):
-        raise InputError(f"its lens model is {denial!r}, yet it has distortion coefficients; remove either.")
-    with unusable_camera():  # with no coefficients, RealSense's variants of Brown-Conrady are pinholes like any other
+    if distorts and (ideal := next((name for name in names if plain(name) in ("none", "rectified")), None)):
+        raise InputError(f"its lens model is {ideal!r}, yet it has distortion coefficients; remove either.")
+    with unusable_camera():  # if there is no distortion, ignore "none" and unsupported Brown-Conrady variants
         models = {lens_model(n) for n in names if distorts or not re.search("^none|^rectified|conrady$", plain(n))}
     if (is_fisheye := "equidistant" in models) and len(models) > 1:
         raise InputError(f"it names different lens models ({', '.join(names)}); keep one.")
     if named:
         order: tuple[str, ...] = COEFFICIENTS if {"k5", "k6"} <= named.keys() else COEFFICIENTS[:5]
-        if is_fisheye:  # Camodocal, which calls fx mu, counts from k2
+        if is_fisheye:  # Camodocal files, recognised by the key "mu", number the fisheye coefficients from k2
             order = ("k2", "k3", "k4", "k5") if "mu" in keys.names else ("k1", "k2", "k3", "k4")
         elif ("p1" in named) != ("p2" in named):
             raise InputError("p1 and p2 go together, and one is missing; add it.")
@@ -183,7 +183,7 @@ def _lens(keys: _Camera) -> Lens:
 
 
 def _lens_names(keys: _Camera) -> list[str]:
-    """What the file calls its lens model. A key such as `model` may hold that, or a product such as D435."""
+    """The lens model names in the file. A key such as `model` is skipped if it holds a product name, such as D435."""
     names = [str(key.value or "").strip() for key in keys.take("distortion_model")]
     for key in keys.take("camera_model"):
         name = str(key.value).strip()
@@ -210,7 +210,7 @@ def _transform(keys: _Camera, sensor: str, is_open3d: bool) -> np.ndarray | None
                     "camera's frame, or else lidar_from_camera."
                 )
             matrix = rigid(values.reshape(-1, 4).T if meaning == "extrinsic" else values.reshape(-1, 4))
-            if name != "CameraExtrinsicMat" or (matrix != np.eye(4)).any():  # Autoware's mark for "not calibrated"
+            if name != "CameraExtrinsicMat" or (matrix != np.eye(4)).any():  # Autoware's identity means uncalibrated
                 readings.append((name, np.linalg.inv(matrix) if meaning.endswith("from_camera") else matrix))
     return _agreed(readings)
 
@@ -235,13 +235,13 @@ def _size(keys: _Camera, centre: np.ndarray) -> Size | None:
     return height, width
 
 
-def _windowed(camera: Calibration, keys: _Camera, rectified: bool) -> Calibration:
-    """ROS describes the whole sensor; its images are the region of interest, binned."""
+def _apply_roi(camera: Calibration, keys: _Camera, rectified: bool) -> Calibration:
+    """Apply ROS's region of interest and binning, since a ROS calibration describes the full sensor."""
     across, down = _whole(np.array([keys.number(name) or 1 for name in ("binning_x", "binning_y")]), "binning")
     camera = camera.unbinned(down, across)
     for _, name, roi, _ in keys.take("roi"):
         if isinstance(roi, list) and "newcameramtx" in keys.names and not rectified:
-            continue  # OpenCV's region, in the undistorted image
+            continue  # this is OpenCV's roi, which applies only to the undistorted image
         parts = ("x_offset", "y_offset", "width", "height")
         if not isinstance(roi, dict) or roi.keys() - {*parts, "do_rectify"}:
             raise InputError(f"{name} is read only as ROS writes it; give it {', '.join(parts)}, or remove it.")
@@ -251,7 +251,7 @@ def _windowed(camera: Calibration, keys: _Camera, rectified: bool) -> Calibratio
 
 
 def _numbers(name: str, value: Any, *counts: int) -> np.ndarray:
-    """A key's numbers, which must be as many as one of `counts`."""
+    """Parse `value` into a flat array. If `counts` are given, its length must be one of them."""
     found = []
     for word in words_in(value):
         try:
@@ -267,7 +267,7 @@ def _numbers(name: str, value: Any, *counts: int) -> np.ndarray:
 
 
 def _agreed(readings: list[Reading]) -> np.ndarray | None:
-    """A thing may be stated twice, if both say the same."""
+    """The value that all `readings` share, or None if there are none. Raise if two keys give different values."""
     for (name, values), (other_name, other) in pairwise(readings):
         if values.shape != other.shape or not np.allclose(values, other, rtol=1e-4, atol=1e-5, equal_nan=True):
             raise InputError(f"{name} and {other_name} disagree; keep one.")
@@ -286,7 +286,7 @@ def _whole(values: np.ndarray, what: str) -> list[int]:
 
 @contextmanager
 def unusable_camera() -> Iterator[None]:
-    """Raise the block's InputError as an UnusableCameraError, which a job that needs no camera may go on from."""
+    """Re-raise an InputError as UnusableCameraError, so that a job that needs no camera can catch it and continue."""
     try:
         yield
     except InputError as error:

@@ -1,4 +1,4 @@
-"""One camera's keys, from a document that may hold several cameras under their names, in lists or by suffixes."""
+"""Select one camera's keys from a document that may hold several cameras: nested, listed, or marked by suffixes."""
 
 import re
 from collections import defaultdict
@@ -12,31 +12,31 @@ from depthloom.io.table import is_number
 
 Scope = tuple[str, ...]  # the names of the nested mappings that lead to a key
 
-_MAKE_A_CAMERA = ("intrinsics", "fx", "cx", "projection_matrix")  # a mapping with one of these is a camera
-_GROUPS = ("intrinsics", "distortion", "resolution")  # as in intrinsics: {fx: ...}
-_MATRIX_PARTS = ("data", "rows", "cols", "dt", "type_id", "sizes")  # of OpenCV's and ROS's matrices
+_CAMERA_KEYS = ("intrinsics", "fx", "cx", "projection_matrix")  # any of these keys marks a camera
+_GROUPS = ("intrinsics", "distortion", "resolution")  # mappings that only group keys, as in intrinsics: {fx: ...}
+_MATRIX_PARTS = ("data", "rows", "cols", "dt", "type_id", "sizes")  # the fields of an OpenCV or ROS matrix
 _ORB_SLAM = re.compile(r"(?P<camera>Camera[12]?|LEFT|RIGHT)\.(?P<key>.+)")
 _SUFFIXED = re.compile(r"(?P<key>.+?)(?P<camera>\d\d?|left|right|l|r|colou?r|rgb|depth|ir)")
 _PREFIXED = re.compile(r"(?P<camera>left|right|colou?r|rgb|depth|ir)(?P<key>.+)")
 
 
 def camera_keys(document: Any, name: str | None) -> tuple[list[Key], list[Key]]:
-    """The chosen camera's keys with those that it inherits, and the keys around them that are not understood."""
+    """Return the chosen camera's keys, with those inherited from enclosing mappings, and the keys left unread."""
     keys = list(_flatten(document, ()))
-    # Drop a top-level matrix that only defines a YAML anchor for some cameras: their alias is the same object.
+    # Drop a top-level matrix that is only a YAML anchor for nested keys. An alias loads as the same object, hence id().
     inner = {id(key.value) for key in keys if key.scope and key.meaning and isinstance(key.value, list)}
     keys = [key for key in keys if key.scope or id(key.value) not in inner]
-    scopes = dict.fromkeys(key.scope for key in keys if key.meaning in _MAKE_A_CAMERA and not is_blank(key.value))
+    scopes = dict.fromkeys(key.scope for key in keys if key.meaning in _CAMERA_KEYS and not is_blank(key.value))
     cameras = [scope for scope in scopes if not any(scope[:end] in scopes for end in range(len(scope)))]
     chosen = _choose(cameras, keys, name)
-    own = {chosen[:end] for end in range(len(chosen) + 1)}  # the camera's mapping, and those that it stands in
+    own = {chosen[:end] for end in range(len(chosen) + 1)}  # the camera's scope and every enclosing scope
     others = {scope[:end] for scope in cameras for end in range(len(scope) + 1)} - own
 
     read = sorted((key for key in keys if key.meaning and key.scope in own), key=lambda key: len(key.scope))
-    if len(cameras) > 1 and (lent := [key for key in read if "_from_" in str(key.meaning) and key.scope != chosen]):
-        raise InputError(f"{lent[0].name} stands beside several cameras; put it under the one that it belongs to.")
+    if len(cameras) > 1 and (poses := [key for key in read if "_from_" in str(key.meaning) and key.scope != chosen]):
+        raise InputError(f"{poses[0].name} stands beside several cameras; put it under the one that it belongs to.")
     innermost, unread = {key.meaning: key.scope for key in read}, []
-    # A key whose value is read through a YAML alias counts as used. Python shares one-letter strings anyway.
+    # An anchor whose alias is read counts as used. Skip one-letter strings: Python gives equal ones the same id().
     used = {id(key.value) for key in read if len(str(key.value or "")) > 1}
     for key in keys:
         if id(key.value) in used or (key.meaning and key.scope in own):
@@ -53,11 +53,10 @@ def _choose(cameras: list[Scope], keys: list[Key], name: str | None) -> Scope:
     matches = cameras
     if name is not None and cameras != [()]:
         patterns = (re.compile(prefix + re.escape(name), re.IGNORECASE) for prefix in ("", "cam(era)?_?"))
-        called = (
-            [scope for scope in cameras if any(map(each.fullmatch, ("/".join(scope), *scope)))] for each in patterns
-        )
+        labels = {scope: ("/".join(scope), *scope) for scope in cameras}
+        called = ([scope for scope in cameras if any(map(each.fullmatch, labels[scope]))] for each in patterns)
         matches = next(filter(None, called), [])
-    # Data sets, and dumps of a topic, repeat a camera under each frame's number. Equal copies count as one.
+    # Data sets and ROS topic dumps repeat a camera under each frame's number. Count identical copies as one camera.
     stated = defaultdict(list)
     for key in keys:
         if key.meaning:
@@ -82,31 +81,29 @@ def _flatten(node: Any, scope: Scope) -> Iterator[Key]:
         meaning = meaning_of(name)
         if isinstance(value, dict) and "data" in value and not _has_mappings(value["data"]):
             keys.append(_named_key(scope, name, value["data"]))
-            yield from _flatten(
-                {part: item for part, item in value.items() if part not in _MATRIX_PARTS}, keys[-1].scope
-            )
+            extras = {part: item for part, item in value.items() if part not in _MATRIX_PARTS}
+            yield from _flatten(extras, keys[-1].scope)
         elif not _has_mappings(value) or meaning in ("roi", "depth_camera"):
             keys.append(_named_key(scope, name, value))
         else:
             is_group = isinstance(value, dict) and meaning in _GROUPS and any(map(meaning_of, value))
-            is_group |= plain(name) == "image" and "width" in value  # ROS's INI
-            keys.append(Key(scope, name, None))  # the name alone may tell which tool wrote the file
+            is_group |= plain(name) == "image" and "width" in value  # the [image] section of ROS's INI format
+            keys.append(Key(scope, name, None))  # keep the mapping's name: it may identify the file's tool
             yield from _flatten(value, scope if is_group else (*scope, name))
-    # OpenCV's R, T, E, F and Q lead from one camera of a stereo pair to the other.
+    # In an OpenCV stereo file, R, T, E, F and Q relate the two cameras and describe neither, so drop them.
     pair = {key.scope[-1] for key in keys if key.scope != scope and key.meaning == "intrinsics"}
     is_stereo = len(pair) > 1 and pair.isdisjoint(("depth", "ir"))
     yield from (key for key in keys if not (is_stereo and plain(key.name) in ("r", "t", "e", "f", "q")))
 
 
 def _has_mappings(value: Any) -> bool:
-    """Whether it is a mapping with keys, or a list of those."""
     if isinstance(value, list):
         return any(map(_has_mappings, value)) and all(isinstance(item, dict | list) for item in value)
     return isinstance(value, dict) and bool(value)
 
 
 def _named_key(scope: Scope, name: str, value: Any) -> Key:
-    """`Camera1.fx`, `M1`, `left_K`, `fx_color` and Middlebury's `cam0` name their camera, and go under that name."""
+    """Make a Key. If `name` includes a camera (`Camera1.fx`, `M1`, `left_K`, `cam0`), add that camera to the scope."""
     if parts := _ORB_SLAM.fullmatch(name):
         is_common = name in ("Camera.type", "Camera.width", "Camera.height")
         return Key(scope if is_common else (*scope, parts["camera"]), parts["key"], value, meaning_of(parts["key"]))

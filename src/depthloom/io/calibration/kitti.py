@@ -14,11 +14,11 @@ from depthloom.io.documents import small_text
 from depthloom.io.reading import located
 from depthloom.io.table import is_number, split
 
-# A recording's file of cameras, and its LiDAR's.
+# The names of the camera file and the LiDAR file, in KITTI raw and in KITTI-360.
 RAW_CAMERAS, RAW_LIDAR = "calib_cam_to_cam.txt", "calib_velo_to_cam.txt"
 CAMERAS_360, LIDAR_360 = "perspective.txt", "calib_cam_to_velo.txt"
 
-_NUMBERS = r"[ \t]*[-+.\d][^\s,;]*[ \t,;]+[-+.\d]"  # as YAML would not write them
+_NUMBERS = r"[ \t]*[-+.\d][^\s,;]*[ \t,;]+[-+.\d]"  # two numbers with no brackets, which tells KITTI from YAML
 _LINE = re.compile(r"(?m)^[ \t]*([A-Za-z][\w.-]*)[ \t:=]+([^#\n]*(?:\n[ \t]*[-+.\d\[][^#\n]*)*)")
 
 
@@ -27,13 +27,13 @@ def is_benchmark(text: str) -> bool:
 
 
 def is_recording(text: str) -> bool:
-    """Whether it is a recording's file of cameras, or a raw drive's LiDAR's."""
+    """Whether `text` is the camera file of KITTI raw or KITTI-360, or the LiDAR file of KITTI raw."""
     keys = r"P_rect_0\d|R|S_00" if "calib_time" in text else r"P_rect_0\d"
     return re.search(rf"(?m)^[ \t]*({keys})[ \t]*:{_NUMBERS}", text) is not None
 
 
 def parse_benchmark(text: str, camera: str | None, rectified: bool) -> Calibration:
-    """A pixel is P·R_rect·Tr·X. Odometry's Tr includes the rectification; tracking spells the keys its own way."""
+    """Parse a benchmark's calib.txt: pixel = P·R_rect·Tr·point. In the odometry benchmark, Tr includes R_rect."""
     if not rectified:
         raise InputError("it describes only rectified images; leave out --raw.")
     lines = _Lines(text, r"P\d|R0?_rect|Tr|Tr_velo(_to)?_cam|Tr_\w*(imu|road)\w*")
@@ -51,10 +51,10 @@ def parse_benchmark(text: str, camera: str | None, rectified: bool) -> Calibrati
 
 
 def read_recording(path: Path, text: str, camera: str | None, rectified: bool) -> Calibration:
-    """`text` is that of `path`, which may be either of the recording's two files."""
+    """Read a KITTI raw or KITTI-360 calibration. `path` is the camera file or the LiDAR file; `text` is its content."""
     is_360 = path.name.lower() == CAMERAS_360
     lidar, first_from_lidar = path.with_name(LIDAR_360 if is_360 else RAW_LIDAR), None
-    if lidar.exists() and is_360:  # twelve bare numbers, the other way round
+    if lidar.exists() and is_360:  # KITTI-360 stores lidar_from_camera, as twelve numbers with no key
         first_from_lidar = np.linalg.inv(rigid(_Lines(f"Tr: {small_text(lidar)}", "Tr").matrix("Tr", 3, 4)))
     elif lidar.exists():
         first_from_lidar = read_pose(lidar)
@@ -69,26 +69,26 @@ def read_recording(path: Path, text: str, camera: str | None, rectified: bool) -
     projection = lines.matrix(f"P_rect_{index}", 3, 4)
     if first_from_lidar is None:
         return Calibration(projection[:, :3], size=(height, width))
-    # Every P_rect starts from camera 0's rectified frame.
+    # Each camera's P_rect projects from camera 0's rectified frame, so R_rect_00 is used for all cameras.
     chain = rigid(lines.matrix("R_rect_00", 3, 3)) @ first_from_lidar
     return Calibration.from_projection(projection, chain, (height, width))
 
 
 def read_pose(path: Path) -> np.ndarray:
-    """The `R` and `T` of a raw drive's file from one sensor to another."""
+    """Read the 4×4 transform from the `R` and `T` lines of a KITTI raw file, such as calib_imu_to_velo.txt."""
     text = small_text(path)
     with located(path):
         return _Lines(text, r"R|T|delta_[fc]").pose("R", "T")
 
 
 class _Lines(dict[str, str]):
-    """The lines `key: numbers`. Keys that do not match `own` must be mere notes."""
+    """A file's `key: numbers` lines. A key not matching the regex `known` is refused if it may hold geometry."""
 
-    def __init__(self, text: str, own: str) -> None:
+    def __init__(self, text: str, known: str) -> None:
         for key, values in _LINE.findall(text):
             if self.setdefault(key, values).split() != values.split() and key != "calib_time":
                 raise InputError(f"{key} is given twice; keep one.")
-        refuse_unread(Key((), key, self[key].replace("- ", "")) for key in self if not re.fullmatch(own, key))
+        refuse_unread(Key((), key, self[key].replace("- ", "")) for key in self if not re.fullmatch(known, key))
 
     def camera(self, name: str, prefix: str) -> str:
         cameras = [key.removeprefix(prefix) for key in self if re.fullmatch(rf"{prefix}\d", key)]

@@ -15,7 +15,7 @@ UNKNOWN_FORMAT = (
 )
 COEFFICIENTS = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
 
-# Each meaning, with its other names. Case, spaces and underscores do not count.
+# Each canonical key name (its "meaning"), with its synonyms. Matching ignores case, spaces and underscores.
 _SYNONYMS = {
     "intrinsics": "intrinsic intrinsic_matrix intrinsics_matrix camera_matrix camera_mat cam_matrix camera_intrinsic "
     "camera_intrinsics cam_intrinsic cam_intrinsics cam2img cam_K K M mtx projection_parameters",
@@ -41,7 +41,7 @@ _SYNONYMS = {
     **dict.fromkeys(("depth_camera", "camera_from_depth", "depth_from_camera", "time_offset"), ""),
 }
 
-# Keys known to concern another frame (an IMU, a vehicle, the world, a board), or to repeat what is read.
+# Keys to ignore, as they concern another frame (IMU, vehicle, world, board) or repeat a key that is read.
 _SKIPPED = "T_cam_imu T_imu_cam T_cn_cnm1 T_BS cam_overlaps cam2ego ego2global cam_R_w2c cam_t_w2c rvecs tvecs"
 _SKIPPED_BESIDE = {
     "fl_x": "transform_matrix applied_transform camera_angle_x camera_angle_y offset",
@@ -50,8 +50,8 @@ _SKIPPED_BESIDE = {
     "flags": "extrinsic_parameters",
     "avg_reprojection_error": "extrinsic_parameters",
 }
-# These match a key's words, in lower case with spaces between. A key is skipped if it is harmless, or a note with no
-# word of geometry. Any other is refused if its name suggests geometry, or if it holds 2 to 16 numbers.
+# The next four patterns match a key's name as lower-case words. An unknown key is ignored if it matches _HARMLESS,
+# or _NOTE but not _GEOMETRY. Otherwise it is refused if its name suggests geometry, or it holds 2 to 16 numbers.
 _HARMLESS = re.compile(
     r"\b(err|errors?|rmse?|std|stddev|sigma|cov|covariance|residuals?|flags?|fix|iterations|pixel pitch)\b"
     r"|^(f|focal|focal length( mm)?)$|timeshift cam imu"
@@ -79,10 +79,10 @@ LENS_NAME = re.compile(
 
 
 class Key(NamedTuple):
-    scope: tuple[str, ...]  # the names of the mappings that it stands in
+    scope: tuple[str, ...]  # the names of the nested mappings that lead to this key
     name: str
     value: Any
-    meaning: str | None = None  # a key of _SYNONYMS
+    meaning: str | None = None  # the canonical name from _SYNONYMS, or None if the key is unknown
 
 
 @lru_cache(4096)
@@ -104,18 +104,18 @@ def is_blank(value: Any) -> bool:
 
 
 def words_in(value: Any) -> Iterator[str]:
-    """The numbers, or words, of a value: rows in brackets, or text with spaces, commas or semicolons between."""
+    """Split a value into numbers or words. It may be nested lists, or text split at spaces, commas or semicolons."""
     if isinstance(value, list):
         yield from (word for item in value for word in words_in(item))
         return
-    # Round brackets about a single number are a spreadsheet's minus sign, so they stay.
+    # Keep parentheses if there is no comma: spreadsheets write -1.5 as (1.5), which must not be read as 1.5.
     for word in re.findall(r"[^\s;\[\]()]+" if "," in str(value) else r"[^\s;\[\]]+", str(value)):
         word = word.strip(",")
-        yield from filter(None, word.split(",") if word.count(",") > 1 else [word])  # a lone comma may be decimal
+        yield from filter(None, word.split(",") if word.count(",") > 1 else [word])  # one comma may be a decimal mark
 
 
 def refuse_unread(unread: Iterable[Key], present: Collection[str] = ()) -> None:
-    """Name the first key that may hold a lens, a size, a transform or a delay. `present` are the keys around them."""
+    """Raise if an `unread` key may hold a lens, size, transform or delay. `present` names all the camera's keys."""
     excused = " ".join([_SKIPPED, *(names for mark, names in _SKIPPED_BESIDE.items() if mark in present)])
     skipped, given = set(map(plain, excused.split())), set(map(meaning_of, present))
     absent = frozenset(spelling for spelling, (meaning, _) in _SPELLINGS.items() if meaning not in given)
@@ -136,12 +136,11 @@ def _may_matter(key: Key, absent: frozenset[str]) -> bool:
     names = (*key.scope, key.name)
     steps = [" ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|\.", name[:200])).lower() for name in names]
     if not is_blank(key.value) and (key.meaning == "intrinsics" or _misspelt(key.name, absent) == "time_offset"):
-        return True  # though its words are a note's, as in time_ofset
+        return True  # checked first, since a typo such as time_ofset would match _NOTE and be ignored
     if any(_HARMLESS.search(step) or (_NOTE.search(step) and not _GEOMETRY.search(step)) for step in steps):
         return False
-    is_suggestive = (
-        any(map(_GEOMETRY.search, steps)) or any(map(meaning_of, names)) or _PERHAPS_GEOMETRY.search(steps[-1])
-    )
+    names_geometry = any(map(_GEOMETRY.search, steps)) or _PERHAPS_GEOMETRY.search(steps[-1])
+    is_suggestive = names_geometry or any(map(meaning_of, names))
     words = [word.lower() for word in words_in(key.value)]
     numbers = [word for word in words if is_number(word)]
     if 2 * len(numbers) > len(words):
@@ -157,6 +156,6 @@ def _may_matter(key: Key, absent: frozenset[str]) -> bool:
 
 @lru_cache(4096)
 def _misspelt(name: str, absent: frozenset[str]) -> str | None:
-    """The absent key that `name` seems to be a misspelling of."""
+    """The known key that `name` probably misspells, or None. `absent` holds the known spellings that the file lacks."""
     alike = [spelling for spelling in absent if len(name) > 3 and spelling[0] == plain(name)[:1]]
     return next((_SPELLINGS[close][1] for close in get_close_matches(plain(name), alike, cutoff=0.8)), None)

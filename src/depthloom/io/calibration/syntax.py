@@ -1,4 +1,4 @@
-"""A calibration file as nested keys and values, whichever way it is written. Numbers stay text."""
+"""Parse a calibration file (YAML, JSON, XML, INI, NumPy or plain text) into nested dicts. Numbers stay strings."""
 
 import math
 import re
@@ -31,16 +31,16 @@ def parse(text: str, suffix: str) -> Any:
         return _assignments(lines)
     if not any(":" in line for line in lines):
         return _plain_lines(lines, re.findall(r"#(.*)", text))
-    if '"opencv-' in text and '"type_id"' in text:  # OpenCV's JSON has comments and .Nan, and is YAML without them
+    if '"opencv-' in text and '"type_id"' in text:  # OpenCV's JSON is invalid (.Nan), but parses as YAML
         return load_yaml(re.sub(r"(?<!\S)//.*", "", text).expandtabs())
     if suffix == ".json" or re.match(r'[\s\[]*\{\s*"', text):
         return [load_json(text)]
-    # OpenCV writes its own directive, and needs no space after a colon.
+    # Make OpenCV's YAML valid: remove its "%YAML:1.0" line, and add the space that it allows omitting after a colon.
     return load_yaml(re.sub(r"(?m)((?:^|[{,]) *[A-Za-z_][\w.]*:)(?=\S)", r"\1 ", re.sub(r"(?m)^%YAML.*", "", text)))
 
 
 def load_arrays(path: Path) -> dict[str, Any]:
-    """What `numpy.save` or `numpy.savez` wrote. An array that is large or pickled is only described."""
+    """Load an NPY or NPZ calibration. A large or pickled array is not loaded; a description takes its place."""
     arrays: dict[str, Any] = {}
     for name, shape in list_arrays(path).items():
         try:
@@ -54,9 +54,9 @@ def load_arrays(path: Path) -> dict[str, Any]:
 
 
 def _plain_lines(lines: list[str], comments: list[str]) -> dict[str, Any]:
-    """A row under a header, a key and its numbers on each line, or bare numbers."""
+    """Parse text with no colons: a header and one row, a key and its numbers on each line, or only numbers."""
     rows = [row for line in lines if (row := split(re.sub(r"[\[\]]", " ", line)))]
-    for mark in ",." if ";" in lines[-1] else ",":  # as in a Table, a point may mark thousands only between semicolons
+    for mark in ",." if ";" in lines[-1] else ",":  # a point can mark thousands only in semicolon-separated files
         marked = [cell for row in rows for cell in row if mark in cell and is_number(cell)]
         if marked and all(re.fullmatch(r"[1-9].\d{3}", cell) for cell in marked):
             raise InputError(f"{marked[0]} seems to have a thousands separator; write the numbers without one.")
@@ -91,7 +91,7 @@ def _bare_matrix(rows: list[list[str]]) -> dict[str, Any]:
 
 
 def _assignments(lines: list[str]) -> dict[str, Any]:
-    """Keys in sections. A key's numbers may run on over the lines below it."""
+    """Parse INI-style `key = value` lines under optional [sections]. A value may continue on the following lines."""
     found: list[list[str]] = []
     section = ""
     for line in lines:
@@ -106,7 +106,7 @@ def _assignments(lines: list[str]) -> dict[str, Any]:
     sections: dict[str, dict[str, str]] = {}
     for section, key, *parts in found:
         value = " ".join(parts).strip().strip("\"'")
-        if sections.setdefault(section, {}).setdefault(key, value) != value:  # a stereo INI repeats its [image]
+        if sections.setdefault(section, {}).setdefault(key, value) != value:  # allow equal repeats (stereo INI)
             raise InputError(f"{key} is given twice; keep one.")
     return without_repeats([*sections.pop("", {}).items(), *sections.items()])
 
@@ -134,7 +134,7 @@ def _element(element: ElementTree.Element, depth: int) -> Any:
     if depth > MAX_DEPTH:
         raise InputError(TOO_DEEP)
     children = [(child.tag, _element(child, depth + 1)) for child in element]
-    if children and all(tag == "_" for tag, _ in children):  # OpenCV's sequence
+    if children and all(tag == "_" for tag, _ in children):  # OpenCV tags each item of a list as <_>
         return [value for _, value in children]
     text = " ".join([element.text or "", *(child.tail or "" for child in element)]).strip().strip('"')
     if not children and not element.attrib:
