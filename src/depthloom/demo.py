@@ -1,4 +1,4 @@
-"""Both jobs on the Middlebury Motorcycle frame that scikit-image ships. No shipped model has trained on it."""
+"""Complete and upsample scikit-image's Middlebury Motorcycle frame, which no shipped model trained on."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +16,7 @@ from depthloom.io.guard import Guard
 from depthloom.io.image import encode_picture
 from depthloom.preview import Panel, depth_scale, draw_panels
 
-# The stereo rig, from scikit-image's description of the frame.
+# Focal length (pixels), baseline (metres) and principal point offset (pixels), from scikit-image's documentation.
 FOCAL, BASELINE, CENTRE_OFFSET = 994.978, 0.193001, 31.086
 POINTS, FACTOR, NOISE = 2000, 4, 0.01
 
@@ -41,7 +41,7 @@ def shrunk(truth: np.ndarray) -> np.ndarray:
 def run_demo(folder: Path) -> Iterator[str]:
     """Write the pictures and the inputs into `folder`, and yield the lines of a report."""
     paths = [folder / f"{name}.png" for name in ("complete", "upsample", "image", "sparse", "small")]
-    for path in paths:  # they are written together, so only a folder that has them all is an earlier demo's
+    for path in paths:  # a demo writes all five files, so overwrite one only if all five exist
         Guard([]).check("-o", path, is_ours=lambda _: all(map(Path.exists, paths)))
     image, truth = motorcycle()
     sparse, small, scale, pictures = sampled(truth), shrunk(truth), depth_scale(truth), []

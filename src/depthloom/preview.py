@@ -19,13 +19,13 @@ PREVIEW_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 
 _SHORTEST, _LONGEST = 480, 1280  # bounds on a panel's longer side
 _MARGIN, _TITLE_HEIGHT, _BAR_WIDTH, _BAR_COLUMN = 12, 28, 14, 88
-_MISSING, _SKY = 24, 205  # greys, which no palette has
+_MISSING, _SKY = 24, 205  # grey levels for missing depth and for sky, distinct from the colour maps
 _BLUE_WHITE_RED = np.array([(30, 80, 170), (255, 255, 255), (180, 20, 40)])
 
 
 @dataclass(frozen=True)
 class ColourScale:
-    """Depth is on a logarithmic scale, red near and blue far. Errors, and residuals with their signs, are linear."""
+    """Maps values to colours: logarithmically for depth (red near, blue far), linearly for errors and residuals."""
 
     low: float
     high: float
@@ -53,17 +53,16 @@ class Panel:
 
 
 def printable(text: str) -> str:
-    """A file's name need not be valid UTF-8. Such bytes are spelt out, so that different names stay different."""
+    """Replace the non-UTF-8 bytes of a file name with backslash escapes, so that it can be printed or saved."""
     return text.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
 
 
 def colour_map(position: np.ndarray, palette: int = cv2.COLORMAP_TURBO) -> np.ndarray:
-    """The uint8 RGB of each position from 0 to 1."""
+    """Look up values from 0 to 1 in an OpenCV colour map, as uint8 RGB."""
     return cv2.applyColorMap((position * 255).round().astype(np.uint8), palette)[..., ::-1].copy()
 
 
 def depth_scale(depth: np.ndarray) -> ColourScale:
-    """Span the measured values, less the few extremes that would wash out the rest."""
     measured = depth[np.isfinite(depth) & (depth > 0)]
     low, high = np.percentile(measured, (0.5, 99.5)) if measured.size else (1, 1)
     return ColourScale(float(low), float(max(high, low * 1.01)), "depth")
@@ -75,7 +74,7 @@ def error_scale(error: np.ndarray) -> ColourScale:
 
 
 def shaded_normals(depth: np.ndarray, intrinsics: np.ndarray) -> np.ndarray:
-    """Which way each pixel faces, as uint8 RGB: right is red, up is green, the camera is blue. Holes are dark."""
+    """A uint8 RGB normal map: facing right is red, up is green, and towards the camera is blue. Holes are dark."""
     (focal_x, _, middle_x), (_, focal_y, middle_y) = intrinsics[:2].tolist()
     inverse = (np.median(depth[depth > 0]) / np.where(depth > 0, depth, np.nan)).astype(np.float32)
     # On a plane, inverse depth is linear in the pixel's position, and its coefficients are the normal.
@@ -93,7 +92,7 @@ def write_panels(path: str | Path, panels: Sequence[Panel]) -> None:
 
 
 def draw_panels(panels: Sequence[Panel | None], columns: int | None = None, longest: int = _LONGEST) -> Image.Image:
-    """Lay panels out row by row, each at the shape of the largest. Wide frames stack; others go two to a row."""
+    """Draw panels in a grid, all resized alike. By default, very wide frames get one column and others two."""
     height, width = max((panel.pixels.shape[:2] for panel in panels if panel), key=math.prod)
     zoom = min(max(height, width, _SHORTEST), longest) / max(height, width)
     height, width = max(round(height * zoom), 64), max(round(width * zoom), 64)
@@ -131,12 +130,12 @@ def _paint(panel: Panel, size: Size) -> np.ndarray:
 
 
 def _fitted(image: np.ndarray, size: Size) -> np.ndarray:
-    """Enlarged pixels stay sharp, since smoothing would hide the noise that a picture of normals is to show."""
+    """Resize with INTER_AREA, which keeps enlarged pixels sharp; smoothing would hide the noise in a normal map."""
     return cv2.resize(image, size[::-1], interpolation=cv2.INTER_AREA)
 
 
 def drawable(depth: np.ndarray, size: Size) -> np.ndarray:
-    """Depth at `size`. Sparse points become dots large enough to see, the nearest on top."""
+    """Resize depth for display. Sparse points become dots large enough to see, with nearer dots covering farther."""
     if is_dense(depth):
         return resize_nearest(depth, size)
     side = int(np.clip(0.4 * math.sqrt(math.prod(size) / max(int(np.count_nonzero(depth)), 1)), 2, 5))
@@ -146,7 +145,7 @@ def drawable(depth: np.ndarray, size: Size) -> np.ndarray:
 
 
 def _largest_on_top(errors: np.ndarray, size: Size) -> np.ndarray:
-    """Errors with gaps, at `size`. Their ranks are drawn as if they were depths, so that no dot hides a worse one."""
+    """Resize sparse errors (NaN where unknown) into dots, the largest on top, by drawing their ranks as depths."""
     known = np.flatnonzero(np.isfinite(errors))
     ranked, ranks = known[np.argsort(-abs(errors.flat[known]))], np.zeros(size_of(errors), np.float32)
     ranks.flat[ranked] = np.arange(1, len(ranked) + 1)
@@ -165,7 +164,7 @@ def _draw_bar(page: Image.Image, scale: ColourScale, left: int, top: int, height
 
 
 def _font(size: int) -> ImageFont.FreeTypeFont:
-    # Pillow's own font has little beyond ASCII.
+    # Use the font that Matplotlib ships, since Pillow's default font has few non-ASCII characters.
     matplotlib = find_spec("matplotlib")
     assert matplotlib is not None and matplotlib.origin is not None
     return ImageFont.truetype(Path(matplotlib.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)

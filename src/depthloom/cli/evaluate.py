@@ -1,6 +1,6 @@
 """`depthloom evaluate`."""
 
-# ruff: noqa: RUF009 (`option` gives a field)
+# ruff: noqa: RUF009 (`option` returns a dataclass field, so it is a safe default)
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path

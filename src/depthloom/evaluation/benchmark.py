@@ -1,4 +1,4 @@
-"""A capture under a protocol: its cases, and the files that other folders hold for its frames."""
+"""A capture with a protocol: makes the test cases, and finds each frame's mask or prediction file."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -23,8 +23,8 @@ from depthloom.geometry.maps import Size, resize_image, resize_nearest, scaled, 
 from depthloom.io.depth import MASK_SUFFIXES, read_mask
 from depthloom.io.reading import located
 
-_NYU_CROP = np.s_[6:234, 8:312]  # 228×304, from the middle of the halved frame
-# The colour camera of NYU's toolbox, which the depth is registered to.
+_NYU_CROP = np.s_[6:234, 8:312]  # the central 228×304 pixels of a frame resized to half size
+# Intrinsics of the colour camera, from the NYU Depth v2 toolbox. NYU's depth is registered to this camera.
 _NYU_CAMERA = np.array([[518.8579, 0, 325.5824], [0, 519.4696, 253.7362], [0, 0, 1]])
 
 Resize = Callable[[np.ndarray, Size], np.ndarray]
@@ -35,12 +35,12 @@ class Benchmark:
     capture: Capture  # the frames to score
     protocol: Protocol
     seed: int = 0
-    all_frames: Capture | None = None  # if only some are scored
+    all_frames: Capture | None = None  # the whole capture, set only if `capture` is a subset of it (--frames)
     mask: Path | None = None
-    mask_of: Callable[[str], np.ndarray] | None = None  # given a frame's name
+    mask_of: Callable[[str], np.ndarray] | None = None  # returns the mask for a frame's name
 
     def cases(self, entry: Entry) -> Iterator[Case]:
-        """One frame under each of the protocol's settings."""
+        """Load the frame, and yield its test case for each of the protocol's settings."""
         frame = load_frame(entry)
         for setting in self.protocol.settings:
             with located(f"{setting.name} does not suit frame {entry.name}"):
@@ -48,12 +48,12 @@ class Benchmark:
             yield case if self.mask_of is None else self._masked(case, self.mask_of(entry.name) > 0)
 
     def scorable(self, entries: Iterable[Entry], setting: Setting) -> Iterator[Case]:
-        """Under one setting, without the frames that are left with no input or nothing to score."""
+        """The test cases of `entries` for `setting`, skipping those with no input depth or no pixel to score."""
         alone = replace(self, protocol=replace(self.protocol, settings=[setting]))
         return (case for entry in entries for case in alone.cases(entry) if case.can_be_scored)
 
     def with_mask(self, path: Path) -> "Benchmark":
-        """`path` is one file for all frames, or a folder with one for each."""
+        """A copy that scores only inside a mask. `path` is one mask for all frames, or a folder of one per frame."""
         if not path.is_dir():
             if not ((shared := read_mask(path)) > 0).any():
                 raise InputError(f"{path} is 0 everywhere; a mask is above 0 where the frames are to be scored.")
@@ -66,31 +66,31 @@ class Benchmark:
         return replace(self, mask=path, mask_of=lambda name: read_mask(files[name]))
 
     def partners(self, folder: Path, suffixes: Collection[str]) -> tuple[dict[str, Path], list[Path]]:
-        """Each frame's file in `folder`, and the files that no frame took.
+        """Return each frame's file in `folder`, by frame name, and the files that match no frame.
 
-        A frame `left/7` takes `left/7.png`, the only file in `left/7/`, `left_7.png`, or `7.png` if no other frame is
-        a 7. All the frames are paired, so that a frame's partner does not depend on which others are scored.
+        Frame `left/7` matches `left/7.png`, the only file in `left/7/`, `left_7.png`, or `7.png` if no other frame's
+        name ends in `/7`. Unscored frames are matched too, so that --frames does not change which file a frame gets.
         """
         stamps = {entry.name: entry.nanoseconds for entry in (self.all_frames or self.capture).entries}
-        places = {"", *stamps, *(name.rpartition("/")[0] for name in stamps)}
-        held = {place: list_files(folder / place, suffixes) for place in places if (folder / place).is_dir()}
+        subfolders = {"", *stamps, *(name.rpartition("/")[0] for name in stamps)}
+        listed = {place: list_files(folder / place, suffixes) for place in subfolders if (folder / place).is_dir()}
         tolerance = self.capture.query.max_gap
-        files = {name: held[name][0] for name in stamps if len(held.get(name, ())) == 1}
+        files = {name: listed[name][0] for name in stamps if len(listed.get(name, ())) == 1}
         files |= pair_in_folder(stamps, folder, suffixes, tolerance).partners
         for alias in (flat_name, lambda name: name.rpartition("/")[2]):
             if len(files) < len(stamps) == len(names := {alias(name): name for name in stamps}):
-                found = pair({key: stamps[name] for key, name in names.items()}, held[""], tolerance).partners
+                found = pair({key: stamps[name] for key, name in names.items()}, listed[""], tolerance).partners
                 if found:
                     files = {names[key]: path for key, path in found.items()} | files
                     break
-        return files, [] if self.all_frames else sorted(set().union(*held.values()) - set(files.values()))
+        return files, [] if self.all_frames else sorted(set().union(*listed.values()) - set(files.values()))
 
     def _case(self, frame: Frame, setting: Setting, rng: np.random.Generator) -> Case:
         case = setting.make(frame, rng)
         if setting.job == "complete" and case.depth.shape != case.size:
             raise InputError("its depth and its truth differ in size; try sensor, which enlarges the depth.")
         image, camera, size = frame.image if self.protocol.uses_image else None, frame.calibration, case.frame_size
-        if image is not None and size_of(image) != case.size:  # a phone's is larger than its depth
+        if image is not None and size_of(image) != case.size:  # a phone's image is larger than its depth map
             if not shows_same_view(size_of(image), size):
                 raise InputError(
                     f"its image ({image.shape[1]}×{image.shape[0]}) and the depth to score ({size[1]}×{size[0]}) "
@@ -104,7 +104,7 @@ class Benchmark:
     def _masked(self, case: Case, mask: np.ndarray) -> Case:
         frame, size = case.frame, case.frame_size
         if self.capture.layout in nyu.LAYOUTS and mask.shape == nyu.FULL_SIZE:
-            # A pixel of the halved frame is inside if all four of its sources are.
+            # Resize and crop the mask like the frame, keeping a pixel only if all 2×2 source pixels are set.
             mask = (resize_image(mask.astype(np.float32), scaled(nyu.FULL_SIZE, 0.5)) == 1)[_NYU_CROP]
         if mask.shape != case.size:
             sizes = [size_of(part) for part in (frame.truth, frame.depth, frame.image) if part is not None]
@@ -118,7 +118,7 @@ class Benchmark:
 
 
 def open_dataset(inputs: Inputs, *, cropped: bool = True) -> Capture:
-    """If `cropped`, NYU's frames are halved and cropped, as its benchmark has them."""
+    """Open a capture to score. If `cropped`, NYU frames get that benchmark's half-size resize and centre crop."""
     capture = open_inputs(inputs, "score")
     if not cropped or capture.layout not in nyu.LAYOUTS:
         return capture
@@ -133,7 +133,7 @@ def load_frame(entry: Entry) -> Frame:
 
 
 def resized(frame: Frame, scale: float, resize: Resize = pillow_resize) -> Frame:
-    """The image and the truth. A pixel of the truth is missing if its filter covers a missing one."""
+    """Resize the image and the truth. A truth pixel becomes 0 if the resize filter touched a missing pixel."""
     assert frame.truth is not None
     size = scaled(size_of(frame.truth), scale)
     whole = resize((frame.truth == 0).astype(np.float32), size) == 0

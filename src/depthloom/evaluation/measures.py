@@ -1,4 +1,4 @@
-"""The error measures of one frame. A data set's score is their mean over its frames, as in both papers."""
+"""The error measures of one frame. A data set's score is the mean of its frames' scores."""
 
 import cv2
 import numpy as np
@@ -12,22 +12,16 @@ from depthloom.result import EDGE, Result
 
 Scores = dict[str, float]
 
-DELTA_THRESHOLDS = {
-    "delta_1.02": 1.02,
-    "delta_1.05": 1.05,
-    "delta_1.10": 1.10,
-    "delta_1.25": 1.25,
-    "delta_1.25^2": 1.25**2,
-    "delta_1.25^3": 1.25**3,
-}
-_RADIUS = 2  # pixels to each side, of an edge's band and of a normal's window
+DELTA_THRESHOLDS = {f"delta_{ratio:.2f}": ratio for ratio in (1.02, 1.05, 1.10, 1.25)}
+DELTA_THRESHOLDS |= {f"delta_1.25^{power}": 1.25**power for power in (2, 3)}
+_RADIUS = 2  # in pixels: the half-width of the band scored around an edge, and of the window that a normal is fitted to
 _WINDOW = np.ones((2 * _RADIUS + 1,) * 2, np.uint8)
-_WIDEST_GAP = 4  # pixels between two measurements that still count as neighbours
-_SPARSE_EDGE = 0.2  # on a far road, neighbours in KITTI's truth differ by well over `EDGE`
+_WIDEST_GAP = 4  # two measurements up to this many pixels apart count as neighbours when finding edges
+_SPARSE_EDGE = 0.2  # the relative depth jump that is an edge in sparse truth; `EDGE` would mark distant flat road
 
 
 class Measures:
-    """Finds a case's holes, edges and normals once, for all the methods. `left_out` says why any is not scored."""
+    """Scores each method's result on one case. `left_out` maps "holes", "edges" or "normals" to why it is skipped."""
 
     def __init__(self, case: Case, unit: str) -> None:
         self._case, self._unit = case, unit
@@ -72,7 +66,7 @@ class Measures:
         return scores | {"coverage": float(np.mean(got != 0))}
 
     def _normals(self, depth: np.ndarray) -> np.ndarray:
-        """N×3, not of unit length, from the least-squares tangents of each window's points. 0 where it has a gap."""
+        """N×3 unnormalised normals at the `_smooth` pixels, by least squares; 0 where the window has missing depth."""
         points = self._rays * depth[..., None]
         ramp, box = np.arange(-_RADIUS, _RADIUS + 1, dtype=np.float32), np.ones(len(_WINDOW), np.float32)
         across, down = (cv2.sepFilter2D(points, -1, *kernels)[self._smooth] for kernels in ((ramp, box), (box, ramp)))
@@ -80,7 +74,7 @@ class Measures:
 
 
 def depth_errors(got: np.ndarray, want: np.ndarray) -> Scores:
-    """Of N depths against their truth. For depth in metres, `irmse` and `imae` are in 1/km."""
+    """Errors of the depths `got` against the true depths `want`. For metres, `irmse` and `imae` are in 1/km."""
     error = np.abs(got - want)
     positive = got.clip(min=SMALLEST_TRUTH)  # bicubic interpolation can overshoot below zero
     inverse_error = 1000 * np.abs(1 / positive - 1 / want)
@@ -97,8 +91,8 @@ def depth_errors(got: np.ndarray, want: np.ndarray) -> Scores:
 
 
 def uncertainty_quality(error: np.ndarray, expected: np.ndarray) -> Scores:
-    """The mean `expected` error, and the share by which the mean error falls without the least trusted tenth."""
-    # Pixels tied at the cut share the places that remain, so that their order in the frame does not count.
+    """The mean predicted error (`expected`), and the relative fall in MAE when the most uncertain 10% are dropped."""
+    # Pixels whose `expected` equals `cut` contribute their mean error, so that pixel order does not affect the result.
     kept = len(error) - len(error) // 10
     cut = np.partition(expected, kept - 1)[kept - 1]
     below = expected < cut
@@ -108,7 +102,7 @@ def uncertainty_quality(error: np.ndarray, expected: np.ndarray) -> Scores:
 
 
 def normal_errors(normals: np.ndarray, truth: np.ndarray) -> Scores:
-    """The angles, in degrees, between N×3 normals of any length. A missing one, 0, is 90° off, like a guess."""
+    """Angular errors in degrees of N×3 unnormalised normals. A zero (missing) normal counts as 90° off."""
     angles = np.degrees(np.arctan2(np.linalg.norm(np.cross(normals, truth), axis=1), (normals * truth).sum(axis=1)))
     angles[~normals.any(axis=1)] = 90
     errors = {"mean": angles.mean(), "median": np.median(angles), "11.25": np.mean(angles < 11.25)}
@@ -116,13 +110,13 @@ def normal_errors(normals: np.ndarray, truth: np.ndarray) -> Scores:
 
 
 def near_edges(depth: np.ndarray) -> np.ndarray:
-    """The pixels within `_RADIUS` of either side of a jump, along a row or a column."""
+    """A mask of the pixels within `_RADIUS` of a depth discontinuity along a row or a column."""
     share = _SPARSE_EDGE if _is_scattered(depth) else EDGE
     return cv2.dilate((_jumps(depth, share) | _jumps(depth.T, share).T).astype(np.uint8), _WINDOW) > 0
 
 
 def _is_scattered(depth: np.ndarray) -> bool:
-    """Whether most measurements have gaps around them, as a LiDAR's do and a depth camera's do not."""
+    """Whether under a quarter of the measured pixels have a fully measured window around them, as with LiDAR."""
     return 4 * int(np.count_nonzero(_has_full_window(depth))) < int(np.count_nonzero(depth))
 
 
@@ -131,9 +125,9 @@ def _has_full_window(depth: np.ndarray) -> np.ndarray:
 
 
 def _jumps(depth: np.ndarray, share: float) -> np.ndarray:
-    """Neighbours in a row that differ by over `share`, unless the slope on both sides leads one to expect it.
+    """Mark row neighbours whose relative depth difference exceeds `share`, unless the adjacent slopes predict it.
 
-    Inverse depth is linear on a plane, so a floor has no jump, however steep its angle to the view.
+    Slopes are taken in inverse depth, which is linear on a plane, so a floor seen at a grazing angle is not marked.
     """
     rows, columns = np.nonzero(depth)
     inverse = 1 / depth[rows, columns]
@@ -141,8 +135,8 @@ def _jumps(depth: np.ndarray, share: float) -> np.ndarray:
     close = (np.diff(rows) == 0) & (gaps <= _WIDEST_GAP)
     limit = share * np.minimum(inverse[:-1], inverse[1:])
     slopes = np.pad(np.where(close, steps / gaps.clip(min=1), np.nan), 1, constant_values=np.nan)
-    surprise = np.fmax(abs(steps - slopes[:-2] * gaps), abs(steps - slopes[2:] * gaps))  # NaN with no slope to go by
-    (first,) = np.nonzero(close & (abs(steps) > limit) & ~(surprise <= limit))
+    residual = np.fmax(abs(steps - slopes[:-2] * gaps), abs(steps - slopes[2:] * gaps))  # NaN if neither slope exists
+    (first,) = np.nonzero(close & (abs(steps) > limit) & ~(residual <= limit))
     marked = np.zeros(depth.shape, bool)
     for side in (first, first + 1):
         marked[rows[side], columns[side]] = True

@@ -24,7 +24,7 @@ from depthloom.result import Result
 if TYPE_CHECKING:
     from depthloom.models.base import Network
 
-# (depth, image or None, output size) to dense depth.
+# A classical method takes (depth, image or None, output size) and returns dense depth.
 Classical = Callable[[np.ndarray, np.ndarray | None, Size], np.ndarray]
 _ABLATIONS = ("no-solver", "untrained-solver")
 
@@ -61,7 +61,7 @@ def load_method(name: str, job: str, unit: str, runtime: Runtime) -> Method:
 
 
 def ablated(model: "Network", ablation: str) -> "Network":
-    """A copy of an upsampler or denoiser that shows what its solver, or training the solver, is worth."""
+    """A copy of `model` whose solver is removed ("no-solver") or reset to its initial weights ("untrained-solver")."""
     from torch import Tensor, nn
 
     class NoSolver(nn.Module):
@@ -86,21 +86,21 @@ def nearest_fill(depth: np.ndarray, image: np.ndarray | None, size: Size) -> np.
 
 
 def linear_fill(depth: np.ndarray, image: np.ndarray | None, size: Size) -> np.ndarray:
-    """Inverse depth, which is linear on a plane, over Delaunay triangles; the nearest point outside them."""
+    """Interpolate inverse depth linearly over Delaunay triangles. Pixels outside them copy the nearest measurement."""
     dense, missing = nearest_fill(depth, image, size), depth == 0
     corners = ndimage.binary_dilation(missing, np.ones((3, 3))) & ~missing
     if not corners.any():
         return dense
     try:
         inverse = LinearNDInterpolator(np.argwhere(corners), 1 / depth[corners])(np.argwhere(missing))
-    except QhullError:  # under three points, or all in one line
+    except QhullError:  # there are fewer than three points, or they are collinear
         return dense
     dense[missing] = np.where(np.isnan(inverse), dense[missing], 1 / inverse)
     return dense
 
 
 def foreground_fill(depth: np.ndarray, image: np.ndarray | None, size: Size) -> np.ndarray:
-    """Morphology: the nearest surface wins each 5×5 window, then gaps are filled and smoothed."""
+    """Take the smallest depth in each 5×5 window, fill the remaining gaps from the nearest pixel, and blur."""
     front = ndimage.grey_erosion(np.where(depth > 0, depth, np.inf), (5, 5))
     front[np.isinf(front)] = 0
     return cv2.GaussianBlur(cv2.medianBlur(nearest_fill(front, image, size), 5), (5, 5), 0)
@@ -119,7 +119,7 @@ def plain_resize(depth: np.ndarray, image: np.ndarray | None, size: Size, how: i
 
 
 def smoother_resize(depth: np.ndarray, image: np.ndarray | None, size: Size) -> np.ndarray:
-    """Bilinear, then the fast global smoother. With no image, the blurred depth is its own guide."""
+    """Resize bilinearly, then apply the fast global smoother, guided by the image or else by the blurred depth."""
     factor = size[0] / depth.shape[0]
     large = plain_resize(depth, image, size)
     if image is None:
@@ -130,9 +130,9 @@ def smoother_resize(depth: np.ndarray, image: np.ndarray | None, size: Size) -> 
 
 
 def _smoother(guide: np.ndarray, strength: float, contrast: float) -> Callable[[np.ndarray], np.ndarray]:
-    """The fast global smoother (Min et al. 2014), which stops at steps in the 8-bit `guide` well over `contrast`.
+    """The fast global smoother (Min et al. 2014). It keeps edges where the 8-bit `guide` changes by over `contrast`.
 
-    It is OpenCV's where that has its contrib modules, and otherwise the same in Numba.
+    Uses OpenCV's implementation if the contrib modules are installed, and otherwise an equivalent one in Numba.
     """
     create = getattr(getattr(cv2, "ximgproc", None), "createFastGlobalSmootherFilter", None)
     if create is not None:
@@ -142,7 +142,7 @@ def _smoother(guide: np.ndarray, strength: float, contrast: float) -> Callable[[
     across = across.T.copy()
 
     def smooth(values: np.ndarray) -> np.ndarray:
-        for attenuation in (1, 1 / 4, 1 / 16):  # OpenCV's defaults
+        for attenuation in (1, 1 / 4, 1 / 16):  # three passes, each a quarter as strong as the last, as in OpenCV
             for links in (across, down):
                 values = np.array(values.T, np.float32, order="C")
                 _solve_columns(values, links * np.float32(strength * attenuation))
@@ -153,7 +153,7 @@ def _smoother(guide: np.ndarray, strength: float, contrast: float) -> Callable[[
 
 @cached_jit
 def _solve_columns(values: np.ndarray, links: np.ndarray) -> None:
-    """In place, the u that minimises Σ (uᵢ − valuesᵢ)² + linksᵢ (uᵢ₊₁ − uᵢ)² down each column, by elimination."""
+    """Overwrite each column with the u that minimises Σ (uᵢ − valuesᵢ)² + linksᵢ (uᵢ₊₁ − uᵢ)² (Thomas algorithm)."""
     height, width = values.shape
     share = np.zeros_like(values)
     for y in range(height):

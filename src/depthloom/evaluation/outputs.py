@@ -31,7 +31,8 @@ _INPUT_FILES = ("depth/{}.npy", "image/{}.png", "calib/{}.json")
 
 
 def check_outputs(outputs: Mapping[str, Path | None], read: Iterable[Path | None], overwrite: bool) -> None:
-    """`outputs` are by option. They may lie among the frames, but not in calib/, where a .json would be read."""
+    """Check that each path in `outputs` (keyed by option name) is safe to write. `read` lists the run's inputs."""
+    # Outputs may go into input folders, except calib/, where a later run would read a .json as a calibration.
     guard = Guard([path for path in read if path and (not path.is_dir() or path.name.lower() == "calib")], overwrite)
     for flag, path in outputs.items():
         if path is not None:
@@ -40,14 +41,14 @@ def check_outputs(outputs: Mapping[str, Path | None], read: Iterable[Path | None
 
 
 def _is_own_text(path: Path) -> bool:
-    """By how our scores and our reports begin."""
+    """Whether the file begins like a scores JSON or an HTML report that depthloom wrote."""
     with path.open("rb") as stream:
         start = stream.read(400)
     return bool(re.match(rb'\{\s*"format": \d+,\s*"depthloom": |<!doctype html>.*<title>depthloom: ', start, re.DOTALL))
 
 
 def _is_submission(path: Path) -> bool:
-    """Ours have only the frames, stored as `ZipFile.writestr` stores them, with no trace of a file on a disk."""
+    """Whether the zip looks like `write_submission`'s: only top-level PNGs, with `ZipFile.writestr`'s attributes."""
     try:
         with ZipFile(path) as archive:
             kinds = {(Path(each.filename).suffix, each.compress_type, each.external_attr) for each in archive.filelist}
@@ -57,7 +58,7 @@ def _is_submission(path: Path) -> bool:
 
 
 def json_text(content: Any) -> str:
-    """Bytes of a file's name that are not UTF-8 are spelt out, as in the tables."""
+    """Serialise to JSON, writing any non-UTF-8 bytes in file names as backslash escapes."""
     text = json.dumps(content, indent=1, ensure_ascii=False) + "\n"
     return re.sub("[\udc80-\udcff]+", lambda match: printable(match[0]).replace("\\", "\\\\"), text)
 
@@ -73,7 +74,7 @@ def write_submission(capture: Capture, method: Method, path: Path) -> None:
 
 
 class InputsLabel(NamedTuple):
-    """What a folder of written inputs was made from."""
+    """The data, setting, seed and frames behind a --write-inputs folder. It is saved in that folder as JSON."""
 
     data: str
     setting: str
@@ -91,7 +92,7 @@ def read_label(folder: Path) -> InputsLabel | None:
 
 
 def write_inputs(benchmark: Benchmark, folder: Path, read: Iterable[Path | None], overwrite: bool) -> int:
-    """Into `folder`, or into a folder there for each of several settings. Returns how many frames were written."""
+    """Save the cases' inputs in `folder`, in a subfolder per setting if there are several. Returns the frame count."""
     capture, settings = benchmark.capture, [setting.name for setting in benchmark.protocol.settings]
     names = [flat_name(entry.name) for entry in capture.entries]
     if len(set(names)) < len(names):
@@ -112,8 +113,9 @@ def write_inputs(benchmark: Benchmark, folder: Path, read: Iterable[Path | None]
     with progress(len(capture)) as advance:
         for entry in capture.entries:
             for case in [case for case in benchmark.cases(entry) if case.can_be_scored]:
-                if case.setting in labels:  # only now, so that a protocol that does not suit the data changes nothing
-                    _start_afresh(places[case.setting], labels.pop(case.setting))
+                # Clear a folder only at its first usable case, so that an unsuitable protocol leaves old files intact.
+                if case.setting in labels:
+                    _clear_and_label(places[case.setting], labels.pop(case.setting))
                 _write_case(case, places[case.setting])
                 written.add(entry.name)
             advance()
@@ -126,10 +128,10 @@ def _input_files(frames: Iterable[str]) -> list[str]:
     return [pattern.format(flat_name(name)) for name in frames for pattern in _INPUT_FILES]
 
 
-def _start_afresh(place: Path, label: InputsLabel) -> None:
+def _clear_and_label(place: Path, label: InputsLabel) -> None:
     for name in _input_files(earlier.frames if (earlier := read_label(place)) else ()):
         (place / name).unlink(missing_ok=True)
-        with suppress(OSError):  # an empty image/ would say that the frames' images are missing
+        with suppress(OSError):  # remove the subfolder if empty, or a reader would report the images as missing
             (place / name).parent.rmdir()
     write_files({place / _LABEL: json.dumps(label._asdict()).encode() + b"\n"})
 
@@ -146,7 +148,7 @@ def _write_case(case: Case, place: Path) -> None:
 
 
 def write_files(contents: Mapping[Path, bytes]) -> None:
-    """All of them, or none."""
+    """Write every file under a temporary name first, so that a failed write replaces none of them."""
     with ExitStack() as together:
         for path, content in contents.items():
             together.enter_context(atomic_path(path)).write_bytes(content)

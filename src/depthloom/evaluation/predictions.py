@@ -1,4 +1,4 @@
-"""A row of the table whose results another program has written to files."""
+"""Depth maps that another program has saved (--predictions), scored beside the methods that `evaluate` runs."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -24,13 +24,13 @@ _FITS = {
     "scale-shift": "scaled and shifted to the truth, by least squares",
     "inverse": "taken as inverse depth, then scaled and shifted to the truth's, by least squares",
 }
-_ONE_FILE_MISMATCH = 10 * UNIT_MISMATCH  # the limit for a single frame is wider, as a method may just fail on it
+_ONE_FILE_MISMATCH = 10 * UNIT_MISMATCH  # looser than the limit for a whole folder, as a method may fail on one frame
 
 
 class Predictions:
-    """Opening one refuses, before any work, a folder that cannot be scored fairly.
+    """One folder of predicted depth. The constructor raises `InputError` if the folder cannot be scored fairly.
 
-    `align` is one of `_FITS`, or "none", or None: no fit, but a check that the numbers look like the truth's.
+    `align` is a key of `_FITS`; "none" to score the values as they are; or None to do so after checking their scale.
     """
 
     def __init__(self, benchmark: Benchmark, name: str, folder: Path, unit: float | None, align: str | None) -> None:
@@ -42,7 +42,7 @@ class Predictions:
         self.folder, self._benchmark, self._unit, self._align = folder, benchmark, unit, align
         self.files: dict[str, dict[str, Path]] = {}  # by setting, then by frame
         self.notes: dict[str, list[str]] = {}  # by setting
-        self._out_units: dict[Path, float | None] = {}  # --out-unit, for the files that depthloom wrote
+        self._out_units: dict[Path, float | None] = {}  # for each file that depthloom wrote, that run's --out-unit
         self._from_written_inputs: set[Path] = set()
         for setting in benchmark.protocol.settings:
             self._open(setting)
@@ -50,7 +50,7 @@ class Predictions:
                 self._check_numbers(benchmark.scorable(benchmark.capture.every_kth(7).entries, setting))
 
     def estimate(self, case: Case) -> Result:
-        """The fit is over the scored pixels of this one frame."""
+        """Read the frame's prediction and, if `align` asks, fit it to the truth over this frame's scored pixels."""
         values, filled, got, want = self._read(case)
         if self._align is None and len(got):
             self._check_scale(np.median(got / want), _ONE_FILE_MISMATCH, self.files[case.setting][case.frame.name])
@@ -77,7 +77,7 @@ class Predictions:
                 f"{setting.name}/; --write-inputs saves them so."
             )
         files, unused = self._pair(folder)
-        # A frame with no input, or with nothing to score, is in no row and needs no prediction.
+        # A frame with no input depth or no pixel to score is skipped for every method, so it needs no prediction.
         lacking = [entry for entry in benchmark.capture.entries if entry.name not in files]
         if needed := next(benchmark.scorable(lacking, setting), None):
             raise missing_error("prediction", folder, needed.frame.name, len(lacking))
@@ -97,7 +97,7 @@ class Predictions:
             notes.append(f"Not scored, for want of a frame: {unused[0]}{others}.")
 
     def _pair(self, folder: Path) -> tuple[dict[str, Path], list[Path]]:
-        """As `Benchmark.partners`, but a file that pairs with several frames by stamp goes only to the nearest."""
+        """Like `Benchmark.partners`, but a file that matches several frames by timestamp goes only to the nearest."""
         entries = (self._benchmark.all_frames or self._benchmark.capture).entries
         if not folder.is_dir():
             if len(entries) > 1:
@@ -114,7 +114,7 @@ class Predictions:
         return {name: path for path, name in owners.items()}, unused
 
     def _read_record(self, folder: Path, setting: Setting, used: set[Path]) -> None:
-        """A folder that depthloom wrote records its input. Refuse it if that was not the input of `setting`."""
+        """If depthloom wrote `folder`, read its output record, and refuse files made from another setting's input."""
         capture, seed = self._benchmark.capture, self._benchmark.seed
         root, data = capture.root.resolve(), {path.resolve() for path in capture.paths}
         for claim in read_record(folder) or []:
@@ -136,7 +136,7 @@ class Predictions:
                 )
 
     def _check_numbers(self, cases: Iterable[Case]) -> None:
-        """Refuse what a few frames show to be in another unit, or to be inverse depth."""
+        """Raise if the predictions for the sample `cases` seem to be in another unit, or inverted, given `align`."""
         if not (pairs := [(got, want) for _, _, got, want in map(self._read, cases) if len(got)]):
             return
         correlation = np.median([_rank_correlation(got, want) for got, want in pairs])
@@ -159,7 +159,7 @@ class Predictions:
             )
 
     def _read(self, case: Case) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The map in the truth's unit; where it is not empty; and its values and the truth's where both have one."""
+        """Return the prediction in the truth's unit, its valid mask, and predicted and true values where both exist."""
         path = self.files[case.setting][case.frame.name]
         stored = read_stored(path, None, remedy="save the predicted depth alone")
         stored = single_plane(stored, path, "Save the depth itself, not a picture of it.")
@@ -171,16 +171,16 @@ class Predictions:
                 f"{case.size[1]}×{case.size[0]}; save it at that size. --write-inputs saves the frames so."
             )
         step = 1 if self._align in _FITS else self._step(path, case, stored.dtype.kind != "f")
-        with np.errstate(over="ignore"):  # float32, as the truth was read, so that a copy of it has no error
+        with np.errstate(over="ignore"):  # scale in float32, like the truth, so that a copy of the truth scores 0 error
             values = case.cut(stored).astype(np.float32) * np.float32(step)
         filled = np.isfinite(values)
-        if self._align != "inverse":  # an inverse depth of 0 is far away, and an unknown shift allows negative values
+        if self._align != "inverse":  # inverse depth may be 0 (infinitely far) or, with an unknown shift, negative
             filled &= values != 0 if self._align == "scale-shift" else values > 0
         both = filled & (case.truth > SMALLEST_TRUTH)
         return values, filled, values[both].astype(np.float64), case.truth[both].astype(np.float64)
 
     def _step(self, path: Path, case: Case, is_integer: bool) -> float:
-        """What a stored 1 is, in the truth's unit."""
+        """The factor that converts the values stored in `path` to the truth's unit."""
         data = self._benchmark.capture
         if stated := self._unit or (data.unit == METRES and self._out_units.get(path)):
             if data.unit == UNKNOWN_STEPS:
@@ -191,7 +191,7 @@ class Predictions:
         if data.unit != METRES:
             return data.step or 1
         if path in self._from_written_inputs or (path in self._out_units and case.frame.stored.kind == "f"):
-            return PRESETS["mm"]  # as depthloom stores floats in a PNG
+            return PRESETS["mm"]  # depthloom writes float input to integer files in millimetres
         if data.step is None:
             raise InputError(
                 f"{path} holds integers, and the data has none whose unit they could share; give --prediction-unit mm, "
@@ -201,7 +201,7 @@ class Predictions:
 
 
 def row_names(folders: Sequence[Path], taken: Sequence[str]) -> list[str]:
-    """Each folder's own name, or its path where that would name another row too."""
+    """A table label for each folder: its name, or its path if the name repeats. A label in `taken` gets a "/"."""
     paths = [folder.resolve() for folder in folders]
     if len(set(paths)) < len(paths):
         raise InputError("--predictions names one folder twice; give each once.")
@@ -211,14 +211,14 @@ def row_names(folders: Sequence[Path], taken: Sequence[str]) -> list[str]:
 
 
 def _fitted(values: np.ndarray, got: np.ndarray, want: np.ndarray) -> np.ndarray:
-    """`values` under the scale and shift that bring `got` nearest to `want`."""
+    """Apply to `values` the least-squares scale and shift that map `got` to `want`."""
     centred = got - got.mean()
     scale = centred @ want / (centred @ centred) if np.ptp(got) else 0
     return scale * (values - got.mean()) + want.mean()
 
 
 def _rank_correlation(got: np.ndarray, want: np.ndarray) -> float:
-    """Near 1 for depth and -1 for its inverse. It is 0 where too few values, or too flat a scene, cannot tell."""
+    """Spearman's correlation: near 1 for depth, -1 for inverse depth. Returns 0 for too few values or a flat scene."""
     from scipy.stats import spearmanr
 
     got, want = (values[:: 1 + len(values) // 20_000] for values in (got, want))

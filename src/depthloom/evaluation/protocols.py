@@ -1,4 +1,4 @@
-"""The named protocols. Each has one or more settings, and a setting makes a `Case` of every frame."""
+"""The evaluation protocols. A protocol is a list of settings; a setting turns a frame into a test `Case`."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -25,7 +25,7 @@ _FIXED_SETTINGS = {
     "middlebury-noisy": ("noisy-2", "noisy-4"),
     "middlebury-clean": ("shrink-2", "shrink-4"),
 }
-# The rows of the ATGV-Net paper's noisy table: the network alone, with an untrained solver, and trained with it.
+# The ablations in the ATGV-Net paper's noisy Middlebury table: CNN alone, CNN with untrained solver, and full model.
 _SOLVER_MODELS = [
     name
     for network, whole in (("atgv-cnn-x2", "atgv-x2"), ("atgv-cnn", "atgv"), ("atgv-lite", "atgv-lite"))
@@ -35,16 +35,16 @@ _SOLVER_MODELS = [
 
 @dataclass(frozen=True)
 class Case:
-    """What a method is given of one frame, and what it is scored against."""
+    """One frame's test: the `image` and `depth` that a method is given, and the `truth` that it is scored against."""
 
     image: np.ndarray | None
     depth: np.ndarray
     truth: np.ndarray  # 0 where not scored
-    outliers: np.ndarray | None = None  # the measurements that were replaced by random depths
-    full_truth: np.ndarray | None = None  # with the pixels that are given or masked, and so not scored
-    uncropped: Size | None = None  # the frame's size, if its bottom and right were cropped off
-    camera: Calibration | None = None  # of the truth's grid
-    frame: Frame = field(default_factory=Frame)  # as it was read
+    outliers: np.ndarray | None = None  # a mask of the pixels of `depth` that were replaced by random depths
+    full_truth: np.ndarray | None = None  # `truth` before the input pixels and masked-out pixels were zeroed
+    uncropped: Size | None = None  # the frame's original size, if its bottom and right edges were cropped off
+    camera: Calibration | None = None  # the intrinsics at the resolution of `truth`
+    frame: Frame = field(default_factory=Frame)  # the source frame, before the setting was applied
     setting: str = ""
 
     @property
@@ -65,7 +65,6 @@ class Case:
         return bool(self.depth.any() and (self.truth > SMALLEST_TRUTH).any())
 
     def cut(self, pixels: np.ndarray) -> np.ndarray:
-        """From `frame_size` to `size`."""
         return pixels[: self.size[0], : self.size[1]]
 
 
@@ -75,7 +74,7 @@ class Setting:
     description: str
     make: Callable[[Frame, Generator], Case]
     job: str = "complete"
-    holds_out: bool = True  # whether the data has depth that a method is not given
+    holds_out: bool = True  # whether some of the data's depth is withheld from the method
     is_random: bool = True
 
 
@@ -84,7 +83,7 @@ class Protocol:
     name: str
     settings: Sequence[Setting]
     uses_image: bool = True
-    models: Sequence[str] = ()  # scored where the user names none; empty for the job's default
+    models: Sequence[str] = ()  # the models to score without --model; if empty, the job's default model
 
     @property
     def job(self) -> str:
@@ -106,7 +105,7 @@ def default_protocol(frame: Frame) -> str:
 
 
 def find_protocol(name: str | None, frame: Frame) -> Protocol:
-    """With no `name`, the default. `frame` is typical of the data: it shows the job, and whether there is truth."""
+    """Build the protocol `name`, or the default one. `frame` is a sample that shows which depth and truth exist."""
     name = name or default_protocol(frame)
     names: Sequence[str] = _FIXED_SETTINGS.get(name, [name])
     if name == "density":
@@ -158,13 +157,11 @@ def _as_measured(frame: Frame, rng: Generator) -> Case:
 
 
 def _points(frame: Frame, rng: Generator, count: int) -> Case:
-    """Points of the truth; without truth, points of the sensor's depth, scored on the others."""
     sparse = random_points(frame.best_depth, count, rng)
     return _held_out(frame, sparse) if frame.truth is None else Case(frame.image, sparse, frame.truth)
 
 
 def _points_with_outliers(frame: Frame, rng: Generator) -> Case:
-    """The points of points-500, with 2 % of them drawn anew between the frame's nearest and farthest depth."""
     case = _points(frame, rng, 500)
     outliers = random_points(case.depth, round(0.02 * np.count_nonzero(case.depth)), rng) > 0
     depth, known = case.depth.copy(), frame.best_depth[frame.best_depth > 0]
@@ -199,7 +196,7 @@ def _noisy(frame: Frame, rng: Generator, factor: int) -> Case:
 
 
 def _shrunk(frame: Frame, rng: Generator, factor: int) -> Case:
-    """The bottom and right edges are cut to a multiple of `factor`."""
+    """Downsample the depth as input, after cropping its bottom and right edges to a multiple of `factor`."""
     height, width = (side // factor * factor for side in frame.best_depth.shape)
     if not height or not width:
         raise InputError(f"it is under {factor} pixels across; choose a smaller factor.")
@@ -208,7 +205,7 @@ def _shrunk(frame: Frame, rng: Generator, factor: int) -> Case:
 
 
 def thinned(setting: Setting, share: float) -> Setting:
-    """The same test from `share` of its measurements."""
+    """A copy of `setting` whose input keeps only the fraction `share` of its measurements."""
 
     def make(frame: Frame, rng: Generator) -> Case:
         case = setting.make(frame, rng)
@@ -221,7 +218,7 @@ def thinned(setting: Setting, share: float) -> Setting:
 
 
 def _held_out(frame: Frame, given: np.ndarray) -> Case:
-    """Scored on the measurements that are not `given`."""
+    """A case with `given` as input, scored on the other measurements, except LiDAR points that may be occluded."""
     scored = frame.measured if frame.lines is None else unoccluded(frame.measured)
     return Case(frame.image, given, scored * (given == 0), full_truth=scored)
 
@@ -235,19 +232,19 @@ def random_points(depth: np.ndarray, count: int, rng: Generator) -> np.ndarray:
 
 
 def blobs(size: Size, share: float, rng: Generator) -> np.ndarray:
-    """A mask over `share` of the frame, in ragged patches about a twentieth of it across."""
+    """A random mask of irregular patches, each about 1/20 of the frame wide, that cover the fraction `share` of it."""
     coarse, fine = (cv2.resize(rng.normal(size=(cells, cells)), size[::-1]) for cells in (16, 64))
     field = coarse + 0.3 * fine
     return field < np.quantile(field, share)
 
 
 def pillow_resize(values: np.ndarray, size: Size, how: Resampling = Resampling.BILINEAR) -> np.ndarray:
-    """Anti-aliased, unlike OpenCV's. The benchmarks' published figures were taken with it."""
+    """Resize with Pillow, which anti-aliases, unlike OpenCV. The benchmarks' published scores rely on its filters."""
     return np.array(fromarray(values).resize(size[::-1], how))
 
 
 def shrink(depth: np.ndarray, factor: float) -> np.ndarray:
-    """Bicubic. A pixel is missing if its filter covers a missing one."""
+    """Downsample bicubically. An output pixel is 0 (missing) if the filter touched a missing input pixel."""
     size = max(round(depth.shape[0] / factor), 1), max(round(depth.shape[1] / factor), 1)
     small, measured = (pillow_resize(each, size, Resampling.BICUBIC) for each in (depth, np.sign(depth)))
     return np.where((np.abs(measured - 1) < 1e-4) & (small > 0), small, np.float32(0))

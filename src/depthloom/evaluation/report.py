@@ -1,4 +1,4 @@
-"""One HTML file that needs nothing beside it: the tables, error against density, and the worst frames."""
+"""The self-contained HTML report: score tables, a plot of error against input density, and the worst frames."""
 
 from base64 import b64encode
 from collections.abc import Iterator, Mapping, Sequence
@@ -59,15 +59,13 @@ def _table(table: TextTable, models: set[str]) -> str:
     def cells(tag: str, texts: Sequence[str]) -> str:
         return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
 
-    rows = "".join(
-        f'<tr class="{"model" if row[0] in models else "other"}">{cells("td", row)}</tr>' for row in table.rows
-    )
-    grid = f'<div class="table"><table><tr>{cells("th", table.header)}</tr>{rows}</table></div>'
+    rows = [f'<tr class="{"model" if row[0] in models else "other"}">{cells("td", row)}</tr>' for row in table.rows]
+    grid = f'<div class="table"><table><tr>{cells("th", table.header)}</tr>{"".join(rows)}</table></div>'
     return f"<h3>{escape(table.title)}</h3>{grid}{''.join(map(_note, table.notes))}"
 
 
 def _density(evaluation: Evaluation) -> Iterator[str]:
-    """A protocol of one density has no curve to plot, so some of its frames are scored again from less input."""
+    """Plot error against input density. If the settings share one density, rescore a few frames with fewer points."""
     benchmark, settings, first = evaluation.benchmark, evaluation.settings, evaluation.settings[0]
     if all(scores.densities == first.densities for scores in settings):
         if evaluation.predictions:
@@ -99,7 +97,6 @@ def _density_plot(settings: Sequence[SettingScores]) -> bytes:
 
 
 def _worst_frames(evaluation: Evaluation) -> Iterator[str]:
-    """The best classical method, the last model and the last predictions, in the protocol's last setting."""
     benchmark, scores = evaluation.benchmark, evaluation.settings[-1]
     methods, means = _scored_methods(evaluation, scores), scores.means()
     classical = sorted((each for each in methods if not each.is_model), key=lambda each: means[each.name]["rmse"])
@@ -118,7 +115,6 @@ def _worst_frames(evaluation: Evaluation) -> Iterator[str]:
 
 
 def frame_picture(case: Case, estimates: Mapping[str, Result]) -> bytes:
-    """The photograph, the input and the truth, then each method's depth, residual and uncertainty, on shared scales."""
     residuals = {name: np.where(case.truth > 0, each.depth - case.truth, np.nan) for name, each in estimates.items()}
     depths, limit = depth_scale(case.surface), max(error_scale(abs(each)).high for each in residuals.values())
     signed, unsigned = ColourScale(-limit, limit, "residual"), ColourScale(0, limit, "error")

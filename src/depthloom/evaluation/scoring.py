@@ -23,14 +23,14 @@ Row = Method | Predictions
 
 @dataclass
 class SettingScores:
-    """Every method in `frames` was scored on the same frames."""
+    """The scores of all methods under one setting. Every method is scored on the same frames."""
 
     setting: Setting
     frames: dict[str, dict[str, Scores]] = field(default_factory=dict)  # by method, then by frame
-    densities: dict[str, float] = field(default_factory=dict)  # measurements for each output pixel, by frame
+    densities: dict[str, float] = field(default_factory=dict)  # by frame: input measurements per output pixel
     skipped: list[str] = field(default_factory=list)  # frames left with no input, or with nothing to score
-    refusals: dict[str, str] = field(default_factory=dict)  # why a model has no scores
-    left_out: dict[str, dict[str, str]] = field(default_factory=dict)  # why not scored: by measure, then by frame
+    refusals: dict[str, str] = field(default_factory=dict)  # by method: the error that stopped it from being scored
+    left_out: dict[str, dict[str, str]] = field(default_factory=dict)  # why a measure was skipped, by measure and frame
 
     @property
     def density(self) -> float:
@@ -54,7 +54,7 @@ class SettingScores:
             except InputError as error:
                 if isinstance(row, Predictions):
                     raise
-                # A mean over fewer frames would not compare with the other rows.
+                # Drop all of this method's scores: a mean over fewer frames is not comparable with other methods'.
                 self.refusals[row.name] = f"frame {name}: {error}"
                 self.frames.pop(row.name, None)
 

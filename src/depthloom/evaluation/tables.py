@@ -9,7 +9,7 @@ from depthloom.evaluation.measures import DELTA_THRESHOLDS, Scores
 from depthloom.evaluation.scoring import Evaluation, SettingScores
 from depthloom.preview import printable
 
-# The columns of each table, by their keys in the JSON.
+# The column headings of each table, keyed by the score's name in the JSON output.
 ERRORS = {"rmse": "RMSE", "mae": "MAE", "irmse": "iRMSE", "imae": "iMAE", "rel": "REL"}
 _DELTAS = {key: key.replace("delta_", "δ ").replace("^2", "²").replace("^3", "³") for key in DELTA_THRESHOLDS}
 _DETAIL = {f"{region}_{key}": f"{region} {ERRORS[key]}" for region in ("holes", "edges") for key in ("rmse", "mae")}
@@ -49,7 +49,7 @@ class TextTable:
     notes: Sequence[str]
 
     def as_markdown(self) -> str:
-        """Aligned, so that it reads in a terminal too."""
+        """A Markdown table with padded columns, so that it is readable in a terminal too."""
         lines = [[printable(cell).replace("|", r"\|") for cell in row] for row in (self.header, *self.rows)]
         widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
         lines.insert(1, ["-" * widths[0], *(":".rjust(width, "-") for width in widths[1:])])
@@ -77,9 +77,8 @@ def _tables(evaluation: Evaluation, scores: SettingScores) -> list[TextTable]:
     name, notes = scores.setting.name, list(_notes(evaluation, scores))
     title = f"{name}: {scores.setting.description}"
     if protocol.name in _PAPER_ROWS:
-        rows = [
-            [labels[row], *(f"{each['rmse']:.2f}" for each in frames.values())] for row, frames in scores.frames.items()
-        ]
+        by_method = scores.frames.items()
+        rows = [[labels[row], *(f"{each['rmse']:.2f}" for each in frames.values())] for row, frames in by_method]
         rows += _paper_rows(protocol.name, protocol.settings.index(scores.setting), list(scores.densities))
         return [TextTable(f"{title} (RMSE)", ["method", *scores.densities], rows, notes)]
     means = {labels[row]: mean for row, mean in scores.means().items()}
@@ -91,13 +90,9 @@ def _tables(evaluation: Evaluation, scores: SettingScores) -> list[TextTable]:
     ]
     detail = _by_metric(f"{name}: holes, edges and normals", _DETAIL | _NORMALS, means, left_out)
     notes += [] if detail.rows else left_out
-    return [
-        _by_metric(f"{title} (density {scores.density:.2%})", ERRORS | _DELTAS | filled, means, notes),
-        detail,
-        _by_metric(
-            f"{name}: uncertainty", _UNCERTAINTY, means, ["Error removed: by dropping the least trusted tenth."]
-        ),
-    ]
+    overall = _by_metric(f"{title} (density {scores.density:.2%})", ERRORS | _DELTAS | filled, means, notes)
+    legend = ["Error removed: by dropping the least trusted tenth."]
+    return [overall, detail, _by_metric(f"{name}: uncertainty", _UNCERTAINTY, means, legend)]
 
 
 def _by_metric(title: str, columns: Mapping[str, str], means: Mapping[str, Scores], notes: Sequence[str]) -> TextTable:

@@ -1,1 +1,1 @@
-"""A posed capture to one coloured mesh: a survey of a few frames, then each frame's depth into Open3D's TSDF."""
+"""Fuse frames with poses into one coloured mesh: sample a few to plan the volume, then integrate all into a TSDF."""

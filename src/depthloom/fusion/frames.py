@@ -1,4 +1,4 @@
-"""A capture's frames for a mesh: the job and the size that suit them, and thumbnails of a few to plan with."""
+"""Prepare frames for fusion: choose the job, limit their resolution, and sample thumbnails to plan the volume."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -23,11 +23,11 @@ from depthloom.pipeline.products import metric_camera
 Item = TypeVar("Item")
 mesh_camera = partial(metric_camera, purpose="A mesh")
 
-# Voxels are coarser than the pixels of a larger map, which would only take longer.
+# Limits on a completed map's area and an upsampled map's longer side. More pixels cost time and add no mesh detail.
 MOST_PIXELS, UPSAMPLED_SIDE = 1_500_000, 640
 
 _THUMBNAIL_PIXELS = 40_000
-_PAIR_GAPS = (1, 4, 16, 64)  # between the frames of a pair: a phone needs many to move, and a car one
+_PAIR_GAPS = (1, 4, 16, 64)  # frame offsets within a compared pair: a car moves enough in 1 frame, a phone in many
 
 
 def default_job(recorded: Capture) -> FusedJob:
@@ -37,13 +37,13 @@ def default_job(recorded: Capture) -> FusedJob:
     frames = list(_readable(capture, spread(capture.entries, 3)))
     if not any(is_dense(each.measured) or (each.calibration and each.calibration.depth_camera) for each in frames):
         return "complete"
-    # A phone's depth is half the size of its picture, or less.
+    # Upsample only small depth maps of at most half the image's size, such as a phone's.
     sides = [(max(each.measured.shape), 0 if each.image is None else max(size_of(each.image))) for each in frames]
     return "upsample" if all(2 * depth <= min(image, UPSAMPLED_SIDE) for depth, image in sides) else "denoise"
 
 
 def sized_for_mesh(frame: Frame, job: FusedJob) -> Frame:
-    """No larger than a mesh can show. Unless it is to be upsampled, its image gets the depth's size."""
+    """Shrink the frame to the resolution that a mesh needs. Unless `job` is "upsample", fit the image to the depth."""
     image = frame.image
     if job == "upsample" and image is not None:
         zoom = max(UPSAMPLED_SIDE, 2 * max(frame.measured.shape)) / max(size_of(image))
@@ -65,7 +65,7 @@ def sized_for_mesh(frame: Frame, job: FusedJob) -> Frame:
 
 
 class Thumbnail:
-    """A small copy of a frame. Each pixel has the `depth` of the nearest measurement, which is `gap` pixels away."""
+    """A low-resolution frame. Per pixel, `depth` is the nearest measurement and `gap` its distance in pixels."""
 
     def __init__(self, frame: Frame) -> None:
         assert frame.world_from_camera is not None
@@ -79,12 +79,12 @@ class Thumbnail:
         self.grey = None if image is None else cv2.blur(image.mean(2, np.float32), (3, 3))
 
     def points(self, chosen: np.ndarray) -> np.ndarray:
-        """In the camera's frame, and in row order."""
+        """The 3D points of the pixels in the mask `chosen`, in camera coordinates and row-major order."""
         return unproject(self.depth * chosen, self.camera)
 
 
 class Survey:
-    """Thumbnails from all along a capture, and `pairs` of them from one camera at moments not far apart."""
+    """Thumbnails sampled across a capture. `pairs` holds nearby frames of the same camera, for checking the poses."""
 
     def __init__(self, capture: Capture) -> None:
         sequences, pairs = capture.sequences(), set()
@@ -100,13 +100,13 @@ class Survey:
 
 
 def spread(items: Sequence[Item], count: int) -> list[Item]:
-    """The middles of `count` equal parts, or all the items if there are no more."""
+    """Pick `count` evenly spaced items, or all of them if there are fewer."""
     count = min(count, len(items))
     return [items[(2 * part + 1) * len(items) // (2 * count)] for part in range(count)]
 
 
 def _readable(capture: Capture, entries: Sequence[Entry]) -> Iterator[Frame]:
-    """Those of `entries` that load and hold depth, or else the capture's first that does. The run reports the rest."""
+    """Yield the `entries` that load and have depth; if none does, the capture's first usable frame, or else raise."""
     fault, found = None, False
     with closing(capture):
         for index, entry in enumerate([*entries, *capture.entries]):

@@ -1,4 +1,4 @@
-"""Which poses to believe: those that do not jump, and under which neighbouring frames agree."""
+"""Check camera poses before fusion: drop frames whose poses jump, and detect a wrong pose convention or unit."""
 
 from collections.abc import Callable, Sequence
 from itertools import groupby
@@ -12,18 +12,18 @@ from depthloom.errors import InputError
 from depthloom.fusion.frames import Survey, Thumbnail
 from depthloom.geometry.projection import land
 
-_POINTS = 300  # compared in each pair of frames
-_NEAR = 3  # a point is compared only with a measurement within this many pixels of a thumbnail
-_SAME_DEPTH, _SAME_GREY = 0.04, 20
-_ENOUGH = 100  # with fewer points than this, the poses are not judged
-_SCALES = 10 ** (np.r_[0, -35:-1, 2:36] / 10)  # tried on the translations, 1 first
-_TOP_SPEED = 50  # metres a second, while a recording is paused
+_POINTS = 300  # the number of points reprojected from one frame of a pair into the other
+_NEAR = 3  # a reprojected point is compared only if a measurement lies within this many thumbnail pixels
+_SAME_DEPTH, _SAME_GREY = 0.04, 20  # a point agrees if within this relative depth and this many grey levels
+_MIN_POINTS = 100  # the fewest points on which poses are refused or warned about
+_SCALES = 10 ** (np.r_[0, -35:-1, 2:36] / 10)  # factors tried on the translations: 1, then 10^-3.5 to 10^3.5
+_TOP_SPEED = 50  # the speed in m/s at which the camera may have moved during a pause in the recording
 
 _OPENGL = np.diag([1.0, -1, -1, 1])
 _BODY = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
 _FLIP = "negate each one's second and third columns"
-# Each way to read a pose, with what to say if it is the one that fits.
-_READINGS: list[tuple[Callable[[np.ndarray], np.ndarray], str]] = [
+# Pose conventions to try: a function that converts to world_from_camera, and the error text if it fits best.
+_CONVENTIONS: list[tuple[Callable[[np.ndarray], np.ndarray], str]] = [
     (lambda pose: pose, ""),
     (np.linalg.inv, "are camera_from_world, where world_from_camera is needed: invert each one"),
     (lambda pose: pose @ _OPENGL, f"have OpenGL's axes (y up, z back), where y down and z forward are needed: {_FLIP}"),
@@ -37,7 +37,7 @@ _READINGS: list[tuple[Callable[[np.ndarray], np.ndarray], str]] = [
 
 
 def posed_frames(capture: Capture, trust_poses: bool) -> tuple[Capture, Survey]:
-    """The frames whose poses are there and have not jumped away, with a survey of them."""
+    """Drop frames whose pose is missing or jumps, and check the rest. Returns the kept frames and their `Survey`."""
     lacking = [entry.name for entry in capture.entries if entry.world_from_camera is None]
     if len(lacking) == len(capture):
         raise InputError(f"a mesh needs the camera's poses, and no frame of {capture.root} has one; give --poses.")
@@ -46,12 +46,12 @@ def posed_frames(capture: Capture, trust_poses: bool) -> tuple[Capture, Survey]:
         warn(message, stacklevel=1)
     posed = capture.only({entry.name for entry in capture.entries} - {*lacking})
     survey = Survey(posed)
-    if trust_poses or capture.is_reconstruction:  # a reconstruction's poses were found with its points
+    if trust_poses or capture.is_reconstruction:  # a reconstruction's poses and points are consistent by design
         return posed, survey
     sequences = capture.sequences() if capture.is_sequence else []
     paths = [_paths(entries, survey.typical_depth) for entries in sequences]
     if strays := {name for each in paths for path in each[1:] for name in path}:
-        if 2 * sum(len(each[1:]) for each in paths) > len(posed):  # in too small a unit, most steps look like jumps
+        if 2 * sum(len(each[1:]) for each in paths) > len(posed):  # this many jumps suggest a wrong unit
             check_poses(survey.pairs)
         names = [entry.name for entries in sequences for entry in entries]
         runs = [list(run) for is_stray, run in groupby(names, strays.__contains__) if is_stray]
@@ -67,10 +67,10 @@ def posed_frames(capture: Capture, trust_poses: bool) -> tuple[Capture, Survey]:
 
 
 def _paths(sequence: Sequence[Entry], depth: float) -> list[list[str]]:
-    """One camera's frames, split where it jumps: by over twice the scene's typical `depth` and five usual steps.
+    """Group one camera's frame names into continuous paths, and return the path to keep first.
 
-    A frame that comes back to an earlier path continues it. The path to keep comes first: the earliest, whose world
-    the user knows, unless that is a lone frame or under a quarter of the longest.
+    A frame joins a path if its distance from the path's end is within twice the typical `depth` plus five usual steps
+    per frame in between. The earliest path is kept, unless it has one frame or under a quarter of the longest's frames.
     """
     numbers = [number for number, entry in enumerate(sequence) if entry.world_from_camera is not None]
     if len(entries := [sequence[number] for number in numbers]) < 2:
@@ -80,10 +80,10 @@ def _paths(sequence: Sequence[Entry], depth: float) -> list[list[str]]:
     usual = median_filter(steps, 21, mode="mirror").clip(max=4 * depth)
     seconds = np.diff([entry.nanoseconds or 0 for entry in entries]) / 1e9
     paused = _TOP_SPEED * seconds * (seconds > 3 * abs(np.median(seconds)))
-    farthest = np.r_[0, np.cumsum(5 * usual * gaps + paused)]  # the most that it can have travelled, by frame
-    paths = [[0]]  # the latest first
+    farthest = np.r_[0, np.cumsum(5 * usual * gaps + paused)]  # per frame, a bound on the distance travelled so far
+    paths = [[0]]  # lists of frame indices, the most recently extended path first
     for index in range(1, len(entries)):
-        ends = [path[-1] for path in paths[:100]]  # looking further back would take quadratic time
+        ends = [path[-1] for path in paths[:100]]  # trying every path would take quadratic time
         distances = np.linalg.norm(places[ends] - places[index], axis=1)
         near = np.flatnonzero(distances <= 2 * depth + farthest[index] - farthest[ends])
         paths.insert(0, paths.pop(near[0]) if len(near) else [])
@@ -94,26 +94,26 @@ def _paths(sequence: Sequence[Entry], depth: float) -> list[list[str]]:
 
 
 def check_poses(pairs: Sequence[tuple[Thumbnail, Thumbnail]]) -> None:
-    """Refuse the poses if, read another way, they make plainly more of each frame's points agree with the other's."""
+    """Raise if another pose convention or scale makes clearly more points agree between the frames of each pair."""
     if not pairs:
         return
-    # Counts of points, for each reading and scale; [0, 0] is the poses as given.
-    compared, agreeing = np.sum([[_tally(*pair, read) for read, _ in _READINGS] for pair in pairs], 0).swapaxes(0, 1)
+    counts = [[_count_agreement(*pair, convert) for convert, _ in _CONVENTIONS] for pair in pairs]
+    compared, agreeing = np.sum(counts, 0).swapaxes(0, 1)  # indexed [convention, scale]; [0, 0] is the poses as given
     wrong = 1 - agreeing / compared.clip(min=1)
-    given = wrong[0, 0] if compared[0, 0] >= _ENOUGH / 4 else 1
-    # Both the count and the share that agree must rise: the count alone favours no motion, the share little overlap.
-    is_better = (agreeing >= max(1.25 * agreeing[0, 0], _ENOUGH)) & (wrong < min(0.6 * given, given - 0.1))
+    given = wrong[0, 0] if compared[0, 0] >= _MIN_POINTS / 4 else 1
+    # Require more agreeing points and a lower error rate: count alone favours no motion, and rate alone little overlap.
+    is_better = (agreeing >= max(1.25 * agreeing[0, 0], _MIN_POINTS)) & (wrong < min(0.6 * given, given - 0.1))
     if is_better.any():
         merit = is_better * agreeing * (1 - wrong)
-        merit[:, 0] *= 1.15  # one mistake is likelier than two
+        merit[:, 0] *= 1.15  # prefer a wrong convention alone, or (next line) a wrong scale alone, to both at once
         merit[0] *= 1.15
-        reading, scale = np.unravel_index(merit.argmax(), merit.shape)
+        convention, scale = np.unravel_index(merit.argmax(), merit.shape)
         raise InputError(
-            f"the poses {_diagnosis(_READINGS[reading][1], _SCALES[scale])}. Read so, "
-            f"{1 - wrong[reading, scale]:.0%} of the points agree with the frames around them; as given, "
+            f"the poses {_diagnosis(_CONVENTIONS[convention][1], _SCALES[scale])}. Read so, "
+            f"{1 - wrong[convention, scale]:.0%} of the points agree with the frames around them; as given, "
             f"{1 - given:.0%} do. If the poses are right as they are, add --trust-poses."
         )
-    if given > 0.7 and max(compared[0, 0], compared[0, 1]) >= _ENOUGH:
+    if given > 0.7 and max(compared[0, 0], compared[0, 1]) >= _MIN_POINTS:
         warn(
             f"by these poses, only {1 - given:.0%} of the points agree with the frames around them, so the mesh may be "
             "blurred or doubled. Check that each pose is the camera's own, and its frame's.",
@@ -121,25 +121,23 @@ def check_poses(pairs: Sequence[tuple[Thumbnail, Thumbnail]]) -> None:
         )
 
 
-def _diagnosis(reading: str, scale: float) -> str:
+def _diagnosis(convention: str, scale: float) -> str:
     factor = float(f"{max(scale, 1 / scale):.1g}")
-    unit = (
-        f"move about {factor:g} times too {'far' if scale < 1 else 'little'} for the depth: give them in metres, and "
-        "check --unit"
-    )
-    return ". They also ".join(filter(None, [reading, unit if scale != 1 else ""]))
+    amount = "far" if scale < 1 else "little"
+    unit = f"move about {factor:g} times too {amount} for the depth: give them in metres, and check --unit"
+    return ". They also ".join(filter(None, [convention, unit if scale != 1 else ""]))
 
 
-def _tally(first: Thumbnail, second: Thumbnail, read: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """For each scale: how many points of `first` land beside a measurement of `second`, and how many agree with it."""
+def _count_agreement(first: Thumbnail, second: Thumbnail, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Reproject `first` into `second` at each of `_SCALES`. Returns counts of points compared and points agreeing."""
     measured = np.flatnonzero(first.gap == 0)
     chosen = np.zeros(first.gap.shape, bool)
     chosen.flat[measured[np.linspace(0, len(measured) - 1, _POINTS).astype(int)]] = True
-    motion = np.linalg.solve(read(second.world_from_camera), read(first.world_from_camera))
+    motion = np.linalg.solve(convert(second.world_from_camera), convert(first.world_from_camera))
     moved = first.points(chosen) @ motion[:3, :3].T + _SCALES[:, None, None] * motion[:3, 3]
     landed, pixels, depth = land(moved.reshape(-1, 3), second.camera)
     (scale, point), there = np.divmod(landed, moved.shape[1]), (pixels[:, 1], pixels[:, 0])
-    # Points that are hidden from `second` count as disagreeing, since wrong poses put many behind surfaces.
+    # Points occluded in `second` count as disagreeing, since wrong poses put many points behind surfaces.
     compared = second.gap[there] <= _NEAR
     agrees = compared & (abs(depth / second.depth[there] - 1) < _SAME_DEPTH)
     if first.grey is not None and second.grey is not None:

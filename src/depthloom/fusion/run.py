@@ -1,4 +1,4 @@
-"""From the command's options to a mesh on disk."""
+"""Run `depthloom fuse`: open the capture, predict each frame's depth, integrate it, and write the mesh."""
 
 import math
 import sys
@@ -34,11 +34,10 @@ from depthloom.result import Result
 
 
 def run(inputs: Inputs, output: Path, meshing: Meshing, runtime: Runtime) -> int:
-    """Returns the exit status."""
     capture, job = _open(inputs, meshing, runtime)
     guard = Guard([*capture.files_read(), runtime.model], meshing.overwrite)
     guard.check("-o", output, [".ply"], is_own_mesh)
-    guard.check_folder("-o", output.parent)  # among the frames, the next run would take the mesh for a scan
+    guard.check_folder("-o", output.parent)  # in an input folder, a later run would read the mesh as a LiDAR scan
     capture, survey = posed_frames(capture, meshing.trust_poses)
     plan = plan_volume(capture, survey, meshing)
     print(f"job: {job}; voxel: {plan.voxel:g}{plan.unit}; depth up to {plan.reach:g}{plan.unit}", file=sys.stderr)
@@ -52,7 +51,7 @@ def run(inputs: Inputs, output: Path, meshing: Meshing, runtime: Runtime) -> int
     report = Report([output], len(capture) == 1, capture.losses)
     results = predictions(capture, capture.entries, load, report, history=meshing.history, check=mesh_camera)
     remove_abandoned([output])
-    with atomic_path(output) as partial_path:  # from the start, so that a folder that takes no file says so now
+    with atomic_path(output) as partial_path:  # opened before fusing, so that an unwritable folder fails early
         with closing(results):
             for frame, result in results:
                 report.written += 1
@@ -66,7 +65,7 @@ def run(inputs: Inputs, output: Path, meshing: Meshing, runtime: Runtime) -> int
                 f"and within {plan.reach:g}{plan.unit}. Raise --max-uncertainty or --max-depth, or lower --voxel."
             )
         write_mesh(partial_path, mesh, plan.voxel / 200)
-        guard.check("-o", output, is_ours=is_own_mesh)  # again, as a file may have appeared during the run
+        guard.check("-o", output, is_ours=is_own_mesh)  # check again, as a file may have appeared during the run
     frames = f"{report.written} frame{'s' * (report.written != 1)}"
     failed = f"; {len(report.failed)} failed" if report.failed else ""
     print(f"wrote {output}: {len(mesh.triangles):,} triangles, from {share:.0%} of the pixels of {frames}{failed}")
@@ -100,7 +99,7 @@ def _as_measured(frame: Frame) -> Result:
 
 
 def _add(volume: Volume, frame: Frame, result: Result, plan: VolumePlan, meshing: Meshing, done: float) -> float:
-    """Returns the share of the pixels that went in. `done` is the share of the frames so far, with this one."""
+    """Integrate one frame, and return the fraction of its pixels used. `done` is the fraction of frames processed."""
     assert frame.world_from_camera is not None
     size = size_of(result.depth)
     camera = mesh_camera(frame).resized(size)

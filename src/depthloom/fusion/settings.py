@@ -1,6 +1,6 @@
-"""What the user asks of the mesh. Each field is the command-line option of the same name."""
+"""The options of `depthloom fuse`. Each field is the command-line option of the same name."""
 
-# ruff: noqa: RUF009 (`option` gives a field)
+# ruff: noqa: RUF009 (`option` returns a dataclass field, so it is a safe default)
 from dataclasses import dataclass
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""The voxel, the greatest depth and the greatest error that suit a scene, and whether its volume will fit."""
+"""Choose the voxel size, maximum depth and uncertainty limit for a scene, and check that its volume will fit."""
 
 import math
 from dataclasses import dataclass
@@ -12,11 +12,11 @@ from depthloom.fusion.settings import Meshing
 from depthloom.fusion.volume import BAND, BLOCK, FARTHEST, MOST_BLOCKS, cell_numbers
 
 VOXELS_IN_DEPTH = 150  # the default voxel is the typical depth divided by this
-TRUSTED_VOXELS = 3  # the largest uncertainty of a pixel that is fused
+TRUSTED_VOXELS = 3  # by default, a pixel is fused only if its uncertainty is within this many voxels
 
 _ROUND_NUMBERS = np.array([1, 1.5, 2, 3, 4, 5, 6, 8, 10])
-_FINEST = 0.25  # the smallest voxel, as a share of what a pixel covers
-_LEEWAY = 2  # the estimate of the blocks may be off by about this factor, either way
+_FINEST = 0.25  # the smallest voxel allowed, as a fraction of a pixel's footprint at the typical depth
+_LEEWAY = 2  # the estimated number of voxel blocks may be too high or too low by about this factor
 _MOST_POSES, _POINTS_A_POSE = 5000, 200
 
 
@@ -25,11 +25,11 @@ class VolumePlan:
     """Lengths are in the depth's unit."""
 
     voxel: float
-    reach: float  # --max-depth
-    trusted_error: float
+    reach: float  # the maximum depth that is fused (--max-depth)
+    trusted_error: float  # the default limit on a fused pixel's uncertainty
     origin: np.ndarray
-    blocks: int  # an estimate
-    unit: str  # to follow a number
+    blocks: int  # the estimated number of voxel blocks
+    unit: str  # the suffix for lengths in messages: " m" or " units"
 
 
 def plan_volume(capture: Capture, survey: Survey, meshing: Meshing) -> VolumePlan:
@@ -49,8 +49,8 @@ def plan_volume(capture: Capture, survey: Survey, meshing: Meshing) -> VolumePla
             f"the path, over the limit of {FARTHEST:,} voxels. Check its pose and the poses' unit; or lower "
             "--max-depth, raise --voxel, or fuse the capture in parts."
         )
-    # Blocks lie on surfaces, so their number goes with the inverse square of the voxel.
-    area = _blocks(capture, survey, origin, suited, reach) * suited**2
+    # Voxel blocks exist only along surfaces, so their number is proportional to 1 / voxel².
+    area = _estimate_blocks(capture, survey, origin, suited, reach) * suited**2
     fitting = math.sqrt(_LEEWAY * area / MOST_BLOCKS)
     voxel = meshing.voxel or rounded_up(max(suited, fitting))
     if voxel < _FINEST * pixel:
@@ -77,8 +77,8 @@ def rounded_up(length: float) -> float:
     return float(f"{choices[np.searchsorted(choices, length * (1 - 1e-6))]:.2g}")
 
 
-def _blocks(capture: Capture, survey: Survey, origin: np.ndarray, voxel: float, reach: float) -> float:
-    """An estimate: the blocks that the thumbnails fill, scaled up by how much more of the scene all the frames see."""
+def _estimate_blocks(capture: Capture, survey: Survey, origin: np.ndarray, voxel: float, reach: float) -> float:
+    """Count the voxel blocks that the thumbnails fill, and scale by how many more coarse cells all the frames see."""
     rng, coarse = np.random.default_rng(0), VOXELS_IN_DEPTH * voxel / 2
     fine, seen, samples = [], [], {}
     for thumbnail in survey.thumbnails:
@@ -92,7 +92,7 @@ def _blocks(capture: Capture, survey: Survey, origin: np.ndarray, voxel: float, 
             seen.append(_cells(points, thumbnail.world_from_camera[None], origin, coarse))
     if not samples:
         return 0
-    # Every other frame is taken to see what its nearest thumbnail saw.
+    # Assume that each frame sees the same camera-space points as the thumbnail nearest to it in the sequence.
     places = np.array([place for place, entry in enumerate(capture.entries) if entry.name in samples])
     chosen = np.array(spread(range(len(capture)), _MOST_POSES))
     nearest = abs(chosen[:, None] - places).argmin(1)
@@ -103,6 +103,6 @@ def _blocks(capture: Capture, survey: Survey, origin: np.ndarray, voxel: float, 
 
 
 def _cells(points: np.ndarray, poses: np.ndarray, origin: np.ndarray, side: float) -> np.ndarray:
-    """A number for each cell that `points` fall in, from any of the `poses`."""
+    """The unique ids of the grid cells of size `side` that `points` fall in, when transformed by each of `poses`."""
     world = points @ poses[:, :3, :3].swapaxes(1, 2) + (poses[:, :3, 3] - origin)[:, None]
     return np.unique(cell_numbers(np.floor(world / side).astype(np.int64)))

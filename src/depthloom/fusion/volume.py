@@ -17,40 +17,39 @@ from depthloom.geometry.maps import Size
 from depthloom.geometry.poses import apply
 from depthloom.io.cloud_writer import Mesh
 
-BLOCK = 8  # voxels along a side
-BAND = 6.0  # voxels on each side of a surface. A thinner band leaves holes in a road, seen at a low angle
-MOST_BLOCKS = 250_000  # Open3D meshes with 16 bytes a voxel at 32-bit offsets, which overflow at 262,144 blocks
-FARTHEST = 1_000_000  # voxels from the origin, where float32 still tells a sixteenth of one
-_FEWEST_VERTICES = 32  # of a loose piece that is kept
-_STRIDE = 4  # Open3D looks for blocks under every fourth pixel
-_GREY = 160
-_WIDEST = math.tan(math.radians(70))  # from the axis; beyond it, a pinhole's picture grows without bound
+BLOCK = 8  # voxels along each side of a cubic block
+BAND = 6.0  # the truncation distance in voxels. A smaller one leaves holes in surfaces seen at a grazing angle
+MOST_BLOCKS = 250_000  # Open3D's mesher indexes 16 bytes per voxel with 32-bit offsets, which overflow at 262,144
+FARTHEST = 1_000_000  # the maximum distance from the origin in voxels; float32 still resolves 1/16 voxel there
+_FEWEST_VERTICES = 32  # connected components of the mesh with fewer vertices are dropped as noise
+_STRIDE = 4  # Open3D samples every fourth pixel to decide which blocks to allocate
+_GREY = 160  # the colour of frames that have no image
+_WIDEST = math.tan(math.radians(70))  # undistort only to 70° off axis: a pinhole image grows without bound near 90°
 
 
 class Volume:
-    """Open3D computes in float32, so it is given voxels from `origin`, and never the world's own coordinates."""
+    """The TSDF volume. Open3D computes in float32, so positions are passed in voxels and relative to `origin`."""
 
     def __init__(self, voxel: float, origin: np.ndarray, expected_blocks: int) -> None:
         self._voxel, self._origin = voxel, origin
-        self._open3d = open3d = load_open3d()
-        # The grid takes its memory at once, and doubles it when full. Integer colours would darken with every frame.
+        self._open3d = o3d = load_open3d()
+        # The grid allocates `capacity` blocks up front, and doubles when full.
         capacity = min(max(expected_blocks, 1000), 5 * MOST_BLOCKS // 4)
-        self._grid = open3d.t.geometry.VoxelBlockGrid(
-            ("tsdf", "weight", "color"), (open3d.core.float32,) * 3, (1, 1, 3), 1.0, BLOCK, capacity
-        )
+        types = (o3d.core.float32,) * 3  # integer colours would be rounded down, and darken, at every frame
+        self._grid = o3d.t.geometry.VoxelBlockGrid(("tsdf", "weight", "color"), types, (1, 1, 3), 1.0, BLOCK, capacity)
 
     @property
     def blocks(self) -> int:
         return int(self._grid.hashmap().size())
 
     def add(self, depth: np.ndarray, image: np.ndarray | None, camera: Calibration, pose: np.ndarray) -> bool:
-        """False if there is no room. `depth` is 0 where unknown, and `pose` is world_from_camera."""
+        """Integrate a frame, or return False if it would exceed `MOST_BLOCKS`. `pose` is world_from_camera."""
         image = np.full((*depth.shape, 3), _GREY, np.uint8) if image is None else image
         depth, intrinsics = (depth / self._voxel).astype(np.float32), camera.intrinsics
-        if not camera.lens.is_ideal or intrinsics[0, 1]:  # Open3D knows neither lenses nor skew
+        if not camera.lens.is_ideal or intrinsics[0, 1]:  # Open3D supports neither lens distortion nor skew
             intrinsics, sources = _undistortion(camera.lens, intrinsics.tobytes(), camera.size)
             depth, image = (cv2.remap(each, sources, None, cv2.INTER_NEAREST) for each in (depth, image))
-        # Open3D gives the outermost pixels no colour, and rounds a voxel's place in the picture down.
+        # Pad by 1 pixel, as Open3D gives border pixels no colour. Shift by 0.5 more, as it floors pixel coordinates.
         depth, image = np.pad(depth, 1), np.pad(image, ((1, 1), (1, 1), (0, 0)))
         intrinsics = np.array([[1, 0, 1.5], [0, 1, 1.5], [0, 0, 1]]) @ intrinsics
         pose = pose.copy()
@@ -69,7 +68,6 @@ class Volume:
         return True
 
     def mesh(self) -> Mesh:
-        """It may have no triangle."""
         if not self.blocks or not len((found := self._grid.extract_triangle_mesh(0.5)).triangle.indices):
             return Mesh(np.empty((0, 3)), np.empty((0, 3), np.uint8), np.empty((0, 3), np.int32))
         places, colours = found.vertex.positions.numpy(), found.vertex.colors.numpy()
@@ -85,7 +83,7 @@ class Volume:
         )
 
     def _blocks_near(self, depth: np.ndarray, intrinsics: np.ndarray, view: np.ndarray) -> np.ndarray:
-        """Those within `BAND` of the depth. The map is enlarged until Open3D's every fourth pixel misses no block."""
+        """Coordinates of blocks within `BAND` of the depth. Upscales first, so that Open3D's `_STRIDE` skips none."""
         zoom = float(np.clip(_STRIDE * depth.max() / intrinsics[0, 0] / (BLOCK / 2), 1, 2 * _STRIDE))
         depth = cv2.resize(depth, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST)
         if not depth[: 1 - _STRIDE : _STRIDE, : 1 - _STRIDE : _STRIDE].any():
@@ -95,7 +93,7 @@ class Volume:
         return self._grid.compute_unique_block_coordinates(self._picture(depth), *camera, 1.0, np.inf, BAND).numpy()
 
     def _blocks_in_front(self, depth: np.ndarray, intrinsics: np.ndarray, view: np.ndarray) -> np.ndarray:
-        """Those of earlier frames that this one sees through, so that things that have moved fade out."""
+        """Existing blocks in front of this frame's depth. Updating them too erases objects that have moved away."""
         blocks = self._grid.hashmap()
         keys = blocks.key_tensor().numpy()[blocks.active_buf_indices().numpy()]
         seen = apply(view, (keys + 0.5) * BLOCK) @ intrinsics.T
@@ -109,18 +107,18 @@ class Volume:
 
 
 def cell_numbers(cells: np.ndarray) -> np.ndarray:
-    """One number for each of …×3 integer coordinates, which is far quicker to sort."""
+    """Pack …×3 integer coordinates into one integer each, which is much quicker to sort and deduplicate."""
     return cells @ np.array([1, 2**21, 2**42])
 
 
 @lru_cache(8)
 def _undistortion(lens: Lens, stored: bytes, size: Size) -> tuple[np.ndarray, np.ndarray]:
-    """A pinhole camera that takes in the whole view, and where each of its pixels lies in the real picture."""
+    """Return pinhole intrinsics that cover the view, and the map for `cv2.remap`. `stored` is the real K's bytes."""
     real, sides = np.frombuffer(stored).reshape(3, 3), np.array(size[::-1])
     probes = np.dstack(np.meshgrid(*(np.linspace(0, side - 1, 65) for side in sides))).reshape(-1, 2)
     rays = lens.undistort((probes - real[:2, 2]) @ np.linalg.inv(real[:2, :2]).T)
     low, high = np.nanmin(rays, 0).clip(min=-_WIDEST), np.nanmax(rays, 0).clip(max=_WIDEST)
-    focal = np.minimum(real.diagonal()[:2], 2 * sides / (high - low))  # a side at most doubles
+    focal = np.minimum(real.diagonal()[:2], 2 * sides / (high - low))  # at most double the image's width and height
     columns, rows = (np.arange(start, end, 1 / each) for start, end, each in zip(low, high, focal, strict=True))
     seen = lens.distort(np.dstack(np.meshgrid(columns, rows)).reshape(-1, 2)) @ real[:2, :2].T + real[:2, 2]
     ideal = np.array([[focal[0], 0, -low[0] * focal[0]], [0, focal[1], -low[1] * focal[1]], [0, 0, 1]])
@@ -128,7 +126,7 @@ def _undistortion(lens: Lens, stored: bytes, size: Size) -> tuple[np.ndarray, np
 
 
 def load_open3d() -> Any:
-    """Its wheels link system libraries that a server or a container often lacks."""
+    """Import Open3D, with a clear error if it lacks a system library, as is common on servers and in containers."""
     try:
         return require("open3d", "mesh")
     except (ImportError, OSError) as error:

@@ -1,1 +1,1 @@
-"""Frames and their results in Rerun: in its viewer, or in a file for it."""
+"""Show frames and their results in the Rerun viewer, or save them as a Rerun recording (.rrd)."""

@@ -1,4 +1,4 @@
-"""What Rerun draws of a frame: its picture and maps, compressed, and its cloud, camera and path."""
+"""Build a frame's Rerun entities: the compressed image and depth maps, the point cloud, the camera and its path."""
 
 from dataclasses import replace
 from typing import Any
@@ -16,20 +16,20 @@ from depthloom.result import Result
 from depthloom.view.layout import VIEWPOINT
 from depthloom.view.runtime import rr
 
-_LONGEST = 1280  # pixels along a map's side
-_POINTS_IN_ALL, _FEWEST_POINTS, _MOST_POINTS = 1_000_000, 40_000, 500_000  # to share out; and the limits for a frame
-_FAR = 10_000  # metres from the origin, where float32 positions begin to lose millimetres
+_LONGEST = 1280  # the limit on a displayed map's longer side, in pixels
+_POINTS_IN_ALL, _FEWEST_POINTS, _MOST_POINTS = 1_000_000, 40_000, 500_000  # cloud points: total, and per-frame bounds
+_FAR = 10_000  # if the first pose is this many metres from the origin, recentre on it, as float32 would lose precision
 _PATH_COLOUR = (255, 200, 60)
 
 
 class CameraMaps:
-    """One camera's maps. The viewer colours them, over a range that follows the scene slowly so as not to flicker."""
+    """Encodes one camera's 2D panels. Colour ranges are smoothed over frames, so that playback does not flicker."""
 
     def __init__(self) -> None:
         self._ranges: dict[str, np.ndarray] = {}
 
     def of(self, frame: Frame, result: Result | None) -> dict[str, Any]:
-        """By name. Without a result, the measurements are laid over the picture."""
+        """Return Rerun images by panel name. With no `result`, an "overlay" shows the measurements on the image."""
         measured = frame.measured
         size = size_of(measured if result is None else result.depth)
         size = scaled(size, min(_LONGEST / max(size), 1))
@@ -42,7 +42,7 @@ class CameraMaps:
         maps["input"] = _png(measured, ends, 1000, "turbo")
         if result is None:
             if picture is not None:
-                colours = colour_map(np.interp(depth, ends, (0, 1)))  # those that the viewer gives the input
+                colours = colour_map(np.interp(depth, ends, (0, 1)))  # the same colours as the "input" panel
                 maps["overlay"] = _jpeg(np.where(depth[..., None] > 0, colours, picture))
             return maps
         maps["depth"] = _png(depth, ends, 1000, "turbo")
@@ -52,9 +52,9 @@ class CameraMaps:
         return maps
 
     def _range(self, name: str, values: np.ndarray, percentiles: tuple[int, int]) -> np.ndarray:
-        """The two ends of the colour range, moved a fifth of the way to this frame's `percentiles`."""
+        """Update and return the (low, high) colour range of `name`, a moving average of each frame's `percentiles`."""
         own = np.percentile(values[values > 0], percentiles) * (1, 1.01) if values.any() else np.array([0.0, 1.0])
-        own[0] = max(own[0] - 0.1 * (own[1] - own[0]), 0)  # the darkest colour is for pixels with no value
+        own[0] = max(own[0] - 0.1 * (own[1] - own[0]), 0)  # lower the start to reserve the darkest colour for holes
         self._ranges[name] = 0.8 * self._ranges.get(name, own) + 0.2 * own
         return self._ranges[name]
 
@@ -70,28 +70,26 @@ def _png(values: np.ndarray, ends: np.ndarray, steps: int, colours: str) -> Any:
     meter = 10 ** np.ceil(np.log10(steps / np.median(known))) if known.size else 1.0
     meter = meter / 10 if known.size and np.percentile(known, 99.9) * meter > 65535 else meter
     stored = np.rint(values.astype(np.float64) * meter).clip(0, 65535).astype(np.uint16)
-    encoded = cv2.imencode(".png", stored, (cv2.IMWRITE_PNG_COMPRESSION, 2))[1]
-    return rr.EncodedDepthImage(
-        encoded.tobytes(), media_type="image/png", meter=meter, colormap=colours, depth_range=ends * meter
-    )
+    png = cv2.imencode(".png", stored, (cv2.IMWRITE_PNG_COMPRESSION, 2))[1].tobytes()
+    return rr.EncodedDepthImage(png, media_type="image/png", meter=meter, colormap=colours, depth_range=ends * meter)
 
 
 class WorldView:
-    """The clouds, the cameras and their paths. The view moves with the first camera."""
+    """Builds the 3D view's entities: point clouds, cameras and camera paths. The view follows the first camera."""
 
     def __init__(self, frames: int) -> None:
         self._budget = int(np.clip(_POINTS_IN_ALL / frames, _FEWEST_POINTS, _MOST_POINTS))
-        self._poses: dict[str, np.ndarray] = {}  # where each camera was last drawn
+        self._poses: dict[str, np.ndarray] = {}  # each camera's last drawn pose, by camera name
         self._have_paths: set[str] = set()
         self._origin: np.ndarray | None = None
 
     def of(
         self, name: str, camera: Calibration, pose: np.ndarray | None, points: np.ndarray, rgb: np.ndarray, depth: float
     ) -> dict[str, Any]:
-        """By entity path. `points` are in the frame of the camera `name`, and `depth` is their typical depth."""
+        """Return entities by path. `points` are in the coordinates of camera `name`; `depth` is their typical depth."""
         assert camera.size is not None
         entities: dict[str, Any] = {}
-        if pose is None:  # it stays where it last was; with no pose at all, cameras stand round their LiDAR
+        if pose is None:  # reuse the camera's last pose; if it has none, place it relative to its LiDAR
             pose = self._poses.get(name, np.linalg.inv(camera.camera_from_points))
         else:
             if self._origin is None:
@@ -103,7 +101,7 @@ class WorldView:
                 entities[f"{name}/path"] = rr.LineStrips3D([line], colors=_PATH_COLOUR, radii=rr.Radius.ui_points(1.5))
             self._have_paths.add(name)
         self._poses[name] = pose
-        if len(points) > self._budget:  # evenly spaced rows and columns are kept
+        if len(points) > self._budget:  # thin the cloud to evenly spaced image rows and columns
             index, pixels, _ = land(points, replace(camera, camera_from_lidar=None))
             kept = index[(pixels % int(np.ceil(np.sqrt(len(points) / self._budget) - 0.25)) == 0).all(axis=1)]
             points, rgb = points[kept], rgb[kept]
@@ -118,6 +116,5 @@ class WorldView:
             entities[VIEWPOINT] = entities[f"{name}/pose"]
         return entities
 
-    def without(self, name: str) -> dict[str, Any]:
-        """Take away a camera whose frames are over."""
+    def clear_camera(self, name: str) -> dict[str, Any]:
         return {} if self._poses.pop(name, None) is None else {name: rr.Clear(recursive=True)}

@@ -1,4 +1,4 @@
-"""Where each frame stands in a recording, and what the viewer shows when it opens."""
+"""Each frame's position on a Rerun recording's timeline, and the viewer's initial layout (its blueprint)."""
 
 import re
 from collections import Counter
@@ -8,21 +8,21 @@ from typing import Any
 from depthloom.captures.capture import Entry
 from depthloom.view.runtime import blueprint, rr
 
-FRAME, TIME = "frame", "time"  # the two timelines
-PAUSE = 10**9  # nanoseconds without a frame, after which another moment or drive has begun
-VIEWPOINT = "viewpoint.leader"  # the entity that the 3D view follows. No camera's name has a dot
+FRAME, TIME = "frame", "time"  # the names of the recording's two timelines
+PAUSE = 10**9  # a gap of this many nanoseconds between frames is treated as a break in the recording
+VIEWPOINT = "viewpoint.leader"  # the entity that the 3D view follows; the dot keeps it distinct from camera names
 _FPS, _RECENT_FRAMES = 10, 30
-_BACKGROUND, _BEHIND_CLOUDS = (18, 18, 22), (62, 70, 84)  # shadows would vanish against black
+_BACKGROUND, _BEHIND_CLOUDS = (18, 18, 22), (62, 70, 84)  # the 3D background is grey so that dark points show
 
 
 class Timeline:
-    """Frames of one moment share a step. Without stamps, each camera counts its own."""
+    """Numbers the frames. With timestamps, simultaneous frames share a step; without, each camera counts from 0."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:
         self.cameras: dict[str, str] = {}  # the entity path of each folder of frames
         self.has_stamps = all(entry.nanoseconds is not None for entry in entries)
         self.steps: dict[str, int] = {}
-        self.ends: dict[str, int] = {}  # each camera's last stamp
+        self.ends: dict[str, int] = {}  # each camera's last timestamp
         counts: Counter[str] = Counter()
         step, present = 0, dict[str, int]()
         for entry in entries:
@@ -43,7 +43,7 @@ class Timeline:
 
 
 def layout(timeline: Timeline, maps: Sequence[str], is_wide: bool, depth: float, title: str, has_poses: bool) -> Any:
-    """The cloud, called `title`, from behind the camera, and each camera's `maps`. `depth` is the typical one."""
+    """The blueprint: a 3D view named `title` beside each camera's 2D `maps`. `depth` is the scene's typical depth."""
     cameras = list(timeline.cameras.values())
     spaces = [_space(cameras, title, depth, None)]
     if has_poses and max(timeline.steps.values()):
@@ -66,10 +66,10 @@ def _panels(camera: str, maps: Sequence[str], columns: int) -> Any:
 
 
 def _space(cameras: Sequence[str], title: str, depth: float, frames: int | None) -> Any:
-    """With the whole path so far, and the clouds of the last `frames`, or else of one."""
+    """A 3D view of the camera paths so far and the clouds of the last `frames` frames (if None, the current frame)."""
     overrides = {f"{camera}/path": _since(None) for camera in cameras}
     overrides |= {f"{camera}/cloud": _since(frames) for camera in cameras if frames}
-    # In the first camera's axes, where y is down. Several cameras may look all round, so the eye rises.
+    # Put the eye above and behind the first camera (y is down), and higher with several cameras, to see all round.
     height = 0.35 if len(cameras) == 1 else 1.0
     eye = (0, -height * depth, -(0.3 + height) * depth)
     return blueprint.Spatial3DView(
@@ -84,11 +84,10 @@ def _space(cameras: Sequence[str], title: str, depth: float, frames: int | None)
 
 
 def _since(frames: int | None) -> Any:
-    """From so many frames back, or from the first, up to the one that is shown."""
+    """The visible time range that covers the last `frames` frames up to the current one, or all so far if None."""
     at = rr.TimeRangeBoundary.cursor_relative
     starts = dict.fromkeys((FRAME, TIME), rr.TimeRangeBoundary.infinite())
     if frames is not None:
         starts = {FRAME: at(seq=1 - frames), TIME: at(seconds=-frames / _FPS)}
-    return blueprint.VisibleTimeRanges(
-        [rr.VisibleTimeRange(name, start=start, end=at()) for name, start in starts.items()]
-    )
+    ranges = [rr.VisibleTimeRange(name, start=start, end=at()) for name, start in starts.items()]
+    return blueprint.VisibleTimeRanges(ranges)

@@ -25,7 +25,7 @@ _APPLICATION = "depthloom"
 
 
 class RerunRecording(ExitStack):
-    """The viewer and the file begin with the first frame. The file takes its place if the block succeeds."""
+    """Opens the viewer and the file at the first frame. The file is moved to `path` if the `with` block succeeds."""
 
     def __init__(self, capture: Capture, view: bool, path: Path | None) -> None:
         super().__init__()
@@ -33,7 +33,7 @@ class RerunRecording(ExitStack):
         self._timeline, self._world = Timeline(capture.entries), WorldView(len(capture))
         self._maps: dict[str, CameraMaps] = defaultdict(CameraMaps)
         self._panels: list[str] = []
-        # Keyed by the viewer's process, or by None for the file. Each has its own, so the file outlives the viewer.
+        # Keyed by the viewer's process, or None for the file. Separate streams let the file go on if the viewer closes.
         self._streams: dict[Popen[bytes] | None, Any] = {}
         self.enter_context(without_statistics())
 
@@ -45,20 +45,20 @@ class RerunRecording(ExitStack):
     def add(
         self, frame: Frame, result: Result | None, camera: Calibration, points: np.ndarray, rgb: np.ndarray, title: str
     ) -> None:
-        """`points` are in the camera's frame, on the grid of `camera`, and `title` is their panel's."""
+        """Log one frame. `points` are in camera coordinates, unprojected with `camera`; `title` names the 3D view."""
         timeline, name = self._timeline, self._timeline.camera(frame.name)
         depth = float(np.median(points[:, 2] if len(points) else frame.measured[frame.measured > 0]))
         maps = self._maps[name].of(frame, result)
         entities: dict[str, Any] = {}
         for other, end in timeline.ends.items():
             if timeline.has_stamps and end + PAUSE < (frame.nanoseconds or 0):
-                entities |= self._world.without(other)
+                entities |= self._world.clear_camera(other)
         entities |= {f"{name}/{panel}": maps.get(panel, rr.Clear(recursive=False)) for panel in {*self._panels, *maps}}
         entities |= self._world.of(name, camera, frame.world_from_camera, points, rgb, depth)
         entities[f"{name}/name"] = rr.TextDocument(printable(frame.name))
         if not self._streams:
             self._begin()
-        if maps.keys() - self._panels:  # a first frame may lack its picture
+        if maps.keys() - self._panels:  # resend the layout when a new panel appears, such as the first image
             self._panels = list(dict.fromkeys([*maps, *self._panels]))
             is_wide = frame.measured.shape[1] >= 2 * len(frame.measured)
             arranged = layout(timeline, self._panels, is_wide, depth, title, frame.world_from_camera is not None)
@@ -92,7 +92,7 @@ class RerunRecording(ExitStack):
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
-    """Rerun only logs a failed write. The index that ends a file is written last, and only if all went well."""
+    """Write atomically, and raise if the file lacks its closing index, since Rerun only logs write errors."""
     remove_abandoned({path})
     with atomic_path(path) as partial:
         yield partial

@@ -1,7 +1,7 @@
-"""Rerun and its viewer, run so that they send no usage statistics and hear only this machine.
+"""Import Rerun and start its viewer, with usage statistics off and the viewer listening only on loopback.
 
-Rerun sends none where the variable CI is set, unless another variable forces it to. Its own opt-out is a settings file
-of the user's, which is left alone.
+Rerun sends no statistics if the environment variable CI is set, unless a variable in `_UNSET` forces it to. Rerun's
+official opt-out is not used, because it would change the user's settings file.
 """
 
 import os
@@ -24,14 +24,14 @@ _UNSET = ("FORCE_RERUN_ANALYTICS", "TELEMETRY_ENABLED")
 _LOOPBACK = "127.0.0.1"
 _TIMEOUT = 60  # seconds
 _REMEDY = "Save the frames with --rrd FILE instead, and open that with `rerun` on another machine."
-# The welcome screen fetches examples. Rerun's isolated mode, which its --help leaves out, records no statistics and
-# keeps the viewer from the user's stored servers, credentials and layouts.
+# The welcome screen would download examples. --integration-test (absent from Rerun's --help) turns off statistics and
+# stops the viewer from reading the user's stored servers, credentials and layouts.
 _OFFLINE = ("--hide-welcome-screen", "--integration-test")
 
 
 @contextmanager
 def without_statistics() -> Iterator[None]:
-    """Every use of Rerun belongs in this block. A viewer that is started in it inherits the setting."""
+    """Set the environment variables that turn off Rerun's statistics. Call Rerun and start viewers only inside this."""
     before = {name: os.environ.pop(name) for name in (*_UNSET, *_SET) if name in os.environ}
     os.environ.update(_SET)
     try:
@@ -58,13 +58,13 @@ def check_screen() -> None:
 
 @contextmanager
 def open_window() -> Iterator[tuple[subprocess.Popen[bytes], str]]:
-    """A new viewer, and its address. It stays when the block or this process ends, or is interrupted."""
+    """Start a viewer, and yield its process and URL. The viewer stays open even after this process exits."""
     with socket.create_server((_LOOPBACK, 0)) as free:
         port = free.getsockname()[1]
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(
             [sys.executable, "-m", "rerun_cli", "--bind", _LOOPBACK, "--port", str(port), *_OFFLINE],
-            cwd=Path.cwd().anchor,  # so that it neither imports from the user's folder nor holds it open
+            cwd=Path.cwd().anchor,  # the root, so that `-m` imports nothing from the user's working directory
             env=os.environ | {"NO_COLOR": "1"},
             stdin=subprocess.DEVNULL,
             stdout=log,
@@ -85,7 +85,7 @@ def open_window() -> Iterator[tuple[subprocess.Popen[bytes], str]]:
 
 
 def _answers(url: str) -> bool:
-    """An open port is not enough: the viewer listens before it knows whether the graphics driver will do."""
+    """Whether the viewer answers a request. Its port opens earlier, before the graphics driver may yet fail."""
     try:
         rr.Viewer.connect(url).get_state()
     except (RuntimeError, OSError):
