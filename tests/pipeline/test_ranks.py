@@ -10,7 +10,8 @@ from depthloom.pipeline import ranks
 def test_a_rank_stays_until_the_others_are_done(monkeypatch):
     listener = socket.create_server(("127.0.0.1", 0))
     port = listener.getsockname()[1]
-    store = TCPStore("127.0.0.1", port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach())
+    on_loopback = {"master_listen_fd": listener.detach(), "use_libuv": False}  # PyTorch 2.5 takes a socket only so
+    store = TCPStore("127.0.0.1", port, is_master=True, wait_for_workers=False, **on_loopback)
     launch = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "TORCHELASTIC_USE_AGENT_STORE": True}
     for name, value in (launch | {"TORCHELASTIC_RUN_ID": "test", "WORLD_SIZE": 2, "RANK": 0}).items():
         monkeypatch.setenv(name, str(value))
