@@ -22,7 +22,7 @@ def check_size(height: int, width: int, what: str) -> None:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """PyTorch, OpenVINO, OpenCV and threads each say so with a general error, in words of their own."""
+    """Match by message too: PyTorch, OpenVINO, OpenCV and `threading` raise generic errors when memory runs out."""
     words = r"can't allocate memory|(enough|out of|insufficient) memory|failed to allocate|bad.alloc|new thread"
     return isinstance(error, MemoryError) or re.search(words, str(error), re.IGNORECASE) is not None
 

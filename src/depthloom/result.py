@@ -33,7 +33,7 @@ class Result:
     @cached_property
     def valid(self) -> Any:
         """Bool, like `depth`: the pixels to act on. Sky, flying pixels, guesses and doubted measurements are not."""
-        from depthloom.geometry.validity import valid_frames  # only the mask needs OpenCV
+        from depthloom.geometry.validity import valid_frames  # imported here, as it loads OpenCV
 
         return valid_frames(self)
 
@@ -58,7 +58,7 @@ class Result:
         columns, rows = x.astype(np.intp) + np.array((0, 1, 0, 1)), y.astype(np.intp) + np.array((0, 0, 1, 1))
         weights = (1 - abs(x - columns)) * (1 - abs(y - rows))
         corners = depth[..., rows.clip(max=height - 1), columns.clip(max=width - 1)].astype(np.float64)
-        # The surface with the most weight wins, and only its corners are blended.
+        # Pick the surface whose corners have the most bilinear weight, and interpolate between those corners only.
         together = abs(np.log(corners[..., None] / corners[..., None, :])) <= EDGE
         support = (together * weights[..., None, :]).sum(-1) + 1e-3 * weights
         chosen = np.take_along_axis(together, support.argmax(-1)[..., None, None], -2)[..., 0, :] * weights

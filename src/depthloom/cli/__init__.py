@@ -16,7 +16,7 @@ import typer
 from depthloom.cli import calibrate, evaluate, frames, fuse, models, node, train
 from depthloom.errors import InputError, is_out_of_memory
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's names
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # parameter numbers for glibc's mallopt
 LARGEST_BLOCK, MOST_KEPT = 128 * 2**20, 1536 * 2**20
 
 
@@ -41,11 +41,11 @@ def build_app() -> typer.Typer:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: 0 on success, 1 if some frames of many failed, 2 on a user's mistake."""
     keep_freed_memory()
-    if isinstance(sys.stdout, TextIOWrapper):  # a file's name need not be valid text
+    if isinstance(sys.stdout, TextIOWrapper):  # printed file names may hold undecodable bytes
         sys.stdout.reconfigure(errors="backslashreplace")
     thresholds = gc.get_threshold()
-    # Importing PyTorch makes a great many lasting objects. Scanning them for garbage, as they are made and again at
-    # exit, would take a third of a one-frame run.
+    # Importing PyTorch creates many long-lived objects. Collect garbage rarely, and not at exit, since scanning those
+    # objects would take a third of a one-frame run.
     gc.set_threshold(100_000)
     atexit.register(_skip_last_collection)
     try:
@@ -71,10 +71,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 @functools.cache
 def keep_freed_memory() -> None:
-    """glibc hands large freed blocks back to the system, and faulting them in again can take longer than the network.
-
-    This asks it to keep them, unless the user has tuned the allocator.
-    """
+    """Ask glibc to keep large freed blocks, since page-faulting them in again can take longer than the network runs."""
     tuned = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
     if platform.system() == "Linux" and platform.libc_ver()[0] == "glibc" and not tuned:
         library = ctypes.CDLL(None)
@@ -83,5 +80,5 @@ def keep_freed_memory() -> None:
 
 
 def _skip_last_collection() -> None:
-    if "triton" not in sys.modules:  # its bindings print pages about leaks unless garbage is collected at exit
+    if "triton" not in sys.modules:  # Triton prints long leak reports unless garbage is collected at exit
         gc.freeze()

@@ -30,11 +30,11 @@ def node(
     with join_graph(context.args) as graph:
         given = {name: value for name, value in context.params.items() if value is not None}
         for name, value in graph.given_parameters().items():
-            if name not in options:  # a file may hold some for every node
+            if name not in options:  # only warn: a ROS parameter file may be shared with other nodes
                 graph.warn(f"the parameter {name} is not known, and has no effect; see `depthloom node --help`.")
             elif value not in ("", None):
                 given[name] = str(value)
-        # As defaults, the parameters are converted and checked like the options.
+        # Pass the ROS parameters to Click as defaults, so that they are converted and checked like the options.
         parsed = context.command.make_context(context.info_name, [], context.parent, default_map=given).params
         values = {name: parsed[name] for name in options}
         for name, value in values.items():

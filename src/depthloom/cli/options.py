@@ -18,7 +18,7 @@ Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="How many 
 
 
 def parse_size(text: str, flag: str = "--size") -> tuple[int, int]:
-    """WxH, as people say it, to (height, width)."""
+    """Parse "WIDTHxHEIGHT" to (height, width)."""
     if not (match := re.fullmatch(r"\s*(\d{1,9})\s*[xX×]\s*(\d{1,9})\s*", text)):
         raise InputError(f"{flag} {text} is not a size; give width x height, as in 1920x1440.")
     check_size(int(match[2]), int(match[1]), flag)
@@ -46,10 +46,10 @@ PARSERS: dict[str, Callable[[str], Any]] = {
 
 
 def with_settings(*without: str, **own: Any) -> Callable[[Command], Command]:
-    """Give the command line an option for each field of a command's dataclass parameters, less the fields named.
+    """Turn each field of a command's dataclass parameters into an option, except the fields named in `without`.
 
-    Leaving out "cloud" leaves out "cloud_format" and so on too. `own` gives a field another annotation, and makes it
-    optional. A parameter that is named in `PARSERS` reaches the command parsed.
+    Excluding "cloud" also excludes "cloud_format" and so on. `own` maps a field name to a replacement annotation, and
+    makes that field optional. A parameter named in `PARSERS` is parsed before the command receives it.
     """
 
     def decorate(command: Command) -> Command:
@@ -69,7 +69,7 @@ def with_settings(*without: str, **own: Any) -> Callable[[Command], Command]:
                 given[name] = kind(**{each.name: given.pop(each.name) for each in wanted})
             command(**given)
 
-        vars(with_options)["__signature__"] = Signature(parameters)  # Typer reads these two
+        vars(with_options)["__signature__"] = Signature(parameters)  # Typer reads the signature and annotations
         with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return with_options
 

@@ -1,5 +1,3 @@
-"""`depthloom train`."""
-
 from pathlib import Path
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""From the arrays and tensors that users hold to what the networks take, and back."""
+"""Converts users' arrays and tensors to the tensors that the networks take, and converts results back."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -14,36 +14,36 @@ from depthloom.geometry.maps import Content, Size, as_array, channels_first, fin
 from depthloom.inference.screening import top_step
 from depthloom.result import Result
 
-MOST_FLOAT_PIXELS = 16_000_000  # as floats, a larger image would be the largest thing in memory
-REGRID_PIXELS_AT_ONCE = 2**21  # each takes some 80 bytes meanwhile
+MOST_FLOAT_PIXELS = 16_000_000  # a larger 8-bit image stays 8-bit, since a float32 copy would dominate memory use
+REGRID_PIXELS_AT_ONCE = 2**21  # `regrid` needs about 80 bytes of temporaries per pixel, so it works in chunks
 
 OptionalImage = TypeVar("OptionalImage", Tensor, Tensor | None)
 
 
 class Viewpoint(NamedTuple):
-    """From where and when a frame was taken, as far as is known. A history checks it."""
+    """A frame's camera, pose and time, each None if unknown. `History` validates them."""
 
     calibration: Calibration | None = None
     world_from_camera: Any = None
     stamp: float | None = None
-    scan: Any = None  # N×3 LiDAR points, which give the motion if there is no pose
+    scan: Any = None  # N×3 LiDAR points, used to estimate the camera's motion when there is no pose
 
 
 @dataclass(frozen=True)
 class DepthInput:
-    """`values` is B×1×H×W float32, with 0 where unmeasured. The rest says how the caller held it."""
+    """`values` is B×1×H×W float32 depth, 0 where unmeasured. The other fields record the form the caller passed."""
 
     values: Tensor
     batch_shape: tuple[int, ...]
     is_tensor: bool
-    source: Result | None  # if the caller gave a whole `Result`
+    source: Result | None  # set if the caller passed an earlier `Result` as the depth
 
     @property
     def size(self) -> Size:
         return self.values.shape[2], self.values.shape[3]
 
     def in_callers_form(self, result: Result) -> Result:
-        """With the input's batch axes, and as arrays unless the input was a tensor."""
+        """`result` reshaped to the input's batch axes, as NumPy arrays unless the input was a tensor."""
 
         def converted(maps: Tensor) -> Any:
             maps = maps.reshape(self.batch_shape + maps.shape[2:]).contiguous()
@@ -53,7 +53,7 @@ class DepthInput:
         return result if self.source is None else replace(result, measured=self.source.measured)
 
     def content(self, view: Size) -> Content | None:
-        """What it shows of an image of size `view`, if its camera has padded it with empty rows and columns."""
+        """The depth's unpadded size and the part of a `view`-sized image that it covers. None if it is not padded."""
         return None if view == self.size else find_content(self.values.cpu().numpy(), view)
 
     def without_padding(self, view: Size) -> Tensor:
@@ -61,11 +61,11 @@ class DepthInput:
         return self.values[..., :rows, :columns]
 
     def on_grid(self, size: Size) -> Tensor:
-        """Its points, moved to a grid of `size`."""
+        """The measured pixels, moved to their positions in a map of `size`."""
         return self.values if size == self.size else regrid(self.without_padding(size), size)[0]
 
     def source_map(self, name: str) -> Tensor | None:
-        """A copy of that map of the `source`, if there is one, shaped like `values`."""
+        """A copy of the field `name` of `source`, shaped like `values`. None if there is no such map."""
         if (maps := getattr(self.source, name, None)) is None:
             return None
         copy = torch.from_numpy(_float_copy(as_array(maps, "a map")))
@@ -75,7 +75,7 @@ class DepthInput:
 
 
 def as_depth(depth: Any, may_be_result: bool) -> DepthInput:
-    """It is cleaned in NumPy, since PyTorch would leave its threads spinning on cores that the kernels need."""
+    """Validate depth and zero its invalid values. NumPy does this, since PyTorch's threads would keep cores busy."""
     depth, source = (depth.depth, depth) if may_be_result and isinstance(depth, Result) else (depth, None)
     stored, device = as_array(depth, "depth"), depth.device if isinstance(depth, Tensor) else None
     if device is None and stored.ndim >= 3 and 1 <= stored.shape[-1] <= 4 and stored.shape[-3] > 0:
@@ -102,7 +102,7 @@ def as_depth(depth: Any, may_be_result: bool) -> DepthInput:
 
 
 def as_image(image: Any, frames: int) -> Tensor | None:
-    """B×3×H×W, from 0 to 1. A very large 8-bit array stays 8-bit, until `as_floats` converts a tile of it."""
+    """The image as B×3×H×W floats from 0 to 1. A very large uint8 image stays uint8, for `as_floats` to convert."""
     if image is None:
         return None
     stored = channels_first(image, frames)
@@ -118,7 +118,7 @@ def as_floats(image: OptionalImage) -> OptionalImage:
 
 
 def one_channel(array: np.ndarray, name: str, hint: str = "") -> np.ndarray:
-    """The one map that all channels of …×H×W×C hold."""
+    """The first channel of a …×H×W×C array. Raises unless all channels are equal."""
     first, *others = np.moveaxis(array, -1, 0)
     if not all(np.array_equal(first, other, equal_nan=True) for other in others):
         raise InputError(
@@ -129,7 +129,7 @@ def one_channel(array: np.ndarray, name: str, hint: str = "") -> np.ndarray:
 
 
 def is_scan(values: Any) -> bool:
-    """Whether it is N×3, perhaps with further columns such as intensity. No depth map is so narrow."""
+    """Whether `values` is N×3 points, perhaps with extra columns such as intensity. No depth map is this narrow."""
     return values.ndim == 2 and 3 <= values.shape[1] <= 6
 
 
@@ -140,7 +140,7 @@ def resized(image: OptionalImage, size: Size) -> OptionalImage:
 
 
 def regrid(depth: Tensor, size: Size) -> tuple[Tensor, Tensor]:
-    """The points on a grid of `size`, and each one's flat index in `depth`. The nearest to a pixel's centre wins it."""
+    """Move measured pixels to a map of `size`. Also return each output pixel's flat source index in `depth`."""
     flat, (height, width) = depth.flatten(), depth.shape[2:]
     count, unused = len(flat), 1024 * len(flat)
     best = torch.full((len(depth) * size[0] * size[1],), unused, device=depth.device)
@@ -150,6 +150,7 @@ def regrid(depth: Tensor, size: Size) -> tuple[Tensor, Tensor]:
         y, x = (row + 0.5) * (size[0] / height), (column + 0.5) * (size[1] / width)
         target = (frame * size[0] + y.long().clamp(max=size[0] - 1)) * size[1] + x.long().clamp(max=size[1] - 1)
         off_centre = ((y % 1 - 0.5).square() + (x % 1 - 0.5).square()).mul(1024).long()
+        # Where several points land in one pixel, the one nearest to the pixel's centre has the lowest key.
         best.scatter_reduce_(0, target, off_centre * count + source, "amin")
     best = best.view(len(depth), 1, *size)
     found = best < unused
@@ -157,16 +158,16 @@ def regrid(depth: Tensor, size: Size) -> tuple[Tensor, Tensor]:
 
 
 def plane(maps: Tensor) -> np.ndarray:
-    """The one frame of 1×1×H×W `maps`, as an H×W array."""
+    """A 1×1×H×W tensor as an H×W array."""
     return maps[0, 0].cpu().numpy()
 
 
 def describe(size: Any) -> str:
-    """Sizes in messages are width × height, as picture viewers show them."""
+    """Format a (…, height, width) shape as "width×height" for messages."""
     return f"{size[-1]}×{size[-2]}"
 
 
 def _float_copy(array: np.ndarray, order: Literal["C", "K"] = "C") -> np.ndarray:
-    """In order K, channels stay last in memory if they came so."""
+    """A float32 copy. Order "K" keeps the memory layout, so a channels-last image stays channels-last."""
     with np.errstate(over="ignore"):
         return np.array(array, np.float32, order=order)

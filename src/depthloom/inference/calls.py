@@ -96,7 +96,7 @@ class Stream:
         *,
         max_gap: float = 1.0,
     ) -> None:
-        from depthloom.inference.stream.history import History  # the single-frame calls do without OpenCV
+        from depthloom.inference.stream.history import History  # imported here, as only streams need OpenCV
 
         calibration = None if calibration is None else as_calibration(calibration)
         if not isinstance(max_gap, float | Real) or not max_gap > 0:
@@ -106,7 +106,7 @@ class Stream:
 
     @property
     def frames(self) -> int:
-        """How many have come since it started afresh."""
+        """The number of frames since the history last restarted."""
         return self._history.frames
 
     def reset(self) -> None:
@@ -172,7 +172,7 @@ class Stream:
 
 
 def _predictor(job: ModelJob, depth: Any, *settings: Any, **options: Any) -> Predictor:
-    """Unless a device is given, a named model runs where `depth` is."""
+    """Make a `Predictor`. If no device is given, a model given by name or path runs on the device of `depth`."""
     values = depth.depth if isinstance(depth, Result) else depth
     options["default_device"] = values.device if isinstance(values, Tensor) else "cpu"
     return Predictor(job, *settings, **options)

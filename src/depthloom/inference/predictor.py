@@ -1,6 +1,6 @@
-"""The one way to a model, for the calls, the commands, evaluation and the node: each job's steps round its network.
+"""Runs a network with its job's pre- and post-processing. The calls, commands, evaluation and node all use this.
 
-Below `Predictor.predict`, all maps are B×1×H×W tensors, in a `Result` too.
+In everything that `Predictor.predict` calls, maps are B×1×H×W tensors, including the fields of a `Result`.
 """
 
 import math
@@ -31,8 +31,8 @@ if TYPE_CHECKING:
     from depthloom.captures.frame import Frame
     from depthloom.inference.stream.history import History
 
-Past = tuple["History", Viewpoint] | None  # a camera's earlier frames, and from where and when it took the new one
-LARGEST_FACTOR = 16  # that the upsamplers were trained on
+Past = tuple["History", Viewpoint] | None  # a camera's history, and the new frame's pose and time
+LARGEST_FACTOR = 16  # the largest scale factor that the upsamplers were trained on
 LARGEST_VALUE = 1e30  # sums of larger values would overflow float32
 _UNUSED_PRIOR = (
     "a frame's points agreed with the prior nowhere, so it had next to no effect there. It may show another view, or "
@@ -42,11 +42,11 @@ _UNUSED_PRIOR = (
 
 @dataclass
 class Predictor:
-    """A job, its loaded model and its options. The options of other jobs are ignored."""
+    """A job with its loaded model and options. Options that belong to other jobs are ignored."""
 
     job: ModelJob
     model: Model | None = None
-    device: Device = None  # with none, a module runs where it is, and a named model on `default_device`
+    device: Device = None  # if None, a module stays on its device, and a named model loads on `default_device`
     precision: Precision = "auto"
     threads: int | None = None
     filler: Model = DEFAULT_FILLER
@@ -54,7 +54,7 @@ class Predictor:
     size: Size | None = None
     scale: float | None = None
     default_device: Device = "cpu"
-    estimate_prior: Callable[[np.ndarray], np.ndarray] | None = None  # from a frame's image
+    estimate_prior: Callable[[np.ndarray], np.ndarray] | None = None  # maps an image to a monocular depth prior
 
     def __post_init__(self) -> None:
         if self.threads is not None:
@@ -64,11 +64,11 @@ class Predictor:
         self._prior_was_unused = False
 
     def __call__(self, frame: "Frame", size: Size | None = None, history: "History | None" = None) -> Result:
-        """The result for a capture's frame. `size` overrides the predictor's own. `history` is the camera's."""
-        # Models find less of a sky that lies to the side or below, so they are shown a photograph upright.
+        """Predict a capture's frame. `size` overrides `self.size`. `history` holds that camera's earlier frames."""
+        # Turn photographs upright by their EXIF orientation, since the models miss sky that is not at the top.
         depth, image, prior = (_turned(each, frame.orientation) for each in (frame.depth, frame.image, frame.prior))
         if frame.orientation != 1 and self.job == "complete":
-            size = depth.shape  # it was resized before it was turned
+            size = depth.shape  # the capture has already resized the depth, and a turn may swap its sides
         if self.estimate_prior is not None and image is not None:
             prior = self.estimate_prior(image)
         scan = None if frame.scan is None or self.job != "complete" else frame.scan.points
@@ -76,11 +76,11 @@ class Predictor:
         result = self.predict(depth, image, size, prior, None if history is None else (history, viewpoint))
         if self._prior_was_unused:
             warn(_UNUSED_PRIOR, stacklevel=1)
-        back = {6: 8, 8: 6}.get(frame.orientation, frame.orientation)  # every other EXIF orientation undoes itself
+        back = {6: 8, 8: 6}.get(frame.orientation, frame.orientation)  # the other EXIF orientations are self-inverse
         return Result(*(_turned(each, back) for each in vars(result).values()))
 
     def predict(self, depth: Any, image: Any = None, size: Any = None, prior: Any = None, past: Past = None) -> Result:
-        """The result for arrays or tensors, in their form."""
+        """Predict from arrays or tensors. The result has the same container type and batch axes as `depth`."""
         given = as_depth(depth, may_be_result=self.job != "complete")
         size, frames = self.size if size is None else as_size(size), len(given.values)
         if past is not None and frames > 1:
@@ -99,7 +99,7 @@ class Predictor:
     def _complete(self, given: DepthInput, image: Any, size: Size, prior_maps: Any, past: Past) -> Result:
         prior = None
         if prior_maps is not None:
-            from depthloom.inference.prior import Prior  # only a prior needs SciPy
+            from depthloom.inference.prior import Prior  # imported here, as it loads SciPy
 
             prior = Prior(self._run, prior_maps, given, size)
 
@@ -128,7 +128,7 @@ def _completed(
         )
     measured = given.without_padding(size)
     screened = screen(measured)
-    # The paper's network takes its input as the paper gives it: unscreened.
+    # The published DCGA network (not `scale_free`) gets its input unscreened, as in its paper.
     sparse, sources = screened.depth if run.network.scale_free else measured, None
     if size != given.size:
         sparse, sources = regrid(sparse, size)
@@ -140,19 +140,18 @@ def _completed(
             rejected = torch.zeros_like(measured, dtype=torch.bool).put_(sources[rejected], rejected[rejected])
         if screened.removed is not None:
             rejected = rejected | screened.removed
-        if rejected.shape[2:] != given.size:
-            rejected = _extended(rejected, given.size, "constant")
+        rejected = _extended(rejected, given.size, "constant")
     return replace(result, uncertainty=screened.raised_at_ghosts(result.depth, result.uncertainty), rejected=rejected)
 
 
 def _with_measurements(result: Result, sparse: Tensor) -> Result:
-    """`result` with every point of `sparse` put back, for `keep_measured`."""
+    """`result` with the measured pixels of `sparse` restored, for `keep_measured`."""
     sky = None if result.sky is None else result.sky * (sparse == 0)
     return replace(result, depth=torch.where(sparse > 0, sparse, result.depth), sky=sky)
 
 
 def _denoised(run: Runner, fill: Runner, given: DepthInput, image: Tensor | None) -> Result:
-    """`fill` completes the holes first."""
+    """Fill the holes with the completion model `fill`, then denoise the dense map with `run`."""
     image = _on_depth_grid(image, given)
     input_error, sky = given.source_map("uncertainty"), given.source_map("sky")
     dense, measured, is_measured = given.values, given.values, given.values > 0
@@ -163,7 +162,7 @@ def _denoised(run: Runner, fill: Runner, given: DepthInput, image: Tensor | None
         rejected = rejected if filled.rejected is None else filled.rejected
         is_measured &= ~rejected
         if filled.uncertainty is not None:
-            # The filler gives all undisputed measurements one nominal error. The denoiser's estimate is better.
+            # The filler reports a fixed error at measurements that it keeps. Zero it, to use the denoiser's instead.
             is_undisputed = is_measured & (filled.uncertainty < 1.01 * POLICY.kept_error * dense)
             fill_error = filled.uncertainty.masked_fill_(is_undisputed, 0)
             input_error = fill_error if input_error is None else torch.maximum(input_error, fill_error)
@@ -172,14 +171,14 @@ def _denoised(run: Runner, fill: Runner, given: DepthInput, image: Tensor | None
         upsampled = _upsampled(run, replace(given, values=dense, source=None), image, given.size)
         cleaned, uncertainty = upsampled.depth, upsampled.uncertainty
     else:
-        # Filled pixels are made negative, in place. That takes the mask into each tile with no further map in memory.
+        # Mark filled pixels by negating them in place, so that tiles carry the mask without another full-size map.
         signed = torch.where(is_measured, dense, -dense, out=dense)
         cleaned, uncertainty, *_ = in_tiles(run, signed, image, given.size, None)
         dense.abs_()
     sky = torch.zeros_like(cleaned) if sky is None else sky
-    torch.where(sky > 0.5, dense, cleaned, out=cleaned)  # the sky is no surface to smooth
+    torch.where(sky > 0.5, dense, cleaned, out=cleaned)  # leave sky pixels unsmoothed
     if uncertainty is not None and input_error is not None:
-        # The denoiser takes a fill for a measurement, so its own error comes on top of the fill's.
+        # The denoiser's uncertainty assumes that filled pixels were measured, so add the filler's uncertainty.
         torch.where(sky > 0.5, input_error, uncertainty.add_(input_error), out=uncertainty)
     return Result(cleaned, uncertainty, rejected, sky, measured)
 
@@ -189,7 +188,7 @@ def _upsampled(run: Runner, given: DepthInput, image: Tensor | None, size: Size 
     content = given.content(view) if view else None
     small = content.size if content else given.size
     whole = size = _output_size(given.size, image, size, scale, checks_view=content is None)
-    if view and content:  # without its padding, the depth may cover a little less than the view
+    if view and content:  # once its padding is cut off, the depth may cover only part of the image
         size = as_size([round(n * part / full) for n, part, full in zip(whole, content.covered, view, strict=True)])
         image = None if image is None else image[..., : content.covered[0], : content.covered[1]]
     if given.values.max() > LARGEST_VALUE:
@@ -201,7 +200,7 @@ def _upsampled(run: Runner, given: DepthInput, image: Tensor | None, size: Size 
     dense = screened.depth
     for stage in _stages(small, size):
         input_error, guide = uncertainty, resized(image, stage)
-        run.network.check_input(dense, guide, stage)  # on the whole frame, which its tiles would each pass
+        run.network.check_input(dense, guide, stage)  # check the whole frame, since each tile alone would pass
         dense, uncertainty, *_ = in_tiles(run, dense, guide, stage, None if dense.numpy(force=True).all() else run)
         if input_error is not None:
             input_error = functional.interpolate(input_error, stage, mode="bilinear")
@@ -254,7 +253,7 @@ def _output_size(small: Size, image: Tensor | None, size: Any, scale: Any, check
 
 
 def _stages(small: Size, size: Size) -> list[Size]:
-    """The size after each pass. A factor well past the trained range is split into equal ones."""
+    """The output size of each upsampling pass. A factor well over `LARGEST_FACTOR` is split into equal passes."""
     factors = (size[0] / small[0], size[1] / small[1])
     count = max(1, math.ceil(math.log(max(factors) / 1.25, LARGEST_FACTOR)))
     powers = [stage / count for stage in range(1, count)]
@@ -262,7 +261,7 @@ def _stages(small: Size, size: Size) -> list[Size]:
 
 
 def _extended(maps: Tensor, size: Size, mode: str = "replicate") -> Tensor:
-    """Padded to `size`, below and to the right."""
+    """`maps` padded to `size` at the bottom and the right."""
     right, below = size[1] - maps.shape[3], size[0] - maps.shape[2]
     return functional.pad(maps, (0, right, 0, below), mode=mode) if right or below else maps
 

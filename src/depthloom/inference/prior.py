@@ -1,4 +1,4 @@
-"""A monocular prior: fitted to the points, tested against the model on points that are held out, and blended in."""
+"""Fits a monocular prior to the measured points, cross-validates it against the model, and blends it in."""
 
 import math
 from collections.abc import Iterator
@@ -17,21 +17,21 @@ from depthloom.inference.splitting import Run
 from depthloom.models.base import Prediction
 from depthloom.ops.inputs import LOG_LIMIT
 
-SHAPE_TOLERANCE = 1.25  # networks round their sizes to whole patches, which changes the aspect ratio by less
-VALUE_LIMIT = 1e3  # in median deviations. It keeps a stand-in for infinity, such as 1e30, from swamping its neighbours
-FEWEST_POINTS = 4  # a line through two points proves nothing, and one more is held out
-FOLDS, MOST_SCORED = 4, 500  # of the cross-validation, and its points in each fold
+SHAPE_TOLERANCE = 1.25  # allowed ratio of aspect ratios, since networks round their sizes to whole patches
+VALUE_LIMIT = 1e3  # clip priors to this many median deviations, so that a marker such as 1e30 cannot swamp a resize
+FEWEST_POINTS = 4  # a line needs three points to be tested, and one more is held out
+FOLDS, MOST_SCORED = 4, 500  # the number of cross-validation folds, and the most points scored in each
 FEWEST_BLOCKS = 16
-MANY_BLOCKS = 160  # with this many, two folds tell enough. With half as many, the second fold can test wider gaps
-EDGE_PIXELS = 8000  # edges are compared at about this size, where a network's soft ones are sharp
+MANY_BLOCKS = 160  # from this many blocks, use only two folds. From half as many, odd folds use wider blocks
+EDGE_PIXELS = 8000  # compare edges at about this many pixels, where a network's blurred edges look sharp
 
-# The prior's weight at a pixel is r² / (r² + k²), where r is the model's expected error over the prior's. Each of these
-# values of k is one hypothesis, and that the prior is of no use is another.
+# The prior's weight at a pixel is r² / (r² + k²), where r is the model's expected error divided by the prior's.
+# Each value of k below is one hypothesis. A further hypothesis is that the prior is useless (weight 0).
 HYPOTHESES = np.array([0.06, 0.125, 0.25, 0.35, 0.5, 0.7, 1, 1.4, 2, 4])
 LEAST_GAIN = 0.04  # the share by which a hypothesis must lower the held-out error
-BLOCK_EVIDENCE, MOST_BLOCKS = 0.5, 300  # a held-out block counts as half an observation, and their sum saturates
-LEAST_CHANCE = 0.1  # as the chance that the prior is of use falls to this, its weight fades to 0
-NEAR = 10.0  # within about this many pixels of a point, the model knows more than a map that was made without it
+BLOCK_EVIDENCE, MOST_BLOCKS = 0.5, 300  # observations that a held-out block is worth, and a soft cap on the blocks
+LEAST_CHANCE = 0.1  # the prior's weight fades to 0 as the probability that it helps falls to this value
+NEAR = 10.0  # within about this many pixels of a measurement, favour the model over the prior
 
 
 class BothEstimates(NamedTuple):
@@ -41,17 +41,17 @@ class BothEstimates(NamedTuple):
     model_error: np.ndarray
     prior: np.ndarray
     prior_error: np.ndarray
-    gap: np.ndarray  # pixels to the nearest point
+    gap: np.ndarray  # the distance to the nearest measurement, in pixels
 
     def prior_weights(self) -> Iterator[np.ndarray]:
-        """Under each hypothesis. Where the two differ by far more than either expects, the prior is the suspect."""
+        """The prior's weights for each k in `HYPOTHESES`. Disagreeing with the model counts against the prior."""
         prior_variance = self.prior_error**2 + (0.15 * (self.prior - self.model)) ** 2
         ratio = (self.model_error * self.gap / (self.gap + NEAR)) ** 2 / prior_variance
         return (ratio / (ratio + k**2) for k in HYPOTHESES)
 
 
 class Prior:
-    """A `Run` that adds the caller's `maps` to `run`: one for each frame of `given`, whose result has `size`."""
+    """A `Run` that blends priors into `run`'s output. `maps` has one prior per frame, and `size` is the result's."""
 
     def __init__(self, run: Run, maps: Any, given: DepthInput, size: Size) -> None:
         frames, view = len(given.values), given.size
@@ -64,7 +64,7 @@ class Prior:
         height, width = stored.shape[-2:]
         check_size(height, width, "prior")
         stretches = [width * rows / (height * columns) for rows, columns in (view, size)]
-        # Many networks squeeze every picture into a square.
+        # Accept any square prior, since many networks resize every image to a square.
         if height != width and min(max(stretch, 1 / stretch) for stretch in stretches) > SHAPE_TOLERANCE:
             raise InputError(
                 f"the prior is {describe(stored.shape)} but the depth is {describe(view)}, so it shows another view or "
@@ -73,7 +73,7 @@ class Prior:
         self._run, self._maps, self.was_used = run, stored.reshape(frames, height, width), False
 
     def __call__(self, sparse: Tensor, image: Tensor | None, size: Size) -> Prediction:
-        """The model's prediction, with each frame's map blended in as far as it proves to help."""
+        """The model's prediction, with each frame's prior blended in as far as cross-validation shows that it helps."""
         prediction, image = self._run(sparse, image, size), as_floats(image)
         for index, stored in enumerate(self._maps):
             pixels, *maps = (None if each is None else each[index : index + 1] for each in (image, *prediction))
@@ -83,11 +83,11 @@ class Prior:
 
 
 def _standardised(stored: np.ndarray, size: Size) -> np.ndarray:
-    """A float32 map of `size`, free of scale and shift, with NaN where it is unknown."""
+    """The prior resized to `size`, with median 0 and median deviation 1, as float32 with NaN where it is unknown."""
     known = np.isfinite(stored)
     if not known.any():
         return np.full(size, np.nan, np.float32)
-    values = np.where(known, stored.astype(np.float64) / 8, np.nan)  # so that no sum overflows
+    values = np.where(known, stored.astype(np.float64) / 8, np.nan)  # keeps the differences below from overflowing
     offsets = values - np.median(values[known])
     deviations = np.abs(offsets[known & (offsets != 0)])
     with np.errstate(over="ignore"):
@@ -100,12 +100,12 @@ def _standardised(stored: np.ndarray, size: Size) -> np.ndarray:
 
 
 def _blend(run: Run, prediction: Prediction, sparse: np.ndarray, image: Tensor | None, prior: np.ndarray) -> bool:
-    """Changes one frame's `prediction` in place, and returns whether it did."""
+    """Blend `prior` into one frame's `prediction` in place. Returns False if the prior went unused."""
     depth, known = plane(prediction.depth), np.isfinite(prior)
     kept = (sparse > 0) & (True if prediction.rejected is None else ~plane(prediction.rejected))
     sky = np.zeros_like(kept) if prediction.sky is None else plane(prediction.sky) > 0.5
     free = known & ~kept & ~sky
-    has_gaps = (free & (sparse == 0)).any()  # a few rejected pixels are not worth running the model again
+    has_gaps = (free & (sparse == 0)).any()  # rejected measurements alone do not justify cross-validating
     if not has_gaps or np.count_nonzero(kept & known) < FEWEST_POINTS or not np.ptp(prior[kept & known]):
         return False
     unit = float(np.median(sparse[kept].astype(np.float64)))
@@ -116,18 +116,18 @@ def _blend(run: Run, prediction: Prediction, sparse: np.ndarray, image: Tensor |
     fitted = FittedPrior(prior, kept & known, _log_depth(sparse[kept & known], unit))
     model, curve, gap = _log_depth(depth, unit), fitted.curve(np.nan_to_num(prior)), _gaps(kept)
     model_error = _relative_error(prediction, gap)
-    if prediction.uncertainty is None:  # the errors are then known only up to a factor
+    if prediction.uncertainty is None:  # `_relative_error` is then unscaled, so calibrate it on the held-out points
         factor = np.abs(held_out.model - truth).mean() / held_out.model_error.mean() + 1e-6
         held_out, model_error = held_out._replace(model_error=factor * held_out.model_error), factor * model_error
     log_odds = _log_odds(curve[known & ~sky], model[known & ~sky], _edge_correlation(prior, image))
-    chances = _chances(held_out, truth, blocks, log_odds)
+    chances = _posterior(held_out, truth, blocks, log_odds)
     if not chances.any():
         return False
 
     both = BothEstimates(model, model_error, *fitted.everywhere(curve), gap)
     weight = free * sum(chance * each for chance, each in zip(chances, both.prior_weights(), strict=True))
     dense = depth * np.exp(weight * (both.prior - model))
-    # The prior's error is scaled to what it was at the held-out points, plus a tenth for what so few seldom meet.
+    # Calibrate the prior's error on the held-out points. Add 10% for rare large errors that a small sample misses.
     factor = 1.1 * np.abs(held_out.prior - truth).mean() / held_out.prior_error.mean()
     uncertainty = dense * ((1 - weight) * model_error + weight * factor * both.prior_error)
     dense[sky] = uncertainty[sky] = dense.max()
@@ -141,7 +141,7 @@ def _blend(run: Run, prediction: Prediction, sparse: np.ndarray, image: Tensor |
 def _cross_validate(
     run: Run, points: np.ndarray, unit: float, image: Tensor | None, prior: np.ndarray
 ) -> tuple[BothEstimates, np.ndarray, int] | None:
-    """Both estimates at points hidden from them, the true log depth there, and how many blocks those points lie in."""
+    """The model's and prior's estimates at held-out points, the true log depth there, and the number of blocks."""
     folds, count = [], 0
     for hidden, blocks in _folds(points > 0):
         fewer = points.copy()
@@ -162,11 +162,9 @@ def _cross_validate(
 
 
 def _folds(kept: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
-    """Sets of flat indices to hold out, each with the number of square blocks that it empties.
-
-    The blocks are as wide as the frame's real gaps. Points hidden one by one would be given away by their neighbours.
-    """
+    """Yield each fold's held-out flat indices, and the number of square blocks that they lie in."""
     points = np.flatnonzero(kept)
+    # Hold out blocks as wide as the frame's real gaps, since single points are too easy to guess from neighbours.
     narrow, wide = (_blocks(points, kept.shape[1], 2 * gap) for gap in np.percentile(_gaps(kept)[~kept], (25, 75)))
     for fold in range(min(FOLDS, len(points))):
         blocks = wide if fold % 2 and narrow.max() >= MANY_BLOCKS / 2 else narrow
@@ -175,7 +173,7 @@ def _folds(kept: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
 
 
 def _blocks(points: np.ndarray, width: int, side: float) -> np.ndarray:
-    """Each point's block, numbered in a fixed random order. Blocks shrink until there are enough to learn from."""
+    """The number of each point's square block, in a fixed random order. `side` shrinks until there are enough."""
     rows, columns = np.divmod(points, width)
     side = math.ceil(side)
     while True:
@@ -186,17 +184,14 @@ def _blocks(points: np.ndarray, width: int, side: float) -> np.ndarray:
 
 
 def _log_odds(prior: np.ndarray, model: np.ndarray, edge_correlation: float) -> float:
-    """That the prior is of use, before any point is held out.
-
-    Any map can be bent through a few points. A true one also correlates with the model's map, and with the image.
-    """
+    """The log odds, before cross-validation, that the prior helps: high if it correlates with the model and image."""
     prior, model = prior - prior.mean(), model - model.mean()
     correlation = (prior * model).mean() / (prior.std() * model.std() + 1e-12)
     return 8 * (correlation - 0.8) + 2.5 * np.log(min(max(edge_correlation, 0.01), 0.25) / 0.09)
 
 
-def _chances(held_out: BothEstimates, truth: np.ndarray, blocks: int, log_odds: float) -> np.ndarray:
-    """The posterior of `HYPOTHESES`, from a Laplace likelihood of unknown scale. The rest is the chance of none."""
+def _posterior(held_out: BothEstimates, truth: np.ndarray, blocks: int, log_odds: float) -> np.ndarray:
+    """The posterior of `HYPOTHESES` under a Laplace likelihood. What it lacks of 1 goes to "the prior is useless"."""
     weights = np.vstack((np.zeros_like(truth), *held_out.prior_weights()))
     errors = np.abs(held_out.model + weights * (held_out.prior - held_out.model) - truth)
     losses = np.log((errors / np.sqrt(held_out.model_error)).mean(1) + 1e-6)
@@ -209,7 +204,7 @@ def _chances(held_out: BothEstimates, truth: np.ndarray, blocks: int, log_odds: 
 
 
 def _edge_correlation(prior: np.ndarray, image: Tensor | None) -> float:
-    """By place and direction: 0.1 to 0.5 for one view. It is taken to be low where there are no edges to compare."""
+    """The correlation of the prior's and the image's oriented edges: 0.1 to 0.5 for one view, 0.05 with no edges."""
     if image is not None:
         size = scaled(prior.shape, min(1, math.sqrt(EDGE_PIXELS / prior.size)))
         pictures = prior, image[0].permute(1, 2, 0).cpu().numpy()
@@ -220,15 +215,15 @@ def _edge_correlation(prior: np.ndarray, image: Tensor | None) -> float:
 
 
 def _edges(picture: np.ndarray) -> np.ndarray:
-    """The structure tensor, in which an edge has no sign, less its local mean, which all floors and roads share."""
+    """The structure tensor (unsigned edges) minus its local mean, which removes smooth slopes such as floors."""
     across, down = (np.atleast_3d(np.nan_to_num(cv2.Sobel(picture, cv2.CV_64F, *axis))) for axis in ((1, 0), (0, 1)))
     tensor = np.stack([term.sum(2) for term in (across**2 - down**2, 2 * across * down, across**2 + down**2)], 2)
-    tensor /= (tensor[..., 2:] + np.median(tensor[..., 2]) + 1e-6) ** 0.75  # or the strongest edges alone would count
+    tensor /= (tensor[..., 2:] + np.median(tensor[..., 2]) + 1e-6) ** 0.75  # so that strong edges do not dominate
     return tensor - cv2.GaussianBlur(tensor, (0, 0), 4)
 
 
 def _relative_error(prediction: Prediction, gap: np.ndarray) -> np.ndarray:
-    """For a model with no uncertainty, it grows with the distance from a point as a random walk does."""
+    """Expected error divided by depth. If the model gives no uncertainty, √(distance to a point) stands in."""
     if prediction.uncertainty is None:
         return np.sqrt(gap.astype(np.float64) + 1)
     return np.maximum(plane(prediction.uncertainty).astype(np.float64) / plane(prediction.depth), 1e-9)
@@ -239,5 +234,5 @@ def _log_depth(depth: np.ndarray, unit: float) -> np.ndarray:
 
 
 def _gaps(kept: np.ndarray) -> np.ndarray:
-    """Each pixel's distance to the nearest point."""
+    """Each pixel's distance to the nearest true pixel of `kept`."""
     return cv2.distanceTransform((~kept).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)

@@ -1,4 +1,4 @@
-"""Log depth from a prior and points alone: a robust curve through the points, plus a Gaussian process on the rest."""
+"""Maps a monocular prior to log depth: a robust curve through measurements, and a Gaussian process on residuals."""
 
 import math
 from collections.abc import Callable
@@ -7,17 +7,17 @@ import numpy as np
 from scipy.ndimage import map_coordinates
 from scipy.spatial.distance import cdist
 
-MOST_POINTS = 300  # the cost is cubic in them
-POWERS = (-1, 0, 1)  # the prior is a line in depth to one of these powers, where 0 stands for the logarithm
-ROUNDS = 8
-LEAST_MISFIT = 0.002  # in log depth, so that an exact fit divides by no zero
-# A network's errors drift across the frame, and are shared by things at one depth. Two residuals covary by
+MOST_POINTS = 300  # the Gaussian process takes time cubic in the number of points
+POWERS = (-1, 0, 1)  # the prior may be linear in inverse depth (-1), log depth (0) or depth (1)
+ROUNDS = 8  # iterations of reweighted least squares
+LEAST_MISFIT = 0.002  # added to each line's mean log-depth error, so that an exact fit causes no division by 0
+# A monocular network's errors are alike for nearby pixels and for similar depths. The covariance of two residuals is
 #   exp(−distance / RANGE) · (1 − SHARED + SHARED · exp(−|f − f'| / DEPTH_RANGE)) + OFFSET + SLOPE · f · f',
-# where f is the curve's log depth less its mean, and distances are in √(the frame's area).
+# where f is the curve's log depth minus its mean, and distance is in units of √(the frame's area).
 RANGE, DEPTH_RANGE, SHARED = 0.5, 0.6, 0.7
 OFFSET, SLOPE, NOISE = 4.0, 0.8, 0.015
-OUTLIER = 8.0  # a point with this many times the median leave-one-out error is given the noise that explains it
-# The residuals are smooth, so a whole frame's are found on a lattice of places and depths, and interpolated.
+OUTLIER = 8.0  # a point with over this many times the median leave-one-out error gets extra noise variance
+# Residuals vary smoothly, so `everywhere` predicts them at PLACES positions × DEPTHS depths, and interpolates.
 PLACES, DEPTHS = 1500, 12
 
 
@@ -34,15 +34,15 @@ class FittedPrior:
         residuals = log_depths - self._fitted
         precision = np.linalg.inv(covariance)
         # Each point's leave-one-out error, in standard deviations (Rasmussen and Williams 2006, equation 5.12).
-        misses = np.abs(precision @ residuals) / np.sqrt(np.diag(precision))
-        excess = np.maximum((misses / (OUTLIER * np.median(misses) + 1e-4)) ** 2 - 1, 0) / np.diag(precision)
+        loo_errors = np.abs(precision @ residuals) / np.sqrt(np.diag(precision))
+        excess = np.maximum((loo_errors / (OUTLIER * np.median(loo_errors) + 1e-4)) ** 2 - 1, 0) / np.diag(precision)
         self._precision = np.linalg.inv(covariance + np.diag(excess))
         self._weights = self._precision @ residuals
         variances = 1 / np.diag(self._precision)
-        self._misses = np.abs(self._weights) * variances / np.sqrt(np.maximum(variances - excess, NOISE))
+        self._loo_errors = np.abs(self._weights) * variances / np.sqrt(np.maximum(variances - excess, NOISE))
 
     def at(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Log depth at these flat indices, and a measure of its error there."""
+        """The log depth and its expected error at the flat indices `pixels`."""
         fitted = self.curve(self._prior.flat[pixels].astype(np.float64))
         places = self._scaled(*np.divmod(pixels, self._prior.shape[1]))
         residual, error = self._predict(cdist(places, self._places), fitted)
@@ -69,10 +69,10 @@ class FittedPrior:
         covariance = self._covariance(distances, fitted)
         own = 1 + OFFSET + SLOPE * (fitted - self._fitted.mean()) ** 2
         variance = np.maximum(own - (covariance @ self._precision * covariance).sum(1), 0) + NOISE
-        # The process says how the error grows away from the points, and nearby leave-one-out errors give its size.
-        spread = distances**2 + 1 / len(self._misses)
+        # The process's variance says how the error grows away from the points. Nearby leave-one-out errors scale it.
+        spread = distances**2 + 1 / len(self._loo_errors)
         nearness = np.exp(-np.abs(fitted[:, None] - self._fitted)) / (spread * np.sqrt(spread))
-        size = (nearness @ self._misses / nearness.sum(1)) ** 0.7 * self._misses.mean() ** 0.3
+        size = (nearness @ self._loo_errors / nearness.sum(1)) ** 0.7 * self._loo_errors.mean() ** 0.3
         extrapolated = np.abs(fitted - fitted.clip(self._fitted.min(), self._fitted.max()))
         return covariance @ self._weights, np.sqrt(variance * size**2 + (0.3 * extrapolated) ** 2 + 0.003**2)
 
@@ -86,18 +86,18 @@ class FittedPrior:
 
 
 def some_of(count: int, most: int) -> np.ndarray:
-    """A fixed random choice of at most `most` indices."""
+    """At most `most` of the indices below `count`, chosen at random with a fixed seed."""
     return np.arange(count) if count <= most else np.random.default_rng(0).choice(count, most, replace=False)
 
 
 def _fit_curve(values: np.ndarray, log_depths: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """The curve from the prior's `values` to log depth: a line for each power, weighted by how well it fits."""
+    """A function from prior values to log depth: the mean of one fitted line per power, weighted by quality of fit."""
     span = log_depths.min() - 1.1, log_depths.max() + 0.7
     lines = [_fit_line(power, values, log_depths, span) for power in POWERS]
     fits = np.array([_along(power, line, values, span) for power, line in zip(POWERS, lines, strict=True)])
     misfits = np.abs(fits - log_depths).mean(1) + LEAST_MISFIT
     shares = (misfits.min() / misfits) ** (min(len(log_depths), 50) / 2)
-    # A small error in the shift throws inverse depth to infinity, so only a close fit may reach far past the points.
+    # A small error in the intercept sends depth to infinity, so only a close fit may extrapolate far past the points.
     reach = min(0.2 + 0.02 / misfits.min(), 3)
     span = log_depths.min() - reach, log_depths.max() + reach
 

@@ -25,14 +25,14 @@ from depthloom.ops.dispatch import has_bfloat16
 Model = str | Path | torch.nn.Module
 Device = str | torch.device | None
 
-# Smaller frames are quick anyway, so "auto" runs them in float32, and spares them the engine's compile time.
+# Below this size, "auto" uses float32 in PyTorch: such frames are quick, and compiling for OpenVINO would not pay.
 LARGE_FROM_PIXELS = 200_000
-# PyTorch has no public way to ask for a layer's hooks. Should these names go, it runs every layer itself.
+# PyTorch's private attributes for a layer's hooks. If they are ever renamed, `_run_trunk` falls back to PyTorch.
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks")
 
 
 class Runner:
-    """A network as a `Run`: (depth, image, size) to a `Prediction` on the depth's device."""
+    """Wraps a network as a function of (depth, image, size). The `Prediction` is on the same device as the depth."""
 
     def __init__(self, network: Network, precision: Precision) -> None:
         if precision not in get_args(Precision):
@@ -40,7 +40,7 @@ class Runner:
         self.network, self.precision = network, precision
 
     def __call__(self, depth: Tensor, image: Tensor | None, size: Size) -> Prediction:
-        """A denoiser takes depth with no holes, negative where a hole was filled."""
+        """For a denoiser, `depth` must have no holes, and filled pixels must be negated."""
         self.network.check_input(depth, image, size)
         if self.network.scale_free:
             return in_layers(self._forward, self.network.job, depth, as_floats(image), size)
@@ -59,7 +59,7 @@ class Runner:
 
 
 def find_network(model: Model, job: ModelJob, device: Device, default_device: Device) -> Network:
-    """A shipped model may have a second file, NAME-JOB, for another job. An upsampler also denoises, at scale 1."""
+    """Load or check the model for `job`. A shipped NAME-JOB file is preferred to NAME. An upsampler may denoise."""
     if isinstance(model, str | Path):
         has_own_file = isinstance(model, str) and f"{model}-{job}" in shipped_names()
         path = weights_path(f"{model}-{job}" if has_own_file else model)
@@ -79,11 +79,11 @@ def find_network(model: Model, job: ModelJob, device: Device, default_device: De
 
 @contextmanager
 def running_at(precision: Precision, network: Network, device: torch.device, size: Size) -> Iterator[None]:
-    """Within this block and this thread, `network` runs at `precision`, or in floats where int8 is not to be had."""
+    """Run `network` at `precision` in this block and thread. Where int8 is unavailable, floats are used."""
     large = size[0] * size[1] >= LARGE_FROM_PIXELS
     int8 = precision == "int8" or (precision == "auto" and large)
     bfloat16 = precision == "bfloat16" or (precision == "auto" and large and has_bfloat16(device))
-    # The engine needs hardware for bfloat16, whereas PyTorch emulates it.
+    # OpenVINO needs hardware support for bfloat16, whereas PyTorch can emulate it.
     on_engine = (int8 or large) and device.type == "cpu" and (not bfloat16 or has_bfloat16(device))
     with (
         torch.autocast(device.type, torch.bfloat16, enabled=bfloat16 and network.mixed_precision),
@@ -93,7 +93,7 @@ def running_at(precision: Precision, network: Network, device: torch.device, siz
 
 
 def _run_trunk(trunk: Trunk, inputs: tuple[Tensor, ...], *, int8: bool, bfloat16: bool) -> tuple[Tensor, ...]:
-    """On the engine, unless the caller has converted the weights or put hooks on the layers, which it would ignore."""
+    """Run on OpenVINO if possible. Use PyTorch if the trunk has hooks or non-float32 weights."""
     if (
         find_spec("openvino") is not None
         and all(weight.dtype == torch.float32 for weight in trunk.parameters())

@@ -1,4 +1,4 @@
-"""False measurements that a network would believe: a camera's codes for "no depth", blended rims, and ghosts.
+"""Removes false measurements before a network sees them: "no depth" codes, blended rims, and ghosts.
 
 A blended rim is the edge of a hole that interpolation has mixed with 0. A ghost is a false island inside a hole.
 """
@@ -14,28 +14,28 @@ from depthloom.geometry.maps import DENSE_SHARE, is_dense
 from depthloom.ops.inputs import FAR, NO_DEPTH, TOP_STEP, to_log_depth, unsaturated
 
 NEAR_TOP_STEP = 65200  # some cameras write any 16-bit value from this one up for "no depth"
-FEWEST_STEPS = 8  # fewer distinct values than this could be multiples of one step by chance
-SAMPLES = 2048  # pixels, for the quick tests
-# Rims count as blended if the share of their pixels that dip towards the hole, less those that rise, is over FALLING.
-FALLING, FEWEST_RIM_PIXELS, WIDEST_RIM = 0.15, 15, 8
-PIT = 0.95  # a pixel under this share of the depth on both its sides is what blending has left of a thin hole
-# Islands are found on a grid of about this many cells, so that a thin ring of holes does not cut a real thing off.
+FEWEST_STEPS = 8  # with fewer distinct values, all could be multiples of one step by chance
+SAMPLES = 2048  # about how many pixels `_sample` takes
+# Rims count as blended if (pixels that dip towards the hole − pixels that rise) / rim pixels exceeds MIN_DIP_SHARE.
+MIN_DIP_SHARE, FEWEST_RIM_PIXELS, WIDEST_RIM = 0.15, 15, 8
+PIT = 0.95  # a pixel below this share of its neighbours' depth is a thin hole that resizing has blended
+# Islands are found on a coarse grid of about this many cells, so that a thin ring of holes isolates no real object.
 CELLS = 35_000
 LARGEST_GHOST = 0.002  # as a share of the frame
-# A ghost is under NEARER times the nearest depth round it, or over FARTHER times the farthest.
+# An island is a ghost if it is under NEARER times the nearest surrounding depth, or over FARTHER times the farthest.
 NEARER, FARTHER = 0.7, 1.4
-SURROUNDINGS = (21, 81)  # the sides of the windows round it, in cells; the wider serves where the narrower is empty
+SURROUNDINGS = (21, 81)  # window sides in cells. The wider window is used where the narrower holds no depth
 
 
 class Screened(NamedTuple):
-    """Maps are B×1×H×W, and None where they would be empty."""
+    """The output of `screen`. Maps are B×1×H×W, and a mask is None if it marks no pixel."""
 
-    depth: Tensor  # with 0 for all that was removed
+    depth: Tensor  # 0 at the removed pixels
     removed: Tensor | None = None
-    ghosts: Tensor | None = None  # each may be a small real thing, so no fill is safe there
+    ghosts: Tensor | None = None  # a ghost may be a small real object, so the depth filled in there is uncertain
 
     def raised_at_ghosts(self, dense: Tensor, uncertainty: Tensor | None) -> Tensor | None:
-        """The `uncertainty` of a result of any size, raised to half its depth where a ghost was."""
+        """`uncertainty`, raised to at least half of the depth `dense` at ghosts. The mask is resized to fit."""
         if self.ghosts is None or uncertainty is None:
             return uncertainty
         ghosts = functional.interpolate(self.ghosts.to(dense), dense.shape[2:], mode="nearest-exact")
@@ -50,9 +50,9 @@ def screen(depth: Tensor) -> Screened:
         if (patches := saturated(frame)).any():
             removed[index], frame = patches, frame * ~patches
         if is_dense(frame[::7]) and not frame.all():
-            sound = _without_blended_rims(frame)
-            ghosts[index] = _ghosts(sound)
-            removed[index] |= ghosts[index] | (sound != frame)
+            clean = _without_blended_rims(frame)
+            ghosts[index] = _ghosts(clean)
+            removed[index] |= ghosts[index] | (clean != frame)
     if not removed.any():
         return Screened(depth)
     kept, *masks = (torch.from_numpy(each)[:, None].to(depth.device) for each in (frames * ~removed, removed, ghosts))
@@ -61,7 +61,7 @@ def screen(depth: Tensor) -> Screened:
 
 def saturated(frame: np.ndarray) -> np.ndarray:
     """A mask of the pixels at the end of a camera's range."""
-    # Only a dense frame that reaches far beyond its typical depth has any, which a sample shows quickly.
+    # Quick test on a sample: only a dense frame whose maximum is far above its geometric mean can be saturated.
     sample = _sample(frame)
     measured = sample[sample > 0]
     if len(measured) > 0.8 * DENSE_SHARE * len(sample) and frame.max() / (FAR / 2) > np.exp(np.log(measured).mean()):
@@ -71,19 +71,19 @@ def saturated(frame: np.ndarray) -> np.ndarray:
 
 
 def top_step(frame: np.ndarray) -> float:
-    """The frame's greatest value if that stands for 65535, in any unit, and is not its only one. Otherwise 0."""
+    """The frame's maximum, if that is the "no depth" code 65535 in some unit and smaller values exist. Otherwise 0."""
     top = float(frame.max())
     if np.isclose(top, NO_DEPTH, rtol=3e-7).any():
         return top if ((frame > 0) & (frame < top)).any() else 0
     if not _is_in_steps(_sample(frame), top / TOP_STEP) or not _is_in_steps(values := frame[frame > 0], top / TOP_STEP):
         return 0
     steps = np.flatnonzero(np.bincount(np.rint(values / top * TOP_STEP).astype(np.int32)))
-    # A common factor shows coarser steps, such as 255 of them.
+    # If the step counts share a factor, the data is coarser than 16 bits (8 bits, say), and its maximum is real.
     return top if len(steps) >= FEWEST_STEPS and np.gcd.reduce(steps) == 1 else 0
 
 
 def _near_the_top(frame: np.ndarray) -> np.ndarray:
-    """Values scattered just under 65535 or 65.535, if they outnumber the rest of the range's upper half."""
+    """A mask of values just under 65535 or 65.535, if they are the majority in the upper half of the 16-bit range."""
     for step in (each / TOP_STEP for each in NO_DEPTH):
         if NEAR_TOP_STEP * step < frame.max() < TOP_STEP * step and _is_in_steps(_sample(frame), step):
             near = frame > NEAR_TOP_STEP * step
@@ -93,7 +93,7 @@ def _near_the_top(frame: np.ndarray) -> np.ndarray:
 
 
 def _is_in_steps(values: np.ndarray, step: float) -> bool:
-    """Whether all are whole multiples of `step`, to the rounding of float32."""
+    """Whether all `values` are whole multiples of `step`, within float32 rounding."""
     steps = values.astype(np.float64) / step
     return bool((np.abs(steps - steps.round()) <= 3e-7 * steps).all())
 
@@ -104,21 +104,21 @@ def _sample(frame: np.ndarray) -> np.ndarray:
 
 
 def _without_blended_rims(frame: np.ndarray) -> np.ndarray:
-    import cv2  # sparse frames do without it
+    import cv2  # imported here, as sparse frames never need OpenCV
 
     square = np.ones((3, 3), np.uint8)
     for peeled in range(WIDEST_RIM):
-        if not _falls_towards_holes(frame):
+        if not _dips_beside_holes(frame):
             break
-        sound = cv2.erode(frame, square) > 0
-        if not peeled:  # a hole that was narrower than a pixel of the resized map has no zero left
-            sound &= frame > PIT * cv2.morphologyEx(frame, cv2.MORPH_CLOSE, square)
-        frame = frame * sound if sound.any() else frame
+        clean = cv2.erode(frame, square) > 0
+        if not peeled:  # also remove holes so thin that resizing left only a dip, with no zero
+            clean &= frame > PIT * cv2.morphologyEx(frame, cv2.MORPH_CLOSE, square)
+        frame = frame * clean if clean.any() else frame
     return frame
 
 
-def _falls_towards_holes(frame: np.ndarray) -> bool:
-    """Real edges beside holes rise as often as they fall, or fall in one direction only, so that one is left out."""
+def _dips_beside_holes(frame: np.ndarray) -> bool:
+    """Whether depth dips beside holes. Of four directions, the worst is ignored: real edges can dip in one."""
     sides = []
     for lines in (frame[::3], np.ascontiguousarray(frame[:, ::3].T)):
         measured = lines > 0
@@ -127,11 +127,11 @@ def _falls_towards_holes(frame: np.ndarray) -> bool:
             rim, inside = values[:, 1:-1][on_rim], values[:, 2:][on_rim]
             sides.append((np.count_nonzero(rim < 0.9 * inside) - np.count_nonzero(inside < 0.9 * rim), len(rim)))
     falling, total = np.array(sorted(sides)[:-1]).sum(0)
-    return bool(total >= FEWEST_RIM_PIXELS and falling > FALLING * total)
+    return bool(total >= FEWEST_RIM_PIXELS and falling > MIN_DIP_SHARE * total)
 
 
 def _ghosts(frame: np.ndarray) -> np.ndarray:
-    """Small islands in holes that lie well outside the range of the surfaces round them."""
+    """A mask of small islands inside holes whose depth is far outside the range of the surrounding surfaces."""
     import cv2
 
     cell = max(2, round((frame.size / CELLS) ** 0.5))

@@ -1,6 +1,6 @@
-"""Frames that take several passes of a network: layers for depths far apart, and tiles for very many pixels.
+"""Splits a frame into several network passes: layers for widely separated depths, and tiles for very large frames.
 
-Each wrapper takes a `Run` and a `Run`'s arguments. A frame that needs no splitting passes straight through.
+`in_layers` and `in_tiles` take a `Run` and its arguments, and call it just once if the frame needs no splitting.
 """
 
 import math
@@ -21,30 +21,27 @@ from depthloom.ops.windows import window_max, window_mean
 
 Run = Callable[[Tensor, Tensor | None, Size], Prediction]  # depth, image, and the result's size
 
-# An empty range of depth this wide, in octaves, parts two layers. A completer works in log depth, and bears more.
+# An empty depth range this many octaves wide separates two layers. Completion uses log depth, so tolerates more.
 LAYER_GAP = {"upsample": 3, "complete": 6}
 SPECKS, SPECK_GAP = 0.01, 6  # a near layer with under this share of the pixels needs a gap of this many octaves
-MIXED = 0.05  # a gap may hold this share of the smaller layer's pixels, which resampling has mixed
+MIXED = 0.05  # a gap still counts as empty with up to this share of the smaller layer's pixels, left by resampling
 BINS_PER_OCTAVE = 4
 MOST_CUTS = 3
-# The outline between two layers is predicted from a map with the near layer at 1 and the far one at this.
+# The boundary between layers is predicted from a map with near pixels set to 1 and far pixels set to this value.
 CONTRAST = {"upsample": 2.0, "complete": 8.0}
-UNDECIDED = 0.25  # the outline runs from 0 to 1. Within this of 0.5, a pixel stays in its measurement's layer
-LONGEST_FALL = 64  # no near pixel moves back by more than this factor: one such mistake would outweigh a whole frame
+UNDECIDED = 0.25  # `farness` runs from 0 to 1. Within this distance of 0.5, a measured pixel keeps its own layer
+MAX_DEPTH_RATIO = 64  # a near measurement never moves to a layer this many times farther: a mistake would be too costly
 
-LARGEST_WHOLE = 3840 * 2160  # pixels; a larger result is tiled
+LARGEST_WHOLE = 3840 * 2160  # a result with more pixels than this is tiled
 SIDE, OVERLAP = 1280, 192
-REACH, FADE = 12, 4  # the overview takes over at REACH ± FADE of its own pixels from the nearest measurement
-LEAST_VOTE = 0.2  # with less weight than this at a pixel, a tile can neither reject it nor call it sky
+REACH, FADE = 12, 4  # tiles fade into the overview at REACH ± FADE overview pixels from the nearest measurement
+LEAST_WEIGHT = 0.2  # where a tile's blend weight is below this, its `rejected` and `sky` masks are ignored
 
 
 def in_layers(
     run: Run, job: ModelJob, depth: Tensor, image: Tensor | None, size: Size, cuts_left: int = MOST_CUTS
 ) -> Prediction:
-    """For a frame such as a room before a renderer's background at 1e10.
-
-    The near layer and the far one are each predicted with the other as a hole. A third pass finds their outline.
-    """
+    """Predict near and far layers separately where a huge gap divides them, as with a render's background at 1e10."""
     cuts = [_find_cut(frame, LAYER_GAP[job]) for frame in depth.cpu().numpy()] if cuts_left else []
     if not any(cuts):
         return run(depth, image, size)
@@ -53,18 +50,19 @@ def in_layers(
         return Prediction.joined([in_layers(run, job, *frame, size, cuts_left) for frame in frames])
 
     measured, beyond = depth > 0, depth > cuts[0]
+    # Predict each layer with the other as a hole. A third pass finds the boundary between the two.
     near, far = (in_layers(run, job, depth * own, image, size, cuts_left - 1) for own in (~beyond, beyond))
     outline = run(torch.where(beyond, CONTRAST[job], measured.float()), image, size)
     farness = outline.depth.log() / math.log(CONTRAST[job])
     is_far = farness > 0.5
     if job == "upsample":
-        lone = beyond & (window_mean(beyond.float(), 1) < 1.5 / 9)  # a single far pixel has no outline to find
+        lone = beyond & (window_mean(beyond.float(), 1) < 1.5 / 9)  # isolated far pixels always stay far
         on_near, on_far, on_lone = (
             functional.interpolate(each.float(), size, mode="nearest-exact") > 0
             for each in (measured & ~beyond, beyond, lone)
         )
         is_far = torch.where(on_far, farness > 0.5 - UNDECIDED, is_far) | on_lone
-        is_far &= ~on_near | ((farness > 0.5 + UNDECIDED) & (far.depth < LONGEST_FALL * near.depth))
+        is_far &= ~on_near | ((farness > 0.5 + UNDECIDED) & (far.depth < MAX_DEPTH_RATIO * near.depth))
     dense = torch.where(is_far, far.depth, near.depth)
     uncertainty, rejected, sky = (
         None if one is None or other is None else torch.where(is_far, other, one)
@@ -79,9 +77,9 @@ def in_layers(
 
 
 def _find_cut(frame: np.ndarray, gap: int) -> float:
-    """A depth between two layers, from a histogram of log depth. 0 if the frame is one layer."""
+    """A depth that separates two layers, found from a histogram of log depth. 0 if the frame is one layer."""
     top = float(frame.max())
-    # Positive floats sort as their bits do, and taking 1 sends the zeros to the far end.
+    # Find the smallest non-zero depth. Positive floats order like their uint32 bits, and subtracting 1 wraps 0 around.
     nearest = float(((frame.view(np.uint32) - np.uint32(1)).min() + np.uint32(1)).view(np.float32))
     if top <= 2**gap * nearest:
         return 0
@@ -100,16 +98,16 @@ def _find_cut(frame: np.ndarray, gap: int) -> float:
         parted = np.flatnonzero((below >= fewest) & (above > 0) & (within <= MIXED * np.minimum(below, above)))
         if len(parted):
             return depth_at(int(parted[within[parted].argmin()]) + bins / 2)
-    # With no gap, a thin tail may still reach far beyond the rest.
+    # No gap was found. Still cut if a few pixels lie far beyond the 90th percentile.
     bulk = depth_at(int(np.searchsorted(nearer, 0.9 * len(values))))
     return bulk * 2**gap if top > bulk * 4**gap else 0
 
 
 def in_tiles(run: Run, depth: Tensor, image: Tensor | None, size: Size, run_whole: Run | None) -> Prediction:
-    """For a frame too large for one pass: overlapping tiles that fade into each other.
+    """Predict a frame that is too large for one pass as overlapping, cross-faded tiles.
 
-    A tile cannot see far. So the sky, and whatever lies far from any measurement, come from an overview: `run_whole` on
-    the frame shrunk to a tile's number of pixels. Depth with no holes needs none. `run_whole` also serves small frames.
+    A tile lacks context, so the sky and pixels far from any measurement come from an overview: `run_whole` on a shrunk
+    frame. Pass None for `run_whole` if the depth has no holes. A frame that needs no tiles goes to `run_whole or run`.
     """
     if size[0] * size[1] <= LARGEST_WHOLE:
         return (run_whole or run)(depth, image, size)
@@ -128,7 +126,7 @@ def in_tiles(run: Run, depth: Tensor, image: Tensor | None, size: Size, run_whol
 
     share = functional.interpolate(remoteness, size, mode="bilinear")
     if tiles_sky is not None:
-        share.masked_fill_(tiles_sky, 1)  # each tile puts its sky at a depth of its own
+        share.masked_fill_(tiles_sky, 1)  # use the overview's sky, since tiles disagree on its depth
     for fine, coarse in ((dense, overview.depth), (uncertainty, overview.uncertainty)):
         if fine is not None and coarse is not None:
             fine.lerp_(functional.interpolate(coarse, size, mode="bilinear"), share)
@@ -143,11 +141,11 @@ def in_tiles(run: Run, depth: Tensor, image: Tensor | None, size: Size, run_whol
 
 
 class TileSpan(NamedTuple):
-    """A tile along one axis."""
+    """A tile's extent along one axis, in input (`given`) and output (`result`) pixels."""
 
     given: slice
     result: slice
-    weight: Tensor  # over `result`; those of all spans sum to 1
+    weight: Tensor  # the blend weight at each output pixel. Overlapping spans' weights sum to 1
 
 
 def _stitched(run: Run, depth: Tensor, image: Tensor | None, size: Size) -> Prediction:
@@ -163,12 +161,12 @@ def _stitched(run: Run, depth: Tensor, image: Tensor | None, size: Size) -> Pred
                 if name not in totals:
                     totals[name] = maps.new_zeros(len(depth), 1, *size)
                 total = totals[name][..., rows.result, columns.result]
-                total += weight * maps if maps.is_floating_point() else maps & (weight > LEAST_VOTE)
+                total += weight * maps if maps.is_floating_point() else maps & (weight > LEAST_WEIGHT)
     return Prediction(**totals)
 
 
 def _spans(given: int, result: int, side: int) -> list[TileSpan]:
-    """Tiles along an axis of `given` input and `result` output pixels. All have one length, to compile only once."""
+    """Tile an axis of `given` input and `result` output pixels. Tiles share one length, so the model compiles once."""
     factor = result / given
     count = max(1, math.ceil((result - OVERLAP) / (side - OVERLAP)))
 
@@ -177,13 +175,13 @@ def _spans(given: int, result: int, side: int) -> list[TileSpan]:
         edges = range(first, first + int(step * OVERLAP / 4 / factor) + 1)
         return min(edges, key=lambda edge: abs(math.remainder(edge * result, step * given)))
 
-    # Networks that halve their input do better at an even length.
+    # Prefer an even output length, which suits networks that downsample by 2.
     taken = min(given, aligned(math.ceil((result + (count - 1) * OVERLAP) / count / factor), 2))
     length = round(taken * factor)
     starts = [min(aligned((given - taken) * index // max(count - 1, 1)), given - taken) for index in range(count)]
     placed = [min(round(start * factor), result - length) for start in starts]
     rising = torch.arange(1, length + 1, dtype=torch.float32)
-    # Cubed, so that a tile counts for next to nothing at its rim, where it lacks context.
+    # Cube the ramp, so that a tile has almost no weight at its border, where it lacks context.
     weight = (torch.minimum(rising, rising.flip(0)) / OVERLAP).clamp(max=1) ** 3
     total = torch.zeros(result, dtype=torch.float32)
     for at in placed:

@@ -1,4 +1,4 @@
-"""A run's results as a bag of one file: the node's topics, and the TF that places them."""
+"""Writes a run's results as a single-file bag, with the same topics as the ROS node, plus TF."""
 
 import errno
 import re
@@ -27,10 +27,7 @@ from depthloom.ros.tf import TransformBuffer
 
 @contextmanager
 def open_bag(path: Path, capture: Capture) -> Iterator["BagOutput"]:
-    """ROS 1 for .bag, ROS 2 for .mcap and .db3. The file appears only if the block succeeds.
-
-    The first two are compressed in chunks, which their readers undo. SQLite's form has no chunks.
-    """
+    """Write ROS 1 for .bag, and ROS 2 for .mcap or .db3. The file appears only if the `with` block succeeds."""
     suffix = path.suffix.lower()
     if suffix == ".db3" and re.search(r"[?#]|%[0-9a-fA-F]{2}", str(path.parent)):  # rosbags opens it as a URI
         raise InputError(f"a .db3 cannot be written in {path.parent}, for its ?, # or %; write a .mcap instead.")
@@ -41,36 +38,36 @@ def open_bag(path: Path, capture: Capture) -> Iterator["BagOutput"]:
             with writer:
                 yield BagOutput(writer, capture, ros1=True)
             return
-        # rosbags writes a folder, whose storage file is a whole bag by itself.
+        # rosbags writes a folder. Only its storage file is kept, which is a complete bag by itself.
         rosbag2, folder = require("rosbags.rosbag2", "sensors"), partial.with_name("folder")
         storage = rosbag2.StoragePlugin.MCAP if suffix == ".mcap" else rosbag2.StoragePlugin.SQLITE3
         writer = rosbag2.Writer(folder, version=8, storage_plugin=storage)
-        if suffix == ".mcap":
+        if suffix == ".mcap":  # SQLite storage has no chunks to compress
             writer.set_compression(rosbag2.CompressionMode.STORAGE, rosbag2.CompressionFormat.ZSTD)
         try:
             with writer:
-                stored, writer.storage.path = writer.storage.path, partial  # the name that the file's metadata gives
+                stored, writer.storage.path = writer.storage.path, partial  # so the metadata names the final file
                 yield BagOutput(writer, capture, ros1=False)
-        except sqlite3.Error as error:  # a full disk
+        except sqlite3.Error as error:  # such as a full disk
             raise OSError(errno.EIO, str(error), str(path)) from error
         stored.replace(partial)
 
 
 class BagOutput:
-    """A bag's own TF is copied, so that input and output can play together. Other poses go on top of it."""
+    """Copies an input bag's TF, so that both bags can play together. Other poses become a parent of the TF root."""
 
     def __init__(self, writer: Any, capture: Capture, ros1: bool) -> None:
         self._writer, self._composer, self._tf = writer, Composer(ros1), TransformBuffer()
         self._has_several_cameras = len({entry.name.rpartition("/")[0] for entry in capture.entries}) > 1
         self._connections: dict[str, Any] = {}
-        self._cameras: dict[str, str] = {}  # by namespace
-        self._counts = Counter[str]()  # of each camera's frames
+        self._cameras: dict[str, str] = {}  # each topic namespace's camera name
+        self._counts = Counter[str]()  # frames written for each camera
         self._placed: dict[str, int] = {}  # the last stamp at which each TF root was given a pose
         if is_bag(capture.root):
             self._copy_transforms(capture.root, min(entry.nanoseconds or 0 for entry in capture.entries))
 
     def write(self, frame: Frame, depth: np.ndarray, result: Result, cloud: Cloud | None) -> None:
-        """`depth` is the result's in metres, 0 where blank. `cloud` is in the camera's frame."""
+        """Write one frame. `depth` is in metres, 0 where blanked. `cloud` is in the camera's coordinates."""
         name = frame.name.rpartition("/")[0] if self._has_several_cameras else ""
         origin = Origin(frame.nanoseconds or 0, frame.frame_id or name or "camera", frame.camera_from_frame)
         if frame.world_from_camera is not None:
@@ -82,7 +79,7 @@ class BagOutput:
         self._counts[name] += 1
 
     def _namespace(self, camera: str) -> str:
-        name = re.sub(r"^(?=[\d_])", "camera_", re.sub(r"[^A-Za-z0-9]+", "_", camera))  # as ROS allows it
+        name = re.sub(r"^(?=[\d_])", "camera_", re.sub(r"[^A-Za-z0-9]+", "_", camera))  # make it a valid ROS name
         namespace = f"/depthloom/{name}" if name else "/depthloom"
         if self._cameras.setdefault(namespace, camera) != camera:
             raise InputError(f"two cameras would both be written as {namespace}/depth; give them plainer names.")
@@ -101,7 +98,7 @@ class BagOutput:
         self._add("/tf", TRANSFORMS, stamp, self._composer.transforms([link]))
 
     def _copy_transforms(self, path: Path, first: int) -> None:
-        """`first` is the earliest frame's stamp."""
+        """Copy /tf and /tf_static from the bag at `path`. `first` is the earliest frame's stamp, in nanoseconds."""
         static: dict[str, Link] = {}
         with closing(Bag(path)) as source:
             for topic, logged, message in source.decoded(source.tf_topics):
@@ -109,9 +106,9 @@ class BagOutput:
                 self._tf.add(links, is_static, logged)
                 if is_static:
                     static |= {link.child: link for link in links}
-                elif links:  # some are stamped 0
+                elif links:  # some transforms are stamped 0, so no message is logged before `first`
                     self._add("/tf", TRANSFORMS, max(links[0].nanoseconds, first), self._composer.transforms(links))
-        if static:  # in one message, since a player keeps only the last for those who subscribe late
+        if static:  # write them as one message, since a player gives late subscribers only the last one
             latched = {"latching": 1} if self._composer.ros1 else {"offered_qos_profiles": [_transient_local()]}
             self._add("/tf_static", TRANSFORMS, first, self._composer.transforms(static.values()), **latched)
 

@@ -1,4 +1,4 @@
-"""The clouds of a run: each frame's, the viewer's, and those merged from several cameras' views of one scan."""
+"""Makes a run's point clouds: per frame, for the viewer, and merged from several cameras' views of one scan."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,7 +29,7 @@ _SATURATED = 0.98 * 65535  # depth cameras store "too far" at the end of the 16-
 
 
 def frame_cloud(frame: Frame, result: Result, outputs: Outputs, step: float = 1.0) -> Cloud:
-    """What --cloud writes for one camera. An absolute --max-uncertainty is in units of `step` metres."""
+    """The cloud that --cloud writes for one frame. An absolute --max-uncertainty is in units of `step` metres."""
     maps = as_maps(result)
     camera = products.metric_camera(frame, "--cloud").resized(maps.size)
     certain = products.certain(result, outputs.max_uncertainty, step)
@@ -45,7 +45,7 @@ def frame_cloud(frame: Frame, result: Result, outputs: Outputs, step: float = 1.
 def show(
     viewer: "RerunRecording", frame: Frame, result: Result, job: str, limit: UncertaintyLimit | None, step: float
 ) -> None:
-    """Show a frame with the cloud that --cloud writes. Where that would be refused, it is drawn as well as can be."""
+    """Show a frame and its cloud. Unlike --cloud, this assumes defaults for a missing calibration or unit."""
     if frame.unit is None and frame.world_from_camera is not None:
         warn("the viewer leaves the poses out, as the depth's unit is unknown; give --unit.", stacklevel=1)
         frame = replace(frame, world_from_camera=None)
@@ -63,7 +63,7 @@ def show(
 
 
 def group_frames(outputs: Outputs, capture: Capture) -> list[list[Entry]]:
-    """Check the cloud options, and give each cloud's frames: one alone, or when merging, every view of one scan."""
+    """Check the cloud options, and group the frames by cloud: one each, or all views of a scan when merging."""
     assert outputs.cloud is not None
     check_voxel(outputs.cloud_voxel, "--cloud-voxel")
     if "cloud_format" in outputs.given() and outputs.cloud_suffix != f".{outputs.cloud_format}":
@@ -95,18 +95,18 @@ def group_frames(outputs: Outputs, capture: Capture) -> list[list[Entry]]:
 
 
 def scan_name(name: str) -> str:
-    """A frame's name without its camera's."""
+    """A frame's name without the leading "camera/" part."""
     return name.split("/", 1)[-1]
 
 
 class CloudGatherer:
-    """Holds the clouds of one scan's cameras until the last has come. The frames must come group by group."""
+    """Collects each camera's cloud of a scan, and merges them after the last. Frames must arrive group by group."""
 
     def __init__(self, outputs: Outputs, groups: Sequence[Sequence[Entry]]) -> None:
         self._outputs = outputs
         self._groups = {entry.name: group for group in groups for entry in group}
-        self._waiting: dict[str, Cloud] = {}  # by frame
-        self._positions: dict[str, np.ndarray] = {}  # where each camera last was
+        self._waiting: dict[str, Cloud] = {}  # by frame name
+        self._positions: dict[str, np.ndarray] = {}  # each camera's last position in the world
 
     def check(self, frame: Frame) -> None:
         """Raise if the frame cannot be put in --cloud-frame, and warn of what would make its cloud useless."""
@@ -115,7 +115,7 @@ class CloudGatherer:
         if transform is None and has_lidar and self._outputs.cloud_suffix == ".bin":
             warn("a .bin is in the camera's frame, and KITTI's tools expect --cloud-frame lidar.", stacklevel=1)
         if transform is not None and self._outputs.cloud_frame == "world":
-            # Poses in millimetres scatter the clouds, and nothing else shows it.
+            # Poses in millimetres would silently scatter the clouds, so warn of implausibly large moves.
             camera, position = frame.name.rpartition("/")[0], transform[:3, 3]
             moved = np.linalg.norm(position - self._positions.get(camera, position))
             self._positions[camera] = position
@@ -123,7 +123,7 @@ class CloudGatherer:
                 warn("between frames the camera moves further than it sees; are the poses in metres?", stacklevel=1)
 
     def add(self, frame: Frame, result: Result, step: float) -> Cloud | None:
-        """The cloud to write, if this frame is the last that it needs."""
+        """Add a frame. Return its group's cloud if the group is now complete, and otherwise None."""
         group = self._groups[frame.name]
         if not self._waiting.keys() <= {entry.name for entry in group}:
             self.drop_incomplete()
@@ -136,7 +136,7 @@ class CloudGatherer:
         return cloud.thinned(self._outputs.cloud_voxel) if self._outputs.cloud_voxel else cloud
 
     def drop_incomplete(self) -> None:
-        """A cloud that lacks a camera would show free space where nobody looked."""
+        """Discard a group that lacks a camera, since its cloud would show unobserved space as empty."""
         if self._waiting:
             name, self._waiting = scan_name(min(self._waiting)), {}
             warn(f"the merged cloud of {name} is not written, as one of its cameras' frames is missing.", stacklevel=1)
@@ -149,7 +149,7 @@ def _colours(frame: Frame, result: Result) -> np.ndarray:
 
 
 def _cloud_from_camera(frame: Frame, outputs: Outputs) -> np.ndarray | None:
-    """The transform into --cloud-frame, unless that is the camera's."""
+    """The 4×4 transform from the camera to --cloud-frame. None for --cloud-frame camera."""
     if outputs.cloud_frame == "world":
         if frame.world_from_camera is None:
             raise InputError("--cloud-frame world needs the camera's pose, and this frame has none; give --poses.")
@@ -162,12 +162,12 @@ def _cloud_from_camera(frame: Frame, outputs: Outputs) -> np.ndarray | None:
 
 
 def _reflectance(frame: Frame, camera: Calibration) -> np.ndarray | None:
-    """For each pixel, that of the return which lands nearest."""
+    """For each pixel, the intensity of the LiDAR return that projects closest to it. None without intensities."""
     assert camera.size is not None
     if frame.scan is None or frame.scan.intensity is None:
         return None
     index, pixels, z = land(frame.scan.points, camera)
-    order = np.argsort(-z)  # of those in one pixel, the nearest is written last
+    order = np.argsort(-z)  # far to near, so that the nearest return in a pixel overwrites the others
     columns, rows = pixels[order].T
     is_empty = np.ones(camera.size, np.uint8)
     is_empty[rows, columns] = 0

@@ -19,8 +19,8 @@ from depthloom.pipeline.settings import Outputs
 from depthloom.preview import PREVIEW_SUFFIXES
 from depthloom.ros.reader import BAG_SUFFIXES
 
-_SUFFIXES = {"--cloud": WRITTEN_CLOUD_SUFFIXES, "--preview": PREVIEW_SUFFIXES}  # the other outputs are maps
-# What the header of each cloud that we write holds, and a sensor's does not.
+_SUFFIXES = {"--cloud": WRITTEN_CLOUD_SUFFIXES, "--preview": PREVIEW_SUFFIXES}  # all other outputs take DEPTH_SUFFIXES
+# Matches the field lists of the PLY and PCD headers that depthloom writes, and not those of a sensor's files.
 _OUR_CLOUD = rb" z\n(property uchar \w+\n){3}(property float n[xyz]\n)*end_header|x y z rgb( normal_[xyz])*\n"
 
 
@@ -28,7 +28,7 @@ class Destinations:
     def __init__(self, outputs: Outputs, capture: Capture, guard: Guard) -> None:
         self.outputs, self.capture = outputs, capture
         self.targets = outputs.targets()
-        # The frames that share a cloud, and so must go to the same process.
+        # Each group's frames share one cloud, so a group must not be split between processes.
         self.groups = clouds.group_frames(outputs, capture) if outputs.cloud else [[each] for each in capture.entries]
         self.is_merged = len(self.groups) < len(capture)
         self.is_bag, self.has_cloud_topic = (
@@ -56,7 +56,7 @@ class Destinations:
         }
 
     def files(self, flag: str) -> dict[str, list[Entry]]:
-        """The names in an output's folder, each with the frames that it is made from."""
+        """The file names in the folder of the option `flag`, each with the frames that the file is made from."""
         files = defaultdict(list)
         for entry in self.capture.entries:
             files[self.file_name(flag, entry.name)].append(entry)
@@ -97,19 +97,19 @@ class Destinations:
 
 
 def could_be_ours(flag: str, path: Path) -> bool:
-    """False for a user's photograph, scan or recording. Depth maps all look alike, so any counts as ours."""
+    """Whether depthloom could have written `path`: true of any depth map, false of a photograph, scan or recording."""
     suffix = path.suffix.lower()
     if suffix in WRITTEN_CLOUD_SUFFIXES and suffix != ".bin":
         with path.open("rb") as stream:
             header = stream.read(400)
         return b"comment" not in header and header[:1] != b"#" and re.search(_OUR_CLOUD, header) is not None
     if suffix not in IMAGE_SUFFIXES:
-        return suffix not in (".bin", *BAG_SUFFIXES)  # these cannot be told from a sensor's
+        return suffix not in (".bin", *BAG_SUFFIXES)  # ours look like a sensor's, so assume they are not ours
     try:
         with Image.open(path) as picture:
             if flag != "--preview":
                 return picture.mode not in ("RGB", "RGBA", "P")
-            # A preview is a white page, with a margin and a band for titles. Some photographs have a thin white border.
+            # Recognise a preview by its white margin and white title band. A margin alone could be a photograph's.
             grey = np.asarray(picture.convert("L"))
             is_page = min(grey[:2].min(), grey[:, :2].min()) >= 235 and np.median(grey[:32]) >= 250
             return picture.mode == "RGB" and bool(is_page)

@@ -1,7 +1,7 @@
-"""Frames in, results out. A thread reads one frame ahead, so memory stays flat.
+"""Runs a predictor over a capture's frames. A thread reads only one frame ahead, so memory use stays constant.
 
-Under --history, a camera's frames fall into stretches at fixed places, each with a history that begins a little before
-it. So a result depends on the capture alone: not on the ranks, nor on where a run was resumed.
+With --history, each camera's frames are cut into stretches of STRETCH frames, each with its own history that starts
+LEAD_IN frames early. Results therefore do not depend on the number of processes, or on where a run was resumed.
 """
 
 from collections import defaultdict
@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from depthloom.inference.predictor import Predictor
     from depthloom.inference.stream.history import History
 
-Predict = Callable[..., Result]  # of a frame, and under --history also of its `history`
-STRETCH = 100  # frames. A resumed run, or a rank, may have to go over this many again
+Predict = Callable[..., Result]  # called with a frame, and with `history=` under --history
+STRETCH = 100  # a resumed run, or a torchrun process, may have to recompute up to this many frames
 LEAD_IN = 8
 _RESTARTS = "as it does after every gap in time, jump in pose, or change of size or calibration."
 _NO_POINT = (
@@ -38,7 +38,7 @@ _NO_POINT = (
 
 
 def load_predictor(job: ModelJob, runtime: Runtime, prior: str | None = None, **options: Any) -> "Predictor":
-    """`prior` is --prior, and `options` are `Predictor`'s. PyTorch is imported only now, once a frame has been read."""
+    """`prior` is the value of --prior, and `options` go to `Predictor`. The slow PyTorch import waits until here."""
     import torch
 
     from depthloom.inference.predictor import Predictor
@@ -61,19 +61,19 @@ def predictions(
     history: bool = False,
     check: Callable[[Frame], object] = lambda frame: None,
 ) -> Generator[tuple[Frame, Result], None, None]:
-    """Each of `entries`, in the capture's order, with its result. Closing this closes the capture.
+    """Yield (frame, result) for each of `entries`, in the capture's order. Closing the generator closes the capture.
 
     A frame that cannot be read or predicted, or that `check` refuses, goes into `report` instead.
     """
     wanted = {entry.name for entry in entries}
-    fed, has_restarted = _histories(capture, wanted) if history else {}, False
-    needed = [entry for entry in capture.entries if entry.name in wanted or entry.name in fed]
+    histories, has_restarted = _histories(capture, wanted) if history else {}, False
+    needed = [entry for entry in capture.entries if entry.name in wanted or entry.name in histories]
     load_predictor, alignment = cache(load_predictor), AlignmentCheck()
     with ThreadPoolExecutor(1) as reader, progress(len(needed)) as advance:
         try:
             loads = ((entry.name, reader.submit(entry.load)) for entry in needed)
-            for (name, loaded), _ in pairwise(chain(loads, [("", Future())])):  # the next frame's reading has begun
-                own = fed.pop(name, [])  # so that a stretch's history is freed after its last frame
+            for (name, loaded), _ in pairwise(chain(loads, [("", Future())])):  # `pairwise` starts the next read early
+                own = histories.pop(name, [])  # so that a stretch's history is freed after its last frame
                 frame, results = None, []
                 with report.attempt(name, counts=name in wanted):
                     if not loaded.result().measured.any():
@@ -83,7 +83,7 @@ def predictions(
                 if frame is not None:
                     if not ranks.rank():
                         alignment.see(frame)
-                    predict = load_predictor()  # outside any attempt: without a model, no frame can go on
+                    predict = load_predictor()  # outside `report.attempt`, so that a bad model ends the whole run
                     with report.attempt(name, counts=name in wanted):
                         results = [predict(_checked_pose(frame), history=each) for each in own] or [predict(frame)]
                     if not has_restarted and any(each.restarts for each in own):
@@ -98,7 +98,7 @@ def predictions(
 
 
 def sequences(capture: Capture) -> list[list[str]]:
-    """The names of each camera's or drive's frames, in order. It is an error if there is no sequence."""
+    """The frame names of each camera or drive, in order. Raises if the capture has no consecutive frames."""
     if not capture.is_sequence:
         raise InputError(
             f"--history is for the consecutive frames of a recording, which {capture.root} ({capture.layout}) does not "
@@ -111,22 +111,21 @@ def sequences(capture: Capture) -> list[list[str]]:
 
 
 def history_settings() -> dict[str, str]:
-    """For the folders' records."""
     return {"--history": f"in stretches of {STRETCH} frames after {LEAD_IN}"}
 
 
 def _histories(capture: Capture, wanted: Collection[str]) -> dict[str, list["History"]]:
-    """Each frame that the `wanted` ones rest on, with the histories that it goes to. A wanted frame's own is first."""
-    fed = defaultdict(list)
+    """Map each frame needed for `wanted` to the histories that it updates, with its own stretch's history first."""
+    histories = defaultdict(list)
     for names in sequences(capture):
         for start in range(0, len(names), STRETCH):
             if places := [place for place, name in enumerate(names[start : start + STRETCH], start) if name in wanted]:
-                from depthloom.inference.stream.history import History  # a finished run does without PyTorch
+                from depthloom.inference.stream.history import History  # imported late, as it loads PyTorch
 
                 history = History()
                 for name in names[max(start - LEAD_IN, 0) : places[-1] + 1]:
-                    fed[name].append(history)
-    return dict(fed)
+                    histories[name].append(history)
+    return dict(histories)
 
 
 def _checked_pose(frame: Frame) -> Frame:

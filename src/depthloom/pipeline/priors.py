@@ -1,4 +1,4 @@
-"""What --prior names: maps to pair with the frames, or a depth estimator of `transformers`."""
+"""Handles --prior, which names either map files to pair with the frames, or a `transformers` depth estimator."""
 
 import re
 from collections.abc import Callable
@@ -21,7 +21,7 @@ _MODEL_FILES = ["*.json", "*.safetensors"]
 
 
 def names_estimator(prior: str) -> bool:
-    """Whether it is a model's folder or hub name, and not maps. What looks like a mistyped path is an error."""
+    """Whether `prior` is a model's folder or hub name, as opposed to map files. Raises if it seems a mistyped path."""
     path = Path(prior)
     if prior and path.exists():
         return (path / "config.json").is_file()
@@ -63,13 +63,13 @@ def _maps(capture: Capture, path: Path) -> dict[str, Path]:
 
 
 def load_estimator(source: str, device: str) -> Callable[[np.ndarray], np.ndarray]:
-    """A function from a uint8 H×W×3 image to the estimator's H×W map. No code or pickle of the model's is run."""
+    """Load a function from a uint8 H×W×3 image to an H×W map. No code or pickle from the model's files is run."""
     import torch
 
     transformers = require("transformers", "hub")
     try:
         folder = source
-        if not Path(source).is_dir():  # given the name, `transformers` would ask a service to convert any pickles
+        if not Path(source).is_dir():  # given a hub name, `transformers` would ask a service to convert pickles
             folder = require("huggingface_hub", "hub").snapshot_download(source, allow_patterns=_MODEL_FILES)
         network = transformers.AutoModelForDepthEstimation.from_pretrained(
             folder, use_safetensors=True, trust_remote_code=False, dtype=torch.float32

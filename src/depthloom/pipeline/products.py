@@ -1,4 +1,4 @@
-"""What every output asks of a frame's result: which pixels to keep, and how it looks."""
+"""Helpers that the outputs share: which pixels of a result to keep, which camera to use, and the preview's panels."""
 
 import numpy as np
 
@@ -25,14 +25,14 @@ def require_uncertainty(result: Result) -> None:
 
 
 def trusted(result: Result, limit: UncertaintyLimit | None, step: float) -> np.ndarray:
-    """Where the uncertainty is within `limit`. An absolute limit is in units of `step` metres."""
+    """A mask of the pixels with uncertainty within `limit`. An absolute limit is in units of `step` metres."""
     if limit is None or result.uncertainty is None:
         return np.ones(result.depth.shape, bool)
     return result.uncertainty <= limit.amount * (result.depth if limit.is_relative else step)
 
 
 def certain(result: Result, limit: UncertaintyLimit | None, step: float) -> np.ndarray:
-    """The stricter test of clouds and the valid mask: a pixel's neighbours count too, and there is always a limit."""
+    """A stricter `trusted`, for --cloud and --valid: it also tests the neighbours, and `limit` has a default."""
     limit = limit or CLOUD_LIMIT
     if result.uncertainty is None:
         return np.ones(result.depth.shape, bool)
@@ -50,7 +50,7 @@ def metric_camera(frame: Frame, purpose: str) -> Calibration:
 
 
 def camera_to_draw(frame: Frame) -> tuple[Calibration, str]:
-    """The frame's calibration, or else a usual one and the words for a title that say so."""
+    """The frame's calibration, or a default field of view; and a suffix for titles that states any such guess."""
     if frame.calibration:
         return frame.calibration, ""
     return Calibration.from_fov(USUAL_FOV, size_of(frame.measured)), f", if the view is {USUAL_FOV}° wide"
@@ -61,7 +61,7 @@ def ground_scale(result: Result) -> ColourScale:
 
 
 def preview_panels(frame: Frame, result: Result, job: str, written: np.ndarray | None = None) -> list[Panel]:
-    """`written` is the depth for a trainer, which has fewer pixels than the result."""
+    """The panels of --preview. `written` is the depth as saved for --trainer, with uncertain pixels set to 0."""
     unit = frame.scale or ("as stored" if frame.unit is None else "m")
     scale, sky = ground_scale(result), is_sky(result)
     if job == "project":
@@ -78,7 +78,7 @@ def preview_panels(frame: Frame, result: Result, job: str, written: np.ndarray |
         panels.append(Panel("uncertainty (% of depth)", share, ColourScale(0, highest, "error"), sky=sky))
     if written is not None:
         panels.append(Panel(f"written: {(written > 0).mean():.0%} of the pixels, and the rest 0", written, scale))
-    if job != "complete":  # noise that depth's colours hide is plain in the normals
+    if job != "complete":  # normals reveal noise that a depth colour map hides
         camera, note = camera_to_draw(frame)
         for name, depth in (("input", frame.measured), ("result", result.depth)):
             normals = shaded_normals(depth, camera.resized(size_of(depth)).intrinsics)

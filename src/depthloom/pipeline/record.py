@@ -1,6 +1,6 @@
 """The record in an output folder: which runs made which of its files, from what, and with what settings.
 
-Other settings would change every frame, so they are refused. A frame whose own inputs have changed is made again.
+A rerun with other settings is refused, since every frame would differ. A frame whose inputs changed is made again.
 """
 
 import hashlib
@@ -25,21 +25,21 @@ from depthloom.pipeline.destinations import Destinations, could_be_ours
 from depthloom.pipeline.predict import history_settings
 
 FORMAT_VERSION = 2
-_VERSION = "depthloom's version"  # a setting that format 1 lacks
-_MUST_AGREE = ("command", "--out-unit")  # for different inputs to share a folder
-_LARGEST_SHARED = 64_000_000  # bytes. A file that bears on every frame is known by its content up to this size,
-_LARGEST_OWN = 16_000  # and a frame's own file up to this, which holds any pose or calibration
+_VERSION = "depthloom's version"  # a key in `Claim.settings`, absent from records of format 1
+_MUST_AGREE = ("command", "--out-unit")  # settings that must match for runs on different inputs to share a folder
+_LARGEST_SHARED = 64_000_000  # bytes. Input files shared by all frames are hashed by content up to this size
+_LARGEST_OWN = 16_000  # the same limit for one frame's files: enough for any pose or calibration
 
 
 @dataclass(frozen=True)
 class Claim:
-    """Files that one output option of one run writes."""
+    """An entry of the record: the files that one output option of one run writes."""
 
-    output: str  # the option
-    source: list[str]  # the input's absolute path and its path from the folder, so that it is known after a move
-    settings: dict[str, Any]  # all that bears on every frame
-    files: Mapping[str, str | None]  # each one's name, and the digest of its frame's inputs. Format 1 had none
-    since: int = 0  # a file older than this time, in nanoseconds, is an earlier run's that is yet to be replaced
+    output: str  # the option's name, such as "--cloud"
+    source: list[str]  # the input's absolute path and its path relative to the folder. Either may match after a move
+    settings: dict[str, Any]  # the settings that affect every frame
+    files: Mapping[str, str | None]  # maps a file name to the digest of its frame's inputs (None in format 1)
+    since: int = 0  # in nanoseconds. A file modified before this is an earlier run's, and is not yet replaced
 
     def __post_init__(self) -> None:
         kinds = (self.output, str), (self.source, list), (self.settings, dict), (self.files, dict), (self.since, int)
@@ -66,7 +66,7 @@ def read_record(folder: Path) -> list[Claim] | None:
 
 
 def open_folders(job: str, inputs: Inputs, method: dict[str, Any], where: Destinations) -> dict[str, "OutputFolder"]:
-    """One for each option that names a folder. `method` has the options that shape the predictor."""
+    """An `OutputFolder` for each output option that names a folder. `method` holds the predictor's options."""
     digests, folders = _frame_digests(where.capture, bool(method.get("history"))), {}
     shared = _shared_settings(job, inputs, method, where.capture)
     for output, path in where.folders.items():
@@ -76,7 +76,7 @@ def open_folders(job: str, inputs: Inputs, method: dict[str, Any], where: Destin
         files = {name: "".join(digests[e.name] for e in entries) for name, entries in where.files(output).items()}
         claim = Claim(output, _places(where.capture.root, path), shared | own, files)
         folder = folders[output] = OutputFolder(claim, where)
-        if folder.lacks_record:  # any earlier run has left depth, and one for a trainer has left a record
+        if folder.lacks_record:  # accept unrecorded files only beside depth; --trainer runs always left a record
             first, has_depth = path / min(folder.finished), "--output" in folders and folders["--output"].finished
             if where.outputs.trainer or not has_depth or not could_be_ours(output, first):
                 raise InputError(f"{first} exists, with no record that depthloom wrote it. {REMEDY}")
@@ -87,7 +87,7 @@ def open_folders(job: str, inputs: Inputs, method: dict[str, Any], where: Destin
 
 
 class OutputFolder:
-    """Sorts the files that a run would write, and that are there already, into `finished` and `stale`.
+    """Sorts the files that this run would write and that already exist into `finished` and `stale`.
 
     Without --overwrite, it refuses to replace or mix with what another run wrote.
     """
@@ -96,7 +96,7 @@ class OutputFolder:
         path, overwrite = where.folders[mine.output], where.outputs.overwrite
         self.path, self._mine, self._overwrite = path, mine, overwrite
         with alone_in(path):
-            # Files first: a rank that is ahead writes the record before its files.
+            # List the files before reading the record: a faster rank writes its record first, so no file seems foreign.
             found = {name: (path / name).stat() for name in mine.files if not overwrite and (path / name).exists()}
             claims = None if overwrite else read_record(path)
         times = {name: status.st_mtime_ns for name, status in found.items() if status.st_size}
@@ -117,7 +117,7 @@ class OutputFolder:
             warn(f"{path} has an earlier depthloom's frames, which stay; --overwrite makes them again.", stacklevel=1)
 
     def claim(self) -> None:
-        """Record this run. It is called just before the first file, so that a run that fails changes nothing."""
+        """Add this run to the record. Call it just before the first write, so that an early failure changes nothing."""
         self.path.mkdir(parents=True, exist_ok=True)
         with alone_in(self.path):
             claims, mine = read_record(self.path) or [], self._mine  # another run may have begun meanwhile
@@ -131,7 +131,7 @@ class OutputFolder:
                     partial.write_text(json.dumps(content, indent=1) + "\n", encoding="ascii")
 
     def _earlier_claims(self, claims: list[Claim]) -> dict[str, Claim]:
-        """For each file, the claim of an earlier run with this input and settings. Raises if another is in the way."""
+        """Map file names to earlier claims with this run's input and settings. Raises if another claim conflicts."""
         mine, owners = self._mine, dict[str, Claim]()
         for claim in claims:
             is_same_input = any(then == now for then, now in zip(claim.source, mine.source, strict=True))
@@ -149,20 +149,20 @@ class OutputFolder:
         return owners
 
     def _now(self) -> int:
-        """By the clock that stamps the folder's files, which may be another machine's."""
-        time.sleep(0.02)  # that clock ticks coarsely
+        """The time in nanoseconds by the file system's clock, which may be another machine's."""
+        time.sleep(0.02)  # file times are coarse, so wait until the time is later than any existing file's
         self.path.touch()
         return self.path.stat().st_mtime_ns
 
 
 def _comparable(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    """The settings to compare: the command, its options, then the rest. Format 1 recorded only some of the rest."""
+    """The setting names to compare, "command" first. Those that a record of format 1 may lack are skipped."""
     keys = [key for key in now | then if _VERSION in then or key.startswith("--") or (key in then and key in now)]
     return sorted(keys, key=lambda key: (key != "command", key))
 
 
 def _shared_settings(job: str, inputs: Inputs, method: dict[str, Any], capture: Capture) -> dict[str, Any]:
-    """All that bears on every frame of every output."""
+    """The settings that affect every frame of every output."""
     from importlib.metadata import version  # slow to import
 
     chosen = {name: value for name, value in method.items() if value and name != "precision"}
@@ -170,13 +170,13 @@ def _shared_settings(job: str, inputs: Inputs, method: dict[str, Any], capture: 
     settings = {"command": job, _VERSION: version("depthloom"), "the precision": method.get("precision")}
     settings |= {flag(name): _described(value, inputs.source) for name, value in options.items()}
     for path in filter(Path.is_file, dict.fromkeys(capture.paths)):
-        if path not in options.values():  # such as a found calibration. Several drives' files may have one name
+        if path not in options.values():  # such as a found calibration file. Files with one name share a key
             settings[path.name] = f"{settings.get(path.name, '')} {_described(path, inputs.source)}".strip()
     return settings | (history_settings() if "history" in options else {})
 
 
 def _frame_digests(capture: Capture, has_history: bool) -> dict[str, str]:
-    """Of each frame's own files, the shared ones that are too large to read, and with history the frames before it."""
+    """Per frame, a digest of its files, of shared files too large to hash, and with --history of earlier frames."""
     large = (path for path in dict.fromkeys(capture.paths) if path.is_file() and path.stat().st_size > _LARGEST_SHARED)
     digests, earlier = {}, _digest(large)
     for entry in capture.entries:
@@ -186,7 +186,7 @@ def _frame_digests(capture: Capture, has_history: bool) -> dict[str, str]:
 
 
 def _described(value: Any, source: Path) -> Any:
-    """A setting as JSON. A file counts by its content, and a folder by its path from the input, `source`."""
+    """A setting as a JSON value. A file becomes its hash (or size, if large), and a folder its path from `source`."""
     if isinstance(value, list | tuple):
         return [_described(each, source) for each in value]
     if not isinstance(value, Path):
@@ -198,7 +198,7 @@ def _described(value: Any, source: Path) -> Any:
 
 
 def _digest(files: Iterable[Path], earlier: str = "") -> str:
-    """Changes if `earlier` or a file does. Reading every frame would be slow, so large ones count by size and time."""
+    """A hash of `earlier` and `files`. For speed, large files contribute their size and time, not their content."""
     digest = hashlib.sha256(earlier.encode())
     for path in filter(Path.is_file, files):
         status = path.stat()
@@ -208,6 +208,6 @@ def _digest(files: Iterable[Path], earlier: str = "") -> str:
 
 
 def _places(path: Path, folder: Path) -> list[str]:
-    """The absolute path, and the one from `folder`."""
+    """`path` as an absolute path, and relative to `folder`."""
     path, folder = path.resolve(), folder.resolve()
     return [path.as_posix(), Path(os.path.relpath(path, folder) if path.drive == folder.drive else path).as_posix()]

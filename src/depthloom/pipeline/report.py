@@ -15,7 +15,7 @@ from depthloom.pipeline import ranks
 class Report:
     targets: list[Path]
     is_single: bool
-    losses: Sequence[str] = ()  # damage that cost the capture some frames
+    losses: Sequence[str] = ()  # messages about damaged input whose frames could not be listed
     written: int = 0
     skipped: int = 0
     failed: list[str] = field(default_factory=list)
@@ -24,7 +24,7 @@ class Report:
 
     @contextmanager
     def attempt(self, name: str, *, counts: bool = True) -> Iterator[None]:
-        """Report a bad frame among many, and go on. A frame that only feeds the history does not count."""
+        """Report a frame's error and go on, unless the frame is the only one. With `counts` false, skip it silently."""
         try:
             yield
         except (InputError, PermissionError) as error:
@@ -49,7 +49,7 @@ class Report:
 
     @property
     def exit_status(self) -> int:
-        """1 if some frames failed or were lost, and 2 if all did."""
+        """0 on success, 1 if some frames failed or were lost, and 2 if all did."""
         has_any = self.written or self.skipped or (self.shown and not self.targets)
         return 0 if not (self.failed or self.losses) else 1 if has_any else 2
 

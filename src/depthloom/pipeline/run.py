@@ -1,4 +1,4 @@
-"""A run of a frame command: from a capture, through a predictor, to files and the viewer."""
+"""Runs complete, denoise, upsample or project: from a capture, through a predictor, to files and the viewer."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -30,9 +30,9 @@ def run(
     weights: Sequence[Path] = (),
     **method: Any,
 ) -> Report:
-    """`weights` and the options in `method` shape the predictor, and are recorded. `prior` and `history` act here."""
+    """`weights` and the predictor options in `method` go in the record. Only `prior` and `history` are applied here."""
     outputs.check()
-    if outputs.is_shown:  # only these import Rerun
+    if outputs.is_shown:  # import Rerun only for --view and --rrd
         from depthloom.view.recording import RerunRecording, is_own_recording
         from depthloom.view.runtime import check_screen
     if outputs.view:
@@ -70,7 +70,7 @@ def run(
     with closing(results), ExitStack() as stack, sink:
         viewer = stack.enter_context(RerunRecording(capture, outputs.view, outputs.rrd)) if outputs.is_shown else None
         for frame, result in results:
-            # Every frame would fail alike, so these errors end the run.
+            # These errors would recur in every frame, so they end the run.
             if outputs.max_uncertainty or outputs.uncertainty:
                 products.require_uncertainty(result)
             if outputs.sky and result.sky is None:

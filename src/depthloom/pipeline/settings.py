@@ -11,7 +11,7 @@ from depthloom.inference import Precision
 
 CloudFormat = Literal["ply", "pcd", "bin"]
 
-# Each option that names an output, and the fields of `Outputs` that change what it holds.
+# Each option that names an output, with the fields of `Outputs` that affect that output's content.
 _SHAPED_BY = {
     "--output": ("out_unit", "format", "max_uncertainty", "trainer"),
     "--uncertainty": ("out_unit", "format"),
@@ -63,7 +63,7 @@ class Outputs:
 
     @property
     def cloud_suffix(self) -> str:
-        """That of the file which --cloud names, or else --cloud-format's."""
+        """The suffix of the file that --cloud names, or else the suffix for --cloud-format."""
         named = "" if self.cloud is None or self.cloud.is_dir() else self.cloud.suffix.lower()
         return named if named[1:] in get_args(CloudFormat) else f".{self.cloud_format}"
 
@@ -75,7 +75,7 @@ class Outputs:
         return {output: path for output in _SHAPED_BY if (path := getattr(self, output[2:]))}
 
     def shaping(self, output: str) -> dict[str, Any]:
-        """The fields that bear on an output. Unset ones are left out, so that a new option outdates no record."""
+        """The fields that affect `output`. Unset ones are omitted, so that adding an option keeps old records valid."""
         return {name: value for name in _SHAPED_BY[output] if (value := getattr(self, name))}
 
     def check(self) -> None:

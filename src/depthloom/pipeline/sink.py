@@ -1,4 +1,4 @@
-"""Storing results in files, folders or a bag. A thread stores each one while the next is made."""
+"""Writes results to files, folders or a bag. A thread writes each result while the next is computed."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
@@ -46,7 +46,7 @@ class Sink(AbstractContextManager["Sink"]):
         return all(self._has(flag, name) for flag in self._where.targets)
 
     def check(self, frame: Frame) -> None:
-        """Raise, before the model runs, whatever the frame alone shows to be impossible."""
+        """Raise any output error that the input frame already shows, before time is spent on the model."""
         for flag in ("--output", "--uncertainty"):
             self.encoding(frame, flag)
         if self._clouds:
@@ -66,7 +66,7 @@ class Sink(AbstractContextManager["Sink"]):
             self._clouds.drop_incomplete()
 
     def encoding(self, frame: Frame, flag: str = "--output") -> Encoding:
-        """Integer input keeps its steps in a PNG or in its own format. All else is in metres, or in --out-unit."""
+        """Integer input keeps its unit in a PNG or its own format. Other output is in --out-unit, else mm or metres."""
         if flag not in self._where.targets or (flag == "--output" and self._where.is_bag):
             return Encoding(np.dtype(np.float32))
         suffix, out_unit = self._where.paths(frame.name)[flag].suffix.lower(), self._outputs.out_unit
@@ -109,7 +109,7 @@ class Sink(AbstractContextManager["Sink"]):
         if outputs.valid:
             valid = valid_pixels(as_maps(result), products.certain(result, outputs.max_uncertainty, encoding.step))
             maps["--valid"] = _as_chance(valid.astype(np.float32), paths["--valid"])
-        # A frame that lacks one file writes them all again, but not a file with no record, or a finished merged cloud.
+        # An unfinished frame rewrites all its files, except existing unrecorded files and finished merged clouds.
         for flag, folder in self._folders.items():
             if self._has(flag, frame.name) and (folder.lacks_record or (flag == "--cloud" and where.is_merged)):
                 del paths[flag]
@@ -118,14 +118,14 @@ class Sink(AbstractContextManager["Sink"]):
         for folder in self._unclaimed:
             folder.claim()
         self._unclaimed = []
-        with ExitStack() as together:  # no file takes its place until all are written
+        with ExitStack() as together:  # rename the frame's files into place only after all are written
             for flag, path in paths.items():
                 if flag in maps:
                     write_depth(together.enter_context(atomic_path(path)), maps[flag])
                 elif flag == "--preview":
                     panels = products.preview_panels(frame, result, self._job, depth if outputs.trainer else None)
                     write_panels(together.enter_context(atomic_path(path)), panels)
-                elif cloud is not None:  # a merged one waits for its last camera
+                elif cloud is not None:  # None until a merged cloud's last camera has come
                     write_cloud(together.enter_context(atomic_path(path)), cloud)
             if bag_path:
                 self._bag = self._bag or self._open.enter_context(open_bag(bag_path, where.capture))
@@ -134,10 +134,8 @@ class Sink(AbstractContextManager["Sink"]):
 
 
 def _kept_depth(result: Result, outputs: Outputs, step: float) -> np.ndarray:
-    """0 at the pixels over --max-uncertainty. A trainer also gets 0 at the sky, and a limit by default.
-
-    graphdeco has no default limit: its loss has no mask, and takes 0 for infinitely far, which only the sky is.
-    """
+    """The depth with 0 at pixels over --max-uncertainty. With --trainer, the sky is 0 too."""
+    # Trainers get a default limit, except graphdeco: its loss has no mask, and reads 0 as infinitely far.
     default = products.CLOUD_LIMIT if outputs.trainer not in (None, "graphdeco") else None
     kept = products.trusted(result, outputs.max_uncertainty or default, step)
     if outputs.max_uncertainty and not kept.any():
@@ -153,7 +151,7 @@ def _kept_depth(result: Result, outputs: Outputs, step: float) -> np.ndarray:
 
 
 def _encoded(values: np.ndarray, encoding: Encoding, result: Result) -> np.ndarray:
-    """The sky's depth means only "far", so the largest integer serves as well."""
+    """Encode `values`. Sky pixels are clamped to the integer range first, since their depth only means "far"."""
     if encoding.dtype.kind != "f" and (sky := products.is_sky(result)).any():
         values = np.minimum(values, np.iinfo(encoding.dtype).max * encoding.step, out=values.copy(), where=sky)
     return encoding.encode(values)

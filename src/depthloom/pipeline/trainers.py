@@ -19,11 +19,11 @@ DEPTH_PARAMS = "depth_params.json"
 _SUFFIXES = {"nerfstudio": ".png", "graphdeco": ".png", "dn-splatter": ".npy"}
 _NERFSTUDIO_STEP = 0.001  # the default of its depth_unit_scale_factor
 _LEVELS = 2**16
-_HEADROOM = 16  # a surface without points, such as the ground, may be this many times nearer than the nearest point
+_HEADROOM = 16  # inverse depth has room for surfaces this many times nearer than COLMAP's nearest point
 
 
 def with_defaults(outputs: Outputs, capture: Capture) -> Outputs:
-    """Fill in the format and the step that the trainer expects."""
+    """Fill in the file format and the depth unit that the trainer expects."""
     assert outputs.output is not None
     if capture.depth_range is None:
         raise InputError(f"--trainer is for COLMAP models, and {capture.root} is none. Leave it out.")
@@ -48,9 +48,9 @@ def with_defaults(outputs: Outputs, capture: Capture) -> Outputs:
 
 
 def write_depth_params(outputs: Outputs, capture: Capture) -> None:
-    """graphdeco's file of each image's scale."""
+    """Write the JSON file from which graphdeco reads each image's depth scale and offset."""
     assert outputs.output is not None
-    # One scale for all: the trainer drops the depth of an image whose scale is far from the median.
+    # Give all images one scale, since the trainer ignores the depth of an image whose scale is far from the median.
     parameters = {entry.name: {"scale": inverse_scale(capture), "offset": 0.0} for entry in capture.entries}
     with atomic_path(outputs.output / DEPTH_PARAMS) as partial:
         partial.write_text(json.dumps(parameters, indent=1) + "\n", encoding="ascii")
@@ -71,7 +71,7 @@ def encode(outputs: Outputs, capture: Capture, depth: np.ndarray, encoding: Enco
             f"the median depth is {np.median(depth[depth > 0]):.3g} of the model's units, which 16 bits do not hold at "
             f"{encoding.step:g} a step; give another --out-unit, or --format npy."
         )
-    if depth[~fits].any():  # a capped depth would be a false one
+    if depth[~fits].any():  # such pixels become 0, since clamping would store a wrong depth
         warn(
             "some depth does not fit 16 bits, and is left 0; another --out-unit or --format npy holds it.", stacklevel=1
         )
@@ -79,7 +79,7 @@ def encode(outputs: Outputs, capture: Capture, depth: np.ndarray, encoding: Enco
 
 
 def _step_for(near: float, far: float) -> float:
-    """nerfstudio's own if it serves, or else the finest power of ten that reaches well past the far points."""
+    """The 16-bit depth unit: nerfstudio's default if it suits the range, or the finest power of ten that fits 2×far."""
     finest = float(f"1e{math.ceil(math.log10(2 * far / _LEVELS))}")
     if far > _LEVELS * _NERFSTUDIO_STEP:
         return finest

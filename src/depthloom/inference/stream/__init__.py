@@ -1,1 +1,1 @@
-"""The history behind `Stream` and --history: each frame is helped by those before it. Start at `history.py`."""
+"""Uses a camera's earlier frames to improve each new one, for `Stream` and --history. Start at `history.py`."""

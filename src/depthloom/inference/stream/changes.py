@@ -1,4 +1,4 @@
-"""What still holds of the history: where the scene has changed, and which earlier points are left and of use.
+"""Detects where the scene has changed since the last frame, and selects the earlier points that are still usable.
 
 A change shows in the colours, or in new measurements that contradict the history. Points are N×4, as
 `StreamFrame.lifted` gives them, and their pixels are flat indices on the new frame's grid.
@@ -13,35 +13,35 @@ from depthloom.inference.stream.frame import CellGrid, StreamFrame
 from depthloom.ops.temporal import CellFlow
 
 SQUARE = np.ones((3, 3), np.uint8)
-# A colour may change by this share of the contrast around it, plus this many times the frame's median change.
+# A colour change is tolerated up to CONTRAST_SHARE × the local contrast + NOISE_TIMES × the frame's median change.
 CONTRAST_SHARE, NOISE_TIMES = 0.25, 2.0
-LEAST_CHANGE, MOST_CHANGE = 4, 12  # the limits of the latter, in levels of 255
-LENIENCE = 2.5  # gloss and blur change colours too, so this many times as much is allowed where the depth has held
-# If this share of the image's edges change, the camera's step is wrong: with a step given, and without.
+LEAST_CHANGE, MOST_CHANGE = 4, 12  # bounds on that noise term, in 8-bit levels
+LENIENCE = 2.5  # multiplies the tolerance where the depth is unchanged, since gloss and blur also change colours
+# The camera motion is deemed wrong if this share of the image's edges change: with a known motion, and without one.
 POSED_CHANGE, UNPOSED_CHANGE = 0.8, 0.4
-# With no image, each measurement votes +1 or -1 by the sign of its misfit, and less if that is under FULL_VOTE. The
-# camera has moved if the mean votes in 4×4 regions of the frame have a mean square over BLIND_CHANGE.
+# With no image, each measurement votes with its log ratio to the history / FULL_VOTE, clipped to ±1. The camera is
+# deemed to have moved if the mean votes of the frame's 4×4 regions have a mean square over BLIND_CHANGE.
 BLIND_CHANGE, FULL_VOTE = 0.1, 0.003
-# A measurement may be off the history by this share, plus so many times the frame's noise and the history's error.
+# A measurement may differ from the history by LEAST_MISFIT, plus these multiples of frame noise and history error.
 LEAST_MISFIT, NOISE_MISFITS, ERROR_MISFITS = 0.02, 4.0, 2.0
 MOST_NOISE, MOST_COMPARED = 0.05, 10_000
-# As the share of contradicting measurements round a cell goes through this range, its trust goes from 1 to 0.
+# A cell's trust falls from 1 to 0 as the share of nearby measurements that contradict the history crosses this range.
 CONFLICTS_WITH_IMAGE, CONFLICTS_WITHOUT = (0.3, 0.6), (0.1, 0.3)
-CONFLICTS_OF_MOTION = (0.03, 0.1)  # the same, among those whose colour has changed: over this range LENIENCE ends
-# A cell is beside a moving thing if MOST_CHANGED of the cells within MARGIN of the frame's side of it have changed.
+CONFLICTS_OF_MOTION = (0.03, 0.1)  # LENIENCE fades out over this range of conflicts among recoloured measurements
+# A cell borders a moving object if the share MOST_CHANGED of the cells within MARGIN × √(frame area) have changed.
 MARGIN, MOST_CHANGED = 0.05, 0.25
 
-SPACING = 2  # cells from any newer point. Any closer, and their small differences would pass for slopes
-HIDDEN = 0.1  # a point this share behind the estimate is hidden. One in front of it is a thin thing that was missed
-AGEING, MOST_ERROR = 0.0002, 0.05  # the relative error that each frame adds to a point, and at which it is dropped
-ERROR_PER_CELL = 0.005  # a point is added while its error is under this, times its distance from a new one
-LEAST_GAIN = 0.4  # as a share of the frame's own points. Adding fewer gains little, and makes guesses flicker
+SPACING = 2  # the least distance in cells from an old point to a newer one. Closer, their noise would look like a slope
+HIDDEN = 0.1  # an old point is occluded if it lies this share behind the last depth. Points in front are kept
+AGEING, MOST_ERROR = 0.0002, 0.05  # the relative error that a point gains per frame, and the error that drops it
+ERROR_PER_CELL = 0.005  # an old point is used if its error is under this × its distance in cells from a new point
+LEAST_GAIN = 0.4  # add old points only if they number this share of the new ones. Fewer help little, and flicker
 
 
 def find_changes(old: StreamFrame, new: StreamFrame, flow: CellFlow, is_posed: bool) -> tuple[np.ndarray, ...] | None:
-    """For each cell, the trust that it has not changed, and the smooth share by which it now measures farther.
+    """Two maps over cells: the confidence (0 to 1) that nothing changed, and the smoothed log(new / old depth).
 
-    None if the history fits next to none of the measurements.
+    None if the history disagrees with most of the new measurements.
     """
     if (misfits := _misfits(old, new, flow)) is None:
         return None
@@ -59,7 +59,7 @@ def find_changes(old: StreamFrame, new: StreamFrame, flow: CellFlow, is_posed: b
         recoloured = 1 - falling(change.take(cells), 1, 1.5)
         is_static = falling(_local_mean(grid, cells, conflict, recoloured, block=8, pull=5), *CONFLICTS_OF_MOTION)
         trust = falling(conflicts, *CONFLICTS_WITH_IMAGE) * falling(change / (1 + (LENIENCE - 1) * is_static), 1, 1.5)
-    # Beside a moving thing nothing is trusted, or the old points there would outvote the few new ones on its rim.
+    # Distrust cells beside a moving object, or the old points there would outweigh the few new points on its outline.
     side = 2 * round(MARGIN * trust.size**0.5) + 1
     is_clear = cv2.blur(flow.trust * (1 - trust), (side, side)) * (1 - is_static) < MOST_CHANGED
     offset = _local_mean(grid, cells, misfit, 1 / (1 + (misfit / (2 * noise + 1e-4)) ** 2) ** 2, block=8, pull=10)
@@ -69,7 +69,7 @@ def find_changes(old: StreamFrame, new: StreamFrame, flow: CellFlow, is_posed: b
 def moved_points(
     old: StreamFrame, grid: CellGrid, step: np.ndarray | None, flow: CellFlow, trust: np.ndarray, offset: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The old points that are still in view, unchanged and not hidden, in the new frame; and their pixels."""
+    """Move the old points to the new frame. Return those in view, unchanged and unoccluded, and their pixels."""
     points = old.points.copy()
     if grid.camera is None:
         places = points[:, :2].astype(np.intp)
@@ -82,13 +82,13 @@ def moved_points(
     surface = old.state.depth.take(_earlier_pixels(flow, grid, pixels, cells)) * flow.gain.take(cells)
     kept = (trust.take(cells) > 0.5) & (points[:, 2] < (1 + HIDDEN) * surface)
     points[:, 3] += flow.drift.take(cells) + AGEING
-    points[:, 2 if grid.camera is None else 0 : 3] *= 1 + offset.take(cells)[:, None]  # along their rays
+    points[:, 2 if grid.camera is None else 0 : 3] *= 1 + offset.take(cells)[:, None]  # scale along the viewing rays
     kept &= points[:, 3] < MOST_ERROR
     return points[kept], pixels[kept]
 
 
 def worth_adding(new: StreamFrame, points: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """The indices of the old `points` that fill the new frame's gaps, with no newer one close by."""
+    """The indices of the old `points` that fill gaps in the new frame, taking only the newest in each small square."""
     grid, is_empty = new.grid, np.ones(new.grid.cells, np.uint8)
     is_empty.put(grid.cell_of(new.measured_at), 0)
     distance = cv2.distanceTransform(is_empty, cv2.DIST_L1, 3, dstType=cv2.CV_8U).take(grid.cell_of(pixels))
@@ -104,14 +104,14 @@ def falling(values: np.ndarray, start: float, end: float) -> np.ndarray:
 
 
 def _earlier_pixels(flow: CellFlow, grid: CellGrid, pixels: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """The flat index that each of these `pixels`, which lie in these `cells`, had in the last frame."""
+    """The flat index that each of `pixels` had in the last frame. `cells` gives each pixel's cell."""
     (height, width), (rows, columns) = grid.size, np.divmod(pixels, grid.size[1])
     rows = (rows + np.rint(flow.down.take(cells)).astype(np.int32)).clip(0, height - 1)
     return rows * width + (columns + np.rint(flow.across.take(cells)).astype(np.int32)).clip(0, width - 1)
 
 
 def _colour_change(old: np.ndarray, new: np.ndarray, flow: CellFlow, cell: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's change, over what noise and a slight shift explain, and its contrast. Exposure is ignored."""
+    """Each cell's exposure-corrected colour change, divided by the tolerated change; and each cell's contrast."""
     height, width = flow.across.shape
     x = flow.across / cell + np.arange(width, dtype=np.float32)
     y = flow.down / cell + np.arange(height, dtype=np.float32)[:, None]
@@ -126,7 +126,7 @@ def _colour_change(old: np.ndarray, new: np.ndarray, flow: CellFlow, cell: int) 
 
 
 def _has_changed_all_over(change: np.ndarray, contrast: np.ndarray, limit: float) -> bool:
-    """If most of the strongest edges have, the step is wrong, and the plain surfaces have moved too, unseen."""
+    """Whether strong edges changed across the frame. Then the motion is wrong, even where the image is plain."""
     has_changed, contrast = change[::3, ::3] > 1, contrast[::3, ::3]
     regions = cv2.resize(has_changed.astype(np.float32), (6, 6), interpolation=cv2.INTER_AREA)
     return bool((regions > 0.03).mean() > 0.5 and has_changed[contrast >= np.percentile(contrast, 80)].mean() > limit)
@@ -143,7 +143,7 @@ def _is_biased_by_region(grid: CellGrid, cells: np.ndarray, misfit: np.ndarray) 
 def _misfits(
     old: StreamFrame, new: StreamFrame, flow: CellFlow
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float] | None:
-    """Each new measurement's cell, its log ratio to the history, and its conflict from 0 to 1; and their noise."""
+    """Per new measurement: its cell, log ratio to the history, and conflict (0 to 1). Last, the ratios' noise."""
     at = new.measured_at[:: len(new.measured_at) // MOST_COMPARED + 1].astype(np.int32)
     cells = new.grid.cell_of(at)
     was_seen = flow.trust.take(cells) > 0
@@ -157,7 +157,7 @@ def _misfits(
         return None
     noise = min(float(np.median(abs(misfit[some] - np.median(misfit[some])))), MOST_NOISE)
 
-    # An edge may be a cell off, so a measurement is in conflict only if it is outside the range of the cells round it.
+    # Warped edges can be one cell off, so a measurement conflicts only outside the depth range of its 3×3 cells.
     warped = flow.old_depth * flow.gain
     near, far = (spread(warped, SQUARE).take(cells) for spread in (cv2.erode, cv2.dilate))
     outside = np.minimum(np.log(np.maximum(near / depth, depth / far)), abs(misfit))
@@ -177,7 +177,7 @@ def _local_mean(
 
 
 def _push_pull(sums: np.ndarray, pull: float) -> np.ndarray:
-    """Means from (sum, weight) pairs. The next coarser level's mean has the weight `pull`, and so fills the gaps."""
+    """Per-pixel means from (sum, weight) pairs. A coarser level's mean is mixed in with weight `pull` to fill gaps."""
     if min(sums.shape[:2]) <= 2:
         return np.full(sums.shape[:2], sums[..., 0].sum() / max(sums[..., 1].sum(), 1), np.float32)
     coarser = cv2.resize(_push_pull(4 * cv2.pyrDown(sums), pull), sums.shape[1::-1])

@@ -1,4 +1,4 @@
-"""The camera's step from the last frame to a new one, as a 4×4 new_from_old: from poses, scans, images or depth."""
+"""Estimates the camera's motion between frames (a "step": 4×4 new_from_old) from poses, scans, images or depth."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,17 +14,17 @@ from depthloom.inference.stream.frame import StreamFrame
 
 # A step is a jump if it turns by this many radians, or shifts by this share of the median depth.
 JUMP_TURN, JUMP_SHIFT = np.radians(45), 0.5
-PIVOT = 10  # a hand-held camera's turning radius is under 10 m and over 10 mm, which shows the poses' unit
-FITTED_POINTS, TESTED_POINTS = 500, 1000  # the measurements to which a step is fitted, and on which it is tested
-LEAST_MISFIT = 0.002  # a smaller relative error is as good as none
-FEW_POINTS = 20  # with only this many in view, the result of `_gains` is halved
-# Limits on `_gains` over a pose's step. True poses give about 0, and a car's that are slightly late up to 0.4.
+PIVOT = 10  # a shift per radian of turn under this suggests poses in metres: a hand-held camera's is 10 mm to 10 m
+FITTED_POINTS, TESTED_POINTS = 500, 1000  # how many measurements a step is fitted to, and tested on
+LEAST_MISFIT = 0.002  # added to relative errors before the logarithm, so that tiny errors all count alike
+FEW_POINTS = 20  # with only this many measurements in view, the result of `_gains` is halved
+# Thresholds on how far a fitted step beats a pose's (`_gains`). True poses give about 0, late car poses up to 0.4.
 POSE_IS_OFF, POSE_IS_WRONG = 0.1, 0.6
 
-# A pose's standard deviations: of a turn in radians, and of a shift as shares of the scene's depth and of the shift.
+# A pose's standard deviations: rotation in radians; translation as a share of scene depth plus a share of its length.
 TURN_SIGMA, SHIFT_SIGMA, STEP_SIGMA = 0.003, 0.001, 0.03
-GUESS_FACTOR = 30  # a step that is only a guess has this many times those
-CAUCHY_WIDTHS = (8, 4, 2, 1.5, 1.5)  # of the loss in each iteration
+GUESS_FACTOR = 30  # multiplies those standard deviations for a step that is only a guess
+CAUCHY_WIDTHS = (8, 4, 2, 1.5, 1.5)  # the Cauchy loss's scale in each iteration of `refined`
 CORNERS, FEWEST_TRACKS = 150, 20
 TRACK_NOISE = 0.25  # pixels
 DEPTH_NOISE = 0.004  # a measurement's relative error
@@ -32,7 +32,7 @@ NORMAL_SPAN = 2  # a surface's normal is taken from the pixels this far to each 
 
 
 def given_step(old: StreamFrame, new: StreamFrame) -> np.ndarray | None:
-    """From the poses, or else from the LiDAR's scans. None if there are neither."""
+    """The step from the two frames' poses, or else from LiDAR scan registration. None if there is neither."""
     if new.viewpoint.world_from_camera is not None and old.viewpoint.world_from_camera is not None:
         step = np.linalg.solve(new.viewpoint.world_from_camera, old.viewpoint.world_from_camera)
     elif new.scan_map is not None and new.scan_map.step is not None and new.viewpoint.calibration is not None:
@@ -50,26 +50,26 @@ def is_jump(step: np.ndarray, old: StreamFrame) -> bool:
 
 
 def best_step(old: StreamFrame, new: StreamFrame, given: np.ndarray | None) -> np.ndarray | None:
-    """The `given` step, improved by the images and the measurements. With none given, the images may find one."""
+    """The `given` step refined by corner tracks and depth. If `given` is None, the tracks alone may yield a step."""
     if given is not None and new.scan_map is not None:  # scans give only a rough step
         planes, tracks = match_planes(old, new, given), track_corners(old, new, given)
         terms = (planes,) if tracks is None else (planes, tracks)
         return refined(given, terms, float(np.median(new.grid.on_cells(old.state.depth)[::7, ::7])), is_guess=True)
-    if given is not None and not len(old.points):  # only points are kept long enough for a pose's error to build up
+    if given is not None and not len(old.points):  # pose errors build up only in points carried across frames
         return given
     start = np.eye(4) if given is None else given
     if (tracks := track_corners(old, new, start)) is None:
         return given
     step = refined(start, [tracks], float(np.median(tracks.points[:, 2])), is_guess=given is None)
-    # The measurements must agree too, since an image may be late, or a rig askew.
+    # Require the depth to favour the new step too, since the image may be delayed or miscalibrated.
     return step if tracks.prefer(step, start) and _gains(old, new, start, step)[0] > 0 else given
 
 
 def checked_step(old: StreamFrame, new: StreamFrame, step: np.ndarray) -> np.ndarray | None:
-    """A pose's `step`, or one fitted to the measurements if it is a little off. None while the poses are wrong.
+    """The poses' `step`, or a step fitted to the depth if that is slightly better. None while the poses are wrong.
 
-    They are wrong once the fit, or standing still, explains the measurements far better. They stay so until the running
-    mean of that gain has fallen, since a wrong pose can fit one frame by chance.
+    Poses count as wrong once the fitted step, or no motion, explains the depth far better. They stay wrong until the
+    running mean of that gain (`pose_doubt`) has fallen, since a wrong pose can fit one frame by chance.
     """
     fitted = refined(step, [match_planes(old, new, step)], float(np.median(_sample(old))), is_guess=True)
     gains = _gains(old, new, step, fitted, np.eye(4))
@@ -82,10 +82,7 @@ def checked_step(old: StreamFrame, new: StreamFrame, step: np.ndarray) -> np.nda
 
 
 def _gains(old: StreamFrame, new: StreamFrame, step: np.ndarray, *others: np.ndarray) -> list[float]:
-    """How much better than `step` each of the `others` lays the new measurements on the last estimate.
-
-    It is the mean log ratio of their errors, shrunk towards 0 where few measurements stay in view.
-    """
+    """For each of `others`, the mean log of (depth error under `step` / depth error under that other step)."""
     assert new.grid.camera is not None
     points, misfits = new.lifted(TESTED_POINTS)[:, :3], np.full((1 + len(others), TESTED_POINTS), np.nan)
     for misfit, each in zip(misfits, (step, *others), strict=True):
@@ -100,16 +97,16 @@ def _sample(frame: StreamFrame) -> np.ndarray:
 
 class CornerTracks(NamedTuple):
     points: np.ndarray  # N×3, in the old frame
-    errors: np.ndarray  # of their depths, relative
+    errors: np.ndarray  # the relative errors of the points' depths
     seen: np.ndarray  # N×2 (x/z, y/z), in the new frame
-    noise: float  # of `seen`
+    noise: float  # the standard deviation of `seen`
 
     def residuals(self, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """M reprojection errors in standard deviations, and their 6×M Jacobian by a further turn and shift."""
+        """M reprojection errors in standard deviations, and their 6×M Jacobian by rotation and translation."""
         shift, at = step[:3, 3], apply(step, self.points)
         inverse = 1 / np.maximum(at[:, 2], 1e-3 * self.points[:, 2])
         (x, y), zeros = at[:, :2].T * inverse, np.zeros(len(at))
-        # A corner whose depth is uncertain says less, the more parallax it has.
+        # Depth error becomes reprojection error in proportion to the parallax, so widen sigma by that much.
         sigma = self.noise + self.errors * inverse * np.hypot(shift[0] - x * shift[2], shift[1] - y * shift[2])
         across = (-x * y, 1 + x * x, -y, inverse, zeros, -x * inverse)
         down = (-1 - y * y, x * y, x, zeros, inverse, -y * inverse)
@@ -126,10 +123,10 @@ class PlaneMatches(NamedTuple):
 
     points: np.ndarray  # 3×N
     normals: np.ndarray  # 3×N
-    weights: np.ndarray  # 1 over the relative error
+    weights: np.ndarray  # 1 / each match's relative depth error
 
     def residuals(self, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """N distances in standard deviations, and their 6×N Jacobian by a further turn and shift."""
+        """N point-to-plane distances in standard deviations, and their 6×N Jacobian by rotation and translation."""
         normals = step[:3, :3] @ self.normals
         residuals = (normals * (self.points - step[:3, 3:])).sum(0) - self.weights
         return residuals, np.vstack((_cross(normals, self.points), -normals))
@@ -138,7 +135,7 @@ class PlaneMatches(NamedTuple):
 def refined(
     given: np.ndarray, terms: Sequence[CornerTracks | PlaneMatches], depth: float, is_guess: bool
 ) -> np.ndarray:
-    """Gauss-Newton under a Cauchy loss, with a `given` new_from_old as its prior. `depth` is the scene's median."""
+    """Refine a step by Gauss-Newton under a Cauchy loss, with `given` as its prior. `depth` is the median depth."""
     sigma = np.repeat((TURN_SIGMA, SHIFT_SIGMA * depth + STEP_SIGMA * np.linalg.norm(given[:3, 3])), 3)
     sigma *= GUESS_FACTOR if is_guess else 1
     change, correction, step = np.zeros(6), np.eye(4), given  # the change is in units of sigma
@@ -155,7 +152,7 @@ def refined(
 
 
 def track_corners(old: StreamFrame, new: StreamFrame, step: np.ndarray) -> CornerTracks | None:
-    """Corners of the old image, sought in the new one where `step` takes them. None if too few are found."""
+    """Track the old image's corners into the new one, starting where `step` predicts. None if too few are found."""
     if old.colours is None or new.colours is None or new.grid.camera is None:
         return None
     camera, depth, error = new.grid.cell_camera, new.grid.on_cells(old.state.depth), new.grid.on_cells(old.state.error)
@@ -179,7 +176,7 @@ def track_corners(old: StreamFrame, new: StreamFrame, step: np.ndarray) -> Corne
 
 
 def match_planes(old: StreamFrame, new: StreamFrame, step: np.ndarray) -> PlaneMatches:
-    """New measurements, each with the old surface on which `step` lays it."""
+    """Pair new measurements with the local planes of the old depth onto which `step` projects them."""
     camera, depth, error = new.grid.cell_camera, new.grid.on_cells(old.state.depth), new.grid.on_cells(old.state.error)
     points, (height, width) = new.lifted(FITTED_POINTS)[:, :3], depth.shape
     inside, pixels, _ = land((points - step[:3, 3]) @ step[:3, :3], camera)
@@ -187,7 +184,7 @@ def match_planes(old: StreamFrame, new: StreamFrame, step: np.ndarray) -> PlaneM
     rows = (pixels[:, 1] + NORMAL_SPAN * np.array([[0, 0, 0, -1, 1]]).T).clip(0, height - 1)
     z = depth[rows, columns].astype(np.float64)
     centre, left, right, up, down = (new.grid.rays[:, rows, columns] * z).swapaxes(0, 1)
-    # Inverse depth is linear on a plane. Where it is not, the match counts for less.
+    # Inverse depth is linear across a plane, so its second differences measure curvature. Curved matches weigh less.
     curvature = abs(z[0] / z[1::2] + z[0] / z[2::2] - 2).sum(0)
     normals, weights = _cross(right - left, down - up), 1 / (DEPTH_NOISE + error[rows[0], columns[0]] + curvature)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -208,5 +205,5 @@ def _corners(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Of 3×N; several times quicker than `np.cross`."""
+    """The cross products of two 3×N arrays' columns; several times quicker than `np.cross`."""
     return np.array((a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]))

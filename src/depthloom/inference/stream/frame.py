@@ -1,4 +1,4 @@
-"""A frame as the history holds it. Motion and change are followed on cells: squares of a few pixels."""
+"""A frame as stored by `History`. Motion and change are tracked on cells, which are squares of a few pixels."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -13,22 +13,22 @@ from depthloom.inference.arrays import Viewpoint
 from depthloom.motion import ScanMap
 from depthloom.ops.temporal import CellFlow, FilterState, splat
 
-CELLS = 110_000  # about this many, in a large frame
-# A phone's intrinsics change as it focuses. This share of the focal length moves a pixel less than a pose's error does.
+CELLS = 110_000  # a large frame is divided into about this many cells
+# Autofocus changes a phone's intrinsics. Changes up to this share of the focal length still count as the same camera.
 FOCUSING = 0.003
-# The relative error that a warp adds: this share of the change in depth, and this much for resampling.
+# A warp adds relative error: STEP_ERROR times the relative change in depth, plus RESAMPLING_ERROR.
 STEP_ERROR, RESAMPLING_ERROR = 0.05, 0.001
 
 
 @dataclass(frozen=True, eq=False)
 class CellGrid:
-    size: Size  # the result's, in pixels
-    camera: Calibration | None  # for `size`, taking points in its own frame
+    size: Size  # the result's size, in pixels
+    camera: Calibration | None  # scaled to `size`, and without the LiDAR's extrinsics
 
     @classmethod
-    @lru_cache(maxsize=4)  # checking a calibration anew for each frame takes a millisecond
+    @lru_cache(maxsize=4)  # building and validating a `Calibration` for every frame would take a millisecond
     def of(cls, calibration: Calibration | None, size: Size, image: Size | None, depth: Size) -> "CellGrid":
-        """A calibration that states no size is for the `image`, or for the `depth` if there is none."""
+        """The grid for a result of `size`. An unsized calibration is taken to be for `image`, or else for `depth`."""
         if calibration is None:
             return cls(size, None)
         sizes = [each for each in (image, depth, size) if each is not None]
@@ -36,7 +36,7 @@ class CellGrid:
         return cls(size, replace(calibration.fitted((fitting or sizes)[0]).resized(size), camera_from_lidar=None))
 
     def is_like(self, other: "CellGrid", slack: float = FOCUSING) -> bool:
-        """Whether they are one camera's, with intrinsics that differ by at most `slack` of the focal length."""
+        """Whether the grids share size and lens, and their intrinsics differ by at most `slack` × the focal length."""
         if self.camera is None or other.camera is None:
             return self.size == other.size and self.camera is other.camera
         change = abs(self.camera.intrinsics - other.camera.intrinsics).max() / self.camera.intrinsics[0, 0]
@@ -58,7 +58,7 @@ class CellGrid:
 
     @cached_property
     def rays(self) -> np.ndarray:
-        """3×h×w, through the cells, with z = 1; NaN outside the lens's field."""
+        """The 3×h×w viewing rays through the cells, with z = 1. NaN outside the lens's field of view."""
         return unproject(np.ones(self.cells, np.float32), self.cell_camera).T.reshape(3, *self.cells).copy()
 
     def on_cells(self, pixels: np.ndarray) -> np.ndarray:
@@ -66,12 +66,12 @@ class CellGrid:
         return pixels[self.cell // 2 :: self.cell, self.cell // 2 :: self.cell][: self.cells[0], : self.cells[1]]
 
     def cell_of(self, pixels: np.ndarray) -> np.ndarray:
-        """From flat indices of pixels to those of their cells."""
+        """Convert flat pixel indices to flat cell indices."""
         (rows, columns), (height, width) = np.divmod(pixels, self.size[1]), self.cells
         return np.minimum(rows // self.cell, height - 1) * width + np.minimum(columns // self.cell, width - 1)
 
     def colours(self, image: np.ndarray) -> np.ndarray | None:
-        """An 8-bit RGB image on the cells. An image of one colour counts as none."""
+        """The 8-bit RGB `image` averaged over each cell. None if it is a single colour."""
         if image.shape[:2] != self.size:
             image = cv2.resize(image, self.size[::-1], interpolation=cv2.INTER_AREA)
         whole = image[: self.cells[0] * self.cell, : self.cells[1] * self.cell]
@@ -81,7 +81,7 @@ class CellGrid:
 
 @dataclass
 class StreamFrame:
-    """All that a stream remembers is the last of these, so its memory does not grow."""
+    """One frame's data. A stream stores only its latest `StreamFrame`, so its memory does not grow."""
 
     job: str
     grid: CellGrid
@@ -91,10 +91,10 @@ class StreamFrame:
     scan_map: ScanMap | None = None
     pose_doubt: float = 0  # see `ego_motion.checked_step`
     has_wrong_pose: bool = False
-    # The rest is set once the model has run.
+    # The fields below are set after the model has run.
     state: FilterState = field(init=False)
     bias: np.ndarray | None = None  # see `history._running_bias`
-    points: np.ndarray = field(default_factory=lambda: np.empty((0, 4), np.float32))  # as from `lifted`, newest first
+    points: np.ndarray = field(default_factory=lambda: np.empty((0, 4), np.float32))  # see `lifted`; newest first
 
     @cached_property
     def measured_at(self) -> np.ndarray:
@@ -102,13 +102,10 @@ class StreamFrame:
         return np.flatnonzero(self.measured > 0)
 
     def lifted(self, most: int) -> np.ndarray:
-        """Up to `most` measurements as N×4: x, y and z, then the relative error that moving them has added, 0 so far.
-
-        With no camera, x and y are the column and the row.
-        """
+        """Up to `most` measurements as N×4: x, y, z, and the relative error accumulated by warping (0 at first)."""
         at = self.measured_at[:: -(-len(self.measured_at) // most) or 1]
         points = np.zeros((len(at), 4), np.float32)
-        points[:, 1], points[:, 0] = np.divmod(at, self.grid.size[1])
+        points[:, 1], points[:, 0] = np.divmod(at, self.grid.size[1])  # with no camera, x and y stay in pixels
         points[:, 2] = self.measured.take(at)
         if self.grid.camera is not None:
             points[:, :2] = rays_through(points[:, 0], points[:, 1], self.grid.camera) * points[:, 2:3]
@@ -116,7 +113,7 @@ class StreamFrame:
 
 
 def cell_flow(old: StreamFrame, grid: CellGrid, step: np.ndarray | None) -> tuple[CellFlow, float]:
-    """The flow, and the most that a pixel moves for each unit of inverse depth. With no step, nothing moves."""
+    """Each cell's motion under `step` (None: no motion), and the largest parallax in pixels per unit inverse depth."""
     depth = np.ascontiguousarray(grid.on_cells(old.state.depth))
     if step is None:
         zeros, ones = np.zeros_like(depth), np.ones_like(depth)
@@ -124,7 +121,7 @@ def cell_flow(old: StreamFrame, grid: CellGrid, step: np.ndarray | None) -> tupl
 
     step, camera = step.astype(np.float32), grid.cell_camera
     intrinsics = camera.intrinsics.astype(np.float32)
-    # Each cell's new place, divided by its old depth. So z is the ratio of its new depth to the old.
+    # Compute each cell's 3D position after the step, divided by its old depth. Its z (`gain`) is new / old depth.
     rays, inverse = grid.rays, 1 / depth
     x, y, gain = (row[0] * rays[0] + row[1] * rays[1] + row[2] + row[3] * inverse for row in step[:3])
     with np.errstate(divide="ignore", invalid="ignore"):

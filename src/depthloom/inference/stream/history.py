@@ -1,4 +1,4 @@
-"""Before a model runs, the last frame is warped into the new one. Afterwards it is merged with the result."""
+"""Warps the last frame into the new one before the model runs, and merges it with the model's result afterwards."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -23,16 +23,16 @@ from depthloom.result import Result
 
 Complete = Callable[[DepthInput], Result]
 
-SHORTEST_SIDE = 8  # a smaller frame has no history
-RESTARTS_TO_WARN = 4  # in a row
-# A frame with more points than these, or than this share of its pixels, passes on only its dense estimate.
+SHORTEST_SIDE = 8  # a frame with a shorter side than this is processed without history
+RESTARTS_TO_WARN = 4  # warn after this many consecutive restarts
+# A frame's points are carried to later frames only if they are within this count and this share of its pixels.
 MOST_POINTS, MOST_SHARE = 12_000, 0.1
-# The share of its weight that the history loses by being warped: by a pose, and by the rougher step from scans.
+# The share of its weight that the history loses per warp: by a pose, and by the less accurate motion from scans.
 POSE_FORGETTING, SCAN_FORGETTING = 0.3, 0.7
-STRICTNESS = 20  # in motion, edges are never warped exactly, so the past fades out where it differs by over 1/20
-USUAL_ERROR = 0.02  # for a model that gives no uncertainty
-HORIZON_SLACK = 2  # in a still view the sky stays as far as it was, unless that is this many times too far
-BIAS_BLOCK, BIAS_RATE = 8, 0.3  # the side in cells, and the new frame's weight, of the running means of the bias
+STRICTNESS = 20  # warps misplace edges, so in motion the past fades out where it differs by over 1 / STRICTNESS
+USUAL_ERROR = 0.02  # the relative error assumed for a model that gives no uncertainty
+HORIZON_SLACK = 2  # in a still view the sky keeps its earlier depth, unless that is this many times the new one
+BIAS_BLOCK, BIAS_RATE = 8, 0.3  # for `_running_bias`: a block's side in cells, and the new frame's weight
 # As the bias's mean² / mean square rises through this range, the past's weight falls to 0. Pure noise gives 0.18.
 BIAS_RANGE = (0.3, 0.7)
 _WRONG_POSES = (
@@ -42,31 +42,31 @@ _WRONG_POSES = (
 
 
 class Warp(NamedTuple):
-    """The last frame, as seen from the new one."""
+    """The last frame, warped into the new frame's view."""
 
     old: StreamFrame
     flow: CellFlow
     parallax: float
     motion: float  # from 0 for a still view, to 1 for one that has moved by a pixel or more
-    points: np.ndarray  # the earlier ones that are still there
-    pixels: np.ndarray  # and their flat indices
+    points: np.ndarray  # the earlier frames' points that are still valid
+    pixels: np.ndarray  # the flat index of each point's pixel in the new frame
 
 
 @dataclass
 class History:
-    """One camera's past. `last` changes only once a frame has succeeded. Results are of 1×1×H×W tensors."""
+    """One camera's earlier frames. `last` changes only after a frame succeeds. Results hold 1×1×H×W tensors."""
 
     max_gap: float = 1.0
-    refuses_new_size: bool = False  # or else starts afresh
+    refuses_new_size: bool = False  # if the frame size changes, True raises an error and False restarts the history
     last: StreamFrame | None = None
-    frames: int = 0  # since it started afresh
-    restarts: int = 0  # in a row
+    frames: int = 0  # frames since the last restart
+    restarts: int = 0  # consecutive frames that restarted the history
     warned: set[str] = field(default_factory=set)
 
     def complete(
         self, predict: Complete, given: DepthInput, measured: torch.Tensor, image: Any, viewpoint: Viewpoint
     ) -> Result:
-        """`predict` is given the frame's points and earlier ones. `measured` is `given` on the result's grid."""
+        """Call `predict` on this frame's points plus earlier ones. `measured` is `given` at the result's size."""
         new, warp = self._begin("complete", plane(measured), given, image, viewpoint)
         if len(new.measured_at) <= min(MOST_SHARE * new.measured.size, MOST_POINTS):
             new.points = new.lifted(MOST_POINTS)
@@ -74,7 +74,7 @@ class History:
             both, at = plane(given.values).copy(), on_grid(warp.pixels[added], new.grid.size, given.size)
             both.flat[at] = np.where(both.flat[at] > 0, both.flat[at], warp.points[added, 2])
             result, own = predict(replace(given, values=_as_tensor(both, given.values))), given.values > 0
-            # `measured` and `rejected` speak of this frame's input alone.
+            # Remove the earlier frames' points from `measured` and `rejected`, which describe only this frame's input.
             rows, columns = result.measured.shape[2:]
             rejected = None if result.rejected is None else result.rejected & own
             result = replace(result, rejected=rejected, measured=result.measured * own[..., :rows, :columns])
@@ -83,7 +83,7 @@ class History:
         return self._finish(new, warp, result)
 
     def smooth(self, job: str, result: Result, given: DepthInput, image: Any, viewpoint: Viewpoint) -> Result:
-        """For dense input, whose `result` stands in for the measurements wherever there are any."""
+        """Merge a denoised or upsampled `result` with the past. At measured pixels, its depth counts as measured."""
         depth = plane(result.depth)
         measured = depth * resize_nearest(plane(given.values) > 0, depth.shape)
         return self._finish(*self._begin(job, measured, given, image, viewpoint), result)
@@ -96,7 +96,7 @@ class History:
         image = None if image is None else as_rgb8(image)
         grid = CellGrid.of(viewpoint.calibration, measured.shape, None if image is None else size_of(image), given.size)
         if old is not None and grid.is_like(old.grid, 0):
-            grid = old.grid  # which has its rays already
+            grid = old.grid  # reuse its cached rays
         new = StreamFrame(job, grid, viewpoint._replace(scan=None), measured)
         if old is not None and self._reason_to_restart(old, new):
             old = None
@@ -110,7 +110,7 @@ class History:
         return new, None if old is None else self._warp(old, new)
 
     def _reason_to_restart(self, old: StreamFrame, new: StreamFrame) -> str | None:
-        """Why `new` cannot follow `old`, whatever they show."""
+        """Why the stamps, job, camera or size rule out using `old` for `new`. None if they do not."""
         then, now = old.viewpoint.stamp, new.viewpoint.stamp
         if then is not None and now is not None and not 0 < now - then <= self.max_gap:
             return f"each stamp must be later than the last, by {self.max_gap:g} at most. Are they in seconds?"
@@ -147,7 +147,7 @@ class History:
         return Warp(old, flow, parallax, motion, points, pixels)
 
     def _finish(self, new: StreamFrame, warp: Warp | None, result: Result) -> Result:
-        """Merges the model's `result` with the past, and remembers a copy."""
+        """Merge the model's `result` with the warped past, and store a copy for the next frame."""
         depth = plane(result.depth)
         error = np.full_like(depth, USUAL_ERROR) if result.uncertainty is None else plane(result.uncertainty) / depth
         sky = np.zeros_like(depth) if result.sky is None else plane(result.sky)
@@ -162,7 +162,7 @@ class History:
         else:
             new.points = np.concatenate((new.points, warp.points))[:MOST_POINTS]
             new.bias = _running_bias(warp, new.grid, depth, error)
-            new.state = state = _filtered(warp, new, FilterState(depth, error, depth, sky))  # its `frames` is not read
+            new.state = state = _filtered(warp, new, FilterState(depth, error, depth, sky))  # `frames` gets a dummy
             merged = {"depth": state.depth.copy(), "uncertainty": state.depth * state.error, "sky": state.sky.copy()}
             had = [name for name in merged if getattr(result, name) is not None]
             result = replace(result, **{name: _as_tensor(merged[name], result.depth) for name in had})
@@ -192,15 +192,12 @@ def _filtered(warp: Warp, new: StreamFrame, now: FilterState) -> FilterState:
 
 
 def _running_bias(warp: Warp, grid: CellGrid, depth: np.ndarray, error: np.ndarray) -> np.ndarray:
-    """For each block of cells, the running mean and mean square of how far the new `depth` lies from the history.
-
-    They show a change too slow to see in one frame: noise changes its sign from frame to frame, and a change does not.
-    """
+    """Per block of cells, the running mean and mean square of the log ratio of the new `depth` to the history."""
     flow, bias, some = warp.flow, warp.old.bias, np.s_[::2, ::2]
     gap = np.log(grid.on_cells(depth)[some] / (flow.old_depth[some] * flow.gain[some]))
     gap = (gap / (3 * grid.on_cells(error)[some] + 0.01)).clip(-1, 1) * flow.trust[some]
     gap = cv2.resize(gap, [-(-side // BIAS_BLOCK) for side in grid.cells[::-1]], interpolation=cv2.INTER_AREA)
-    now = np.dstack((gap, gap * gap))
+    now = np.dstack((gap, gap * gap))  # noise averages out of the mean over frames, whereas a slow change does not
     return BIAS_RATE * now if bias is None else bias + BIAS_RATE * (now - bias)
 
 
