@@ -1,4 +1,4 @@
-"""Numba compilation that is remembered between processes."""
+"""Numba compilation, cached on disk between processes."""
 
 from collections.abc import Callable
 from typing import Any

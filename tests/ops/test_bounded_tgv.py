@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from depthloom.nn.coarse_to_fine import CoarseToFine
+from depthloom.nn.primal_dual import CoarseToFine
 from depthloom.ops.bends import bent_cells
 from depthloom.ops.pyramid import bounded_tgv, finer_start, half_size
 

@@ -1,4 +1,4 @@
-"""A trunk as an OpenVINO model, for one frame of fixed size."""
+"""Convert a trunk (a network's convolutional part) to an OpenVINO model for one frame of fixed size."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -14,14 +14,14 @@ from depthloom.nn.trunk import Trunk
 
 
 class Port(NamedTuple):
-    """An input's shape, and whether its channels lie last in memory. If so, the model takes it as B×H×W×C."""
+    """An input's B×C×H×W shape and memory layout. The OpenVINO model takes a channels-last input as B×H×W×C."""
 
     shape: tuple[int, ...]
     channels_last: bool
 
 
 def build_graph(trunk: Trunk, ports: Sequence[Port], *, int8: bool) -> tuple[Any, list[int]]:
-    """The model, and each output's true number of channels: some are padded."""
+    """Return the OpenVINO model, and each output's number of channels before `Symbol.conv2d` padded it."""
     layers = convolutions(trunk)
     ranges = {id(layers[name].weight): each for name, each in trunk.ranges.items() if int8}
     rounded: dict[tuple[Symbol, Range], Node] = {}
@@ -31,7 +31,7 @@ def build_graph(trunk: Trunk, ports: Sequence[Port], *, int8: bool) -> tuple[Any
         if (span := ranges.get(id(weight))) is None:
             return features.node, as_node(padded)
         if (features, span) not in rounded:
-            # Rounding before the transposition lets the engine drop it.
+            # Quantise a channels-last input before transposing it, so that OpenVINO can optimise the transpose away.
             rounded[features, span] = (
                 opset.transpose(_round(stored_last[features], span, span.steps), np.array((0, 3, 1, 2)))
                 if features in stored_last
@@ -53,6 +53,6 @@ def build_graph(trunk: Trunk, ports: Sequence[Port], *, int8: bool) -> tuple[Any
 
 
 def _round(features: Node, span: Range, steps: np.ndarray) -> Node:
-    """Quantise to plain integers. The scales are folded into the filters, so each channel has its own at no cost."""
+    """Quantise `features` to integers without rescaling: `Range.round_weight` folds `steps` into the filters."""
     low, high = span.integers
     return opset.fake_quantize(features, *map(as_node, (low * steps, high * steps, low, high)), high - low + 1)

@@ -1,4 +1,4 @@
-"""Compiling trunks, keeping the last few, and running them."""
+"""Compile trunks with OpenVINO, cache the most recently used, and run them."""
 
 import functools
 import os
@@ -13,24 +13,23 @@ from torch import Tensor
 from depthloom.engine.graph import Port, build_graph
 from depthloom.engine.runtime import openvino
 from depthloom.nn.trunk import Trunk
-from depthloom.ops.cpu.checksum import checksum
-from depthloom.ops.cpu.runtime import as_array, empty
+from depthloom.ops.cpu.runtime import as_array, empty, kernel
 
 Numbers = Literal["int8", "bf16", "f32"]
-# Each holds working memory. Four is enough for four frame sizes, or two with a model of two trunks.
+# The cache's size. Each compiled trunk holds working memory; four cover four frame sizes, or two for a two-trunk model.
 MOST_COMPILED = 4
-# With more values than this in its first input (a frame of 4 megapixels), it frees that memory after each call.
+# A trunk whose first input has more values than this (a 4-megapixel frame) frees its working memory after each call.
 MOST_KEPT_VALUES = 12_000_000
 _OWNER = os.getpid()
 
 
 def is_inherited() -> bool:
-    """A forked child has OpenVINO's thread pools without their threads, and would wait on them for ever."""
+    """Whether this process is a forked child. A child has OpenVINO's thread pools but no threads, and would hang."""
     return os.getpid() != _OWNER
 
 
 def run_trunk(trunk: Trunk, inputs: tuple[Tensor, ...], numbers: Numbers) -> tuple[Tensor, ...]:
-    """`trunk(*inputs)` for float32 inputs on the CPU, without gradients. In int8, layers with no range are float32."""
+    """Run `trunk` on float32 CPU inputs, without gradients. In int8, a layer with no calibrated range stays float32."""
     ports = tuple(Port((1, *each.shape[1:]), _is_channels_last(each)) for each in inputs)
     compiled = _compiled(_CacheKey(trunk, _contents(trunk), ports, numbers, torch.get_num_threads()))
     arrays = [
@@ -42,7 +41,7 @@ def run_trunk(trunk: Trunk, inputs: tuple[Tensor, ...], numbers: Numbers) -> tup
 
 @dataclass(frozen=True)
 class _CacheKey:
-    """Trunks are told apart by their contents: a copy shares a compiled model, and changed weights get a new one."""
+    """Compares trunks by `contents`, so a copied trunk reuses the compiled model and changed weights recompile it."""
 
     trunk: Trunk = field(compare=False)
     contents: tuple[Any, ...]
@@ -57,7 +56,7 @@ class _Compiled:
         settings = {
             "INFERENCE_NUM_THREADS": key.threads,
             "INFERENCE_PRECISION_HINT": "bf16" if key.numbers == "bf16" else "f32",
-            "ENABLE_CPU_PINNING": False,  # or it would change the caller's affinity
+            "ENABLE_CPU_PINNING": False,  # pinning would change the calling thread's CPU affinity
         }
         self.model = model = _core().compile_model(graph, "CPU", settings)
         self.shapes = [tuple(output.shape)[1:] for output in model.outputs]
@@ -81,8 +80,21 @@ _core = functools.cache(openvino.Core)
 
 
 def _contents(trunk: Trunk) -> tuple[Any, ...]:
-    weights = tuple((each.shape, checksum(each)) for each in trunk.parameters())
+    weights = tuple((each.shape, _checksum(each)) for each in trunk.parameters())
     return tuple(map(type, trunk.modules())), weights, tuple(trunk.ranges.items())
+
+
+def _checksum(tensor: Tensor) -> int:
+    """A checksum of float32 values that is fast enough for every frame. Changing or swapping values changes it."""
+    return int(_weighted_sum(tensor.detach().numpy().ravel("K").view(np.uint32)))
+
+
+@kernel
+def _weighted_sum(words: np.ndarray) -> np.uint64:
+    total = np.uint64(0)
+    for index in range(len(words)):
+        total += np.uint64(words[index]) * np.uint64(np.uint32(index + 1))
+    return total
 
 
 def _is_channels_last(maps: Tensor) -> bool:

@@ -1,7 +1,7 @@
 """OpenVINO, imported without its usage statistics.
 
 `import openvino` also imports its model converter, which reports the import to Google Analytics and keeps an identity
-under `~/intel`. Nothing else in the package reports anything, and it carries on if the converter cannot be imported.
+under `~/intel`. The rest of OpenVINO reports nothing, and still works if the converter cannot be imported.
 """
 
 import sys
@@ -26,7 +26,7 @@ def _import_without_converter() -> ModuleType:
 
 
 def _converter_on_demand(name: str) -> Any:
-    """A program that uses `openvino.convert_model` itself still finds it."""
+    """Import the converter late, for a calling program that uses `openvino.convert_model` itself."""
     if name != "convert_model":
         raise AttributeError(f"module 'openvino' has no attribute {name!r}")
     return import_module(CONVERTER).convert_model

@@ -1,7 +1,7 @@
-"""A stand-in for a tensor: whatever PyTorch code does to it is written down as an OpenVINO graph.
+"""A symbolic tensor that records the PyTorch operations applied to it as an OpenVINO graph.
 
 OpenVINO's own converter needs TorchScript, which is deprecated, or `torch.export`, which takes seconds to import and
-to run. This takes milliseconds and patches nothing, so other threads may use PyTorch meanwhile.
+to run. Tracing with `Symbol` takes milliseconds and patches nothing, so other threads may use PyTorch meanwhile.
 """
 
 import math
@@ -15,25 +15,22 @@ from torch import Tensor
 from depthloom.engine.runtime import opset
 
 Node = Any
-# OpenVINO transposes an output to channels-first several times faster when their number is a multiple of this.
+# OpenVINO transposes an output to channels-first several times faster when its channel count is a multiple of this.
 CHANNEL_GROUP = 4
-# Up to this side, resizing to one pixel short of double equals doubling and cropping, despite float32's rounding.
+# For a side n up to this, a nearest-neighbour resize to 2n − 1 equals doubling and cropping, despite float32 rounding.
 MOST_HALF_SIDE = 1024
 Convolve = Callable[["Symbol", Tensor, np.ndarray], tuple[Node, Node]]
 
 
 class Symbol:
-    """A float32 tensor of a fixed shape.
-
-    `convolve(input, weight, that weight padded)` gives the two nodes that a convolution takes.
-    """
+    """A float32 tensor of fixed shape. `convolve(input, weight, padded weight)` gives a convolution's input nodes."""
 
     dtype = torch.float32
 
     def __init__(self, node: Node, convolve: Convolve) -> None:
         self.node, self.convolve = node, convolve
-        self.padded = node  # the same, perhaps with more channels after its own
-        self.before_doubling: Symbol | None = None  # set if this is a nearest-neighbour doubling of that
+        self.padded = node  # `node` with any padding channels that `conv2d` appended
+        self.before_doubling: Symbol | None = None  # the source, if this is its 2× nearest-neighbour enlargement
         self.shape = torch.Size(node.get_output_shape(0))
         self.ndim = len(self.shape)
 
@@ -103,14 +100,14 @@ class Symbol:
 
     def conv2d(self, weight: Tensor, bias: Tensor | None, stride: Any, padding: Any, dilation: Any, groups: int) -> Any:
         count = len(weight)
-        spare = -count % CHANNEL_GROUP if groups == 1 else 0
-        features, filters = self.convolve(self, weight, np.pad(_array(weight), ((0, spare), (0, 0), (0, 0), (0, 0))))
+        extra = -count % CHANNEL_GROUP if groups == 1 else 0
+        features, filters = self.convolve(self, weight, np.pad(_array(weight), ((0, extra), (0, 0), (0, 0), (0, 0))))
         if groups > 1:
             filters = opset.reshape(filters, _integers((groups, -1, *weight.shape[1:])), False)
         convolution = opset.group_convolution if groups > 1 else opset.convolution
         whole = self._of(convolution(features, filters, stride, padding, padding, dilation))
         if bias is not None:
-            whole += np.pad(_array(bias), (0, spare))[None, :, None, None]
+            whole += np.pad(_array(bias), (0, extra))[None, :, None, None]
         result = whole[:, :count]
         result.padded = whole.node
         return result
@@ -151,7 +148,7 @@ class Symbol:
         bounds = [each.indices(side) for each, side in zip(slices, self.shape, strict=False)]
         if all(bound == (0, side, 1) for bound, side in zip(bounds, self.shape, strict=False)):
             return self
-        if self.before_doubling is not None and self._trims_a_pixel(bounds):  # which spares a copy
+        if self.before_doubling is not None and self._trims_a_pixel(bounds):  # resize directly, saving a copy
             return self.before_doubling.interpolate([stop for _, stop, _ in bounds[2:]], None, "nearest", None)
         return self._of(opset.slice(self.node, *map(_integers, zip(*bounds, strict=True))))
 
@@ -181,7 +178,7 @@ class Symbol:
         return self.permute(order)
 
     def contiguous(self, *_: Any, **__: Any) -> "Symbol":
-        """Layouts and types are the engine's own business."""
+        """Do nothing, since OpenVINO chooses memory layouts and types itself."""
         return self
 
     to = contiguous

@@ -1,4 +1,4 @@
-"""A model as one ONNX file, with standard operators."""
+"""Export a model as one ONNX file that uses only standard operators."""
 
 from depthloom.export.onnx_file import export_onnx
 

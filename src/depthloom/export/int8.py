@@ -1,4 +1,4 @@
-"""A trunk's convolutions in ONNX's quantise-dequantise form, with the same integers that the engine uses."""
+"""Rewrite a trunk's convolutions in ONNX's quantise-dequantise form, with the same int8 values as `engine/` uses."""
 
 import copy
 
@@ -11,7 +11,7 @@ from depthloom.nn.ranges import Range, convolutions
 
 
 def quantised(network: Network) -> Network:
-    """A copy that is good only for export."""
+    """Return a copy of `network` with int8 convolutions. The copy can be exported, but not run in PyTorch."""
     network = copy.deepcopy(network)
     for trunk in network.trunks().values():
         layers = convolutions(trunk)

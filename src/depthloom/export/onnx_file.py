@@ -1,4 +1,4 @@
-"""Writing the file: its inputs and outputs, at a fixed size or a free one."""
+"""Write a network as an ONNX file, with a fixed or a dynamic frame size."""
 
 import logging
 import math
@@ -20,7 +20,7 @@ from depthloom.ops.inputs import NO_DEPTH
 
 OPSET = 18
 Size = tuple[int, int]
-# Example sizes for tracing a free size. The tracer would tie equal sides together, and fix a side that halves to 1.
+# Input sizes for tracing a dynamic size. The tracer would treat equal sides as one, and freeze a side that halves to 1.
 EXAMPLE, SMALL_EXAMPLE = (278, 342), (87, 101)
 
 
@@ -33,7 +33,7 @@ def export_onnx(
 ) -> None:
     """Inputs are `depth` (1×1×H×W) and `image` (1×3×H×W, 0 to 1). Outputs are `dense`, then the rest of `Prediction`.
 
-    `size` is the image's and the outputs', and `depth_size` that of an upsampler's input. None leaves it free.
+    `size` is the size of the image and the outputs, and `depth_size` that of an upsampler's input. None means dynamic.
     """
     _check(network, size, depth_size, precision)
     onnxscript = require("onnxscript", "export")
@@ -51,7 +51,7 @@ def export_onnx(
             dynamic_shapes=(None if depth_size else free, None if size else free),
             opset_version=OPSET,
             dynamo=True,
-            optimize=False,  # its rewrites take x + 1e-12 for x, and then divide by zero
+            optimize=False,  # the optimiser simplifies x + 1e-12 to x, which lets the model divide by zero
             verbose=False,
         )
     assert program is not None
@@ -66,7 +66,7 @@ def export_onnx(
         own = depth_size or ("depth_height", "depth_width") if value.name == "depth" and not completes else sides
         value.shape = onnxscript.ir.Shape((1, 3 if value.name == "image" else 1, *own))
     for node in graph:
-        node.metadata_props.clear()  # stack traces, with the paths of the machine that exported it
+        node.metadata_props.clear()  # these hold stack traces, which reveal the exporting machine's paths
     with atomic_path(path) as partial:
         partial.write_bytes(program.model_proto.SerializeToString())
 
@@ -83,7 +83,7 @@ def _check(network: Network, size: Size | None, depth_size: Size | None, precisi
 
 
 class _Graph(nn.Module):
-    """The network as it is exported. `announce` is called with the name of each output."""
+    """Wraps `network` with the input cleaning that the file needs. `announce` is called with each output's name."""
 
     def __init__(self, network: Network, announce: Callable[[str], None]) -> None:
         super().__init__()
@@ -93,7 +93,7 @@ class _Graph(nn.Module):
         size = () if self.network.job == "complete" else ((image.shape[2], image.shape[3]),)
         for mark in NO_DEPTH:
             depth = torch.where((depth - mark).abs() < 3e-7 * mark, 0, depth)
-        # A graph cannot refuse a frame with no measurement, and any number would be taken for an obstacle.
+        # ONNX cannot raise an error, so a frame with no measurement gives NaN: a number would look like an obstacle.
         answered = ((depth > 0) & (depth < math.inf)).float().amax((2, 3), keepdim=True) > 0
         outputs = []
         for name, maps in self.network(depth, image, *size)._asdict().items():
@@ -105,7 +105,7 @@ class _Graph(nn.Module):
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporter warns of packages that it could use, and of its own deprecations."""
+    """Silence the exporter's warnings about missing optional packages and its own deprecations."""
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     logger.setLevel(logging.ERROR)

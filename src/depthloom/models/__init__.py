@@ -1,4 +1,4 @@
-"""The networks. This file only finds their weights, and needs no PyTorch."""
+"""The networks. This module only locates weights files, so that importing it does not import PyTorch."""
 
 from os import PathLike
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from depthloom.errors import InputError
 
 WEIGHTS = Path(__file__).parent / "weights"
-# These are for non-commercial use only, so they are in the repository and not in the package.
+# The CHECKOUT_ONLY models are for non-commercial use only, so they are in the repository but not in the package.
 CHECKOUT_WEIGHTS, CHECKOUT_ONLY = Path(__file__).parents[3] / "weights", ("dcga-street",)
 
 

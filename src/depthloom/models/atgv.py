@@ -12,9 +12,9 @@ from depthloom.nn.primal_dual import PrimalDual
 
 MAX_DISPARITY = 255.0
 MIN_DISPARITY = 1e-3
-# The paper scales h by this before it forms T.
+# The paper multiplies the predicted gradient h by this before building the solver's diffusion tensor from it.
 EDGE_SCALE = 0.01
-# Typical sizes, in disparity, of a step between neighbours and of an output. The layers work in these units.
+# Typical disparity differences between neighbouring pixels, and typical outputs. They scale the first and last layers.
 STEP_UNIT = 4.0
 OUTPUT_UNIT = 8.0
 
@@ -34,7 +34,7 @@ class AtgvConfig:
 
 
 class Atgv(Network):
-    """For disparity from 0 to 255, without holes, at the one factor in its config. It uses no image."""
+    """Upsamples disparity from 0 to 255, without holes, by `config.factor` only. It ignores the image."""
 
     architecture = "atgv"
     job = "upsample"
@@ -52,9 +52,9 @@ class Atgv(Network):
 
     @torch.no_grad()
     def _initialise(self) -> None:
-        """Start as bilinear upsampling, with a trunk that is linear: it has no skips to carry a signal.
+        """Zero the heads, so that the model starts as bilinear upsampling, and make the hidden layers start linear.
 
-        Channels come in opposite pairs, and relu(x) − relu(−x) = x.
+        They have no skip connections, so pair each channel with its negative: relu(x) − relu(−x) = x keeps the signal.
         """
         half = self.config.width // 2
         self.first.weight[half:] = -self.first.weight[:half]
@@ -82,7 +82,7 @@ class Atgv(Network):
             raise InputError(f"atgv cannot fill holes, and {holes} of these pixels are unmeasured; use atgv-lite.")
 
     def estimate(self, depth: Tensor, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
-        """The network alone: depth g (B×1×H×W) and its forward differences h (B×2×H×W; x, y), both in disparity."""
+        """Run the CNN without the solver. Returns disparity g (B×1×H×W) and its predicted gradient h (B×2×H×W)."""
         coarse = functional.interpolate(depth, size, mode="bilinear")
         features = self._first_layer(coarse).contiguous(memory_format=torch.channels_last).relu_()
         for layer in self.trunk:
@@ -91,7 +91,7 @@ class Atgv(Network):
         return coarse + residual, h
 
     def _first_layer(self, depth: Tensor) -> Tensor:
-        """A 3×3 convolution whose response to the mean is scaled apart from its response to the far smaller steps."""
+        """Apply `self.first`, scaling a window's mean and its much smaller variations separately to about 1."""
         mean = self.first.weight.mean((2, 3), keepdim=True)
         weight = (self.first.weight - mean) / STEP_UNIT + mean / MAX_DISPARITY
         with torch.autocast(depth.device.type, enabled=False):
@@ -99,7 +99,7 @@ class Atgv(Network):
             return functional.conv2d(centred, weight, self.first.bias)
 
     def refine(self, g: Tensor, h: Tensor) -> Tensor:
-        """The solver alone, on what `estimate` gives."""
+        """Run the TGV solver on the `g` and `h` that `estimate` returns."""
         return self.solver(g, EDGE_SCALE * h)
 
     def forward(self, depth: Tensor, image: Tensor | None, size: tuple[int, int]) -> Prediction:

@@ -1,6 +1,6 @@
-"""ATGV-Net for a depth camera's noise: a trunk finds the edges, and the solver flattens the rest, coarse to fine.
+"""ATGV-Net for depth-camera noise: a CNN finds the edges, and a coarse-to-fine TGV solver smooths between them.
 
-It sees log depth in units of the local roughness, so it needs no noise level, and far pixels do not spoil near ones.
+The CNN sees second differences of log depth divided by a local noise estimate, so no noise level need be given.
 """
 
 import math
@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from depthloom.errors import InputError
 from depthloom.models.base import Network, Prediction, widened
-from depthloom.nn.coarse_to_fine import CoarseToFine
+from depthloom.nn.primal_dual import CoarseToFine
 from depthloom.nn.trunk import Trunk
 from depthloom.nn.unet import Residual, add_doubled, conv
 from depthloom.ops.bends import bends, bent_cells, limited, roughness
@@ -23,8 +23,8 @@ from depthloom.ops.pyramid import half_size
 from depthloom.ops.windows import fill_holes
 
 STEPS = (4, 6, 6, 6, 6)  # solver steps at each level of the pyramid, finest first
-BOUNDS = 4  # channels that the solver takes for each pixel of a level
-# Log depth is counted in thousandths, which keeps the bounds within half precision's range.
+BOUNDS = 4  # solver inputs per pixel: three smoothing weights and a noise level (see `CoarseToFine.forward`)
+# The unit of log depth. Counting in thousandths keeps the solver's inputs within float16's range.
 STEP = 1e-3
 LEAST_ROUGHNESS = 0.02
 
@@ -35,7 +35,7 @@ class AtgvDenoiseConfig:
 
 
 class EdgeFinder(Trunk):
-    """An encoder-decoder on 2×2 cells, with a width for each level but the finest. Each level has its own head."""
+    """Predicts the solver's inputs for each pyramid level. `widths` starts at half size, on cells of 2×2 pixels."""
 
     def __init__(self, widths: Sequence[int]) -> None:
         super().__init__()
@@ -49,15 +49,15 @@ class EdgeFinder(Trunk):
         )
         self.grow = nn.ModuleList(conv(coarse, fine, 1, gain=0.7) for fine, coarse in pairwise(widths))
         self.decoders = nn.ModuleList(Residual(width, True, 1) for width in widths[:-1])
-        # A cell's head also has bounds and a correction for each of its pixels, and the expected error.
+        # Each head predicts BOUNDS channels. Head 0 adds BOUNDS and a correction for each of 4 pixels, and one error.
         self.heads = nn.ModuleList(
             conv(width, BOUNDS if level else 5 * BOUNDS + 5, 1, gain=0.05) for level, width in enumerate(widths)
         )
 
     def forward(self, cells: Tensor, *levels: Tensor) -> tuple[Tensor, ...]:
-        """`levels` are the roughness of each level from the cells up, then the limited bends of those above the cells.
+        """`levels` holds the noise estimates from 1/2 size down, then the scaled second differences from 1/4 size down.
 
-        Returns the pixels' correction, the cells' expected error, and each level's bounds from the pixels up.
+        Returns a full-size correction, the half-size expected error, and the solver's bounds from full size down.
         """
         rough, bent = levels[: len(self.heads)], levels[len(self.heads) :]
         skips = [self.stem(cells).relu()]
@@ -89,13 +89,13 @@ class AtgvDenoise(Network):
         self.solver = CoarseToFine(STEPS)
 
     def forward(self, depth: Tensor, image: Tensor | None = None) -> Prediction:
-        """Holes get only a smooth fill here. `depthloom.denoise` has a completion model fill them."""
+        """Fill holes by smooth interpolation, then denoise. `depthloom.denoise` uses a completion model for holes."""
         depth, image = widened(depth, image)
         measured = (depth > 0) & (depth < math.inf)
         return self.clean(fill_holes(torch.where(measured, depth, 0), measured.to(depth.dtype)), measured, image)
 
     def clean(self, depth: Tensor, measured: Tensor, image: Tensor | None) -> Prediction:
-        """`depth` has no holes; `measured` is false where one was filled. A black image counts as none."""
+        """Denoise `depth`, whose holes are filled; `measured` is false at them. No image is treated as a black one."""
         depth, image = widened(depth, image)
         batch, _, height, width = depth.shape
         typical = depth[..., :: 1 + height // 8, :: 1 + width // 8].flatten(1).median(1).values.view(-1, 1, 1, 1)

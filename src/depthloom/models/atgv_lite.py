@@ -1,4 +1,4 @@
-"""ATGV-Net at CPU size, for any factor: a trunk at the input's size, a guided one at the output's, then the solver."""
+"""A small ATGV-Net for any factor: a denoising CNN, an image-guided sharpening CNN, then the TGV solver."""
 
 import math
 from collections.abc import Sequence
@@ -19,10 +19,10 @@ from depthloom.ops.inputs import image_cells
 from depthloom.ops.snap import SNAP_CHANNELS, snap, surfaces
 from depthloom.ops.windows import fill_holes, slopes, unevenness, wide_mean, window_max, window_mean, window_min
 
-# No pixel comes out nearer than this share of the nearest input around it.
+# An output depth is at least this share of the smallest input depth in the 5×5 window around it.
 FLOOR = 0.5
-HANDED_OVER = 24  # channels from the first trunk to the second
-HINTS = 8  # channels that describe the depth around each cell
+HANDED_OVER = 24  # feature channels that `Denoiser` passes to `Sharpener`
+HINTS = 8  # `Sharpener`'s input channels for local slope, depth range and scale factor (see `_sharpen`)
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class AtgvLiteConfig:
 
 
 class Denoiser(Trunk):
-    # Its features grow with the height of an edge, so they have no cap and no range.
+    # The features are proportional to the height of depth edges, so neither ReLU6 nor int8 can be used.
     quantisable = False
 
     def __init__(self, widths: Sequence[int], down: Sequence[int], up: Sequence[int]) -> None:
@@ -49,7 +49,7 @@ class Denoiser(Trunk):
         self.hand_over = conv(widths[0], 4 * HANDED_OVER, 1)
 
     def forward(self, described: Tensor, contrast: Tensor) -> tuple[Tensor, Tensor]:
-        """From B×12×h×w and B×1×h×w: a correction to depth, and features in units of `contrast`, both at 2h×2w."""
+        """Return a depth correction, and features divided by `contrast`, both at twice the size of the inputs."""
         features = self.low_trunk(self.low_stem(described.contiguous(memory_format=torch.channels_last)))
         handed = self.hand_over(features * contrast.reciprocal().to(features.dtype))
         return functional.pixel_shuffle(self.low_head(features), 2), functional.pixel_shuffle(handed, 2)
@@ -65,13 +65,13 @@ class Sharpener(Trunk):
         self.high_head = conv(widths[0], SNAP_CHANNELS, 1, gain=0.02)
 
     def forward(self, blocks: Tensor, handed: Tensor, hints: Tensor) -> tuple[Tensor]:
-        """From the image's cells, the denoiser's features and the hints, all B×…×h×w: what `snap` takes."""
+        """Return `snap`'s `outputs` from the image's 2×2 `blocks`, `Denoiser`'s features and the depth `hints`."""
         sensed = self.depth_stem(torch.cat((handed, hints.contiguous(memory_format=torch.channels_last)), 1))
         return (self.high_head(self.high_refine(self.high_trunk(sensed + self.image_stem(blocks).relu()))),)
 
 
 class UpsamplingEstimate(NamedTuple):
-    """At the output's size. Depth is `mean + noise · g`, and `h` holds the edges of `g`."""
+    """The input of the solver, at the output's size. Depth is `mean + noise · g`; `h` is the gradient of `g`."""
 
     g: Tensor
     h: Tensor
@@ -80,7 +80,7 @@ class UpsamplingEstimate(NamedTuple):
     noise: Tensor  # the mean difference between an input pixel and its 3×3 neighbourhood
     local: Tensor  # at the input's size: the noise level around each pixel, in units of `noise`
     filled: Tensor  # the input without holes
-    known: Tensor
+    known: Tensor  # 1 where the input was measured, else 0
 
 
 class AtgvLite(Network):
@@ -108,7 +108,7 @@ class AtgvLite(Network):
         return Prediction(torch.maximum(dense, floor), estimate.error * estimate.noise)
 
     def refine(self, estimate: UpsamplingEstimate) -> Tensor:
-        """The solver, in a unit that follows the noise."""
+        """Run the TGV solver on `estimate.g`, rescaled to a learned multiple of the noise level."""
         unit = self.log_solver_unit.exp()
         weight = functional.interpolate(estimate.known, estimate.g.shape[-2:])
         refined = self.solver(estimate.g / unit, estimate.h, weight) * unit
@@ -117,7 +117,7 @@ class AtgvLite(Network):
         return estimate.g.lerp(refined, functional.interpolate(estimate.local.clamp(max=1), estimate.g.shape[-2:]))
 
     def estimate(self, depth: Tensor, image: Tensor | None, size: tuple[int, int]) -> UpsamplingEstimate:
-        """The network alone. A black image counts as none."""
+        """Run both CNNs, without the solver. No image is treated as a black one."""
         measured = (depth > 0) & (depth < math.inf)
         known = measured.to(depth.dtype)
         filled = fill_holes(torch.where(measured, depth, 0), known)
@@ -142,12 +142,12 @@ class AtgvLite(Network):
     def _denoise(
         self, depth: Tensor, detail: Tensor, local: Tensor, known: Tensor, factors: Tensor, setting: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Depth in units of the noise, and features in units of the local contrast, both at twice the input's size."""
+        """Run `Denoiser`. Returns depth in units of the noise, and features, both at twice the input's size."""
         across, down = slopes(depth, one_sided=self.config.local)
         rise = torch.cat((-across - down, across - down, down - across, across + down), 1) / 4
         detail, across, down = detail / local, across / local, down / local
         contrast = window_mean(detail.abs() + 0.5 * (across.abs() + down.abs()), 1) + 0.5
-        # Masks and factors are scaled by the contrast too, so that the trunk treats tall and low edges alike.
+        # Multiply the hole mask and `factors` by `contrast` too, so that these inputs scale with an edge's height.
         inputs = (
             detail,
             across,
@@ -162,7 +162,7 @@ class AtgvLite(Network):
         )
         correction, features = self.denoiser(torch.cat(inputs, 1), contrast)
         if self.config.local:
-            # A measured plane is left as it is, so that the image finds no edge there to move.
+            # Limit the correction to near 0 on measured planes, where sharpening would turn a bump into a false edge.
             most = 8 * window_max(detail.abs() + 100 * (1 - known), 3) + 0.05
             most, local = (functional.interpolate(each, scale_factor=2.0) for each in (most, local))
             correction = local * correction.minimum(most).maximum(-most)
@@ -177,7 +177,7 @@ class AtgvLite(Network):
         factors: Tensor,
         size: tuple[int, int],
     ) -> tuple[Tensor, ...]:
-        """g, h and the expected error, from a trunk on the output's 2×2 cells."""
+        """Run `Sharpener` at half the output's size. Returns depth g, its gradient h and its expected error."""
         cells = ((size[0] + 1) // 2, (size[1] + 1) // 2)
         near, far = surfaces(coarse.detach(), whole_windows=self.config.local)
         base, low, high, local = (_resize(layer, cells) for layer in (coarse.detach(), near, far, local))

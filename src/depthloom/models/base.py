@@ -13,7 +13,7 @@ IMAGENET = ((0.485, 0.229), (0.456, 0.224), (0.406, 0.225))  # each colour chann
 
 
 class Prediction(NamedTuple):
-    """Each is B×1×H×W. `depth` and `uncertainty` (the expected absolute error) are in the input's unit."""
+    """A model's B×1×H×W outputs. `depth` and `uncertainty` (the expected absolute error) are in the input's unit."""
 
     depth: Tensor
     uncertainty: Tensor | None = None
@@ -26,7 +26,7 @@ class Prediction(NamedTuple):
 
 
 class Network(nn.Module):
-    """A model that its frozen dataclass `config` rebuilds.
+    """The base class of the models. `config` is a frozen dataclass that holds all that is needed to rebuild one.
 
     A completer or denoiser is called as `model(depth, image)`, an upsampler as `model(depth, image, (height, width))`.
     `depth` is B×1×H×W float32 with 0 where unmeasured; `image` is B×3×H×W from 0 to 1, or None.
@@ -34,11 +34,11 @@ class Network(nn.Module):
 
     architecture: ClassVar[str]
     job: ClassVar[Job]
-    # Whether it keeps depth in float32 under autocast, so that its convolutions may run in bfloat16.
+    # Whether the model keeps depth in float32 under autocast, so that its convolutions may run in bfloat16.
     mixed_precision: ClassVar[bool] = False
-    # Whether it takes any unit and any holes, so that near and far parts of a frame can be run separately.
+    # Whether the model accepts any depth unit and holes, so that near and far parts of a frame can be run separately.
     scale_free: ClassVar[bool] = False
-    adjustable: ClassVar[tuple[str, ...]] = ()  # config fields that may change when training starts from its weights
+    adjustable: ClassVar[tuple[str, ...]] = ()  # config fields that fine-tuning may change without invalidating weights
     config: Any
 
     def __init__(self, config: Any = None) -> None:
@@ -47,11 +47,11 @@ class Network(nn.Module):
         self.register_load_state_dict_pre_hook(_accept_stored_names)
 
     def trunks(self) -> dict[str, Trunk]:
-        """The parts that an engine can run, by name. A model with none runs only in PyTorch."""
+        """The submodules that an inference engine can run, by name. A model with none runs only in PyTorch."""
         return {name: child for name, child in self.named_children() if isinstance(child, Trunk)}
 
     def stored_names(self) -> dict[str, str]:
-        """Each tensor's name in a weights file, which leaves out the trunk that holds it unless two would clash."""
+        """Map `state_dict` names to names in a weights file, which omit the trunk's prefix if they stay unique."""
         names, trunks = list(self.state_dict()), self.trunks()
         short = [name.partition(".")[2] if name.partition(".")[0] in trunks else name for name in names]
         return dict(zip(names, short if len(set(short)) == len(names) else names, strict=True))
@@ -61,7 +61,7 @@ class Network(nn.Module):
 
 
 def with_sky_behind(prediction: Prediction) -> Prediction:
-    """Move all sky to the farthest depth, in place. Predictions that were joined each had a sky depth of their own."""
+    """Set all sky pixels to the frame's farthest depth, in place: merged tiles each have a different sky depth."""
     if prediction.sky is not None:
         is_sky, farthest = prediction.sky > 0.5, prediction.depth.amax((2, 3), keepdim=True)
         for maps in prediction[:2]:
@@ -71,13 +71,13 @@ def with_sky_behind(prediction: Prediction) -> Prediction:
 
 
 def widened(depth: Tensor, image: Tensor | None) -> tuple[Tensor, Tensor | None]:
-    """Both in depth's type, or in float32 if that is narrower."""
+    """Convert `depth` and `image` to `depth`'s dtype, or to float32 if that dtype is narrower."""
     dtype = torch.promote_types(depth.dtype, torch.float32)
     return depth.to(dtype), None if image is None else image.to(dtype)
 
 
 def imagenet_normalised(image: Tensor) -> Tensor:
-    """Channel by channel, as a CUDA graph could not copy a tensor of means from the host."""
+    """Normalise each channel with scalars, since a CUDA graph cannot copy a tensor of means from the host."""
     return torch.stack([(image[:, i] - mean) / deviation for i, (mean, deviation) in enumerate(IMAGENET)], 1)
 
 

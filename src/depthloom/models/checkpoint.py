@@ -13,15 +13,13 @@ from safetensors.torch import load_file, save
 
 from depthloom.errors import InputError
 from depthloom.io.atomic import atomic_path
-from depthloom.models import (
-    weights_path,
-)
+from depthloom.models import weights_path
 from depthloom.models.base import Network
 from depthloom.nn.ranges import Range, convolutions
 
 FORMAT_VERSION = 1
 METADATA_KEY = "depthloom"
-# Each lives in the module of its own name, beside a dataclass named <Class>Config.
+# Each architecture's class. It is in the module named after the architecture, with a dataclass named <Class>Config.
 ARCHITECTURES = {
     "dcga": "Dcga",
     "dcga-lite": "DcgaLite",
@@ -39,7 +37,7 @@ def load_model(model: str | Path) -> Network:
     try:
         with safe_open(path, "pt") as stored:
             tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118 (not a dict)
-        # Building draws initial weights, which must not disturb the caller's random numbers.
+        # Building the model draws random initial weights, which must not advance the caller's random generator.
         with torch.random.fork_rng(devices=[]):
             network = build_model(card["architecture"], card["config"])
         network.load_state_dict(tensors)
@@ -73,7 +71,7 @@ def build_model(architecture: str, config: dict[str, Any]) -> Network:
 
 
 def save_model(model: Network, path: str | Path, *, half: bool = False, **about: Any) -> None:
-    """`about` (`recipe`, `training_data`, `scores`) is recorded with it. `half` stores the weights as float16."""
+    """Write a weights file, with `about` (`recipe`, `training_data`, `scores`) as metadata. `half` stores float16."""
     card = {"format": FORMAT_VERSION, "architecture": model.architecture, "config": dataclasses.asdict(model.config)}
     stored = model.stored_names()
     tensors = {
@@ -84,7 +82,7 @@ def save_model(model: Network, path: str | Path, *, half: bool = False, **about:
 
 
 def save_ranges(model: Network, path: Path) -> None:
-    """Put the ranges of `model` in the file that it was loaded from."""
+    """Add the int8 ranges of `model` to its weights file at `path`, leaving the stored tensors unchanged."""
     _write(path, load_file(path), read_card(path), model)
 
 

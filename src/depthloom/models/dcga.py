@@ -1,4 +1,4 @@
-"""DCGA as its paper has it: RGBD embedding → CompletionFormer → NLSPN, on depth in metres."""
+"""DCGA as published: RGBD embedding → CompletionFormer → NLSPN, on depth in metres."""
 
 from dataclasses import dataclass
 
@@ -35,7 +35,7 @@ class DcgaConfig:
             if len(values) != length or min(values) < 1:
                 raise InputError(f"dcga's {name} must be {length} positive whole numbers, not {list(values)}.")
             object.__setattr__(self, name, values)  # JSON gives lists
-        if self.stem_width < 4 * HEADS or self.stem_width % (2 * HEADS):  # a head of one channel normalises to nothing
+        if self.stem_width < 4 * HEADS or self.stem_width % (2 * HEADS):  # layer norm would erase a one-channel head
             raise InputError(f"dcga's stem_width must be one of 16, 24, 32 and so on, not {self.stem_width}.")
         if any(width % heads for width, heads in zip(self.widths[2:], STAGE_HEADS, strict=True)):
             raise InputError(f"dcga's last four widths must be multiples of {STAGE_HEADS}, not {self.widths[2:]}.")
@@ -74,7 +74,7 @@ class Dcga(Network):
         for parameter in self.guide.parameters():
             nn.init.zeros_(parameter)
         assert self.depth_head.output.bias is not None
-        nn.init.ones_(self.depth_head.output.bias)  # the ReLU after it must not start dead
+        nn.init.ones_(self.depth_head.output.bias)  # so that the ReLU on this output starts with a gradient
 
     def check_input(self, depth: Tensor, image: Tensor | None, size: tuple[int, int]) -> None:
         if image is None:

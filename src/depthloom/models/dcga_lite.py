@@ -1,4 +1,4 @@
-"""DCGA at CPU size: Galerkin embedding, encoder-decoder and non-local propagation, on pre-filled log depth."""
+"""A small DCGA for CPUs: Galerkin embedding, encoder-decoder and non-local propagation, on pre-filled log depth."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -30,16 +30,16 @@ class DcgaLiteConfig:
     up: tuple[int, ...] = (1, 2, 1)
     steps: int = 3
     propagation: bool = True
-    cell_hidden: int = 0  # the inner widths of the last two blocks; 0 for their outer widths
-    quarter_hidden: int = 0
+    cell_hidden: int = 0  # inner channels of the half-size residual block; 0 means `cell_width`
+    quarter_hidden: int = 0  # inner channels of the quarter-size residual block; 0 means `quarter_width`
     sky: bool = False
-    hidden: tuple[int, ...] = ()  # the inner widths of the blocks at each of `widths`; none for those widths
+    hidden: tuple[int, ...] = ()  # inner channels of the encoder-decoder's blocks by level; empty means `widths`
 
 
 class DcgaLiteTrunk(Trunk):
     """The convolutions: stems, the Galerkin embedding, the encoder-decoder and the heads."""
 
-    # Saved runs index their optimiser's state by the order in which these layers are made.
+    # Keep the layers in this order: saved training runs index the optimiser's state by parameter position.
     def __init__(self, config: DcgaLiteConfig) -> None:
         super().__init__()
         fine, quarter, coarse = config.cell_width, config.quarter_width, config.widths[0]
@@ -61,7 +61,7 @@ class DcgaLiteTrunk(Trunk):
         self.sky_head = conv(fine, 4, 1, gain=0.05) if config.sky else None
 
     def forward(self, blocks: Tensor, prefilled: Tensor, *context: Tensor) -> tuple[Tensor, ...]:
-        """From the image's 2×2 cells (B×12×h×w) and the pre-fill's features (B×32×h×w), each head at B×…×h×w."""
+        """Return each head's output, from `image_cells`' blocks (B×12×h×w) and `prefill`'s features (B×32×h×w)."""
         seen = self.image_stem(blocks).relu()
         sensed = self.depth_stem(prefilled.contiguous(memory_format=torch.channels_last)).relu()
         shrunk_image = self.image_shrink(seen).relu()
@@ -73,17 +73,17 @@ class DcgaLiteTrunk(Trunk):
         return tuple(head(features) for head in heads if head is not None)
 
     def with_context(self, quarter: Tensor, eighth: Tensor, *context: Tensor) -> tuple[Tensor, Tensor]:
-        """A subclass may add its `context` to the features at a quarter and an eighth of the size."""
+        """A hook for subclasses, to add `context` to the feature maps at 1/4 and 1/8 size."""
         return quarter, eighth
 
 
 class CompletionEstimate(NamedTuple):
-    """Each is B×1×H×W, before any measured pixel is put back."""
+    """The network's raw B×1×H×W outputs, before measured depths replace its estimates."""
 
     log_depth: Tensor
     error: Tensor  # the expected relative error
     outlier_logit: Tensor  # the logit that the pixel's measurement is wrong
-    sky: Tensor | None = None  # the logit that it has no finite depth
+    sky: Tensor | None = None  # the logit that the pixel has no finite depth
 
 
 class DcgaLite(Network):
@@ -114,17 +114,17 @@ class DcgaLite(Network):
         return Prediction(dense, uncertainty, rejected, sky)
 
     def estimate(self, log_depth: Tensor, measured: Tensor, image: Tensor | None) -> CompletionEstimate:
-        """`log_depth` has a mean of 0 over the `measured` pixels. A black image counts as none."""
+        """Run the network. `log_depth` has a mean of 0 over the `measured` pixels. No image is treated as black."""
         height, width = log_depth.shape[-2:]
         if image is None:
             image = log_depth.new_zeros(len(log_depth), 3, height, width)
         blocks, colour = image_cells(image)
         candidates = prefill(log_depth, measured, colour)
 
-        # Stages 1 and 2: the embedding at an eighth of the size, the encoder-decoder, and back to the cells.
+        # The trunk runs the embedding at 1/8 size, then the encoder-decoder, and returns its heads at 1/2 size.
         heads = iter(self.trunk(blocks, candidates.features, *self.context(image)))
 
-        # Stage 3: propagation, which reaches farther where the points are farther apart.
+        # Blend the candidate depths, then propagate. `reach` widens the neighbourhood where measurements are sparse.
         cells, error, reach = blend(candidates, next(heads))
         if self.nlspn is not None:
             guide = next(heads)

@@ -1,4 +1,4 @@
-"""`dcga-lite`'s stages, with frozen DINOv2 features of the image as a further input."""
+"""`dcga-lite` with frozen DINOv2 features of the image as a further input."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ from depthloom.nn.unet import Residual, conv
 class DcgaVitConfig(DcgaLiteConfig):
     token_width: int = 128
     token_pixels: int = 12  # the side of the square of pixels that each token stands for
-    most_tokens: int = 1600  # DINOv2's time grows with their square, so a large frame gets coarser ones
+    most_tokens: int = 1600  # DINOv2's time is quadratic in the token count, so large frames get larger tokens
 
 
 class DcgaVitTrunk(DcgaLiteTrunk):
@@ -22,7 +22,7 @@ class DcgaVitTrunk(DcgaLiteTrunk):
         super().__init__(config)
         width = config.token_width
         self.token_stem = nn.Sequential(conv(dinov2.CHANNELS, width, 1), Residual(width, True), Residual(width, True))
-        # These start at 0, so that training starts from the plain model's answers.
+        # Initialise the heads to 0, so that training starts from the outputs of `dcga-lite`.
         self.token_heads = nn.ModuleList(conv(width, to, 1, gain=0) for to in (config.quarter_width, config.widths[0]))
 
     def with_context(self, quarter: Tensor, eighth: Tensor, *context: Tensor) -> tuple[Tensor, Tensor]:

@@ -18,7 +18,7 @@ CHANNELS = WIDTH * len(LAYERS)
 
 
 def features(image: Tensor, grid: tuple[int, int]) -> Tensor:
-    """From B×3×H×W (0 to 1), the normalised tokens of four layers as B×1536×grid."""
+    """Return the normalised tokens of `LAYERS` as B×1536×rows×columns of `grid`. `image` is B×3×H×W, from 0 to 1."""
     network = _loaded(os.environ.get(FOLDER_VARIABLE) or HUB_NAME, image.device)
     with torch.no_grad():
         size = (PATCH * grid[0], PATCH * grid[1])

@@ -1,4 +1,4 @@
-"""Start the encoder of `dcga` from ImageNet classifiers saved as safetensors."""
+"""Initialise the encoder of `dcga` from ImageNet classifiers saved as safetensors."""
 
 import math
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from depthloom.errors import InputError
 from depthloom.io.reading import decoding, existing_file
 from depthloom.nn.backbone import STAGE_GRIDS, Backbone
 
-# A transformer block's layers, and their names in the files of PVT's authors.
+# The name of each layer in `TransformerBlock`, and its name in the official PVT checkpoints.
 _PVT_LAYERS = {
     "attention_norm": "norm1",
     "attention.query": "attn.q",
@@ -37,7 +37,7 @@ def load_resnet(backbone: Backbone, path: Path) -> None:
 def load_pvt(backbone: Backbone, path: Path) -> None:
     """Take the transformer blocks, position tables and patch embeddings of a PVT-Small (version 1).
 
-    The first patch embedding is left as it is: PVT's reads pixels, and this one reads ResNet's features.
+    The first patch embedding is not loaded: PVT's takes RGB pixels, but the backbone's takes ResNet features.
     """
     stored = _read(path)
     for stage, side in enumerate(STAGE_GRIDS, 1):
@@ -64,7 +64,7 @@ def _pvt_name(name: str) -> str | None:
 
 
 def _position_grid(table: Tensor, side: int) -> Tensor:
-    """1×N×C as 1×C×side×side, less the class token that leads the last stage's table."""
+    """Resize a 1×N×C position embedding to 1×C×side×side, dropping the leading class token if there is one."""
     stored_side = math.isqrt(table.shape[1])
     grid = table[:, -(stored_side**2) :].unflatten(1, (stored_side, stored_side)).permute(0, 3, 1, 2)
     return functional.interpolate(grid.float(), (side, side), mode="bilinear")
@@ -82,7 +82,7 @@ def _read(path: Path) -> dict[str, Tensor]:
 def _take(
     backbone: Backbone, names: Mapping[str, str], stored: Mapping[str, Tensor], whole: tuple[str, ...], refusal: str
 ) -> None:
-    """Copy every tensor that `names` maps, or none. No stored tensor under a prefix in `whole` may be left over."""
+    """Copy all the `stored` tensors that `names` maps, or none. An unused one with a prefix in `whole` is an error."""
     state = backbone.state_dict()
     for ours, theirs in names.items():
         if theirs not in stored:

@@ -1,1 +1,1 @@
-"""The parts that both sizes of each model are built from."""
+"""The layers that the networks in `models/` are built from."""

@@ -9,7 +9,7 @@ from torch.nn import functional
 STAGE_HEADS = (1, 2, 5, 8)
 STAGE_MLP_RATIOS = (8, 8, 4, 4)
 STAGE_REDUCTIONS = (8, 4, 2, 1)
-STAGE_GRIDS = (56, 28, 14, 7)  # the position tables of a 224×224 ImageNet picture
+STAGE_GRIDS = (56, 28, 14, 7)  # the side of each stage's position embedding, for a 224×224 ImageNet image
 DECODER_GATE_RATIOS = (16, 8, 4, 4, 4)
 
 
@@ -22,7 +22,7 @@ def resize(features: Tensor, size: Sequence[int]) -> Tensor:
 
 
 class ResidualBlock(nn.Module):
-    """ResNet's basic block, under ResNet's own names so that ImageNet weights fit."""
+    """ResNet's basic block. The layers keep ResNet's names, so that ImageNet weights load into them."""
 
     def __init__(self, inputs: int, width: int, stride: int = 1) -> None:
         super().__init__()
@@ -40,7 +40,7 @@ class ResidualBlock(nn.Module):
 
 
 class CbamBlock(ResidualBlock):
-    """A residual block whose branch is gated by channel, then by position."""
+    """A residual block with CBAM attention: the residual branch is gated by channel, then by position."""
 
     def __init__(self, width: int, ratio: int) -> None:
         super().__init__(width, width)
@@ -94,12 +94,12 @@ class TransformerBlock(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         tokens = features.permute(0, 2, 3, 1)
-        tokens = tokens + self._sometimes(self.attention(self.attention_norm(tokens)))
-        tokens = tokens + self._sometimes(self.mlp(self.mlp_norm(tokens)))
+        tokens = tokens + self._stochastic_depth(self.attention(self.attention_norm(tokens)))
+        tokens = tokens + self._stochastic_depth(self.mlp(self.mlp_norm(tokens)))
         return tokens.permute(0, 3, 1, 2)
 
-    def _sometimes(self, branch: Tensor) -> Tensor:
-        """Stochastic depth: in training, a frame may skip the whole branch."""
+    def _stochastic_depth(self, branch: Tensor) -> Tensor:
+        """In training, zero `branch` for each sample with probability `self.drop_path`."""
         return branch * functional.dropout(branch.new_ones(len(branch), 1, 1, 1), self.drop_path, self.training)
 
 
@@ -114,7 +114,7 @@ class JointBlock(nn.Module):
 
 
 class JointStage(nn.Module):
-    """Halve the resolution, add the position table, and run one joint block for each drop-path rate."""
+    """Halve the resolution, add the position embedding, and run one `JointBlock` for each rate in `drop_paths`."""
 
     def __init__(self, inputs: int, width: int, stage: int, drop_paths: Sequence[float]) -> None:
         super().__init__()
@@ -130,11 +130,11 @@ class JointStage(nn.Module):
 class Backbone(nn.Module):
     """Six encoder levels, from full size to 1/32, and five decoder levels back.
 
-    `widths` and `depths` describe the two ResNet levels, then the four joint ones. The result has the size of the
-    input and `output_width` channels: the decoder's last level beside the encoder's first.
+    `widths` and `depths` describe the two ResNet levels, then the four `JointStage`s. The output has the input's size
+    and `output_width` channels: the last decoder level's, concatenated with the first encoder level's.
     """
 
-    SMALLEST_SIDE = 64  # leaves batch normalisation more than one value at 1/32
+    SMALLEST_SIDE = 64  # at 1/32 of this size, batch normalisation still has more than one value per channel
 
     def __init__(
         self, inputs: int, widths: Sequence[int], depths: Sequence[int], decoder_widths: Sequence[int], drop_path: float

@@ -11,7 +11,7 @@ HEADS = 4
 class GalerkinAttention(nn.Module):
     """out = y + FFN(z + y), where z attends from the pixels of y to those of a context.
 
-    `fused` folds the three projections into one kernel, which pays at full resolution but never calls those layers.
+    `fused` runs the query, key and value projections in one kernel: faster at full size, but it bypasses their hooks.
     """
 
     def __init__(self, width: int, fused: bool = True) -> None:
@@ -27,7 +27,7 @@ class GalerkinAttention(nn.Module):
         return Projections(*matrices, self.key_gain, self.key_bias, self.value_gain, self.value_bias)
 
     def forward(self, target: Tensor, context: Tensor) -> Tensor:
-        """Both are B×C×H×W."""
+        """`target` and `context` are B×C×H×W."""
         pixels = target.permute(0, 2, 3, 1)
         queries, keys = pixels.flatten(1, 2), context.permute(0, 2, 3, 1).flatten(1, 2)
         if self.fused:
@@ -38,7 +38,7 @@ class GalerkinAttention(nn.Module):
 
 
 class GalerkinEmbedding(nn.Module):
-    """Depth attends to the image; the two are joined and attend to themselves. Gives `width` channels."""
+    """Depth features attend to image features, then their concatenation attends to itself. Gives `width` channels."""
 
     def __init__(
         self, image_channels: int, depth_channels: int, width: int, stride: int = 1, fused: bool = True
@@ -56,7 +56,7 @@ class GalerkinEmbedding(nn.Module):
 
 
 class PlainEmbedding(nn.Module):
-    """CompletionFormer's own stem: convolutions alone."""
+    """CompletionFormer's original embedding, which has convolutions and no attention."""
 
     def __init__(self, image_channels: int, depth_channels: int, width: int, stride: int = 1) -> None:
         super().__init__()

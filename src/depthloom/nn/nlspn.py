@@ -22,9 +22,9 @@ class Nlspn(nn.Module):
         measured: Tensor | None = None,
         reach: Tensor | None = None,
     ) -> Tensor:
-        """`guide` is B×24×H×W: 8 (x, y) offsets from the 3×3 ring, then 8 raw affinities. The rest are B×1×H×W.
+        """Refine `depth`. `guide` (B×24×H×W) has (x, y) offsets for the 8 neighbours of a pixel, then 8 raw affinities.
 
-        `reach` stretches each pixel's neighbourhood. The positive pixels of `measured` are put back before each step.
+        The other inputs are B×1×H×W. `reach` scales the offsets. Positive `measured` pixels reset depth at each step.
         """
         offsets, affinity = neighbourhood(guide, confidence, reach, self.temperature, self.gamma, self.padding)
         return propagate(depth, offsets, affinity, self.steps, self.padding, measured)

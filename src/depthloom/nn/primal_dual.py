@@ -1,20 +1,24 @@
-"""The unrolled TGV solver of ATGV-Net, with its parameters learned."""
+"""Unrolled primal-dual solvers for total generalised variation (TGV), with learned parameters."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
+from depthloom.ops.pyramid import bounded_tgv, finer_start, gentler_slopes, half_size
 from depthloom.ops.tgv import nagel_enkelmann, tgv
 
 ACCELERATION = 0.7
+# Initial values of `bounded_tgv`'s rates: the dual variables' decay factor, σp, σq, τu, τv and τu·λ.
+_INITIAL_RATES = (0.4, 1.0, 1.0, 0.16, 0.12, 0.01)
 
 
 class PrimalDual(nn.Module):
-    """The defaults suit depth from 0 to 255, with h a hundredth of its differences.
+    """ATGV-Net's solver. The defaults suit depth from 0 to 255, with edges `h` of 0.01 times the depth's gradient.
 
-    The solver is not scale-free: a first step moves a pixel by less than 1, whatever the unit. Parameters are kept
-    as logarithms, so they stay positive; weight decay would pull them toward 1.
+    The depth's unit matters, since the first step moves a pixel by less than 1 in any unit. Parameters are stored as
+    logarithms to keep them positive, so weight decay would pull them toward 1.
     """
 
     theta: Tensor
@@ -40,14 +44,14 @@ class PrimalDual(nn.Module):
             taus.append(taus[-1] / math.sqrt(1 + ACCELERATION * taus[-1]))
         tau = torch.tensor(taus)
         self.register_buffer("theta", tau[1:] / tau[:-1])
-        # Factors on σp, σq, τu and τv, a row for each step.
+        # Learned multipliers of the step sizes σp, σq, τu and τv, with one row for each step.
         self.log_step_sizes = nn.Parameter(tau[:-1, None].log() * torch.tensor([-1, -1, 1, 1]))
 
     def rates(self) -> Tensor:
-        """The table that `tgv` takes.
+        """Return the `rates` argument of `tgv`, with one row of step sizes for each step.
 
         Diagonal preconditioning gives σp = 1/(3α₁), σq = 1/(2α₀), τu = 1/(4α₁) and τv = 1/(α₁ + 4α₀) for T = I.
-        These are safe for any h, as ‖T‖ ≤ 1.
+        Those step sizes are stable for any edges h, since the diffusion tensor has ‖T‖ ≤ 1.
         """
         alpha0, alpha1 = self.log_alpha0.exp(), self.log_alpha1.exp()
         sigma_p, sigma_q, tau_u, tau_v = self.log_step_sizes.exp().unbind(1)
@@ -58,3 +62,24 @@ class PrimalDual(nn.Module):
     def forward(self, g: Tensor, h: Tensor, weight: Tensor | None = None) -> Tensor:
         """Refine `g` (B×1×H×W) given its edges `h` (B×2×H×W). `weight` (B×1×H×W, 0 at holes) multiplies λ."""
         return tgv(g, nagel_enkelmann(h, self.log_beta.exp(), self.log_gamma.exp()), self.rates(), weight)
+
+
+class CoarseToFine(nn.Module):
+    """Runs TGV on a pyramid, so that a few steps smooth wide noise. `steps` has a count per level, finest first."""
+
+    def __init__(self, steps: Sequence[int]) -> None:
+        super().__init__()
+        self.log_rates = nn.ParameterList(torch.tensor(_INITIAL_RATES).log().repeat(count, 1) for count in steps)
+
+    def forward(self, g: Tensor, bounds: Sequence[Tensor]) -> Tensor:
+        """Smooth `g`. Each level's `bounds` has four channels: `bounded_tgv`'s three, then `finer_start`'s `noise`."""
+        pyramid = [g]
+        for _ in bounds[1:]:
+            pyramid.append(half_size(pyramid[-1]))
+        u, v = pyramid[-1], gentler_slopes(pyramid[-1])
+        for level in reversed(range(len(pyramid))):
+            limits, noise = bounds[level].split((3, 1), 1)
+            if level + 1 < len(pyramid):
+                u, v = finer_start(pyramid[level], noise, pyramid[level + 1], u, v)
+            u, v = bounded_tgv(pyramid[level], u, v, limits, self.log_rates[level].to(g.dtype).exp())
+        return u

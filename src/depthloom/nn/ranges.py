@@ -1,4 +1,4 @@
-"""The ranges that let a trunk's convolutions run in int8, and the integers that follow from them."""
+"""Int8 calibration: measure the range of each convolution's input, and quantise its weights to match."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,18 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-# Without VNNI, x86 adds two products of a byte and a weight in 16 bits, and saturates unless weights keep to 7 bits.
+# Weights use 7 bits, because x86 without VNNI sums two uint8 × int8 products in 16 bits, which would saturate.
 LARGEST_WEIGHT = 63
-# The range covers this share of the samples' peaks. Clipping the rest costs less accuracy than coarser steps would.
+# A channel's limit is this quantile of the samples' peaks. Clipping the rest costs less accuracy than a wider range.
 COVERED = 0.9
-# A channel that stayed near 0 on the samples may be larger on a real frame.
-# So its limit is at least this share of the layer's median limit.
+# A channel's limit is at least this share of its layer's median limit: a quiet channel may be larger on real frames.
 QUIETEST = 0.25
 SMALLEST_LIMIT = 1e-3
 
 
 class Range(NamedTuple):
-    """Of one convolution's input: each channel lies within ± its limit, or from 0 to it unless `signed`."""
+    """The range of a convolution's input: channel i spans ±`limits[i]` if `signed`, or else 0 to `limits[i]`."""
 
     signed: bool
     limits: tuple[float, ...]
@@ -30,11 +29,11 @@ class Range(NamedTuple):
 
     @property
     def steps(self) -> np.ndarray:
-        """What one integer is worth in each channel."""
+        """The quantisation step of each input channel."""
         return np.array(self.limits, np.float32) / self.integers[1]
 
     def round_weight(self, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The int8 filters that take the input's integers, and what one integer is worth in each output channel."""
+        """Fold the input's `steps` into `weight` and quantise it. Returns int8 filters and their scales."""
         folded = weight * self.steps[:, None, None]
         scale = np.abs(folded).max((1, 2, 3), keepdims=True).clip(min=1e-20) / LARGEST_WEIGHT
         return np.rint(folded / scale).astype(np.int8, order="C"), scale
@@ -47,7 +46,7 @@ def convolutions(module: nn.Module) -> dict[str, nn.Conv2d]:
 
 @contextmanager
 def observing(module: nn.Module) -> Iterator[dict[str, Range]]:
-    """Yield a dictionary that, after the block, holds the range of what each convolution was given in it."""
+    """Record each convolution's inputs. The yielded dictionary is filled with their ranges when the block ends."""
     seen: dict[nn.Module, list[Tensor]] = {}
 
     def observe(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
@@ -63,9 +62,9 @@ def observing(module: nn.Module) -> Iterator[dict[str, Range]]:
 
 
 def _range(extremes: Tensor) -> Range:
-    """From each sample's least and greatest value in each channel, 2×N×C."""
+    """Choose a range from `extremes` (2×N×C), the minimum and maximum of each of N samples in each channel."""
     peaks = extremes.abs().amax(0)
-    # A rare peak within twice the median is not clipped: it may be a valid input, such as a large scale factor.
+    # Widen the limit to cover rare peaks up to twice the median peak: they may be valid, such as a large scale factor.
     limits = peaks.quantile(COVERED, 0).maximum(peaks.amax(0).minimum(2 * peaks.quantile(0.5, 0)))
     limits = limits.clamp(min=max(QUIETEST * float(limits.median()), SMALLEST_LIMIT))
     return Range(bool(extremes.min() < 0), tuple(float(f"{limit:.3g}") for limit in limits.tolist()))

@@ -1,4 +1,4 @@
-"""The convolutional part of a model, for which an inference engine may stand in."""
+"""The trunk: the convolutional part of a model, which an inference engine can run in place of PyTorch."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,17 +15,17 @@ _stand_in: ContextVar[StandIn | None] = ContextVar("stand_in", default=None)
 
 
 class Trunk(nn.Module):
-    """Ordinary layers, from float tensors to a tuple of them. `forward` never branches on a tensor's values.
+    """Maps float tensors to a tuple of tensors. `forward` must not branch on values, because engines trace it.
 
-    It computes in its weights' dtype and returns its first input's, so `.half()` and autocast never round depth.
+    Outputs are cast to the first input's dtype, so that `.half()` and autocast do not round the depth computed later.
     """
 
-    # False where the features are themselves depth, which 8 bits cannot hold.
+    # Whether the trunk may run in int8. False if its features carry depth values, which need more than 8 bits.
     quantisable: ClassVar[bool] = True
 
     def __init__(self) -> None:
         super().__init__()
-        self.ranges: dict[str, Range] = {}  # by the name of a convolution; one without runs in floats
+        self.ranges: dict[str, Range] = {}  # int8 input ranges by layer name; a layer without one runs in floats
 
     def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         if not torch.compiler.is_compiling() and (stand_in := _stand_in.get()):

@@ -1,4 +1,4 @@
-"""The small encoder-decoder of the `-lite` models. It has no normalisation layers, so there are none to fold."""
+"""The small encoder-decoder of the `-lite` models. It has no normalisation layers."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -8,7 +8,7 @@ from torch.nn import functional
 
 
 def conv(inputs: int, outputs: int, size: int = 3, stride: int = 1, gain: float = 1.0) -> nn.Conv2d:
-    """A convolution that keeps the variance of its input, times `gain` squared."""
+    """A convolution initialised so that its output's variance is `gain`² times its input's."""
     layer = nn.Conv2d(inputs, outputs, size, stride, size // 2)
     nn.init.normal_(layer.weight, std=gain * (inputs * size * size) ** -0.5)
     nn.init.zeros_(layer.get_parameter("bias"))
@@ -16,12 +16,12 @@ def conv(inputs: int, outputs: int, size: int = 3, stride: int = 1, gain: float 
 
 
 def add_doubled(fine: Tensor, coarse: Tensor) -> Tensor:
-    """Add each pixel of `coarse` to four of `fine`, whose sides may be odd."""
+    """Enlarge `coarse` 2× by nearest neighbour, crop it to `fine` (whose sides may be odd), and add the two."""
     return fine + functional.interpolate(coarse, scale_factor=2.0)[..., : fine.shape[2], : fine.shape[3]]
 
 
 class Residual(nn.Module):
-    """Without normalisation a rare input can grow from block to block; `bounded` caps the activation at 6."""
+    """A residual block. `bounded` uses ReLU6, since unnormalised activations can otherwise grow from block to block."""
 
     def __init__(self, width: int, bounded: bool, second_size: int = 3, hidden: int = 0) -> None:
         super().__init__()
@@ -34,9 +34,9 @@ class Residual(nn.Module):
 
 
 class UNet(nn.Module):
-    """Level i has `widths[i]` channels at 1/2ⁱ of the size, `down[i]` blocks going in and `up[i]` coming out.
+    """Level i has `widths[i]` channels at 1/2ⁱ of the size, `down[i]` encoder blocks and `up[i]` decoder blocks.
 
-    Those blocks are `hidden[i]` wide inside, where that is given.
+    `hidden[i]`, if given, is the number of channels between the two convolutions of level i's blocks.
     """
 
     def __init__(

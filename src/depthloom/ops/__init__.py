@@ -1,1 +1,1 @@
-"""Each operation has a plain PyTorch definition here, and fast twins in `cpu/` and `gpu/`."""
+"""Each operation has a plain PyTorch definition here. Its "twins" in `cpu/` and `gpu/` are faster equivalents."""

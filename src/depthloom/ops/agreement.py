@@ -1,6 +1,6 @@
-"""Which measurements go into the result. The network disputes some, and neighbours at the same depth may confirm them.
+"""Outlier rejection: decide which measurements to keep, from the network's outlier logits and from their neighbours.
 
-Replacing a true return by something farther erases an obstacle, so a near return stays even where it is judged wrong.
+A LiDAR return in front of the estimate usually stays even if judged wrong, since replacing it could erase an obstacle.
 """
 
 import math
@@ -18,13 +18,13 @@ MISFIT_GAIN, MISFIT_UNIT = 3.0, 0.02
 
 
 class Policy(NamedTuple):
-    """Differences are in log depth, so 0.03 is about 3 %. A window is (length, half width), in pixels."""
+    """Thresholds for `judge`. Differences are in log depth (0.03 is about 3 %); windows are (length, half width)."""
 
     tolerance: float = 0.03  # a measurement this close to the estimate is never disputed
     same_surface: float = 0.08  # a neighbour this close in depth confirms a measurement
     max_lead: float = math.log(6)  # an unconfirmed return this far in front of the estimate is replaced
     kept_error: float = 0.01  # the largest relative error that is stated for a trusted measurement
-    dense_neighbours: int = 6  # with this many of its eight neighbours measured, a pixel is from a depth camera
+    dense_neighbours: int = 6  # a pixel with this many of 8 neighbours measured counts as depth-camera data, not LiDAR
     vertical_window: tuple[int, int] = (64, 3)  # reaches the next scan line, which may hit the same pole
     horizontal_window: tuple[int, int] = (8, 2)  # reaches the next returns of the same scan line
 
@@ -33,14 +33,14 @@ POLICY = Policy()
 
 
 class Judgement(NamedTuple):
-    kept: Tensor  # the measurements that go into the result as they are
-    rejected: Tensor  # those that are judged wrong
+    kept: Tensor  # the mask of measurements that are copied to the result unchanged
+    rejected: Tensor  # the mask of measurements that are judged wrong, some of which are still kept
     error: Tensor  # the expected relative error of the result
 
 
 @twinned(outlier_logit=MAP, estimate=MAP, log_depth=MAP)
 def with_misfit(outlier_logit: Tensor, estimate: Tensor, log_depth: Tensor) -> Tensor:
-    """The logit that a measurement is wrong, raised by how far its `log_depth` lies from the `estimate`."""
+    """Raise `outlier_logit` by an amount that grows with the gap between the measured `log_depth` and `estimate`."""
     return outlier_logit + MISFIT_GAIN * compress((estimate.detach() - log_depth).abs(), MISFIT_UNIT)
 
 
@@ -48,9 +48,9 @@ def with_misfit(outlier_logit: Tensor, estimate: Tensor, log_depth: Tensor) -> T
 def judge(given: LogDepth, usable: Tensor, estimate: Tensor, error: Tensor, outlier_logit: Tensor) -> Judgement:
     """A measurement is disputed if the network calls it an outlier and it differs from the `estimate`.
 
-    It is then rejected, unless it lies in a flat 2×2 block, or is nearer than the estimate and confirmed.
-    Its error is at least half that difference, unless it is a LiDAR return that is confirmed on two sides: dust is
-    often confirmed on one side by chance. Only `usable` measurements are ever kept.
+    A disputed one is rejected, unless it is in a flat 2×2 block, or is nearer than the estimate and a neighbour has a
+    similar depth. Its error is at least half its gap to the estimate, unless it is a LiDAR return with such neighbours
+    on two sides (dust often has one by chance). Only `usable` measurements are ever kept.
     """
     nearer = estimate - given.log_depth
     disputed = usable & (outlier_logit > 0) & (nearer.abs() > POLICY.tolerance)
@@ -75,7 +75,7 @@ def judge(given: LogDepth, usable: Tensor, estimate: Tensor, error: Tensor, outl
 
 
 def _nearest_beside(log_depths: Tensor, axis: int, length: int, half_width: int) -> tuple[Tensor, Tensor]:
-    """The least of `log_depths` in a window before each pixel along `axis`, and in one after it."""
+    """Return the minimum of `log_depths` in the window before each pixel along `axis`, and in the window after it."""
     rows, columns = (length, half_width) if axis == 2 else (half_width, length)
     least = functional.pad(log_depths, (columns, columns, rows, rows), value=math.inf)
     least = _running_min(_running_min(least, 5 - axis, 2 * half_width + 1), axis, length)
@@ -94,9 +94,9 @@ def _part(maps: Tensor, axis: int, start: int | None, stop: int | None) -> Tenso
 
 
 def corroborated(log_depth: Tensor, measured: Tensor, tolerance: float) -> Tensor:
-    """Pixels in some 2×2 block that is `measured` throughout, and whose sides each rise by at most `tolerance`.
+    """Mask the pixels of every 2×2 block that is fully `measured`, with adjacent pixels within `tolerance`.
 
-    Such a block is a piece of a surface. At the rim of a tall step, a network's smoothed estimate would dispute it.
+    Such a block is a real surface, even beside a depth edge where the network's blurred estimate disagrees with it.
     """
     log_depth = functional.pad(log_depth, (1, 1, 1, 1))
     measured = functional.pad(measured, (1, 1, 1, 1))

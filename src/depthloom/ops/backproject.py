@@ -1,4 +1,4 @@
-"""Making an enlarged map shrink back to a clean input, by moving the pixels that are least certain."""
+"""Back-projection: adjust an upsampled map's least certain pixels so that downsampling it reproduces the input."""
 
 import torch
 from torch import Tensor
@@ -7,14 +7,14 @@ from torch.nn import functional
 from depthloom.ops.dispatch import is_traced, may_branch
 from depthloom.ops.windows import unevenness, window_max, window_mean
 
-# An input pixel's footprint is sampled this many times each way.
+# Downsampling averages SAMPLES × SAMPLES points of the large map for each input pixel.
 SAMPLES = 4
-# The correction fades in from the first value of each pair to the second. It is off for a noisy input, whose misfit is
-# as large as the expected error; for an input that was sampled at points; and for small factors.
+# Each pair is (value at which the correction is off, value at which it is fully on). The three pairs turn it off for
+# noisy inputs (misfit near the expected error), for point-sampled inputs, and for small upsampling factors.
 MISFIT_OVER_ERROR = (0.45, 0.33)
 POINT_SAMPLING = (0.4, 0.15)
 FACTOR = (2.0, 3.0)
-LARGEST_MOVE = 3.0  # in expected errors
+LARGEST_MOVE = 3.0  # in multiples of the pixel's expected error
 
 
 def backproject(large: Tensor, error: Tensor, small: Tensor, known: Tensor) -> Tensor:
@@ -25,7 +25,7 @@ def backproject(large: Tensor, error: Tensor, small: Tensor, known: Tensor) -> T
     shrunk, allowed = _shrink(large, small), _shrink(error, small)
     misfit = (small - shrunk) * known
 
-    # A sensor's pixel may be wider than a box, or be one point. Least squares finds that part, which is no error.
+    # The sensor may blur more than a box filter, or sample points. Fit both effects and subtract them from `misfit`.
     wide = (window_mean(shrunk, 1) - shrunk) * known
     point = (functional.interpolate(large, small.shape[2:], mode="bilinear") - shrunk) * known
     ww, wp, pp = 1.001 * _mean(wide * wide) + 1e-6, _mean(wide * point), 1.001 * _mean(point * point) + 1e-6
@@ -37,7 +37,7 @@ def backproject(large: Tensor, error: Tensor, small: Tensor, known: Tensor) -> T
     gain = gain * _ramp(_mean(misfit.abs()) / (_mean(allowed * known) + 1e-12), MISFIT_OVER_ERROR)
     if may_branch(large) and not gain.any():
         return large
-    # Moves scale with the expected error, which follows the image's texture. This limit keeps planes flat.
+    # Limit `misfit` to the input's local curvature, or `error` would print the image's texture onto flat surfaces.
     bend = window_max(unevenness(small).abs(), 1)
     moves = gain * (torch.minimum(torch.maximum(misfit, -bend), bend) / allowed).clamp(-LARGEST_MOVE, LARGEST_MOVE)
     return torch.addcmul(large, error, functional.interpolate(moves, large.shape[2:], mode="bicubic"))

@@ -13,20 +13,20 @@ from torch.nn import functional
 
 from depthloom.ops.dispatch import MAP, is_traced, twinned
 
-QUADRANTS = ((-1, -1), (1, -1), (1, 1), (-1, 1))  # (x, y), in order round the cell
+QUADRANTS = ((-1, -1), (1, -1), (1, 1), (-1, 1))  # (x, y) directions, clockwise from the top left
 FEATURES = 32
-# In a model exported at a free size, the search reaches this many cells.
+# In a model exported with a dynamic size, the search for the nearest measurement covers this many cells.
 TRACED_REACH = 8192
 
 APPEARANCE_CHANNELS = 7
-# The channels of the head that `blend` reads: logits of the four candidates and of `front`; the slope; a residual; the
-# trust in this cell's points; two error scales; and an appearance vector that cells are compared by.
+# Channel counts of `blend`'s `head`: logits of the four candidates and of `front`; the surface's slope; a residual;
+# the confidence in this cell's measurements; two error scales; and an embedding that tells which cells look alike.
 LAYOUT = (5, 2, 1, 1, 2, APPEARANCE_CHANNELS)
 BLEND_CHANNELS = sum(LAYOUT)
 
 
 class Candidates(NamedTuple):
-    """On the grid of cells. An empty quadrant repeats another quadrant's point, with a weight of 0."""
+    """The four candidates of each 2×2 cell. A quadrant with no measurement repeats another's, with a weight of 0."""
 
     log_depth: Tensor  # B×4×h×w
     across: Tensor  # B×4×h×w, from the cell's centre to the point, in pixels
@@ -60,7 +60,7 @@ def prefill(log_depth: Tensor, measured: Tensor, colour: Tensor) -> Candidates:
     cell = row.div(2, rounding_mode="trunc") * (width // 2) + column.div(2, rounding_mode="trunc")
     log_depth = pick(log_depth, index)[:, 0]
 
-    # Inverse depth is what is linear on a plane.
+    # Interpolate inverse depth, because it is linear in image coordinates on a plane.
     base = -(weight * (-log_depth).exp()).sum(1, keepdim=True).log()
     front = -functional.max_pool2d(-log_depth.amin(1, keepdim=True), 3, 1, 1)
     around = functional.pad(base, (1, 1, 1, 1), mode="replicate")
@@ -86,8 +86,8 @@ def prefill(log_depth: Tensor, measured: Tensor, colour: Tensor) -> Candidates:
 
 
 def pick(maps: Tensor, index: Tensor) -> Tensor:
-    """B×C×H×W at the flat positions `index` (B×K×h×w), as B×C×K×h×w."""
-    if is_traced() and len(maps) == 1:  # runtimes do this many times faster than a gather of each element
+    """Gather from `maps` (B×C×H×W) at the flat pixel indices `index` (B×K×h×w). Returns B×C×K×h×w."""
+    if is_traced() and len(maps) == 1:  # ONNX runtimes run index_select much faster than gather
         return maps.flatten(2).index_select(2, index.flatten()).unflatten(2, index.shape[1:])
     at = index.flatten(1)[:, None].expand(-1, maps.shape[1], -1)
     return maps.flatten(2).gather(2, at).unflatten(2, index.shape[1:])
@@ -96,7 +96,7 @@ def pick(maps: Tensor, index: Tensor) -> Tensor:
 def _nearest(measured: Tensor) -> Tensor:
     """In each quadrant, the flat index of the measured pixel that is nearest in city-block distance, or −1.
 
-    Up and to the left, that is the pixel with the greatest y + x: a running maximum. Flips give the other three.
+    In the top-left quadrant that pixel has the greatest y + x, so a running maximum finds it. The others are flipped.
     """
     height, width = measured.shape[-2:]
     y, x = torch.arange(height, device=measured.device)[:, None], torch.arange(width, device=measured.device)
@@ -116,7 +116,7 @@ def _nearest(measured: Tensor) -> Tensor:
 
 
 def _flipped(maps: Sequence[Tensor]) -> Tensor:
-    """A map for each quadrant, mirrored so that its quadrant is the first. A flip of no axes would not export."""
+    """Mirror each quadrant's map so that its quadrant is at the top left. ONNX cannot export a flip of no axes."""
     flips = [[axis for axis, towards in ((2, down), (3, across)) if towards > 0] for across, down in QUADRANTS]
     return torch.cat([each.flip(axes) if axes else each for each, axes in zip(maps, flips, strict=True)], 1)
 
@@ -125,7 +125,7 @@ def _running_maximum(key: Tensor) -> Tensor:
     """The cumulative maximum down each column."""
     if not is_traced():
         return key.cummax(2).values
-    # ONNX has no cummax. Each round reads its input once: OpenVINO's int8 compiler follows every path through a graph.
+    # ONNX has no cummax, so scan in rounds. Each uses `key` once, as OpenVINO's int8 compiler walks every graph path.
     rows, back = torch.arange(key.shape[2], device=key.device), torch.arange(4, device=key.device)[:, None]
     stride, reach = 1, key.shape[2] if isinstance(key.shape[2], int) else TRACED_REACH
     while stride < reach:
@@ -135,7 +135,7 @@ def _running_maximum(key: Tensor) -> Tensor:
 
 
 def _mean_value_weights(across: Tensor, down: Tensor, distance: Tensor, found: Tensor) -> Tensor:
-    """Floater's coordinates, wₖ ∝ (tan(αₖ₋₁/2) + tan(αₖ/2)) / rₖ, which reproduce any linear function.
+    """Floater's mean value coordinates, wₖ ∝ (tan(αₖ₋₁/2) + tan(αₖ/2)) / rₖ, which interpolate planes exactly.
 
     Beside an empty quadrant the angle counts as a right angle, which leaves inverse-distance weights.
     """
@@ -149,9 +149,9 @@ def _mean_value_weights(across: Tensor, down: Tensor, distance: Tensor, found: T
 
 @twinned(candidates=("B×4×H×W",) * 5 + (MAP,), head=f"B×{BLEND_CHANNELS}×H×W")
 def blend(candidates: Candidates, head: Tensor) -> tuple[Tensor, ...]:
-    """From `head` (B×18×h×w): log depth, its expected error, and a reach in cells for propagation, each B×1×h×w."""
+    """Mix the candidates as `head` directs. Returns log depth, its expected error, and propagation's offset scale."""
     logits, slope, residual, trust, errors, appearance = head.split(LAYOUT, 1)
-    # A candidate counts for less if its own cell is mistrusted, or looks unlike this one.
+    # Lower a candidate's weight if the cell that holds it has low confidence, or looks unlike the cell being filled.
     theirs = pick(torch.cat((trust, appearance), 1), candidates.cell)
     unlikeness = (theirs[:, 1:] - appearance[:, :, None]).square().sum(1)
     prior = (candidates.weight + 1e-3).log() + 2 * theirs[:, 0] - unlikeness

@@ -22,7 +22,7 @@ _triton_is_wanted = ContextVar("triton_is_wanted", default=False)
 
 
 def twinned(*, gradients: Collection[str] = (), gpu: bool = False, **shapes: Shape) -> Callable[[Operation], Operation]:
-    """Run NAME_fused from the file of the same name in `cpu/`, or NAME_triton from `gpu/`, when it suits the inputs.
+    """Decorate an operation NAME to run NAME_fused (in `cpu/`) or NAME_triton (in `gpu/`) when the inputs allow.
 
     `gradients` names the arguments that the CPU twin can differentiate. Kernels do not check their indices, so the
     `shapes` of the arguments are checked first. The plain definition stays reachable as `__wrapped__`.
@@ -57,9 +57,9 @@ def twinned(*, gradients: Collection[str] = (), gpu: bool = False, **shapes: Sha
 
 
 def check_shapes(arguments: dict[str, Any], shapes: dict[str, Shape]) -> None:
-    """A letter stands for one size throughout; h and w are half of H and W, rounded up.
+    """Check `arguments` against patterns such as "B×1×H×W". A letter is one size; h and w are ⌈H/2⌉ and ⌈W/2⌉.
 
-    A tuple of shapes describes the first fields of a named tuple.
+    A tuple of patterns describes the first fields of an argument that is a named tuple.
     """
     sizes: dict[str, int] = {}
     for name, shape in shapes.items():
@@ -95,12 +95,12 @@ def triton_kernels() -> Iterator[None]:
 
 
 def is_traced() -> bool:
-    """Export and compilation must see the plain definition: they cannot look inside a kernel."""
+    """Whether PyTorch is exporting or compiling. Tracers cannot see inside kernels, so they need plain PyTorch."""
     return torch.compiler.is_compiling() or torch.jit.is_tracing()
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """Whether the hardware has it. Emulated bfloat16 is slower than float32."""
+    """Whether `device` has bfloat16 in hardware. Emulated bfloat16 is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and "avx512bf16" in processor_features()
@@ -115,7 +115,7 @@ def processor_features() -> frozenset[str]:
 
 
 def may_branch(tensor: Tensor) -> bool:
-    """Whether Python may skip work by this tensor's values. A trace or a CUDA graph would freeze the choice."""
+    """Whether code may branch on `tensor`'s values. A trace or a CUDA graph would record only one branch."""
     return tensor.is_cpu and not is_traced()
 
 
@@ -128,7 +128,7 @@ def suits_numba(*tensors: Tensor) -> bool:
 
 
 def suits_triton(*tensors: Tensor) -> bool:
-    """Whether Triton was asked for, and all are float32 on a GPU (or in its interpreter) and need no gradient."""
+    """Whether `triton_kernels` is active and all `tensors` are float32, on a GPU or interpreted, with no gradient."""
     if not _triton_is_wanted.get() or needs_gradient(*tensors):
         return False
     interpreted = os.environ.get("TRITON_INTERPRET") == "1"

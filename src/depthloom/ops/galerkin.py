@@ -10,9 +10,9 @@ from torch.nn import functional
 from depthloom.ops.dispatch import check_shapes, is_traced, needs_gradient, suits_numba, suits_triton
 
 EPSILON = 1e-5
-# Keys and values of this many tokens stay in a core's cache.
+# Tokens per tile: few enough that a tile's keys and values stay in one core's cache.
 TILE_TOKENS = 2048
-# The Triton kernel holds three C×C matrices on the chip.
+# The Triton kernel keeps three C×C matrices in on-chip memory, which limits the channels C.
 MAX_TRITON_CHANNELS = 64
 
 
@@ -29,15 +29,15 @@ class Projections(NamedTuple):
 
 
 def galerkin_plain(target: Tensor, context: Tensor, weights: Projections) -> Tensor:
-    """The definition. Q comes from `target` (B×M×C); K and V from `context` (B×N×C). Returns B×M×C."""
+    """The reference version. Q comes from `target` (B×M×C); K and V from `context` (B×N×C). Returns B×M×C."""
     query = functional.linear(target, weights.query)
     return attend(query, functional.linear(context, weights.key), functional.linear(context, weights.value), weights)
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, weights: Projections) -> Tensor:
-    """`galerkin_plain`, from tokens that are already projected."""
+    """Compute Galerkin attention from queries, keys and values that are already projected."""
     heads, width = weights.key_gain.shape
-    # Each side carries 1/√n, so that no sum overflows float16.
+    # Scale keys and values by 1/√tokens each, since dividing after their product could overflow float16.
     share = key.shape[1] ** -0.5
 
     def normalise(tokens: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
@@ -50,7 +50,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, weights: Projections) -> T
 
 
 def galerkin_folded(target: Tensor, context: Tensor, weights: Projections) -> Tensor:
-    """`galerkin_plain`, with all but the norms' division folded into small matrices. Q is never formed."""
+    """Compute `galerkin_plain` faster, by folding the query projection and the norms' gains into one C×C matrix."""
     heads = len(weights.key_gain)
     projection = _centred_projection(weights).expand(len(context), -1, -1)
     tiled = context.is_cpu and not needs_gradient(context, projection)
@@ -61,7 +61,7 @@ def galerkin_folded(target: Tensor, context: Tensor, weights: Projections) -> Te
 
 
 def galerkin(target: Tensor, context: Tensor, weights: Projections) -> Tensor:
-    """`galerkin_plain`, by the fastest route that suits the inputs."""
+    """Compute `galerkin_plain` with the fastest implementation that supports the inputs."""
     if is_traced() or context.dtype == torch.float64:
         return galerkin_plain(target, context, weights)
     check_shapes({"context": context, "weights": weights}, {"context": "B×N×C", "weights": ("C×C",) * 3})
@@ -79,14 +79,14 @@ def galerkin(target: Tensor, context: Tensor, weights: Projections) -> Tensor:
 
 
 def _centred_projection(weights: Projections) -> Tensor:
-    """2C×C: gives keys, then values, from which each head's mean is already taken."""
+    """Stack the key and value projections as 2C×C, with layer norm's subtraction of each head's mean folded in."""
     width = weights.key_gain.shape[1]
     rows = torch.cat((weights.key, weights.value)).unflatten(0, (-1, width))
     return (rows - rows.mean(1, keepdim=True)).flatten(0, 1)
 
 
 def _fold(products: Tensor, means: Tensor, weights: Projections) -> Tensor:
-    """The B×C×C matrix that takes a target token to its result, from `_Moments`.
+    """Build the B×C×C matrix that maps a target token to its attention output, from the outputs of `_Moments`.
 
     With K = γₖk + βₖ and V = γᵥv + βᵥ:  KᵀV / n = γₖγᵥᵀ ∘ mean(kvᵀ) + γₖ mean(k) βᵥᵀ + βₖ mean(V)ᵀ.
     """
@@ -101,16 +101,16 @@ def _fold(products: Tensor, means: Tensor, weights: Projections) -> Tensor:
 
 
 class _Moments(torch.autograd.Function):
-    """Normalise centred keys and values (B×2C×T) in each head, and give their share of the means over `count` tokens.
+    """Normalise one tile of centred keys and values (B×2C×T), and return its part of the means over `count` tokens.
 
-    Returns mean(kvᵀ) as B×heads×w×w, and mean(k), mean(v) as B×2×heads×w. Tokens are the last axis, so every pass
-    vectorises however narrow a head is.
+    Returns mean(kvᵀ) as B×heads×w×w, and mean(k), mean(v) as B×2×heads×w, where w = C / heads. Tokens are the last
+    axis, so that the operations vectorise even when w is small.
     """
 
     @staticmethod
     def forward(ctx: Any, centred: Tensor, heads: int, count: int) -> tuple[Tensor, Tensor]:
         centred = centred.unflatten(1, (2, heads, -1))
-        # Each side carries 1/√n, so that no sum overflows float16.
+        # Scale keys and values by 1/√count each, since dividing after their product could overflow float16.
         ctx.share = count**-0.5
         scale = ((centred * centred).mean(3, keepdim=True) + EPSILON).rsqrt_().mul_(ctx.share)
         unit = centred * scale

@@ -1,4 +1,4 @@
-"""What the small models see of their inputs: log depth about its mean, and the image as cells of 2×2 pixels."""
+"""Input preparation for the `-lite` models: mean-centred log depth, and the image as cells of 2×2 pixels."""
 
 import math
 from typing import NamedTuple
@@ -12,14 +12,14 @@ from depthloom.geometry.maps import DENSE_SHARE, is_dense
 from depthloom.ops.dispatch import MAP, may_branch, twinned
 from depthloom.ops.windows import window_max
 
-# Log depth stays this close to its mean, so that no exponential overflows.
+# Centred log depth is clamped to ± this, so that no exponential overflows.
 LOG_LIMIT = 30.0
 LOG_DEPTH_SHAPES = MAP, MAP, "B×1×1×1", MAP
 
-# A saturated patch is over FAR times the typical depth, within FLAT of the farthest, and within NEAR_TOP of a value in
-# NO_DEPTH. Holes make up ISOLATED of its outline, and the map is dense.
+# In a dense map, pixels beyond FLAT × the farthest depth count as saturated if that depth is over FAR × the geometric
+# mean and within the share NEAR_TOP of a NO_DEPTH value, and over the share ISOLATED of their outline is holes.
 FAR, FLAT, NEAR_TOP, ISOLATED = 10.0, 0.99, 0.02, 0.8
-# What 16-bit cameras write for "no depth": as stored, and as millimetres in metres.
+# The value that some 16-bit cameras write for "no depth": raw, and after conversion from millimetres to metres.
 TOP_STEP = 65535
 NO_DEPTH = (TOP_STEP, TOP_STEP / 1000)
 
@@ -36,7 +36,7 @@ class LogDepth(NamedTuple):
 
 @twinned(depth=MAP)
 def to_log_depth(depth: Tensor) -> LogDepth:
-    """The mean is found from ratios, so that scaling by a power of two changes no rounding."""
+    """Centre log depth on its mean. Dividing by the maximum first makes power-of-two rescaling of `depth` exact."""
     measured = (depth > 0) & (depth < math.inf)
     depth = torch.where(measured, depth, 0)
     farthest = depth.amax((2, 3), keepdim=True).clamp(min=1e-37)
@@ -47,16 +47,16 @@ def to_log_depth(depth: Tensor) -> LogDepth:
 
 @twinned(given=LOG_DEPTH_SHAPES, kept=MAP, log_depth=MAP, error=MAP)
 def restore(given: LogDepth, kept: Tensor, log_depth: Tensor, error: Tensor) -> tuple[Tensor, Tensor]:
-    """`log_depth` and its `error` as depth and its expected error in the input's unit, with `kept` pixels as given."""
+    """Convert `log_depth` and its relative `error` to the input's unit. `kept` pixels get their measured depth."""
     depth = torch.where(kept, given.depth, log_depth.clamp(-LOG_LIMIT, LOG_LIMIT).exp() * given.unit)
     return depth, depth * error
 
 
 def unsaturated(given: LogDepth) -> Tensor:
-    """The measured pixels, without the patches where a depth camera reports the end of its range instead of a depth.
+    """Mask the measured pixels, except patches where a depth camera reports its maximum value instead of a depth.
 
-    Such patches agree with themselves and can be large, so a network that looks nearby would believe them. At any
-    other depth, the same shape is a wall seen through an opening.
+    Such patches are large and flat, so the network would take them for surfaces. A similar patch at any other depth is
+    kept, since it may be a wall seen through an opening.
     """
     depth, measured = given.depth, given.measured
     if may_branch(depth) and not _is_suspect(*(each.detach().numpy() for each in (depth, measured, given.unit))):
@@ -72,20 +72,20 @@ def unsaturated(given: LogDepth) -> Tensor:
 
 
 def _is_suspect(depth: np.ndarray, measured: np.ndarray, unit: np.ndarray) -> bool:
-    """Whether any frame is dense and reaches far. In NumPy, as PyTorch would leave a thread spinning."""
+    """Whether any frame is dense and has very far pixels. Uses NumPy, as PyTorch's threads busy-wait afterwards."""
     frames = zip(depth, measured, unit.ravel(), strict=True)
     return any(is_dense(flags) and each.max() / FAR > mean for each, flags, mean in frames)
 
 
 def as_cells(maps: Tensor) -> Tensor:
-    """Each 2×2 cell's values as channels. An odd side repeats its last pixel."""
+    """Halve the size, moving each 2×2 cell's pixels into channels. An odd side repeats its last pixel."""
     height, width = maps.shape[2:]
     return functional.pixel_unshuffle(functional.pad(maps, (0, width % 2, 0, height % 2), mode="replicate"), 2)
 
 
 @twinned(image="B×3×H×W")
 def image_cells(image: Tensor) -> tuple[Tensor, Tensor]:
-    """From B×3×H×W: each cell's 12 normalised values, channels last, and its mean colour."""
+    """Return each 2×2 cell's 12 normalised RGB values (stored channels last), and each cell's mean colour."""
     blocks = as_cells(image)
     normalised = (GAIN * blocks + OFFSET).contiguous(memory_format=torch.channels_last)
     return normalised, blocks.unflatten(1, (3, 4)).mean(2)

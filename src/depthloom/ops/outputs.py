@@ -1,4 +1,4 @@
-"""The last steps of completion: the estimate is joined to the measurements, and the sky is put behind everything."""
+"""The last steps of completion: smooth the estimate into the measurements, and give the sky the farthest depth."""
 
 import torch
 from torch import Tensor
@@ -8,9 +8,9 @@ from depthloom.ops.dispatch import MAP, twinned
 
 # The weight of the network's own estimate in each of `stitch`'s two steps. A measured neighbour weighs 1.
 FIRST_WEIGHT, SECOND_WEIGHT = 0.3, 0.02
-# A pair of opposite neighbours counts for half if their log depths differ by this much.
+# The difference in log depth between two opposite neighbours at which their weight is halved.
 HALF_WEIGHT_GAP = 0.003
-# With fewer of its eight neighbours measured, as beside a LiDAR line, a pixel keeps its estimate.
+# A pixel with fewer than this many of its 8 neighbours measured (as beside a LiDAR line) keeps its estimate.
 FEWEST_KEPT = 3.0
 # The pairs of opposite neighbours, as (row offset, column offset, weight).
 OPPOSITE_PAIRS = ((0, 1, 1.0), (1, 0, 1.0), (1, 1, 0.3), (1, -1, 0.3))
@@ -22,10 +22,10 @@ LARGEST = 3e38
 
 @twinned(estimate=MAP, log_depth=MAP, kept=MAP)
 def stitch(estimate: Tensor, log_depth: Tensor, kept: Tensor) -> Tensor:
-    """Join the `estimate` to the measured `log_depth` beside it, which the network's 2×2 cells are too coarse to do.
+    """Remove small steps between `estimate`, which is predicted at half size, and the adjacent measured `log_depth`.
 
-    A pixel first takes on the mean misfit of its four `kept` neighbours. It then moves towards the midpoint of each
-    pair of opposite neighbours that agree.
+    Step 1 shifts a pixel by the mean of `log_depth − estimate` over the `kept` pixels among its four neighbours.
+    Step 2 pulls it towards the mean of each pair of opposite `kept` neighbours that have similar depths.
     """
     known = kept.to(estimate.dtype)
     planes = functional.pad(torch.cat((known, log_depth * known, (log_depth - estimate) * known), 1), (1, 1, 1, 1))
@@ -46,9 +46,9 @@ def stitch(estimate: Tensor, log_depth: Tensor, kept: Tensor) -> Tensor:
 def with_sky(
     depth: Tensor, uncertainty: Tensor, logits: Tensor, kept: Tensor, image: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Depth, uncertainty and the chance of sky, all B×1×H×W. `kept` measurements and black images have no sky.
+    """Move sky pixels to the farthest depth. Returns depth, uncertainty and the probability of sky, all B×1×H×W.
 
-    Nor has what lies below the lowest measurement: that is ground, which may look as blank as the sky.
+    The probability is 0 at `kept` pixels, in black images, and below the lowest measurement (blank ground, not sky).
     """
     rows = torch.ones_like(depth[..., :1]).cumsum(2)
     lowest = (rows * kept.to(rows.dtype)).amax((2, 3), keepdim=True)

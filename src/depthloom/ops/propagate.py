@@ -9,7 +9,7 @@ from torch.nn import functional
 from depthloom.ops.dispatch import MAP, twinned
 
 Padding = Literal["zeros", "border"]
-# How many pixels outside the map a read may lie. One pixel out, zero padding gives 0 everywhere.
+# How many pixels outside the map a sample position is clamped to. Zero padding reads 0 from one pixel outside onwards.
 OVERHANG = {"zeros": 1, "border": 0}
 
 NEIGHBOURS = 8
@@ -32,9 +32,9 @@ def sample(values: Tensor, offsets: Tensor, padding: Padding) -> Tensor:
 def propagate(
     depth: Tensor, offsets: Tensor, affinity: Tensor, steps: int, padding: Padding, measured: Tensor | None = None
 ) -> Tensor:
-    """The definition. `depth` is B×1×H×W, `offsets` B×K×2×H×W and `affinity` B×K×H×W, all float32 or float64.
+    """Run `steps` steps. `depth` is B×1×H×W, `offsets` B×K×2×H×W and `affinity` B×K×H×W, all float32 or float64.
 
-    The positive pixels of `measured` (B×1×H×W) are put back before each step.
+    The positive pixels of `measured` (B×1×H×W) overwrite `depth` before each step.
     """
     grid = _grid(offsets)
     centre = 1 - affinity.sum(1, keepdim=True)
@@ -49,7 +49,7 @@ def _grid(offsets: Tensor) -> Tensor:
     height, width = offsets.shape[-2:]
     x = torch.arange(width, device=offsets.device) + offsets[:, :, 0]
     y = torch.arange(height, device=offsets.device)[:, None] + offsets[:, :, 1]
-    # ONNX runtimes transpose much faster than they join along the last axis.
+    # Stack and then permute, because ONNX runtimes are slow to concatenate along the last axis.
     return torch.stack(((2 * x + 1) / width - 1, (2 * y + 1) / height - 1), 2).permute(0, 1, 3, 4, 2).contiguous()
 
 
@@ -59,7 +59,7 @@ def _read(values: Tensor, grid: Tensor, padding: Padding) -> Tensor:
 
 
 def ring(device: torch.device) -> Tensor:
-    """The 3×3 neighbours' (x, y) in reading order, as 1×8×2×1×1. A CUDA graph could not copy them from a list."""
+    """The 8 neighbours' (x, y) offsets as 1×8×2×1×1, built on `device` as a CUDA graph cannot copy from the host."""
     steps = torch.arange(-1, 2, device=device)
     square = torch.stack((steps.repeat(3), steps[:, None].expand(3, 3).flatten()), 1)
     return torch.cat((square[:4], square[5:])).view(1, NEIGHBOURS, 2, 1, 1)

@@ -1,4 +1,4 @@
-"""The denoiser's solver: TGV steps on each level of a pyramid, and the way from a level to the next finer one."""
+"""The denoiser's solver: TGV steps on one level of a pyramid, and the initialisation of the next finer level."""
 
 import torch
 from torch import Tensor
@@ -9,14 +9,14 @@ from depthloom.ops.windows import extended
 
 
 def half_size(maps: Tensor) -> Tensor:
-    """An odd side is rounded up."""
+    """Halve the size by averaging 2×2 blocks. An odd side first gains one extrapolated row or column."""
     for axis in (2, 3):
         maps = extended(maps, axis).narrow(axis, 1, maps.shape[axis] + 1) if maps.shape[axis] % 2 else maps
     return functional.avg_pool2d(maps, 2)
 
 
 def gentler_slopes(maps: Tensor) -> Tensor:
-    """Of the slopes to either side, the one nearer 0: beside an edge, that is the surface's."""
+    """Along x and y, pick the smaller of the forward and backward differences, which avoids crossing a depth edge."""
     slopes = []
     for axis in (3, 2):
         links = extended(maps, axis).diff(dim=axis)
@@ -27,10 +27,10 @@ def gentler_slopes(maps: Tensor) -> Tensor:
 
 @twinned(g=MAP, noise=MAP, coarse_g="B×1×h×w", u="B×1×h×w", v="B×2×h×w")
 def finer_start(g: Tensor, noise: Tensor, coarse_g: Tensor, u: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
-    """Where a level starts, from the solution `u` and slopes `v` of the level above, which is `g` halved.
+    """Return the initial depth and slopes for `g`, from the solution `u` and slopes `v` of its half-size `coarse_g`.
 
-    It takes on that level's change. It takes its depth and slopes too, where they are within about `noise` of its own:
-    beside an edge they are not, as the coarse pixels there mix two surfaces.
+    The coarse correction `u − coarse_g` is always added. The coarse depth and slopes are blended in only where they are
+    within about `noise` of `g`'s, because at a depth edge coarse pixels mix two surfaces.
     """
     framed = extended(torch.cat((coarse_g, u - coarse_g, v / 2), 1), 2, 3)
     doubled = functional.interpolate(framed, scale_factor=2.0, mode="bilinear")
@@ -44,12 +44,12 @@ def finer_start(g: Tensor, noise: Tensor, coarse_g: Tensor, u: Tensor, v: Tensor
 
 @twinned(g=MAP, u=MAP, v="B×2×H×W", bounds="B×3×H×W", rates="N×6")
 def bounded_tgv(g: Tensor, u: Tensor, v: Tensor, bounds: Tensor, rates: Tensor) -> tuple[Tensor, Tensor]:
-    """Primal-dual steps from `u` (B×1×H×W, like `g`) and its slopes `v` (B×2×H×W: along x, along y). Returns both.
+    """Smooth `g` by primal-dual steps, starting from depth `u` and its x and y slopes `v`. Returns the new u and v.
 
-    `bounds` (B×3×H×W) holds a for the link to the right, a for the link below, and b.
-    `rates` has a row for each step: the share of the duals that is kept, σp, σq, τu, τv and τu·λ.
+    `bounds` (B×3×H×W) holds each pixel's smoothing weights: first-order along x, first-order along y, and second-order.
+    `rates` has a row for each step: the dual variables' decay factor, σp, σq, τu, τv and τu·λ.
     """
-    # A field's three planes are u and v's two; each has a dual for its links across, and one for its links down.
+    # `field` stacks u, vx and vy. `across` and `down` are the dual variables of its differences along x and along y.
     limit_across = bounds[:, (0, 2, 2), :, :-1]
     limit_down = bounds[:, (1, 2, 2), :-1]
     least_across, least_down = -limit_across, -limit_down

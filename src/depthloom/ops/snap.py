@@ -1,6 +1,6 @@
 """The upsampler's output: each pixel moves towards the near or the far surface around it.
 
-On a plane the two coincide, so the image's texture cannot be copied into the depth.
+On a plane both surfaces have the same depth, so the image's texture cannot be copied into the depth.
 """
 
 import torch
@@ -16,9 +16,9 @@ Size = tuple[int, int]
 
 
 def surfaces(depth: Tensor, whole_windows: bool = False) -> tuple[Tensor, Tensor]:
-    """The near and the far surface around each pixel. A plane lies midway between its extremes, and is both.
+    """Return the minimum and maximum depth in each 5×5 window, both pulled to `depth` itself where it is planar.
 
-    In a window that the border cuts, a slope looks like a bend; `whole_windows` ignores those windows.
+    A slope looks curved in a window that the image's border cuts off; `whole_windows` ignores such windows.
     """
     near, far = window_min(depth, 2), window_max(depth, 2)
     bend = (near + far).sub_(depth, alpha=2).abs_()
@@ -30,10 +30,10 @@ def surfaces(depth: Tensor, whole_windows: bool = False) -> tuple[Tensor, Tensor
 
 @twinned(size="H×W", coarse="B×1×Y×X", near="B×1×Y×X", far="B×1×Y×X", outputs=f"B×{SNAP_CHANNELS}×h×w", noise="B×1×h×w")
 def snap(coarse: Tensor, near: Tensor, far: Tensor, outputs: Tensor, noise: Tensor, size: Size) -> tuple[Tensor, ...]:
-    """Depth g, its edges h and its expected error, at `size`.
+    """Return depth g, the gradient h that marks its edges for the solver, and its expected error, all at `size`.
 
-    The three maps are B×1×h×w, at any size. `outputs` is on the 2×2 cells of `size`: 4 quantities × 4 pixels.
-    `noise` has one value a cell: the size of a move where the two surfaces coincide.
+    `coarse`, `near` and `far` share any size. `outputs` has, for each 2×2 cell's 4 pixels: the side to move to, a
+    residual, an edge gain and a log error. `noise`, one value per cell, scales the residual where `near` equals `far`.
     """
     side, residual, edge, error = functional.pixel_shuffle(outputs, 2)[..., : size[0], : size[1]].split(1, 1)
     base, low, high = (functional.interpolate(layer, size, mode="bilinear") for layer in (coarse, near, far))

@@ -1,4 +1,4 @@
-"""From maps on cells of 2×2 pixels to maps on pixels."""
+"""Upsample half-size maps, which have one value per cell of 2×2 pixels, to full size."""
 
 import math
 
@@ -15,15 +15,16 @@ BILINEAR_LOGITS = (-math.log(3), -math.log(3), -math.log(9))
 
 @twinned(log_depth=MAP, error=MAP, logits=f"B×{SUBPIXEL_CHANNELS}×H×W")
 def subpixel(log_depth: Tensor, error: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
-    """`log_depth` and `error` at twice the size. Each pixel is a learned convex mix of its four nearest cells, so that
-    edges stay sharp. `logits` has 3 neighbouring cells × 4 pixels.
+    """Double the size of `log_depth` and `error`. Each pixel is a learned convex mix of its four nearest cells.
+
+    Unlike bilinear weights, learned ones keep edges sharp. `logits` has 3 neighbouring cells × 4 pixels.
     """
     biased = [2 * part + prior for part, prior in zip(logits.split(4, 1), BILINEAR_LOGITS, strict=True)]
     odds = torch.stack(biased, 1).clamp(max=20).exp()
     share = odds / (1 + odds.sum(1, keepdim=True))
     steps = _neighbours(log_depth) - log_depth[:, None]
     moved = (share * steps).sum(1)
-    # Where the mix is undecided between two surfaces, either may be the truth.
+    # Raise the error where a pixel mixes cells of different depths, since it may belong to either surface.
     undecided = 0.5 * (share * (1 - share) * steps.abs()).sum(1).detach()
     return functional.pixel_shuffle(log_depth + moved, 2), functional.pixel_shuffle(error + undecided, 2)
 
@@ -42,7 +43,7 @@ def _neighbours(cells: Tensor) -> Tensor:
 
 @twinned(size="H×W", head="B×4×h×w")
 def pixel_logits(head: Tensor, size: tuple[int, int], prior: float) -> Tensor:
-    """From a channel for each pixel of a cell to one map at `size`. A head of 0 gives the logit `prior`."""
+    """Rearrange `head`, with a channel per pixel of a 2×2 cell, into logits at `size`. A 0 in it gives `prior`."""
     return 2 * functional.pixel_shuffle(head, 2)[..., : size[0], : size[1]] + prior
 
 

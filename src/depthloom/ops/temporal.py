@@ -1,4 +1,4 @@
-"""The passes of a `Stream`: the last frame is warped into this one, and each pixel's two estimates are merged."""
+"""Temporal filtering for `Stream`: warp the previous frame's depth into this frame, and merge the two estimates."""
 
 from typing import NamedTuple
 
@@ -7,15 +7,15 @@ import numpy as np
 from depthloom.ops.dispatch import twinned
 from depthloom.result import EDGE
 
-# A moved cell covers the grid points this close along each axis, so a surface that grows by half has no cracks.
+# A warped cell covers grid points within this distance on each axis, so a surface magnified 1.5× has no gaps.
 REACH = 0.75
-# A cell that lands one cell off a grid point counts as this much farther, so on one surface the closest cell wins.
+# The z-buffer compares depth × (1 + this × squared distance to the grid point), so at equal depth the closest wins.
 OFF_CENTRE = 0.15
 
 
 @twinned()
 def splat(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
-    """A z-buffer: each cell moves to (`x`, `y`) at depth `z`. Gives each grid point's nearest cell's index, or −1."""
+    """Move each cell to (`x`, `y`) at depth `z`. Returns the index of the front cell at each grid point, or −1."""
     height, width = z.shape
     x, y, z = (each.ravel()[:, None].astype(np.float64) for each in (x, y, z))
     column, row = np.floor(x) + np.array((0, 1, 0, 1)), np.floor(y) + np.array((0, 0, 1, 1))
@@ -30,33 +30,33 @@ def splat(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
 
 
 class FilterState(NamedTuple):
-    """Each is H×W float32."""
+    """The filter's running estimate for each pixel. Every field is H×W float32."""
 
     depth: np.ndarray
     error: np.ndarray  # the expected relative error
-    frames: np.ndarray  # how many frames have been averaged into it
+    frames: np.ndarray  # the effective number of frames averaged into `depth`
     sky: np.ndarray
 
 
 class CellFlow(NamedTuple):
-    """The motion from the last frame to this one. Each is float32, with a value for each of this frame's cells."""
+    """The motion since the previous frame. Every field is float32, with a value per square cell of this frame."""
 
     across: np.ndarray  # the offset in x from a pixel to its place in the last frame
     down: np.ndarray  # likewise in y
     old_depth: np.ndarray  # the cell's depth in the last frame
-    gain: np.ndarray  # its depth now, divided by `old_depth`
-    trust: np.ndarray  # the weight of the last frame there, from 0 to 1
+    gain: np.ndarray  # the cell's depth in this frame, divided by `old_depth`
+    trust: np.ndarray  # the weight of the previous frame in this cell, from 0 to 1
     drift: np.ndarray  # the relative error that the warp adds
 
 
 class FilterSettings(NamedTuple):
     max_frames: float = 6.0
     min_error: float = 0.002
-    # Estimates that are further apart than this many times their errors lie on two surfaces: one wins, unblended.
+    # Old and new depths that differ by over this many times their summed errors are two surfaces: pick one, not a mix.
     apart: float = 2.0
     # The share of the two estimates' difference that is added to the error of their blend.
     residual_share: float = 0.3
-    # The past's weight falls from full to 0 as the relative difference grows from 1 / strictness to 2 / strictness.
+    # The old depth's weight fades to 0 as its relative gap to the new one grows from 1 / strictness to 2 / strictness.
     strictness: float = 0.0
 
 
@@ -66,14 +66,14 @@ def temporal_filter(
 ) -> FilterState:
     """Blend each pixel of `now` with the same surface in `past`, by their expected errors.
 
-    `parallax` is the most that a pixel moves for each unit of inverse depth. Cells are `cell` pixels wide.
+    `parallax` is the largest image motion, in pixels per unit of inverse depth. `flow`'s cells are `cell` pixels wide.
     """
     y, x = np.indices(now.depth.shape, np.float32)
     sides: list[tuple[int, int]] = list(zip(y.shape, flow.old_depth.shape, strict=True))
     cells = np.ix_(*((np.arange(full) // cell).clip(max=few - 1) for full, few in sides))
     across, down, old_depth, gain, trust, drift = (field[cells] for field in flow)
     depth, error, count, sky = _sampled(past, x + across, y + down)
-    # At a depth edge a pixel may lie on another surface than its cell, and so have moved differently.
+    # Drop the history where a pixel's depth is so unlike its cell's that the cell's flow may be over a pixel off.
     count = np.where(parallax * abs(1 / depth - 1 / old_depth) > 1, 0, count * trust)
     gap, error = np.log(depth * gain / now.depth), error + drift
     count = count * (2 - weights.strictness * abs(gap)).clip(0, 1)
@@ -92,7 +92,7 @@ def temporal_filter(
 
 
 def _sampled(past: FilterState, x: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
-    """Bilinear, among the corners that lie on the surface of the closest one."""
+    """Sample `past` bilinearly at (`x`, `y`), skipping corners whose depth differs from the closest corner's."""
     height, width = past.depth.shape
     x, y = x.clip(0, width - 1), y.clip(0, height - 1)
     left, top = np.minimum(np.floor(x), width - 2), np.minimum(np.floor(y), height - 2)

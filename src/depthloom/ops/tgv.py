@@ -50,7 +50,7 @@ def divergence(field: Tensor) -> Tensor:
 
 @twinned(g=MAP, edges=("B×2×H×W", MAP), rates="N×7", weight=MAP, gradients=("g", "edges", "rates", "weight"), gpu=True)
 def tgv(g: Tensor, edges: Edges, rates: Tensor, weight: Tensor | None = None) -> Tensor:
-    """The definition. Returns u, B×1×H×W like `g` and like `weight`, which multiplies λ in each pixel.
+    """Smooth `g` (B×1×H×W) and return the solution u. `weight`, of the same shape, multiplies λ in each pixel.
 
     `rates` has a row for each step: σp·α₁, σq·α₀, τu·α₁, τu·λ, τv·α₁, τv·α₀, θ.
     """
@@ -71,5 +71,5 @@ def tgv(g: Tensor, edges: Edges, rates: Tensor, weight: Tensor | None = None) ->
 
 
 def _project(field: Tensor) -> Tensor:
-    """x / max(1, ‖x‖₂) in each pixel. The limit comes before the root, whose slope at 0 is infinite."""
+    """Project each pixel onto the unit ball. Clamp before the square root, whose derivative at 0 is infinite."""
     return field * (field * field).sum(1, keepdim=True).clamp(min=1).rsqrt()

@@ -25,7 +25,7 @@ def window_min(maps: Tensor, radius: int) -> Tensor:
 
 
 def wide_mean(maps: Tensor) -> Tensor:
-    """A smooth mean over some 40 pixels each way, or as many of them as lie in the map."""
+    """A smooth local mean over about 40×40 pixels. Near the border, only pixels inside the map count."""
     summed = torch.cat((maps, torch.ones_like(maps)), 1)
     blocks = functional.avg_pool2d(functional.pad(summed, (0, 7, 0, 7)), 8)
     total, weight = functional.avg_pool2d(functional.pad(blocks, (2, 2, 2, 2)), 5, 1).chunk(2, 1)
@@ -34,7 +34,7 @@ def wide_mean(maps: Tensor) -> Tensor:
 
 
 def extended(maps: Tensor, *axes: int) -> Tensor:
-    """One more row (axis 2) or column (axis 3) at both ends, extrapolated linearly from the two nearest."""
+    """Pad both ends of each axis (2 for rows, 3 for columns) by one pixel, extrapolating linearly."""
     for axis in axes:
         padded = functional.pad(maps, (0, 0, 1, 1) if axis == 2 else (1, 1, 0, 0), mode="replicate")
         first, last = (

@@ -72,7 +72,7 @@ def _count_around(flags: np.ndarray, y: int, x: int) -> int:
 
 @inlined
 def _confirming_sides(log_depth: np.ndarray, flags: np.ndarray, y: int, x: int, sparse: bool) -> int:
-    """How many of the pixel's four windows have their nearest measurement at about the pixel's own depth."""
+    """Count the windows (above, below, left, right) whose smallest measured depth is close to this pixel's."""
     pole, line = (POLICY.vertical_window, POLICY.horizontal_window) if sparse else ((1, 1), (1, 1))
     above = _nearest(log_depth, flags, y - pole[0], y - 1, x - pole[1], x + pole[1])
     below = _nearest(log_depth, flags, y + 1, y + pole[0], x - pole[1], x + pole[1])

@@ -1,4 +1,4 @@
-"""The fused step from a map to the description of its cells."""
+"""The Numba twin of `bent_cells` in `ops/bends.py`."""
 
 import numpy as np
 from torch import Tensor
@@ -20,7 +20,7 @@ def bent_cells_fused(maps: Tensor, rough: Tensor, others: Tensor, blocks: Tensor
 def _cell_rows(start: int, stop: int, frame: Arrays) -> None:
     level, rough, others, blocks, cells = frame
     height, width = level.shape
-    # Along x and along y, for the cell's upper and lower row. What is never written is the border's 0.
+    # `bent` has the second differences along x of a cell's two rows, then along y. Border entries stay 0.
     bent, scale = np.zeros((4, width + 1), np.float32), np.empty(width + 1, np.float32)
     for row in range(start, stop):
         for x in range(rough.shape[1]):

@@ -8,10 +8,10 @@ from depthloom.ops.cpu.elementary import absolute, clamp, exp, larger, log, smal
 from depthloom.ops.cpu.lanes import LANES, Lanes, read, sqrt, where_above, write, zeros
 from depthloom.ops.cpu.runtime import Arrays, as_array, empty, inlined, kernel, run_in_bands
 
-# Where each group of four features begins, as in the plain definition, and where the single ones do.
+# The first channel of each per-quadrant group in `prefill`'s features. The 8 per-cell features start at SINGLE.
 STEP, ACROSS, DOWN, WEIGHT, CONTRAST, EMPTY, SINGLE = range(0, 28, 4)
 
-# Where each part of `blend`'s head begins, after the logits.
+# The first channel of each part of `blend`'s `head`, after the five logits (see LAYOUT in `ops/candidates.py`).
 SLOPE, RESIDUAL, TRUST, ERRORS, APPEARANCE = 5, 7, 8, 9, 11
 
 
@@ -42,7 +42,7 @@ def compress(difference: Lanes, unit: float) -> Lanes:
 
 @kernel
 def _search(start: int, stop: int, measured: np.ndarray, found: np.ndarray) -> None:
-    """Write each cell's nearest point in each quadrant as row · 2³² + column, or −1."""
+    """Fill `found` with each cell's nearest measured pixel in each quadrant, as row · 2³² + column, or −1."""
     height, width = measured.shape[1:]
     above = np.empty(width // 2, np.int64)
     for task in range(start, stop):
@@ -54,7 +54,7 @@ def _search(start: int, stop: int, measured: np.ndarray, found: np.ndarray) -> N
             best = -1
             for x in range(0, width, 2):
                 column, back = (width - 1 - x, min(width - x, width - 1)) if rightward else (x, max(x - 1, 0))
-                # Keys are (y + x, x) in the flipped frame. At the border a pixel is read twice, to no effect.
+                # The key packs (y + x, x), mirrored per quadrant, so that the largest key is the nearest pixel.
                 key = ((y + x) << 32) + x
                 here = key - (2 << 32) - 1 if measured[b, behind, back] else -1
                 here = key - (1 << 32) - 1 if measured[b, row, back] else here
@@ -71,7 +71,7 @@ def _search(start: int, stop: int, measured: np.ndarray, found: np.ndarray) -> N
 def _weigh(
     start: int, stop: int, given: np.ndarray, colour: np.ndarray, candidates: Arrays, surfaces: np.ndarray
 ) -> None:
-    """`cell` comes in as `_search` left it. `surfaces` gets the interpolated and the least log depth."""
+    """Fill `candidates` from `_search`'s result in `cell`, and `surfaces` with interpolated and minimum log depth."""
     log_depths, across, down, weight, cell, _, features = candidates
     height, width = colour.shape[2:]
     fallback = np.empty(width, np.int64)
@@ -137,7 +137,7 @@ def _weigh(
 
 @kernel
 def _neighbour_features(start: int, stop: int, surfaces: np.ndarray, front: np.ndarray, features: np.ndarray) -> None:
-    """The features that depend on neighbouring cells. `surfaces` has a margin of one."""
+    """Compute `front` and the features that depend on neighbouring cells. `surfaces` is padded by one cell."""
     height, width = front.shape[2:]
     for row in range(start, stop):
         b, y = divmod(row, height)

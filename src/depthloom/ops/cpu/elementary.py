@@ -1,4 +1,4 @@
-"""Elementary functions of lanes, to about float32's precision. LLVM's own would call the C library lane by lane."""
+"""Vectorised exp, log and others for `Lanes`, to about float32 precision. LLVM's would call libm per element."""
 
 import math
 from typing import Any

@@ -5,18 +5,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from depthloom.ops.cpu.lanes import LANES, Lanes, load, ramp, repeated, sqrt, store, total, where_above, zeros
+from depthloom.ops.cpu.lanes import LANES, load, ramp, repeated, sqrt, store, total, where_above, zeros
 from depthloom.ops.cpu.runtime import Arrays, inlined, kernel, run_in_bands
 from depthloom.ops.galerkin import EPSILON
 
-# Keys and values of this many tokens are made at once.
+# The number of tokens whose keys and values are computed together.
 _BLOCK = 8 * LANES
-# Each span of tokens has its own sums, so that rounding neither grows with the frame nor depends on the threads.
+# Tokens per partial sum. Fixed spans keep rounding error small on large frames, and equal for any thread count.
 _SPAN = 8 * _BLOCK
 
 
 def moments_fused(context: Tensor, projection: Tensor, heads: int) -> tuple[Tensor, Tensor]:
-    """mean(kvᵀ) as B×heads×w×w, and mean(k), mean(v) as B×2×heads×w. `projection` (2C×C) gives centred k, then v."""
+    """Return the moments that `_Moments` in `ops/galerkin.py` defines. `projection` (2C×C) gives centred k, then v."""
     batch, count, channels = context.shape
     spans, width = -(-count // _SPAN), channels // heads
     products = torch.zeros(batch, spans, heads, width, width, dtype=torch.float32)
@@ -38,7 +38,7 @@ def _sum_spans(start: int, stop: int, context: np.ndarray, projection: np.ndarra
     products, sums = totals
     count, channels = context.shape[1:]
     width, rows = products.shape[3], projection.shape[1] // channels
-    # Each lane is a token, so the norms vectorise however narrow a head is.
+    # Put one token in each SIMD lane, so that layer norm vectorises even when a head has few channels.
     tokens, both = np.zeros((channels, LANES), np.float32), np.empty((rows, _BLOCK + LANES), np.float32)
     for index in range(start, stop):
         frame, span = divmod(index, products.shape[1])
@@ -50,8 +50,7 @@ def _sum_spans(start: int, stop: int, context: np.ndarray, projection: np.ndarra
                     for channel in range(channels):
                         tokens[channel, lane] = token[channel]
                 for row in range(0, rows, 6):
-                    six = six_products(projection, 0, row * channels, channels, tokens, 0, channels)
-                    store_six(both, row, 1, x, 0, six)
+                    _project_six(projection, row, tokens, both, x)
                 for row in range(0, 2 * channels, width):
                     _normalise(both, row, width, x, present)
             _accumulate(both, products[frame, span], sums[frame, span])
@@ -59,7 +58,7 @@ def _sum_spans(start: int, stop: int, context: np.ndarray, projection: np.ndarra
 
 @inlined
 def _normalise(both: np.ndarray, first: int, width: int, x: int, present: int) -> None:
-    """One head's rows. Lanes past the `present` tokens become 0."""
+    """Divide one head's rows of `both` by their root mean square. Lanes past the first `present` become 0."""
     squares = zeros()
     for row in range(first, first + width):
         squares += load(both, row, x) * load(both, row, x)
@@ -86,27 +85,17 @@ def _accumulate(both: np.ndarray, products: np.ndarray, sums: np.ndarray) -> Non
 
 
 @inlined
-def six_products(
-    numbers: np.ndarray, line: int, at: int, apart: int, vectors: np.ndarray, row: int, count: int
-) -> tuple[Lanes, ...]:
-    """For k from 0 to 5, the sum over i < `count` of `numbers[line, at + k·apart + i]` times `vectors[row + i]`."""
+def _project_six(projection: np.ndarray, row: int, tokens: np.ndarray, both: np.ndarray, x: int) -> None:
+    """Multiply six rows of the flattened `projection`, from `row` on, by `tokens`. Six sums fit in registers."""
+    channels = len(tokens)
     a = b = c = d = e = f = zeros()
-    for term in range(count):
-        vector, x = load(vectors, row + term, 0), at + term
-        a += vector * repeated(numbers, line, x)
-        b += vector * repeated(numbers, line, x + apart)
-        c += vector * repeated(numbers, line, x + 2 * apart)
-        d += vector * repeated(numbers, line, x + 3 * apart)
-        e += vector * repeated(numbers, line, x + 4 * apart)
-        f += vector * repeated(numbers, line, x + 5 * apart)
-    return a, b, c, d, e, f
-
-
-@inlined
-def store_six(rows: np.ndarray, row: int, row_step: int, x: int, x_step: int, values: tuple[Lanes, ...]) -> None:
-    store(rows, row, x, values[0])
-    store(rows, row + row_step, x + x_step, values[1])
-    store(rows, row + 2 * row_step, x + 2 * x_step, values[2])
-    store(rows, row + 3 * row_step, x + 3 * x_step, values[3])
-    store(rows, row + 4 * row_step, x + 4 * x_step, values[4])
-    store(rows, row + 5 * row_step, x + 5 * x_step, values[5])
+    for channel in range(channels):
+        vector, at = load(tokens, channel, 0), row * channels + channel
+        a += vector * repeated(projection, 0, at)
+        b += vector * repeated(projection, 0, at + channels)
+        c += vector * repeated(projection, 0, at + 2 * channels)
+        d += vector * repeated(projection, 0, at + 3 * channels)
+        e += vector * repeated(projection, 0, at + 4 * channels)
+        f += vector * repeated(projection, 0, at + 5 * channels)
+    for offset, value in enumerate((a, b, c, d, e, f)):
+        store(both, row + offset, x, value)

@@ -94,7 +94,6 @@ def _cell_rows(start: int, stop: int, image: np.ndarray, blocks: np.ndarray, col
                 right = np.uint64(min(6 * x + 3, len(upper) - 3) + channel)
                 values = upper[left], upper[right], lower[left], lower[right]
                 for pixel in range(4):
-                    line[np.uint64(12 * x + 4 * channel + pixel)] = np.float32(GAIN) * values[pixel] + np.float32(
-                        OFFSET
-                    )
+                    normalised = np.float32(GAIN) * values[pixel] + np.float32(OFFSET)
+                    line[np.uint64(12 * x + 4 * channel + pixel)] = normalised
                 colour[b, channel, y, x] = (values[0] + values[1] + values[2] + values[3]) * np.float32(0.25)

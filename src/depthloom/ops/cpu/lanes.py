@@ -1,7 +1,6 @@
-"""Sixteen float32 values as one Numba value, which LLVM maps to whatever vector registers the processor has.
+"""A SIMD type for Numba: `Lanes` is 16 float32 values, which LLVM maps to the processor's vector registers.
 
-The automatic vectoriser gives up on a loop over many rows that might overlap or that reads scattered pixels.
-Such loops use these instead.
+Kernels use it for loops that LLVM cannot vectorise itself: those over rows that might overlap, or scattered pixels.
 """
 
 import operator
@@ -15,7 +14,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 16
 Lanes: TypeAlias = Any
-# Numba's own annotation has callers pass the typing context, which they do not.
+# Retyped for mypy: Numba's annotation wrongly requires callers of an intrinsic to pass the typing context.
 intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
 
 _INT = ir.IntType(32)
@@ -57,7 +56,7 @@ def _widen(context: Any, builder: Any, value: Any, kind: Any) -> Any:
 
 
 def _define(operations: tuple[Callable[..., Any], ...], instruction: str) -> None:
-    """Arithmetic between lanes, or between lanes and a number."""
+    """Implement Python's `operations` by one LLVM `instruction`, between two `Lanes` or `Lanes` and a number."""
 
     def result(left: Any, right: Any) -> Any:
         return _lanes if _lanes in (left, right) else None
@@ -85,7 +84,7 @@ def _address(context: Any, builder: Any, kind: Any, values: Any) -> Any:
 
 @intrinsic
 def load(_: Any, rows: Any, row: Any, x: Any) -> Any:
-    """`rows[row, x : x + LANES]`, unchecked."""
+    """Read `rows[row, x : x + LANES]`, with no bounds check."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, rows, values), align=4)
@@ -95,7 +94,7 @@ def load(_: Any, rows: Any, row: Any, x: Any) -> Any:
 
 @intrinsic
 def repeated(_: Any, rows: Any, row: Any, x: Any) -> Any:
-    """`rows[row, x]` in every lane, unchecked."""
+    """Broadcast `rows[row, x]` to every lane, with no bounds check."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         address = builder.bitcast(_address(context, builder, rows, values), ir.FloatType().as_pointer())
@@ -106,7 +105,7 @@ def repeated(_: Any, rows: Any, row: Any, x: Any) -> Any:
 
 @intrinsic
 def store(_: Any, rows: Any, row: Any, x: Any, value: Any) -> Any:
-    """`rows[row, x : x + LANES] = value`, unchecked."""
+    """Set `rows[row, x : x + LANES] = value`, with no bounds check."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
         builder.store(values[3], _address(context, builder, rows, values), align=4)
@@ -115,7 +114,7 @@ def store(_: Any, rows: Any, row: Any, x: Any, value: Any) -> Any:
 
 
 def _row_end(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Any, Any]:
-    """The address of an array's element, whether whole lanes fit in its row from there, and which lanes do."""
+    """Return the address of `array[index]`, whether LANES values fit in the rest of its row, and the lanes that do."""
     array = context.make_array(signature.args[0])(context, builder, values[0])
     index = cgutils.unpack_tuple(builder, values[1])
     address = builder.bitcast(
@@ -128,7 +127,7 @@ def _row_end(context: Any, builder: Any, signature: Any, values: Any) -> tuple[A
 
 @intrinsic
 def read(_: Any, array: Any, index: Any) -> Any:
-    """Like `load`, from the full `index` of an array without padding: lanes past the end of the row are 0."""
+    """Read LANES values along the last axis, starting at `array[index]`. Lanes past the end of the row are 0."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address, whole, inside = _row_end(context, builder, signature, values)
@@ -137,10 +136,8 @@ def read(_: Any, array: Any, index: Any) -> Any:
             with then:
                 builder.store(builder.load(address, align=4), result)
             with otherwise:
-                builder.store(
-                    _call(builder, "masked.load", _VECTOR, address, _INT(4), inside, _VECTOR(None), suffix=".p0"),
-                    result,
-                )
+                part = _call(builder, "masked.load", _VECTOR, address, _INT(4), inside, _VECTOR(None), suffix=".p0")
+                builder.store(part, result)
         return builder.load(result)
 
     return _lanes(array, types.UniTuple(types.intp, array.ndim)), generate
@@ -148,7 +145,7 @@ def read(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def write(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """Like `store`, at the full `index` of an array without padding: lanes past the end of the row are dropped."""
+    """Write LANES values along the last axis, starting at `array[index]`. Lanes past the row's end are dropped."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address, whole, inside = _row_end(context, builder, signature, values)
@@ -162,7 +159,7 @@ def write(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 def _cells(context: Any, builder: Any, kind: Any, values: Any, last: int) -> tuple[Any, Any, list[Any]]:
-    """A 2-D grid's data and width, and each lane's flat index in it, at least `last` from the far sides."""
+    """Return a grid's data pointer, its width, and each lane's flat index, with row and column ≤ size − `last`."""
     grid = context.make_array(kind)(context, builder, values[0])
     height, width = (builder.trunc(side, _INT) for side in cgutils.unpack_tuple(builder, grid.shape)[:2])
     whole = []
@@ -170,18 +167,15 @@ def _cells(context: Any, builder: Any, kind: Any, values: Any, last: int) -> tup
         index, limit = builder.fptosi(position, _INTS), _repeat(builder, builder.sub(side, _INT(last)))
         whole.append(builder.select(builder.icmp_unsigned("<", index, limit), index, limit))
     cells = builder.add(builder.mul(whole[0], _repeat(builder, width)), whole[1])
-    return (
-        grid.data,
-        width,
-        [builder.zext(builder.extract_element(cells, _INT(lane)), cgutils.intp_t) for lane in range(LANES)],
-    )
+    indices = [builder.zext(builder.extract_element(cells, _INT(lane)), cgutils.intp_t) for lane in range(LANES)]
+    return grid.data, width, indices
 
 
 @intrinsic
 def corners(_: Any, plane: Any, top: Any, left: Any) -> Any:
     """Each lane's `plane[top : top + 2, left : left + 2]`, in reading order. Positions must not be NaN.
 
-    A side of the square is one 8-byte load. Gather instructions are slower on many processors.
+    Two adjacent pixels are read as one 8-byte load, since gather instructions are slower on many processors.
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -210,10 +204,8 @@ def add_quads(_: Any, quads: Any, top: Any, left: Any, amounts: Any) -> Any:
         upper, lower = _shuffle(builder, parts[0], parts[1], both), _shuffle(builder, parts[2], parts[3], both)
         mixed = _shuffle(builder, upper, lower, [lane + LANES * part for lane in range(LANES) for part in range(4)])
         for lane, cell in enumerate(cells):
-            address, quad = (
-                builder.gep(data, [cell]),
-                _shuffle(builder, mixed, mixed, list(range(4 * lane, 4 * lane + 4))),
-            )
+            address = builder.gep(data, [cell])
+            quad = _shuffle(builder, mixed, mixed, list(range(4 * lane, 4 * lane + 4)))
             builder.store(builder.fadd(builder.load(address, align=4), quad), address, align=4)
 
     return types.void(quads, _lanes, _lanes, types.UniTuple(_lanes, 4)), generate
@@ -221,7 +213,7 @@ def add_quads(_: Any, quads: Any, top: Any, left: Any, amounts: Any) -> Any:
 
 @intrinsic
 def ramp(_: Any) -> Any:
-    """0, 1, 2, …"""
+    """Each lane's own index: 0, 1, …, LANES − 1."""
     return _lanes(), lambda *_: _VECTOR([float(lane) for lane in range(LANES)])
 
 

@@ -29,7 +29,7 @@ def stitch_fused(estimate: Tensor, log_depth: Tensor, kept: Tensor) -> Tensor:
 def _stitch_rows(start: int, stop: int, maps: Arrays) -> None:
     estimate, log_depth, kept, result = maps
     _, height, width = estimate.shape
-    # Rings of three padded rows: row y is at y % 3.
+    # Three ring buffers, each holding three zero-padded image rows. Image row y is in slot y % 3.
     rings = np.zeros((3, 3, width + 2 + LANES), np.float32)
     known, measured, misfit = rings[0], rings[1], rings[2]
     for row in range(start, stop):
@@ -64,16 +64,16 @@ def with_sky_fused(
     outputs = empty(*depth.shape), empty(*depth.shape), sigmoid_fused(logits)
     maps = [as_array(each)[:, 0] for each in (depth, uncertainty, kept, *outputs)]
     for picture, *frame in zip(image.detach().numpy(), *maps, strict=True):
-        if picture[:, 0].max() <= 0 and picture.max() <= 0:  # one row usually settles it
+        if picture[:, 0].max() <= 0 and picture.max() <= 0:  # a black image; test one row first, for speed
             frame[-1][:] = 0
         if len(rows := np.flatnonzero(frame[2].any(1))):
             frame[-1][rows[-1] + 1 :] = 0
-        _push_back(tuple(frame))
+        _move_sky_to_horizon(tuple(frame))
     return outputs
 
 
 @kernel
-def _push_back(maps: Arrays) -> None:
+def _move_sky_to_horizon(maps: Arrays) -> None:
     depth, uncertainty, kept, new_depth, new_uncertainty, sky = maps
     height, width = depth.shape
     flags, peaks, peak = np.empty(width, np.float32), np.empty(LANES, np.float32), zeros()

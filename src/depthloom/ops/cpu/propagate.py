@@ -1,7 +1,7 @@
 """Fused propagation and neighbour sampling, with their backward passes.
 
-Maps are read from *planes*: copies with a margin of zeros, one pixel before and two after. Positions are clamped to
-the plane, so both paddings are the same loop and no read needs a test.
+Maps are read from *planes*: copies padded with zeros, one pixel before and two after on each axis. Sample positions
+are clamped to the plane, so "zeros" and "border" padding share one loop with no bounds checks.
 """
 
 from typing import Any
@@ -18,18 +18,18 @@ from depthloom.ops.propagate import OVERHANG
 
 MARGIN = 3
 BLOCK_ROWS = 32
-Graph = tuple[np.ndarray, np.ndarray, np.float32]  # the neighbours' offsets, their weights, and the padding's overhang
+Graph = tuple[np.ndarray, np.ndarray, np.float32]  # the neighbours' offsets, their weights, and the OVERHANG value
 
 
 def sample_fused(values: Tensor, offsets: Tensor, padding: str) -> Tensor:
-    """`sample`. Gradients reach `values` alone."""
+    """The Numba twin of `sample`, differentiable in `values` only."""
     return _Sample.apply(values, offsets, np.float32(OVERHANG[padding]))
 
 
 def propagate_fused(
     depth: Tensor, offsets: Tensor, affinity: Tensor, steps: int, padding: str, measured: Tensor | None
 ) -> Tensor:
-    """`propagate`. Gradients reach all but `measured`."""
+    """The Numba twin of `propagate`, differentiable in every tensor but `measured`."""
     return _Propagate.apply(depth, offsets, affinity, steps, np.float32(OVERHANG[padding]), measured)
 
 
@@ -120,9 +120,9 @@ class _Propagate(torch.autograd.Function):
 
 @inlined
 def _along(at: Lanes, side: int, overhang: np.float32) -> tuple[Lanes, Lanes, Lanes]:
-    """On one axis: the index in a plane before `at`, the distance from there, and 1 unless `at` had to be clamped."""
+    """Clamp the coordinate `at`. Returns its floor as a plane index, its fraction, and 0 if clamped or else 1."""
     low, high = -overhang, np.float32(side - 1) + overhang
-    # In this order NaN is clamped too.
+    # Comparisons with NaN are false, so this nesting also maps NaN to `low`.
     clamped = where_above(at, low, where_above(high, at, at, high), low)
     before = floor(clamped)
     return before + 1, clamped - before, where_above(at, low, where_above(high, at, 1, 0), 0)
@@ -130,14 +130,14 @@ def _along(at: Lanes, side: int, overhang: np.float32) -> tuple[Lanes, Lanes, La
 
 @inlined
 def _locate(offsets: np.ndarray, b: int, k: int, y: int, x: int, overhang: np.float32) -> tuple[Lanes, ...]:
-    """`_along` x, then y, for neighbour k."""
+    """Locate neighbour `k` of the pixels from (`y`, `x`) on. Returns `_along`'s three values for x, then for y."""
     at_x, at_y = ramp() + x + read(offsets, (b, k, 0, y, x)), y + read(offsets, (b, k, 1, y, x))
     return _along(at_x, offsets.shape[4], overhang) + _along(at_y, offsets.shape[3], overhang)
 
 
 @inlined
 def _bilinear(plane: np.ndarray, top: Lanes, left: Lanes, down: Lanes, across: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """The value, and its slopes along x and y."""
+    """Interpolate `plane` bilinearly. Returns the value and its derivatives along x and y."""
     top_left, top_right, bottom_left, bottom_right = corners(plane, top, left)
     rise_above, rise_below = top_right - top_left, bottom_right - bottom_left
     above = top_left + across * rise_above
@@ -165,7 +165,7 @@ def _step_rows(start: int, stop: int, before: np.ndarray, graph: Graph, after: n
     offsets, affinity, overhang = graph
     _, neighbours, height, width = affinity.shape
     inside = after[:, 1:-2, 1:-2]
-    # One neighbour at a time over a block of rows: the prefetcher wants few, long runs of memory.
+    # Take one neighbour at a time over a block of rows, since the CPU prefetches a few long runs of memory best.
     for block in range(start, stop, BLOCK_ROWS):
         for k in range(neighbours):
             for row in range(block, min(block + BLOCK_ROWS, stop)):
@@ -183,7 +183,7 @@ def _scatter_images(start: int, stop: int, graph: Graph, scale: np.ndarray, tota
     offsets, amounts, overhang = graph
     _, neighbours, height, width = amounts.shape
     for b in range(start, stop):
-        # Each cell sums its four corners apart: overlapping vector additions to a plane would stall one another.
+        # Accumulate the four bilinear corners in separate slots, since overlapping vector stores would stall the CPU.
         quads = np.zeros((height + MARGIN, width + MARGIN, 4), np.float32)
         for y in range(height):
             for k in range(neighbours):
@@ -241,7 +241,7 @@ def _place_rows(start: int, stop: int, guide: np.ndarray, reach: np.ndarray, off
     height, width = guide.shape[2:]
     for channel in range(16):
         k, axis = divmod(channel, 2)
-        square = k + (k >= 4)  # the 3×3 square, less its centre
+        square = k + (k >= 4)  # the neighbour's index in the 3×3 window, skipping the centre
         step = (square // 3 if axis else square % 3) - 1
         for row in range(start, stop):
             b, y = divmod(row, height)
@@ -251,7 +251,7 @@ def _place_rows(start: int, stop: int, guide: np.ndarray, reach: np.ndarray, off
 
 @kernel
 def _weigh_rows(start: int, stop: int, guide: np.ndarray, sharpness: float, gain: float, affinity: np.ndarray) -> None:
-    """`affinity` comes in as the neighbours' confidence."""
+    """Turn `affinity`, which holds each neighbour's confidence on entry, into normalised affinities in place."""
     height, width = guide.shape[2:]
     for row in range(start, stop):
         b, y = divmod(row, height)

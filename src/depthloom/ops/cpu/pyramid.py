@@ -33,7 +33,7 @@ def _start_rows(start: int, stop: int, g: np.ndarray, noise: np.ndarray, framed:
             for x in range(len(middle)):
                 line[2 * x] = middle[x] + _QUARTER * (left[x] - middle[x])
                 line[2 * x + 1] = middle[x] + _QUARTER * (right[x] - middle[x])
-        # The links before and after each pixel. At the border, the one link stands for both.
+        # Take the backward and forward differences of `g`. At the border only one exists, and it is used for both.
         data, top, bottom = g[y], max(y - 1, 0), min(y + 1, len(g) - 1)
         above, below = (top, y) if y else (y, bottom), (y, bottom) if bottom > y else (top, y)
         _subtract(links[1:], data[1:], data)
@@ -69,17 +69,17 @@ def bounded_tgv_fused(g: Tensor, u: Tensor, v: Tensor, bounds: Tensor, rates: Te
     height, width = g.shape[2:]
     fields = np.ascontiguousarray(np.concatenate((u.detach().numpy(), v.detach().numpy()), 1))
     for data, field, limits in zip(as_array(g), fields, as_array(bounds), strict=True):
-        # The duals of the links across and down. Each has a link of 0 before the first pixel and after the last.
+        # The dual variables of the differences along x and along y, with a 0 before the first pixel and after the last.
         duals = np.zeros((3, height, width + 1), np.float32), np.zeros((3, height + 1, width), np.float32)
         for row in as_array(rates):
-            run_in_bands(_raise_duals, height, width, field, limits, row, duals)
-            run_in_bands(_lower_field, height, width, field, data[0], row, duals)
+            run_in_bands(_ascend_duals, height, width, field, limits, row, duals)
+            run_in_bands(_descend_primals, height, width, field, data[0], row, duals)
     solved = torch.from_numpy(fields)
     return solved[:, :1], solved[:, 1:]
 
 
 @kernel
-def _raise_duals(
+def _ascend_duals(
     start: int, stop: int, field: np.ndarray, bounds: np.ndarray, rates: np.ndarray, duals: Arrays
 ) -> None:
     across, down = duals
@@ -88,14 +88,14 @@ def _raise_duals(
             line, sigma = field[plane, y], rates[2 if plane else 1]
             slope = np.float32(0 if plane else 1)
             limit = bounds[2 if plane else 0, y]
-            _raise(across[plane, y, 1:-1], line[1:], line, field[1, y], slope, limit, rates[0], sigma)
+            _ascend_row(across[plane, y, 1:-1], line[1:], line, field[1, y], slope, limit, rates[0], sigma)
             if y + 1 < field.shape[1]:
                 limit = bounds[2 if plane else 1, y]
-                _raise(down[plane, y + 1], field[plane, y + 1], line, field[2, y], slope, limit, rates[0], sigma)
+                _ascend_row(down[plane, y + 1], field[plane, y + 1], line, field[2, y], slope, limit, rates[0], sigma)
 
 
 @kernel
-def _raise(
+def _ascend_row(
     dual: np.ndarray,
     ahead: np.ndarray,
     here: np.ndarray,
@@ -111,7 +111,7 @@ def _raise(
 
 
 @kernel
-def _lower_field(start: int, stop: int, field: np.ndarray, g: np.ndarray, rates: np.ndarray, duals: Arrays) -> None:
+def _descend_primals(start: int, stop: int, field: np.ndarray, g: np.ndarray, rates: np.ndarray, duals: Arrays) -> None:
     across, down = duals
     tau_u, tau_v, pull = rates[3:]
     for y in range(start, stop):

@@ -1,4 +1,4 @@
-"""The fused output of the upsampler."""
+"""The Numba twin of `snap` in `ops/snap.py`."""
 
 import numpy as np
 from torch import Tensor
@@ -22,7 +22,7 @@ def snap_fused(
 
 @kernel
 def _snap_rows(start: int, stop: int, maps: Arrays) -> None:
-    """In place: `base` becomes g, `low` the error, and the first plane of `h` the gain of the edges."""
+    """Overwrite `base` with the depth g, `low` with its error, and `h[:, 0]` with the gain for `_edge_rows`."""
     base, low, high, outputs, noise, h = maps
     height, width = base.shape[2:]
     shuffled = np.empty((5, 2 * outputs.shape[3]), np.float32)

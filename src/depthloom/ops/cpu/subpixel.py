@@ -49,7 +49,7 @@ def _mix_rows(
 
 def pixel_logits_fused(head: Tensor, size: tuple[int, int], prior: float) -> Tensor:
     logits = empty(len(head), 1, *size)
-    _spread(as_array(head), np.float32(prior), logits.numpy())
+    _shuffle_logits(as_array(head), np.float32(prior), logits.numpy())
     return logits
 
 
@@ -60,7 +60,7 @@ def sigmoid_fused(logits: Tensor) -> Tensor:
 
 
 @kernel
-def _spread(head: np.ndarray, prior: np.float32, logits: np.ndarray) -> None:
+def _shuffle_logits(head: np.ndarray, prior: np.float32, logits: np.ndarray) -> None:
     batch, _, height, width = logits.shape
     for b in range(batch):
         for y in range(height):

@@ -21,7 +21,7 @@ def splat_fused(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
 
 @kernel
 def _splat_rows(start: int, stop: int, moved: Arrays, sources: np.ndarray, best: np.ndarray) -> None:
-    """Any cell may land in these rows, so each band looks at them all."""
+    """Fill output rows `start` to `stop`. Every source cell is checked, since any of them may land in those rows."""
     x, y, z = moved
     height, width = z.shape
     for top in range(height):
@@ -86,10 +86,8 @@ def _filter_rows(
             left, top = smaller(floor(u), width - 2), smaller(floor(v), height - 2)
             depths = corners(past[0], top, left)
             weights = _weights(depths, u - left, v - top)
-            depth, error = (
-                _weighed(depths, weights),
-                _weighed(corners(past[1], top, left), weights) + read(row_flow, (5, x)),
-            )
+            depth = _weighed(depths, weights)
+            error = _weighed(corners(past[1], top, left), weights) + read(row_flow, (5, x))
             count = _weighed(corners(past[2], top, left), weights) * read(row_flow, (4, x))
             count = where_above(parallax * absolute(1 / depth - 1 / read(row_flow, (2, x))), 1, 0, count)
             new_depth, new_error, new_sky = read(now[0], (y, x)), read(now[1], (y, x)), read(now[3], (y, x))
@@ -104,10 +102,7 @@ def _filter_rows(
             agreed, outvoted = smaller(1 + smaller(old, count), max_frames), count * (1 - 1 / larger(old, 1))
             sky = new_sky + count / (count + 1) * (_weighed(corners(past[3], top, left), weights) - new_sky)
             write(out[0], (y, x), new_depth * exp(share * gap))
-            write(
-                out[1],
-                (y, x),
-                new_error + share * (error - new_error) + residual_share * blend * (1 - blend) * absolute(gap),
-            )
+            disagreement = residual_share * blend * (1 - blend) * absolute(gap)
+            write(out[1], (y, x), new_error + share * (error - new_error) + disagreement)
             write(out[2], (y, x), larger(agreed + split * (outvoted - agreed), 1))
             write(out[3], (y, x), where_above(new_sky, 0, sky, 0))

@@ -1,10 +1,10 @@
 """The fused primal-dual solver and its backward pass.
 
 A step of row y needs only rows y − 1 to y + 1, so all steps run in one sweep down the image, each a row behind the
-last, in a ring of rows that stays in the cache. The backward pass solves each image again, keeping every step, so
+previous step, in a ring buffer that stays in the cache. The backward pass solves each image again to get every step, so
 autograd holds nothing but the inputs.
 
-A *line* is all that is known about one row: an array of channels × the width, padded with zeros.
+A *line* holds the values of one image row: an array of channels × width, padded with zeros.
 """
 
 from typing import Any
@@ -18,18 +18,18 @@ from depthloom.ops.cpu.lanes import LANES, Lanes, load, shift, sqrt, store, tota
 from depthloom.ops.cpu.runtime import Arrays, as_array, inlined, kernel, run_in_bands
 from depthloom.ops.tgv import Edges
 
-# The channels of a line of inputs, or of their gradients. INNER is 1 left of the last column.
+# The channels of a line of inputs, or of their gradients. INNER is a mask: 1 in every image column but the last.
 G, HX, HY, K, WEIGHT, INNER = range(INPUTS := 6)
-# The channels of a line of variables, or of their adjoints. QXY pairs with ∂vy/∂x. FLOW is T p.
+# The channels of a line of variables, or of their adjoints (gradients). QXY is the dual of ∂vy/∂x. FLOW_Y is (T p)ʸ.
 U, VX, VY, U_BAR, VX_BAR, VY_BAR, PX, PY, QXX, QXY, QYX, QYY, FLOW_Y = range(VARIABLES := 13)
-# Adjoints also keep those of u's numerator, of v⁺, and of r = ∇ū − v̄.
+# A line of adjoints reuses channels for the gradients of the numerator of u⁺, of v⁺, and of r = ∇ū − v̄.
 NUMERATOR, VX_NEXT, VY_NEXT, RX, RY = U_BAR, VX_BAR, VY_BAR, FLOW_Y, VARIABLES
 # The columns of `rates`.
 P_RATE, Q_RATE, U_RATE, PULL, V_RATE_P, V_RATE_Q, THETA = range(7)
 
 
 def tgv_fused(g: Tensor, edges: Edges, rates: Tensor, weight: Tensor | None) -> Tensor:
-    """`tgv`, with T = I − k · h hᵀ formed in registers."""
+    """The Numba twin of `tgv`. The diffusion tensor T = I − k · h hᵀ is computed per pixel and never stored."""
     return _Solve.apply(g, *edges, torch.ones_like(g) if weight is None else weight, rates)
 
 
@@ -56,7 +56,7 @@ class _Solve(torch.autograd.Function):
 
 
 def _lines(*shape: int, width: int) -> np.ndarray:
-    """Zeros that start on a cache line, with room to read one pixel past the last lanes."""
+    """Allocate zeroed lines aligned to 64 bytes, padded so that a vector load at x + 1 stays in bounds."""
     shape = *shape, (-(-width // LANES) + 1) * LANES
     memory = np.zeros(np.prod(shape) + LANES, np.float32)
     skip = -memory.ctypes.data // memory.itemsize % LANES
@@ -97,7 +97,7 @@ def _differentiate_images(
 
 @inlined
 def _tensor(given: np.ndarray, x: int, along_x: Lanes, along_y: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """T · a, then h · a."""
+    """For the vector a = (`along_x`, `along_y`), return both components of T a, then the dot product h · a."""
     hx, hy = load(given, HX, x), load(given, HY, x)
     across = hx * along_x + hy * along_y
     damped = load(given, K, x) * across
@@ -106,15 +106,39 @@ def _tensor(given: np.ndarray, x: int, along_x: Lanes, along_y: Lanes) -> tuple[
 
 @inlined
 def _gradient(line: np.ndarray, below: np.ndarray, channel: int, x: int, inner: Lanes) -> tuple[Lanes, Lanes]:
-    """The last row is given itself as `below`."""
+    """Forward differences along x and y. For the last row pass `line` as `below`, which makes the y one 0."""
     here = load(line, channel, x)
     return (load(line, channel, x + 1) - here) * inner, load(below, channel, x) - here
 
 
 @inlined
 def _shrink(square: Lanes) -> Lanes:
-    """1 / max(1, ‖x‖), from ‖x‖²."""
+    """Return 1 / max(1, ‖x‖), the factor that projects x onto the unit ball, given `square` = ‖x‖²."""
     return 1 / sqrt(where_above(square, 1, square, 1))
+
+
+@inlined
+def _ascend_p(rate: float, given: np.ndarray, old: np.ndarray, below: np.ndarray, x: int, inner: Lanes) -> tuple:
+    """p ← proj(p + σp α₁ T r), with r = ∇ū − v̄. Returns p, then the intermediates that `_dual_back` needs."""
+    ux, uy = _gradient(old, below, U_BAR, x, inner)
+    rx, ry = ux - load(old, VX_BAR, x), uy - load(old, VY_BAR, x)
+    rise_x, rise_y, h_r = _tensor(given, x, rx, ry)
+    px, py = load(old, PX, x) + rate * rise_x, load(old, PY, x) + rate * rise_y
+    square = px * px + py * py
+    shrink = _shrink(square)
+    return px * shrink, py * shrink, square, shrink, rx, ry, rise_x, rise_y, h_r
+
+
+@inlined
+def _ascend_q(rate: float, old: np.ndarray, below: np.ndarray, x: int, inner: Lanes) -> tuple[Lanes, ...]:
+    """q ← proj(q + σq α₀ ∇v̄). Returns q, then the intermediates that `_dual_back` needs."""
+    vxx, vyx = _gradient(old, below, VX_BAR, x, inner)
+    vxy, vyy = _gradient(old, below, VY_BAR, x, inner)
+    qxx, qxy = load(old, QXX, x) + rate * vxx, load(old, QXY, x) + rate * vxy
+    qyx, qyy = load(old, QYX, x) + rate * vyx, load(old, QYY, x) + rate * vyy
+    square = qxx * qxx + qxy * qxy + qyx * qyx + qyy * qyy
+    shrink = _shrink(square)
+    return qxx * shrink, qxy * shrink, qyx * shrink, qyy * shrink, square, shrink, vxx, vxy, vyx, vyy
 
 
 @kernel
@@ -127,7 +151,7 @@ def _step(
     new: np.ndarray,
     down: float,
 ) -> None:
-    """Take a line from `old` to `new`, which may be one array. `above` has had this step, and `below` has not.
+    """Apply one solver step to a line, from `old` to `new` (maybe one array). `above` has had the step; `below` not.
 
     `down` is 0 on the last row and 1 elsewhere. The duals of ∇v need no such mask: they stay 0 at the far borders.
     """
@@ -135,19 +159,8 @@ def _step(
     left_flow = left_qxx = left_qxy = zeros()
     for x in range(0, given.shape[1] - LANES, LANES):
         inner = load(given, INNER, x)
-        # p ← proj(p + σp α₁ T(∇ū − v̄))
-        ux, uy = _gradient(old, below, U_BAR, x, inner)
-        rx, ry, _ = _tensor(given, x, ux - load(old, VX_BAR, x), uy - load(old, VY_BAR, x))
-        px, py = load(old, PX, x) + p_rate * rx, load(old, PY, x) + p_rate * ry
-        shrink = _shrink(px * px + py * py)
-        px, py = px * shrink, py * shrink
-        # q ← proj(q + σq α₀ ∇v̄)
-        vxx, vyx = _gradient(old, below, VX_BAR, x, inner)
-        vxy, vyy = _gradient(old, below, VY_BAR, x, inner)
-        qxx, qxy = load(old, QXX, x) + q_rate * vxx, load(old, QXY, x) + q_rate * vxy
-        qyx, qyy = load(old, QYX, x) + q_rate * vyx, load(old, QYY, x) + q_rate * vyy
-        shrink = _shrink(qxx * qxx + qxy * qxy + qyx * qyx + qyy * qyy)
-        qxx, qxy, qyx, qyy = qxx * shrink, qxy * shrink, qyx * shrink, qyy * shrink
+        px, py = _ascend_p(p_rate, given, old, below, x, inner)[:2]
+        qxx, qxy, qyx, qyy = _ascend_q(q_rate, old, below, x, inner)[:4]
         # u⁺ = (u + τu (α₁ div(T p) + λ g)) / (1 + τu λ)
         flow_x, flow_y, _ = _tensor(given, x, px, py)
         out_x, out_y = flow_x * inner, flow_y * down
@@ -176,12 +189,12 @@ def _sweep(
 ) -> None:
     """Solve rows `start` to `stop` of one image.
 
-    `state` is copies × (ring + 1) lines: one copy to work in place, or steps + 1 copies to keep every step.
-    Each copy's extra line stays 0, and stands above the top row.
+    `state` holds one ring buffer of lines to work in place, or steps + 1 buffers to keep every step.
+    Each buffer ends in an extra line of zeros, which serves as the row above the top row.
     """
     g, h, k, weight = maps
     (height, width), steps, ring, last_copy = u.shape, len(rates), len(given), len(state) - 1
-    # A band's cut edge corrupts one more row with each step, so this margin makes the band's own rows exact.
+    # Errors from a band's boundary spread one row per step, so solve `steps` extra rows on each side of it.
     top, bottom = max(start - steps, 0), min(stop + steps, height)
     for front in range(top, bottom + steps):
         if front < bottom:
@@ -222,7 +235,7 @@ def _primal_back(
     to_given: np.ndarray,
     to_rate: np.ndarray,
 ) -> None:
-    """Gather what the later step read of ū and v̄, and go back through the extrapolation and u's division."""
+    """Backpropagate one line through the next step's use of ū and v̄, their extrapolation, and u's division."""
     pull_rate, theta = rate[PULL], rate[THETA]
     left_r = left_qxx = left_qxy = to_pull_rate = to_theta = zeros()
     for x in range(0, given.shape[1] - LANES, LANES):
@@ -263,18 +276,12 @@ def _dual_back(
     to_given: np.ndarray,
     to_rate: np.ndarray,
 ) -> None:
-    """Go back through the divergences and both ascents. Outside the unit ball, ∂x = (∂y − y (y · ∂y)) / ‖x‖."""
+    """Backpropagate through the divergences and dual ascents. For y = x / ‖x‖:  ∂x = (∂y − y (y · ∂y)) / ‖x‖."""
     p_rate, q_rate, u_rate, _, v_rate_p, v_rate_q, _ = rate
     to_p_rate = to_q_rate = to_u_rate = to_v_rate_p = to_v_rate_q = zeros()
     for x in range(0, given.shape[1] - LANES, LANES):
         inner = load(given, INNER, x)
-        ux, uy = _gradient(old, old_below, U_BAR, x, inner)
-        rx, ry = ux - load(old, VX_BAR, x), uy - load(old, VY_BAR, x)
-        rise_x, rise_y, h_r = _tensor(given, x, rx, ry)
-        px, py = load(old, PX, x) + p_rate * rise_x, load(old, PY, x) + p_rate * rise_y
-        square = px * px + py * py
-        shrink = _shrink(square)
-        px, py = px * shrink, py * shrink
+        px, py, square, shrink, rx, ry, rise_x, rise_y, h_r = _ascend_p(p_rate, given, old, old_below, x, inner)
         flow_x, flow_y, h_p = _tensor(given, x, px, py)
 
         nx, ny = _gradient(adjoint, below, NUMERATOR, x, inner)
@@ -298,14 +305,7 @@ def _dual_back(
         _add(to_given, HX, x, minus_k * (to_flow_x * h_p + px * h_to_flow + to_rise_x * h_r + rx * h_to_rise))
         _add(to_given, HY, x, minus_k * (to_flow_y * h_p + py * h_to_flow + to_rise_y * h_r + ry * h_to_rise))
 
-        vxx, vyx = _gradient(old, old_below, VX_BAR, x, inner)
-        vxy, vyy = _gradient(old, old_below, VY_BAR, x, inner)
-        qxx, qxy = load(old, QXX, x) + q_rate * vxx, load(old, QXY, x) + q_rate * vxy
-        qyx, qyy = load(old, QYX, x) + q_rate * vyx, load(old, QYY, x) + q_rate * vyy
-        square = qxx * qxx + qxy * qxy + qyx * qyx + qyy * qyy
-        shrink = _shrink(square)
-        qxx, qxy, qyx, qyy = qxx * shrink, qxy * shrink, qyx * shrink, qyy * shrink
-
+        qxx, qxy, qyx, qyy, square, shrink, vxx, vxy, vyx, vyy = _ascend_q(q_rate, old, old_below, x, inner)
         dxx, dyx = _gradient(adjoint, below, VX_NEXT, x, inner)
         dxy, dyy = _gradient(adjoint, below, VY_NEXT, x, inner)
         to_v_rate_q -= dxx * qxx + dxy * qxy + dyx * qyx + dyy * qyy
@@ -333,10 +333,10 @@ def _sweep_back(
     to_given: np.ndarray,
     to_rates: np.ndarray,
 ) -> None:
-    """Take `adjoint` back through every step. The gradient of the start, u = ū = g, ends in its NUMERATOR."""
+    """Backpropagate `adjoint` through every step. Its NUMERATOR channel ends as the gradient of the initial u = g."""
     height, later_q_rate = len(given), np.float32(0)
     for step in range(len(rates) - 1, -2, -1):
-        # The start is a step at the rate 0, which changes nothing.
+        # Step −1 has all rates 0. It only collects the gradients of the initial u and ū.
         rate, to_rate = (rates[step], to_rates[step]) if step >= 0 else (np.zeros(7, np.float32), np.zeros(7))
         old, new = state[max(step, 0)], state[step + 1]
         for y in range(height):

@@ -20,7 +20,7 @@ def moments_triton(context: Tensor, projection: Tensor, heads: int, epsilon: flo
     """
     batch, tokens, channels = context.shape
     width = channels // heads
-    # Zeros pad each axis to a power of two, and change no sum.
+    # Triton needs sizes that are powers of two, so pad each axis with zeros, which change no sum.
     all_heads, all_channels = triton.next_power_of_2(heads), max(triton.next_power_of_2(channels), MIN_SIDE)
     all_width = max(triton.next_power_of_2(width), MIN_SIDE // all_heads)
     padding = (0, all_width - width, 0, all_heads - heads, 0, 0, 0, all_channels - channels)
@@ -80,11 +80,9 @@ def _sums(
     key_sum, value_sum = tl.zeros((side,), tl.float32), tl.zeros((side,), tl.float32)
     for index in range(tiles):
         token = (program * tiles + index) * tile_tokens + tl.arange(0, tile_tokens)[:, None]
-        # A token of zeros has a key and a value of zeros.
-        at, live = (
-            (image * tokens + token) * channels + channel[None, :],
-            (token < tokens) & (channel[None, :] < channels),
-        )
+        # Tokens past the end load as zeros, whose keys and values are zeros and add nothing to the sums.
+        at = (image * tokens + token) * channels + channel[None, :]
+        live = (token < tokens) & (channel[None, :] < channels)
         tile = tl.load(context + at, live, 0.0).to(tl.float32)
         key = _normalised(tile, to_key, epsilon, width, all_heads, all_width)
         value = _normalised(tile, to_value, epsilon, width, all_heads, all_width)

@@ -1,4 +1,4 @@
-"""Replay a network's forward pass as one CUDA graph, which spares launching each of its small kernels."""
+"""Replay a network's forward pass as one CUDA graph, which avoids the cost of launching each small kernel."""
 
 import threading
 from collections.abc import Callable
@@ -7,15 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-# These compile kernels and let cuDNN choose its algorithms, neither of which can be recorded.
+# Calls made before recording, to compile kernels and let cuDNN choose algorithms: a graph cannot record either.
 WARM_UP_CALLS = 3
 
 
 class Graphed:
-    """Call it as you would `network`, on a stream of frames of one size. It gives no gradients.
+    """Wraps `network` for a stream of frames of one size, and is called in the same way. It gives no gradients.
 
-    The first call records the network as it then runs, with the autocast and the kernels then chosen. Other shapes
-    or options record it again. Its `forward` must not copy from the host or read a value back.
+    The first call records a CUDA graph, fixing the autocast mode and kernels. New shapes or non-tensor arguments record
+    a new graph. `network` must not copy data between the host and the GPU.
     """
 
     def __init__(self, network: Callable[..., Any]) -> None:
@@ -36,12 +36,12 @@ class Graphed:
                 if isinstance(given, Tensor):
                     recorded.copy_(given)
             self._replay()
-            # The next replay overwrites the recorded outputs.
+            # Return copies, since the next replay overwrites the recorded outputs.
             return self._outputs._make(map(_clone, self._outputs))
 
     def _run(self) -> Any:
         kind = self._inputs[0].device.type
-        # Autocast frees its cached weights when it ends, and the graph would go on reading them.
+        # Disable autocast's weight cache: it is freed when the block ends, but the graph would keep reading it.
         with torch.autocast(kind, enabled=torch.is_autocast_enabled(kind), cache_enabled=False):
             return self._network(*self._inputs)
 
@@ -51,7 +51,7 @@ def _clone(value: Any) -> Any:
 
 
 def _record(run: Callable[[], Any], device: torch.device) -> tuple[Callable[[], None], Any]:
-    """A function that repeats `run`, and the outputs that it fills."""
+    """Record `run` as a CUDA graph. Returns a function that replays it, and the outputs that each replay fills."""
     if device.type != "cuda":
         raise ValueError(
             f"a CUDA graph needs tensors on a GPU, not on {device}; move them, or call the network itself."

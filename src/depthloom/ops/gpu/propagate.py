@@ -51,7 +51,7 @@ def _empty_depth(depth: Tensor, *_: object) -> Tensor:
 
 @triton.jit
 def _along(at: tl.tensor, side: int, overhang: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
-    """The whole position before `at`, and the distance from there. In this order NaN is clamped too."""
+    """Clamp the coordinate `at` (NaN goes to the lower limit), and return its floor and its fraction."""
     at = tl.where(at > -overhang, at, -overhang)
     at = tl.where(at < side - 1 + overhang, at, side - 1 + overhang)
     before = tl.floor(at)
@@ -70,7 +70,7 @@ def _row(values: tl.tensor, y: tl.tensor, left: tl.tensor, across: tl.tensor, he
 def _bilinear(
     values: tl.tensor, offsets: tl.tensor, pixel: tl.tensor, height: int, width: int, overhang: tl.constexpr
 ) -> tl.tensor:
-    """`values` points at one map, and `offsets` at one neighbour's x map, which its y map follows."""
+    """Sample the map `values` at each pixel's offset position. `offsets` points at H×W x offsets, then the y ones."""
     count = height * width
     left, across = _along(pixel % width + tl.load(offsets + pixel, pixel < count, 0.0), width, overhang)
     top, down = _along(pixel // width + tl.load(offsets + count + pixel, pixel < count, 0.0), height, overhang)

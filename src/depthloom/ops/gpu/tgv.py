@@ -1,6 +1,6 @@
 """The primal-dual solver in Triton: two launches a step, in place.
 
-The ascent reads its neighbours' primal variables alone, and the descent their duals alone, so neither races.
+No launch has a race: `_ascend` writes duals and reads neighbouring primals, and `_descend` does the reverse.
 """
 
 import torch
@@ -9,8 +9,8 @@ import triton.language as tl
 from torch import Tensor
 
 BLOCK = 256
-# `primal` holds u, vx, vy, then the same extrapolated. `dual` holds p, then T p, then q for vx and for vy: each an
-# (x, y) pair, so that pair 1 + i has the divergence that moves primal variable i.
+# Channel counts. `primal` holds u, vx, vy, then their extrapolations ū, v̄x, v̄y. `dual` holds four (x, y) pairs: p, T p,
+# q for vx, and q for vy. Primal variable i is updated with the divergence of pair 1 + i.
 PRIMAL, DUAL = tl.constexpr(6), tl.constexpr(8)
 
 
@@ -36,7 +36,7 @@ def _empty_depth(g: Tensor, *_: object) -> Tensor:
 
 @triton.jit
 def _gradient(at: tl.tensor, pixel: tl.tensor, count: int, width: int) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
-    """The values `at` these addresses, and their forward differences."""
+    """Load the values at the addresses `at`, and return them with their forward differences along x and y."""
     here = tl.load(at, pixel < count, 0.0)
     has_right, has_below = (pixel < count) & (pixel % width < width - 1), pixel < count - width
     along_x = tl.where(has_right, tl.load(at + 1, has_right, 0.0) - here, 0.0)
