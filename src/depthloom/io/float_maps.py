@@ -18,7 +18,7 @@ _UNSIGNED, _NO_PREDICTOR, _FLOAT_PREDICTOR = 1, 1, 3  # values of TIFF's tags
 Window = tuple[np.ndarray, np.ndarray]  # an OpenEXR window: the (x, y) of its top left and bottom right pixels
 
 
-def decode_unchanged(content: bytes | memoryview) -> np.ndarray:
+def decode_unchanged(content: bytes) -> np.ndarray:
     """Decode an image with OpenCV. Pillow would cut 16-bit colour to 8 bits, and rescale a PGM by its maximum."""
     import cv2
 
@@ -70,7 +70,7 @@ def decode_tiff(content: bytes, source: object) -> tuple[np.ndarray, int]:
             if name in page.tags:
                 page.tags[name].overwrite([value] * page.tags[name].count)
     # OpenCV decodes, since Pillow cannot read float64, and tifffile needs imagecodecs for LZW and float predictors.
-    stored = decode_unchanged(copy.getbuffer())
+    stored = decode_unchanged(copy.getvalue())  # Python 3.12 can crash when it collects a getbuffer() view
     if is_predicted:
         # Undo TIFF's float predictor: a row stores all high bytes, then all low bytes, as byte-to-byte differences.
         planes = stored.astype(file.byteorder + "u2").view(np.uint8).cumsum(axis=1, dtype=np.uint8)

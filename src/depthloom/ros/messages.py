@@ -190,7 +190,8 @@ def to_depth(message: Any, topic: str = "") -> DepthMap:
 def to_image(message: Any) -> np.ndarray:
     """Convert an Image or CompressedImage to uint8 H×W×3 RGB."""
     encoding = _UNNAMED_COLOURS.get(encoding_of(message), encoding_of(message))
-    demosaicing = f"Bayer{encoding[6:10].upper()}2RGB" if encoding.startswith("bayer_") else None
+    # Before 4.5.5, OpenCV names a Bayer pattern only by its last two letters, reversed: RGGB is BG.
+    demosaicing = f"Bayer{encoding[9:7:-1].upper()}2RGB" if encoding.startswith("bayer_") else None
     if not hasattr(message, "encoding"):
         picture = decode_image(BytesIO(message.data.tobytes()), "the image", exif="ignore")
         return _converted(picture[..., 0], demosaicing) if demosaicing else picture
