@@ -1,1 +1,1 @@
-"""Whatever holds frames. A format lists a `Capture`, its entries load as recorded, and `prepare` fits them to a job."""
+"""Reading recorded frames. A format module lists them as a `Capture`, and `prepare` converts each for a job."""

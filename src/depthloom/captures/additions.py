@@ -1,6 +1,6 @@
-"""Giving a capture's frames their images, truth, confidence, calibration and poses, from other files.
+"""Attaching images, ground truth, confidence, calibration and poses from separate files to a capture's frames.
 
-A format names the files that it knows of. Where the user gave the option for that part, theirs are taken instead.
+A format passes the files that its layout has. If the user gave the matching option, such as --image, the option wins.
 """
 
 import re
@@ -27,7 +27,7 @@ from depthloom.io.reading import located
 
 # One file, a folder, a list of files, or files with their stamps.
 Files = Path | Sequence[Path] | Mapping[Path, int]
-# If a frame has no file: that frame fails when it is loaded, the whole capture is refused, or the frame goes without.
+# What happens to a frame with no matching file: an error on loading it, an error on opening the capture, or nothing.
 Unpaired = Literal["fails", "stops", "goes on"]
 
 _SUFFIXES: dict[str, Collection[str]] = {
@@ -40,7 +40,7 @@ _SUFFIXES: dict[str, Collection[str]] = {
 
 
 def with_images(capture: Capture, files: Files, unpaired: Unpaired | None = None) -> Capture:
-    """By default, scoring needs every image. Other jobs let a frame lack one, if the user did not name the folder."""
+    """A frame without an image is an error, unless the images were found automatically and this is not scoring."""
     query, capture = capture.query, capture.using("image", "exif")
     if query.drops_images:
         return capture.with_each(partial(replace, image=None))
@@ -53,7 +53,7 @@ def with_truth(capture: Capture, files: Files) -> Capture:
 
 
 def with_confidence(capture: Capture, files: Files) -> Capture:
-    """One file is a mask for every frame."""
+    """Attaches confidence maps. If `files` is a single file, every frame uses it."""
     files, read = capture.query.confidence or files, partial(read_mask, exif=capture.query.exif)
     if isinstance(files, Path) and not files.is_dir():
         mask = read(files)
@@ -63,7 +63,7 @@ def with_confidence(capture: Capture, files: Files) -> Capture:
 
 
 def with_calibration(capture: Capture, path: Path) -> Capture:
-    """From one file, or from a folder with a file for each frame."""
+    """Attaches a calibration from one shared file, or from a folder with a file for each frame."""
     query, path = capture.query, capture.query.calib or path
     if query.fov is not None:
         return capture.with_each(partial(replace, calibration=None))
@@ -72,13 +72,13 @@ def with_calibration(capture: Capture, path: Path) -> Capture:
     if (files := calibration_files(path)) == [path] and path.is_dir():
         return _with_part(capture, "calibration", path, read, "fails")
     shared = cache(partial(read, path))
-    with suppress(UnusableCameraError):  # raised again for each frame, where it is known whether a camera is needed
+    with suppress(UnusableCameraError):  # check early; this error recurs on loading frames, which may ignore it
         shared()
     return capture.reading(*files, calibration=path.name).with_each(partial(replace, calibration=shared))
 
 
 def with_default_calibration(capture: Capture, calibration: Calibration, origin: str) -> Capture:
-    """With a data set's published calibration. It is optional, as other cameras' recordings copy such layouts."""
+    """Falls back on a data set's published calibration, marked optional as the files may be from another camera."""
     if capture.query.is_calibrated or "calibration" in capture.origins:
         return capture
     capture = replace(capture.reading(calibration=origin), optional={*capture.optional, "calibration"})
@@ -86,9 +86,9 @@ def with_default_calibration(capture: Capture, calibration: Calibration, origin:
 
 
 def with_poses(capture: Capture, files: Files) -> Capture:
-    """From one file of them all, or from a file for each frame. A frame that has none keeps None."""
+    """Attaches poses from one trajectory file, or from a file per frame. An unmatched frame's pose is None."""
     entries, files, trajectory = capture.entries, capture.query.poses or files, None
-    own: list[Path | None] = []  # each frame's file
+    own: list[Path | None] = []  # each frame's pose file, if there is a file per frame
     if isinstance(files, Path) and not files.is_dir():
         table, stamps = read_poses(files), [entry.nanoseconds for entry in entries]
         with located(files):
@@ -102,7 +102,7 @@ def with_poses(capture: Capture, files: Files) -> Capture:
         poses = [_only_pose(path) if path else None for path in own]
 
     def posed(index: int, entry: Entry) -> Entry:
-        # With stamps, the neighbours' poses shape this frame too, through deskewing.
+        # Deskewing interpolates between neighbouring poses, so a stamped frame depends on their files too.
         nearby = own[index : index + 1] if entry.nanoseconds is None else own[max(index - 1, 0) : index + 2]
         entry = replace(entry, files=(*entry.files, *filter(None, nearby)), sweep=replace(entry.sweep, trajectory=None))
         return replace(entry, world_from_camera=poses[index], pose_nanoseconds=None, trajectory=trajectory)
@@ -112,7 +112,7 @@ def with_poses(capture: Capture, files: Files) -> Capture:
 
 
 def with_mounted_poses(capture: Capture, sensor_from_lidar: Callable[[Entry], np.ndarray]) -> Capture:
-    """Turns the poses of another sensor on the rig into the camera's, by each frame's calibration."""
+    """Converts the entries' poses from another sensor's to the camera's, using each frame's calibration."""
     entries, trajectory = [], None
     for entry in capture.entries:
         moved = replace(entry, world_from_camera=None, trajectory=None)
@@ -125,7 +125,7 @@ def with_mounted_poses(capture: Capture, sensor_from_lidar: Callable[[Entry], np
     return replace(capture, entries=entries)
 
 
-# Each part's option and function. Poses go first, as they may pair by order, and pairing images may drop frames.
+# Each part's option name and attaching function. Poses come first: they may pair by order, and images may drop frames.
 _PARTS: dict[str, tuple[str, Callable[[Capture, Any], Capture]]] = {
     "poses": ("poses", with_poses),
     "image": ("image", with_images),
@@ -135,17 +135,17 @@ _PARTS: dict[str, tuple[str, Callable[[Capture, Any], Capture]]] = {
 
 
 def with_given(capture: Capture) -> Capture:
-    """With the parts that the options name, and that the format has not added itself."""
+    """Applies --poses, --image, --confidence and --calib, except those that the format has applied already."""
     for part, (option, _) in _PARTS.items():
         capture = capture if option in capture.used else with_found(capture, part, [])
     return capture
 
 
 def with_found(capture: Capture, part: str, candidates: Sequence[Files]) -> Capture:
-    """With the user's files for `part`, or else the only candidate. A candidate that does not fit is a warning."""
+    """Attaches `part` from the user's option, or else from the only candidate. A bad candidate is just a warning."""
     option, add = _PARTS[part]
     if getattr(capture.query, option) or (part == "calibration" and capture.query.is_calibrated):
-        return add(capture, capture.root)  # `add` ignores this path, and takes the option's
+        return add(capture, capture.root)  # the path is a placeholder: `add` prefers the user's option
     with going_on(f"without it; --{option} names the one to use"):
         if files := names.only(candidates):
             return add(replace(capture, optional={*capture.optional, part}), files)
@@ -153,27 +153,26 @@ def with_found(capture: Capture, part: str, candidates: Sequence[Files]) -> Capt
 
 
 def with_usual(capture: Capture, root: Path, *parts: str) -> Capture:
-    """With those of these parts that lie in `root` under a usual name."""
     for part in parts:
         capture = with_found(capture, part, usual(root, part))
     return capture
 
 
 def usual(root: Path, part: str) -> list[Any]:
-    """The files or folders in `root` that have a usual name for `part`. Folders that a run wrote are skipped."""
+    """The files or folders in `root` with a conventional name for `part`, skipping depthloom's output folders."""
     pattern, suffixes = names.USUAL[part], _SUFFIXES[part]
-    notes = names.list_files(root, suffixes) if part in ("calibration", "poses") else []
+    files = names.list_files(root, suffixes) if part in ("calibration", "poses") else []
     folders = names.list_folders(root) if part != "calibration" else []
-    found = [path for path in notes if re.fullmatch(pattern, path.stem.lower())]
+    found = [path for path in files if re.fullmatch(pattern, path.stem.lower())]
     named = (path for path in folders if re.fullmatch(pattern, path.name.lower()) and not names.is_output(path))
     found += [path for path in named if names.list_files(path, suffixes)]
-    one_for_each = [path for path in notes if part == "poses" and "pose" in names.words_in(path.stem)]
+    one_for_each = [path for path in files if part == "poses" and "pose" in names.words_in(path.stem)]
     return [one_for_each] if one_for_each and not found else found
 
 
 @contextmanager
 def going_on(how: str) -> Iterator[None]:
-    """Turns bad input in the block into a warning that ends "Going on `how`"."""
+    """Catches an InputError in the block, and warns with its message followed by "Going on `how`"."""
     try:
         yield
     except InputError as error:
@@ -188,7 +187,7 @@ def _only_pose(path: Path) -> np.ndarray | None:
 
 
 def _paired(capture: Capture, part: str, files: Files) -> tuple[Capture, dict[str, Path], bool]:
-    """The capture with this origin noted, each frame's file, and whether they paired by stamp."""
+    """Returns the capture with `part`'s origin recorded, each frame's file by name, and whether they paired by time."""
     frames, gap = {entry.name: entry.nanoseconds for entry in capture.entries}, capture.query.max_gap
     folder = files if isinstance(files, Path) else next(iter(files)).parent
     origin = f"{folder.resolve().name}/"
@@ -211,18 +210,18 @@ def _paired(capture: Capture, part: str, files: Files) -> tuple[Capture, dict[st
 
 
 def _with_part(capture: Capture, part: str, files: Files, read: Callable[..., Any], unpaired: Unpaired) -> Capture:
-    """Gives each entry the reader `part`, for the file that pairs with it."""
+    """Sets each entry's field named `part` to a function that calls `read` on the entry's matching file."""
     capture, partners, by_stamp = _paired(capture, part, files)
     entries, folder = capture.entries, capture.paths[-1]
-    lonely = [entry for entry in entries if entry.name not in partners]
-    lack, gap = f"{len(lonely)} of {len(entries)} frames have no {part}", capture.query.max_gap
-    if lonely and unpaired == "goes on":
-        warn(f"{lack}, and go without; one is {lonely[0].name}.", stacklevel=1)
-    elif lonely and by_stamp:
+    unmatched = [entry for entry in entries if entry.name not in partners]
+    lack, gap = f"{len(unmatched)} of {len(entries)} frames have no {part}", capture.query.max_gap
+    if unmatched and unpaired == "goes on":
+        warn(f"{lack}, and go without; one is {unmatched[0].name}.", stacklevel=1)
+    elif unmatched and by_stamp:
         warn(f"{lack} within --tolerance {gap:g} s, and are left out.", stacklevel=1)
         capture = capture.only(partners)
-    elif lonely and unpaired == "stops":
-        raise pairing.unpaired_error([entry.path or entry.name for entry in lonely], f"in {folder}")
+    elif unmatched and unpaired == "stops":
+        raise pairing.unpaired_error([entry.path or entry.name for entry in unmatched], f"in {folder}")
     elif unpaired == "stops" and not by_stamp and folder.is_dir() and entries[0].path:
         taken = {*partners.values(), *(entry.path for entry in entries)}
         offered = names.list_files(files, _SUFFIXES[part]) if isinstance(files, Path) else files

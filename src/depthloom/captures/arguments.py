@@ -1,4 +1,4 @@
-"""`open_capture`'s arguments, which no command line has parsed, checked against the types that `Inputs` declares."""
+"""Checking and converting `open_capture`'s keyword arguments, by the types that `Inputs` declares."""
 
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
@@ -32,7 +32,7 @@ def _to_size(value: Any) -> tuple[int, int]:
     return height, width
 
 
-# By an option's name, or else by its type: the test of a value, its conversion, and what to ask for.
+# Option name or type -> (validity test, conversion, the error message's description of a valid value).
 _RULES: dict[Any, tuple[Callable[[Any], bool], Callable[[Any], Any], str]] = {
     "camera": (lambda value: isinstance(value, str | Integral), str, "a name or a number"),
     "unit": (lambda value: isinstance(value, str | Real), lambda value: parse_unit(str(value)), "a name, or metres"),
@@ -54,7 +54,7 @@ def to_inputs(path: Any, options: Mapping[str, Any]) -> Inputs:
 
 def _checked(name: str, kind: Any, value: Any) -> Any:
     origin, inner = get_origin(kind), get_args(kind)
-    if origin in (Union, UnionType):  # a type, or None
+    if origin in (Union, UnionType):  # every union in `Inputs` is `X | None`
         return _checked(name, inner[0], value)
     if origin is list:
         return [_checked(name, inner[0], each) for each in (value if isinstance(value, list | tuple) else [value])]

@@ -1,4 +1,4 @@
-"""A capture, and the entry that says how to read each of its frames."""
+"""`Capture`, a list of frames that are not yet read, and `Entry`, the functions that read one frame."""
 
 import os
 import zlib
@@ -31,53 +31,53 @@ class Entry(FrameInfo):
 
     name: str  # a relative path without a suffix: with several cameras, CAMERA/FRAME
     measured: Callable[[], DepthMap | Scan] | None = None
-    image: Callable[[Size | None], np.ndarray] | None = None  # the size is a hint, to decide on an EXIF rotation
+    image: Callable[[Size | None], np.ndarray] | None = None  # takes the expected size, to decide on EXIF rotation
     calibration: Callable[[], Calibration] | None = None
     confidence: Callable[[], np.ndarray] | None = None
     truth: Callable[[], DepthMap] | None = None
     shrunk: Mapping[int, Callable[[], DepthMap]] = field(default_factory=dict)
     orientation: Callable[[], int] | None = None
-    suffix: str = ".npy"  # the depth format that suits its output
-    path: Path | None = None  # of the measurements, if they have a file of their own
+    suffix: str = ".npy"  # the default file suffix for this frame's output
+    path: Path | None = None  # the depth map's or scan's file, if it has one to itself
     files: tuple[Path, ...] = ()  # the files read for this frame alone; shared ones are the capture's `paths`
-    sequence: str = ""  # names its camera or drive, if the folder in `name` does not
-    load: Callable[[], Frame] = Frame  # reads the whole frame. Opening the capture sets it; a format does not
+    sequence: str = ""  # identifies the frame's camera or drive, if the folder in `name` does not
+    load: Callable[[], Frame] = Frame  # reads the whole frame; set by `open_recorded`, not by formats
 
     def camera_from_points(self) -> np.ndarray:
         return self.calibration().camera_from_points if self.calibration else np.eye(4)
 
     def generator(self, seed: int) -> np.random.Generator:
-        """Random numbers that depend on this frame's name, and not on which frames are beside it."""
+        """A generator seeded by the frame's name, so that adding or removing other frames does not change it."""
         number = int(self.name) if self.name.isdecimal() else zlib.crc32(os.fsencode(self.name))
         return np.random.default_rng([number, seed])
 
 
 @dataclass(frozen=True)
 class Capture:
-    """Iterating gives its frames, in time order. A part of a frame is "image", "calibration", "poses" and so on."""
+    """Iterating loads the frames in time order. A "part" is a frame's "image", "calibration", "poses" and so on."""
 
     layout: str
     entries: Sequence[Entry]
     paths: Sequence[Path] = ()  # the folders that are listed, and the files that bear on every frame
     origins: Mapping[str, str] = field(default_factory=dict)  # where each part comes from, for the summary
     query: Query = field(default_factory=lambda: Query(Path()))
-    used: Collection[str] = ()  # the options that have been applied; any other that was given is an error
-    optional: Collection[str] = ()  # parts that were found, not named by the user: a bad one is only a warning
-    losses: Sequence[str] = ()  # a sentence for each damaged place where frames were lost
-    step: float | None = None  # the metres in a step of its integer files, where the format or the user says
-    keeps_integers: bool = False  # whether a TIFF output gets the input's integers, and not metres
-    scale: str | None = None  # what depth is in, if that is no length: "disparity"
+    used: Collection[str] = ()  # names of the options applied so far; giving any other option is an error
+    optional: Collection[str] = ()  # parts found automatically; if one is unusable, that is only a warning
+    losses: Sequence[str] = ()  # a message for each damaged section of the recording where frames were lost
+    step: float | None = None  # metres per integer value in the depth files, if the format or --unit gives it
+    keeps_integers: bool = False  # whether TIFF outputs use the input's integer unit instead of metres
+    scale: str | None = None  # describes non-metric depth values, such as "disparity"
     depth_range: tuple[float, float] | None = None  # the 1st and 99th percentiles of a reconstruction's depths
-    is_sequence: bool = True  # whether its frames follow each other, unlike photographs or a benchmark's samples
-    is_one_file: bool = False  # whether it is a lone depth map or scan, so that its output is one file too
-    is_sampled_by_name: bool = False  # see `in_lasting_order`
-    shrinks_images: bool = False  # whether `complete` shrinks a larger image to the depth; an optional one always is
+    is_sequence: bool = True  # whether frames are consecutive in time, unlike photographs or benchmark samples
+    is_one_file: bool = False  # whether the input is a single depth map or scan, so that the output is one file too
+    is_sampled_by_name: bool = False  # whether subsets are picked in alphabetical order instead of time order
+    shrinks_images: bool = False  # whether `complete` shrinks even a user-named image to the depth's size
     may_have_lines: bool = True  # whether sparse depth may come from a spinning LiDAR
     close: Callable[[], None] = lambda: None  # closes this thread's open files; a later read opens them again
-    # `open_recorded` sets these; a format does not.
-    unit: str = METRES  # or words for a scale that the files do not give
+    # The remaining fields are set by `open_recorded`, not by formats.
+    unit: str = METRES  # or, if depth cannot be converted to metres, a description of its values
     holds_maps: bool = False  # whether its first readable frame has a depth map, and not a scan
-    summary: str = ""  # what was found, in one line
+    summary: str = ""  # one line for the user on the frames, images, calibration, poses and unit found
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -95,43 +95,41 @@ class Capture:
 
     @property
     def is_reconstruction(self) -> bool:
-        """Whether its points and poses were found together, from photographs."""
+        """Whether this is a structure-from-motion model, such as COLMAP's."""
         return self.depth_range is not None
 
     def files_read(self) -> list[Path]:
         return [*self.paths, *(file for entry in self.entries for file in entry.files)]
 
     def reading(self, *paths: Path, **origins: str) -> "Capture":
-        """With further `paths` and `origins`."""
         return replace(self, paths=[*self.paths, *paths], origins={**self.origins, **origins})
 
     def using(self, *options: str) -> "Capture":
         return replace(self, used={*self.used, *options})
 
     def prepared(self, job: Job) -> "Capture":
-        """With each frame prepared for `job` as it loads. Call it on a capture as recorded."""
+        """A copy that runs `prepare` on each frame as it loads. This capture must not be prepared already."""
         if job in MAP_JOBS and self.is_reconstruction:
             raise InputError(f"{job} takes depth maps, and {self.root} is a COLMAP model; use `depthloom complete`.")
         return self.mapped(partial(prepare, job=job, options=self.query))
 
     def mapped(self, step: Callable[[Frame], Frame]) -> "Capture":
-        """With `step` applied to each frame as it loads."""
         return self.with_each(lambda entry: replace(entry, load=lambda: step(entry.load())))
 
     def with_each(self, change: Callable[[Entry], Entry]) -> "Capture":
         return replace(self, entries=[change(entry) for entry in self.entries])
 
     def with_motion(self) -> "Capture":
-        """With the sweeps' period and the camera's trajectory, where its frames' own stamps and poses give them."""
+        """Fills in the LiDAR's sweep period and the camera's trajectory from the entries' stamps and poses."""
         stamps = [entry.nanoseconds for entry in self.entries if entry.nanoseconds is not None]
         if len(stamps) < len(self):
             return self
-        with_period = cache(partial(replace, period=period_of(stamps)))  # most entries share one sweep
+        with_period = cache(partial(replace, period=period_of(stamps)))  # cached, as most entries share a Sweep
         timed = self.with_each(lambda e: e if e.sweep.period else replace(e, sweep=with_period(e.sweep)))
         posed = [entry for entry in self.entries if entry.world_from_camera is not None]
         if not posed or any(entry.trajectory for entry in self.entries):
             return timed
-        # A pose without a stamp of its own is taken to be the camera's at the moment of the image.
+        # These poses have no stamps, so each is assigned its image's stamp, or else its measurement's.
         moments = [entry.picture_nanoseconds or entry.nanoseconds or 0 for entry in posed]
         trajectory = Trajectory(moments, np.array([entry.world_from_camera for entry in posed]))
         return timed.with_each(lambda e: replace(e, trajectory=trajectory, pose_nanoseconds=e.picture_nanoseconds))
@@ -147,7 +145,7 @@ class Capture:
         return replace(self, entries=[entry for entry in self.entries if entry.name in names])
 
     def every_kth(self, count: int) -> "Capture":
-        """At most `count` frames, at the widest whole stride that gives so many."""
+        """At most `count` evenly spaced frames, at the largest integer stride that yields that many."""
         chosen = self.in_lasting_order().entries[:: max(1, len(self) // count)][:count]
         return self.only({entry.name for entry in chosen})
 
@@ -156,14 +154,14 @@ class Capture:
         return replace(self, entries=[self.entries[index] for index in sorted(chosen)])
 
     def in_lasting_order(self) -> "Capture":
-        """The order to pick subsets in. For some layouts it is alphabetical, so that saved scores stay comparable."""
+        """Sorts by name if `is_sampled_by_name`, so that a subset matches the one behind earlier saved scores."""
         if not self.is_sampled_by_name:
             return self
         return replace(self, entries=sorted(self.entries, key=lambda entry: entry.name + "."))
 
 
 def joined(captures: Mapping[str, Capture]) -> Capture:
-    """One capture in time order. If there are several, each frame is renamed NAME/FRAME."""
+    """Merges captures in time order. With more than one, each frame is renamed KEY/FRAME by its capture's key."""
     first, *others = parts = list(captures.values())
     if not others:
         return first

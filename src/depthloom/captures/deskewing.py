@@ -1,7 +1,6 @@
-"""Moving a sweep's points, each measured from another place, to where they lie when the image is taken.
+"""Deskewing: correcting a scan for the LiDAR's motion during the sweep, so that it matches the image's time.
 
-`wanted` is the user's choice throughout: True for `--deskew`, which allows guesses and makes what is missing an error;
-False for `--no-deskew`; None for neither.
+`wanted` is True for --deskew (point times may be guessed, and failure is an error), False for --no-deskew, or None.
 """
 
 from dataclasses import replace
@@ -25,43 +24,43 @@ _REMEDIES = {
 
 
 def deskew(frame: Frame, wanted: bool | None = None) -> tuple[Frame, np.ndarray]:
-    """The frame at the moment of its image, and its points before they were deskewed, row for row.
+    """Returns the frame deskewed to its image's time, and the same points before deskewing, in the same order.
 
-    Other LiDARs' scans are merged into its own. What cannot be deskewed stays as it is.
+    Other LiDARs' scans are merged into the frame's scan. A scan that cannot be deskewed keeps its measured points.
     """
     assert frame.scan is not None and frame.calibration is not None
     sweep, time_offset = frame.sweep, frame.calibration.time_offset
     partners = sweep.partners() if sweep.partners else ()
-    timed, note = _plan(frame.scan, frame, frame.image is not None, wanted)
+    timed, note = _timed_scan(frame.scan, frame, frame.image is not None, wanted)
     if timed is not None:
         parts = [Partner(timed, sweep, 0, np.eye(4), np.eye(4)), *(_timed_partner(each, wanted) for each in partners)]
-        first, *others = (_unless_compensated(part, frame) for part in parts)
-        whole = merged([first.scan, *(each.moved(each.mount) for each in others)])
+        first, *others = (_retimed_if_deskewed(part, frame) for part in parts)
+        joined = merged([first.scan, *(each.moved(each.mount) for each in others)])
         moment = _seconds_to(frame.picture_nanoseconds, frame) + time_offset
-        if done := _moved_to(moment, whole, frame, keeps_times=not sweep.is_compensated):
-            return done, whole.points
+        if deskewed := _moved_to(moment, joined, frame, keeps_times=not sweep.is_compensated):
+            return deskewed, joined.points
         note = _NO_MOTION
     if not sweep.is_compensated:
         if wanted:
             raise _refusal(note)
-        if note in (_NO_MOTION, TOO_LONG):  # these strike single sweeps, after the summary has promised deskewing
+        if note in (_NO_MOTION, TOO_LONG):  # these affect single sweeps, so the opening summary may not show them
             warn(f"some sweeps are not deskewed: {note}.", stacklevel=1)
 
-    whole = merged([frame.scan.counted_from(frame.nanoseconds or 0), *(each.moved(each.placed) for each in partners)])
+    joined = merged([frame.scan.counted_from(frame.nanoseconds or 0), *(each.moved(each.placed) for each in partners)])
     velocity = None if wanted is False else camera_velocity(frame)
     if time_offset:
-        if velocity is not None and (done := _moved_to(time_offset, whole.all_at(0), frame, keeps_times=False)):
-            return done, whole.points
+        if velocity is not None and (deskewed := _moved_to(time_offset, joined.all_at(0), frame, keeps_times=False)):
+            return deskewed, joined.points
         reason = "--no-deskew is given" if wanted is False else "it needs the motion; give --poses"
         warn(f"the rig's time_offset is not applied: {reason}.", stacklevel=1)
-    return replace(frame, scan=whole, velocity=velocity), whole.points
+    return replace(frame, scan=joined, velocity=velocity), joined.points
 
 
 def describe_deskewing(scan: Scan, info: FrameInfo, has_image: bool, wanted: bool | None) -> str:
-    """The summary's words on what `deskew` does to scans like this one. It refuses what that would refuse."""
+    """Describes for the summary what `deskew` would do to this scan, and raises if --deskew cannot be honoured."""
     if info.sweep.is_compensated and wanted is not False:
         return "sweeps: compensated already"
-    timed, note = _plan(scan, info, has_image, wanted)
+    timed, note = _timed_scan(scan, info, has_image, wanted)
     if timed is not None:
         return f"sweeps: deskewed {note}"
     if wanted and len(scan):
@@ -70,7 +69,6 @@ def describe_deskewing(scan: Scan, info: FrameInfo, has_image: bool, wanted: boo
 
 
 def camera_velocity(info: FrameInfo) -> np.ndarray | None:
-    """As it took the image, if the poses tell."""
     stamp = info.nanoseconds if info.picture_nanoseconds is None else info.picture_nanoseconds
     return None if info.trajectory is None or stamp is None else info.trajectory.velocity(stamp)
 
@@ -80,8 +78,8 @@ def _refusal(note: str) -> InputError:
     return InputError(f"--deskew is not possible: {note}. {remedy}, or leave out --deskew.")
 
 
-def _plan(scan: Scan, info: FrameInfo, has_image: bool, wanted: bool | None) -> tuple[Scan | None, str]:
-    """As `with_times`, if the frame has all else that deskewing needs."""
+def _timed_scan(scan: Scan, info: FrameInfo, has_image: bool, wanted: bool | None) -> tuple[Scan | None, str]:
+    """Returns the scan with per-point times and a note on their source, or None and why it cannot be deskewed."""
     if wanted is False:
         return None, "--no-deskew"
     if info.trajectory is None or info.nanoseconds is None:
@@ -102,8 +100,8 @@ def _timed_partner(partner: Partner, wanted: bool | None) -> Partner:
     return partner._replace(scan=partner.scan.all_at(0) if timed is None else timed)
 
 
-def _unless_compensated(part: Partner, frame: Frame) -> Partner:
-    """If its driver turns out to have deskewed it, all its points get one time: its stamp, its start or its end."""
+def _retimed_if_deskewed(part: Partner, frame: Frame) -> Partner:
+    """If the driver has deskewed the scan already, sets all its points' times to the moment it was deskewed to."""
     if part.sweep.turn or len(knots := part.scan.knots()) < 2:
         return part
     moments = np.array([0, knots[0], knots[-1]])
@@ -129,7 +127,7 @@ def _lidar_poses(seconds: np.ndarray, frame: Frame) -> np.ndarray | None:
 
 
 def _moved_to(moment: float, scan: Scan, frame: Frame, keeps_times: bool) -> Frame | None:
-    """None where the poses do not reach. The moment and the scan's times are seconds after the frame's stamp."""
+    """Deskews `scan` to `moment`, or returns None if poses are missing. Times are seconds after the frame's stamp."""
     trajectory, stamp, camera, pose = frame.trajectory, frame.nanoseconds, frame.calibration, frame.world_from_camera
     assert trajectory is not None and stamp is not None and camera is not None and scan.times is not None
     knots = scan.knots()
@@ -137,7 +135,7 @@ def _moved_to(moment: float, scan: Scan, frame: Frame, keeps_times: bool) -> Fra
     cameras, lidars = trajectory.around(stamp, seconds), _lidar_poses(seconds, frame)
     if cameras is None or lidars is None:
         return None
-    if frame.sweep.trajectory is not None:  # the calibration holds at the stamp, and the two have moved apart since
+    if frame.sweep.trajectory is not None:  # the LiDAR moves relative to the camera: update the transform to `moment`
         mount = np.linalg.solve(cameras[1], cameras[0]) @ camera.camera_from_points
         camera = replace(camera, camera_from_lidar=mount @ np.linalg.solve(lidars[0], lidars[1]))
     moved = scan.moved_along(knots, np.linalg.inv(lidars[1]) @ lidars[3:])

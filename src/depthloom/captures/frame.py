@@ -19,16 +19,16 @@ NO_DEPTH = 65535  # as Kinect recordings and others mark a pixel without a measu
 
 @dataclass(frozen=True, eq=False, kw_only=True, slots=True)
 class FrameInfo:
-    """When and where a frame was taken, which is known before it is read. What is unknown is None."""
+    """A frame's timestamps and poses, which are known before its files are read. Unknown values are None."""
 
     nanoseconds: int | None = None  # the measurement's stamp
     picture_nanoseconds: int | None = None  # the image's stamp
     world_from_camera: np.ndarray | None = None
-    pose_nanoseconds: int | None = None  # the moment of that pose, if it is not the measurement's
+    pose_nanoseconds: int | None = None  # the stamp of `world_from_camera`, if it differs from the measurement's
     trajectory: Trajectory | None = None  # the camera's poses around this frame
     sweep: Sweep = field(default_factory=Sweep)
-    frame_id: str = ""  # the camera's, in ROS
-    camera_from_frame: np.ndarray | None = None  # a stereo camera may stand apart from the ROS frame that it names
+    frame_id: str = ""  # the name of the camera's ROS coordinate frame
+    camera_from_frame: np.ndarray | None = None  # the transform from `frame_id`, such as a stereo camera's baseline
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,50 +39,48 @@ class Frame(FrameInfo):
     """
 
     image: np.ndarray | None = None
-    depth: np.ndarray | None = None  # what the sensor gave; only a frame to score may have a truth alone
+    depth: np.ndarray | None = None  # the sensor's depth; None if a frame for scoring has only `truth`
     truth: np.ndarray | None = None
-    lines: np.ndarray | None = None  # the number of the LiDAR line behind each measured pixel of `depth`
+    lines: np.ndarray | None = None  # the index of the LiDAR line that measured each pixel of `depth`
     shrunk: Mapping[int, np.ndarray] = field(default_factory=dict)  # a benchmark's low-resolution inputs, by factor
     name: str = ""
     scan: Scan | None = None  # the whole sweep's returns, in metres
-    confidence: np.ndarray | None = None  # of `depth`, until `prepare` applies it
+    confidence: np.ndarray | None = None  # per pixel of `depth`; `prepare` masks with it, then clears it
     calibration: Calibration | None = None  # once prepared, its size is the image's or the depth's
     calibration_error: InputError | None = None  # why `calibration` is None; raise it if a camera is needed
-    unit: float | None = 1.0  # the metres in a stored step. Depths are in metres, or as stored if this is None
-    stored: np.dtype = field(default_factory=lambda: np.dtype(np.float32))  # the type in the depth's file
-    scale: str | None = None  # what depths are in, if that is no length: "the model's own units"
-    prior: np.ndarray | None = None  # a monocular network's map, as stored
-    orientation: int = 1  # the EXIF orientation that would set all of the frame upright
-    velocity: np.ndarray | None = None  # the camera's: rotation vector and translation per second, in its axes
-    # Copied from the `Capture` for `prepare`. `optional` has each part that the user did not name, with its origin.
+    unit: float | None = 1.0  # metres per stored value; if None, depths keep their stored values instead of metres
+    stored: np.dtype = field(default_factory=lambda: np.dtype(np.float32))  # the depth file's dtype
+    scale: str | None = None  # describes non-metric depth values, such as "the model's own units"
+    prior: np.ndarray | None = None  # a monocular depth network's prediction, unscaled
+    orientation: int = 1  # the EXIF orientation that would turn the image and depth upright
+    velocity: np.ndarray | None = None  # the camera's rotation vector and translation per second, in camera axes
+    # These three come from the `Capture`. `optional` maps each automatically found part to the name of its file.
     optional: Mapping[str, str] = field(default_factory=dict)
     shrinks_image: bool = True
     may_have_lines: bool = True
 
     @property
     def stamp(self) -> float | None:
-        """In seconds."""
+        """The measurement's stamp in seconds."""
         return None if self.nanoseconds is None else self.nanoseconds / 10**9
 
     @property
     def measured(self) -> np.ndarray:
-        """The sensor's depth, or else the truth."""
         return self.best_depth if self.depth is None else self.depth
 
     @property
     def best_depth(self) -> np.ndarray:
-        """The truth, or else the sensor's depth."""
         best = self.depth if self.truth is None else self.truth
         assert best is not None
         return best
 
     def can_do_without(self, error: InputError) -> bool:
-        """A depth map goes on without a calibration that the user did not name, or whose numbers are unusable."""
+        """Whether to ignore a calibration error: the file was found automatically, or its camera is unusable."""
         return "calibration" in self.optional or isinstance(error, UnusableCameraError)
 
 
 def with_measurement(frame: Frame, stored: DepthMap | Scan, step: float | None, float_step: float) -> Frame:
-    """The frame with its depth or scan. `step` is the metres in a step of integers, and `float_step` of floats."""
+    """Sets the frame's depth or scan. `step` is metres per value for integer data, and `float_step` for floats."""
     if isinstance(stored, DepthMap):
         unit = step if stored.is_integer else float_step
         return replace(frame, depth=in_metres(stored, step, float_step), unit=unit, stored=stored.encoding)
@@ -102,7 +100,7 @@ def with_measurement(frame: Frame, stored: DepthMap | Scan, step: float | None, 
 
 
 def in_metres(stored: DepthMap, step: float | None, float_step: float) -> np.ndarray:
-    """A unit is never guessed: without a `step`, integers stay as they are."""
+    """Scales to metres and zeroes NO_DEPTH. Without a `step`, integers keep their values: no unit is guessed."""
     values = stored.values
     if not stored.is_integer:
         return values * np.float32(float_step)

@@ -5,12 +5,12 @@ from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
-# What frames are prepared for. "score" is evaluation and training, which also want the truth and the LiDAR's lines.
+# What frames are prepared for. "score" means evaluation or training, which also need ground truth and LiDAR lines.
 Job = Literal["read", "complete", "denoise", "upsample", "project", "score"]
 MAP_JOBS = ("denoise", "upsample")  # these take a dense map, and no scan
 Split = Literal["train", "val", "selection", "test"]
 
-TOLERANCE = 0.05  # seconds between the stamps of a pair
+TOLERANCE = 0.05  # the default limit, in seconds, on the difference between paired stamps
 
 
 def option(help: str, default: Any = None, **metadata: Any) -> Any:
@@ -24,7 +24,7 @@ def flag(name: str) -> str:
 
 @dataclass(frozen=True)
 class Inputs:
-    """None means "not given". `needs` is what a capture must have for the option to apply."""
+    """None means "not given". An option's `needs` completes the error "does not apply: it needs ..."."""
 
     source: Path = option("A file, a folder of frames, a bag, or another capture.", MISSING, metavar="INPUT")
     image: list[Path] | None = option(
@@ -72,17 +72,17 @@ class Inputs:
     split: Split | None = option("Which part of a divided data set.", needs="a divided data set")
 
     def given(self) -> dict[str, Any]:
-        """The options that are not at their defaults."""
+        """The options that differ from their defaults, without `source`."""
         values = ((each, getattr(self, each.name)) for each in fields(Inputs)[1:])
         return {each.name: value for each, value in values if value not in (each.default, [])}
 
 
 @dataclass(frozen=True)
 class Query(Inputs):
-    """What a format is asked for: the user's options, and what the caller needs of the frames."""
+    """The request passed to a format module: the user's options, and what the caller needs from the frames."""
 
     needs_truth: bool = False  # list the ground truth too, and refuse any file that lacks its partner
-    needs_maps: bool = False  # of a recording that has both, take the depth maps and not the scans
+    needs_maps: bool = False  # if a recording has both depth maps and scans, take the maps
 
     @property
     def is_calibrated(self) -> bool:
@@ -92,7 +92,7 @@ class Query(Inputs):
     def max_gap(self) -> float:
         return TOLERANCE if self.tolerance is None else self.tolerance
 
-    # With several cameras, a format is asked once for each.
+    # With several cameras, each gets its own Query, so `camera` and `image` hold at most one item here.
     @property
     def camera_name(self) -> str | None:
         return self.camera[0] if self.camera else None

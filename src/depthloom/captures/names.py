@@ -1,4 +1,4 @@
-"""What a file's name says: its frame, its place in time, and what it holds."""
+"""Listing files, and parsing their names for the frame name, the timestamp and the role (depth, image, ...)."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from depthloom.errors import InputError
 from depthloom.io.table import parse_stamp
 
 Candidate = TypeVar("Candidate")
-RECORD = ".depthloom.json"  # in every folder that a run writes
+RECORD = ".depthloom.json"  # this file marks a folder as depthloom's output
 
 IMAGE_WORDS = {"image", "images", "img", "imgs", "rgb", "color", "colour", "photo", "photos"}
 DEPTH_WORDS = {"depth", "depths", "sparse", "raw", "lidar", "velodyne", "scan", "points", "cloud", "disp", "disparity"}
@@ -18,7 +18,7 @@ TRUTH_WORDS = {"truth", "gt", "groundtruth"}
 CONFIDENCE_WORDS = {"conf", "confidence"}
 _OTHER_WORDS = {"pose", "prior", "mask", "pred", "prediction"}
 ROLE_WORDS = {*IMAGE_WORDS, *DEPTH_WORDS, *TRUTH_WORDS, *CONFIDENCE_WORDS, *_OTHER_WORDS}
-# The names, in lower case, of the files and folders that are taken without being asked for.
+# Patterns for the lower-case names of files and folders that are used automatically.
 USUAL = {
     "image": "|".join([*IMAGE_WORDS, "colou?rs"]),
     "confidence": "conf(idence)?",
@@ -38,7 +38,6 @@ def list_folders(root: Path) -> list[Path]:
 
 
 def _visible(folder: Path) -> Iterator[os.DirEntry[str]]:
-    """All that is in `folder` and not hidden. Nothing, if it is no folder."""
     if folder.is_dir():
         with os.scandir(folder) as items:
             yield from (item for item in items if not item.name.startswith("."))
@@ -49,7 +48,6 @@ def is_output(folder: Path) -> bool:
 
 
 def only(candidates: Sequence[Candidate]) -> Candidate | None:
-    """The one, or None. Two are an error."""
     if len(candidates) > 1:
         raise InputError(f"{candidates[0]} and {candidates[1]} would serve the same purpose; move one of them away.")
     return candidates[0] if candidates else None
@@ -60,7 +58,7 @@ def frame_name(path: Path) -> str:
 
 
 def by_frame_name(files: Sequence[Path]) -> dict[str, Path]:
-    """In time order: by stamp if every name has one, or else with 9 before 10."""
+    """Files by frame name, sorted by timestamp if every name has one, or else in natural order (9 before 10)."""
     frames: dict[str, Path] = {}
     for path in files:
         if (other := frames.setdefault(frame_name(path), path)) != path:
@@ -79,7 +77,7 @@ def words_in(name: str) -> set[str]:
 
 
 def without_role(name: str) -> tuple[str, ...]:
-    """What `kitchen_depth` and `kitchen.rgb` share."""
+    """The name's words and numbers without role words, so that `kitchen_depth` equals `kitchen.rgb`."""
     return tuple(part for part in re.findall(r"[^\W\d_]+|\d+", name.lower()) if part not in ROLE_WORDS)
 
 
@@ -88,13 +86,13 @@ def numbers_in(name: str) -> tuple[int, ...]:
 
 
 def stamps_in(names: Collection[str]) -> dict[str, int]:
-    """Each name's time in nanoseconds, or nothing unless all have one."""
+    """Each name's timestamp in nanoseconds. Empty if any name lacks one."""
     stamps = {name: stamp for name in names if (stamp := stamp_in(name)) is not None}
     return stamps if len(stamps) == len(set(names)) else {}
 
 
 def stamp_in(name: str) -> int | None:
-    """Seconds with decimals, or since 1970 in ms, µs or ns. A whole number with fewer digits counts frames."""
+    """Nanoseconds, from decimal seconds or Unix time in ms, µs or ns. A short integer is a frame number: None."""
     found = re.findall(r"(?<![\d.])(\d{1,19}\.\d{3,}|\d{13,19})(?!\.?\d)", name)
     if not found:
         return None

@@ -47,11 +47,11 @@ def open_recorded(inputs: Inputs, *, needs_truth: bool = False, needs_maps: bool
     if not inputs.source.exists():
         raise InputError(f"{inputs.source} does not exist; check the path.")
     query = _in_split(Query(inputs.source, **inputs.given(), needs_truth=needs_truth, needs_maps=needs_maps))
-    capture = replace(_listed(query), query=query)
+    capture = replace(_list_cameras(query), query=query)
     if not capture.entries:
         raise InputError(f"{capture.root} ({capture.layout}) has no whole frame; check that all of it was copied.")
     if not needs_truth and any(entry.truth or entry.shrunk for entry in capture.entries):
-        # Where a data set has only its truth, that is the depth.
+        # Outside scoring, drop the ground truth, but use it as the input depth if a frame has no other.
         capture = capture.with_each(lambda e: replace(e, measured=e.measured or e.truth, truth=None, shrunk={}))
 
     entry, parts = _sample(capture)
@@ -69,10 +69,10 @@ def open_recorded(inputs: Inputs, *, needs_truth: bool = False, needs_maps: bool
     sweeps = ""
     if isinstance(first, Scan) and not capture.is_reconstruction:
         if entry.calibration and query.calib and query.calib.is_file():
-            entry.calibration()  # raises now if it is unusable, rather than once for every scan
+            entry.calibration()  # report an unusable calibration now, rather than once for every scan
         sweeps = describe_deskewing(first.returns(), entry, bool(entry.image), query.deskew)
     capture = replace(capture, summary=_summary(capture, sweeps, step if _is_integer(first) else float_step))
-    read = partial(_read, capture, float_step, _is_integer(first))
+    read = partial(_read_frame, capture, float_step, _is_integer(first))
     return capture.with_each(lambda each: replace(each, load=partial(read, each)))
 
 
@@ -84,21 +84,20 @@ def has_splits(root: Path) -> bool:
 
 
 def _in_split(query: Query) -> Query:
-    """The query for the folder that --split names. To score, the default is val/, or else test/."""
+    """Points the query at the subfolder that --split names. For scoring, the default is val/, or else test/."""
     root, split = query.source, query.split
     parts = [root / name for name in ([split] if split else ["val", "test"]) if (root / name).is_dir()]
     if not split and not (parts and query.needs_truth):
         return query
     is_plain = subfolders.recognises(root, query)
-    if (is_plain and not split) or (not is_plain and kitti_completion.is_here(root)):  # KITTI's format reads --split
-        return query
+    if (is_plain and not split) or (not is_plain and kitti_completion.is_here(root)):
+        return query  # the generic layout is split only on request, and KITTI's format reads --split itself
     if not parts:
         raise InputError(f"{root} has no folder named {split}; give the folder of the frames, without a split.")
     return replace(query, source=parts[0], split=None)
 
 
-def _listed(query: Query) -> Capture:
-    """The format lists its frames once for each --camera or --image."""
+def _list_cameras(query: Query) -> Capture:
     module, cameras, images = _format_of(query), query.camera or [], query.image or []
     count = max(len(cameras), len(images))
     if count < 2 or getattr(module, "LISTS_ALL_CAMERAS", False):
@@ -110,7 +109,7 @@ def _listed(query: Query) -> Capture:
         raise InputError(f"{', '.join(names)} cannot name a folder for each camera; give each a plain name of its own.")
     queries = (replace(query, camera=cameras[n : n + 1] or None, image=images[n : n + 1] or None) for n in range(count))
     first, *others = (_list_with(module, each) for each in queries)
-    return joined(dict(zip(names, [first, *(_placed_by_rig(each, first) for each in others)], strict=True)))
+    return joined(dict(zip(names, [first, *(_with_own_poses(each, first) for each in others)], strict=True)))
 
 
 def _list_with(module: ModuleType, query: Query) -> Capture:
@@ -120,13 +119,13 @@ def _list_with(module: ModuleType, query: Query) -> Capture:
     return capture.with_motion()
 
 
-def _placed_by_rig(capture: Capture, first: Capture) -> Capture:
-    """Poses that came from one file for all cameras are the first camera's. The rig moves them to this one."""
+def _with_own_poses(capture: Capture, first: Capture) -> Capture:
+    """If `capture` has the same poses as `first`, they are the first camera's: converts them to this camera's."""
     firsts = {entry.name: entry for entry in first.entries if entry.world_from_camera is not None}
     shared = [(entry, firsts[entry.name]) for entry in capture.entries if entry.name in firsts]
     poses = ([np.asarray(each.world_from_camera) for each in pair] for pair in shared)
     if not shared or not all(np.array_equal(own, firsts_pose) for own, firsts_pose in poses):
-        return capture  # its format has placed each camera
+        return capture  # the format gave each camera its own poses
 
     def with_firsts_motion(entry: Entry) -> Entry:
         moment = firsts[entry.name].pose_nanoseconds if entry.name in firsts else None
@@ -149,7 +148,7 @@ def _format_of(query: Query) -> ModuleType:
 
 
 def _sample(capture: Capture) -> tuple[Entry, list[Any]]:
-    """The first readable entry, with its measurement, truth and shrunk maps. If none is readable, with [None]."""
+    """Returns the first readable entry and a list of its depth data, or the first entry and [None] if none reads."""
     for entry in capture.entries[:_SAMPLED_FRAMES]:
         try:
             return entry, [read() for read in (entry.measured, entry.truth, *entry.shrunk.values()) if read]
@@ -203,8 +202,7 @@ def _summary(capture: Capture, sweeps: str, step: float | None) -> str:
     return "; ".join(filter(None, parts))
 
 
-def _read(capture: Capture, float_step: float, expects_integers: bool, entry: Entry) -> Frame:
-    """The frame as recorded."""
+def _read_frame(capture: Capture, float_step: float, expects_integers: bool, entry: Entry) -> Frame:
 
     def checked(stored: Any) -> Any:
         """To score without a known unit, files must be all integers or all floats, or they could not be compared."""
@@ -245,7 +243,7 @@ def _read(capture: Capture, float_step: float, expects_integers: bool, entry: En
 
 
 def _upright_size(frame: Frame) -> tuple[int, int] | None:
-    """A size of the shape that the image should have. The reader applies an EXIF rotation only if that fits it."""
+    """A size with the image's expected aspect ratio, which decides whether the EXIF rotation is applied."""
     camera = frame.calibration
     if frame.truth is None and (frame.depth is None or (camera and camera.depth_camera)):
         return implied_size(camera) if camera else None

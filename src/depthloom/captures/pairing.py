@@ -14,17 +14,17 @@ from depthloom.errors import InputError
 from depthloom.geometry.poses import Trajectory, is_known, nearest_stamps
 from depthloom.io.poses import Poses
 
-Frames = Mapping[str, int | None]  # each name, with its stamp in nanoseconds
+Frames = Mapping[str, int | None]  # frame name -> stamp in nanoseconds
 
 
 class Pairs(NamedTuple):
-    partners: dict[str, Path]  # a frame with none is left out
+    partners: dict[str, Path]  # frame name -> its file; unpaired frames are absent
     by_stamp: bool
 
 
 def pair(frames: Frames, files: Sequence[Path], tolerance: float = TOLERANCE) -> Pairs:
-    """Partners share a name (`7.png`, `7.jpg`), a name but for its role (`hall_depth`, `hall_rgb`), or all the numbers
-    in it (`depth_007`, `rgb_7`). Where names are times that mostly differ, the nearest within `tolerance` serves.
+    """Pairs by name (`7.png`, `7.jpg`), name without role (`hall_depth`, `hall_rgb`) or numbers (`depth_007`, `rgb_7`).
+    If names are timestamps and under half of the frames pair that way, takes the nearest file within `tolerance`.
     """
     offered = stamps_in([frame_name(path) for path in files])
     named = _by_name(frames, files)
@@ -34,26 +34,25 @@ def pair(frames: Frames, files: Sequence[Path], tolerance: float = TOLERANCE) ->
 
 
 def pair_by_stamp(frames: Frames, stamped: Mapping[Path, int], tolerance: float) -> Pairs:
-    """Each frame with the file whose stamp is nearest."""
     files = list(stamped)
     indices, gaps = nearest_stamps([stamp or 0 for stamp in frames.values()], list(stamped.values()))
     # Where most stamps match exactly, a frame whose own file is missing must not take its neighbour's.
     exact = 2 * np.count_nonzero(gaps == 0) >= len(frames)
     close = gaps <= (0 if exact else tolerance)
     partners = {name: files[index] for name, index, kept in zip(frames, indices, close, strict=True) if kept}
-    # Two file names that hold the same time are two cameras' files. (A list of times may repeat one harmlessly.)
+    # Two file names with the same stamp are ambiguous, as from two cameras. Stamps from a list file may repeat.
     named = defaultdict(list)
     for path in filter(lambda path: stamp_in(frame_name(path)) is not None, files):
         named[stamped[path]].append(path)
     if name := next((name for name, path in partners.items() if len(named[stamped[path]]) > 1), None):
-        raise _rivals_error(name, named[stamped[partners[name]]])
+        raise _ambiguity_error(name, named[stamped[partners[name]]])
     return Pairs(partners, not exact)
 
 
 def pair_in_folder(
     frames: Frames, folder: Path, suffixes: Collection[str], tolerance: float = TOLERANCE, own: Collection[Path] = ()
 ) -> Pairs:
-    """A frame named `left/7` looks in `folder/left`. The `own` files of the frames are no candidates."""
+    """Pairs a frame named `left/7` with a file in `folder/left`. `own` has the frames' depth files, to be skipped."""
     groups: dict[str, dict[str, int | None]] = defaultdict(dict)
     for name, stamp in frames.items():
         parent, _, leaf = name.rpartition("/")
@@ -68,7 +67,7 @@ def pair_in_folder(
 
 
 def nothing_pairs_error(frames: Frames, folder: Path, suffixes: Collection[str], gap: float | None) -> InputError:
-    """`gap` is the tolerance, if they were paired by stamp."""
+    """`gap` is the tolerance if pairing by stamp was tried, and otherwise None."""
     files = list_files(folder, suffixes)
     found = f"it has {files[0].name}" if files else f"it has no {' '.join(suffixes)} file"
     remedy = "give partners one name or number" if gap is None else f"no stamp is within --tolerance {gap:g} s"
@@ -80,12 +79,12 @@ def unpaired_error(files: Sequence[Path | str], wanted: str) -> InputError:
     return InputError(f"{files[0]} has no partner {wanted}{others}; add what is missing, or move the file away.")
 
 
-def _rivals_error(name: str, rivals: Sequence[Path]) -> InputError:
-    return InputError(f"{name} could pair with {rivals[0]} or {rivals[1]}; move one of them away.")
+def _ambiguity_error(name: str, candidates: Sequence[Path]) -> InputError:
+    return InputError(f"{name} could pair with {candidates[0]} or {candidates[1]}; move one of them away.")
 
 
 def _by_name(frames: Collection[str], files: Sequence[Path]) -> dict[str, Path]:
-    """Two candidates for one frame are an error, since the wrong one would go unnoticed."""
+    """Matches by full name, then by name without role words, then by numbers. Two matches for a frame raise."""
     partners: dict[str, Path] = {}
     keys: tuple[Callable[[str], Hashable], ...] = (str, without_role, numbers_in)
     for key in keys:
@@ -94,12 +93,12 @@ def _by_name(frames: Collection[str], files: Sequence[Path]) -> dict[str, Path]:
         candidates = defaultdict(list)
         for path in files:
             candidates[key(frame_name(path))].append(path)
-        sharing = Counter(map(key, frames))
+        frames_per_key = Counter(map(key, frames))
         for name in frames:
-            if name in partners or (key is numbers_in and (not key(name) or sharing[key(name)] > 1)):
+            if name in partners or (key is numbers_in and (not key(name) or frames_per_key[key(name)] > 1)):
                 continue
             if len(found := candidates[key(name)]) > 1:
-                raise _rivals_error(name, found)
+                raise _ambiguity_error(name, found)
             if found:
                 partners[name] = found[0]
     return partners
@@ -108,10 +107,10 @@ def _by_name(frames: Collection[str], files: Sequence[Path]) -> dict[str, Path]:
 def match_poses(
     names: Sequence[str], stamps: Sequence[int | None], poses: Poses, tolerance: float
 ) -> tuple[list[np.ndarray | None], str]:
-    """The pose of each frame, given its name and its stamp, and in a few words how they were matched."""
+    """Returns each frame's pose, and a phrase for the summary that says how they were matched."""
     known_stamps = [stamp for stamp in stamps if stamp is not None]
     if poses.stamps is not None and len(known_stamps) == len(names):
-        matched = _listed(Trajectory(poses.stamps, poses.world_from_camera).at(known_stamps, tolerance))
+        matched = _known_or_none(Trajectory(poses.stamps, poses.world_from_camera).at(known_stamps, tolerance))
         if all(pose is None for pose in matched):
             raise InputError(
                 f"its stamps run from {poses.stamps.min() / 1e9:.3f} to {poses.stamps.max() / 1e9:.3f} s, and the "
@@ -119,16 +118,16 @@ def match_poses(
                 "frames' clock."
             )
         return matched, "by stamp"
-    listed = _listed(poses.world_from_camera)
+    listed = _known_or_none(poses.world_from_camera)
     numbers = [found[0] for name in names if len(found := numbers_in(name)) == 1]
     is_numbered = len(numbers) == len(names)
     if poses.frames is not None and is_numbered:
         return _by_index(numbers, dict(zip(poses.frames.tolist(), listed, strict=True))), "by frame number"
     if poses.stamps is not None:
-        # Whole seconds in place of stamps may be frame numbers.
+        # If all of the file's stamps are distinct whole seconds, they may really be frame numbers.
         table = dict(zip(poses.stamps.tolist(), listed, strict=True))
-        are_counts = len(table) == len(listed) and not (poses.stamps % 10**9).any()
-        if is_numbered and are_counts and all(number * 10**9 in table for number in numbers):
+        are_whole_seconds = len(table) == len(listed) and not (poses.stamps % 10**9).any()
+        if is_numbered and are_whole_seconds and all(number * 10**9 in table for number in numbers):
             return [table[number * 10**9] for number in numbers], "by frame number"
         listed = [listed[index] for index in np.argsort(poses.stamps, kind="stable")]
     elif poses.frames is not None:
@@ -138,7 +137,7 @@ def match_poses(
         )
     if len(listed) == len(names):
         return listed, "in order"
-    # More poses than frames: take line N for frame N. Not for stamped poses, which may be only keyframes'.
+    # With more poses than frames, line N is frame N's. Stamped poses are excluded, as they may cover only keyframes.
     if poses.stamps is None and is_numbered and max(numbers) < len(listed):
         if min(numbers) == 1 and not known_stamps:
             warn(
@@ -151,9 +150,8 @@ def match_poses(
 
 
 def _by_index(numbers: list[int], table: dict[int, np.ndarray | None]) -> list[np.ndarray | None]:
-    """A frame without a row has no pose."""
     shift = min(table) - min(numbers)
-    # Where one side counts from 0 and the other from 1, every pose would be a frame off.
+    # If the table counts from 0 and the file names from 1, or the reverse, every pose would be a frame off.
     is_off_by_one = min(table) + min(numbers) == 1 and {number + shift for number in numbers} == table.keys()
     if is_off_by_one or table.keys().isdisjoint(numbers):
         raise InputError(
@@ -163,5 +161,5 @@ def _by_index(numbers: list[int], table: dict[int, np.ndarray | None]) -> list[n
     return [table.get(number) for number in numbers]
 
 
-def _listed(poses: np.ndarray) -> list[np.ndarray | None]:
+def _known_or_none(poses: np.ndarray) -> list[np.ndarray | None]:
     return [pose if known else None for pose, known in zip(poses, is_known(poses), strict=True)]

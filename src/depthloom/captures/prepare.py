@@ -1,4 +1,4 @@
-"""From a frame as recorded to depth on the camera's grid, as a job needs it."""
+"""Converting a recorded frame for a job, so that its depth is a map in the camera's view."""
 
 from dataclasses import replace
 from warnings import warn
@@ -15,7 +15,7 @@ from depthloom.geometry.maps import Size, is_dense, resize_image, shows_same_vie
 from depthloom.geometry.projection import project, unproject
 from depthloom.io.units import UnknownUnitError
 
-UNIT_MISMATCH = 3.0  # a ratio that means another unit: the closest usual ones, mm and 1/256 m, differ 3.9 times
+UNIT_MISMATCH = 3.0  # truth/depth ratio that implies different units; mm and 1/256 m differ 3.9 times
 
 
 def prepare(frame: Frame, job: Job, options: Inputs) -> Frame:
@@ -49,7 +49,7 @@ def _projected(frame: Frame, job: Job, options: Inputs) -> Frame:
     depth = project(scan, camera, drop_hidden=options.drop_hidden)
     # A ROS cloud may be in a fixed frame such as `odom`, whose origin is far from the camera.
     may_be_far = frame.sweep.trajectory is not None or (frame.frame_id and frame.sweep.is_compensated)
-    # Warn of a missing or mis-scaled transform, since some points may land in the image even so.
+    # A missing or mis-scaled transform can still put some points in the image and go unnoticed, so warn.
     if camera.camera_from_lidar is None:
         warn("no camera_from_lidar is given, so the points are taken to be in the camera's frame.", stacklevel=1)
     elif not may_be_far and (offset := np.linalg.norm(camera.camera_from_lidar[:3, 3])) > 20:
@@ -101,7 +101,7 @@ def _checked_calibration(frame: Frame, job: Job) -> Frame:
         warn("the rig's time_offset is not applied: it is for scans, and this is a map.", stacklevel=1)
     if camera.depth_camera is None or frame.depth is None or "calibration" not in frame.optional or job == "project":
         return frame
-    # A rig file may lie beside depth that is registered already. Use it only if the depth has its depth camera's size.
+    # The depth may be registered already, so use an automatically found rig only if the depth camera's size matches.
     if frame.image is not None and frame.unit and camera.depth_camera.size == size_of(frame.depth) != camera.size:
         return frame
     return _without_calibration(frame, InputError("it would move the depth to another camera; --calib asks for that."))
@@ -115,14 +115,14 @@ def _without_calibration(frame: Frame, error: InputError) -> Frame:
 
 
 def _registered(frame: Frame, job: Job, size: Size | None) -> Frame:
-    """Depth from another camera, moved to the colour camera."""
+    """Reprojects the depth from the depth camera into the colour camera."""
     assert frame.calibration is not None and frame.calibration.depth_camera is not None
     if frame.unit is None:
         raise UnknownUnitError(frame.measured, "Moving depth to the colour camera")
     depth_camera = fit(frame.calibration.depth_camera, [size_of(frame.measured)])
     image, camera = _target(frame, size)
     assert camera.size is not None
-    # These jobs want a small dense map, not the same points scattered over a large one.
+    # denoise and upsample need a dense map, so project at the depth camera's focal length if that is shorter.
     zoom = min(depth_camera.intrinsics[0, 0] / camera.intrinsics[0, 0], 1) if job in MAP_JOBS else 1
     grid, points = maps.scaled(camera.size, zoom), unproject(frame.measured, depth_camera)
     depth = project(points, camera.resized(grid), drop_hidden=True) if len(points) else np.zeros(grid, np.float32)
@@ -130,7 +130,7 @@ def _registered(frame: Frame, job: Job, size: Size | None) -> Frame:
 
 
 def _aligned(frame: Frame, job: Job, options: Inputs) -> Frame:
-    """Depth that shows the image's view already, though perhaps at another size."""
+    """Fits the image and calibration to a depth map that is registered already, but may differ in resolution."""
     if job == "project":
         raise frame.calibration_error or InputError(
             "a depth map is projected only if the calibration has a depth_camera; add one, or give a scan."
@@ -143,7 +143,7 @@ def _aligned(frame: Frame, job: Job, options: Inputs) -> Frame:
         camera = camera and fit(camera, sizes)
     except InputError as error:
         frame, camera = _without_calibration(frame, error), None
-    # RealSense pads a decimated map with zeros, which the image does not show: fit the camera to the rest, `view`.
+    # RealSense pads decimated depth with zeros that the image does not cover. `view` is the size without the padding.
     content = None if image is None else maps.find_content(frame.measured, sizes[0])
     view = content.size if content else grid
     if content and camera:
@@ -152,7 +152,7 @@ def _aligned(frame: Frame, job: Job, options: Inputs) -> Frame:
     if image is not None and job == "complete" and frame.shrinks_image and shows_same_view(sizes[0], view):
         margins = (0, grid[0] - view[0]), (0, grid[1] - view[1]), (0, 0)
         image = resize_image(image, size) if size else np.pad(resize_image(image, view), margins, "edge")
-    # Sparse depth is taken to have LiDAR lines only if its calibration was given, or is the data set's own.
+    # Estimate sparse depth's LiDAR lines only with a calibration that the user or the data set specified.
     wants_lines = job == "score" and frame.may_have_lines and "calibration" not in frame.optional
     if wants_lines and camera and frame.depth is not None and not is_dense(frame.depth):
         frame = replace(frame, lines=spin.lines_by_pitch(frame.depth, camera.resized(size_of(frame.depth)).intrinsics))
@@ -160,7 +160,6 @@ def _aligned(frame: Frame, job: Job, options: Inputs) -> Frame:
 
 
 def _fitting_image(frame: Frame, grid: Size, size: Size | None) -> np.ndarray | None:
-    """The image, unless the user did not name it and it has another shape than the depth."""
     image, is_found = frame.image, "image" in frame.optional
     if image is None or not is_found or size_of(image) == size or shows_same_view(size_of(image), grid):
         return image

@@ -1,14 +1,13 @@
 """One module for each layout or recording. Any module here is found, unless its name begins with an underscore.
 
-It has three names, and imports heavy libraries only inside its functions:
+Each module defines three names, and imports heavy libraries only inside its functions:
 
 - `PRIORITY`: the formats are asked in rising order, and the first that recognises a path reads it.
 - `recognises(path, query)`: quick, and reads no frame.
 - `list_capture(path, query)`: returns a `Capture`. It is called once for each camera, unless the module also sets
-  `LISTS_ALL_CAMERAS`. Whatever `--image`, `--calib`, `--poses` and `--confidence` name is added afterwards, if the
-  format has not done so.
+  `LISTS_ALL_CAMERAS`. `--image`, `--calib`, `--poses` and `--confidence` are applied afterwards, if still unused.
 
-This module has what most formats are built from: a capture whose depth maps or scans are files of their own.
+The helpers here build a capture from one depth map or scan per file.
 """
 
 from collections.abc import Sequence
@@ -33,21 +32,21 @@ from depthloom.io.image import read_image
 __all__ = ["Capture", "Entry", "Query", "additions", "from_files", "from_folder"]
 
 MEASURED_SUFFIXES = tuple(dict.fromkeys((*DEPTH_SUFFIXES, *CLOUD_SUFFIXES)))
-# The fields of a `Capture` from a depth camera that stores millimetres.
+# `Capture` fields shared by depth cameras that store millimetres.
 DEPTH_CAMERA: dict[str, Any] = {"step": 0.001, "keeps_integers": True, "may_have_lines": False}
 _KEYED_SUFFIXES = (".npz", ".mat", ".h5", ".hdf5", ".exr")
-_NOTE_SUFFIXES = (".txt", ".csv")  # beside other frames, these are stamps or a calibration, and no clouds
+_METADATA_SUFFIXES = (".txt", ".csv")  # read as clouds only if a folder has no other frames; usually they are metadata
 
 
-def from_folder(layout: str, folder: Path, query: Query, may_be_scans: bool = True, **facts: Any) -> Capture:
-    """With a frame for each depth map or scan in `folder`. `facts` are further fields of the `Capture`."""
+def from_folder(layout: str, folder: Path, query: Query, may_be_scans: bool = True, **fields: Any) -> Capture:
+    """A capture with a frame for each depth map or scan in `folder`. `fields` are further `Capture` fields."""
     if not (files := measured_files(folder)):
         raise InputError(f"{folder} has no depth files or scans ({' '.join(MEASURED_SUFFIXES)}); fill it or remove it.")
-    return from_files(layout, files, query, may_be_scans, paths=[folder], **facts)
+    return from_files(layout, files, query, may_be_scans, paths=[folder], **fields)
 
 
-def from_files(layout: str, files: Sequence[Path], query: Query, may_be_scans: bool = True, **facts: Any) -> Capture:
-    """In time order, with the stamps that their names give. See `_read_measured` for `may_be_scans`."""
+def from_files(layout: str, files: Sequence[Path], query: Query, may_be_scans: bool = True, **fields: Any) -> Capture:
+    """A capture with a frame per file, stamped and ordered by file name. See `_read_measured` for `may_be_scans`."""
     if query.key is not None and not any(path.suffix.lower() in _KEYED_SUFFIXES for path in files):
         raise InputError(f"--key does not apply to {files[0].name}, which holds only one array; leave it out.")
     frames, record = by_frame_name(files), bin_record(files)
@@ -56,13 +55,13 @@ def from_files(layout: str, files: Sequence[Path], query: Query, may_be_scans: b
         file_entry(name, query, path, measured=partial(read, path), nanoseconds=stamps.get(name))
         for name, path in frames.items()
     ]
-    return Capture(layout, entries, query=query, used={"key", "exif"}, **facts)
+    return Capture(layout, entries, query=query, used={"key", "exif"}, **fields)
 
 
 def file_entry(
     name: str, query: Query, depth: Path | None, truth: Path | None = None, image: Path | None = None, **fields: Any
 ) -> Entry:
-    """A frame from its files, of which `depth` or `truth` is needed. `fields` add to the `Entry`'s, or replace them."""
+    """Builds an `Entry` from files; `depth` or `truth` is required. `fields` set or override its other fields."""
     files = tuple(filter(None, (depth, truth, image)))
     own: dict[str, Any] = {
         "measured": partial(_read_measured, depth, query, True, None) if depth else None,
@@ -74,7 +73,7 @@ def file_entry(
 
 
 def _read_measured(path: Path, query: Query, may_be_scan: bool, record: np.dtype | None) -> DepthMap | Scan:
-    """An array of 3 to 7 columns could be either. It is a scan if it `may_be_scan`, as where there is a calibration."""
+    """An array of 3 to 7 columns could be a scan or a narrow depth map. `may_be_scan` chooses the scan."""
     if holds_points(path, may_be_scan, query.key):
         return read_cloud(path, query.key, record)
     measured = read_depth(path, query.key, query.exif)
@@ -86,15 +85,14 @@ def _read_measured(path: Path, query: Query, may_be_scan: bool, record: np.dtype
 
 def measured_files(folder: Path) -> list[Path]:
     files = list_files(folder, MEASURED_SUFFIXES)
-    return [path for path in files if path.suffix.lower() not in _NOTE_SUFFIXES] or files
+    return [path for path in files if path.suffix.lower() not in _METADATA_SUFFIXES] or files
 
 
 def has_frames(folder: Path) -> bool:
-    return any(path.suffix.lower() not in _NOTE_SUFFIXES for path in list_files(folder, MEASURED_SUFFIXES))
+    return any(path.suffix.lower() not in _METADATA_SUFFIXES for path in list_files(folder, MEASURED_SUFFIXES))
 
 
 def frame_number(path: Path | None) -> int:
-    """For formats that look a frame up in a table or a video."""
     if path is None or not path.stem.isdecimal():
         raise InputError(f"{path} is not named by its frame number; move it away.")
     return int(path.stem)

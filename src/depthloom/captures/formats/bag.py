@@ -1,4 +1,4 @@
-"""ROS bags. A frame is a measurement, with the picture whose header stamp is nearest."""
+"""ROS bags. Each cloud or depth message makes a frame, with the image whose header stamp is nearest."""
 
 from collections import Counter, defaultdict
 from contextlib import closing
@@ -65,14 +65,14 @@ class _BagReader:
         self._frames = pictures.camera_frame or sensor.frame, sensor.frame
         self._worlds = list(self.recording.worlds(self._frames if query.poses is None or self._sensors[1:] else ()))
         self._stamps = self.recording.times[sensor.name].stamps
-        self._origins: dict[str, str] = {}  # of each camera's calibration
+        self._origins: dict[str, str] = {}  # camera name -> where its calibration comes from
         self._sweeps = {topic.name: self._sweep(topic) for topic in self._sensors}
         self._merged = {topic: self._pair(topic, "go without") for topic in self._sensors[1:]}
         for topic in self._merged:
             require_joined(tf, sensor.frame, topic.frame, "Record the transform, or give --depth-topic once.")
 
     def capture(self) -> Capture:
-        """Stretch by stretch, in the order of the measurements' stamps, which name the frames."""
+        """Frames are named and ordered by header stamp, within each stretch between restarts of the bag's clock."""
         query, names, repeats = self._query, {}, Counter[int]()
         for item in np.concatenate(self.recording.stretches).tolist():
             stamp = int(self._stamps[item])
@@ -101,32 +101,32 @@ class _BagReader:
         )
 
     def _entries(self, camera: str, options: CameraOptions, names: dict[int, str]) -> dict[int, Entry]:
-        """One camera's, by the measurements' items."""
+        """One camera's entries, keyed by the index of the cloud or depth message."""
         (sensor, pictures), recording = self._cameras[camera], self.recording
         has_pictures = pictures.name not in ("", sensor.name)
-        shown = self._pair(pictures, "are left out") if has_pictures else list(range(len(names)))
+        image_of = self._pair(pictures, "are left out") if has_pictures else list(range(len(names)))
         read = recording.scan if sensor.is_cloud else partial(recording.depth, step=self._step, units=self._units)
         own, seen = recording.over_time(sensor), recording.over_time(pictures)
-        groups = defaultdict(list)  # a rig serves until the clock starts again, or a CameraInfo changes
+        groups = defaultdict(list)  # frames share a Rig until the clock restarts or a CameraInfo changes
         for number, stretch in enumerate(recording.stretches):
-            for item in filter(lambda item: shown[item] >= 0, stretch.tolist()):
-                groups[number, own[item], seen[shown[item]]].append(item)
+            for item in filter(lambda item: image_of[item] >= 0, stretch.tolist()):
+                groups[number, own[item], seen[image_of[item]]].append(item)
         entries, motions = {}, {}
         for (number, *topics), items in groups.items():
             world = self._worlds[number]
             rig = Rig(world.tf, world.frame, self._stamps[items], topics[0], topics[1], options, self._infos)
             self._origins.setdefault(camera, rig.camera.origin)
-            if (key := (number, rig.camera.from_frame.tobytes())) not in motions:  # a zoom makes many rigs
+            if (key := (number, rig.camera.from_frame.tobytes())) not in motions:  # reuse across rigs, as when zooming
                 motions[key] = rig.trajectories(self._stamps[recording.stretches[number]])
             trajectory, sweep = motions[key][0], replace(self._sweeps[sensor.name], trajectory=motions[key][1])
             for index, item in compress(enumerate(items), rig.is_placed):
                 entries[item] = Entry(
                     f"{camera}/{names[item]}".lstrip("/"),
                     partial(read, sensor.name, item),
-                    partial(recording.picture, pictures.name, shown[item]) if has_pictures else None,
+                    partial(recording.picture, pictures.name, image_of[item]) if has_pictures else None,
                     partial(rig.calibration, index) if rig.has_calibration else None,
                     suffix=".png" if sensor.form in ("16UC1", "mono16") else ".npy",
-                    picture_nanoseconds=recording.stamp(pictures.name, shown[item]) if has_pictures else None,
+                    picture_nanoseconds=recording.stamp(pictures.name, image_of[item]) if has_pictures else None,
                     trajectory=trajectory,
                     sweep=replace(sweep, partners=partial(self._partners, world, item)) if self._merged else sweep,
                     **rig.placement(index),
@@ -138,8 +138,8 @@ class _BagReader:
             warn(f"{unplaced} of {len(names)} frames have no {link} on /tf, and are left out.", stacklevel=1)
         return entries
 
-    def _pair(self, other: Topic, fate: str) -> list[int]:
-        """For each measurement, the nearest item of `other` in its stretch, or else -1 and a warning of its `fate`."""
+    def _pair(self, other: Topic, consequence: str) -> list[int]:
+        """For each measurement, the index of `other`'s nearest message, or -1 and a warning with `consequence`."""
         times, tolerance = self.recording.times[other.name], self._query.max_gap
         items, gaps = np.zeros(len(self._stamps), int), np.full(len(self._stamps), np.inf)
         for stretch, offered in zip(self.recording.stretches, times.indices_during(self.recording.spans), strict=True):
@@ -154,17 +154,17 @@ class _BagReader:
             )
         if lacking := (gaps > tolerance).sum():
             message = f"{lacking} of {len(gaps)} frames have no {partner} within --tolerance {tolerance:g} s"
-            warn(f"{message}, and {fate}.", stacklevel=1)
+            warn(f"{message}, and {consequence}.", stacklevel=1)
         return list(np.where(gaps <= tolerance, items, -1).tolist())
 
     def _sweep(self, topic: Topic) -> Sweep:
         stamps, logged = self.recording.times[topic.name]
         period, lag = period_of(stamps.tolist()), np.median(logged - stamps) / 1e9
-        # A sweep is recorded once it is over, so a stamp less than one turn before that cannot mark its start.
+        # A sweep is logged after it ends. If the stamp is under one period before the log time, it must mark the end.
         return Sweep(topic.is_deskewed, period=period, is_stamped_last=bool(0 < lag < 0.9 * (period or 0)))
 
     def _partners(self, world: World, item: int) -> list[Partner]:
-        """The other LiDARs' nearest scans."""
+        """The other LiDARs' scans nearest in time to measurement `item`, with their transforms to the first LiDAR."""
         partners, frame, now, between = [], self._sensors[0].frame, int(self._stamps[item]), world.tf.between
         for topic, other in ((topic, items[item]) for topic, items in self._merged.items() if items[item] >= 0):
             then = self.recording.stamp(topic.name, other)

@@ -20,16 +20,16 @@ from depthloom.io.colmap import PosedImage, SparseModel, holds_model, read_model
 from depthloom.io.image import IMAGE_SUFFIXES, Exif, read_image, read_orientation
 
 PRIORITY = 100
-# Where a model may lie, by preference: here; as COLMAP writes it; as nerfstudio does; the undistorter's copy.
-_PLACES = ("", "sparse", "colmap/sparse", "colmap", "dense/sparse", "dense/0/sparse")
-# A point is dropped if its reprojection error is over both of these: in pixels, and in the model's median error.
+# Subfolders to search for a model, in order: the folder itself, COLMAP's, nerfstudio's, the undistorter's.
+_MODEL_FOLDERS = ("", "sparse", "colmap/sparse", "colmap", "dense/sparse", "dense/0/sparse")
+# A point is dropped if its reprojection error exceeds both _MAX_ERROR pixels and _MAX_MEDIANS times the median error.
 _MAX_ERROR, _MAX_MEDIANS = 2.0, 4
 _ENOUGH_POINTS = 100
 
 
 def recognises(path: Path, query: Query) -> bool:
     is_plain = (path / "image").is_dir() and any((path / name).is_dir() for name in ("depth", "truth"))
-    # A depth/ folder wins over the model beside it, unless it is an earlier run's output.
+    # If depth/ has frames, they are read instead of the model, unless depthloom wrote that folder.
     is_plain |= (path / "depth").is_dir() and has_frames(path / "depth") and not is_output(path / "depth")
     return not is_plain and bool(_models(path))
 
@@ -50,9 +50,9 @@ def list_capture(path: Path, query: Query) -> Capture:
     views = sorted(model.views, key=lambda view: (counting_order(view.name), view.name))
     if not any(len(view.seen) for view in views):
         raise InputError(f"no image of {folder} saw a point; run `colmap point_triangulator`, or give another model.")
-    is_accurate, inner = _accurate_points(model), _inner_paths([view.name for view in views])
+    is_accurate, relative = _accurate_points(model), _relative_paths([view.name for view in views])
     images = None if query.drops_images else query.image_path or _image_folder(folder)
-    files = _image_files(images, views, inner) if images else [None] * len(views)
+    files = _image_files(images, views, relative) if images else [None] * len(views)
     entries = [
         Entry(
             name,
@@ -63,7 +63,7 @@ def list_capture(path: Path, query: Query) -> Capture:
             world_from_camera=np.linalg.inv(view.camera_from_world),
             files=(file,) if file else (),
         )
-        for name, view, file in zip(_frame_names(inner), views, files, strict=True)
+        for name, view, file in zip(_frame_names(relative), views, files, strict=True)
     ]
     folders = filter(None, [folder, images, *sorted({file.parent for file in files if file})])
     return Capture(
@@ -81,7 +81,7 @@ def list_capture(path: Path, query: Query) -> Capture:
 
 
 def _models(path: Path) -> list[Path]:
-    for place in (path / name for name in _PLACES):
+    for place in (path / name for name in _MODEL_FOLDERS):
         numbered = [folder for folder in list_folders(place) if folder.name.isdecimal()]
         if models := [folder for folder in (place, *numbered) if holds_model(folder)]:
             return sorted(models, key=lambda folder: counting_order(str(folder)))
@@ -89,7 +89,7 @@ def _models(path: Path) -> list[Path]:
 
 
 def _image_folder(model: Path) -> Path:
-    """The nearest `images` folder. The search stops early, lest an undistorted model get the original photographs."""
+    """The nearest `images` folder. The search never climbs past dense/, since the images above it are distorted."""
     folder = Path(os.path.abspath(model))  # noqa: PTH100 (links must not be followed)
     for level in (folder, *folder.parents[:3]):
         if found := only([each for each in list_folders(level) if each.name.lower() == "images"]):
@@ -99,17 +99,17 @@ def _image_folder(model: Path) -> Path:
     raise InputError(f"no folder named images lies beside the COLMAP model {model}; give --image FOLDER, or none.")
 
 
-def _inner_paths(names: list[str]) -> list[PurePosixPath]:
-    """The images' names without any root, drive or `..`. If all had one, their common folders are dropped too."""
+def _relative_paths(names: list[str]) -> list[PurePosixPath]:
+    """Image names as relative paths, without root, drive or `..`. If all had such a prefix, drops shared folders."""
     paths = [PurePosixPath(name.replace("\\", "/")) for name in names]
     parts = [[part for part in path.parts if not re.fullmatch(r"[/.]+|[A-Za-z]:", part)] for path in paths]
-    all_leave = all(len(kept) < len(path.parts) for kept, path in zip(parts, paths, strict=True))
-    shared = len(os.path.commonprefix([kept[:-1] for kept in parts])) if all_leave else 0  # noqa: RUF071 (of lists)
+    all_prefixed = all(len(kept) < len(path.parts) for kept, path in zip(parts, paths, strict=True))
+    shared = len(os.path.commonprefix([kept[:-1] for kept in parts])) if all_prefixed else 0  # noqa: RUF071 (of lists)
     return [PurePosixPath(*kept[shared:] or ["unnamed"]) for kept in parts]
 
 
 def _frame_names(paths: list[PurePosixPath]) -> list[str]:
-    """Names without the suffix, which is how trainers look for depth. Names that would clash keep the suffix."""
+    """Drops each suffix, as splatting trainers look for depth by stem. Names that would then clash keep theirs."""
     stems = Counter(names := [str(path.with_suffix("")) for path in paths])
     taken = {stem for stem, count in stems.items() if count == 1}
     clashes = [index for index, name in enumerate(names) if name not in taken]
@@ -127,11 +127,11 @@ def _frame_names(paths: list[PurePosixPath]) -> list[str]:
     return names
 
 
-def _image_files(folder: Path, views: list[PosedImage], inner: list[PurePosixPath]) -> list[Path]:
-    """Each photograph's file, or where it should be. A downscaled copy may have another suffix."""
+def _image_files(folder: Path, views: list[PosedImage], relative: list[PurePosixPath]) -> list[Path]:
+    """Each photograph's path, even if the file is missing. A downscaled copy with another suffix also matches."""
     if not folder.is_dir():
         raise InputError(f"--image {folder} is not a folder; give the one that holds the model's photographs.")
-    paths, stems = Counter(inner), Counter(path.with_suffix("") for path in inner)
+    paths, stems = Counter(relative), Counter(path.with_suffix("") for path in relative)
 
     @cache
     def by_stem(parent: Path) -> dict[str, Path]:
@@ -145,7 +145,7 @@ def _image_files(folder: Path, views: list[PosedImage], inner: list[PurePosixPat
         copy = by_stem(folder / path.parent).get(path.stem) if stems[path.with_suffix("")] == 1 else None
         return copy or folder / view.name.replace("\\", "/")
 
-    files = list(map(find, views, inner))
+    files = list(map(find, views, relative))
     if not any(map(Path.is_file, files)):
         raise InputError(f"{folder} has none of the model's images, such as {views[0].name}; give --image FOLDER.")
     return files
@@ -177,7 +177,7 @@ def _accurate_points(model: SparseModel) -> np.ndarray:
 
 
 def _good_points(model: SparseModel, is_accurate: np.ndarray, view: PosedImage) -> np.ndarray:
-    """In the camera's frame. Points that only two images saw may be false matches: they are kept if others are few."""
+    """The view's accurate points in camera coordinates. Points seen in only two images are used if others are few."""
     seen = view.seen[is_accurate[view.seen]]
     confirmed = seen[model.track_lengths[seen] > 2]
     seen = confirmed if len(confirmed) >= min(_ENOUGH_POINTS, len(seen) / 2) else seen

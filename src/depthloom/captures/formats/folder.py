@@ -1,4 +1,4 @@
-"""One depth map or scan; or frames side by side in one folder, where names and suffixes tell depth from images."""
+"""A single depth map or scan, or a flat folder in which names and suffixes distinguish depth from images."""
 
 import re
 from collections import Counter
@@ -55,18 +55,18 @@ def _by_role(folder: Path, query: Query) -> dict[str, list[Path]]:
     maps = maps or [path for path in list_files(folder, TEXT_SUFFIXES) if not _is_calibration_or_poses(path)]
     pictures = list_files(folder, {*IMAGE_SUFFIXES} - {*MEASURED_SUFFIXES})
     roles: dict[str, list[Path]] = {"depth": [], "image": [], "truth": [], "confidence": []}
-    namesakes = Counter(map(frame_name, maps))
+    stem_counts = Counter(map(frame_name, maps))
     in_every_name = set.intersection(*(words_in(path.stem) for path in maps)) - names.IMAGE_WORDS
     for path in maps:
         words = words_in(path.stem) - in_every_name
-        roles[_hinted_role(path, words, namesakes[frame_name(path)] > 1, query)].append(path)
+        roles[_hinted_role(path, words, stem_counts[frame_name(path)] > 1, query)].append(path)
     if not roles["depth"]:
         return {"depth": maps, "image": pictures, "truth": [], "confidence": []}
 
     frames = list(roles["depth"])
     known = {*names.ROLE_WORDS, "map", *(word for path in frames for word in words_in(path.stem))}
     for role in ("confidence", "truth", "image"):
-        # A file keeps its hinted role only if it pairs with the frames: beside `hall_1`, `conf_room_1` is depth.
+        # A name's hint counts only if such files pair with the frames: next to `hall_1`, `conf_room_1` is depth.
         fitting = [path for path in roles[role] if words_in(path.stem) <= known]
         kept = set(fitting if _pairs_with_most(frames, fitting, query) else ())
         kept |= {path for path in roles[role] if role == "image" and path not in kept and _pillow_mode(path) != "L"}
@@ -75,18 +75,18 @@ def _by_role(folder: Path, query: Query) -> dict[str, list[Path]]:
     return roles | {"image": sorted([*roles["image"], *pictures])}
 
 
-def _hinted_role(path: Path, words: set[str], has_namesake: bool, query: Query) -> str:
+def _hinted_role(path: Path, words: set[str], shares_stem: bool, query: Query) -> str:
     if words & names.CONFIDENCE_WORDS:
         return "confidence"
     if words & names.TRUTH_WORDS and query.needs_truth:
         return "truth"
     may_be_image = path.suffix.lower() in IMAGE_SUFFIXES and not words & names.DEPTH_WORDS
-    is_hinted = may_be_image and (words & names.IMAGE_WORDS or has_namesake)
+    is_hinted = may_be_image and (words & names.IMAGE_WORDS or shares_stem)
     return "image" if is_hinted and not _pillow_mode(path).startswith(("I", "F")) else "depth"
 
 
 def _pillow_mode(path: Path) -> str:
-    """L is 8-bit grey, and I and F are wide integers and floats."""
+    """The file's Pillow mode: "L" is 8-bit grey, "I..." is 16- or 32-bit integers, and "F" is floats."""
     try:
         with path.open("rb") as stream:
             return open_picture(stream, path).mode
@@ -98,7 +98,7 @@ def _pairs_with_most(frames: Sequence[Path], files: Sequence[Path], query: Query
     stamps = dict.fromkeys(map(frame_name, frames))
     try:
         return 2 * len(pair(stamps | names.stamps_in(stamps), files, query.max_gap).partners) >= len(stamps)
-    except InputError:  # a frame has two candidates, which is reported when the files are added
+    except InputError:  # a frame matches two files; `additions` reports that later
         return True
 
 
@@ -109,7 +109,7 @@ def _is_calibration_or_poses(path: Path) -> bool:
     if not is_named and "pose" not in words_in(stem):
         return False
     try:
-        if suffix == ".npy":  # a list of numbers, matrices, or a row for each pose
+        if suffix == ".npy":  # accept a vector, camera or pose matrices, or one row per pose
             shape = np.load(path, mmap_mode="r").shape
             is_matrices = shape[-2:] in ((3, 3), (3, 4), (4, 4))
             return len(shape) < 2 or is_matrices or (is_poses and shape[-1] in (7, 8, 12, 16))

@@ -1,4 +1,4 @@
-"""KITTI's drives: a raw one, synchronised or not, or a folder of them; or an odometry or SemanticKITTI sequence."""
+"""KITTI raw drives (one or many, synchronised or not), and KITTI odometry or SemanticKITTI sequences."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -28,7 +28,7 @@ def recognises(path: Path, query: Query) -> bool:
 
 
 def list_capture(path: Path, query: Query) -> Capture:
-    query = replace(query, fov=None)  # keep the calibration for its transform; `prepare` replaces the intrinsics
+    query = replace(query, fov=None)  # even with --fov, load the LiDAR transform; `prepare` applies --fov later
     if not (drives := _raw_drives(path)):
         return _list_odometry(path, query)
     capture = joined({drive.name: _list_raw(drive, query) for drive in drives})
@@ -40,7 +40,7 @@ def _raw_drives(root: Path) -> list[Path]:
         return [root]
     found = (drive for days in ("", "*/") for drive in root.glob(f"{days}*_drive_*"))
     drives = sorted(drive for drive in found if (drive / _SCANS).is_dir() and drive.parent.name != "__MACOSX")
-    return [] if drives and kitti_completion.is_here(root) else drives  # that benchmark's folder has drives too
+    return [] if drives and kitti_completion.is_here(root) else drives  # KITTI completion includes raw drives
 
 
 def _is_odometry(path: Path) -> bool:
@@ -51,7 +51,7 @@ def _is_odometry(path: Path) -> bool:
 
 
 def _choose_camera(root: Path, prefix: str, query: Query, is_camera_2: bool) -> tuple[Query, Path | None]:
-    """Chooses --camera, or else 2 if `is_camera_2`, or else the first that has images. Also returns their folder."""
+    """Returns the query with a camera set (--camera, 2 if `is_camera_2`, or one with images) and its image folder."""
     folders = {number: root / f"{prefix}{number}" for number in "2031" if (root / f"{prefix}{number}").is_dir()}
     camera = query.camera_name or ("2" if is_camera_2 else next(iter(folders), None))
     return (replace(query, camera=[camera]), folders.get(camera[-1:])) if camera else (query, None)
@@ -68,7 +68,7 @@ def _times(file: Path, frames: Iterable[Path | None]) -> list[int]:
 
 
 def _list_odometry(path: Path, query: Query) -> Capture:
-    # Images or a calibration that the user gives are camera 2's, whichever camera's images lie here.
+    # With --image, --calib or --fov, default to camera 2 even if the sequence has only other cameras' images.
     query, images = _choose_camera(path, "image_", query, is_camera_2=bool(query.image) or query.is_calibrated)
     capture = from_folder("KITTI odometry", path / "velodyne", query).using("camera").reading(path / "calib.txt")
     capture = capture.with_each(partial(replace, sweep=Sweep(is_compensated=True)))
@@ -76,7 +76,7 @@ def _list_odometry(path: Path, query: Query) -> Capture:
         capture = _with_times(capture, path / "times.txt") if (path / "times.txt").exists() else capture
     capture = additions.with_images(capture, images) if images else capture
     capture = additions.with_calibration(capture, path / "calib.txt")
-    # SemanticKITTI's, or else the benchmark's: dataset/poses/00.txt for dataset/sequences/00.
+    # Look for SemanticKITTI's poses.txt, then for the benchmark's dataset/poses/00.txt for dataset/sequences/00.
     found = (path / "poses.txt", path.resolve().parent.parent / "poses" / f"{path.resolve().name}.txt")
     if query.poses:
         return _with_camera_0s_poses(capture, query.poses, path / "calib.txt")
@@ -99,7 +99,7 @@ def _list_raw(drive: Path, query: Query) -> Capture:
     query = replace(query, rectified=not is_unsynchronised) if query.rectified is None else query
     capture = from_folder("KITTI raw", drive / _SCANS, query).using("camera")
     if (times := drive / "velodyne_points/timestamps.txt").exists() or is_unsynchronised:
-        capture = _with_turns(_with_times(capture, times), times.parent)
+        capture = _with_sweep_times(_with_times(capture, times), times.parent)
     if images and not query.image and is_unsynchronised:
         files, times = list_files(images / "data", IMAGE_SUFFIXES), images / "timestamps.txt"
         stamped = dict(zip(files, _times(times, files), strict=True))
@@ -120,8 +120,8 @@ def _list_raw(drive: Path, query: Query) -> Capture:
     return capture
 
 
-def _with_turns(capture: Capture, folder: Path) -> Capture:
-    """With each sweep's start and end. The LiDAR triggers the cameras as it faces forward, at the scan's stamp."""
+def _with_sweep_times(capture: Capture, folder: Path) -> Capture:
+    """Adds each sweep's start and end times. Images get the scan's stamp, as the LiDAR triggers the cameras then."""
     capture = capture.with_each(lambda entry: replace(entry, picture_nanoseconds=entry.nanoseconds))
     entries, files = capture.entries, [folder / f"timestamps_{end}.txt" for end in ("start", "end")]
     if all(map(Path.exists, files)):
@@ -136,7 +136,7 @@ def _with_turns(capture: Capture, folder: Path) -> Capture:
 
 
 def _with_oxts(capture: Capture, folder: Path, imu_file: Path, by_stamp: bool) -> Capture:
-    """With poses from the GPS and IMU. A synchronised drive has the record nearest to each frame, up to 20 ms off."""
+    """Adds GPS/IMU poses. In a synchronised drive, each frame has one record, up to 20 ms from the frame's stamp."""
     if not (files := list_files(folder / "data", (".txt",))):
         raise InputError(f"{folder / 'data'} is empty; copy the drive again.")
     world_from_lidar, times = read_oxts(files) @ np.linalg.inv(kitti.read_pose(imu_file)), folder / "timestamps.txt"
@@ -148,7 +148,7 @@ def _with_oxts(capture: Capture, folder: Path, imu_file: Path, by_stamp: bool) -
 
     def posed(entry: Entry) -> Entry:
         if lidar and by_stamp:
-            row, reach = int(np.searchsorted(stamps, entry.nanoseconds or 0)), 10  # reach: the records in 0.1 s
+            row, reach = int(np.searchsorted(stamps, entry.nanoseconds or 0)), 10  # reach: 0.1 s of records
             pose, moment = lidar.at([entry.nanoseconds or 0], TOLERANCE)[0], None
         elif entry.name in rows:
             row, reach = rows[entry.name], 2

@@ -25,10 +25,12 @@ _REMEDY = "put other data in image/, depth/ and truth/ folders."
 def recognises(path: Path, query: Query) -> bool:
     """Files directly in `path` count as NYU only when scoring. Otherwise the `folder` format reads them."""
     if first := next(_hdf5_files(path), None):
-        return (query.needs_truth or first.parent != path) and _holds_a_frame(first)
+        if first.parent == path and not query.needs_truth:
+            return False
+        with decoding(first, "an NYU frame"), require("h5py", "sensors").File(first, "r") as file:
+            return "rgb" in file and "depth" in file
     jpegs = {each.stem for each in list_files(path, (".jpg",))} if query.needs_truth else ()
-    first = next((each for each in list_files(path, (".png",)) if each.stem in jpegs), None)
-    if first is None:
+    if not (first := next((each for each in list_files(path, (".png",)) if each.stem in jpegs), None)):
         return False
     with decoding(first, "PNG depth"), Image.open(first) as picture:
         return picture.size == FULL_SIZE[::-1] and not picture.mode.startswith("I")
@@ -43,8 +45,8 @@ def list_capture(path: Path, query: Query) -> Capture:
         ]
         return Capture(HDF5, entries, sorted({each.parent for each in files}), query=query, is_sequence=False)
     images, depths = ({each.stem: each for each in list_files(path, (suffix,))} for suffix in (".jpg", ".png"))
-    if lonely := sorted((images | depths)[name] for name in images.keys() ^ depths.keys()):
-        raise unpaired_error(lonely, "(each frame is NAME.jpg and NAME.png)")
+    if unmatched := sorted((images | depths)[name] for name in images.keys() ^ depths.keys()):
+        raise unpaired_error(unmatched, "(each frame is NAME.jpg and NAME.png)")
     entries = [
         Entry(name, None, partial(read_image, jpg), truth=partial(_eight_bit_depth, png), path=png, files=(png, jpg))
         for name, png, jpg in ((name, png, images[name]) for name, png in depths.items())
@@ -56,11 +58,6 @@ def list_capture(path: Path, query: Query) -> Capture:
 def _hdf5_files(root: Path) -> Iterator[Path]:
     files = (path for levels in range(3) for path in root.glob("*/" * levels + "*.[hH]5"))
     return (path for path in files if not path.name.startswith("."))
-
-
-def _holds_a_frame(path: Path) -> bool:
-    with decoding(path, "an NYU frame"), require("h5py", "sensors").File(path, "r") as file:
-        return "rgb" in file and "depth" in file
 
 
 def _image(path: Path, _: object) -> np.ndarray:

@@ -45,7 +45,7 @@ def _is_unpacked(path: Path) -> bool:
 
 
 def _sequence_in(path: Path) -> Path | None:
-    """The folder of an EXR export. One with a truth folder, or another data set's metadata.json, does not count."""
+    """The folder of an EXR export, or None. Folders with ground truth or an unrelated metadata.json are excluded."""
     for folder in (path, path / "EXR_RGBD"):
         if (folder / "metadata.json").is_file() and (folder / "depth").is_dir():
             has_truth = any(words_in(each.name) & TRUTH_WORDS for each in list_folders(folder))
@@ -84,7 +84,7 @@ def _list_bundle(bundle: Bundle, query: Query) -> Capture:
     def image(number: int, fits: Size | None) -> np.ndarray:
         content, where = read("jpg", number)
         picture = decode_image(BytesIO(content), where, fits, query.exif)
-        if not shows_same_view(size_of(picture), metadata.size):  # then w and h would misshape the depth too
+        if not shows_same_view(size_of(picture), metadata.size):  # wrong w and h would corrupt the depth too
             raise InputError(f"{where} does not have the shape that w and h give in the metadata; export it again.")
         return picture
 
@@ -105,7 +105,7 @@ def _list_bundle(bundle: Bundle, query: Query) -> Capture:
 
 
 def _members(bundle: Bundle) -> tuple[str, dict[str, dict[int, str]]]:
-    """The folder in the bundle that the capture is in, and the names of its files by suffix and frame number."""
+    """Returns the capture's folder within the bundle, and its file names by suffix and frame number."""
     sizes, roots = bundle.sizes(), set()
     members: dict[str, dict[int, str]] = defaultdict(dict)
     for name, size in sizes.items():

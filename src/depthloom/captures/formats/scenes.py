@@ -7,14 +7,13 @@ from pathlib import Path
 
 from depthloom.captures.formats import Capture, Query, file_entry, has_frames
 from depthloom.captures.names import list_files, list_folders, only
-from depthloom.geometry import Calibration
 from depthloom.io.calibration import CALIBRATION_SUFFIXES, read_calibration
 from depthloom.io.depth import DEPTH_SUFFIXES, read_depth
 from depthloom.io.image import IMAGE_SUFFIXES
 
 PRIORITY = 130
 _CALIBRATIONS = ("intrinsics", "k", "rig")
-# The left view's disparity and image in Middlebury's scenes, newest first. The right view lies beside them.
+# Middlebury's file stems for the left view, disparity -> image, newest edition first. The right view is not read.
 _MIDDLEBURY_VIEWS = {"disp0": "im0", "disp0gt": "im0", "disp1": "view1", "disp2": "im2"}
 
 
@@ -30,7 +29,7 @@ def list_capture(path: Path, query: Query) -> Capture:
         small = [each for each in list_files(folder, DEPTH_SUFFIXES) if re.fullmatch(r"[xX][0-9]+", each.stem)]
         name = path.resolve().name if folder == path else folder.relative_to(path).as_posix()
         shrunk = {int(each.stem[1:]): partial(read_depth, each, query.key, query.exif) for each in small}
-        camera = partial(_only_calibration, cameras) if cameras else None
+        camera = partial(lambda paths: read_calibration(only(paths) or paths[0]), cameras) if cameras else None
         entries.append(file_entry(name, query, *files, calibration=camera, shrunk=shrunk, files=(*cameras, *small)))
     return Capture(
         "scene",
@@ -46,12 +45,8 @@ def list_capture(path: Path, query: Query) -> Capture:
     )
 
 
-def _only_calibration(files: list[Path]) -> Calibration:
-    return read_calibration(only(files) or files[0])
-
-
 def _scenes(root: Path, levels: int = 2) -> Iterator[tuple[Path, tuple[Path | None, ...]]]:
-    """Each scene's folder, with its depth, truth and image: in `root`, or up to `levels` folders under it."""
+    """Yields (folder, (depth, truth, image)) for each scene in `root`, or up to `levels` levels below it."""
     files = list_files(root, {*DEPTH_SUFFIXES, *IMAGE_SUFFIXES})
 
     def named(suffixes: Collection[str], *names: str) -> Path | None:

@@ -19,7 +19,7 @@ from depthloom.io.image import IMAGE_SUFFIXES
 
 PRIORITY = 90
 _SIZE = (480, 640)
-_K = np.array([[585, 0, 320], [0, 585, 240], [0, 0, 1]])  # the depth camera's
+_K = np.array([[585, 0, 320], [0, 585, 240], [0, 0, 1]])  # the published intrinsics of 7-Scenes' depth camera
 # 7-Scenes' colour is not registered, and has no calibration. These are a Kinect's usual focal length and baseline.
 _COLOUR_FOCAL, _BASELINE = 525, 0.0255
 
@@ -35,10 +35,10 @@ def list_capture(path: Path, query: Query) -> Capture:
     shared = path.resolve().parent / "camera-intrinsics.txt"  # 3DMatch has one for all of a scene's sequences
     found = additions.usual(path, "calibration") or [shared] * shared.is_file()
     capture = additions.with_found(capture, "calibration", found)
-    if not (path / "info.txt").exists():  # BundleFusion's sequences have it, and are from another camera
+    if not (path / "info.txt").exists():  # only BundleFusion has info.txt, and it used another camera
         capture = additions.with_default_calibration(capture, Calibration(_K, size=_SIZE), "7-Scenes' default")
     camera = capture.entries[0].calibration
-    with suppress(UnusableCameraError):  # only 7-Scenes has these intrinsics, and only its colour is unregistered
+    with suppress(UnusableCameraError):  # these intrinsics identify 7-Scenes, whose images need registering
         if {"image", "calibration"} <= {*capture.optional} and camera and (camera().intrinsics == _K).all():
             capture = capture.reading(image=f"{capture.origins['image']}, moved onto the depth")
             return capture.with_each(lambda e: replace(e, image=partial(_seen_from_depth_camera, e)) if e.image else e)

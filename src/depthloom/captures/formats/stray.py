@@ -35,7 +35,7 @@ def list_capture(path: Path, query: Query) -> Capture:
 
     @cache
     def check_count() -> None:
-        # If the video encoder drops a picture the app keeps recording, and later pictures are then a frame off.
+        # If the encoder drops a video frame, the app keeps recording, and all later images are paired a frame off.
         if len(video) != (count := max([last, *rows]) + 1):
             warn(
                 f"rgb.mp4 has {len(video)} pictures for {count} frames. They are paired from the start, which is wrong "
@@ -50,7 +50,7 @@ def list_capture(path: Path, query: Query) -> Capture:
         return to_rgb(picture)
 
     def calibration(intrinsics: np.ndarray | None) -> Calibration:
-        """Focusing changes the intrinsics, and camera_matrix.csv has only the last frame's."""
+        """Prefers the frame's own intrinsics: autofocus changes them, and camera_matrix.csv has only the last."""
         size = video.size
         with unusable_camera():
             if intrinsics is None:

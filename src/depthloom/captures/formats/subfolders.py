@@ -1,4 +1,4 @@
-"""Anyone's frames, with a folder for each kind of file. ScanNet and KITTI's object benchmark are laid out so."""
+"""The generic layout with a subfolder for each kind of file, which ScanNet and KITTI's object benchmark use too."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -9,22 +9,22 @@ from depthloom.captures.names import list_folders, only
 from depthloom.errors import InputError
 
 PRIORITY = 110
-# Folder names. An earlier group wins over a later one, and two folders of one group are an error.
+# Accepted folder names, in groups by priority. Two folders from the same group are an error.
 _DEPTH = (("depth",), ("velodyne",), ("depths", "sparse_depth", "raw_depth", "lidar"))
 _TRUTH = (("truth",), ("gt", "gt_depth", "groundtruth", "ground_truth"))
-# A ScanNet scene's intrinsics, as its exporter names them and as the `scannet_frames_25k` download does.
+# The intrinsics file of a ScanNet scene: from ScanNet's exporter, and from the `scannet_frames_25k` download.
 _SCANNET = ("intrinsic/intrinsic_depth.txt", "intrinsics_depth.txt")
 
 
 def recognises(path: Path, query: Query) -> bool:
     if _folder(path, *_DEPTH[:2]) or (query.needs_truth and _folder(path, _TRUTH[0])):
         return True
-    # Frames that lie directly in `path` win over a folder with one of the rarer names.
+    # Folders such as lidar/ count only if `path` has no frames directly in it.
     return _folder(path, _DEPTH[2]) is not None and not has_frames(path)
 
 
 def has_own_folders(path: Path, *more: str) -> bool:
-    """Whether a user added such folders to a data set. It is then read as a plain folder, so that they count."""
+    """Whether `path` has truth/, image/, calib/ or a folder in `more`. Such a data set is read as a generic one."""
     return any(folder.name.lower() in ("truth", "image", "calib", *more) for folder in list_folders(path))
 
 
@@ -63,6 +63,6 @@ def _image_folder(root: Path, camera: str | None) -> Path | None:
 
 
 def _folder(root: Path, *choices: tuple[str, ...]) -> Path | None:
-    """The subfolder whose name is in the earliest of these groups."""
+    """The subfolder of `root` named in the first group of `choices` that has a match."""
     folders = list_folders(root)
     return next(filter(None, (only([f for f in folders if f.name.lower() in names]) for names in choices)), None)

@@ -17,12 +17,12 @@ from depthloom.io.logs import read_frame_list
 from depthloom.io.units import PRESETS
 
 PRIORITY = 80
-# The benchmark recommends ROS's values for its registered frames, over its own calibrations.
+# ROS's default Kinect intrinsics, which TUM recommends over its own calibrations for the registered frames.
 _KINECT = Calibration(np.array([[525, 0, 319.5], [0, 525, 239.5], [0, 0, 1]]), size=(480, 640))
 
 
 def recognises(path: Path, query: Query) -> bool:
-    return (path / "depth").is_dir() and _list_of(path / "depth") is not None and not has_own_folders(path, "image_2")
+    return (path / "depth").is_dir() and _index_of(path / "depth") is not None and not has_own_folders(path, "image_2")
 
 
 def list_capture(path: Path, query: Query) -> Capture:
@@ -31,7 +31,7 @@ def list_capture(path: Path, query: Query) -> Capture:
     if stamps := _stamps([entry.files[0] for entry in entries], needs_all=True):
         timed = (replace(entry, nanoseconds=stamps[entry.files[0]]) for entry in entries)
         entries = sorted(timed, key=lambda entry: entry.nanoseconds or 0)
-    lists = [each for folder in (path / "depth", *images) if (each := _list_of(folder))]
+    lists = [each for folder in (path / "depth", *images) if (each := _index_of(folder))]
     is_benchmark = "freiburg" in path.resolve().name or b"freiburg" in lists[0].read_bytes()[:500]
     # Only a valid depth.txt implies TUM's unit: any RGB-D recording may have an associations file.
     step = PRESETS["tum"] if is_benchmark or (stamps and lists[0].stem.lower() == "depth") else None
@@ -45,16 +45,15 @@ def list_capture(path: Path, query: Query) -> Capture:
     return additions.with_default_calibration(capture, _KINECT, "the benchmark's default") if is_benchmark else capture
 
 
-def _list_of(folder: Path) -> Path | None:
-    """The file that gives the times of a folder's files."""
-    notes = list_files(folder.parent, (".txt",))
-    own = [note for note in notes if note.stem.lower() == folder.name.lower()]
-    return next(iter(own or [note for note in notes if re.fullmatch(r"associat\w+", note.stem.lower())]), None)
+def _index_of(folder: Path) -> Path | None:
+    texts = list_files(folder.parent, (".txt",))
+    own = [text for text in texts if text.stem.lower() == folder.name.lower()]
+    return next(iter(own or [text for text in texts if re.fullmatch(r"associat\w+", text.stem.lower())]), None)
 
 
 def _stamps(files: list[Path], needs_all: bool) -> dict[Path, int]:
-    """Each file's time, from the list or else from its name. Empty if unknown: the files then pair by name."""
-    if (index := _list_of(files[0].parent)) is None:
+    """Each file's stamp, from depth.txt or the like, or else from its name. Empty if the stamps are unknown."""
+    if (index := _index_of(files[0].parent)) is None:
         return {}
     named = {path: stamp for path in files if (stamp := stamp_in(path.stem)) is not None}
     with additions.going_on("without the list"):
