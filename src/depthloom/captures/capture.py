@@ -64,7 +64,7 @@ class Capture:
     used: Collection[str] = ()  # names of the options applied so far; giving any other option is an error
     optional: Collection[str] = ()  # parts found automatically; if one is unusable, that is only a warning
     losses: Sequence[str] = ()  # a message for each damaged section of the recording where frames were lost
-    step: float | None = None  # metres per integer value in the depth files, if the format or --unit gives it
+    step: float | None = None  # metres per unit of integer depth (0.001 for mm), if the format or --unit gives it
     keeps_integers: bool = False  # whether TIFF outputs use the input's integer unit instead of metres
     scale: str | None = None  # describes non-metric depth values, such as "disparity"
     depth_range: tuple[float, float] | None = None  # the 1st and 99th percentiles of a reconstruction's depths

@@ -27,7 +27,8 @@ mesh_camera = partial(metric_camera, purpose="A mesh")
 MOST_PIXELS, UPSAMPLED_SIDE = 1_500_000, 640
 
 _THUMBNAIL_PIXELS = 40_000
-_PAIR_GAPS = (1, 4, 16, 64)  # frame offsets within a compared pair: a car moves enough in 1 frame, a phone in many
+# Gaps between the two frames of a pose test. A car gives enough baseline in 1 frame; a hand-held phone needs many.
+_PAIR_GAPS = (1, 4, 16, 64)
 
 
 def default_job(recorded: Capture) -> FusedJob:

@@ -69,7 +69,7 @@ class Framer:
         self._lock = threading.Lock()  # `note` runs on the receiving thread, and the other methods on the model's
         self._tf = TransformBuffer(settings.tolerance, _TF_LAG)
         self._infos: dict[str, deque[CameraInfo]] = defaultdict(lambda: deque(maxlen=32))
-        self.pictures = Topic(inputs["image"].topic)  # takes the frame id and size of the latest picture
+        self.pictures = Topic(inputs["image"].topic)  # updated with each new picture's frame id and size
         self.placed = Frame()  # the latest frame whose camera was known, without its measurement
         self.world = ""  # the fixed TF frame of the latest pose, such as "odom"
 

@@ -14,7 +14,8 @@ from depthloom.inference.stream.frame import StreamFrame
 
 # A step is a jump if it turns by this many radians, or shifts by this share of the median depth.
 JUMP_TURN, JUMP_SHIFT = np.radians(45), 0.5
-PIVOT = 10  # a shift per radian of turn under this suggests poses in metres: a hand-held camera's is 10 mm to 10 m
+# A hand-held camera turns about a radius of 10 mm to 10 m, so a radius under 10 means poses in metres, not millimetres.
+PIVOT = 10
 FITTED_POINTS, TESTED_POINTS = 500, 1000  # how many measurements a step is fitted to, and tested on
 LEAST_MISFIT = 0.002  # added to relative errors before the logarithm, so that tiny errors all count alike
 FEW_POINTS = 20  # with only this many measurements in view, the result of `_gains` is halved
