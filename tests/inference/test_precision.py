@@ -39,6 +39,15 @@ def test_int8_is_as_accurate_as_float32_and_scales_with_its_input(run, scene):
     assert apart(run("int8", scale=1000), 1000 * quick) < 1e-3
 
 
+@pytest.mark.skipif(find_spec("openvino") is None, reason="needs the engine")
+def test_int8_is_close_to_float32_with_dinov2s_tokens(scene, random_dinov2, monkeypatch):
+    monkeypatch.setenv("DEPTHLOOM_DINOV2", str(random_dinov2))
+    image, truth = scene
+    sparse = truth * (np.random.default_rng(0).random(truth.shape) < 0.02)
+    exact, quick = (complete(sparse, image, model="dcga-vit", precision=kind).depth for kind in ("float32", "int8"))
+    assert 0 < apart(quick, exact) < 0.002
+
+
 def test_auto_is_int8_for_large_frames_only(run, monkeypatch):
     monkeypatch.setattr(runner, "has_bfloat16", lambda device: False)
     np.testing.assert_array_equal(run("auto"), run("float32"))

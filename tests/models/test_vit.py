@@ -1,12 +1,11 @@
 import sys
-from importlib.util import find_spec
 
 import narrow
 import numpy as np
 import pytest
 import torch
 
-from depthloom import InputError, complete, load_model
+from depthloom import InputError, complete
 from depthloom.models.checkpoint import build_model
 from depthloom.training.plan import Start, make_plan
 
@@ -26,14 +25,6 @@ def test_tokens_are_bounded_at_any_size(size, random_dinov2, monkeypatch):
     monkeypatch.setenv("DEPTHLOOM_DINOV2", str(random_dinov2))
     (tokens,) = build_model("dcga-vit", {"most_tokens": 100}).context(torch.zeros(1, 3, *size))
     assert 1 <= tokens[0, 0].numel() <= 110
-
-
-@pytest.mark.skipif(find_spec("openvino") is None, reason="needs the engine")
-def test_the_engine_gives_pytorchs_answer(random_dinov2, monkeypatch):
-    monkeypatch.setenv("DEPTHLOOM_DINOV2", str(random_dinov2))
-    model, image = load_model("dcga-vit"), np.random.default_rng(0).random((40, 40, 3))
-    exact, quick = (complete(DEPTH, image, model=model, precision=kind).depth for kind in ("float32", "int8"))
-    assert 0 < np.abs(quick / exact - 1).mean() < 0.02
 
 
 def test_without_dinov2_the_error_says_what_to_do(tmp_path, monkeypatch):
