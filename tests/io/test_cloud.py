@@ -58,6 +58,8 @@ def test_las_keeps_millimetres_at_map_coordinates(tmp_path):
         ("c.txt", "# x forward, y left, z up\n# saved as x y z i\n1.5 -2.25 3 0\n4 5.5 -6.125 0\n"),
         ("c.csv", "0,1,2\n1.5,-2.25,3.0\n4.0,5.5,-6.125\n"),
         ("c.csv", ",0,1,2\n0,1.5,-2.25,3.0\n1,,,\n2,4.0,5.5,-6.125\n"),
+        ("c.tsv", "\t0\t1\t2\n0\t1.5\t-2.25\t3.0\n1\t\t\t\n2\t4.0\t5.5\t-6.125\n"),
+        ("c.tsv", "1.5\t-2.25\t3\t0.5\n4\t5.5\t-6.125\t\n"),
         ("c.csv", ",1.5,,-2.25,3,\n,4,,5.5,-6.125,7\n"),
         ("c.csv", "x,,y,z\n1.5,,-2.25,3\n4,,5.5,-6.125\n"),
         ("c.pcd", "VERSION .5\nFIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nWIDTH 2\nDATA ascii\n1.5 -2.25 3\n4 5.5 -6.125"),

@@ -181,7 +181,8 @@ class Table:
         fewest = width if self._delimiter == " " else max(self.wanted) + 1 if self.wanted else len(self.first)
         for number, line in self.lines():
             cells = split(line, self._delimiter)
-            if len(cells) > width or (len(cells) < fewest and line.count(self._delimiter.strip() or "\n") < fewest - 1):
+            is_short = len(cells) < fewest and (self._delimiter == " " or line.count(self._delimiter) < fewest - 1)
+            if is_short or len(cells) > width:
                 raise self.error(number, f"it has {len(cells)} values for {width} columns; mend or remove it.")
             if cells and cells[0].isalpha() and cells[0].lower() in _SUMMARIES:
                 raise self.error(number, f"it is a spreadsheet's {cells[0]!r}; remove it.")
