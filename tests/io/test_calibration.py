@@ -58,6 +58,9 @@ def test_kitti_raw_from_either_file_or_the_folder(tmp_path):
     raw = read_calibration(tmp_path, rectified=False)
     assert raw.size == (512, 1392)
     assert_projects_as(raw, P * [1, 1, 1, 0], RECTIFY.T @ VELO)
+    (tmp_path / "mine.txt").write_text(lidar)
+    with pytest.raises(InputError, match=r"read only as calib_velo_to_cam\.txt"):
+        read_calibration(tmp_path / "mine.txt")
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,17 @@ def test_a_drives_mended_lidar_calibration_is_refused(process):
     assert walls() == [12, 12]
 
 
+def test_the_lidar_calibration_beside_a_renamed_camera_file_counts_too(process):
+    scans("in")
+    write("day/mine.txt", f"R_rect_00: 1 0 0 0 1 0 0 0 1\nS_rect_02: 8 6\nP_rect_02: {CAMERA}\n")
+    write("day/calib_velo_to_cam.txt", f"R: {AXES}\nT: 0 0 2\n")
+    process("project", source="in", output="out", calib="day/mine.txt")
+    write("day/calib_velo_to_cam.txt", f"R: {AXES}\nT: 0 0 0\n")
+    with pytest.raises(InputError, match="--overwrite"):
+        process("project", source="in", output="out", calib="day/mine.txt")
+    assert walls() == [12, 12, 12]
+
+
 def test_only_the_frame_whose_calibration_was_mended_is_made_again(process):
     def calibrate(n, ahead):
         lidar = f"0 -1 0 0 0 0 -1 0 1 0 0 {ahead}"

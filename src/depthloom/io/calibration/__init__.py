@@ -29,6 +29,9 @@ def calibration_files(path: Path) -> list[Path]:
     for pair in ((kitti.RAW_CAMERAS, kitti.RAW_LIDAR), (kitti.CAMERAS_360, kitti.LIDAR_360)):
         if (path / pair[0]).is_file() or path.name in pair:
             return [file for name in pair if (file := (path if path.is_dir() else path.parent) / name).is_file()]
+    lidar = path.parent / kitti.RAW_LIDAR  # a renamed camera file is read with this one too
+    if path.suffix.lower() == ".txt" and path.is_file() and lidar.is_file() and kitti.is_recording(small_text(path)):
+        return [path, lidar]
     return [path]
 
 

@@ -52,6 +52,8 @@ def parse_benchmark(text: str, camera: str | None, rectified: bool) -> Calibrati
 
 def read_recording(path: Path, text: str, camera: str | None, rectified: bool) -> Calibration:
     """Read a KITTI raw or KITTI-360 calibration. `path` is the camera file or the LiDAR file; `text` is its content."""
+    if "P_rect_" not in text and path.name.lower() not in (RAW_CAMERAS, RAW_LIDAR):
+        raise InputError(f"it has no P_rect lines; a LiDAR file is read only as {RAW_LIDAR}, beside {RAW_CAMERAS}.")
     is_360 = path.name.lower() == CAMERAS_360
     lidar, first_from_lidar = path.with_name(LIDAR_360 if is_360 else RAW_LIDAR), None
     if lidar.exists() and is_360:  # KITTI-360 stores lidar_from_camera, as twelve numbers with no key
