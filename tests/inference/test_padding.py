@@ -40,6 +40,20 @@ def test_holes_at_the_border_are_no_padding():
     assert find_content(depth, (120, 168)) is None
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_stream_keeps_earlier_points_out_of_the_padding():
+    size = 480, 848
+    camera = depthloom.geometry.Calibration.from_fov(70, size)
+    rays = (np.arange(size[1]) - camera.intrinsics[0, 2]) / camera.intrinsics[0, 0]
+    stream, pose = depthloom.Stream(camera), np.eye(4)
+    for shift in np.arange(4) * 0.012:
+        pose[0, 3], wall = shift, (2 + 0.8 * shift) / (1 - 0.8 * rays)
+        small = np.pad(np.tile(wall.reshape(-1, 8).mean(1), (60, 1)), ((0, 0), (0, 2)))
+        result = stream.complete(small, size=size, world_from_camera=pose.copy())
+        assert np.abs(result.depth / wall - 1).mean() < 0.003 and result.measured.shape == (60, 106)
+    assert stream.frames == 4
+
+
 def test_a_frames_calibration_leaves_the_padding_out(tmp_path):
     save(tmp_path / "depth.png", decimated(3))
     save(tmp_path / "rgb.png", np.zeros((120, 160, 3), np.uint8))

@@ -71,11 +71,11 @@ class History:
         if len(new.measured_at) <= min(MOST_SHARE * new.measured.size, MOST_POINTS):
             new.points = new.lifted(MOST_POINTS)
         if warp is not None and len(warp.points) and len(added := worth_adding(new, warp.points, warp.pixels)):
-            both, at = plane(given.values).copy(), on_grid(warp.pixels[added], new.grid.size, given.size)
-            both.flat[at] = np.where(both.flat[at] > 0, both.flat[at], warp.points[added, 2])
+            both, (rows, columns) = plane(given.values).copy(), given.without_padding(new.grid.size).shape[2:]
+            unpadded, at = both[:rows, :columns], on_grid(warp.pixels[added], new.grid.size, (rows, columns))
+            unpadded.flat[at] = np.where(unpadded.flat[at] > 0, unpadded.flat[at], warp.points[added, 2])
             result, own = predict(replace(given, values=_as_tensor(both, given.values))), given.values > 0
             # Remove the earlier frames' points from `measured` and `rejected`, which describe only this frame's input.
-            rows, columns = result.measured.shape[2:]
             rejected = None if result.rejected is None else result.rejected & own
             result = replace(result, rejected=rejected, measured=result.measured * own[..., :rows, :columns])
         else:
