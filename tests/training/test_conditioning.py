@@ -60,6 +60,17 @@ def test_whitened_steps_learn_the_same_whatever_the_inputs_offset_and_scale():
     assert error_after_training(moved, 10 * given + 20) == pytest.approx(after, rel=0.02)
 
 
+def test_whitened_steps_train_layers_with_one_input_channel_or_no_bias():
+    torch.manual_seed(0)
+    given, model = torch.randn(8, 1, 12, 12), nn.Sequential(nn.Conv2d(1, 4, 3), nn.Conv2d(4, 2, 1, bias=False))
+    optimiser = Muon(model, 0.02, 0, record_activations(model, model, [given]), 0.1)
+    before = copy.deepcopy(model)
+    model(given).square().mean().backward()
+    optimiser.step()
+    assert model(given).square().mean() < before(given).square().mean()
+    assert not any(map(torch.equal, model.parameters(), before.parameters()))
+
+
 def test_a_softened_whitened_and_pooled_run_resumes_to_the_same_bytes(tmp_path, monkeypatch):
     options = {"sources": {"middlebury": 1}, "optimiser": "whitened", "soften": 4, "pooled": True, "validate_every": 1}
     recipe = narrow.recipe("dcga-nano", teacher=None, **options)

@@ -54,7 +54,9 @@ class Muon(torch.optim.Optimizer):
             is_hidden = parameter.ndim > 1 and name.endswith("weight") and "head" not in name
             groups[0 if is_hidden else 1]["params"].append(parameter)
         super().__init__(groups, {"lr": rate, "weight_decay": decay, "capturable": True})
-        self.whitenings = {layer: _whitening(layer, each, min_spread) for layer, each in activations.items()}
+        # Whitening corrects a layer's bias, so layers without one get plain Muon updates.
+        biased = {layer: each for layer, each in activations.items() if layer.bias is not None}
+        self.whitenings = {layer: _whitening(layer, each, min_spread) for layer, each in biased.items()}
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -95,7 +97,7 @@ def _adam_update(gradient: Tensor, state: dict[str, Tensor]) -> Tensor:
 
 
 def _whitening(layer: nn.Conv2d, seen: Activations, min_spread: float) -> Whitening:
-    covariance = seen.inputs.T.cov()
+    covariance = torch.atleast_2d(seen.inputs.T.cov())  # `cov` returns a scalar for a single channel
     taps = torch.cartesian_prod(*(torch.arange(side).to(covariance) for side in layer.kernel_size))
     channels = _inverse_root(covariance, DAMPING * covariance.diag().mean() + 1e-6)
     spread = seen.outputs.std(0).mean().clamp(min=min_spread)  # else a zero-initialised layer never changes
