@@ -22,9 +22,24 @@ if TYPE_CHECKING:
 _UNIT_MISMATCH = 10  # if measured and predicted depth typically differ by this factor, their units differ
 
 
-def to_points(result: "Result", calibration: Calibration, **options: Any) -> Any:
-    """The N×3 points of `to_cloud`, which has the same keywords: an array, or a tensor if the result holds tensors."""
-    points = to_cloud(result, calibration, None, normals=False, **options).points
+def to_points(
+    result: "Result",
+    calibration: Calibration,
+    *,
+    frame: Literal["camera", "lidar", "world"] = "camera",
+    world_from_camera: Any = None,
+    max_uncertainty: float = USUAL_LIMIT,
+    voxel: float | None = None,
+) -> Any:
+    """The N×3 points of `to_cloud`, which explains the keywords: an array, or a tensor if the result holds tensors."""
+    points = to_cloud(
+        result,
+        calibration,
+        frame=frame,
+        world_from_camera=world_from_camera,
+        max_uncertainty=max_uncertainty,
+        voxel=voxel,
+    ).points
     if not is_tensor(result.depth):
         return points
     empty = result.depth.new_empty(0)

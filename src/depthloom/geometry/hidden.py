@@ -114,7 +114,7 @@ def _occluded_pixels(scan: Scan, camera: Calibration) -> np.ndarray | None:
     beside = points[np.array([each.query(each.data[some], [2, 3])[1] for each in (lidar_tree, camera_tree)])]
     gaps = np.linalg.norm(beside - points[some, None], axis=-1)
     jumps, camera_jumps = (gaps > (_SAME_SURFACE - 1) * points[some, 2:]).sum(axis=(1, 2))
-    # A scan spots smoothest from where it was taken. If it is far smoother from the camera, `origins` are wrong.
+    # A scan looks smoothest from where it was taken. If it is far smoother from the camera, `origins` are wrong.
     if abs(origins).max() > _MAX_BASELINE or jumps > 2 * camera_jumps + _MIN_POINTS:
         return None
 
