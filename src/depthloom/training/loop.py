@@ -43,6 +43,7 @@ def train_stages(
         command = saved.origin.get("command") or command | stored
         refuse_changes(run, command, given)
         stages = _stored(saved, stage_keys(own), command)
+        saved.tensors.clear()  # `train` reads the state again, so free this copy
         print(f"resuming {run} after step {saved.progress.step}, by the recipe that it stored.", file=sys.stderr)
     else:
         stages = _scheduled(read_stages(name)[-1 if start.model else 0 :], steps, seed)

@@ -95,6 +95,8 @@ def _pillow_mode(path: Path) -> str:
 
 
 def _pairs_with_most(frames: Sequence[Path], files: Sequence[Path], query: Query) -> bool:
+    if not files:
+        return False
     stamps = dict.fromkeys(map(frame_name, frames))
     try:
         return 2 * len(pair(stamps | names.stamps_in(stamps), files, query.max_gap).partners) >= len(stamps)
