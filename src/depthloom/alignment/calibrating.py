@@ -14,7 +14,7 @@ from depthloom.alignment.check import scan_of
 from depthloom.alignment.features import MARKINGS, ScanFeatures
 from depthloom.alignment.refinement import Observation, Refinement, refine
 from depthloom.alignment.search import TIME, TRANSLATION
-from depthloom.captures.capture import Capture
+from depthloom.captures.capture import Capture, spread
 from depthloom.captures.frame import Frame
 from depthloom.captures.inputs import Inputs, flag
 from depthloom.captures.opening import open_inputs
@@ -65,7 +65,7 @@ def _observe(capture: Capture, count: int) -> tuple[Calibration, dict[int, Obser
     """Sample `count` frames evenly. Return their commonest calibration, and its frames' observations by index."""
     by_rig: dict[Calibration, dict[int, Observation]] = {}
     failures = {}
-    for index in np.unique(((np.arange(count) + 0.5) * len(capture) / count).astype(int)):
+    for index in spread(range(len(capture)), count):
         try:
             rig, observation = _observation(capture.entries[index].load())
         except UnknownUnitError:

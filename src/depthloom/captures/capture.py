@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from depthloom.geometry.scan import Scan
 from depthloom.geometry.sweep import period_of
 from depthloom.io.depth import DepthMap
 
+Item = TypeVar("Item")
 METRES = "m"
 UNKNOWN_STEPS = "the files' own steps"
 
@@ -185,3 +187,9 @@ def joined(captures: Mapping[str, Capture]) -> Capture:
         origins={part: origins(part) for capture in parts for part in capture.origins},
         close=close,
     )
+
+
+def spread(items: Sequence[Item], count: int) -> list[Item]:
+    """Pick `count` evenly spaced items, or all of them if there are fewer."""
+    count = min(count, len(items))
+    return [items[(2 * part + 1) * len(items) // (2 * count)] for part in range(count)]

@@ -114,9 +114,7 @@ def _list_cameras(query: Query) -> Capture:
 
 def _list_with(module: ModuleType, query: Query) -> Capture:
     capture = replace(module.list_capture(query.source, query), query=query)
-    if ({"poses", "image", "calib", "fov", "confidence"} & query.given().keys()) - {*capture.used}:
-        capture = additions.with_given(capture)
-    return capture.with_motion()
+    return additions.with_given(capture).with_motion()
 
 
 def _with_own_poses(capture: Capture, first: Capture) -> Capture:

@@ -8,7 +8,7 @@ import typer
 from depthloom.captures.inputs import Inputs, Job
 from depthloom.cli.options import with_settings
 from depthloom.inference import DEFAULT_FILLER, DEFAULT_MODELS
-from depthloom.models import shipped_names, weights_path
+from depthloom.models import weights_path
 from depthloom.pipeline.settings import Outputs, Runtime
 
 History = Annotated[bool, typer.Option("--history", help="Use each camera's earlier frames too, for steadier depth.")]
@@ -61,8 +61,8 @@ def _run(job: Job, inputs: Inputs, outputs: Outputs, runtime: Runtime, history: 
     if job in ("complete", "denoise", "upsample"):
         load = partial(load_predictor, job, runtime, size=inputs.size, **options)
         model = runtime.model or DEFAULT_MODELS[job]
-        names = (f"{model}-{job}" if f"{model}-{job}" in shipped_names() else model, options.get("filler"))
-        weights = [weights_path(name) for name in names if name]
+        uses = (model, job), (options.get("filler"), "complete")
+        weights = [weights_path(name, use) for name, use in uses if name]
         options |= {"model": None if model == DEFAULT_MODELS[job] else model, "precision": runtime.precision}
         report = run(job, inputs, outputs, load, weights, history=history, **options)
     else:

@@ -17,9 +17,9 @@ from depthloom.captures.names import list_files
 from depthloom.captures.opening import open_inputs
 from depthloom.captures.pairing import pair, pair_in_folder
 from depthloom.errors import InputError
-from depthloom.evaluation.protocols import Case, Protocol, Setting, pillow_resize
+from depthloom.evaluation.protocols import Case, Protocol, Setting
 from depthloom.geometry.calibration import Calibration
-from depthloom.geometry.maps import Size, resize_image, resize_nearest, scaled, shows_same_view, size_of
+from depthloom.geometry.maps import Size, pillow_resize, resize_image, resize_nearest, scaled, shows_same_view, size_of
 from depthloom.io.depth import MASK_SUFFIXES, read_mask
 from depthloom.io.reading import located
 

@@ -8,14 +8,13 @@ from functools import partial
 import cv2
 import numpy as np
 from numpy.random import Generator
-from PIL.Image import Resampling, fromarray
 
 from depthloom.captures.frame import Frame
 from depthloom.errors import InputError
 from depthloom.evaluation import SMALLEST_TRUTH
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.hidden import unoccluded
-from depthloom.geometry.maps import Size, is_dense, size_of
+from depthloom.geometry.maps import Size, is_dense, pillow_resize, scaled, size_of
 from depthloom.geometry.spin import FULL_LINES
 
 _LINE_COUNTS = (4, 8, 16, 32, 64)
@@ -238,13 +237,8 @@ def blobs(size: Size, share: float, rng: Generator) -> np.ndarray:
     return field < np.quantile(field, share)
 
 
-def pillow_resize(values: np.ndarray, size: Size, how: Resampling = Resampling.BILINEAR) -> np.ndarray:
-    """Resize with Pillow, which anti-aliases, unlike OpenCV. The benchmarks' published scores rely on its filters."""
-    return np.array(fromarray(values).resize(size[::-1], how))
-
-
 def shrink(depth: np.ndarray, factor: float) -> np.ndarray:
     """Downsample bicubically. An output pixel is 0 (missing) if the filter touched a missing input pixel."""
-    size = max(round(depth.shape[0] / factor), 1), max(round(depth.shape[1] / factor), 1)
-    small, measured = (pillow_resize(each, size, Resampling.BICUBIC) for each in (depth, np.sign(depth)))
+    size = scaled(size_of(depth), 1 / factor)
+    small, measured = (pillow_resize(each, size, cubic=True) for each in (depth, np.sign(depth)))
     return np.where((np.abs(measured - 1) < 1e-4) & (small > 0), small, np.float32(0))

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 import cv2
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
-from depthloom.captures.capture import Capture, Entry
+from depthloom.captures.capture import Capture, Entry, spread
 from depthloom.captures.frame import Frame
 from depthloom.errors import InputError
 from depthloom.fusion.settings import FusedJob
@@ -20,7 +19,6 @@ from depthloom.geometry.maps import is_dense, resize_image, scaled, size_of
 from depthloom.geometry.projection import unproject
 from depthloom.pipeline.products import metric_camera
 
-Item = TypeVar("Item")
 mesh_camera = partial(metric_camera, purpose="A mesh")
 
 # Limits on a completed map's area and an upsampled map's longer side. More pixels cost time and add no mesh detail.
@@ -98,12 +96,6 @@ class Survey:
         self.thumbnails = list(found.values())
         self.pairs = [(found[a], found[b]) for a, b in sorted(pairs) if a != b and a in found and b in found]
         self.typical_depth = float(np.median([each.median for each in self.thumbnails]))
-
-
-def spread(items: Sequence[Item], count: int) -> list[Item]:
-    """Pick `count` evenly spaced items, or all of them if there are fewer."""
-    count = min(count, len(items))
-    return [items[(2 * part + 1) * len(items) // (2 * count)] for part in range(count)]
 
 
 def _readable(capture: Capture, entries: Sequence[Entry]) -> Iterator[Frame]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from depthloom.captures.capture import METRES, Capture
+from depthloom.captures.capture import METRES, Capture, spread
 from depthloom.errors import InputError
-from depthloom.fusion.frames import Survey, spread
+from depthloom.fusion.frames import Survey
 from depthloom.fusion.settings import Meshing
 from depthloom.fusion.volume import BAND, BLOCK, FARTHEST, MOST_BLOCKS, cell_numbers
 

@@ -15,6 +15,7 @@ from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.lens import Lens
 from depthloom.geometry.maps import Size
 from depthloom.geometry.poses import apply
+from depthloom.geometry.projection import rays_through
 from depthloom.io.cloud_writer import Mesh
 
 BLOCK = 8  # voxels along each side of a cubic block
@@ -116,7 +117,7 @@ def _undistortion(lens: Lens, stored: bytes, size: Size) -> tuple[np.ndarray, np
     """Return pinhole intrinsics that cover the view, and the map for `cv2.remap`. `stored` is the real K's bytes."""
     real, sides = np.frombuffer(stored).reshape(3, 3), np.array(size[::-1])
     probes = np.dstack(np.meshgrid(*(np.linspace(0, side - 1, 65) for side in sides))).reshape(-1, 2)
-    rays = lens.undistort((probes - real[:2, 2]) @ np.linalg.inv(real[:2, :2]).T)
+    rays = rays_through(probes[:, 0], probes[:, 1], Calibration(real, lens=lens))
     low, high = np.nanmin(rays, 0).clip(min=-_WIDEST), np.nanmax(rays, 0).clip(max=_WIDEST)
     focal = np.minimum(real.diagonal()[:2], 2 * sides / (high - low))  # at most double the image's width and height
     columns, rows = (np.arange(start, end, 1 / each) for start, end, each in zip(low, high, focal, strict=True))

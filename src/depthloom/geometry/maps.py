@@ -1,4 +1,4 @@
-"""Convert, check and resize depth maps and images. It avoids importing PyTorch, and loads OpenCV only to resize."""
+"""Convert, check and resize depth maps and images. It never imports PyTorch, and OpenCV or Pillow only to resize."""
 
 import operator
 from typing import Any, NamedTuple
@@ -113,6 +113,13 @@ def resize_nearest(values: np.ndarray, size: Size) -> np.ndarray:
 
     numbers = values.view(np.uint8) if values.dtype == bool else values
     return cv2.resize(numbers, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT).astype(values.dtype, copy=False)
+
+
+def pillow_resize(values: np.ndarray, size: Size, cubic: bool = False) -> np.ndarray:
+    """Resize with Pillow, which anti-aliases, unlike OpenCV. The benchmarks' published scores rely on its filters."""
+    from PIL.Image import Resampling, fromarray
+
+    return np.array(fromarray(values).resize(size[::-1], Resampling.BICUBIC if cubic else Resampling.BILINEAR))
 
 
 def resize_sparse(depth: np.ndarray, size: Size) -> np.ndarray:

@@ -16,7 +16,7 @@ from depthloom.geometry.maps import Size
 from depthloom.inference import ModelJob, Precision
 from depthloom.inference.arrays import as_floats
 from depthloom.inference.splitting import in_layers
-from depthloom.models import shipped_names, weights_path
+from depthloom.models import weights_path
 from depthloom.models.base import Network, Prediction
 from depthloom.models.checkpoint import load_model
 from depthloom.nn.trunk import Trunk, standing_in
@@ -59,10 +59,9 @@ class Runner:
 
 
 def find_network(model: Model, job: ModelJob, device: Device, default_device: Device) -> Network:
-    """Load or check the model for `job`. A shipped NAME-JOB file is preferred to NAME. An upsampler may denoise."""
+    """Load or check the model for `job`. An upsampler may denoise."""
     if isinstance(model, str | Path):
-        has_own_file = isinstance(model, str) and f"{model}-{job}" in shipped_names()
-        path = weights_path(f"{model}-{job}" if has_own_file else model)
+        path = weights_path(model, job)
         status = path.stat()
         version = (status.st_ino, status.st_mtime_ns, status.st_size)
         network = _loaded(path.resolve(), version, _checked(default_device if device is None else device))

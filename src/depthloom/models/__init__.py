@@ -14,7 +14,10 @@ def shipped_names() -> list[str]:
     return sorted(path.stem for path in WEIGHTS.glob("*.safetensors"))
 
 
-def weights_path(model: str | Path) -> Path:
+def weights_path(model: str | Path, job: str | None = None) -> Path:
+    """The weights file of `model`. With a `job`, a shipped NAME-JOB file is preferred to NAME."""
+    if job and isinstance(model, str) and f"{model}-{job}" in shipped_names():
+        model = f"{model}-{job}"
     if not isinstance(model, str | PathLike):
         raise InputError(f"model is a {type(model).__name__}; give a shipped name or the path of a weights file.")
     if isinstance(model, str) and model in shipped_names():

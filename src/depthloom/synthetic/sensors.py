@@ -2,8 +2,8 @@
 
 import cv2
 import numpy as np
-from PIL import Image
 
+from depthloom.geometry.maps import pillow_resize
 from depthloom.synthetic.builder import log_uniform, rotation
 from depthloom.synthetic.raycast import Pinhole, Scene, cast
 from depthloom.synthetic.textures import smooth_noise
@@ -111,8 +111,7 @@ def with_outliers(rng: np.random.Generator, depth: np.ndarray, share: float) -> 
 def shrink(truth: np.ndarray, size: tuple[int, int], resampler: str) -> np.ndarray:
     """Downsample `truth`. "bicubic" and "triangle" are anti-aliased; "soft" adds a blur, like a phone's depth map."""
     if resampler in ("bicubic", "triangle"):
-        how = Image.Resampling.BICUBIC if resampler == "bicubic" else Image.Resampling.BILINEAR
-        return np.array(Image.fromarray(truth).resize(size[::-1], how))
+        return pillow_resize(truth, size, cubic=resampler == "bicubic")
     flags = {"nearest": cv2.INTER_NEAREST_EXACT, "aliased-linear": cv2.INTER_LINEAR, "aliased-cubic": cv2.INTER_CUBIC}
     small = cv2.resize(truth, size[::-1], interpolation=flags.get(resampler, cv2.INTER_AREA))
     return cv2.GaussianBlur(small, (0, 0), 0.65) if resampler == "soft" else small

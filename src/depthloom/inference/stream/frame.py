@@ -8,7 +8,7 @@ import numpy as np
 
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.maps import Size, same_shape
-from depthloom.geometry.projection import rays_through, unproject
+from depthloom.geometry.projection import pixel_rays, rays_through
 from depthloom.inference.arrays import Viewpoint
 from depthloom.motion import ScanMap
 from depthloom.ops.temporal import CellFlow, FilterState, splat
@@ -59,7 +59,7 @@ class CellGrid:
     @cached_property
     def rays(self) -> np.ndarray:
         """The 3×h×w viewing rays through the cells, with z = 1. NaN outside the lens's field of view."""
-        return unproject(np.ones(self.cells, np.float32), self.cell_camera).T.reshape(3, *self.cells).copy()
+        return np.stack((*pixel_rays(self.cell_camera), np.ones(self.cells, np.float32)))
 
     def on_cells(self, pixels: np.ndarray) -> np.ndarray:
         """The middle pixel of each cell."""
