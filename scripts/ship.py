@@ -8,7 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from depthloom.captures.inputs import Inputs
-from depthloom.models.checkpoint import load_model, read_card, save_model, save_ranges
+from depthloom.models import load_model
+from depthloom.models.checkpoint import save_model, save_ranges
+from depthloom.models.stored import read_card
 from depthloom.training.plan import RANGE_SAMPLES, Start, make_plan
 from depthloom.training.recipe import as_recipe
 

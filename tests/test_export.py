@@ -73,12 +73,12 @@ def test_one_standard_file_matches_the_library_at_any_size(name, tmp_path):
 
 @pytest.mark.parametrize(("name", "more"), [("dcga-lite", ()), ("atgv-lite", ("--depth-size", "33x25"))])
 def test_an_int8_file_of_fixed_size_matches_the_library_in_both_runtimes(name, more, tmp_path):
-    from depthloom.engine.runtime import openvino
+    from depthloom.engine.runtime import load_openvino
 
     path = exported(tmp_path, name, "--size", "131x75", "--precision", "int8", *more)
     assert "QuantizeLinear" in {node.op_type for node in onnx.load(path).graph.node}
     runtime = onnxruntime.InferenceSession(path)
-    compiled = openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    compiled = load_openvino().Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     feed, expected = frame(name, (75, 131), "int8")
     assert [each.shape for each in runtime.get_inputs()] == [list(each.shape) for each in feed.values()]
     assert name != "dcga-lite" or expected.rejected[20, 10]

@@ -16,17 +16,17 @@ if TYPE_CHECKING:
     from depthloom.inference.calls import upsample as upsample
     from depthloom.io.calibration import read_calibration as read_calibration
     from depthloom.io.cloud import read_points as read_points
-    from depthloom.models.checkpoint import load_model as load_model
+    from depthloom.models import load_model as load_model
     from depthloom.result import Result as Result
 
-# Loaded on first use, so that the readers and `--help` do not pay for PyTorch.
+# Loaded on first use, so that the readers and `--help` do not pay for Numba.
 _HOMES = {
     "Result": "result",
     "Stream": "inference.calls",
     "complete": "inference.calls",
     "denoise": "inference.calls",
     "upsample": "inference.calls",
-    "load_model": "models.checkpoint",
+    "load_model": "models",
     "open_capture": "captures.opening",
     "project": "geometry",
     "read_calibration": "io.calibration",

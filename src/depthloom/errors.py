@@ -27,11 +27,10 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or re.search(words, str(error), re.IGNORECASE) is not None
 
 
-def require(module: str, extra: str) -> ModuleType:
+def require(module: str, extra: str, what: str = "this") -> ModuleType:
     """Import an optional dependency, or say which extra brings it."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        raise InputError(
-            f"this needs {error.name}: install depthloom's '{extra}' extra (pip install '.[{extra}]' in its checkout)."
-        ) from error
+        how = f"install depthloom's '{extra}' extra (pip install '.[{extra}]' in its checkout)"
+        raise InputError(f"{what} needs {error.name}: {how}.") from error

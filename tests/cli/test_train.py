@@ -8,7 +8,7 @@ from safetensors.torch import save_file
 
 from depthloom import load_model
 from depthloom.cli import main
-from depthloom.models.checkpoint import read_card
+from depthloom.models.stored import read_card
 from depthloom.training import loop
 from depthloom.training.recipe import read_stages
 

@@ -15,7 +15,7 @@ def apart(one, other):
     return np.abs(one / other - 1).mean()
 
 
-@pytest.fixture(params=["dcga-lite", "atgv-lite"])
+@pytest.fixture(params=["dcga-lite", "dcga-nano", "atgv-lite"])
 def name(request):
     return request.param
 
@@ -26,7 +26,7 @@ def run(name, scene):
     rng = np.random.default_rng(0)
     sparse = truth * (rng.random(truth.shape) < 0.02)
     small = truth[2::4, 2::4] * rng.normal(1, 0.01, (24, 32))
-    job, depth = (complete, sparse) if name == "dcga-lite" else (upsample, small)
+    job, depth = (upsample, small) if name == "atgv-lite" else (complete, sparse)
     return lambda kind, model=name, scale=1: job(scale * depth, image, model=model, precision=kind).depth
 
 
@@ -49,7 +49,7 @@ def test_int8_is_close_to_float32_with_dinov2s_tokens(scene, random_dinov2, monk
 
 
 def test_auto_is_int8_for_large_frames_only(run, monkeypatch):
-    monkeypatch.setattr(runner, "has_bfloat16", lambda device: False)
+    monkeypatch.setattr(runner, "has_bfloat16", lambda device=None: False)
     np.testing.assert_array_equal(run("auto"), run("float32"))
     monkeypatch.setattr(runner, "LARGE_FROM_PIXELS", 96 * 128)
     np.testing.assert_array_equal(run("auto"), run("int8"))
@@ -62,9 +62,14 @@ def test_weights_without_ranges_run_in_floats(run, name):
     np.testing.assert_allclose(run("int8", model), run("float32"), rtol=1e-4)
 
 
-def test_without_the_engine_pytorch_answers(run, monkeypatch):
-    monkeypatch.setattr(runner, "find_spec", lambda name: None)
-    np.testing.assert_array_equal(run("int8"), run("float32"))
+def test_pytorch_gives_the_engines_answer(run, name):
+    np.testing.assert_allclose(run("float32", load_model(name)), run("float32"), rtol=1e-4)
+
+
+def test_a_papers_network_stays_in_float32():
+    depth = np.random.default_rng(0).uniform(80, 140, (6, 8))
+    asked, exact = (upsample(depth, size=(24, 32), model="atgv", precision=kind) for kind in ("bfloat16", "float32"))
+    np.testing.assert_array_equal(asked.depth, exact.depth)
 
 
 def test_a_hook_gets_real_tensors_at_any_precision(run, name):
@@ -87,7 +92,7 @@ def test_a_converted_model_runs(run, name, dtype):
 @pytest.mark.parametrize(("kind", "fused"), [("float32", True), ("float32", False), ("int8", True)])
 def test_the_default_type_does_not_matter(run, name, kind, fused, monkeypatch):
     monkeypatch.setattr(dispatch, "is_traced", lambda: not fused)
-    expected = run(kind)
+    expected = run(kind, load_model(name))
     torch.set_default_dtype(torch.float64)
     try:
         found = run(kind, load_model(name))

@@ -5,7 +5,8 @@ import torch
 from scipy.ndimage import gaussian_filter
 
 from depthloom import InputError, complete
-from depthloom.models.base import Network, Prediction
+from depthloom.models.base import Network
+from depthloom.models.forward import Prediction
 from depthloom.models.checkpoint import build_model
 
 ROWS, COLUMNS = np.indices((96, 128))

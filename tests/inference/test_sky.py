@@ -3,7 +3,8 @@ import pytest
 import torch
 
 from depthloom import complete, upsample
-from depthloom.models.base import Network, Prediction
+from depthloom.models.base import Network
+from depthloom.models.forward import Prediction
 from depthloom.models.checkpoint import build_model
 
 

@@ -4,7 +4,7 @@ import torch
 
 from depthloom import complete, upsample
 from depthloom.inference import arrays, splitting
-from depthloom.models.base import Prediction
+from depthloom.models.forward import Prediction
 
 
 @pytest.fixture

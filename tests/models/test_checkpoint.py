@@ -5,7 +5,8 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from depthloom import InputError, load_model
-from depthloom.models.checkpoint import build_model, read_card, save_model
+from depthloom.models.checkpoint import build_model, save_model
+from depthloom.models.stored import read_card
 
 
 @pytest.fixture

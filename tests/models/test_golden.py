@@ -11,9 +11,10 @@ import pytest
 
 from depthloom import InputError, complete, denoise, load_model, upsample
 from depthloom.models import CHECKOUT_ONLY, shipped_names, weights_path
-from depthloom.models.checkpoint import read_card
+from depthloom.models.stored import read_card
 
 GOLDEN = Path(__file__).with_name("golden.json")
+RELEASED = GOLDEN.with_name("released")  # shapes that earlier releases shipped, with the outputs that they gave
 NAMES = [*shipped_names(), *CHECKOUT_ONLY]
 
 
@@ -46,6 +47,13 @@ def test_shipped_weights_give_their_golden_outputs(name):
         np.testing.assert_allclose(found[key], expected, rtol=2e-4 if key == "depth" else 5e-3)
     assert weights_path(name).stat().st_size < 8e6
     assert {"recipe", "training_data", "scores"} <= read_card(weights_path(name)).keys()
+
+
+@pytest.mark.parametrize(("name", "expected"), json.loads((RELEASED / "golden.json").read_text()).items())
+def test_weights_of_earlier_shapes_give_what_they_gave(name, expected):
+    found = outputs(RELEASED / f"{name}.safetensors")
+    for key in expected:
+        np.testing.assert_allclose(found[key], expected[key], rtol=2e-4 if key == "depth" else 5e-3)
 
 
 if __name__ == "__main__":

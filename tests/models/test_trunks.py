@@ -6,7 +6,8 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 
 from depthloom import InputError, load_model
-from depthloom.models.checkpoint import build_model, read_card, save_model, save_ranges
+from depthloom.models.checkpoint import build_model, save_model, save_ranges
+from depthloom.models.stored import read_card
 from depthloom.nn.ranges import observing
 
 TINY = {"cell_width": 20, "quarter_width": 8, "widths": [8], "down": [1], "up": [0]}

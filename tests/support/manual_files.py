@@ -18,8 +18,9 @@ from manual import yaml_with
 from trees import CAMERA, save, scene, sparse
 
 from depthloom.io.calibration import encode_rig
-from depthloom.models import weights_path
-from depthloom.models.checkpoint import load_model, read_card, save_model
+from depthloom.models import load_model, weights_path
+from depthloom.models.checkpoint import save_model
+from depthloom.models.stored import read_card
 
 MAKERS = {}
 IMAGE, DEPTH = scene(0)

@@ -23,7 +23,7 @@ from depthloom.evaluation.methods import Method
 from depthloom.evaluation.protocols import find_protocol
 from depthloom.evaluation.scoring import evaluate
 from depthloom.inference.predictor import Predictor
-from depthloom.models.checkpoint import read_card
+from depthloom.models.stored import read_card
 from depthloom.training import loop
 from depthloom.training.learner import Learner
 from depthloom.training.plan import OBJECTIVES

@@ -7,7 +7,7 @@ import pytest
 import trees
 
 from depthloom import load_model
-from depthloom.models.checkpoint import read_card
+from depthloom.models.stored import read_card
 from depthloom.nn.ranges import convolutions
 
 SHIP = Path(__file__).parents[2] / "scripts/ship.py"

@@ -8,7 +8,8 @@ from torch.utils.data import default_collate
 
 from depthloom import InputError, load_model
 from depthloom.captures.inputs import Inputs
-from depthloom.models.checkpoint import build_model, read_card, save_model
+from depthloom.models.checkpoint import build_model, save_model
+from depthloom.models.stored import read_card
 from depthloom.training.losses import LossOptions, completion_loss
 from depthloom.training.plan import Start, make_plan
 

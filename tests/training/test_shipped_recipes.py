@@ -13,7 +13,8 @@ import trees
 from depthloom import InputError
 from depthloom.captures.inputs import Inputs
 from depthloom.models import shipped_names, weights_path
-from depthloom.models.checkpoint import classes, read_card
+from depthloom.models.checkpoint import classes
+from depthloom.models.stored import read_card
 from depthloom.training import loop
 from depthloom.training.learner import Learner
 from depthloom.training.plan import Start, make_plan

@@ -11,7 +11,8 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from depthloom import InputError, load_model
-from depthloom.models.checkpoint import build_model, read_card, save_model
+from depthloom.models.checkpoint import build_model, save_model
+from depthloom.models.stored import read_card
 from depthloom.training import loop, recipe, run_folder
 from depthloom.training.learner import Learner
 from depthloom.training.plan import Start, make_plan

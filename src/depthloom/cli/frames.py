@@ -14,6 +14,7 @@ from depthloom.pipeline.settings import Outputs, Runtime
 History = Annotated[bool, typer.Option("--history", help="Use each camera's earlier frames too, for steadier depth.")]
 _PRIOR = "A monocular network's map, a folder of them, or a depth estimator's hub name or folder."
 Filler = Annotated[str, typer.Option(metavar="NAME|FILE", help="The model that fills the holes.")]
+Strength = Annotated[float, typer.Option(min=0, max=10, help="Under 1 keeps more relief; over 1 flattens more.")]
 Scale = Annotated[float | None, typer.Option(help="The factor. With an image, its size is the default.")]
 
 
@@ -32,10 +33,17 @@ def complete(
 
 @with_settings("drop_hidden", "size", "trainer")
 def denoise(
-    inputs: Inputs, outputs: Outputs, runtime: Runtime, filler: Filler = DEFAULT_FILLER, history: History = False
+    inputs: Inputs,
+    outputs: Outputs,
+    runtime: Runtime,
+    filler: Filler = DEFAULT_FILLER,
+    strength: Strength = 1.0,
+    history: History = False,
 ) -> None:
     """Fill a depth camera's holes and flatten its noise."""
-    _run("denoise", inputs, outputs, runtime, history, filler=filler)
+    _run(
+        "denoise", inputs, outputs, runtime, history, filler=filler, **({} if strength == 1 else {"strength": strength})
+    )
 
 
 @with_settings("drop_hidden", "sky", "trainer")

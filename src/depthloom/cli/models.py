@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 from depthloom.cli.options import parse_size
-from depthloom.models import shipped_names, weights_path
+from depthloom.errors import require
+from depthloom.models import load_model, shipped_names, weights_path
 
 
 def demo(output: Annotated[Path, typer.Option("-o", "--output", help="The folder to write.")] = Path("demo")) -> None:
@@ -30,9 +31,9 @@ def export(
     ] = "float32",
 ) -> None:
     """Write a model as one ONNX file, for one size or for any."""
+    require("torch", "export")
     from depthloom.export import export_onnx
     from depthloom.io.guard import Guard
-    from depthloom.models.checkpoint import load_model
 
     Guard([weights_path(model)]).check("-o", output, [".onnx"])
     fixed = None if size is None else parse_size(size)
@@ -43,12 +44,12 @@ def export(
 
 def models() -> None:
     """List the shipped models."""
-    from depthloom.models.checkpoint import load_model, read_card
+    from depthloom.models.stored import find_architecture, read_weights
 
     for name in shipped_names():
-        network, card = load_model(name), read_card(weights_path(name))
-        parameters = sum(parameter.numel() for parameter in network.parameters())
-        typer.echo(f"{name}: {network.job}, {parameters / 1e6:.2f} M parameters")
+        card, tensors = read_weights(weights_path(name))
+        job, parameters = find_architecture(card["architecture"]).job, sum(each.size for each in tensors.values())
+        typer.echo(f"{name}: {job}, {parameters / 1e6:.2f} M parameters")
         typer.echo(f"    {card['summary']}\n    Trained on {card['training_data']}.")
         for terms in card.get("terms", ()):
             typer.echo(f"    {terms}")

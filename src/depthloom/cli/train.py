@@ -31,11 +31,11 @@ def train(
 
     The same command resumes a run that was stopped.
     """
-    for module in ("accelerate", "pydantic", "tensorboard"):
+    for module in ("torch", "accelerate", "pydantic", "tensorboard"):
         require(module, "train")
     import torch
 
-    from depthloom.models.checkpoint import load_model
+    from depthloom.models import load_model
     from depthloom.training.comparison import compare
     from depthloom.training.loop import train_stages
     from depthloom.training.plan import Start

@@ -1,1 +1,1 @@
-"""Running trunks on a CPU with OpenVINO, in int8 or in floats."""
+"""Runs the shipped models on a CPU without PyTorch: their trunks on an inference engine, and the rest in Numba."""

@@ -1,58 +1,80 @@
-"""Convert a trunk (a network's convolutional part) to an OpenVINO model for one frame of fixed size."""
+"""A shipped trunk's ONNX graph, which takes its weights as inputs, and the edits that make it quick to run."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
+import onnx
+from onnx import helper, numpy_helper
 
-from depthloom.engine.runtime import openvino, opset
-from depthloom.engine.symbol import Node, Symbol, as_node
-from depthloom.nn.ranges import Range, convolutions
-from depthloom.nn.trunk import Trunk
+from depthloom.nn.ranges import Range
 
 
-class Port(NamedTuple):
-    """An input's B×C×H×W shape and memory layout. The OpenVINO model takes a channels-last input as B×H×W×C."""
+class Graph:
+    """An ONNX model under edit. `constants` are its initialisers, and `nodes` are in the order in which they run."""
 
-    shape: tuple[int, ...]
-    channels_last: bool
+    def __init__(self, model: Any) -> None:
+        self.model, self.nodes = model, list(model.graph.node)
+        self.constants = {each.name: numpy_helper.to_array(each) for each in model.graph.initializer}
+        self._names = 0
 
+    def constant(self, value: Any) -> str:
+        self.constants[name := self._new_name()] = np.asarray(value)
+        return name
 
-def build_graph(trunk: Trunk, ports: Sequence[Port], *, int8: bool) -> tuple[Any, list[int]]:
-    """Return the OpenVINO model, and each output's number of channels before `Symbol.conv2d` padded it."""
-    layers = convolutions(trunk)
-    ranges = {id(layers[name].weight): each for name, each in trunk.ranges.items() if int8}
-    rounded: dict[tuple[Symbol, Range], Node] = {}
-    stored_last: dict[Symbol, Node] = {}
+    def add(self, operator: str, *inputs: str, output: str | None = None, **attributes: Any) -> str:
+        """Append a node, and return the name of its output."""
+        self.nodes.append(helper.make_node(operator, inputs, [output or self._new_name()], **attributes))
+        return str(self.nodes[-1].output[0])
 
-    def convolve(features: Symbol, weight: Tensor, padded: np.ndarray) -> tuple[Node, Node]:
-        if (span := ranges.get(id(weight))) is None:
-            return features.node, as_node(padded)
-        if (features, span) not in rounded:
-            # Quantise a channels-last input before transposing it, so that OpenVINO can optimise the transpose away.
-            rounded[features, span] = (
-                opset.transpose(_round(stored_last[features], span, span.steps), np.array((0, 3, 1, 2)))
-                if features in stored_last
-                else _round(features.node, span, span.steps[None, :, None, None])
-            )
-        filters, scale = span.round_weight(padded)
-        return rounded[features, span], opset.multiply(opset.convert(opset.constant(filters), "f32"), as_node(scale))
+    def rounded_weight(self, name: str, span: Range) -> str:
+        """The convolution's weight as int8, for an input that is counted in the steps of `span`."""
+        filters, scale = span.round_weight(self.constants[name])
+        return self.add("DequantizeLinear", self.constant(filters), self.constant(scale.ravel()), axis=0)
 
-    parameters, inputs = [], []
-    for shape, channels_last in ports:
-        parameters.append(opset.parameter([shape[0], *shape[2:], shape[1]] if channels_last else shape, np.float32))
-        given = Symbol(parameters[-1], convolve)
-        inputs.append(given.permute(0, 3, 1, 2) if channels_last else given)
-        if channels_last:
-            stored_last[inputs[-1]] = parameters[-1]
-    with torch.no_grad():
-        outputs = trunk.forward(*inputs)
-    return openvino.Model([each.padded for each in outputs], parameters), [each.shape[1] for each in outputs]
+    def serialised(self) -> bytes:
+        graph, used = self.model.graph, {name for node in self.nodes for name in node.input}
+        inputs = [each for each in graph.input if each.name not in self.constants]
+        constants = [numpy_helper.from_array(value, name) for name, value in self.constants.items() if name in used]
+        edited = helper.make_graph(self.nodes, graph.name, inputs, graph.output, constants)
+        model = helper.make_model(edited, ir_version=self.model.ir_version, opset_imports=self.model.opset_import)
+        return bytes(model.SerializeToString())
+
+    def _new_name(self) -> str:
+        self._names += 1
+        return f"edit{self._names}"
 
 
-def _round(features: Node, span: Range, steps: np.ndarray) -> Node:
-    """Quantise `features` to integers without rescaling: `Range.round_weight` folds `steps` into the filters."""
-    low, high = span.integers
-    return opset.fake_quantize(features, *map(as_node, (low * steps, high * steps, low, high)), high - low + 1)
+def trunk_graph(
+    path: Path, weights: Mapping[str, np.ndarray], ranges: Mapping[str, Range], channels_last: Sequence[bool]
+) -> bytes:
+    """The graph at `path` with these `weights`, in int8 where there are `ranges`. Some inputs are B×H×W×C."""
+    graph = Graph(onnx.load(path))
+    graph.constants |= weights
+    nodes, graph.nodes = graph.nodes, []
+    stored_last = {}
+    for given, is_last in zip(graph.model.graph.input, channels_last, strict=False):
+        if is_last:
+            name, given.name = given.name, f"{given.name} stored"
+            given.type.CopyFrom(helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, [None] * 4))
+            stored_last[graph.add("Transpose", given.name, output=name, perm=(0, 3, 1, 2))] = given.name
+    rounded: dict[tuple[str, Range], str] = {}
+    for node in nodes:
+        if node.op_type == "Conv" and (span := ranges.get(node.input[1].removesuffix(".weight"))):
+            if (key := (node.input[0], span)) not in rounded:
+                # Round a channels-last input before it is transposed, so that OpenVINO can drop the transposition.
+                if (stored := stored_last.get(key[0])) is None:
+                    rounded[key] = _integers(graph, key[0], span, axis=1)
+                else:
+                    rounded[key] = graph.add("Transpose", _integers(graph, stored, span, axis=3), perm=(0, 3, 1, 2))
+            node.input[:2] = rounded[key], graph.rounded_weight(node.input[1], span)
+        graph.nodes.append(node)
+    return graph.serialised()
+
+
+def _integers(graph: Graph, features: str, span: Range, axis: int) -> str:
+    """Count `features` in each channel's own step. They are not scaled back, since the weights take up the steps."""
+    zeros = np.zeros(len(span.limits), np.int8 if span.signed else np.uint8)
+    counted = graph.add("QuantizeLinear", features, graph.constant(span.steps), graph.constant(zeros), axis=axis)
+    return graph.add("DequantizeLinear", counted, graph.constant(np.float32(1)), graph.constant(zeros[0]))

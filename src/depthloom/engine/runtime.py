@@ -1,28 +1,43 @@
-"""OpenVINO, imported without its usage statistics.
+"""The inference engines, imported without their usage statistics: OpenVINO and ONNX Runtime."""
 
-`import openvino` also imports its model converter, which reports the import to Google Analytics and keeps an identity
-under `~/intel`. The rest of OpenVINO reports nothing, and still works if the converter cannot be imported.
-"""
-
+import functools
+import os
 import sys
+import threading
+from collections.abc import Callable, Sequence
 from importlib import import_module
-from types import ModuleType
-from typing import Any
+from importlib.util import find_spec
+from typing import Any, Literal
+
+import numpy as np
+
+Numbers = Literal["int8", "bf16", "f32"]
+Shapes = Sequence[Sequence[int]]
+Compiled = Callable[[list[np.ndarray]], list[np.ndarray]]  # from one frame's inputs to its outputs
 
 CONVERTER = "openvino.tools.ovc"
+# A trunk whose first input has more values than this (a 4-megapixel frame) frees its working memory after each call.
+MOST_KEPT_VALUES = 12_000_000
+_importing = threading.Lock()
+_owners: list[int] = []  # the process that started OpenVINO's threads
 
 
-def _import_without_converter() -> ModuleType:
-    if "openvino" in sys.modules:
-        return import_module("openvino")
+def has_openvino() -> bool:
+    """False in a process forked after OpenVINO ran: that has its thread pools but not their threads, and would hang."""
+    return _owners[0] == os.getpid() if _owners else find_spec("openvino") is not None
+
+
+def load_openvino() -> Any:
+    """`import openvino` also imports its model converter, which reports to Google Analytics. The rest does not."""
     modules: dict[str, Any] = sys.modules
-    modules[CONVERTER] = None  # importing it now raises ImportError
-    try:
-        package = import_module("openvino")
-    finally:
-        del modules[CONVERTER]
-    vars(package).setdefault("__getattr__", _converter_on_demand)
-    return package
+    with _importing:
+        if "openvino" not in modules:
+            modules[CONVERTER] = None  # importing it now raises ImportError
+            try:
+                vars(import_module("openvino")).setdefault("__getattr__", _converter_on_demand)
+            finally:
+                del modules[CONVERTER]
+    return import_module("openvino")
 
 
 def _converter_on_demand(name: str) -> Any:
@@ -32,5 +47,56 @@ def _converter_on_demand(name: str) -> Any:
     return import_module(CONVERTER).convert_model
 
 
-openvino: Any = _import_without_converter()
-opset: Any = openvino.opset13
+def load_onnxruntime() -> Any:
+    """It reports to Microsoft unless a variable is set while it loads."""
+    with _importing:
+        if "onnxruntime" not in sys.modules and "ORT_DISABLE_TELEMETRY" not in os.environ:
+            os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+            try:
+                import_module("onnxruntime").disable_telemetry_events()
+            finally:
+                del os.environ["ORT_DISABLE_TELEMETRY"]
+    return import_module("onnxruntime")
+
+
+@functools.cache
+def _core() -> Any:
+    _owners.append(os.getpid())
+    return load_openvino().Core()
+
+
+def on_openvino(graph: bytes, shapes: Shapes, numbers: Numbers, threads: int) -> Compiled:
+    """Compile for inputs of these `shapes`. With sizes left open, OpenVINO crashes on some."""
+    model = _core().read_model(graph)
+    model.reshape(dict(enumerate(map(list, shapes))))
+    settings = {
+        "INFERENCE_NUM_THREADS": threads,
+        "INFERENCE_PRECISION_HINT": "bf16" if numbers == "bf16" else "f32",
+        "ENABLE_CPU_PINNING": False,  # pinning would change the calling thread's CPU affinity
+    }
+    compiled = _core().compile_model(model, "CPU", settings)
+    request, lock, tensor = compiled.create_infer_request(), threading.Lock(), load_openvino().Tensor
+    sizes = [tuple(output.shape) for output in compiled.outputs]
+
+    def run(inputs: list[np.ndarray]) -> list[np.ndarray]:
+        outputs = [np.empty(shape, np.float32) for shape in sizes]
+        with lock:
+            for index, output in enumerate(outputs):  # so that the engine writes into arrays that the caller may keep
+                request.set_output_tensor(index, tensor(output, shared_memory=True))
+            request.infer(inputs, share_inputs=True, share_outputs=True)
+            if inputs[0].size > MOST_KEPT_VALUES:
+                compiled.release_memory()
+        return outputs
+
+    return run
+
+
+def on_onnxruntime(graph: bytes, threads: int) -> Compiled:
+    """In float32, for inputs of any size."""
+    onnxruntime = load_onnxruntime()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.enable_cpu_mem_arena, options.log_severity_level = threads, False, 3
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the kernels need the cores next
+    session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+    names = [each.name for each in session.get_inputs()]
+    return lambda inputs: session.run(None, dict(zip(names, inputs, strict=True)))

@@ -12,12 +12,13 @@ from scipy import ndimage
 from scipy.interpolate import LinearNDInterpolator
 from scipy.spatial import QhullError
 
-import depthloom
 from depthloom.captures.capture import UNKNOWN_STEPS
 from depthloom.errors import InputError
 from depthloom.evaluation.protocols import Case
 from depthloom.geometry.maps import Size
 from depthloom.jit import cached_jit
+from depthloom.models import load_model, weights_path
+from depthloom.models.stored import find_architecture, read_card
 from depthloom.pipeline.settings import Runtime
 from depthloom.result import Result
 
@@ -52,12 +53,13 @@ def load_method(name: str, job: str, unit: str, runtime: Runtime) -> Method:
     from depthloom.inference.predictor import Predictor
 
     source, _, ablation = name.rpartition(":")
-    model = depthloom.load_model(source if ablation in _ABLATIONS else name)
-    if model.job != job:
-        raise InputError(f"{name} is a model to {model.job} depth, and this protocol needs one to {job} it.")
-    check_unit(model, unit)
-    model = ablated(model, ablation) if ablation in _ABLATIONS else model
-    return Method(name, Predictor(model.job, model, runtime.device, threads=runtime.threads).predict, is_model=True)
+    source = source if ablation in _ABLATIONS else name
+    card = read_card(path := weights_path(source))
+    if (own := find_architecture(card["architecture"]).job) != job:
+        raise InputError(f"{name} is a model to {own} depth, and this protocol needs one to {job} it.")
+    check_unit(card["architecture"], unit)
+    model = ablated(load_model(path), ablation) if ablation in _ABLATIONS else path
+    return Method(name, Predictor(own, model, runtime.device, threads=runtime.threads).predict, is_model=True)
 
 
 def ablated(model: "Network", ablation: str) -> "Network":
@@ -75,8 +77,8 @@ def ablated(model: "Network", ablation: str) -> "Network":
     return copy.to(next(model.parameters()).device).train(model.training)
 
 
-def check_unit(model: "Network", unit: str) -> None:
-    if model.architecture == "dcga" and unit == UNKNOWN_STEPS:
+def check_unit(architecture: str, unit: str) -> None:
+    if architecture == "dcga" and unit == UNKNOWN_STEPS:
         raise InputError("dcga works in metres, and these files are integers of an unknown unit; give --unit.")
 
 

@@ -18,9 +18,9 @@ USUAL_FOV = 65  # degrees, assumed because a Result has no calibration; the flyi
 # Depth change per unit of sideways distance, for surfaces seen at grazing angles of 7° (STEEP) and 1° (EDGE_ON).
 STEEP, EDGE_ON = 1 / math.tan(math.radians(7)), 1 / math.tan(math.radians(1))
 _SAME_DEPTH = 0.02  # two depths that differ by less than this fraction count as equal
-_WINDOW, _MAX_EXCESS = (9, 9), 6  # `within` averages error/limit over this window, capping outliers at 6
-_SURE = 0.25  # a pixel whose error is below this fraction of the limit passes regardless of its neighbours
-_SPECK = 3  # an estimate is dropped as a speck if its 3×3 window holds no more than this many kept pixels
+WINDOW, MAX_EXCESS = 9, 6  # `within` averages error/limit over this window, capping outliers at 6
+SURE = 0.25  # a pixel whose error is below this fraction of the limit passes regardless of its neighbours
+SPECK = 3  # an estimate is dropped as a speck if its 3×3 window holds no more than this many kept pixels
 _MAX_STEP = 0.03  # the largest relative depth difference between adjacent pixels of one surface, at any resolution
 _SAMPLES = 2048
 
@@ -93,9 +93,9 @@ def certain_pixels(maps: Maps, limit: float) -> np.ndarray:
 def within(uncertainty: np.ndarray, allowed: np.ndarray | float) -> np.ndarray:
     """Mask where the uncertainty and its local mean are within `allowed`. A lone confident pixel is often wrong."""
     with np.errstate(all="ignore"):
-        excess = np.fmin(uncertainty / allowed, _MAX_EXCESS).astype(np.float32, order="C")
-    is_supported = cv2.blur(excess * (uncertainty > 0), _WINDOW) <= 1.0001
-    return (uncertainty <= allowed) & (is_supported | (uncertainty <= _SURE * allowed))
+        excess = np.fmin(uncertainty / allowed, MAX_EXCESS).astype(np.float32, order="C")
+    is_supported = cv2.blur(excess * (uncertainty > 0), (WINDOW, WINDOW)) <= 1.0001
+    return (uncertainty <= allowed) & (is_supported | (uncertainty <= SURE * allowed))
 
 
 def surface_depth(maps: Maps, camera: Calibration, certain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -117,7 +117,7 @@ def surface_depth(maps: Maps, camera: Calibration, certain: np.ndarray) -> tuple
     if measured is not None and measured.any():
         if are_isolated := _are_isolated(measured, camera):
             measured = visible_returns(measured, depth)
-            surface *= cv2.boxFilter(kept.astype(np.uint8, order="C"), -1, (3, 3), normalize=False) > _SPECK
+            surface *= cv2.boxFilter(kept.astype(np.uint8, order="C"), -1, (3, 3), normalize=False) > SPECK
         places = np.flatnonzero(measured > 0)
         pixels, values = on_grid(places, measured.shape, depth.shape), measured.take(places)
         is_measured.put(pixels, True)

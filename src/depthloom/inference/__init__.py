@@ -1,4 +1,4 @@
-"""Turns arrays into a `Result`. This file imports no PyTorch, so that --help can show the defaults quickly."""
+"""Turns arrays into a `Result`. This file imports nothing heavy, so that --help can show the defaults quickly."""
 
 from typing import Literal
 

@@ -1,23 +1,27 @@
-"""Converts users' arrays and tensors to the tensors that the networks take, and converts results back."""
+"""Converts users' arrays and tensors to the arrays that the models take, and converts results back."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional
 
 from depthloom.errors import InputError, check_size
 from depthloom.geometry.calibration import Calibration
-from depthloom.geometry.maps import Content, Size, as_array, channels_first, find_content, white_of
+from depthloom.geometry.maps import (
+    Content,
+    Size,
+    as_array,
+    channels_first,
+    find_content,
+    is_tensor,
+    resize_image,
+    white_of,
+)
 from depthloom.inference.screening import top_step
+from depthloom.ops.arrays import torch
 from depthloom.result import Result
 
-MOST_FLOAT_PIXELS = 16_000_000  # a larger 8-bit image stays 8-bit, since a float32 copy would dominate memory use
 REGRID_PIXELS_AT_ONCE = 2**21  # `regrid` needs about 80 bytes of temporaries per pixel, so it works in chunks
-
-OptionalImage = TypeVar("OptionalImage", Tensor, Tensor | None)
 
 
 class Viewpoint(NamedTuple):
@@ -33,9 +37,9 @@ class Viewpoint(NamedTuple):
 class DepthInput:
     """`values` is B×1×H×W float32 depth, 0 where unmeasured. The other fields record the form the caller passed."""
 
-    values: Tensor
+    values: np.ndarray
     batch_shape: tuple[int, ...]
-    is_tensor: bool
+    device: Any  # where the caller's tensor was; None for an array
     source: Result | None  # set if the caller passed an earlier `Result` as the depth
 
     @property
@@ -45,39 +49,39 @@ class DepthInput:
     def in_callers_form(self, result: Result) -> Result:
         """`result` reshaped to the input's batch axes, as NumPy arrays unless the input was a tensor."""
 
-        def converted(maps: Tensor) -> Any:
-            maps = maps.reshape(self.batch_shape + maps.shape[2:]).contiguous()
-            return maps if self.is_tensor else maps.numpy()
+        def converted(maps: np.ndarray) -> Any:
+            maps = np.ascontiguousarray(maps.reshape(self.batch_shape + maps.shape[2:]))
+            return maps if self.device is None else torch.from_numpy(maps).to(self.device)
 
         result = Result(*(None if maps is None else converted(maps) for maps in vars(result).values()))
         return result if self.source is None else replace(result, measured=self.source.measured)
 
     def content(self, view: Size) -> Content | None:
         """The depth's unpadded size and the part of a `view`-sized image that it covers. None if it is not padded."""
-        return None if view == self.size else find_content(self.values.cpu().numpy(), view)
+        return None if view == self.size else find_content(self.values, view)
 
-    def without_padding(self, view: Size) -> Tensor:
+    def without_padding(self, view: Size) -> np.ndarray:
         rows, columns = content.size if (content := self.content(view)) else self.size
         return self.values[..., :rows, :columns]
 
-    def on_grid(self, size: Size) -> Tensor:
+    def on_grid(self, size: Size) -> np.ndarray:
         """The measured pixels, moved to their positions in a map of `size`."""
         return self.values if size == self.size else regrid(self.without_padding(size), size)[0]
 
-    def source_map(self, name: str) -> Tensor | None:
+    def source_map(self, name: str) -> np.ndarray | None:
         """A copy of the field `name` of `source`, shaped like `values`. None if there is no such map."""
         if (maps := getattr(self.source, name, None)) is None:
             return None
-        copy = torch.from_numpy(_float_copy(as_array(maps, "a map")))
+        copy = _float_copy(as_array(maps, "a map"))
         if copy.shape != (*self.batch_shape, *self.size):
-            raise InputError(f"the Result has a map of shape {tuple(copy.shape)}, unlike its depth; crop them alike.")
-        return copy.to(self.values).reshape(self.values.shape)
+            raise InputError(f"the Result has a map of shape {copy.shape}, unlike its depth; crop them alike.")
+        return copy.reshape(self.values.shape)
 
 
 def as_depth(depth: Any, may_be_result: bool) -> DepthInput:
-    """Validate depth and zero its invalid values. NumPy does this, since PyTorch's threads would keep cores busy."""
+    """Validate depth and zero its invalid values."""
     depth, source = (depth.depth, depth) if may_be_result and isinstance(depth, Result) else (depth, None)
-    stored, device = as_array(depth, "depth"), depth.device if isinstance(depth, Tensor) else None
+    stored, device = as_array(depth, "depth"), depth.device if is_tensor(depth) else None
     if device is None and stored.ndim >= 3 and 1 <= stored.shape[-1] <= 4 and stored.shape[-3] > 0:
         check_size(stored.shape[-3], stored.shape[-2], "depth")
         stored = one_channel(stored, "depth", " If you passed the image first, swap the two.")
@@ -98,23 +102,18 @@ def as_depth(depth: Any, may_be_result: bool) -> DepthInput:
             )
         if top := top_step(frame):
             frame[frame == top] = 0
-    return DepthInput(torch.from_numpy(values).to(device), shape[:-2], device is not None, source)
+    return DepthInput(values, shape[:-2], device, source)
 
 
-def as_image(image: Any, frames: int) -> Tensor | None:
-    """The image as B×3×H×W floats from 0 to 1. A very large uint8 image stays uint8, for `as_floats` to convert."""
+def as_image(image: Any, frames: int) -> np.ndarray | None:
+    """The image as B×3×H×W: a view of the caller's if that is uint8, or else floats from 0 to 1."""
     if image is None:
         return None
-    stored = channels_first(image, frames)
-    if stored.dtype == np.uint8 and stored[0, 0].size > MOST_FLOAT_PIXELS:
-        return torch.from_numpy(stored.copy("K")).expand(-1, 3, -1, -1)
-    pixels: Any = stored.to(torch.float32, copy=True) if isinstance(stored, Tensor) else _float_copy(stored, "K")
-    pixels /= white_of(stored)
-    return torch.as_tensor(pixels).expand(-1, 3, -1, -1)
-
-
-def as_floats(image: OptionalImage) -> OptionalImage:
-    return image.float().div_(255) if image is not None and image.dtype == torch.uint8 else image
+    pixels = as_array(channels_first(image, frames), "image")
+    if pixels.dtype != np.uint8:
+        white, pixels = white_of(pixels), _float_copy(pixels, "K")
+        pixels /= white
+    return pixels if pixels.shape[1] == 3 else np.broadcast_to(pixels, (frames, 3, *pixels.shape[2:]))
 
 
 def one_channel(array: np.ndarray, name: str, hint: str = "") -> np.ndarray:
@@ -133,33 +132,32 @@ def is_scan(values: Any) -> bool:
     return values.ndim == 2 and 3 <= values.shape[1] <= 6
 
 
-def resized(image: OptionalImage, size: Size) -> OptionalImage:
+def image_at(image: Any, size: Size) -> Any:
+    """`as_image`'s result, which may be None, resized."""
     if image is None or image.shape[2:] == size:
         return image
-    return functional.interpolate(image, size, mode="bilinear", antialias=True)
+    return np.stack([resize_image(frame, size) for frame in image.transpose(0, 2, 3, 1)]).transpose(0, 3, 1, 2)
 
 
-def regrid(depth: Tensor, size: Size) -> tuple[Tensor, Tensor]:
+def regrid(depth: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
     """Move measured pixels to a map of `size`. Also return each output pixel's flat source index in `depth`."""
-    flat, (height, width) = depth.flatten(), depth.shape[2:]
+    flat, (height, width) = depth.ravel(), depth.shape[2:]
     count, unused = len(flat), 1024 * len(flat)
-    best = torch.full((len(depth) * size[0] * size[1],), unused, device=depth.device)
+    best: np.ndarray = np.full(len(depth) * size[0] * size[1], unused, np.int64)
     for start in range(0, count, REGRID_PIXELS_AT_ONCE):
-        source = start + (flat[start : start + REGRID_PIXELS_AT_ONCE] > 0).nonzero()[:, 0]
+        source = start + np.flatnonzero(flat[start : start + REGRID_PIXELS_AT_ONCE] > 0)
         frame, row, column = source // (height * width), source // width % height, source % width
         y, x = (row + 0.5) * (size[0] / height), (column + 0.5) * (size[1] / width)
-        target = (frame * size[0] + y.long().clamp(max=size[0] - 1)) * size[1] + x.long().clamp(max=size[1] - 1)
-        off_centre = ((y % 1 - 0.5).square() + (x % 1 - 0.5).square()).mul(1024).long()
+        target = (frame * size[0] + y.astype(np.int64).clip(max=size[0] - 1)) * size[1] + x.astype(np.int64).clip(
+            max=size[1] - 1
+        )
+        off_centre = (1024 * ((y % 1 - 0.5) ** 2 + (x % 1 - 0.5) ** 2)).astype(np.int64)
         # Where several points land in one pixel, the one nearest to the pixel's centre has the lowest key.
-        best.scatter_reduce_(0, target, off_centre * count + source, "amin")
-    best = best.view(len(depth), 1, *size)
+        np.minimum.at(best, target, off_centre * count + source)
+    best = best.reshape(len(depth), 1, *size)
     found = best < unused
-    return flat[best.remainder_(count)].mul_(found), best
-
-
-def plane(maps: Tensor) -> np.ndarray:
-    """A 1×1×H×W tensor as an H×W array."""
-    return maps[0, 0].cpu().numpy()
+    best %= count
+    return flat[best] * found, best
 
 
 def describe(size: Any) -> str:

@@ -3,18 +3,16 @@
 from numbers import Real
 from typing import Any
 
-import torch
-from torch import Tensor
-
 from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration, as_calibration
-from depthloom.geometry.maps import Size, as_array, channels_first
+from depthloom.geometry.maps import Size, as_array, channels_first, is_tensor
 from depthloom.geometry.projection import project
 from depthloom.geometry.scan import Scan
 from depthloom.inference import DEFAULT_FILLER, DEFAULT_MODELS, ModelJob, Precision
 from depthloom.inference.arrays import Viewpoint, is_scan
 from depthloom.inference.predictor import Predictor
 from depthloom.inference.runner import Device, Model
+from depthloom.ops.arrays import torch
 from depthloom.result import Result
 
 
@@ -48,6 +46,7 @@ def denoise(
     *,
     model: Model = DEFAULT_MODELS["denoise"],
     filler: Model = DEFAULT_FILLER,
+    strength: float = 1.0,
     device: Device = None,
     precision: Precision = "auto",
 ) -> Result:
@@ -55,8 +54,10 @@ def denoise(
 
     `depth` is H×W in any unit, or a batch, or a `Result`; 0, negative, NaN and infinite values are holes. `image` is
     RGB (H×W×3, or 3×H×W as a tensor) or grey, of the same view at any size. `filler` is the model that fills the holes.
+    A `strength` under 1 keeps more relief and more noise, and 0 only fills the holes; up to 10, it flattens more.
     """
-    return _predictor("denoise", depth, model, device, precision, filler=filler).predict(depth, image)
+    predictor = _predictor("denoise", depth, model, device, precision, filler=filler, strength=strength)
+    return predictor.predict(depth, image)
 
 
 def upsample(
@@ -131,12 +132,12 @@ class Stream:
         `depth` if that is a scan, or from `scan`: the sweep from which the map was projected.
         """
         depth, scan = (each.points if isinstance(each, Scan) else each for each in (depth, scan))
-        depth = depth if isinstance(depth, Tensor) else as_array(depth, "depth")
+        depth = depth if is_tensor(depth) else as_array(depth, "depth")
         scan = depth if scan is None and is_scan(depth) else scan
         if self.calibration is not None and is_scan(depth):
             image_size = size if image is None else channels_first(image, 1).shape[2:]
             sparse = project(as_array(depth, "depth"), self.calibration, image_size)
-            depth = torch.from_numpy(sparse).to(depth.device) if isinstance(depth, Tensor) else sparse
+            depth = torch.from_numpy(sparse).to(depth.device) if is_tensor(depth) else sparse
         past = self._history, Viewpoint(self.calibration, world_from_camera, stamp, scan)
         return self._predictor("complete", depth, keep_measured=keep_measured).predict(depth, image, size, prior, past)
 
@@ -148,10 +149,11 @@ class Stream:
         world_from_camera: Any = None,
         stamp: float | None = None,
         filler: Model = DEFAULT_FILLER,
+        strength: float = 1.0,
     ) -> Result:
         """As `depthloom.denoise`, for one frame. The pose and the stamp are as in `complete`."""
         past = self._history, Viewpoint(self.calibration, world_from_camera, stamp)
-        return self._predictor("denoise", depth, filler=filler).predict(depth, image, past=past)
+        return self._predictor("denoise", depth, filler=filler, strength=strength).predict(depth, image, past=past)
 
     def upsample(
         self,
@@ -174,5 +176,5 @@ class Stream:
 def _predictor(job: ModelJob, depth: Any, *settings: Any, **options: Any) -> Predictor:
     """Make a `Predictor`. If no device is given, a model given by name or path runs on the device of `depth`."""
     values = depth.depth if isinstance(depth, Result) else depth
-    options["default_device"] = values.device if isinstance(values, Tensor) else "cpu"
+    options["default_device"] = values.device if is_tensor(values) else "cpu"
     return Predictor(job, *settings, **options)

@@ -1,6 +1,6 @@
 """Runs a network with its job's pre- and post-processing. The calls, commands, evaluation and node all use this.
 
-In everything that `Predictor.predict` calls, maps are B×1×H×W tensors, including the fields of a `Result`.
+In everything that `Predictor.predict` calls, maps are B×1×H×W NumPy arrays, including the fields of a `Result`.
 """
 
 import math
@@ -11,20 +11,19 @@ from typing import TYPE_CHECKING, Any
 from warnings import warn
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional
 
 from depthloom.errors import InputError
 from depthloom.geometry.maps import Size, as_size, shows_same_view
 from depthloom.inference import DEFAULT_FILLER, DEFAULT_MODELS, ModelJob, Precision
-from depthloom.inference.arrays import DepthInput, Viewpoint, as_depth, as_floats, as_image, describe, regrid, resized
-from depthloom.inference.runner import Device, Model, Runner, find_network
+from depthloom.inference.arrays import DepthInput, Viewpoint, as_depth, as_image, describe, image_at, regrid
+from depthloom.inference.runner import Device, Model, Runner
 from depthloom.inference.screening import Screened, saturated, screen
-from depthloom.inference.splitting import Run, in_tiles
+from depthloom.inference.splitting import Run, in_tiles, with_sky_behind
 from depthloom.io.image import turned
-from depthloom.models.base import Prediction, with_sky_behind
+from depthloom.jit import set_thread_count
+from depthloom.models.forward import Prediction
 from depthloom.ops.agreement import POLICY
+from depthloom.ops.arrays import padded, resized
 from depthloom.result import Result
 
 if TYPE_CHECKING:
@@ -33,6 +32,7 @@ if TYPE_CHECKING:
 
 Past = tuple["History", Viewpoint] | None  # a camera's history, and the new frame's pose and time
 LARGEST_FACTOR = 16  # the largest scale factor that the upsamplers were trained on
+MOST_STRENGTH = 10
 LARGEST_VALUE = 1e30  # sums of larger values would overflow float32
 _UNUSED_PRIOR = (
     "a frame's points agreed with the prior nowhere, so it had next to no effect there. It may show another view, or "
@@ -50,6 +50,7 @@ class Predictor:
     precision: Precision = "auto"
     threads: int | None = None
     filler: Model = DEFAULT_FILLER
+    strength: float = 1.0
     keep_measured: bool = False
     size: Size | None = None
     scale: float | None = None
@@ -58,10 +59,18 @@ class Predictor:
 
     def __post_init__(self) -> None:
         if self.threads is not None:
-            torch.set_num_threads(self.threads)
-        self._run = self._runner(DEFAULT_MODELS[self.job] if self.model is None else self.model, self.job)
-        self._fill = self._runner(self.filler, "complete") if self.job == "denoise" else self._run
-        self._prior_was_unused = False
+            set_thread_count(self.threads)
+        if not isinstance(self.strength, Real) or not 0 <= self.strength <= MOST_STRENGTH:
+            raise InputError(f"strength is {self.strength!r}; give a number from 0 to {MOST_STRENGTH}. 1 is usual.")
+        model, where = (
+            DEFAULT_MODELS[self.job] if self.model is None else self.model,
+            (self.device, self.default_device),
+        )
+        self._run: Runner = Runner(model, self.job, *where, self.precision, strength=float(self.strength))
+        self._fill: Runner = Runner(self.filler, "complete", *where, self.precision) if self.job == "denoise" else self._run
+        if self.strength != 1 and self._run.network.job != "denoise":
+            raise InputError("only a denoiser has a strength, and this model is an upsampler; drop one of the two.")
+        self._prior_was_unused: bool = False
 
     def __call__(self, frame: "Frame", size: Size | None = None, history: "History | None" = None) -> Result:
         """Predict a capture's frame. `size` overrides `self.size`. `history` holds that camera's earlier frames."""
@@ -88,7 +97,7 @@ class Predictor:
         if self.job == "complete":
             return given.in_callers_form(self._complete(given, image, size or given.size, prior, past))
         if self.job == "denoise":
-            result = _denoised(self._run, self._fill, given, as_image(image, frames))
+            result = _denoised(self._run, self._fill, given, as_image(image, frames), self.strength > 0)
         else:
             result = _upsampled(self._run, given, as_image(image, frames), size, self.scale)
         if past is not None:
@@ -114,12 +123,9 @@ class Predictor:
         result = history.complete(complete, given, measured, image, viewpoint)
         return _with_measurements(result, measured) if self.keep_measured else result
 
-    def _runner(self, model: Model, job: ModelJob) -> Runner:
-        return Runner(find_network(model, job, self.device, self.default_device), self.precision)
-
 
 def _completed(
-    run: Runner, given: DepthInput, image: Tensor | None, size: Size, keep_measured: bool, with_prior: Run | None
+    run: Runner, given: DepthInput, image: np.ndarray | None, size: Size, keep_measured: bool, with_prior: Run | None
 ) -> Result:
     if image is not None and image.shape[2:] not in (size, given.size):
         raise InputError(
@@ -132,31 +138,32 @@ def _completed(
     sparse, sources = screened.depth if run.network.scale_free else measured, None
     if size != given.size:
         sparse, sources = regrid(sparse, size)
-    result = Result(*in_tiles(run, sparse, resized(image, size), size, with_prior or run), screened.depth)
+    result = Result(*in_tiles(run, sparse, image_at(image, size), size, with_prior or run), screened.depth)
     if keep_measured:
         result = _with_measurements(result, given.on_grid(size))
     if (rejected := result.rejected) is not None:
         if sources is not None:
-            rejected = torch.zeros_like(measured, dtype=torch.bool).put_(sources[rejected], rejected[rejected])
+            rejected, places = np.zeros(measured.shape, bool), sources[rejected]
+            rejected.put(places, True)
         if screened.removed is not None:
             rejected = rejected | screened.removed
-        rejected = _extended(rejected, given.size, "constant")
+        rejected = _extended(rejected, given.size, repeat=False)
     return replace(result, uncertainty=screened.raised_at_ghosts(result.depth, result.uncertainty), rejected=rejected)
 
 
-def _with_measurements(result: Result, sparse: Tensor) -> Result:
+def _with_measurements(result: Result, sparse: np.ndarray) -> Result:
     """`result` with the measured pixels of `sparse` restored, for `keep_measured`."""
     sky = None if result.sky is None else result.sky * (sparse == 0)
-    return replace(result, depth=torch.where(sparse > 0, sparse, result.depth), sky=sky)
+    return replace(result, depth=np.where(sparse > 0, sparse, result.depth), sky=sky)
 
 
-def _denoised(run: Runner, fill: Runner, given: DepthInput, image: Tensor | None) -> Result:
-    """Fill the holes with the completion model `fill`, then denoise the dense map with `run`."""
+def _denoised(run: Runner, fill: Runner, given: DepthInput, image: np.ndarray | None, aligns: bool) -> Result:
+    """Fill the holes with the completion model `fill`, denoise the dense map with `run`, and align its edges."""
     image = _on_depth_grid(image, given)
     input_error, sky = given.source_map("uncertainty"), given.source_map("sky")
     dense, measured, is_measured = given.values, given.values, given.values > 0
-    rejected = torch.zeros_like(is_measured)
-    if not is_measured.all() or (sky is None and any(saturated(frame).any() for frame in dense.cpu().numpy()[:, 0])):
+    rejected = np.zeros_like(is_measured)
+    if not is_measured.all() or (sky is None and any(saturated(frame).any() for frame in dense[:, 0])):
         filled = _completed(fill, given, image, given.size, keep_measured=False, with_prior=None)
         dense, measured, sky = filled.depth, filled.measured, filled.sky if sky is None else sky
         rejected = rejected if filled.rejected is None else filled.rejected
@@ -164,26 +171,34 @@ def _denoised(run: Runner, fill: Runner, given: DepthInput, image: Tensor | None
         if filled.uncertainty is not None:
             # The filler reports a fixed error at measurements that it keeps. Zero it, to use the denoiser's instead.
             is_undisputed = is_measured & (filled.uncertainty < 1.01 * POLICY.kept_error * dense)
-            fill_error = filled.uncertainty.masked_fill_(is_undisputed, 0)
-            input_error = fill_error if input_error is None else torch.maximum(input_error, fill_error)
+            fill_error = np.multiply(filled.uncertainty, ~is_undisputed, out=filled.uncertainty)
+            input_error = fill_error if input_error is None else np.maximum(input_error, fill_error)
         del filled  # at 48 megapixels, each map is 200 MB
     if run.network.job == "upsample":
         upsampled = _upsampled(run, replace(given, values=dense, source=None), image, given.size)
         cleaned, uncertainty = upsampled.depth, upsampled.uncertainty
     else:
         # Mark filled pixels by negating them in place, so that tiles carry the mask without another full-size map.
-        signed = torch.where(is_measured, dense, -dense, out=dense)
-        cleaned, uncertainty, *_ = in_tiles(run, signed, image, given.size, None)
-        dense.abs_()
-    sky = torch.zeros_like(cleaned) if sky is None else sky
-    torch.where(sky > 0.5, dense, cleaned, out=cleaned)  # leave sky pixels unsmoothed
+        np.negative(dense, out=dense, where=~is_measured)
+        cleaned, uncertainty, *_ = in_tiles(run, dense, image, given.size, None)
+        np.abs(dense, out=dense)
+    sky = np.zeros_like(cleaned) if sky is None else sky
+    np.copyto(cleaned, dense, where=(is_sky := sky > 0.5))  # leave sky pixels unsmoothed
     if uncertainty is not None and input_error is not None:
         # The denoiser's uncertainty assumes that filled pixels were measured, so add the filler's uncertainty.
-        torch.where(sky > 0.5, input_error, uncertainty.add_(input_error), out=uncertainty)
+        uncertainty += input_error
+        np.copyto(uncertainty, input_error, where=is_sky)
+    if aligns and image is not None and uncertainty is not None:
+        from depthloom.inference.edges import align_edges  # imported here, as it loads OpenCV
+
+        for frame in zip(cleaned[:, 0], uncertainty[:, 0], image, is_sky[:, 0], strict=True):
+            align_edges(*frame)
     return Result(cleaned, uncertainty, rejected, sky, measured)
 
 
-def _upsampled(run: Runner, given: DepthInput, image: Tensor | None, size: Size | None, scale: Any = None) -> Result:
+def _upsampled(
+    run: Runner, given: DepthInput, image: np.ndarray | None, size: Size | None, scale: Any = None
+) -> Result:
     view = size if image is None else (image.shape[2], image.shape[3])
     content = given.content(view) if view else None
     small = content.size if content else given.size
@@ -194,25 +209,25 @@ def _upsampled(run: Runner, given: DepthInput, image: Tensor | None, size: Size 
     if given.values.max() > LARGEST_VALUE:
         raise InputError(f"depth has values over {LARGEST_VALUE:g}; if they mark holes, set them to 0 or NaN.")
     crop = (..., slice(small[0]), slice(small[1]))
-    dense = given.values[crop].contiguous()
+    dense = np.ascontiguousarray(given.values[crop])
     uncertainty, sky = (None if maps is None else maps[crop] for maps in map(given.source_map, ("uncertainty", "sky")))
     screened = screen(dense) if run.network.scale_free and sky is None else Screened(dense)
     dense = screened.depth
     for stage in _stages(small, size):
-        input_error, guide = uncertainty, resized(image, stage)
+        input_error, guide = uncertainty, image_at(image, stage)
         run.network.check_input(dense, guide, stage)  # check the whole frame, since each tile alone would pass
-        dense, uncertainty, *_ = in_tiles(run, dense, guide, stage, None if dense.numpy(force=True).all() else run)
+        dense, uncertainty, *_ = in_tiles(run, dense, guide, stage, None if dense.all() else run)
         if input_error is not None:
-            input_error = functional.interpolate(input_error, stage, mode="bilinear")
-            uncertainty = input_error if uncertainty is None else uncertainty.add_(input_error)
+            input_error = resized(input_error, stage)
+            uncertainty = input_error if uncertainty is None else np.add(uncertainty, input_error, out=uncertainty)
     uncertainty = screened.raised_at_ghosts(dense, uncertainty)
     prediction = Prediction(dense, uncertainty)
     if sky is not None:
-        prediction = with_sky_behind(prediction._replace(sky=functional.interpolate(sky, size, mode="bilinear")))
+        prediction = with_sky_behind(prediction._replace(sky=resized(sky, size)))
     return Result(*(None if maps is None else _extended(maps, whole) for maps in prediction))
 
 
-def _on_depth_grid(image: Tensor | None, given: DepthInput) -> Tensor | None:
+def _on_depth_grid(image: np.ndarray | None, given: DepthInput) -> np.ndarray | None:
     if image is None or image.shape[2:] == given.size:
         return image
     view = image.shape[2], image.shape[3]
@@ -222,10 +237,10 @@ def _on_depth_grid(image: Tensor | None, given: DepthInput) -> Tensor | None:
             f"the image is {describe(view)} and the depth {describe(size)}, so they are not one view; align the depth "
             "to the image, or leave the image out."
         )
-    return _extended(resized(as_floats(image), size), given.size)
+    return _extended(image_at(image, size), given.size)
 
 
-def _output_size(small: Size, image: Tensor | None, size: Any, scale: Any, checks_view: bool) -> Size:
+def _output_size(small: Size, image: np.ndarray | None, size: Any, scale: Any, checks_view: bool) -> Size:
     if size is not None and scale is not None:
         raise InputError("both size and scale are given; give one of them.")
     if size is None and image is not None:
@@ -260,10 +275,10 @@ def _stages(small: Size, size: Size) -> list[Size]:
     return [(round(small[0] * factors[0] ** power), round(small[1] * factors[1] ** power)) for power in powers] + [size]
 
 
-def _extended(maps: Tensor, size: Size, mode: str = "replicate") -> Tensor:
+def _extended(maps: np.ndarray, size: Size, repeat: bool = True) -> np.ndarray:
     """`maps` padded to `size` at the bottom and the right."""
     right, below = size[1] - maps.shape[3], size[0] - maps.shape[2]
-    return functional.pad(maps, (0, right, 0, below), mode=mode) if right or below else maps
+    return padded(maps, (0, right, 0, below), repeat) if right or below else maps
 
 
 def _turned(pixels: Any, orientation: int) -> Any:

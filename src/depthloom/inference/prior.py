@@ -6,16 +6,14 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-import torch
-from torch import Tensor
 
 from depthloom.errors import InputError, check_size
 from depthloom.geometry.maps import Size, as_array, scaled
-from depthloom.inference.arrays import DepthInput, as_floats, describe, one_channel, plane
+from depthloom.inference.arrays import DepthInput, describe, one_channel
 from depthloom.inference.prior_fit import FittedPrior, some_of
 from depthloom.inference.splitting import Run
-from depthloom.models.base import Prediction
-from depthloom.ops.inputs import LOG_LIMIT
+from depthloom.models.forward import Prediction
+from depthloom.ops.inputs import LOG_LIMIT, as_floats
 
 SHAPE_TOLERANCE = 1.25  # allowed ratio of aspect ratios, since networks round their sizes to whole patches
 VALUE_LIMIT = 1e3  # clip priors to this many median deviations, so that a marker such as 1e30 cannot swamp a resize
@@ -72,12 +70,12 @@ class Prior:
             )
         self._run, self._maps, self.was_used = run, stored.reshape(frames, height, width), False
 
-    def __call__(self, sparse: Tensor, image: Tensor | None, size: Size) -> Prediction:
+    def __call__(self, sparse: np.ndarray, image: np.ndarray | None, size: Size) -> Prediction:
         """The model's prediction, with each frame's prior blended in as far as cross-validation shows that it helps."""
         prediction, image = self._run(sparse, image, size), as_floats(image)
         for index, stored in enumerate(self._maps):
             pixels, *maps = (None if each is None else each[index : index + 1] for each in (image, *prediction))
-            points = sparse[index, 0].cpu().numpy()
+            points = sparse[index, 0]
             self.was_used |= _blend(self._run, Prediction._make(maps), points, pixels, _standardised(stored, size))
         return prediction
 
@@ -99,11 +97,11 @@ def _standardised(stored: np.ndarray, size: Size) -> np.ndarray:
     return np.where(share > 0.5, total / np.maximum(share, 0.5), np.float32(np.nan))
 
 
-def _blend(run: Run, prediction: Prediction, sparse: np.ndarray, image: Tensor | None, prior: np.ndarray) -> bool:
+def _blend(run: Run, prediction: Prediction, sparse: np.ndarray, image: np.ndarray | None, prior: np.ndarray) -> bool:
     """Blend `prior` into one frame's `prediction` in place. Returns False if the prior went unused."""
-    depth, known = plane(prediction.depth), np.isfinite(prior)
-    kept = (sparse > 0) & (True if prediction.rejected is None else ~plane(prediction.rejected))
-    sky = np.zeros_like(kept) if prediction.sky is None else plane(prediction.sky) > 0.5
+    depth, known = prediction.depth[0, 0], np.isfinite(prior)
+    kept = (sparse > 0) & (True if prediction.rejected is None else ~prediction.rejected[0, 0])
+    sky = np.zeros_like(kept) if prediction.sky is None else prediction.sky[0, 0] > 0.5
     free = known & ~kept & ~sky
     has_gaps = (free & (sparse == 0)).any()  # rejected measurements alone do not justify cross-validating
     if not has_gaps or np.count_nonzero(kept & known) < FEWEST_POINTS or not np.ptp(prior[kept & known]):
@@ -134,12 +132,12 @@ def _blend(run: Run, prediction: Prediction, sparse: np.ndarray, image: Tensor |
     limits = np.finfo(np.float32)
     for maps, values in ((prediction.depth, dense), (prediction.uncertainty, uncertainty)):
         if maps is not None:
-            maps.copy_(torch.from_numpy(values.clip(limits.smallest_subnormal, limits.max)))
+            maps[:] = values.clip(limits.smallest_subnormal, limits.max)
     return True
 
 
 def _cross_validate(
-    run: Run, points: np.ndarray, unit: float, image: Tensor | None, prior: np.ndarray
+    run: Run, points: np.ndarray, unit: float, image: np.ndarray | None, prior: np.ndarray
 ) -> tuple[BothEstimates, np.ndarray, int] | None:
     """The model's and prior's estimates at held-out points, the true log depth there, and the number of blocks."""
     folds, count = [], 0
@@ -151,8 +149,8 @@ def _cross_validate(
             continue
         count += min(blocks, len(scored))
         scored = scored[some_of(len(scored), MOST_SCORED)]
-        prediction, gap = run(torch.from_numpy(fewer)[None, None], image, prior.shape), _gaps(fewer > 0)
-        model, truth = (_log_depth(each.flat[scored], unit) for each in (plane(prediction.depth), points))
+        prediction, gap = run(fewer[None, None], image, prior.shape), _gaps(fewer > 0)
+        model, truth = (_log_depth(each.flat[scored], unit) for each in (prediction.depth[0, 0], points))
         fitted = FittedPrior(prior, usable, _log_depth(points[usable], unit)).at(scored)
         folds.append((model, _relative_error(prediction, gap).flat[scored], *fitted, gap.flat[scored], truth))
     if not folds:
@@ -203,11 +201,11 @@ def _posterior(held_out: BothEstimates, truth: np.ndarray, blocks: int, log_odds
     return chances * (1 - LEAST_CHANCE / max(chances.sum(), LEAST_CHANCE)) / (1 - LEAST_CHANCE)
 
 
-def _edge_correlation(prior: np.ndarray, image: Tensor | None) -> float:
+def _edge_correlation(prior: np.ndarray, image: np.ndarray | None) -> float:
     """The correlation of the prior's and the image's oriented edges: 0.1 to 0.5 for one view, 0.05 with no edges."""
     if image is not None:
         size = scaled(prior.shape, min(1, math.sqrt(EDGE_PIXELS / prior.size)))
-        pictures = prior, image[0].permute(1, 2, 0).cpu().numpy()
+        pictures = prior, image[0].transpose(1, 2, 0)
         first, second = (_edges(cv2.resize(each, size[::-1], interpolation=cv2.INTER_AREA)) for each in pictures)
         if (norm := math.sqrt((first**2).sum() * (second**2).sum())) > 1e-9:
             return float((first * second).sum() / norm)
@@ -226,7 +224,7 @@ def _relative_error(prediction: Prediction, gap: np.ndarray) -> np.ndarray:
     """Expected error divided by depth. If the model gives no uncertainty, √(distance to a point) stands in."""
     if prediction.uncertainty is None:
         return np.sqrt(gap.astype(np.float64) + 1)
-    return np.maximum(plane(prediction.uncertainty).astype(np.float64) / plane(prediction.depth), 1e-9)
+    return np.maximum(prediction.uncertainty[0, 0].astype(np.float64) / prediction.depth[0, 0], 1e-9)
 
 
 def _log_depth(depth: np.ndarray, unit: float) -> np.ndarray:

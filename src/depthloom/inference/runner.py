@@ -1,124 +1,105 @@
-"""Finding a network, and running it on its device at the right precision."""
+"""Finding a model, and running it on NumPy arrays at the right precision: on the engine, or else in PyTorch."""
 
-import copy
 import functools
-from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib.util import find_spec
+from collections.abc import Hashable
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeAlias, get_args
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from depthloom.errors import InputError
+from depthloom.engine.frozen import Frozen, frozen
+from depthloom.engine.runtime import Numbers
+from depthloom.errors import InputError, require
 from depthloom.geometry.maps import Size
 from depthloom.inference import ModelJob, Precision
-from depthloom.inference.arrays import as_floats
 from depthloom.inference.splitting import in_layers
 from depthloom.models import weights_path
-from depthloom.models.base import Network, Prediction
-from depthloom.models.checkpoint import load_model
-from depthloom.nn.trunk import Trunk, standing_in
+from depthloom.models.forward import Forward, Prediction
+from depthloom.models.stored import holding_its_model, read_weights
 from depthloom.ops.dispatch import has_bfloat16
 
-Model = str | Path | torch.nn.Module
-Device = str | torch.device | None
+Model: TypeAlias = str | Path | Forward
+Device: TypeAlias = Any  # a name such as "cuda", a `torch.device`, or None
 
-# Below this size, "auto" uses float32 in PyTorch: such frames are quick, and compiling for OpenVINO would not pay.
+# Below this size, "auto" uses float32: such frames are quick, and compiling for each size would not pay.
 LARGE_FROM_PIXELS = 200_000
-# PyTorch's private attributes for a layer's hooks. If they are ever renamed, `_run_trunk` falls back to PyTorch.
-_HOOKS = ("_forward_hooks", "_forward_pre_hooks")
 
 
 class Runner:
-    """Wraps a network as a function of (depth, image, size). The `Prediction` is on the same device as the depth."""
+    """A model for `job`, as a function of (depth, image, size). `network` says what the model is and can do.
 
-    def __init__(self, network: Network, precision: Precision) -> None:
+    With no `device`, a module stays on its own, and a model given by name or path loads on `default_device`.
+    """
+
+    def __init__(
+        self, model: Model, job: ModelJob, device: Device, default_device: Device, precision: Precision, **options: Any
+    ) -> None:
         if precision not in get_args(Precision):
             raise InputError(f"precision is {precision!r}; choose auto, float32, bfloat16 or int8.")
-        self.network, self.precision = network, precision
+        self.precision, self._options = precision, options
+        found: Any = model
+        if isinstance(model, str | Path):
+            status = (path := weights_path(model, job)).stat()
+            version = (path.resolve(), status.st_ino, status.st_mtime_ns, status.st_size)
+            found = _loaded(path, version, str(default_device if device is None else device))
+        elif isinstance(model, Forward):
+            found = _modules().placed(model, device)
+        else:
+            raise InputError(f"model is a {type(model).__name__}; give a name, a path, or what load_model returned.")
+        self._file = found if isinstance(found, Frozen) else None
+        self.network: Forward = found.forward if self._file else found
+        if (own := self.network.job) != job and (own, job) != ("upsample", "denoise"):  # an upsampler may denoise
+            raise InputError(
+                f"{self.network.architecture} is a model for {own}, not {job}; leave model at its default."
+            )
 
-    def __call__(self, depth: Tensor, image: Tensor | None, size: Size) -> Prediction:
+    def __call__(self, depth: np.ndarray, image: np.ndarray | None, size: Size) -> Prediction:
         """For a denoiser, `depth` must have no holes, and filled pixels must be negated."""
         self.network.check_input(depth, image, size)
         if self.network.scale_free:
-            return in_layers(self._forward, self.network.job, depth, as_floats(image), size)
-        return self._forward(depth, as_floats(image), size)
+            return in_layers(self._forward, self.network.job, depth, image, size)
+        return self._forward(depth, image, size)
 
-    def _forward(self, depth: Tensor, image: Tensor | None, size: Size) -> Prediction:
-        network: Any = self.network
-        device = _device_of(network)
-        given, image = depth.to(device), None if image is None else image.to(device)
-        with torch.no_grad(), running_at(self.precision, network, device, size):
+    def _forward(self, depth: np.ndarray, image: np.ndarray | None, size: Size) -> Prediction:
+        large, precision = size[0] * size[1] >= LARGE_FROM_PIXELS, self.precision
+        int8 = precision == "int8" or (precision == "auto" and large)
+        # PyTorch can emulate bfloat16, and needs no compiling, so a module keeps to it where the engine gains nothing.
+        gains = (int8 or large) and (precision != "bfloat16" or has_bfloat16())
+
+        def call(network: Any, depth: Any, image: Any) -> Prediction:
             if network.job == "denoise":
-                prediction = network.clean(given.abs(), given > 0, image)
-            else:
-                prediction = network(given, image) if network.job == "complete" else network(given, image, size)
-        return Prediction._make(None if maps is None else maps.to(depth.device) for maps in prediction)
+                return network.clean(abs(depth), depth > 0, image, **self._options)
+            forward = network if callable(network) else network.forward
+            return forward(depth, image) if network.job == "complete" else forward(depth, image, size)
 
+        def wants_bfloat16(device: Device = None) -> bool:
+            return precision == "bfloat16" or (precision == "auto" and large and has_bfloat16(device))
 
-def find_network(model: Model, job: ModelJob, device: Device, default_device: Device) -> Network:
-    """Load or check the model for `job`. An upsampler may denoise."""
-    if isinstance(model, str | Path):
-        path = weights_path(model, job)
-        status = path.stat()
-        version = (status.st_ino, status.st_mtime_ns, status.st_size)
-        network = _loaded(path.resolve(), version, _checked(default_device if device is None else device))
-    elif isinstance(model, Network):
-        network, target = model, _checked(_device_of(model) if device is None else device)
-        if model.training or _device_of(model) != target:
-            network = copy.deepcopy(model).to(target).eval()
-    else:
-        raise InputError(f"model is a {type(model).__name__}; give a name, a path, or what load_model returned.")
-    if network.job != job and (network.job, job) != ("upsample", "denoise"):
-        raise InputError(f"{network.architecture} is a model for {network.job}, not {job}; leave model at its default.")
-    return network
+        if (model := self._file or (self._frozen_module if gains else None)) is None:
+            return _modules().run_module(call, self.network, depth, image, wants_bfloat16)
+        floats: Numbers = "bf16" if wants_bfloat16() and has_bfloat16() else "f32"
+        with np.errstate(all="ignore"):
+            return call(model.at("int8" if int8 else floats, floats, not (int8 or large or floats == "bf16")), depth, image)
 
-
-@contextmanager
-def running_at(precision: Precision, network: Network, device: torch.device, size: Size) -> Iterator[None]:
-    """Run `network` at `precision` in this block and thread. Where int8 is unavailable, floats are used."""
-    large = size[0] * size[1] >= LARGE_FROM_PIXELS
-    int8 = precision == "int8" or (precision == "auto" and large)
-    bfloat16 = precision == "bfloat16" or (precision == "auto" and large and has_bfloat16(device))
-    # OpenVINO needs hardware support for bfloat16, whereas PyTorch can emulate it.
-    on_engine = (int8 or large) and device.type == "cpu" and (not bfloat16 or has_bfloat16(device))
-    with (
-        torch.autocast(device.type, torch.bfloat16, enabled=bfloat16 and network.mixed_precision),
-        standing_in(functools.partial(_run_trunk, int8=int8, bfloat16=bfloat16) if on_engine else None),
-    ):
-        yield
-
-
-def _run_trunk(trunk: Trunk, inputs: tuple[Tensor, ...], *, int8: bool, bfloat16: bool) -> tuple[Tensor, ...]:
-    """Run on OpenVINO if possible. Use PyTorch if the trunk has hooks or non-float32 weights."""
-    if (
-        find_spec("openvino") is not None
-        and all(weight.dtype == torch.float32 for weight in trunk.parameters())
-        and not any(getattr(layer, hooks, True) for layer in trunk.modules() for hooks in _HOOKS)
-    ):
-        from depthloom.engine.running import is_inherited, run_trunk
-
-        if not is_inherited():
-            return run_trunk(trunk, inputs, "int8" if int8 and trunk.ranges else "bf16" if bfloat16 else "f32")
-    return trunk.run_layers(*inputs)
+    @functools.cached_property
+    def _frozen_module(self) -> Frozen | None:
+        return _modules().frozen_module(self.network)
 
 
 @functools.lru_cache(4)
-def _loaded(path: Path, version: tuple[int, ...], device: torch.device) -> Network:
-    """`version` is only part of the cache's key, so that a rewritten file loads afresh."""
-    return load_model(path).to(device)
+def _loaded(path: Path, version: Hashable, device: str) -> Frozen | Forward:
+    """`version` is part of the cache's key, so that a rewritten file loads afresh."""
+    if device == "cpu":
+        stored = read_weights(path)
+        with holding_its_model(path):
+            if found := frozen(stored, version):
+                return found
+    why = "these weights have no shipped model's shape" if device == "cpu" else f"the device is {device}"
+    return _modules(f"{why}, so this").load_on(path, device)
 
 
-def _device_of(network: Network) -> torch.device:
-    return next(network.parameters()).device
+def _modules(what: str = "this") -> Any:
+    require("torch", "torch", what)
+    from depthloom.inference import modules
 
-
-def _checked(device: Device) -> torch.device:
-    try:
-        probe = torch.zeros(1, device=device)
-        probe.cpu()
-        return probe.device
-    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        raise InputError(f"device {str(device)!r} is not available to this PyTorch; use cpu.") from error
+    return modules

@@ -6,11 +6,9 @@ A blended rim is the edge of a hole that interpolation has mixed with 0. A ghost
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional
 
 from depthloom.geometry.maps import DENSE_SHARE, is_dense
+from depthloom.ops.arrays import sampled
 from depthloom.ops.inputs import FAR, NO_DEPTH, TOP_STEP, to_log_depth, unsaturated
 
 NEAR_TOP_STEP = 65200  # some cameras write any 16-bit value from this one up for "no depth"
@@ -30,21 +28,20 @@ SURROUNDINGS = (21, 81)  # window sides in cells. The wider window is used where
 class Screened(NamedTuple):
     """The output of `screen`. Maps are B×1×H×W, and a mask is None if it marks no pixel."""
 
-    depth: Tensor  # 0 at the removed pixels
-    removed: Tensor | None = None
-    ghosts: Tensor | None = None  # a ghost may be a small real object, so the depth filled in there is uncertain
+    depth: np.ndarray  # 0 at the removed pixels
+    removed: np.ndarray | None = None
+    ghosts: np.ndarray | None = None  # a ghost may be a small real object, so the depth filled in there is uncertain
 
-    def raised_at_ghosts(self, dense: Tensor, uncertainty: Tensor | None) -> Tensor | None:
+    def raised_at_ghosts(self, dense: np.ndarray, uncertainty: np.ndarray | None) -> np.ndarray | None:
         """`uncertainty`, raised to at least half of the depth `dense` at ghosts. The mask is resized to fit."""
         if self.ghosts is None or uncertainty is None:
             return uncertainty
-        ghosts = functional.interpolate(self.ghosts.to(dense), dense.shape[2:], mode="nearest-exact")
-        return torch.maximum(uncertainty, ghosts.mul_(dense).mul_(0.5))
+        return np.maximum(uncertainty, 0.5 * dense, out=uncertainty.copy(), where=sampled(self.ghosts, dense.shape[2:]))
 
 
-def screen(depth: Tensor) -> Screened:
+def screen(depth: np.ndarray) -> Screened:
     """Removes saturated patches, and from dense frames also blended rims and ghosts."""
-    frames = depth.cpu().numpy()[:, 0]
+    frames = depth[:, 0]
     removed, ghosts = np.zeros(frames.shape, bool), np.zeros(frames.shape, bool)
     for index, frame in enumerate(frames):
         if (patches := saturated(frame)).any():
@@ -55,8 +52,7 @@ def screen(depth: Tensor) -> Screened:
             removed[index] |= ghosts[index] | (clean != frame)
     if not removed.any():
         return Screened(depth)
-    kept, *masks = (torch.from_numpy(each)[:, None].to(depth.device) for each in (frames * ~removed, removed, ghosts))
-    return Screened(kept, masks[0], masks[1] if ghosts.any() else None)
+    return Screened(depth * ~removed[:, None], removed[:, None], ghosts[:, None] if ghosts.any() else None)
 
 
 def saturated(frame: np.ndarray) -> np.ndarray:
@@ -65,8 +61,8 @@ def saturated(frame: np.ndarray) -> np.ndarray:
     sample = _sample(frame)
     measured = sample[sample > 0]
     if len(measured) > 0.8 * DENSE_SHARE * len(sample) and frame.max() / (FAR / 2) > np.exp(np.log(measured).mean()):
-        given = to_log_depth(torch.from_numpy(frame)[None, None])
-        return (given.measured & ~unsaturated(given))[0, 0].numpy() | _near_the_top(frame)
+        given = to_log_depth(frame[None, None])
+        return (given.measured & ~unsaturated(given))[0, 0] | _near_the_top(frame)
     return np.zeros(frame.shape, bool)
 
 

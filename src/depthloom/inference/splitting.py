@@ -6,20 +6,18 @@
 import math
 from collections.abc import Callable
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional
 
 from depthloom.geometry.maps import Size
 from depthloom.inference import ModelJob
-from depthloom.inference.arrays import regrid, resized
-from depthloom.models.base import Prediction, with_sky_behind
+from depthloom.inference.arrays import image_at, regrid
+from depthloom.models.forward import Prediction
+from depthloom.ops.arrays import resized, sampled
 from depthloom.ops.windows import window_max, window_mean
 
-Run = Callable[[Tensor, Tensor | None, Size], Prediction]  # depth, image, and the result's size
+Run = Callable[[np.ndarray, np.ndarray | None, Size], Prediction]  # depth, image, and the result's size
 
 # An empty depth range this many octaves wide separates two layers. Completion uses log depth, so tolerates more.
 LAYER_GAP = {"upsample": 3, "complete": 6}
@@ -39,41 +37,48 @@ LEAST_WEIGHT = 0.2  # where a tile's blend weight is below this, its `rejected` 
 
 
 def in_layers(
-    run: Run, job: ModelJob, depth: Tensor, image: Tensor | None, size: Size, cuts_left: int = MOST_CUTS
+    run: Run, job: ModelJob, depth: np.ndarray, image: np.ndarray | None, size: Size, cuts_left: int = MOST_CUTS
 ) -> Prediction:
     """Predict near and far layers separately where a huge gap divides them, as with a render's background at 1e10."""
-    cuts = [_find_cut(frame, LAYER_GAP[job]) for frame in depth.cpu().numpy()] if cuts_left else []
+    cuts = [_find_cut(frame, LAYER_GAP[job]) for frame in depth] if cuts_left else []
     if not any(cuts):
         return run(depth, image, size)
     if len(depth) > 1:
-        frames = zip(depth.split(1), [None] * len(depth) if image is None else image.split(1), strict=True)
-        return Prediction.joined([in_layers(run, job, *frame, size, cuts_left) for frame in frames])
+        frames = zip(depth[:, None], [None] * len(depth) if image is None else image[:, None], strict=True)
+        each = zip(*(in_layers(run, job, *frame, size, cuts_left) for frame in frames), strict=True)
+        return Prediction._make(None if maps[0] is None else np.concatenate(maps) for maps in each)
 
     measured, beyond = depth > 0, depth > cuts[0]
     # Predict each layer with the other as a hole. A third pass finds the boundary between the two.
     near, far = (in_layers(run, job, depth * own, image, size, cuts_left - 1) for own in (~beyond, beyond))
-    outline = run(torch.where(beyond, CONTRAST[job], measured.float()), image, size)
-    farness = outline.depth.log() / math.log(CONTRAST[job])
+    outline = run(np.where(beyond, np.float32(CONTRAST[job]), measured), image, size)
+    farness = np.log(outline.depth) / math.log(CONTRAST[job])
     is_far = farness > 0.5
     if job == "upsample":
-        lone = beyond & (window_mean(beyond.float(), 1) < 1.5 / 9)  # isolated far pixels always stay far
-        on_near, on_far, on_lone = (
-            functional.interpolate(each.float(), size, mode="nearest-exact") > 0
-            for each in (measured & ~beyond, beyond, lone)
-        )
-        is_far = torch.where(on_far, farness > 0.5 - UNDECIDED, is_far) | on_lone
-        is_far &= ~on_near | ((farness > 0.5 + UNDECIDED) & (far.depth < MAX_DEPTH_RATIO * near.depth))
-    dense = torch.where(is_far, far.depth, near.depth)
-    uncertainty, rejected, sky = (
-        None if one is None or other is None else torch.where(is_far, other, one)
-        for one, other in zip(near[1:], far[1:], strict=True)
-    )
+        lone = beyond & (window_mean(beyond.astype(np.float32), 1) < 1.5 / 9)  # isolated far pixels always stay far
+        on_near, on_far, on_lone = (sampled(each, size) for each in (measured & ~beyond, beyond, lone))
+        is_far = np.where(on_far, farness > 0.5 - UNDECIDED, is_far) | on_lone
+        is_far &= ~on_near | ((farness > 0.5 + UNDECIDED) & (far.depth / MAX_DEPTH_RATIO < near.depth))
+    dense = np.where(is_far, far.depth, near.depth)
+    pairs = zip(near[1:], far[1:], strict=True)
+    merged: list[Any] = [None if one is None else np.where(is_far, other, one) for one, other in pairs]
+    uncertainty, rejected, sky = merged
     if uncertainty is not None and outline.uncertainty is not None:
-        margin = (farness - 0.5).abs() - outline.uncertainty / outline.depth
-        uncertainty = torch.where(margin < UNDECIDED, dense, uncertainty)
+        margin = abs(farness - 0.5) - outline.uncertainty / outline.depth
+        uncertainty = np.where(margin < UNDECIDED, dense, uncertainty)
     if rejected is not None:
         rejected = rejected | (measured & (is_far != beyond))
     return with_sky_behind(Prediction(dense, uncertainty, rejected, sky))
+
+
+def with_sky_behind(prediction: Prediction) -> Prediction:
+    """Set all sky pixels to the frame's farthest depth, in place: merged tiles each have a different sky depth."""
+    if prediction.sky is not None:
+        is_sky, farthest = prediction.sky > 0.5, prediction.depth.max((2, 3), keepdims=True)
+        for maps in prediction[:2]:
+            if maps is not None:
+                np.copyto(maps, farthest, where=is_sky)
+    return prediction
 
 
 def _find_cut(frame: np.ndarray, gap: int) -> float:
@@ -103,7 +108,7 @@ def _find_cut(frame: np.ndarray, gap: int) -> float:
     return bulk * 2**gap if top > bulk * 4**gap else 0
 
 
-def in_tiles(run: Run, depth: Tensor, image: Tensor | None, size: Size, run_whole: Run | None) -> Prediction:
+def in_tiles(run: Run, depth: np.ndarray, image: np.ndarray | None, size: Size, run_whole: Run | None) -> Prediction:
     """Predict a frame that is too large for one pass as overlapping, cross-faded tiles.
 
     A tile lacks context, so the sky and pixels far from any measurement come from an overview: `run_whole` on a shrunk
@@ -116,27 +121,29 @@ def in_tiles(run: Run, depth: Tensor, image: Tensor | None, size: Size, run_whol
     zoom = SIDE / math.sqrt(size[0] * size[1])
     small = math.ceil(size[0] * zoom), math.ceil(size[1] * zoom)
     shrunk = regrid(depth, (min(small[0], depth.shape[2]), min(small[1], depth.shape[3])))[0]
-    overview = run_whole(shrunk, resized(image, small), small)
-    remoteness = window_mean(1 - window_max((shrunk > 0).float(), REACH), FADE)
-    remote = functional.interpolate(remoteness, depth.shape[2:], mode="bilinear") > 0.999
+    overview = run_whole(shrunk, image_at(image, small), small)
+    remoteness = window_mean(1 - window_max((shrunk > 0).astype(np.float32), REACH), FADE)
+    remote = resized(remoteness, depth.shape[2:]) > 0.999
     # Far from any measurement, the tiles are given the overview's depth, so that none of them is empty.
-    filled = functional.interpolate(overview.depth, depth.shape[2:], mode="nearest-exact").mul_(remote).add_(depth)
+    filled = np.where(remote, sampled(overview.depth, depth.shape[2:]), 0)
+    filled += depth
     dense, uncertainty, rejected, tiles_sky = _stitched(run, filled, image, size)
     del filled
 
-    share = functional.interpolate(remoteness, size, mode="bilinear")
+    share = resized(remoteness, size)
     if tiles_sky is not None:
-        share.masked_fill_(tiles_sky, 1)  # use the overview's sky, since tiles disagree on its depth
+        share[tiles_sky] = 1  # use the overview's sky, since tiles disagree on its depth
     for fine, coarse in ((dense, overview.depth), (uncertainty, overview.uncertainty)):
         if fine is not None and coarse is not None:
-            fine.lerp_(functional.interpolate(coarse, size, mode="bilinear"), share)
+            fine *= 1 - share
+            fine += resized(coarse, size) * share
     del share
-    sky = None if overview.sky is None else functional.interpolate(overview.sky, size, mode="bilinear")
+    sky = None if overview.sky is None else resized(overview.sky, size)
     if rejected is not None:
         rejected &= ~remote
         kept = (depth > 0) & ~rejected
-        torch.where(kept, depth, dense, out=dense)
-        sky = None if sky is None else sky.masked_fill_(kept, 0)
+        np.copyto(dense, depth, where=kept)
+        sky = None if sky is None else sky * ~kept
     return with_sky_behind(Prediction(dense, uncertainty, rejected, sky))
 
 
@@ -145,23 +152,23 @@ class TileSpan(NamedTuple):
 
     given: slice
     result: slice
-    weight: Tensor  # the blend weight at each output pixel. Overlapping spans' weights sum to 1
+    weight: np.ndarray  # the blend weight at each output pixel. Overlapping spans' weights sum to 1
 
 
-def _stitched(run: Run, depth: Tensor, image: Tensor | None, size: Size) -> Prediction:
+def _stitched(run: Run, depth: np.ndarray, image: np.ndarray | None, size: Size) -> Prediction:
     """The weighted sum of the tiles. Its `sky` is a mask: true where a tile found sky."""
-    totals: dict[str, Tensor] = {}
+    totals: dict[str, np.ndarray] = {}
     sides = [max(SIDE, SIDE**2 // across) for across in size[::-1]]  # a narrow frame takes long tiles
     for rows, columns in product(*map(_spans, depth.shape[2:], size, sides)):
-        weight = (rows.weight[:, None] * columns.weight).to(depth.device)
+        weight = rows.weight[:, None] * columns.weight
         pixels = None if image is None else image[..., rows.result, columns.result]
-        tile = run(depth[..., rows.given, columns.given].contiguous(), pixels, (len(rows.weight), len(columns.weight)))
+        tile = run(depth[..., rows.given, columns.given].copy(), pixels, (len(rows.weight), len(columns.weight)))
         for name, maps in tile._replace(sky=None if tile.sky is None else tile.sky > 0.5)._asdict().items():
             if maps is not None:
                 if name not in totals:
-                    totals[name] = maps.new_zeros(len(depth), 1, *size)
+                    totals[name] = np.zeros((len(depth), 1, *size), maps.dtype)
                 total = totals[name][..., rows.result, columns.result]
-                total += weight * maps if maps.is_floating_point() else maps & (weight > LEAST_WEIGHT)
+                total += maps & (weight > LEAST_WEIGHT) if maps.dtype == bool else weight * maps
     return Prediction(**totals)
 
 
@@ -180,10 +187,10 @@ def _spans(given: int, result: int, side: int) -> list[TileSpan]:
     length = round(taken * factor)
     starts = [min(aligned((given - taken) * index // max(count - 1, 1)), given - taken) for index in range(count)]
     placed = [min(round(start * factor), result - length) for start in starts]
-    rising = torch.arange(1, length + 1, dtype=torch.float32)
+    rising = np.arange(1, length + 1, dtype=np.float32)
     # Cube the ramp, so that a tile has almost no weight at its border, where it lacks context.
-    weight = (torch.minimum(rising, rising.flip(0)) / OVERLAP).clamp(max=1) ** 3
-    total = torch.zeros(result, dtype=torch.float32)
+    weight = (np.minimum(rising, rising[::-1]) / OVERLAP).clip(max=1) ** 3
+    total = np.zeros(result, dtype=np.float32)
     for at in placed:
         total[at : at + length] += weight
     return [

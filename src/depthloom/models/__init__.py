@@ -1,11 +1,16 @@
-"""The networks. This module only locates weights files, so that importing it does not import PyTorch."""
+"""The networks. This module, `stored` and `forward` work without PyTorch."""
 
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from depthloom.errors import InputError
+from depthloom.errors import InputError, require
+
+if TYPE_CHECKING:
+    from depthloom.models.base import Network
 
 WEIGHTS = Path(__file__).parent / "weights"
+GRAPHS = Path(__file__).parent / "graphs"  # the shipped models' trunks, as MODEL.TRUNK.onnx with no weights
 # The CHECKOUT_ONLY models are for non-commercial use only, so they are in the repository but not in the package.
 CHECKOUT_WEIGHTS, CHECKOUT_ONLY = Path(__file__).parents[3] / "weights", ("dcga-street",)
 
@@ -36,3 +41,11 @@ def weights_path(model: str | Path, job: str | None = None) -> Path:
     raise InputError(
         f"there is no model {str(model)!r}; give a .safetensors file, or one of {', '.join(shipped_names())}."
     )
+
+
+def load_model(model: str | Path) -> "Network":
+    """A shipped model by name, or a weights file by path: a `torch.nn.Module` on the CPU, in evaluation mode."""
+    require("torch", "torch", "load_model")
+    from depthloom.models.checkpoint import read_model
+
+    return read_model(weights_path(model))

@@ -7,8 +7,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from depthloom.errors import InputError
-from depthloom.models.base import Network, Prediction
+from depthloom.models.base import Network
+from depthloom.models.forward import Prediction
 from depthloom.nn.primal_dual import PrimalDual
+from depthloom.ops.arrays import Array
 
 MAX_DISPARITY = 255.0
 MIN_DISPARITY = 1e-3
@@ -66,7 +68,7 @@ class Atgv(Network):
             if name.endswith("bias") or name.startswith("heads"):
                 parameter.zero_()
 
-    def check_input(self, depth: Tensor, image: Tensor | None, size: tuple[int, int]) -> None:
+    def check_input(self, depth: Array, image: Array | None, size: tuple[int, int]) -> None:
         factor, (height, width) = self.config.factor, depth.shape[2:]
         if tuple(size) != (factor * height, factor * width):
             raise InputError(

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from depthloom.errors import InputError
-from depthloom.models.base import Network, Prediction, imagenet_normalised
+from depthloom.models.base import Network, imagenet_normalised
+from depthloom.models.forward import Prediction
 from depthloom.nn.backbone import STAGE_HEADS, Backbone, conv_bn_relu
 from depthloom.nn.embedding import HEADS, GalerkinEmbedding, PlainEmbedding
 from depthloom.nn.nlspn import GUIDE_CHANNELS, Nlspn

@@ -1,20 +1,12 @@
 """`dcga-lite` with frozen DINOv2 features of the image as a further input."""
 
-from dataclasses import dataclass
-
 from torch import Tensor, nn
 from torch.nn import functional
 
 from depthloom.models import dinov2
-from depthloom.models.dcga_lite import DcgaLite, DcgaLiteConfig, DcgaLiteTrunk
+from depthloom.models.dcga_lite import DcgaLite, DcgaLiteTrunk
+from depthloom.models.forward.completion import DcgaVitConfig, DcgaVitForward
 from depthloom.nn.unet import Residual, conv
-
-
-@dataclass(frozen=True)
-class DcgaVitConfig(DcgaLiteConfig):
-    token_width: int = 128
-    token_pixels: int = 12  # the side of the square of pixels that each token stands for
-    most_tokens: int = 1600  # DINOv2's time is quadratic in the token count, so large frames get larger tokens
 
 
 class DcgaVitTrunk(DcgaLiteTrunk):
@@ -34,13 +26,5 @@ class DcgaVitTrunk(DcgaLiteTrunk):
         return quarter, eighth
 
 
-class DcgaVit(DcgaLite):
-    architecture = "dcga-vit"
+class DcgaVit(DcgaVitForward, DcgaLite):
     trunk_class = DcgaVitTrunk
-    config: DcgaVitConfig
-
-    def context(self, image: Tensor) -> tuple[Tensor, ...]:
-        height, width = image.shape[2:]
-        side = max(self.config.token_pixels, (height * width / self.config.most_tokens) ** 0.5)
-        rows, columns = (min(max(round(length / side), 1), self.config.most_tokens) for length in (height, width))
-        return (dinov2.features(image, (rows, columns)),)

@@ -12,7 +12,10 @@ class GalerkinAttention(nn.Module):
     """out = y + FFN(z + y), where z attends from the pixels of y to those of a context.
 
     `fused` runs the query, key and value projections in one kernel: faster at full size, but it bypasses their hooks.
+    Keys and values are only averaged, so they may come from every `context_stride`th row and column.
     """
+
+    context_stride = 1
 
     def __init__(self, width: int, fused: bool = True) -> None:
         super().__init__()
@@ -28,7 +31,8 @@ class GalerkinAttention(nn.Module):
 
     def forward(self, target: Tensor, context: Tensor) -> Tensor:
         """`target` and `context` are B×C×H×W."""
-        pixels = target.permute(0, 2, 3, 1)
+        pixels, step = target.permute(0, 2, 3, 1), self.context_stride
+        context = context[..., ::step, ::step] if step > 1 else context
         queries, keys = pixels.flatten(1, 2), context.permute(0, 2, 3, 1).flatten(1, 2)
         if self.fused:
             attended = galerkin(queries, keys, self.projections())

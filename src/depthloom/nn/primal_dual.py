@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from depthloom.ops.pyramid import bounded_tgv, finer_start, gentler_slopes, half_size
+from depthloom.ops.pyramid import coarse_to_fine
 from depthloom.ops.tgv import nagel_enkelmann, tgv
 
 ACCELERATION = 0.7
@@ -65,21 +65,11 @@ class PrimalDual(nn.Module):
 
 
 class CoarseToFine(nn.Module):
-    """Runs TGV on a pyramid, so that a few steps smooth wide noise. `steps` has a count per level, finest first."""
+    """The learned rates of `coarse_to_fine`. `steps` has a count per level, finest first."""
 
     def __init__(self, steps: Sequence[int]) -> None:
         super().__init__()
         self.log_rates = nn.ParameterList(torch.tensor(_INITIAL_RATES).log().repeat(count, 1) for count in steps)
 
     def forward(self, g: Tensor, bounds: Sequence[Tensor]) -> Tensor:
-        """Smooth `g`. Each level's `bounds` has four channels: `bounded_tgv`'s three, then `finer_start`'s `noise`."""
-        pyramid = [g]
-        for _ in bounds[1:]:
-            pyramid.append(half_size(pyramid[-1]))
-        u, v = pyramid[-1], gentler_slopes(pyramid[-1])
-        for level in reversed(range(len(pyramid))):
-            limits, noise = bounds[level].split((3, 1), 1)
-            if level + 1 < len(pyramid):
-                u, v = finer_start(pyramid[level], noise, pyramid[level + 1], u, v)
-            u, v = bounded_tgv(pyramid[level], u, v, limits, self.log_rates[level].to(g.dtype).exp())
-        return u
+        return coarse_to_fine(g, bounds, list(self.log_rates))

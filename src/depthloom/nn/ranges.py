@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+
+from depthloom.ops.arrays import Array, torch
 
 # Weights use 7 bits, because x86 without VNNI sums two uint8 × int8 products in 16 bits, which would saturate.
 LARGEST_WEIGHT = 63
@@ -39,17 +39,17 @@ class Range(NamedTuple):
         return np.rint(folded / scale).astype(np.int8, order="C"), scale
 
 
-def convolutions(module: nn.Module) -> dict[str, nn.Conv2d]:
+def convolutions(module: Any) -> dict[str, Any]:
     """The layers that can run in int8, by name."""
-    return {name: layer for name, layer in module.named_modules() if isinstance(layer, nn.Conv2d) and layer.groups == 1}
+    return {name: layer for name, layer in module.named_modules() if isinstance(layer, torch.nn.Conv2d)}
 
 
 @contextmanager
-def observing(module: nn.Module) -> Iterator[dict[str, Range]]:
+def observing(module: Any) -> Iterator[dict[str, Range]]:
     """Record each convolution's inputs. The yielded dictionary is filled with their ranges when the block ends."""
-    seen: dict[nn.Module, list[Tensor]] = {}
+    seen: dict[Any, list[Array]] = {}
 
-    def observe(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+    def observe(layer: Any, inputs: tuple[Array, ...]) -> None:
         values = inputs[0].detach()
         seen.setdefault(layer, []).append(torch.stack((values.amin((2, 3)), values.amax((2, 3)))).float().cpu())
 
@@ -61,7 +61,7 @@ def observing(module: nn.Module) -> Iterator[dict[str, Range]]:
     ranges |= {name: _range(torch.cat(seen[layer], 1)) for name, layer in convolutions(module).items() if layer in seen}
 
 
-def _range(extremes: Tensor) -> Range:
+def _range(extremes: Array) -> Range:
     """Choose a range from `extremes` (2×N×C), the minimum and maximum of each of N samples in each channel."""
     peaks = extremes.abs().amax(0)
     # Widen the limit to cover rare peaks up to twice the median peak: they may be valid, such as a large scale factor.

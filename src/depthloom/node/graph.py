@@ -149,7 +149,7 @@ class Graph:
         while (size := service.framer.expected_size) is None and time.monotonic() < end:
             time.sleep(0.05)
         warm_up(settings, size or _USUAL_SIZE, settings.job == "complete" and "points" in inputs)
-        # Scanning PyTorch's objects for garbage takes as long as a frame. Freeze them, so that collections are quick.
+        # Scanning Numba's objects for garbage takes as long as a frame. Freeze them, so that collections are quick.
         gc.collect()
         gc.freeze()
         gc.set_threshold(1000)

@@ -47,7 +47,7 @@ class Service:
         self._settings, self._inputs, self._has_subscribers = settings, inputs, has_subscribers
         self._ros_clock, self._clock = ros_clock, clock
         self.framer, self._composer, self._alignment = Framer(settings, inputs), Composer(), AlignmentCheck()
-        options = {name: getattr(settings, name) for name in ("threads", "keep_measured", "size")}
+        options = {name: getattr(settings, name) for name in ("threads", "keep_measured", "size", "strength")}
         self._predict = Predictor(settings.job, settings.model, settings.device, settings.precision, **options)
         self._history = History() if settings.history else None
         self._inbox, self._condition = Inbox(settings.tolerance, settings.max_wait), threading.Condition()

@@ -23,6 +23,7 @@ class Settings(Runtime):
     deskew: bool = option("Move a sweep's points to the moment of the picture.", True, flags=("--deskew/--no-deskew",))
     drop_hidden: bool = option("Drop points that the camera cannot see.", False)
     keep_measured: bool = option("Leave measured pixels untouched.", False)
+    strength: float = option("Of denoising: under 1 keeps more relief.", 1.0)
     tolerance: float = option("The most that paired stamps may differ.", TOLERANCE, metavar="SECONDS")
     max_wait: float = option("How long a measurement waits for its picture.", 0.1, metavar="SECONDS")
     picture_stamp: bool = option("Give outputs the picture's stamp.", False)
@@ -44,6 +45,8 @@ class Settings(Runtime):
         for name, (is_met, what) in needs.items():
             if getattr(self, name) and not is_met:
                 raise InputError(f"{name} has an effect only with {what}; give that, or leave {name} out.")
+        if self.strength != 1 and self.job != "denoise":
+            raise InputError("strength has an effect only with the job denoise; give that, or leave strength out.")
         for name in ("tolerance", "max_wait", "cloud_voxel"):
             if not 0 <= (getattr(self, name) or 0) <= 10:
                 raise InputError(f"{name} is {getattr(self, name):g}; give seconds or metres, from 0 to 10.")

@@ -6,15 +6,18 @@ A LiDAR return in front of the estimate usually stays even if judged wrong, sinc
 import math
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
-from torch.nn import functional
-
+from depthloom.ops.arrays import (
+    Array,
+    functional,
+    torch,
+)
 from depthloom.ops.candidates import compress
 from depthloom.ops.dispatch import MAP, twinned
-from depthloom.ops.inputs import LOG_DEPTH_SHAPES, LogDepth
+from depthloom.ops.inputs import LOG_DEPTH_SHAPES, LOG_LIMIT, LogDepth
+from depthloom.ops.windows import part
 
 MISFIT_GAIN, MISFIT_UNIT = 3.0, 0.02
+UNMEASURED = 4 * LOG_LIMIT  # a log depth beyond any that is measured
 
 
 class Policy(NamedTuple):
@@ -33,19 +36,19 @@ POLICY = Policy()
 
 
 class Judgement(NamedTuple):
-    kept: Tensor  # the mask of measurements that are copied to the result unchanged
-    rejected: Tensor  # the mask of measurements that are judged wrong, some of which are still kept
-    error: Tensor  # the expected relative error of the result
+    kept: Array  # the mask of measurements that are copied to the result unchanged
+    rejected: Array  # the mask of measurements that are judged wrong, some of which are still kept
+    error: Array  # the expected relative error of the result
 
 
 @twinned(outlier_logit=MAP, estimate=MAP, log_depth=MAP)
-def with_misfit(outlier_logit: Tensor, estimate: Tensor, log_depth: Tensor) -> Tensor:
+def with_misfit(outlier_logit: Array, estimate: Array, log_depth: Array) -> Array:
     """Raise `outlier_logit` by an amount that grows with the gap between the measured `log_depth` and `estimate`."""
     return outlier_logit + MISFIT_GAIN * compress((estimate.detach() - log_depth).abs(), MISFIT_UNIT)
 
 
 @twinned(given=LOG_DEPTH_SHAPES, usable=MAP, estimate=MAP, error=MAP, outlier_logit=MAP)
-def judge(given: LogDepth, usable: Tensor, estimate: Tensor, error: Tensor, outlier_logit: Tensor) -> Judgement:
+def judge(given: LogDepth, usable: Array, estimate: Array, error: Array, outlier_logit: Array) -> Judgement:
     """A measurement is disputed if the network calls it an outlier and it differs from the `estimate`.
 
     A disputed one is rejected, unless it is in a flat 2×2 block, or is nearer than the estimate and a neighbour has a
@@ -54,14 +57,14 @@ def judge(given: LogDepth, usable: Tensor, estimate: Tensor, error: Tensor, outl
     """
     nearer = estimate - given.log_depth
     disputed = usable & (outlier_logit > 0) & (nearer.abs() > POLICY.tolerance)
-    others = torch.where(usable, given.log_depth, math.inf)
+    others = torch.where(usable, given.log_depth, UNMEASURED)
     counted = functional.avg_pool2d(functional.pad(usable.to(others.dtype), (1, 1, 1, 1)), 3, 1)
     dense = 9 * counted > POLICY.dense_neighbours + 0.5
 
-    def confirming_sides(vertical: tuple[int, int], horizontal: tuple[int, int]) -> Tensor:
+    def confirming_sides(vertical: tuple[int, int], horizontal: tuple[int, int]) -> Array:
         nearest = _nearest_beside(others, 2, *vertical) + _nearest_beside(others, 3, *horizontal)
-        confirms = [(side - given.log_depth).abs() <= POLICY.same_surface for side in nearest]
-        return torch.stack([each.to(others.dtype) for each in confirms]).sum(0)
+        first, *rest = (((side - given.log_depth).abs() <= POLICY.same_surface).to(others.dtype) for side in nearest)
+        return sum(rest, first)
 
     sparse_sides = confirming_sides(POLICY.vertical_window, POLICY.horizontal_window)
     sides = torch.where(dense, confirming_sides((1, 1), (1, 1)), sparse_sides)
@@ -74,26 +77,22 @@ def judge(given: LogDepth, usable: Tensor, estimate: Tensor, error: Tensor, outl
     return Judgement(kept, given.measured & ~accepted, error)
 
 
-def _nearest_beside(log_depths: Tensor, axis: int, length: int, half_width: int) -> tuple[Tensor, Tensor]:
+def _nearest_beside(log_depths: Array, axis: int, length: int, half_width: int) -> tuple[Array, Array]:
     """Return the minimum of `log_depths` in the window before each pixel along `axis`, and in the window after it."""
     rows, columns = (length, half_width) if axis == 2 else (half_width, length)
-    least = functional.pad(log_depths, (columns, columns, rows, rows), value=math.inf)
+    least = functional.pad(log_depths, (columns, columns, rows, rows), value=UNMEASURED)
     least = _running_min(_running_min(least, 5 - axis, 2 * half_width + 1), axis, length)
-    return _part(least, axis, None, -length - 1), _part(least, axis, length + 1, None)
+    return part(least, axis, None, -length - 1), part(least, axis, length + 1, None)
 
 
-def _running_min(maps: Tensor, axis: int, length: int) -> Tensor:
+def _running_min(maps: Array, axis: int, length: int) -> Array:
     covered = 1
     while shift := min(covered, length - covered):
-        maps, covered = torch.minimum(_part(maps, axis, None, -shift), _part(maps, axis, shift, None)), covered + shift
+        maps, covered = torch.minimum(part(maps, axis, None, -shift), part(maps, axis, shift, None)), covered + shift
     return maps
 
 
-def _part(maps: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:
-    return maps[:, :, start:stop] if axis == 2 else maps[..., start:stop]
-
-
-def corroborated(log_depth: Tensor, measured: Tensor, tolerance: float) -> Tensor:
+def corroborated(log_depth: Array, measured: Array, tolerance: float) -> Array:
     """Mask the pixels of every 2×2 block that is fully `measured`, with adjacent pixels within `tolerance`.
 
     Such a block is a real surface, even beside a depth edge where the network's blurred estimate disagrees with it.

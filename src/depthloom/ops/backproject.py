@@ -1,10 +1,6 @@
 """Back-projection: adjust an upsampled map's least certain pixels so that downsampling it reproduces the input."""
 
-import torch
-from torch import Tensor
-from torch.nn import functional
-
-from depthloom.ops.dispatch import is_traced, may_branch
+from depthloom.ops.arrays import Array, may_branch, namespace, pooled, resized
 from depthloom.ops.windows import unevenness, window_max, window_mean
 
 # Downsampling averages SAMPLES × SAMPLES points of the large map for each input pixel.
@@ -17,9 +13,10 @@ FACTOR = (2.0, 3.0)
 LARGEST_MOVE = 3.0  # in multiples of the pixel's expected error
 
 
-def backproject(large: Tensor, error: Tensor, small: Tensor, known: Tensor) -> Tensor:
+def backproject(large: Array, error: Array, small: Array, known: Array) -> Array:
     """`large` and its positive expected `error` are B×1×H×W; the input `small` and its mask `known` are B×1×h×w."""
-    gain = _ramp((torch.ones_like(large[0, 0, 0]).sum() / torch.ones_like(small[0, 0, 0]).sum())[None], FACTOR)
+    xp = namespace(large)
+    gain = _ramp((xp.ones_like(large[0, 0, 0]).sum() / xp.ones_like(small[0, 0, 0]).sum())[None], FACTOR)
     if may_branch(large) and not gain.any():
         return large
     shrunk, allowed = _shrink(large, small), _shrink(error, small)
@@ -27,32 +24,29 @@ def backproject(large: Tensor, error: Tensor, small: Tensor, known: Tensor) -> T
 
     # The sensor may blur more than a box filter, or sample points. Fit both effects and subtract them from `misfit`.
     wide = (window_mean(shrunk, 1) - shrunk) * known
-    point = (functional.interpolate(large, small.shape[2:], mode="bilinear") - shrunk) * known
+    point = (resized(large, small.shape[2:]) - shrunk) * known
     ww, wp, pp = 1.001 * _mean(wide * wide) + 1e-6, _mean(wide * point), 1.001 * _mean(point * point) + 1e-6
     wm, pm = _mean(wide * misfit), _mean(point * misfit)
     pointness = (pm - wp * (wm / ww)) / (pp - wp * (wp / ww))
     misfit = misfit - (wm - wp * pointness) / ww * wide - pointness * point
 
     gain = gain * _ramp(pointness, POINT_SAMPLING)
-    gain = gain * _ramp(_mean(misfit.abs()) / (_mean(allowed * known) + 1e-12), MISFIT_OVER_ERROR)
+    gain = gain * _ramp(_mean(abs(misfit)) / (_mean(allowed * known) + 1e-7), MISFIT_OVER_ERROR)
     if may_branch(large) and not gain.any():
         return large
     # Limit `misfit` to the input's local curvature, or `error` would print the image's texture onto flat surfaces.
-    bend = window_max(unevenness(small).abs(), 1)
-    moves = gain * (torch.minimum(torch.maximum(misfit, -bend), bend) / allowed).clamp(-LARGEST_MOVE, LARGEST_MOVE)
-    return torch.addcmul(large, error, functional.interpolate(moves, large.shape[2:], mode="bicubic"))
+    bend = window_max(abs(unevenness(small)), 1)
+    moves = gain * (xp.minimum(xp.maximum(misfit, -bend), bend) / allowed).clip(-LARGEST_MOVE, LARGEST_MOVE)
+    return large + error * resized(moves, large.shape[2:], "bicubic")
 
 
-def _shrink(large: Tensor, small: Tensor) -> Tensor:
-    fine = (SAMPLES * small.shape[2], SAMPLES * small.shape[3])
-    if is_traced() or large.shape[2:] != fine:
-        large = functional.interpolate(large, fine, mode="bilinear")
-    return functional.avg_pool2d(large, SAMPLES)
+def _shrink(large: Array, small: Array) -> Array:
+    return pooled(resized(large, (SAMPLES * small.shape[2], SAMPLES * small.shape[3])), SAMPLES)
 
 
-def _ramp(value: Tensor, ends: tuple[float, float]) -> Tensor:
-    return ((value - ends[0]) / (ends[1] - ends[0])).clamp(0, 1)
+def _ramp(value: Array, ends: tuple[float, float]) -> Array:
+    return ((value - ends[0]) / (ends[1] - ends[0])).clip(0, 1)
 
 
-def _mean(values: Tensor) -> Tensor:
-    return values.mean((2, 3), keepdim=True)
+def _mean(values: Array) -> Array:
+    return values.mean((2, 3), keepdims=True)

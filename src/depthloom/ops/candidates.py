@@ -7,11 +7,13 @@ zeros of a sparse map, only these candidates, and those only as ratios of depth.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
-from torch.nn import functional
-
-from depthloom.ops.dispatch import MAP, is_traced, twinned
+from depthloom.ops.arrays import (
+    Array,
+    functional,
+    is_traced,
+    torch,
+)
+from depthloom.ops.dispatch import MAP, twinned
 
 QUADRANTS = ((-1, -1), (1, -1), (1, 1), (-1, 1))  # (x, y) directions, clockwise from the top left
 FEATURES = 32
@@ -28,22 +30,22 @@ BLEND_CHANNELS = sum(LAYOUT)
 class Candidates(NamedTuple):
     """The four candidates of each 2×2 cell. A quadrant with no measurement repeats another's, with a weight of 0."""
 
-    log_depth: Tensor  # B×4×h×w
-    across: Tensor  # B×4×h×w, from the cell's centre to the point, in pixels
-    down: Tensor
-    weight: Tensor  # B×4×h×w, summing to 1
-    cell: Tensor  # B×4×h×w, the flat index of the cell that holds the point
-    front: Tensor  # B×1×h×w, the least log depth among the candidates of the 3×3 cells around
-    features: Tensor  # B×32×h×w, the network's input
+    log_depth: Array  # B×4×h×w
+    across: Array  # B×4×h×w, from the cell's centre to the point, in pixels
+    down: Array
+    weight: Array  # B×4×h×w, summing to 1
+    cell: Array  # B×4×h×w, the flat index of the cell that holds the point
+    front: Array  # B×1×h×w, the least log depth among the candidates of the 3×3 cells around
+    features: Array  # B×32×h×w, the network's input
 
 
-def compress(difference: Tensor, unit: float) -> Tensor:
+def compress(difference: Array, unit: float) -> Array:
     """Linear within `unit` of 0 and a square root beyond, so that the network can resolve small and large steps."""
     return difference * (4 * unit * (difference.abs() + unit)).rsqrt()
 
 
 @twinned(log_depth=MAP, measured=MAP, colour="B×3×h×w")
-def prefill(log_depth: Tensor, measured: Tensor, colour: Tensor) -> Candidates:
+def prefill(log_depth: Array, measured: Array, colour: Array) -> Candidates:
     """`log_depth` and `measured` are B×1×H×W; `colour` is the cells' mean, B×3×h×w."""
     to_even = (0, log_depth.shape[3] % 2, 0, log_depth.shape[2] % 2)
     log_depth, measured = functional.pad(log_depth, to_even), functional.pad(measured, to_even)
@@ -85,15 +87,15 @@ def prefill(log_depth: Tensor, measured: Tensor, colour: Tensor) -> Candidates:
     return Candidates(log_depth, across, down, weight, cell, front, torch.cat(features, 1))
 
 
-def pick(maps: Tensor, index: Tensor) -> Tensor:
+def pick(maps: Array, index: Array) -> Array:
     """Gather from `maps` (B×C×H×W) at the flat pixel indices `index` (B×K×h×w). Returns B×C×K×h×w."""
-    if is_traced() and len(maps) == 1:  # ONNX runtimes run index_select much faster than gather
-        return maps.flatten(2).index_select(2, index.flatten()).unflatten(2, index.shape[1:])
+    if is_traced() and len(maps) == 1:  # ONNX runtimes are quickest at copying rows that hold all the channels
+        return maps[0].flatten(1).T.index_select(0, index.flatten()).T.unflatten(1, index.shape[1:])[None]
     at = index.flatten(1)[:, None].expand(-1, maps.shape[1], -1)
     return maps.flatten(2).gather(2, at).unflatten(2, index.shape[1:])
 
 
-def _nearest(measured: Tensor) -> Tensor:
+def _nearest(measured: Array) -> Array:
     """In each quadrant, the flat index of the measured pixel that is nearest in city-block distance, or −1.
 
     In the top-left quadrant that pixel has the greatest y + x, so a running maximum finds it. The others are flipped.
@@ -115,13 +117,13 @@ def _nearest(measured: Tensor) -> Tensor:
     return torch.where(key >= 0, torch.cat(index, 1), -1)
 
 
-def _flipped(maps: Sequence[Tensor]) -> Tensor:
+def _flipped(maps: Sequence[Array]) -> Array:
     """Mirror each quadrant's map so that its quadrant is at the top left. ONNX cannot export a flip of no axes."""
     flips = [[axis for axis, towards in ((2, down), (3, across)) if towards > 0] for across, down in QUADRANTS]
     return torch.cat([each.flip(axes) if axes else each for each, axes in zip(maps, flips, strict=True)], 1)
 
 
-def _running_maximum(key: Tensor) -> Tensor:
+def _running_maximum(key: Array) -> Array:
     """The cumulative maximum down each column."""
     if not is_traced():
         return key.cummax(2).values
@@ -134,7 +136,7 @@ def _running_maximum(key: Tensor) -> Tensor:
     return key
 
 
-def _mean_value_weights(across: Tensor, down: Tensor, distance: Tensor, found: Tensor) -> Tensor:
+def _mean_value_weights(across: Array, down: Array, distance: Array, found: Array) -> Array:
     """Floater's mean value coordinates, wₖ ∝ (tan(αₖ₋₁/2) + tan(αₖ/2)) / rₖ, which interpolate planes exactly.
 
     Beside an empty quadrant the angle counts as a right angle, which leaves inverse-distance weights.
@@ -143,12 +145,13 @@ def _mean_value_weights(across: Tensor, down: Tensor, distance: Tensor, found: T
     cross = (across * next_down).abs() + (down * next_across).abs()
     tangent = (distance * distance.roll(-1, 1) - across * next_across - down * next_down) / cross
     tangent = torch.where(found & found.roll(-1, 1), tangent.clamp(min=0), 1.0)
-    weight = (tangent + tangent.roll(1, 1)) * found / distance + 1e-12
+    weight = (tangent + tangent.roll(1, 1)) * found / distance
+    weight = weight + (weight.sum(1, keepdim=True) == 0)  # in a frame with no point
     return weight / weight.sum(1, keepdim=True)
 
 
 @twinned(candidates=("B×4×H×W",) * 5 + (MAP,), head=f"B×{BLEND_CHANNELS}×H×W")
-def blend(candidates: Candidates, head: Tensor) -> tuple[Tensor, ...]:
+def blend(candidates: Candidates, head: Array) -> tuple[Array, ...]:
     """Mix the candidates as `head` directs. Returns log depth, its expected error, and propagation's offset scale."""
     logits, slope, residual, trust, errors, appearance = head.split(LAYOUT, 1)
     # Lower a candidate's weight if the cell that holds it has low confidence, or looks unlike the cell being filled.

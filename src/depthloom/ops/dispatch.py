@@ -10,10 +10,10 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, TypeVar, cast
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from depthloom.errors import InputError
+from depthloom.ops.arrays import Array, is_traced, torch
 
 MAP = "B×1×H×W"
 Operation = TypeVar("Operation", bound=Callable[..., Any])
@@ -24,32 +24,36 @@ _triton_is_wanted = ContextVar("triton_is_wanted", default=False)
 def twinned(*, gradients: Collection[str] = (), gpu: bool = False, **shapes: Shape) -> Callable[[Operation], Operation]:
     """Decorate an operation NAME to run NAME_fused (in `cpu/`) or NAME_triton (in `gpu/`) when the inputs allow.
 
-    `gradients` names the arguments that the CPU twin can differentiate. Kernels do not check their indices, so the
-    `shapes` of the arguments are checked first. The plain definition stays reachable as `__wrapped__`.
+    The plain definition takes tensors, and NAME_fused takes NumPy arrays, so arrays always go to it. `gradients` names
+    the arguments that NAME_differentiable (in `cpu/gradients.py`) can differentiate. Kernels do not check indices,
+    so the `shapes` of the arguments are checked first. The plain definition stays reachable as `__wrapped__`.
     """
 
     def decorate(plain: Operation) -> Operation:
         signature, module = inspect.signature(plain), plain.__module__.rpartition(".")[2]
 
         @functools.cache
-        def twin(package: str, suffix: str) -> Callable[..., Any]:
-            return getattr(import_module(f"depthloom.ops.{package}.{module}"), f"{plain.__name__}_{suffix}")
+        def twin(home: str, suffix: str) -> Callable[..., Any]:
+            return getattr(import_module(f"depthloom.ops.{home}"), f"{plain.__name__}_{suffix}")
 
         @functools.wraps(plain)
         def run(*arguments: Any, **keywords: Any) -> Any:
-            if is_traced():
+            if is_traced() and not isinstance(_flattened(arguments)[0], np.ndarray):
                 return plain(*arguments, **keywords)
             call = signature.bind(*arguments, **keywords)
             call.apply_defaults()
+            check_shapes(call.arguments, shapes)
+            if isinstance(_flattened(call.args)[0], np.ndarray):
+                return twin(f"cpu.{module}", "fused")(*call.args)
             floats = _floats(call.args)
             if gpu and suits_triton(*floats):
-                check_shapes(call.arguments, shapes)
-                return twin("gpu", "triton")(*_flattened(call.args))  # a custom op takes no tuples of tensors
+                return twin(f"gpu.{module}", "triton")(*_flattened(call.args))  # a custom op takes no tuples of tensors
             constant = _floats(value for name, value in call.arguments.items() if name not in gradients)
-            if suits_numba(*floats) and not needs_gradient(*constant):
-                check_shapes(call.arguments, shapes)
-                return twin("cpu", "fused")(*call.args)
-            return plain(*call.args)
+            if not suits_numba(*floats) or needs_gradient(*constant):
+                return plain(*call.args)
+            if needs_gradient(*floats):
+                return twin("cpu.gradients", "differentiable")(*call.args)
+            return as_tensors(twin(f"cpu.{module}", "fused")(*as_arrays(call.args)))
 
         return cast(Operation, run)
 
@@ -74,12 +78,27 @@ def check_shapes(arguments: dict[str, Any], shapes: dict[str, Shape]) -> None:
             sizes |= {axis.lower(): (sizes[axis] + 1) // 2 for axis in "HW" if axis in sizes}
 
 
+def mapped(convert: Callable[[Any], Any], kind: type, value: Any) -> Any:
+    """`value` with `convert` applied to each part of that `kind`, inside tuples and named tuples too."""
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)([mapped(convert, kind, each) for each in value])
+    return convert(value) if isinstance(value, kind) else value
+
+
+def as_arrays(value: Any) -> Any:
+    return mapped(lambda tensor: tensor.numpy(force=True), torch.Tensor, value)
+
+
+def as_tensors(value: Any) -> Any:
+    return mapped(torch.from_numpy, np.ndarray, value)
+
+
 def _flattened(values: Iterable[Any]) -> list[Any]:
     return [part for value in values for part in (value if isinstance(value, tuple) else (value,))]
 
 
-def _floats(values: Iterable[Any]) -> list[Tensor]:
-    return [each for each in _flattened(values) if isinstance(each, Tensor) and each.is_floating_point()]
+def _floats(values: Iterable[Any]) -> list[Array]:
+    return [each for each in _flattened(values) if isinstance(each, torch.Tensor) and each.is_floating_point()]
 
 
 @contextmanager
@@ -94,16 +113,11 @@ def triton_kernels() -> Iterator[None]:
         _triton_is_wanted.reset(token)
 
 
-def is_traced() -> bool:
-    """Whether PyTorch is exporting or compiling. Tracers cannot see inside kernels, so they need plain PyTorch."""
-    return torch.compiler.is_compiling() or torch.jit.is_tracing()
-
-
-def has_bfloat16(device: torch.device) -> bool:
-    """Whether `device` has bfloat16 in hardware. Emulated bfloat16 is slower than float32."""
-    if device.type == "cuda":
+def has_bfloat16(device: Any = None) -> bool:
+    """Whether `device`, by default the CPU, has bfloat16 in hardware. Emulated bfloat16 is slower than float32."""
+    if device is not None and device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and "avx512bf16" in processor_features()
+    return (device is None or device.type == "cpu") and "avx512bf16" in processor_features()
 
 
 @functools.cache
@@ -114,20 +128,15 @@ def processor_features() -> frozenset[str]:
     return frozenset(name for name, present in binding.get_host_cpu_features().items() if present)
 
 
-def may_branch(tensor: Tensor) -> bool:
-    """Whether code may branch on `tensor`'s values. A trace or a CUDA graph would record only one branch."""
-    return tensor.is_cpu and not is_traced()
-
-
-def needs_gradient(*tensors: Tensor) -> bool:
+def needs_gradient(*tensors: Array) -> bool:
     return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
 
 
-def suits_numba(*tensors: Tensor) -> bool:
+def suits_numba(*tensors: Array) -> bool:
     return all(tensor.is_cpu and tensor.dtype == torch.float32 for tensor in tensors)
 
 
-def suits_triton(*tensors: Tensor) -> bool:
+def suits_triton(*tensors: Array) -> bool:
     """Whether `triton_kernels` is active and all `tensors` are float32, on a GPU or interpreted, with no gradient."""
     if not _triton_is_wanted.get() or needs_gradient(*tensors):
         return False

@@ -7,7 +7,8 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from depthloom.ops.dispatch import check_shapes, is_traced, needs_gradient, suits_numba, suits_triton
+from depthloom.ops.arrays import is_traced
+from depthloom.ops.dispatch import check_shapes, needs_gradient, suits_numba, suits_triton
 
 EPSILON = 1e-5
 # Tokens per tile: few enough that a tile's keys and values stay in one core's cache.

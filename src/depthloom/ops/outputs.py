@@ -1,9 +1,6 @@
 """The last steps of completion: smooth the estimate into the measurements, and give the sky the farthest depth."""
 
-import torch
-from torch import Tensor
-from torch.nn import functional
-
+from depthloom.ops.arrays import Array, functional, torch
 from depthloom.ops.dispatch import MAP, twinned
 
 # The weight of the network's own estimate in each of `stitch`'s two steps. A measured neighbour weighs 1.
@@ -17,35 +14,35 @@ OPPOSITE_PAIRS = ((0, 1, 1.0), (1, 0, 1.0), (1, 1, 0.3), (1, -1, 0.3))
 
 # The sky is at least this many times as far as the farthest measurement.
 BEYOND = 1.5
-LARGEST = 3e38
 
 
 @twinned(estimate=MAP, log_depth=MAP, kept=MAP)
-def stitch(estimate: Tensor, log_depth: Tensor, kept: Tensor) -> Tensor:
+def stitch(estimate: Array, log_depth: Array, kept: Array) -> Array:
     """Remove small steps between `estimate`, which is predicted at half size, and the adjacent measured `log_depth`.
 
     Step 1 shifts a pixel by the mean of `log_depth − estimate` over the `kept` pixels among its four neighbours.
     Step 2 pulls it towards the mean of each pair of opposite `kept` neighbours that have similar depths.
     """
     known = kept.to(estimate.dtype)
-    planes = functional.pad(torch.cat((known, log_depth * known, (log_depth - estimate) * known), 1), (1, 1, 1, 1))
     towards = {-1: slice(None, -2), 0: slice(1, -1), 1: slice(2, None)}
-    ends = [(planes[..., towards[y], towards[x]], planes[..., towards[-y], towards[-x]]) for y, x, _ in OPPOSITE_PAIRS]
-    beside = ends[0][0] + ends[0][1] + ends[1][0] + ends[1][1]
-    moved = estimate + beside[:, 2:] / (beside[:, :1] + FIRST_WEIGHT)
 
-    pull, total = torch.zeros_like(moved), torch.full_like(moved, SECOND_WEIGHT)
-    for (one, other), (_, _, weight) in zip(ends, OPPOSITE_PAIRS, strict=True):
-        share = weight * one[:, :1] * other[:, :1] / (1 + ((one[:, 1:2] - other[:, 1:2]) / HALF_WEIGHT_GAP).square())
-        pull, total = pull + share * ((one[:, 1:2] + other[:, 1:2]) / 2 - moved), total + share
-    around = torch.stack([one[:, :1] + other[:, :1] for one, other in ends]).sum(0)
-    return torch.where(around < FEWEST_KEPT, estimate, moved + pull / total)
+    def ends(maps: Array, pairs: int = len(OPPOSITE_PAIRS)) -> list[tuple[Array, Array]]:
+        framed, steps = functional.pad(maps, (1, 1, 1, 1)), OPPOSITE_PAIRS[:pairs]
+        return [(framed[..., towards[y], towards[x]], framed[..., towards[-y], towards[-x]]) for y, x, _ in steps]
+
+    flags, (across, down) = ends(known), ends((log_depth - estimate) * known, 2)
+    counts = [one + other for one, other in flags]
+    moved = estimate + (across[0] + across[1] + down[0] + down[1]) / (counts[0] + counts[1] + FIRST_WEIGHT)
+
+    pull, total = SECOND_WEIGHT * moved, SECOND_WEIGHT
+    for (one, other), both, (_, _, weight) in zip(ends(log_depth), flags, OPPOSITE_PAIRS, strict=True):
+        share = weight * both[0] * both[1] / (1 + ((one - other) / HALF_WEIGHT_GAP).square())
+        pull, total = pull + share * (one + other) / 2, total + share
+    return torch.where(sum(counts[1:], counts[0]) < FEWEST_KEPT, estimate, pull / total)
 
 
 @twinned(depth=MAP, uncertainty=MAP, logits=MAP, kept=MAP, image="B×3×H×W")
-def with_sky(
-    depth: Tensor, uncertainty: Tensor, logits: Tensor, kept: Tensor, image: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
+def with_sky(depth: Array, uncertainty: Array, logits: Array, kept: Array, image: Array) -> tuple[Array, Array, Array]:
     """Move sky pixels to the farthest depth. Returns depth, uncertainty and the probability of sky, all B×1×H×W.
 
     The probability is 0 at `kept` pixels, in black images, and below the lowest measurement (blank ground, not sky).
@@ -57,5 +54,5 @@ def with_sky(
     )
     is_sky = sky > 0.5
     reach = torch.where(is_sky, 0, torch.where(kept, BEYOND * depth, depth)).amax((2, 3), keepdim=True)
-    horizon = torch.where(reach > 0, reach, depth.amax((2, 3), keepdim=True)).clamp(max=LARGEST)
+    horizon = torch.where((reach > 0) & ~reach.isinf(), reach, depth.amax((2, 3), keepdim=True))
     return torch.where(is_sky, horizon, depth), torch.where(is_sky, horizon, uncertainty), sky

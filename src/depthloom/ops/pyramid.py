@@ -1,32 +1,57 @@
-"""The denoiser's solver: TGV steps on one level of a pyramid, and the initialisation of the next finer level."""
+"""The coarse-to-fine solver: TGV steps on each level of a pyramid, starting from the level above."""
 
-import torch
-from torch import Tensor
-from torch.nn import functional
+from collections.abc import Sequence
 
+from depthloom.ops.arrays import (
+    Array,
+    cast,
+    functional,
+    is_traced,
+    joined,
+    namespace,
+    pooled,
+    torch,
+)
 from depthloom.ops.dispatch import MAP, twinned
-from depthloom.ops.windows import extended
+from depthloom.ops.windows import extended, part
 
 
-def half_size(maps: Tensor) -> Tensor:
+def half_size(maps: Array) -> Array:
     """Halve the size by averaging 2×2 blocks. An odd side first gains one extrapolated row or column."""
-    for axis in (2, 3):
-        maps = extended(maps, axis).narrow(axis, 1, maps.shape[axis] + 1) if maps.shape[axis] % 2 else maps
-    return functional.avg_pool2d(maps, 2)
+    height, width = maps.shape[2:]
+    if is_traced() or height % 2 or width % 2:
+        maps = extended(maps, 2, 3)[..., 1 : (height + 1) // 2 * 2 + 1, 1 : (width + 1) // 2 * 2 + 1]
+    return pooled(maps)
 
 
-def gentler_slopes(maps: Tensor) -> Tensor:
+def gentler_slopes(maps: Array) -> Array:
     """Along x and y, pick the smaller of the forward and backward differences, which avoids crossing a depth edge."""
-    slopes = []
+    xp, slopes = namespace(maps), []
     for axis in (3, 2):
-        links = extended(maps, axis).diff(dim=axis)
-        before, after = (links.narrow(axis, start, maps.shape[axis]) for start in (0, 1))
-        slopes.append(torch.where(before.abs() < after.abs(), before, after))
-    return torch.cat(slopes, 1)
+        links = xp.diff(extended(maps, axis), 1, axis)
+        before, after = part(links, axis, None, -1), part(links, axis, 1, None)
+        slopes.append(xp.where(abs(before) < abs(after), before, after))
+    return joined(*slopes)
+
+
+def coarse_to_fine(g: Array, bounds: Sequence[Array], log_rates: Sequence[Array]) -> Array:
+    """Smooth `g` by TGV on a pyramid, so that a few steps reach far. `bounds` and `log_rates` start at full size.
+
+    Each level's `bounds` has four channels: `bounded_tgv`'s three, then `finer_start`'s `noise`.
+    """
+    pyramid = [g]
+    for _ in bounds[1:]:
+        pyramid.append(half_size(pyramid[-1]))
+    u, v = pyramid[-1], gentler_slopes(pyramid[-1])
+    for level in reversed(range(len(pyramid))):
+        if level + 1 < len(pyramid):
+            u, v = finer_start(pyramid[level], bounds[level][:, 3:], pyramid[level + 1], u, v)
+        u, v = bounded_tgv(pyramid[level], u, v, bounds[level][:, :3], namespace(g).exp(cast(log_rates[level], g)))
+    return u
 
 
 @twinned(g=MAP, noise=MAP, coarse_g="B×1×h×w", u="B×1×h×w", v="B×2×h×w")
-def finer_start(g: Tensor, noise: Tensor, coarse_g: Tensor, u: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
+def finer_start(g: Array, noise: Array, coarse_g: Array, u: Array, v: Array) -> tuple[Array, Array]:
     """Return the initial depth and slopes for `g`, from the solution `u` and slopes `v` of its half-size `coarse_g`.
 
     The coarse correction `u − coarse_g` is always added. The coarse depth and slopes are blended in only where they are
@@ -36,14 +61,14 @@ def finer_start(g: Tensor, noise: Tensor, coarse_g: Tensor, u: Tensor, v: Tensor
     doubled = functional.interpolate(framed, scale_factor=2.0, mode="bilinear")
     smooth, change, slopes = doubled[..., 2 : g.shape[2] + 2, 2 : g.shape[3] + 2].split((1, 1, 2), 1)
 
-    def toward(own: Tensor, offered: Tensor) -> Tensor:
+    def toward(own: Array, offered: Array) -> Array:
         return own + (offered - own) / (1 + ((offered - own) / noise).square())
 
     return toward(g, smooth) + change, toward(gentler_slopes(g), slopes)
 
 
 @twinned(g=MAP, u=MAP, v="B×2×H×W", bounds="B×3×H×W", rates="N×6")
-def bounded_tgv(g: Tensor, u: Tensor, v: Tensor, bounds: Tensor, rates: Tensor) -> tuple[Tensor, Tensor]:
+def bounded_tgv(g: Array, u: Array, v: Array, bounds: Array, rates: Array) -> tuple[Array, Array]:
     """Smooth `g` by primal-dual steps, starting from depth `u` and its x and y slopes `v`. Returns the new u and v.
 
     `bounds` (B×3×H×W) holds each pixel's smoothing weights: first-order along x, first-order along y, and second-order.

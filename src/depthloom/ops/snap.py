@@ -3,41 +3,44 @@
 On a plane both surfaces have the same depth, so the image's texture cannot be copied into the depth.
 """
 
-import torch
-from torch import Tensor
-from torch.nn import functional
-
+from depthloom.ops.arrays import Array, Size, enlarged, joined, namespace, padded, resized, shuffled, torch
 from depthloom.ops.dispatch import twinned
-from depthloom.ops.tgv import gradient
-from depthloom.ops.windows import window_max, window_min
+from depthloom.ops.windows import slopes, window_max, window_min
 
-SNAP_CHANNELS = 16
-Size = tuple[int, int]
+SNAP_CHANNELS = 12
 
 
-def surfaces(depth: Tensor, whole_windows: bool = False) -> tuple[Tensor, Tensor]:
+def surfaces(depth: Array, whole_windows: bool = False) -> tuple[Array, Array]:
     """Return the minimum and maximum depth in each 5×5 window, both pulled to `depth` itself where it is planar.
 
     A slope looks curved in a window that the image's border cuts off; `whole_windows` ignores such windows.
     """
     near, far = window_min(depth, 2), window_max(depth, 2)
-    bend = (near + far).sub_(depth, alpha=2).abs_()
+    bend = abs(near + far - 2 * depth)
     if whole_windows:
-        bend = bend * window_min(functional.pad(torch.ones_like(depth[:1]), (1, 1, 1, 1)), 2)[..., 1:-1, 1:-1]
-    share = (4 * window_max(bend, 2) / (far - near + 1e-6)).clamp_(max=1)
-    return depth.lerp(near, share), depth.lerp(far, share)
+        inside = padded(namespace(depth).ones_like(depth[:1]), (1, 1, 1, 1))
+        bend = bend * window_min(inside, 2)[..., 1:-1, 1:-1]
+    share = (4 * window_max(bend, 2) / (far - near + 1e-6)).clip(max=1)
+    return depth + share * (near - depth), depth + share * (far - depth)
+
+
+def hints(base: Array, near: Array, far: Array, noise: Array, factors: Array) -> Array:
+    """Eight channels that tell a network the slope of `base`, where it lies between the surfaces, and the `factors`."""
+    xp, span = namespace(base), far - near + 0.5 * noise
+    across, down = slopes(base)
+    shape = [each * (2 / span) for each in (across * 3, down * 3, far - base, base - near)]
+    return joined(*shape, 0.5 * xp.log(span / noise), noise / span, factors + xp.zeros_like(base))
 
 
 @twinned(size="H×W", coarse="B×1×Y×X", near="B×1×Y×X", far="B×1×Y×X", outputs=f"B×{SNAP_CHANNELS}×h×w", noise="B×1×h×w")
-def snap(coarse: Tensor, near: Tensor, far: Tensor, outputs: Tensor, noise: Tensor, size: Size) -> tuple[Tensor, ...]:
-    """Return depth g, the gradient h that marks its edges for the solver, and its expected error, all at `size`.
+def snap(coarse: Array, near: Array, far: Array, outputs: Array, noise: Array, size: Size) -> tuple[Array, Array]:
+    """Return depth and its expected error, at `size`.
 
     `coarse`, `near` and `far` share any size. `outputs` has, for each 2×2 cell's 4 pixels: the side to move to, a
-    residual, an edge gain and a log error. `noise`, one value per cell, scales the residual where `near` equals `far`.
+    residual and a log error. `noise`, one value per cell, scales the residual where `near` equals `far`.
     """
-    side, residual, edge, error = functional.pixel_shuffle(outputs, 2)[..., : size[0], : size[1]].split(1, 1)
-    base, low, high = (functional.interpolate(layer, size, mode="bilinear") for layer in (coarse, near, far))
-    least = functional.interpolate(0.5 * noise, scale_factor=2.0)[..., : size[0], : size[1]]
-    span, side = high - low + least, side.tanh()
+    side, residual, error = shuffled(outputs)[..., : size[0], : size[1]].split(1, 1)
+    base, low, high = (resized(layer, size) for layer in (coarse, near, far))
+    span, side = high - low + enlarged(0.5 * noise, 2, size, "nearest"), side.tanh()
     g = base + side.abs() * (torch.where(side > 0, high, low) - base) + 0.2 * span * residual
-    return g, gradient(g.detach()) * (edge + 1), span * (error.clamp(-6, 6) - 2.5).exp()
+    return g, span * (error.clamp(-6, 6) - 2.5).exp()

@@ -2,10 +2,11 @@
 
 import math
 
-import torch
-from torch import Tensor
-from torch.nn import functional
-
+from depthloom.ops.arrays import (
+    Array,
+    functional,
+    torch,
+)
 from depthloom.ops.dispatch import MAP, twinned
 
 SUBPIXEL_CHANNELS = 12
@@ -14,7 +15,7 @@ BILINEAR_LOGITS = (-math.log(3), -math.log(3), -math.log(9))
 
 
 @twinned(log_depth=MAP, error=MAP, logits=f"B×{SUBPIXEL_CHANNELS}×H×W")
-def subpixel(log_depth: Tensor, error: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
+def subpixel(log_depth: Array, error: Array, logits: Array) -> tuple[Array, Array]:
     """Double the size of `log_depth` and `error`. Each pixel is a learned convex mix of its four nearest cells.
 
     Unlike bilinear weights, learned ones keep edges sharp. `logits` has 3 neighbouring cells × 4 pixels.
@@ -29,7 +30,7 @@ def subpixel(log_depth: Tensor, error: Tensor, logits: Tensor) -> tuple[Tensor, 
     return functional.pixel_shuffle(log_depth + moved, 2), functional.pixel_shuffle(error + undecided, 2)
 
 
-def _neighbours(cells: Tensor) -> Tensor:
+def _neighbours(cells: Array) -> Array:
     padded = functional.pad(cells, (1, 1, 1, 1), mode="replicate")
     towards = {-1: slice(None, -2), 0: slice(1, -1), 1: slice(2, None)}
     shifted = [
@@ -42,11 +43,11 @@ def _neighbours(cells: Tensor) -> Tensor:
 
 
 @twinned(size="H×W", head="B×4×h×w")
-def pixel_logits(head: Tensor, size: tuple[int, int], prior: float) -> Tensor:
+def pixel_logits(head: Array, size: tuple[int, int], prior: float) -> Array:
     """Rearrange `head`, with a channel per pixel of a 2×2 cell, into logits at `size`. A 0 in it gives `prior`."""
     return 2 * functional.pixel_shuffle(head, 2)[..., : size[0], : size[1]] + prior
 
 
 @twinned()
-def sigmoid(logits: Tensor) -> Tensor:
+def sigmoid(logits: Array) -> Array:
     return logits.sigmoid()

@@ -15,7 +15,7 @@ from warnings import warn
 from depthloom.alignment.check import AlignmentCheck
 from depthloom.captures.capture import Capture, Entry
 from depthloom.captures.frame import Frame
-from depthloom.errors import InputError
+from depthloom.errors import InputError, require
 from depthloom.inference import ModelJob
 from depthloom.io.units import UnknownUnitError
 from depthloom.pipeline import ranks
@@ -38,14 +38,12 @@ _NO_POINT = (
 
 
 def load_predictor(job: ModelJob, runtime: Runtime, prior: str | None = None, **options: Any) -> "Predictor":
-    """`prior` is the value of --prior, and `options` go to `Predictor`. The slow PyTorch import waits until here."""
-    import torch
-
+    """`prior` is the value of --prior, and `options` go to `Predictor`. The slow imports wait until here."""
     from depthloom.inference.predictor import Predictor
 
     device = runtime.device
-    if ranks.world_size() > 1 and device == "cuda" and torch.cuda.is_available():
-        device = f"cuda:{ranks.local_rank() % torch.cuda.device_count()}"
+    if ranks.world_size() > 1 and device == "cuda" and (count := require("torch", "torch").cuda.device_count()):
+        device = f"cuda:{ranks.local_rank() % count}"
     loaded = Predictor(job, runtime.model, device or None, runtime.precision, threads=runtime.threads, **options)
     if prior and names_estimator(prior):
         loaded.estimate_prior = load_estimator(prior, device or "cpu")
@@ -120,7 +118,7 @@ def _histories(capture: Capture, wanted: Collection[str]) -> dict[str, list["His
     for names in sequences(capture):
         for start in range(0, len(names), STRETCH):
             if places := [place for place, name in enumerate(names[start : start + STRETCH], start) if name in wanted]:
-                from depthloom.inference.stream.history import History  # imported late, as it loads PyTorch
+                from depthloom.inference.stream.history import History  # imported late, as it loads OpenCV
 
                 history = History()
                 for name in names[max(start - LEAD_IN, 0) : places[-1] + 1]:

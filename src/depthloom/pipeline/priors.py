@@ -64,9 +64,7 @@ def _maps(capture: Capture, path: Path) -> dict[str, Path]:
 
 def load_estimator(source: str, device: str) -> Callable[[np.ndarray], np.ndarray]:
     """Load a function from a uint8 H×W×3 image to an H×W map. No code or pickle from the model's files is run."""
-    import torch
-
-    transformers = require("transformers", "hub")
+    torch, transformers = require("torch", "hub"), require("transformers", "hub")
     try:
         folder = source
         if not Path(source).is_dir():  # given a hub name, `transformers` would ask a service to convert pickles

@@ -170,13 +170,15 @@ def stereo(rng: np.random.Generator, depth: np.ndarray, image: np.ndarray, stren
     """Add stereo noise: blotches from the matching window, and ripples from a bias towards whole-pixel disparities."""
     true = np.median(depth) / depth
     error = _blotches(rng, depth.shape) * _patchy(rng, depth.shape) * true ** rng.uniform(0, 1)
-    if rng.random() < 0.6:
-        phase = (true / strength + rng.uniform(0, 1) * error) / log_uniform(rng, 8, 50)
-        error = error + _ripples(rng, phase)
+    if rng.random() < 0.7:
+        period, slope = log_uniform(rng, 8, 50), np.median(np.hypot(*np.gradient(true))) / strength
+        if rng.random() < 0.6:  # bands 20 to 70 pixels wide, as on a floor
+            period = max(8, slope * log_uniform(rng, 20, 70))
+        error = error + _ripples(rng, (true / strength + rng.uniform(0, 1) * error) / period)
     if rng.random() < 0.4:  # parallel bands, mostly along rows or columns
         angle = rng.choice((0, np.pi / 2)) + rng.normal(0, 0.1 if rng.random() < 0.7 else 1)
         y, x = np.indices(depth.shape, np.float32)
-        phase = (y * np.cos(angle) + x * np.sin(angle)) / log_uniform(rng, 10, 70)
+        phase = (y * np.cos(angle) + x * np.sin(angle)) / log_uniform(rng, 14, 70)
         error = error + _ripples(rng, phase + rng.uniform(0, 0.04) * error)
     disparity = np.maximum(true + strength * error, 0.5 * true)
     if rng.random() < 0.35:
@@ -268,7 +270,7 @@ def _ripples(rng: np.random.Generator, phase: np.ndarray) -> np.ndarray:
         return rng.uniform(0.3, 2) * np.sin(2 * np.pi * phase)
     teeth = cv2.GaussianBlur(1 - 2 * (phase % 1), (0, 0), log_uniform(rng, 0.2, 1.2)) * rng.choice((1, 1, -1))
     teeth = teeth - rng.choice((0, rng.random())) * cv2.GaussianBlur(teeth, (0, 0), log_uniform(rng, 1.5, 8))
-    return log_uniform(rng, 0.8, 5) * teeth * _patchy(rng, phase.shape)
+    return log_uniform(rng, 1, 5.5) * teeth * _patchy(rng, phase.shape)
 
 
 def _patchy(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:

@@ -15,12 +15,13 @@ import torch
 from depthloom.captures.inputs import Inputs
 from depthloom.errors import InputError
 from depthloom.evaluation.methods import check_unit
-from depthloom.models import weights_path
+from depthloom.models import load_model, weights_path
 from depthloom.models.base import Network
-from depthloom.models.checkpoint import build_model, classes, load_model, read_card
+from depthloom.models.checkpoint import build_model, classes
 from depthloom.models.dcga import Dcga
 from depthloom.models.dcga_lite import DcgaLite
 from depthloom.models.imagenet import load_pvt, load_resnet
+from depthloom.models.stored import read_card
 from depthloom.nn.ranges import observing
 from depthloom.synthetic.spoilers import SPOILERS
 from depthloom.training import losses
@@ -43,7 +44,7 @@ class TrainingObjective(NamedTuple):
 
 OBJECTIVES = {  # by a recipe's `objective`
     "completion": TrainingObjective(
-        completion.CompletionSamples, losses.completion_loss, ("dcga-lite", "dcga-vit"), replayable=True
+        completion.CompletionSamples, losses.completion_loss, ("dcga-lite", "dcga-nano", "dcga-vit"), replayable=True
     ),
     "upsampling": TrainingObjective(dense.UpsamplingSamples, losses.upsampling_loss, ("atgv-lite",)),
     "denoising": TrainingObjective(dense.DenoisingSamples, losses.denoising_loss, ("atgv-denoise",)),
@@ -135,7 +136,7 @@ def make_plan(recipe: Recipe, data: Inputs | None, start: Start, saved: RunState
     if isinstance(samples, captured.CaptureSamples) and isinstance(validation, captured.CaptureSamples) and data:
         capture = samples.capture
         print(capture.summary, file=sys.stderr)
-        check_unit(model, capture.unit)
+        check_unit(model.architecture, capture.unit)
         recipe = replace(recipe, steps=recipe.steps or math.ceil(recipe.epochs * len(capture) / recipe.batch))
         names = json.dumps([[entry.name for entry in part.capture.entries] for part in (samples, validation)])
         digest = hashlib.sha256(names.encode()).hexdigest()
@@ -175,7 +176,11 @@ def _trained_model(recipe: Recipe, name: str) -> Network:
     architecture, stored = recipe.model or trained.architecture, asdict(trained.config)
     if not issubclass(classes(architecture)[0], type(trained)):
         raise InputError(f"the recipe is for {architecture}, and {name} is {trained.architecture}; change one.")
-    config = recipe.config | stored | {key: recipe.config[key] for key in trained.adjustable if key in recipe.config}
+    config = (
+        recipe.config
+        | stored
+        | {key: recipe.config[key] for key in classes(architecture)[0].adjustable if key in recipe.config}
+    )
     if architecture != trained.architecture or config != stored:
         model = build_model(architecture, config)
         model.load_state_dict(model.state_dict() | trained.state_dict())

@@ -15,7 +15,8 @@ from depthloom.errors import InputError
 from depthloom.io.atomic import atomic_path
 from depthloom.io.guard import Guard
 from depthloom.models.base import Network
-from depthloom.models.checkpoint import build_model, classes, read_card
+from depthloom.models.checkpoint import build_model, classes
+from depthloom.models.stored import read_card
 
 FORMAT_VERSION = 1
 METADATA_KEY = "depthloom-run"

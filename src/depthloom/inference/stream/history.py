@@ -8,12 +8,11 @@ from warnings import warn
 
 import cv2
 import numpy as np
-import torch
 
 from depthloom.errors import InputError
 from depthloom.geometry.maps import as_array, as_rgb8, on_grid, resize_nearest, size_of
 from depthloom.geometry.poses import rigid
-from depthloom.inference.arrays import DepthInput, Viewpoint, describe, is_scan, plane
+from depthloom.inference.arrays import DepthInput, Viewpoint, describe, is_scan
 from depthloom.inference.stream.changes import falling, find_changes, moved_points, worth_adding
 from depthloom.inference.stream.ego_motion import best_step, checked_step, given_step, is_jump
 from depthloom.inference.stream.frame import CellGrid, StreamFrame, cell_flow
@@ -54,7 +53,7 @@ class Warp(NamedTuple):
 
 @dataclass
 class History:
-    """One camera's earlier frames. `last` changes only after a frame succeeds. Results hold 1×1×H×W tensors."""
+    """One camera's earlier frames. `last` changes only after a frame succeeds. Results hold 1×1×H×W arrays."""
 
     max_gap: float = 1.0
     refuses_new_size: bool = False  # if the frame size changes, True raises an error and False restarts the history
@@ -64,17 +63,17 @@ class History:
     warned: set[str] = field(default_factory=set)
 
     def complete(
-        self, predict: Complete, given: DepthInput, measured: torch.Tensor, image: Any, viewpoint: Viewpoint
+        self, predict: Complete, given: DepthInput, measured: np.ndarray, image: Any, viewpoint: Viewpoint
     ) -> Result:
         """Call `predict` on this frame's points plus earlier ones. `measured` is `given` at the result's size."""
-        new, warp = self._begin("complete", plane(measured), given, image, viewpoint)
+        new, warp = self._begin("complete", measured[0, 0], given, image, viewpoint)
         if len(new.measured_at) <= min(MOST_SHARE * new.measured.size, MOST_POINTS):
             new.points = new.lifted(MOST_POINTS)
         if warp is not None and len(warp.points) and len(added := worth_adding(new, warp.points, warp.pixels)):
-            both, (rows, columns) = plane(given.values).copy(), given.without_padding(new.grid.size).shape[2:]
+            both, (rows, columns) = given.values[0, 0].copy(), given.without_padding(new.grid.size).shape[2:]
             unpadded, at = both[:rows, :columns], on_grid(warp.pixels[added], new.grid.size, (rows, columns))
             unpadded.flat[at] = np.where(unpadded.flat[at] > 0, unpadded.flat[at], warp.points[added, 2])
-            result, own = predict(replace(given, values=_as_tensor(both, given.values))), given.values > 0
+            result, own = predict(replace(given, values=both[None, None])), given.values > 0
             # Remove the earlier frames' points from `measured` and `rejected`, which describe only this frame's input.
             rejected = None if result.rejected is None else result.rejected & own
             result = replace(result, rejected=rejected, measured=result.measured * own[..., :rows, :columns])
@@ -84,8 +83,8 @@ class History:
 
     def smooth(self, job: str, result: Result, given: DepthInput, image: Any, viewpoint: Viewpoint) -> Result:
         """Merge a denoised or upsampled `result` with the past. At measured pixels, its depth counts as measured."""
-        depth = plane(result.depth)
-        measured = depth * resize_nearest(plane(given.values) > 0, depth.shape)
+        depth = result.depth[0, 0]
+        measured = depth * resize_nearest(given.values[0, 0] > 0, depth.shape)
         return self._finish(*self._begin(job, measured, given, image, viewpoint), result)
 
     def _begin(
@@ -148,9 +147,9 @@ class History:
 
     def _finish(self, new: StreamFrame, warp: Warp | None, result: Result) -> Result:
         """Merge the model's `result` with the warped past, and store a copy for the next frame."""
-        depth = plane(result.depth)
-        error = np.full_like(depth, USUAL_ERROR) if result.uncertainty is None else plane(result.uncertainty) / depth
-        sky = np.zeros_like(depth) if result.sky is None else plane(result.sky)
+        depth = result.depth[0, 0]
+        error = np.full_like(depth, USUAL_ERROR) if result.uncertainty is None else result.uncertainty[0, 0] / depth
+        sky = np.zeros_like(depth) if result.sky is None else result.sky[0, 0]
         old = self.last
         self.restarts = self.restarts + 1 if warp is None and old is not None else 0
         if old is not None and self.restarts == RESTARTS_TO_WARN and not new.has_wrong_pose:
@@ -165,7 +164,7 @@ class History:
             new.state = state = _filtered(warp, new, FilterState(depth, error, depth, sky))  # `frames` gets a dummy
             merged = {"depth": state.depth.copy(), "uncertainty": state.depth * state.error, "sky": state.sky.copy()}
             had = [name for name in merged if getattr(result, name) is not None]
-            result = replace(result, **{name: _as_tensor(merged[name], result.depth) for name in had})
+            result = replace(result, **{name: merged[name][None, None] for name in had})
         self.last, self.frames = new, 1 if warp is None else self.frames + 1
         return result
 
@@ -217,7 +216,3 @@ def _checked(viewpoint: Viewpoint) -> Viewpoint:
     if scan is not None and not is_scan(scan := as_array(scan, "scan")):
         raise InputError(f"scan has shape {scan.shape}; give N×3 points in the LiDAR's frame.")
     return Viewpoint(calibration, pose, None if stamp is None else float(stamp), scan)
-
-
-def _as_tensor(values: np.ndarray, like: torch.Tensor) -> torch.Tensor:
-    return torch.from_numpy(values)[None, None].to(like.device)

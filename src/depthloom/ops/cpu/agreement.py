@@ -1,19 +1,18 @@
 """The Numba twins of `ops/agreement.py`."""
 
 import numpy as np
-from torch import Tensor
 
 from depthloom.ops.agreement import MISFIT_GAIN, MISFIT_UNIT, POLICY, Judgement
 from depthloom.ops.cpu.candidates import compress
 from depthloom.ops.cpu.elementary import absolute
 from depthloom.ops.cpu.lanes import LANES, read, write
-from depthloom.ops.cpu.runtime import Arrays, as_array, empty, inlined, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import Arrays, empty, inlined, kernel, run_in_bands
 from depthloom.ops.inputs import LogDepth
 
 
-def with_misfit_fused(outlier_logit: Tensor, estimate: Tensor, log_depth: Tensor) -> Tensor:
+def with_misfit_fused(outlier_logit: np.ndarray, estimate: np.ndarray, log_depth: np.ndarray) -> np.ndarray:
     result = empty(*estimate.shape)
-    _add_misfit(*(as_array(each).ravel() for each in (outlier_logit, estimate, log_depth, result)))
+    _add_misfit(*(each.ravel() for each in (outlier_logit, estimate, log_depth, result)))
     return result
 
 
@@ -24,7 +23,9 @@ def _add_misfit(logit: np.ndarray, estimate: np.ndarray, log_depth: np.ndarray, 
         write(result, (x,), read(logit, (x,)) + MISFIT_GAIN * compress(misfit, MISFIT_UNIT))
 
 
-def judge_fused(given: LogDepth, usable: Tensor, estimate: Tensor, error: Tensor, outlier_logit: Tensor) -> Judgement:
+def judge_fused(
+    given: LogDepth, usable: np.ndarray, estimate: np.ndarray, error: np.ndarray, outlier_logit: np.ndarray
+) -> Judgement:
     batch, _, height, width = shape = usable.shape
     outputs = Judgement(empty(*shape, dtype=bool), empty(*shape, dtype=bool), empty(*shape))
     maps = (given.log_depth, given.measured, usable, estimate, error, outlier_logit, *outputs)

@@ -1,19 +1,18 @@
 """The Numba twin of `bent_cells` in `ops/bends.py`."""
 
 import numpy as np
-from torch import Tensor
 
 from depthloom.ops.bends import CEILING
-from depthloom.ops.cpu.runtime import Arrays, as_array, empty, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import Arrays, empty, kernel, run_in_bands
 
 
-def bent_cells_fused(maps: Tensor, rough: Tensor, others: Tensor, blocks: Tensor) -> Tensor:
+def bent_cells_fused(maps: np.ndarray, rough: np.ndarray, others: np.ndarray, blocks: np.ndarray) -> np.ndarray:
     height, width = rough.shape[2:]
     cells = empty(len(maps), height, width, 8 + others.shape[1] + blocks.shape[1])
-    parts = as_array(maps)[:, 0], as_array(rough)[:, 0], as_array(others), as_array(blocks.permute(0, 2, 3, 1))
-    for frame in zip(*parts, cells.numpy(), strict=True):
+    parts = maps[:, 0], rough[:, 0], others, blocks.transpose(0, 2, 3, 1)
+    for frame in zip(*parts, cells, strict=True):
         run_in_bands(_cell_rows, height, 4 * width, frame)
-    return cells.permute(0, 3, 1, 2)
+    return cells.transpose(0, 3, 1, 2)
 
 
 @kernel

@@ -1,12 +1,11 @@
 """The Numba twins of `ops/candidates.py`."""
 
 import numpy as np
-from torch import Tensor
 
 from depthloom.ops.candidates import APPEARANCE_CHANNELS, Candidates
 from depthloom.ops.cpu.elementary import absolute, clamp, exp, larger, log, smaller
 from depthloom.ops.cpu.lanes import LANES, Lanes, read, sqrt, where_above, write, zeros
-from depthloom.ops.cpu.runtime import Arrays, as_array, empty, inlined, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import Arrays, empty, inlined, kernel, run_in_bands
 
 # The first channel of each per-quadrant group in `prefill`'s features. The 8 per-cell features start at SINGLE.
 STEP, ACROSS, DOWN, WEIGHT, CONTRAST, EMPTY, SINGLE = range(0, 28, 4)
@@ -15,9 +14,9 @@ STEP, ACROSS, DOWN, WEIGHT, CONTRAST, EMPTY, SINGLE = range(0, 28, 4)
 SLOPE, RESIDUAL, TRUST, ERRORS, APPEARANCE = 5, 7, 8, 9, 11
 
 
-def prefill_fused(log_depth: Tensor, measured: Tensor, colour: Tensor) -> Candidates:
+def prefill_fused(log_depth: np.ndarray, measured: np.ndarray, colour: np.ndarray) -> Candidates:
     batch, _, height, width = colour.shape
-    given, flags = (_to_even(as_array(each)[:, 0]) for each in (log_depth, measured))
+    given, flags = (_to_even(each[:, 0]) for each in (log_depth, measured))
     cell = empty(batch, 4, height, width, dtype=np.int64)
     log_depths, across, down, weight = (empty(*cell.shape) for _ in range(4))
     front, features = empty(batch, 1, height, width), empty(batch, SINGLE + 8, height, width)
@@ -154,11 +153,11 @@ def _neighbour_features(start: int, stop: int, surfaces: np.ndarray, front: np.n
             write(features, (b, SINGLE + 3, y, x), compress(least - base, 0.02))
 
 
-def blend_fused(candidates: Candidates, head: Tensor) -> tuple[Tensor, ...]:
+def blend_fused(candidates: Candidates, head: np.ndarray) -> tuple[np.ndarray, ...]:
     batch, _, height, width = head.shape
     outputs = empty(3, batch, 1, height, width)
     run_in_bands(_blend_rows, batch * height, width, candidates[:6], head, outputs)
-    return outputs.unbind()
+    return tuple(outputs)
 
 
 @kernel

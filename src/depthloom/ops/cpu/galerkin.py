@@ -7,6 +7,7 @@ from torch.nn import functional
 
 from depthloom.ops.cpu.lanes import LANES, load, ramp, repeated, sqrt, store, total, where_above, zeros
 from depthloom.ops.cpu.runtime import Arrays, inlined, kernel, run_in_bands
+from depthloom.ops.dispatch import as_arrays
 from depthloom.ops.galerkin import EPSILON
 
 # The number of tokens whose keys and values are computed together.
@@ -22,7 +23,7 @@ def moments_fused(context: Tensor, projection: Tensor, heads: int) -> tuple[Tens
     products = torch.zeros(batch, spans, heads, width, width, dtype=torch.float32)
     sums = torch.zeros(batch, spans, 2 * channels, dtype=torch.float32)
     in_sixes = functional.pad(projection, (0, 0, 0, -len(projection) % 6)).reshape(1, -1)
-    run_in_bands(_sum_spans, batch * spans, _SPAN * channels, context, in_sixes, (products, sums))
+    run_in_bands(_sum_spans, batch * spans, _SPAN * channels, *as_arrays((context, in_sixes, (products, sums))))
     return products.sum(1) / count, sums.sum(1).view(batch, 2, heads, width) / count
 
 

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from torch import Tensor
 
 from depthloom.ops.cpu.elementary import clamp, exp, larger, log
 from depthloom.ops.cpu.lanes import LANES, read, total, where_above, write, zeros
@@ -11,14 +10,16 @@ from depthloom.ops.cpu.runtime import Arrays, empty, kernel, run_in_bands
 from depthloom.ops.inputs import GAIN, LOG_LIMIT, OFFSET, LogDepth
 
 
-def to_log_depth_fused(depth: Tensor) -> LogDepth:
+def to_log_depth_fused(depth: np.ndarray) -> LogDepth:
     batch, _, height, width = depth.shape
     result = LogDepth(empty(*depth.shape), empty(*depth.shape, dtype=bool), empty(batch, 1, 1, 1), empty(*depth.shape))
     run_in_bands(_log_frames, batch, height * width, depth[:, 0], tuple(each[:, 0] for each in result))
     return result
 
 
-def restore_fused(given: LogDepth, kept: Tensor, log_depth: Tensor, error: Tensor) -> tuple[Tensor, Tensor]:
+def restore_fused(
+    given: LogDepth, kept: np.ndarray, log_depth: np.ndarray, error: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     batch, _, height, width = kept.shape
     outputs = empty(*kept.shape), empty(*kept.shape)
     maps = tuple(each[:, 0] for each in (given.depth, kept, log_depth, error, *outputs))
@@ -74,15 +75,44 @@ def _restore_rows(start: int, stop: int, maps: Arrays, unit: np.ndarray) -> None
             write(uncertainty, at, value * read(error, at))
 
 
-def image_cells_fused(image: Tensor) -> tuple[Tensor, Tensor]:
-    batch, height, width = len(image), (image.shape[2] + 1) // 2, (image.shape[3] + 1) // 2
-    blocks, colour = empty(batch, height, width, 12), empty(batch, 3, height, width)
-    run_in_bands(_cell_rows, batch * height, width, image.permute(0, 2, 3, 1), blocks, colour)
-    return blocks.permute(0, 3, 1, 2), colour
+def pooled_points_fused(log_depth: np.ndarray, measured: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    shape = len(measured), 1, (measured.shape[2] + 1) // 2, (measured.shape[3] + 1) // 2
+    outputs = empty(*shape), empty(*shape, dtype=bool)
+    run_in_bands(_pool_rows, shape[0] * shape[2], shape[3], log_depth, measured, *outputs)
+    return outputs
 
 
 @kernel
-def _cell_rows(start: int, stop: int, image: np.ndarray, blocks: np.ndarray, colour: np.ndarray) -> None:
+def _pool_rows(
+    start: int, stop: int, log_depth: np.ndarray, measured: np.ndarray, mean: np.ndarray, occupied: np.ndarray
+) -> None:
+    height, width = mean.shape[2:]
+    totals, counts = np.empty((2, 2 * width), np.float32)
+    for row in range(start, stop):
+        b, y = divmod(row, height)
+        totals[:] = counts[:] = 0
+        for source in range(2 * y, min(2 * y + 2, measured.shape[2])):
+            flags, line = measured[b, 0, source], log_depth[b, 0, source]
+            for x in range(len(line)):
+                totals[x], counts[x] = totals[x] + line[x] * np.float32(flags[x]), counts[x] + np.float32(flags[x])
+        for x in range(width):
+            count = counts[2 * x] + counts[2 * x + 1]
+            mean[b, 0, y, x] = (totals[2 * x] + totals[2 * x + 1]) / max(count, np.float32(1))
+            occupied[b, 0, y, x] = count > 0
+
+
+def image_cells_fused(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    batch, height, width = len(image), (image.shape[2] + 1) // 2, (image.shape[3] + 1) // 2
+    blocks, colour = empty(batch, height, width, 12), empty(batch, 3, height, width)
+    white = np.float32(255 if image.dtype == np.uint8 else 1)
+    run_in_bands(_cell_rows, batch * height, width, image.transpose(0, 2, 3, 1), white, blocks, colour)
+    return blocks.transpose(0, 3, 1, 2), colour
+
+
+@kernel
+def _cell_rows(
+    start: int, stop: int, image: np.ndarray, white: np.float32, blocks: np.ndarray, colour: np.ndarray
+) -> None:
     height, width = colour.shape[2:]
     for row in range(start, stop):
         b, y = divmod(row, height)
@@ -92,7 +122,7 @@ def _cell_rows(start: int, stop: int, image: np.ndarray, blocks: np.ndarray, col
             for channel in range(3):
                 left = np.uint64(6 * x + channel)
                 right = np.uint64(min(6 * x + 3, len(upper) - 3) + channel)
-                values = upper[left], upper[right], lower[left], lower[right]
+                values = upper[left] / white, upper[right] / white, lower[left] / white, lower[right] / white
                 for pixel in range(4):
                     normalised = np.float32(GAIN) * values[pixel] + np.float32(OFFSET)
                     line[np.uint64(12 * x + 4 * channel + pixel)] = normalised

@@ -1,24 +1,22 @@
 """The Numba twins of `ops/outputs.py`."""
 
 import numpy as np
-from torch import Tensor
 
 from depthloom.ops.cpu.elementary import larger
 from depthloom.ops.cpu.lanes import LANES, load, read, where_above, write, zeros
-from depthloom.ops.cpu.runtime import Arrays, as_array, empty, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import Arrays, empty, kernel, run_in_bands
 from depthloom.ops.cpu.subpixel import sigmoid_fused
 from depthloom.ops.outputs import (
     BEYOND,
     FEWEST_KEPT,
     FIRST_WEIGHT,
     HALF_WEIGHT_GAP,
-    LARGEST,
     OPPOSITE_PAIRS,
     SECOND_WEIGHT,
 )
 
 
-def stitch_fused(estimate: Tensor, log_depth: Tensor, kept: Tensor) -> Tensor:
+def stitch_fused(estimate: np.ndarray, log_depth: np.ndarray, kept: np.ndarray) -> np.ndarray:
     batch, _, height, width = estimate.shape
     result = empty(*estimate.shape)
     run_in_bands(_stitch_rows, batch * height, width, tuple(each[:, 0] for each in (estimate, log_depth, kept, result)))
@@ -59,11 +57,11 @@ def _stitch_rows(start: int, stop: int, maps: Arrays) -> None:
 
 
 def with_sky_fused(
-    depth: Tensor, uncertainty: Tensor, logits: Tensor, kept: Tensor, image: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
+    depth: np.ndarray, uncertainty: np.ndarray, logits: np.ndarray, kept: np.ndarray, image: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     outputs = empty(*depth.shape), empty(*depth.shape), sigmoid_fused(logits)
-    maps = [as_array(each)[:, 0] for each in (depth, uncertainty, kept, *outputs)]
-    for picture, *frame in zip(image.detach().numpy(), *maps, strict=True):
+    maps = [np.ascontiguousarray(each)[:, 0] for each in (depth, uncertainty, kept, *outputs)]
+    for picture, *frame in zip(image, *maps, strict=True):
         if picture[:, 0].max() <= 0 and picture.max() <= 0:  # a black image; test one row first, for speed
             frame[-1][:] = 0
         if len(rows := np.flatnonzero(frame[2].any(1))):
@@ -86,7 +84,7 @@ def _move_sky_to_horizon(maps: Arrays) -> None:
             write(sky, (y, x), chance)
             peak = larger(peak, where_above(chance, 0.5, 0, where_above(flag, 0, BEYOND * value, value)))
     write(peaks, (0,), peak)
-    horizon = min(peaks.max() if peaks.max() > 0 else depth.max(), LARGEST)
+    horizon = peaks.max() if 0 < peaks.max() < np.inf else depth.max()
     for y in range(height):
         for x in range(0, width, LANES):
             chance = read(sky, (y, x))

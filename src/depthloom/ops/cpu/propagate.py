@@ -1,4 +1,4 @@
-"""Fused propagation and neighbour sampling, with their backward passes.
+"""Fused propagation and neighbour sampling, with the kernels of their backward passes.
 
 Maps are read from *planes*: copies padded with zeros, one pixel before and two after on each axis. Sample positions
 are clamped to the plane, so "zeros" and "border" padding share one loop with no bounds checks.
@@ -7,13 +7,10 @@ are clamped to the plane, so "zeros" and "border" padding share one loop with no
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from depthloom.ops.cpu.elementary import absolute, larger, tanh
 from depthloom.ops.cpu.lanes import LANES, Lanes, add_quads, corners, floor, ramp, read, where_above, write, zeros
-from depthloom.ops.cpu.runtime import Arrays, as_array, empty, inlined, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import Arrays, empty, inlined, kernel, run_in_bands
 from depthloom.ops.propagate import OVERHANG
 
 MARGIN = 3
@@ -21,16 +18,49 @@ BLOCK_ROWS = 32
 Graph = tuple[np.ndarray, np.ndarray, np.float32]  # the neighbours' offsets, their weights, and the OVERHANG value
 
 
-def sample_fused(values: Tensor, offsets: Tensor, padding: str) -> Tensor:
-    """The Numba twin of `sample`, differentiable in `values` only."""
-    return _Sample.apply(values, offsets, np.float32(OVERHANG[padding]))
+def sample_fused(values: np.ndarray, offsets: np.ndarray, padding: str) -> np.ndarray:
+    batch, neighbours, _, height, width = offsets.shape
+    planes, found = _planes(batch, height, width), empty(batch, neighbours, height, width)
+    _inside(planes)[:] = values[:, 0]
+    run_in_bands(_sample_rows, batch * height, width, planes, offsets, np.float32(OVERHANG[padding]), found)
+    return found
 
 
 def propagate_fused(
-    depth: Tensor, offsets: Tensor, affinity: Tensor, steps: int, padding: str, measured: Tensor | None
-) -> Tensor:
-    """The Numba twin of `propagate`, differentiable in every tensor but `measured`."""
-    return _Propagate.apply(depth, offsets, affinity, steps, np.float32(OVERHANG[padding]), measured)
+    depth: np.ndarray, offsets: np.ndarray, affinity: np.ndarray, steps: int, padding: str, measured: np.ndarray | None
+) -> np.ndarray:
+    return propagate_keeping(2, depth, (offsets, affinity, np.float32(OVERHANG[padding])), steps, measured)[0]
+
+
+def propagate_keeping(kept: int, depth: np.ndarray, graph: Graph, steps: int, measured: np.ndarray | None) -> Arrays:
+    """Return the result, and the planes of the last `kept` steps."""
+    batch, _, height, width = depth.shape
+    planes = _planes(kept, batch, height, width)
+    _inside(planes[0])[:] = depth[:, 0]
+    for step in range(steps):
+        before, after = planes[step % kept], planes[(step + 1) % kept]
+        if measured is not None:
+            np.copyto(_inside(before), measured[:, 0], where=measured[:, 0] > 0)
+        run_in_bands(_step_rows, batch * height, width, before, graph, after)
+    return _inside(planes[steps % kept])[:, None].copy(), planes
+
+
+def propagate_backward(gradient: np.ndarray, graph: Graph, planes: np.ndarray, measured: np.ndarray | None) -> Arrays:
+    """The gradients of the depth, the offsets and the affinities. `planes` holds each step's input."""
+    offsets, affinity, overhang = graph
+    batch, _, height, width = affinity.shape
+    centre = 1 - affinity.sum(1)
+    # adjoints[t] is the gradient at the input of step t.
+    adjoints = empty(len(planes) + 1, batch, height, width)
+    adjoints[-1] = gradient[:, 0]
+    for step in reversed(range(len(planes))):
+        later = adjoints[step + 1]
+        adjoints[step] = centre * later + scatter(offsets, affinity, later, overhang)
+        if measured is not None:
+            adjoints[step][measured[:, 0] > 0] = 0
+    gradients = empty(*offsets.shape), empty(*affinity.shape)
+    run_in_bands(_differentiate_rows, batch * height, width, planes, adjoints[1:], graph, gradients)
+    return adjoints[0][:, None].copy(), *gradients
 
 
 def _inside(planes: Any) -> Any:
@@ -41,81 +71,12 @@ def _planes(*shape: int) -> np.ndarray:
     return np.zeros((*shape[:-2], shape[-2] + MARGIN, shape[-1] + MARGIN), np.float32)
 
 
-def _scatter(offsets: np.ndarray, amounts: np.ndarray, scale: np.ndarray, overhang: np.float32) -> np.ndarray:
+def scatter(offsets: np.ndarray, amounts: np.ndarray, scale: np.ndarray, overhang: np.float32) -> np.ndarray:
     """The transpose of sampling: add `amounts` (B×K×H×W) times `scale` (B×H×W) to the pixels that were read."""
     batch, height, width = scale.shape
-    total = np.empty_like(scale)
+    total = empty(*scale.shape)
     run_in_bands(_scatter_images, batch, height * width, (offsets, amounts, overhang), scale, total)
     return total
-
-
-class _Sample(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, values: Tensor, offsets: Tensor, overhang: np.float32) -> Tensor:
-        offsets = offsets.contiguous()
-        batch, neighbours, _, height, width = offsets.shape
-        planes = _planes(batch, height, width)
-        _inside(planes)[:] = as_array(values)[:, 0]
-        found = empty(batch, neighbours, height, width)
-        run_in_bands(_sample_rows, batch * height, width, planes, offsets, overhang, found)
-        ctx.save_for_backward(offsets)
-        ctx.overhang = overhang
-        return found
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        amounts = as_array(gradient)
-        total = _scatter(as_array(ctx.saved_tensors[0]), amounts, np.ones_like(amounts[:, 0]), ctx.overhang)
-        return torch.from_numpy(total[:, None]), None, None
-
-
-class _Propagate(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any,
-        depth: Tensor,
-        offsets: Tensor,
-        affinity: Tensor,
-        steps: int,
-        overhang: np.float32,
-        measured: Tensor | None,
-    ) -> Tensor:
-        offsets, affinity = offsets.contiguous(), affinity.contiguous()
-        batch, _, height, width = depth.shape
-        kept = steps + 1 if any(ctx.needs_input_grad) else 2
-        planes = _planes(kept, batch, height, width)
-        _inside(planes[0])[:] = as_array(depth)[:, 0]
-        points = None if measured is None else as_array(measured)[:, 0]
-        ctx.fixed = None if points is None else points > 0
-        graph = offsets, affinity, overhang
-        for step in range(steps):
-            before, after = planes[step % kept], planes[(step + 1) % kept]
-            if points is not None:
-                np.copyto(_inside(before), points, where=ctx.fixed)
-            run_in_bands(_step_rows, batch * height, width, before, graph, after)
-        ctx.save_for_backward(offsets, affinity, torch.from_numpy(planes[:steps]))
-        ctx.overhang = overhang
-        return torch.from_numpy(_inside(planes[steps % kept])[:, None].copy())
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        offsets, affinity, planes = map(as_array, ctx.saved_tensors)
-        batch, _, height, width = affinity.shape
-        centre = 1 - affinity.sum(1)
-        # adjoints[t] is the gradient at the input of step t.
-        adjoints = np.empty((len(planes) + 1, batch, height, width), np.float32)
-        adjoints[-1] = as_array(gradient)[:, 0]
-        for step in reversed(range(len(planes))):
-            later = adjoints[step + 1]
-            adjoints[step] = centre * later + _scatter(offsets, affinity, later, ctx.overhang)
-            if ctx.fixed is not None:
-                adjoints[step][ctx.fixed] = 0
-        to_offsets, to_affinity = gradient.new_empty(offsets.shape), gradient.new_empty(affinity.shape)
-        graph = offsets, affinity, ctx.overhang
-        run_in_bands(_differentiate_rows, batch * height, width, planes, adjoints[1:], graph, (to_offsets, to_affinity))
-        return torch.from_numpy(adjoints[0][:, None].copy()), to_offsets, to_affinity, None, None, None
 
 
 @inlined
@@ -225,14 +186,19 @@ def _differentiate_rows(
 
 
 def neighbourhood_fused(
-    guide: Tensor, confidence: Tensor, reach: Tensor | None, temperature: float, gamma: Tensor, padding: str
-) -> tuple[Tensor, Tensor]:
+    guide: np.ndarray,
+    confidence: np.ndarray,
+    reach: np.ndarray | None,
+    temperature: float,
+    gamma: np.ndarray,
+    padding: str,
+) -> tuple[np.ndarray, np.ndarray]:
     batch, _, height, width = guide.shape
-    reach = torch.ones_like(confidence) if reach is None else reach
-    raw, offsets = as_array(guide), empty(batch, 8, 2, height, width)
+    reach = np.ones_like(confidence) if reach is None else reach
+    raw, offsets = np.ascontiguousarray(guide), empty(batch, 8, 2, height, width)
     run_in_bands(_place_rows, batch * height, width, raw, reach, offsets)
     affinity = sample_fused(confidence, offsets, padding)
-    run_in_bands(_weigh_rows, batch * height, width, raw, 1 / temperature, 1 / gamma.item(), affinity)
+    run_in_bands(_weigh_rows, batch * height, width, raw, 1 / temperature, 1 / float(gamma), affinity)
     return offsets, affinity
 
 

@@ -1,20 +1,20 @@
 """The Numba twins of `ops/pyramid.py`."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from depthloom.ops.cpu.runtime import Arrays, as_array, empty, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import Arrays, empty, kernel, run_in_bands
 
 _QUARTER = np.float32(0.25)
 
 
-def finer_start_fused(g: Tensor, noise: Tensor, coarse_g: Tensor, u: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
+def finer_start_fused(
+    g: np.ndarray, noise: np.ndarray, coarse_g: np.ndarray, u: np.ndarray, v: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     height, width = g.shape[2:]
-    coarse = np.concatenate((as_array(coarse_g), as_array(u) - as_array(coarse_g), as_array(v) / 2), 1)
+    coarse = np.concatenate((coarse_g, u - coarse_g, v / 2), 1)
     framed = np.pad(coarse, ((0, 0), (0, 0), (1, 1), (1, 1)), "reflect", reflect_type="odd")
     fields = empty(len(g), 3, height, width)
-    for frame in zip(as_array(g)[:, 0], as_array(noise)[:, 0], framed, fields.numpy(), strict=True):
+    for frame in zip(g[:, 0], noise[:, 0], framed, fields, strict=True):
         run_in_bands(_start_rows, height, width, *frame)
     return fields[:, :1], fields[:, 1:]
 
@@ -65,17 +65,18 @@ def _toward_gentler(
         out[x] = own + (offered[x] - own) / (np.float32(1) + ratio * ratio)
 
 
-def bounded_tgv_fused(g: Tensor, u: Tensor, v: Tensor, bounds: Tensor, rates: Tensor) -> tuple[Tensor, Tensor]:
+def bounded_tgv_fused(
+    g: np.ndarray, u: np.ndarray, v: np.ndarray, bounds: np.ndarray, rates: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     height, width = g.shape[2:]
-    fields = np.ascontiguousarray(np.concatenate((u.detach().numpy(), v.detach().numpy()), 1))
-    for data, field, limits in zip(as_array(g), fields, as_array(bounds), strict=True):
+    fields = np.ascontiguousarray(np.concatenate((u, v), 1))
+    for data, field, limits in zip(g, fields, map(np.ascontiguousarray, bounds), strict=True):
         # The dual variables of the differences along x and along y, with a 0 before the first pixel and after the last.
         duals = np.zeros((3, height, width + 1), np.float32), np.zeros((3, height + 1, width), np.float32)
-        for row in as_array(rates):
+        for row in rates:
             run_in_bands(_ascend_duals, height, width, field, limits, row, duals)
             run_in_bands(_descend_primals, height, width, field, data[0], row, duals)
-    solved = torch.from_numpy(fields)
-    return solved[:, :1], solved[:, 1:]
+    return fields[:, :1], fields[:, 1:]
 
 
 @kernel

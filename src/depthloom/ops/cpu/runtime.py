@@ -3,9 +3,6 @@
 Kernels are serial and release the GIL, and Python threads run them on bands of the work. Numba's own pools are not
 used: one aborts after a fork, another on concurrent calls, and all of them compile several times more slowly.
 
-After a parallel operation, PyTorch's threads busy-wait for milliseconds on cores that these kernels and OpenVINO need.
-Even cheap per-pixel operations therefore have kernels.
-
 Numba's cache watches only a kernel's own file. After changing a constant or a function that it imports, delete
 `__pycache__`; the tests that compare a twin with its definition fail until you do.
 """
@@ -18,10 +15,9 @@ from typing import Any
 
 import numba
 import numpy as np
-import torch
-from torch import Tensor
 
-from depthloom.jit import cached_jit
+from depthloom.jit import cached_jit, thread_count
+from depthloom.ops.dispatch import mapped
 
 Arrays = tuple[np.ndarray, ...]
 # The least work worth another thread: waking one takes about as long as a cheap kernel spends on this many pixels.
@@ -43,10 +39,10 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
 def run_in_bands(work: Callable[..., None], count: int, pixels_each: int, *arguments: Any) -> None:
     """Split `range(count)` into bands, and call `work(start, stop, *arguments)` on each in its own thread.
 
-    Tensors, alone or in a tuple, are passed as arrays. Outputs must be contiguous, or `work` would write to a copy.
+    Arrays are made contiguous, so that each kernel compiles for one layout. An output must be so already.
     """
-    arguments = _with_arrays(arguments)
-    bands = max(1, min(torch.get_num_threads(), count, count * pixels_each // MIN_BAND_PIXELS))
+    arguments = mapped(np.ascontiguousarray, np.ndarray, arguments)
+    bands = max(1, min(thread_count(), count, count * pixels_each // MIN_BAND_PIXELS))
     edges = [count * band // bands for band in range(bands + 1)]
     others = [_pool(os.getpid()).submit(work, edges[band], edges[band + 1], *arguments) for band in range(1, bands)]
     try:
@@ -57,22 +53,8 @@ def run_in_bands(work: Callable[..., None], count: int, pixels_each: int, *argum
         other.result()
 
 
-def empty(*shape: int, dtype: type = np.float32) -> Tensor:
-    """Allocate a tensor through NumPy, which asks for huge pages and so has fewer page faults than `torch.empty`."""
-    return torch.from_numpy(np.empty(shape, dtype))
-
-
-def as_array(tensor: Tensor) -> np.ndarray:
-    """A C-contiguous view or copy, so that each kernel compiles for one layout only."""
-    if tensor.stride()[-1:] == (1,):  # rows are contiguous, so NumPy can copy them without waking PyTorch's threads
-        return np.ascontiguousarray(tensor.detach().numpy())
-    return tensor.detach().contiguous().numpy()
-
-
-def _with_arrays(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(_with_arrays, value))
-    return as_array(value) if isinstance(value, Tensor) else value
+def empty(*shape: int, dtype: type = np.float32) -> np.ndarray:
+    return np.empty(shape, dtype)
 
 
 @functools.cache

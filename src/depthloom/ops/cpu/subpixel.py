@@ -1,17 +1,16 @@
 """The Numba twins of `ops/subpixel.py`."""
 
 import numpy as np
-from torch import Tensor
 
 from depthloom.ops.cpu.elementary import absolute, exp, smaller
 from depthloom.ops.cpu.lanes import LANES, read, write
-from depthloom.ops.cpu.runtime import as_array, empty, kernel, run_in_bands
+from depthloom.ops.cpu.runtime import empty, kernel, run_in_bands
 from depthloom.ops.subpixel import BILINEAR_LOGITS
 
 
-def subpixel_fused(log_depth: Tensor, error: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
+def subpixel_fused(log_depth: np.ndarray, error: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     batch, _, height, width = log_depth.shape
-    padded = np.pad(as_array(log_depth)[:, 0], ((0, 0), (1, 1), (1, 1)), "edge")
+    padded = np.pad(log_depth[:, 0], ((0, 0), (1, 1), (1, 1)), "edge")
     outputs = empty(2, batch, 1, 2 * height, 2 * width)
     run_in_bands(_mix_rows, batch * height, width, padded, error, logits, outputs)
     return outputs[0], outputs[1]
@@ -47,15 +46,15 @@ def _mix_rows(
                     line[2 * x], line[2 * x + 1] = mixed[output, 2 * half, x], mixed[output, 2 * half + 1, x]
 
 
-def pixel_logits_fused(head: Tensor, size: tuple[int, int], prior: float) -> Tensor:
+def pixel_logits_fused(head: np.ndarray, size: tuple[int, int], prior: float) -> np.ndarray:
     logits = empty(len(head), 1, *size)
-    _shuffle_logits(as_array(head), np.float32(prior), logits.numpy())
+    _shuffle_logits(np.ascontiguousarray(head), np.float32(prior), logits)
     return logits
 
 
-def sigmoid_fused(logits: Tensor) -> Tensor:
+def sigmoid_fused(logits: np.ndarray) -> np.ndarray:
     chances = empty(*logits.shape)
-    _sigmoid(as_array(logits).ravel(), chances.numpy().ravel())
+    _sigmoid(logits.ravel(), chances.ravel())
     return chances
 
 

@@ -7,16 +7,10 @@ autograd holds nothing but the inputs.
 A *line* holds the values of one image row: an array of channels × width, padded with zeros.
 """
 
-from typing import Any
-
 import numpy as np
-import torch
-from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from depthloom.ops.cpu.lanes import LANES, Lanes, load, shift, sqrt, store, total, where_above, zeros
-from depthloom.ops.cpu.runtime import Arrays, as_array, inlined, kernel, run_in_bands
-from depthloom.ops.tgv import Edges
+from depthloom.ops.cpu.runtime import Arrays, empty, inlined, kernel, run_in_bands
 
 # The channels of a line of inputs, or of their gradients. INNER is a mask: 1 in every image column but the last.
 G, HX, HY, K, WEIGHT, INNER = range(INPUTS := 6)
@@ -28,31 +22,19 @@ NUMERATOR, VX_NEXT, VY_NEXT, RX, RY = U_BAR, VX_BAR, VY_BAR, FLOW_Y, VARIABLES
 P_RATE, Q_RATE, U_RATE, PULL, V_RATE_P, V_RATE_Q, THETA = range(7)
 
 
-def tgv_fused(g: Tensor, edges: Edges, rates: Tensor, weight: Tensor | None) -> Tensor:
-    """The Numba twin of `tgv`. The diffusion tensor T = I − k · h hᵀ is computed per pixel and never stored."""
-    return _Solve.apply(g, *edges, torch.ones_like(g) if weight is None else weight, rates)
+def tgv_fused(g: np.ndarray, edges: Arrays, rates: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+    """The diffusion tensor T = I − k · h hᵀ is computed per pixel and never stored."""
+    maps, u = (g, *edges, np.ones_like(g) if weight is None else weight), empty(*g.shape)
+    run_in_bands(_solve_rows, len(g) * g.shape[2], g.shape[3], maps, rates, u)
+    return u
 
 
-class _Solve(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, *inputs: Tensor) -> Tensor:
-        inputs = tuple(tensor.contiguous() for tensor in inputs)
-        ctx.save_for_backward(*inputs)
-        *maps, rates = map(as_array, inputs)
-        batch, _, height, width = maps[0].shape
-        u = np.empty_like(maps[0])
-        run_in_bands(_solve_rows, batch * height, width, tuple(maps), rates, u)
-        return torch.from_numpy(u)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
-        *maps, rates = map(as_array, ctx.saved_tensors)
-        batch, _, height, width = gradient.shape
-        to_maps, to_rates = tuple(map(np.empty_like, maps)), np.zeros((batch, *rates.shape))
-        arguments = tuple(maps), rates, as_array(gradient), to_maps, to_rates
-        run_in_bands(_differentiate_images, batch, height * width, *arguments)
-        return *map(torch.from_numpy, to_maps), torch.from_numpy(to_rates.sum(0)).float()
+def tgv_backward(gradient: np.ndarray, maps: Arrays, rates: np.ndarray) -> Arrays:
+    """The gradients of `maps` (g, h, k and the weight), and then of `rates`."""
+    batch, _, height, width = gradient.shape
+    to_maps, to_rates = tuple(empty(*each.shape) for each in maps), np.zeros((batch, *rates.shape))
+    run_in_bands(_differentiate_images, batch, height * width, maps, rates, gradient, to_maps, to_rates)
+    return *to_maps, to_rates.sum(0).astype(np.float32)
 
 
 def _lines(*shape: int, width: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from depthloom.training.samples.sources import SCENES, Pair, SourceSamples, crop
 NYU_NOISES = {"none": 0.82, "constant": 0.06, "growing": 0.09, "inverse": 0.03}
 OTHER_NOISES = {"none": 0.2, "constant": 0.34, "growing": 0.07, "inverse": 0.39}
 NOISES = {"nyu": NYU_NOISES} | dict.fromkeys(("middlebury", "blocks", "clutter", "rooms"), OTHER_NOISES)
-CAMERA_SHARES = {"stereo": 0.68, "structured-light": 0.14, "time-of-flight": 0.18}
+CAMERA_SHARES = {"stereo": 0.76, "structured-light": 0.11, "time-of-flight": 0.13}
 
 
 class UpsamplingSamples(SourceSamples):
@@ -94,7 +94,7 @@ class DenoisingSamples(SourceSamples):
         image, truth, known = self._window(rng, source)
         depth, measured = truth, np.ones(truth.shape, bool)
         if rng.random() < 0.93:
-            strength = log_uniform(rng, 0.0007, 0.005) if rng.random() < 0.7 else log_uniform(rng, 0.0002, 0.02)
+            strength = log_uniform(rng, 0.0007, 0.008) if rng.random() < 0.7 else log_uniform(rng, 0.0002, 0.02)
             depth = sensors.CAMERAS[self.any_sensor(rng, source)](rng, truth, image, strength)
             depth = sensors.realigned(rng, depth.astype(np.float32)) if rng.random() < 0.5 else depth
             if rng.random() < 0.3:
