@@ -20,7 +20,7 @@ test: .venv/dev.stamp .venv/ros/stamp
 	$(BIN)/lint-imports
 	$(SHARING_CORES) $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-# Needs uv. Exporting asks for a later PyTorch, and the engine for a later Python, so they have a second environment.
+# Needs uv. Exporting asks for a later PyTorch, so it has a second environment.
 test-lowest: DEPTHLOOM_OPENCV := opencv-python-headless
 test-lowest:
 	uv venv --quiet --allow-existing --python 3.10 $(LOWEST)/base
@@ -28,7 +28,7 @@ test-lowest:
 	$(LOWEST)/base/bin/pytest --ignore tests/test_export.py
 	uv venv --quiet --allow-existing --python 3.11 $(LOWEST)/export
 	$(INSTALL_LOWEST) $(LOWEST)/export --editable ".[export,test]"
-	$(LOWEST)/export/bin/pytest tests/test_export.py tests/engine
+	$(LOWEST)/export/bin/pytest tests/test_export.py
 
 # A ROS 2 for the node's tests. It stays off the environment's path, so that nothing else can come to need it.
 .venv/ros/stamp: tests/support/ros/requirements.txt | .venv/dev.stamp

@@ -91,7 +91,8 @@ def test_int8_is_exact_integer_arithmetic_even_at_full_scale(signed, layout, tmp
     filters = torch.randint(-LARGEST_WEIGHT, LARGEST_WEIGHT + 1, (16, 32, 3, 3)).float()
     filters[:, :4] = LARGEST_WEIGHT
     names = ("x", "one.weight", "one.bias", "y")
-    ports = [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in names]
+    shapes = ([1, 32, None, None], [16, 32, 3, 3], [16], None)
+    ports = [helper.make_tensor_value_info(name, 1, shape) for name, shape in zip(names, shapes, strict=True)]
     graph = helper.make_graph([helper.make_node("Conv", names[:3], ["y"], pads=[1] * 4)], "one", ports[:3], ports[3:])
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)]), tmp_path / "one.onnx")
     weights = {"one.weight": (filters / steps).numpy(), "one.bias": np.zeros(16, np.float32)}

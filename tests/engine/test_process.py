@@ -38,7 +38,9 @@ print(json.dumps({
 def test_the_engine_reports_nothing_writes_nothing_and_changes_nothing(engine, tmp_path):
     environment = os.environ | {"HOME": str(tmp_path)}
     del environment["ORT_DISABLE_TELEMETRY"]
-    run = subprocess.run([sys.executable, "-c", PROGRAM, engine], env=environment, capture_output=True, check=True, text=True)
+    run = subprocess.run(
+        [sys.executable, "-c", PROGRAM, engine], env=environment, capture_output=True, check=True, text=True
+    )
     assert json.loads(run.stdout) == {"unchanged": True, "events": [], "engine": True, "reporters": []}
     assert not list(tmp_path.iterdir())
 

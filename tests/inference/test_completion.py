@@ -102,7 +102,8 @@ def test_tensors_keep_their_axes_and_frames_are_independent(scene):
 
 def test_bfloat16_is_close_to_float32(scene):
     image, truth = scene
-    exact, quick = (complete(sampled(truth), image, precision=kind).depth for kind in ("float32", "bfloat16"))
+    depth, model = sampled(truth), load_model("dcga-lite")  # PyTorch has bfloat16 on any processor
+    exact, quick = (complete(depth, image, model=model, precision=kind).depth for kind in ("float32", "bfloat16"))
     assert 0 < relative_error(quick, exact) < 0.002
 
 

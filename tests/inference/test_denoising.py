@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, map_coordinates, minimum_filter
 
 import depthloom
 from depthloom import InputError, Result
@@ -15,6 +15,7 @@ BOX = (abs(X - 80) < 25) & (abs(Y - 60) < 20)
 POLE = abs(X - 25) < 2
 ROOM = np.where(BOX | POLE, 0.85 * WALL, WALL)
 PICTURE = np.where((BOX | POLE)[..., None], (200, 60, 50), (90, 110, 130)).astype(np.uint8)
+WANDER = gaussian_filter(np.random.default_rng(1).normal(size=(2, 128, 160)), (0, 5, 5))
 NOISES = [(0.0005, 1.5), (0.003, 0), (0.003, 2.5), (0.012, 1.5)]  # relative strength, and size in pixels
 
 
@@ -142,3 +143,47 @@ def test_the_module_takes_holes_and_passes_gradients_to_every_weight():
     assert cleaned.min() > 1 and all(weight.grad.abs().sum() > 0 for weight in model.parameters())
     with torch.no_grad():
         torch.testing.assert_close(model(depth).depth, model.half()(depth).depth, rtol=1e-3, atol=0)
+
+
+def ragged(truth):
+    """Near things a pixel too wide, with outlines that wander by about two more."""
+    y, x = (axis + 2 * each / each.std() for axis, each in zip((Y, X), WANDER, strict=True))
+    return map_coordinates(minimum_filter(truth, 3), (y, x), order=0, mode="nearest")
+
+
+def test_ragged_edges_move_onto_the_pictures_and_nothing_valid_flies():
+    truth, grain = np.where(BOX, 0.7 * WALL, WALL), np.random.default_rng(0).normal(0, 3, PICTURE.shape)
+    depth, picture = ragged(truth), (np.where(BOX[..., None], (200, 60, 50), (90, 110, 130)) + grain).astype(np.uint8)
+    result = depthloom.denoise(depth, picture)
+    was_wrong, is_wrong = (abs(each / truth - 1) > 0.04 for each in (depth, result.depth))
+    assert was_wrong.sum() > 250 and is_wrong.sum() < 0.3 * was_wrong.sum()
+    assert (is_wrong & result.valid).sum() < 0.1 * was_wrong.sum() and result.valid.mean() > 0.97
+    assert not (result.valid & (abs(result.depth / WALL - 0.85) < 0.12)).any()
+
+
+def test_a_thin_thing_that_the_picture_does_not_show_outlives_ragged_edges():
+    wire = abs(X - 25) < 1
+    depth = np.where(wire, 0.7 * WALL, ragged(np.where(BOX, 0.7 * WALL, WALL)))
+    picture = np.where(BOX[..., None], (200, 60, 50), (90, 110, 130)).astype(np.uint8)
+    result = depthloom.denoise(depth, picture)
+    assert (abs(result.depth / depth - 1) > 0.1).sum() > 150  # the box's edges did move
+    assert abs(result.depth / depth - 1)[wire].max() < 0.01
+    assert result.valid[wire].sum() >= depthloom.denoise(depth, picture, strength=0).valid[wire].sum()
+
+
+def test_strength_runs_from_untouched_to_flatter():
+    depth = noisy(WALL, blotch=2.0)
+    results = [depthloom.denoise(depth, strength=strength).depth for strength in (0, 0.1, 0.3, 1)]
+    np.testing.assert_allclose(results[0], depth, rtol=1e-5)
+    errors = [slope_error(each, WALL) for each in results]
+    assert errors == sorted(errors, reverse=True) and errors[2] > 2 * errors[3]
+    blotchy = noisy(WALL, blotch=4.0)
+    usual, strong = (slope_error(depthloom.denoise(blotchy, strength=each).depth, WALL) for each in (1, 10))
+    assert strong < 0.7 * usual
+    np.testing.assert_array_equal(depthloom.Stream(None).denoise(depth, strength=0.3).depth, results[2])
+
+
+@pytest.mark.parametrize("strength", [-1, 11, float("nan"), "1", None])
+def test_a_senseless_strength_is_refused(strength):
+    with pytest.raises(InputError, match="strength is"):
+        depthloom.denoise(WALL, strength=strength)

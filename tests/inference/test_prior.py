@@ -6,8 +6,8 @@ from scipy.ndimage import gaussian_filter
 
 from depthloom import InputError, complete
 from depthloom.models.base import Network
-from depthloom.models.forward import Prediction
 from depthloom.models.checkpoint import build_model
+from depthloom.models.forward import Prediction
 
 ROWS, COLUMNS = np.indices((96, 128))
 

@@ -4,8 +4,8 @@ import torch
 
 from depthloom import complete, upsample
 from depthloom.models.base import Network
-from depthloom.models.forward import Prediction
 from depthloom.models.checkpoint import build_model
+from depthloom.models.forward import Prediction
 
 
 class Overcast(Network):

@@ -65,25 +65,24 @@ def test_tiles_that_disagree_leave_no_step(tiled, given, size):
 
     def run(depth, image, size):
         sizes.add(size)
-        return Prediction(torch.full((1, 1, *size), 1.0 + next(levels) % 2))
+        return Prediction(np.full((1, 1, *size), 1.0 + next(levels) % 2))
 
-    depth = tiled(splitting.in_tiles, run, torch.ones(1, 1, *given), None, size, None).depth[0, 0]
+    depth = tiled(splitting.in_tiles, run, np.ones((1, 1, *given)), None, size, None).depth[0, 0]
     assert [depth.min(), depth.max()] == pytest.approx([1, 2])
-    assert max(depth.diff(dim=axis).abs().max() for axis in (0, 1)) < 0.3
+    assert max(abs(np.diff(depth, axis=axis)).max() for axis in (0, 1)) < 0.3
     assert len(sizes) == 1
 
 
 @pytest.mark.parametrize("channels", [slice(None, None, -1), 0])
-def test_a_picture_held_in_8_bits_gives_the_same(scene, tiled, channels, monkeypatch):
+def test_a_picture_held_in_8_bits_gives_the_same(scene, tiled, channels):
     image, truth = scene[0][..., channels], scene[1]
     sparse = truth * (np.random.default_rng(0).random(truth.shape) < 0.05)
     expected = tiled(complete, sparse, image).depth
-    monkeypatch.setattr(arrays, "MOST_FLOAT_PIXELS", 6000)
-    assert error(tiled(complete, sparse, image), expected) < 1e-3
+    assert error(tiled(complete, sparse, image / 255), expected) < 1e-3
 
 
 def test_points_move_to_another_grid_alike_in_any_number_of_steps(scene, monkeypatch):
-    depth = torch.tensor(np.stack((scene[1], scene[1][::-1])))[:, None]
+    depth = np.stack((scene[1], scene[1][::-1]))[:, None]
     expected = arrays.regrid(depth, (31, 50))
     monkeypatch.setattr(arrays, "REGRID_PIXELS_AT_ONCE", 1000)
     torch.testing.assert_close(arrays.regrid(depth, (31, 50)), expected, rtol=0, atol=0)

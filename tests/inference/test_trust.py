@@ -16,8 +16,8 @@ def grey(depth):
 
 
 def false_in(depth):
-    found = screen(torch.from_numpy(depth)[None, None]).removed
-    return np.zeros(depth.shape, bool) if found is None else found[0, 0].numpy()
+    found = screen(depth[None, None]).removed
+    return np.zeros(depth.shape, bool) if found is None else found[0, 0]
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ SIZES = [(1, 1), (4, 32), (7, 17), (6, 45)]
 @pytest.mark.parametrize("size", SIZES)
 def test_fused_snap_matches_its_definition(size):
     torch.manual_seed(0)
-    coarse, outputs = torch.randn(2, 1, 4, 6), 2 * torch.randn(2, 16, (size[0] + 1) // 2, (size[1] + 1) // 2)
+    coarse, outputs = torch.randn(2, 1, 4, 6), 2 * torch.randn(2, 12, (size[0] + 1) // 2, (size[1] + 1) // 2)
     inputs = coarse, window_min(coarse, 1), window_max(coarse, 1), outputs, torch.rand_like(outputs[:, :1]), size
     torch.testing.assert_close(snap(*inputs), snap.__wrapped__(*inputs), atol=1e-4, rtol=1e-4)
 

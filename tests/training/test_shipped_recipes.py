@@ -60,7 +60,7 @@ def test_a_models_recipe_makes_its_shape_and_ends_with_the_run_that_made_its_wei
 
 def test_a_file_inherits_the_runs_and_terms_of_its_start_and_its_teacher(data, tmp_path):
     first, second, third = (tmp_path / name / "model.safetensors" for name in "abc")
-    recipe = narrow.recipe("dcga-nano", steps=1, teacher=None)
+    recipe = narrow.recipe("dcga-lite", steps=1)
     narrow.train(replace(recipe, sources={"kitti": 1}), data["sources"], first.parent)
     narrow.train(replace(recipe, sources={"rooms": 1}, teacher=str(first)), None, second.parent)
     narrow.train(narrow.recipe("finetune", steps=1), data["finetune"], third.parent, str(second))

@@ -88,8 +88,12 @@ def _compiler(process_id: int) -> Callable[..., Compiled]:
     """Each process has its own cache, since a forked child can neither run nor free what its parent compiled."""
 
     @functools.lru_cache(MOST_COMPILED)
-    def compiled(trunk: FrozenTrunk, is_last: tuple[bool, ...], shapes: Any, numbers: Numbers, threads: int) -> Compiled:
+    def compiled(
+        trunk: FrozenTrunk, is_last: tuple[bool, ...], shapes: Any, numbers: Numbers, threads: int
+    ) -> Compiled:
         graph = trunk_graph(trunk.path, trunk.weights, trunk.ranges if numbers == "int8" else {}, is_last)
-        return runtime.on_openvino(graph, shapes, numbers, threads) if shapes else runtime.on_onnxruntime(graph, threads)
+        return (
+            runtime.on_openvino(graph, shapes, numbers, threads) if shapes else runtime.on_onnxruntime(graph, threads)
+        )
 
     return compiled

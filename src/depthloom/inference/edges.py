@@ -21,8 +21,9 @@ EDGE_ODDS, WANDER = 0.8, 1.3
 CONTRAST = 12.0  # the summed difference in 8-bit colour at which two pixels are 1/e as alike
 UNEXPLAINED = 0.01  # the likelihood of a colour that a surface does not show nearby
 CORE = 2  # a surface with no pixel this far from an edge is a thin thing, which is never moved or doubted
-# A frame's edges are ragged if the picture contradicts over this share of the pixels beside them.
-RAGGED_SHARE, FEWEST_TESTED, MOST_TESTED = 0.1, 50, 1500
+# A frame's edges are in place if the picture's contrast on them is IN_PLACE times that two pixels away, and if under
+# the share SPILT of their contrast, over that of the surfaces themselves, is found there.
+IN_PLACE, SPILT, FEWEST_TESTED, MOST_TESTED = 1.3, 0.35, 50, 3000
 # The expected error at even odds of being wrong. It scales with the root of the odds, as in the completion models.
 EVEN_ODDS = 0.1
 _ALIKE = np.exp(-np.arange(3 * 255 + 1, dtype=np.float32) / CONTRAST)
@@ -30,23 +31,33 @@ _ALIKE = np.exp(-np.arange(3 * 255 + 1, dtype=np.float32) / CONTRAST)
 
 def align_edges(depth: np.ndarray, uncertainty: np.ndarray, image: np.ndarray, is_sky: np.ndarray) -> None:
     """Change the H×W `depth` and `uncertainty` in place, except near the sky. `image` is 3×H×W."""
-    distance = _distance_to_edges(depth)
-    places = np.flatnonzero(distance < WIDEST)
+    distance, picture = _distance_to_edges(depth), np.ascontiguousarray(as_rgb8(image.transpose(1, 2, 0)))
+    places = np.flatnonzero(distance < REACH)
     if is_sky.any():
         places = places[cv2.dilate(is_sky.view(np.uint8), np.ones((2 * REACH + 1,) * 2, np.uint8)).take(places) == 0]
-    if len(beside := places[distance.take(places) < CORE]) < FEWEST_TESTED:
+    apart, frame = distance.take(places), (depth, distance, picture)
+    rings = [places[apart == each] for each in (0, 2, REACH - 1)]
+    if min(map(len, rings)) < FEWEST_TESTED:
         return
-    frame = depth, distance, np.ascontiguousarray(as_rgb8(image.transpose(1, 2, 0)))
-    tested = beside[:: len(beside) // MOST_TESTED + 1]
-    if np.mean(_chosen(frame, tested)[0] != depth.take(tested)) <= RAGGED_SHARE or not frame[2].any():
+    on, beside, inside = (_contrast(picture, ring) for ring in rings)
+    if on >= IN_PLACE * beside and beside - inside <= SPILT * (on - inside):
         return
-    before, (chosen, odds) = depth.take(places), _chosen(frame, places)
+    places = places[apart < WIDEST]
+    before, (chosen, odds) = depth.take(places), np.empty((2, len(places)), np.float32)
+    run_in_bands(_choose, len(places), (2 * REACH // STRIDE) ** 2, frame, places, (chosen, odds))
     depth.put(places, chosen)
     # Each pixel chose alone, which leaves specks. A median undoes the moves that too few neighbours share.
     settled = np.where(chosen == before, before, cv2.medianBlur(depth, 5).take(places))
     odds[np.maximum(settled / chosen, chosen / settled) > STEP] = 1
     depth.put(places, settled)
     uncertainty.put(places, settled * np.maximum(uncertainty.take(places) / before, EVEN_ODDS * np.sqrt(odds)))
+
+
+def _contrast(image: np.ndarray, places: np.ndarray) -> float:
+    """The mean root of the colour range over each pixel and its four neighbours, for a sample of `places`."""
+    width, some = image.shape[1], places[:: len(places) // MOST_TESTED + 1]
+    colours = image.reshape(-1, 3).take(some + np.array([[0], [-1], [1], [-width], [width]]), 0, mode="clip")
+    return float(np.sqrt(np.ptp(colours, axis=0).sum(1)).mean())
 
 
 def _distance_to_edges(depth: np.ndarray) -> np.ndarray:
@@ -58,15 +69,9 @@ def _distance_to_edges(depth: np.ndarray) -> np.ndarray:
     return cv2.distanceTransform((~is_edge).view(np.uint8), cv2.DIST_L1, 3, dstType=cv2.CV_8U)
 
 
-def _chosen(frame: Arrays, places: np.ndarray) -> Arrays:
-    """The likeliest depth at each of the flat indices `places`, and the odds against it."""
-    outputs = np.empty(len(places), np.float32), np.empty(len(places), np.float32)
-    run_in_bands(_choose, len(places), (2 * REACH // STRIDE) ** 2, frame, places, outputs)
-    return outputs
-
-
 @kernel
 def _choose(start: int, stop: int, frame: Arrays, places: np.ndarray, outputs: Arrays) -> None:
+    """Fill `outputs` with the likeliest depth at each of the flat indices `places`, and the odds against it."""
     depth, distance, image = frame
     height, width = depth.shape
     # For the nearer surface, the pixel's own and the farther: total weight, likeness, best likeness and its depth.

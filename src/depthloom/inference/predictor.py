@@ -67,7 +67,9 @@ class Predictor:
             (self.device, self.default_device),
         )
         self._run: Runner = Runner(model, self.job, *where, self.precision, strength=float(self.strength))
-        self._fill: Runner = Runner(self.filler, "complete", *where, self.precision) if self.job == "denoise" else self._run
+        self._fill: Runner = (
+            Runner(self.filler, "complete", *where, self.precision) if self.job == "denoise" else self._run
+        )
         if self.strength != 1 and self._run.network.job != "denoise":
             raise InputError("only a denoiser has a strength, and this model is an upsampler; drop one of the two.")
         self._prior_was_unused: bool = False

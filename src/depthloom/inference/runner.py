@@ -79,7 +79,9 @@ class Runner:
             return _modules().run_module(call, self.network, depth, image, wants_bfloat16)
         floats: Numbers = "bf16" if wants_bfloat16() and has_bfloat16() else "f32"
         with np.errstate(all="ignore"):
-            return call(model.at("int8" if int8 else floats, floats, not (int8 or large or floats == "bf16")), depth, image)
+            return call(
+                model.at("int8" if int8 else floats, floats, not (int8 or large or floats == "bf16")), depth, image
+            )
 
     @functools.cached_property
     def _frozen_module(self) -> Frozen | None:

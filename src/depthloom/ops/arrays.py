@@ -86,6 +86,8 @@ def enlarged(maps: Array, factor: int, size: Size, mode: Literal["bilinear", "ne
 def pooled(maps: Array, side: int = 2) -> Array:
     """The mean of each block of `side` × `side` pixels. Blocks at the far borders may be smaller."""
     if not isinstance(maps, np.ndarray):
+        if side == 2 and is_traced():  # the same, but OpenVINO refuses a window that is larger than the map
+            return functional.avg_pool2d(padded(maps, (0, 1, 0, 1), repeat=True), 2)
         return functional.avg_pool2d(maps, side, ceil_mode=True, count_include_pad=False)
     below, right = (-length % side for length in maps.shape[2:])
     whole = padded(maps, (0, right, 0, below)) if below or right else maps

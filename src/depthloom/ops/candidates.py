@@ -146,7 +146,7 @@ def _mean_value_weights(across: Array, down: Array, distance: Array, found: Arra
     tangent = (distance * distance.roll(-1, 1) - across * next_across - down * next_down) / cross
     tangent = torch.where(found & found.roll(-1, 1), tangent.clamp(min=0), 1.0)
     weight = (tangent + tangent.roll(1, 1)) * found / distance
-    weight = weight + (weight.sum(1, keepdim=True) == 0)  # in a frame with no point
+    weight = torch.where(weight.sum(1, keepdim=True) > 0, weight, 1)  # in a frame with no point
     return weight / weight.sum(1, keepdim=True)
 
 

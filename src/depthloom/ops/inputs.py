@@ -49,10 +49,10 @@ def to_log_depth(depth: Array) -> LogDepth:
     measured = (depth > 0) & ~depth.isinf()
     depth = torch.where(measured, depth, 0)
     farthest = depth.amax((2, 3), keepdim=True)
-    farthest, unmeasured = farthest + (farthest == 0), (~measured).to(depth.dtype)
-    below = (depth / farthest + unmeasured).log().clamp(min=math.log(1e-37)).sum((2, 3), keepdim=True)
+    farthest = torch.where(farthest > 0, farthest, 1)
+    below = torch.where(measured, depth / farthest, 1).log().clamp(min=math.log(1e-37)).sum((2, 3), keepdim=True)
     unit = farthest * (below / measured.to(depth.dtype).sum((2, 3), keepdim=True).clamp(min=1)).exp()
-    return LogDepth(depth, measured, unit, (depth / unit + unmeasured).log().clamp(-LOG_LIMIT, LOG_LIMIT))
+    return LogDepth(depth, measured, unit, torch.where(measured, depth / unit, 1).log().clamp(-LOG_LIMIT, LOG_LIMIT))
 
 
 @twinned(given=LOG_DEPTH_SHAPES, kept=MAP, log_depth=MAP, error=MAP)

@@ -19,8 +19,10 @@ from depthloom.ops.windows import extended, part
 def half_size(maps: Array) -> Array:
     """Halve the size by averaging 2×2 blocks. An odd side first gains one extrapolated row or column."""
     height, width = maps.shape[2:]
-    if is_traced() or height % 2 or width % 2:
-        maps = extended(maps, 2, 3)[..., 1 : (height + 1) // 2 * 2 + 1, 1 : (width + 1) // 2 * 2 + 1]
+    if is_traced():  # the pool drops the extra row or column of an even side
+        return functional.avg_pool2d(extended(maps, 2, 3)[..., 1:, 1:], 2)
+    if height % 2 or width % 2:
+        maps = extended(maps, 2, 3)[..., 1 : height + height % 2 + 1, 1 : width + width % 2 + 1]
     return pooled(maps)
 
 
@@ -75,8 +77,8 @@ def bounded_tgv(g: Array, u: Array, v: Array, bounds: Array, rates: Array) -> tu
     `rates` has a row for each step: the dual variables' decay factor, σp, σq, τu, τv and τu·λ.
     """
     # `field` stacks u, vx and vy. `across` and `down` are the dual variables of its differences along x and along y.
-    limit_across = bounds[:, (0, 2, 2), :, :-1]
-    limit_down = bounds[:, (1, 2, 2), :-1]
+    along_x, along_y, second = bounds.split(1, 1)
+    limit_across, limit_down = joined(along_x, second, second)[..., :-1], joined(along_y, second, second)[:, :, :-1]
     least_across, least_down = -limit_across, -limit_down
     across, down = torch.zeros_like(limit_across), torch.zeros_like(limit_down)
     field = torch.cat((u, v), 1)

@@ -60,15 +60,14 @@ def part(maps: Array, axis: int, start: int | None, stop: int | None) -> Array:
 
 def extended(maps: Array, *axes: int) -> Array:
     """Pad both ends of each axis (2 for rows, 3 for columns) by one pixel, extrapolating linearly."""
+    if isinstance(maps, np.ndarray):
+        return np.pad(maps, [(int(axis in axes),) * 2 for axis in range(4)], "reflect", reflect_type="odd")
     for axis in axes:
+        framed = padded(maps, (0, 0, 1, 1) if axis == 2 else (1, 1, 0, 0), repeat=True)
         first, last = (
-            2 * part(end, axis, *outer) - part(end, axis, *inner)
-            for end, outer, inner in (
-                (part(maps, axis, None, 2), (None, 1), (-1, None)),
-                (part(maps, axis, -2, None), (-1, None), (None, 1)),
-            )
+            2 * framed.narrow(axis, edge, 1) - framed.narrow(axis, inner, 1) for edge, inner in ((0, 2), (-1, -3))
         )
-        maps = namespace(maps).concatenate((first, maps, last), axis=axis)
+        maps = torch.cat((first, maps, last), axis)
     return maps
 
 

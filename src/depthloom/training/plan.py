@@ -49,8 +49,10 @@ OBJECTIVES = {  # by a recipe's `objective`
     "upsampling": TrainingObjective(dense.UpsamplingSamples, losses.upsampling_loss, ("atgv-lite",)),
     "denoising": TrainingObjective(dense.DenoisingSamples, losses.denoising_loss, ("atgv-denoise",)),
     "atgv": TrainingObjective(dense.AtgvSamples, losses.atgv_loss, ("atgv",)),
-    "dcga": TrainingObjective(captured.DcgaSamples, losses.dcga_loss, ("dcga", "dcga-lite")),
-    "finetune": TrainingObjective(captured.FinetuneSamples, losses.finetune_loss, ("dcga", "dcga-lite", "dcga-vit")),
+    "dcga": TrainingObjective(captured.DcgaSamples, losses.dcga_loss, ("dcga", "dcga-lite", "dcga-nano")),
+    "finetune": TrainingObjective(
+        captured.FinetuneSamples, losses.finetune_loss, ("dcga", "dcga-lite", "dcga-nano", "dcga-vit")
+    ),
 }
 
 

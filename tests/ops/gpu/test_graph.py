@@ -4,8 +4,8 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from depthloom import load_model
 from depthloom.models.atgv import Atgv, AtgvConfig
-from depthloom.models.checkpoint import build_model
 from depthloom.ops import dispatch
 from depthloom.ops.gpu import Graphed, graph
 
@@ -62,10 +62,10 @@ def test_cpu_tensors_are_refused():
         Graphed(torch.nn.Identity())(torch.ones(1, 1, 2, 2))
 
 
-@pytest.mark.parametrize("architecture", ["atgv", "atgv-lite", "dcga-lite"])
+@pytest.mark.parametrize("architecture", ["atgv", "atgv-lite", "dcga-lite", "dcga-nano"])
 def test_a_forward_pass_does_nothing_that_a_graph_cannot_record(architecture, monkeypatch):
-    monkeypatch.setattr(dispatch, "is_traced", lambda: True)  # keeps Numba out, as on a GPU
-    network, depth, image = build_model(architecture, {}).eval(), 1 + torch.rand(1, 1, 8, 8), torch.rand(1, 3, 8, 8)
+    monkeypatch.setattr(torch.compiler, "is_compiling", lambda: True)  # keeps Numba and branches out, as on a GPU
+    network, depth, image = load_model(architecture), 1 + torch.rand(1, 1, 8, 8), torch.rand(1, 3, 8, 8)
     inputs = (depth, image) if network.job == "complete" else (depth[..., :2, :2], image, (8, 8))
     with torch.no_grad(), Tape() as tape:
         network(*inputs)

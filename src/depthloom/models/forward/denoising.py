@@ -22,6 +22,7 @@ STEPS = (4, 6, 6, 6, 6)  # solver steps at each level of the pyramid, finest fir
 # The unit of log depth. Counting in thousandths keeps the solver's inputs within float16's range.
 STEP = 1e-3
 LEAST_ROUGHNESS = 0.02
+FORCED = 0.3
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class AtgvDenoiseForward(Forward):
     def clean(self, depth: Array, measured: Array, image: Array | None, strength: float = 1.0) -> Prediction:
         """Denoise `depth`, whose holes are filled; `measured` is false at them. No image is treated as a black one.
 
-        `strength` multiplies the solver's bounds, which are how far it may pull neighbours together.
+        A `strength` under 1 is the share of the change that is made. Over 1, the solver may pull neighbours further.
         """
         depth, image = widened(depth, image)
         xp, size = namespace(depth), (depth.shape[2], depth.shape[3])
@@ -74,7 +75,9 @@ class AtgvDenoiseForward(Forward):
         cells = bent_cells(pyramid[0], rough[0], others, blocks)
         correction, error, *bounds = self.finder(cells, *rough, *map(limited, bent[1:], rough[1:]))
         correction, bounds[0] = (each[..., : size[0], : size[1]] for each in (correction, bounds[0]))
-        if strength != 1:
-            correction, bounds = min(strength, 1) * correction, [max(strength, 1e-12) * each for each in bounds]
-        cleaned = depth * xp.exp((self.solver(pyramid[0] + correction, bounds) - pyramid[0]) * STEP)
+        if strength > 1:  # raise the bounds by a share of the noise too, since the trunk may have set them near 0
+            noises = zip(bounds, (enlarged(rough[0], 2, size), *rough), strict=True)
+            bounds = [strength * each + FORCED * (strength - 1) * noise for each, noise in noises]
+        change = self.solver(pyramid[0] + correction, bounds) - pyramid[0]
+        cleaned = depth * xp.exp(change * (STEP * min(strength, 1)))
         return Prediction(cleaned, enlarged(error * STEP, 2, size) * detached(cleaned))

@@ -85,7 +85,7 @@ class AtgvLiteForward(Forward):
         known = cast(measured, depth)
         filled = fill_holes(xp.where(measured, depth, 0), known)
         mean = filled.mean((2, 3), keepdims=True)
-        mean = mean + (mean == 0)
+        mean = xp.where(mean > 0, mean, 1)
         relative = filled / mean - 1
         detail = unevenness(relative) if self.config.local else relative - window_mean(relative, 1)
         noise = abs(detail).mean((2, 3), keepdims=True) + 3e-4

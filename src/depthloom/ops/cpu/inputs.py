@@ -43,7 +43,7 @@ def _log_frames(start: int, stop: int, depth: np.ndarray, result: Arrays) -> Non
             for x in range(0, width, LANES):
                 peak = larger(peak, read(line, (x,)))
         write(peaks, (0,), peak)
-        farthest, below = max(peaks.max(), np.float32(1e-37)), 0.0
+        farthest, below = peaks.max() if count else np.float32(1), 0.0
         for y in range(height):
             sums = zeros()
             for x in range(0, width, LANES):

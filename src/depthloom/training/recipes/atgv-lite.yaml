@@ -1,23 +1,19 @@
-# The default of upsample. The later stages work on local scale, and add a phone's misplaced edges.
+# The default of upsample. The last stage adds a phone's misplaced edges.
 model: atgv-lite
+config: {local: true, steps: 0, pyramid: [4, 4, 4, 4], low_hidden: [24, 32, 32], high_hidden: [16, 32, 32, 48], handed: 12}
 objective: upsampling
-sources: {nyu: 0.4, middlebury: 0.28, clutter: 0.27, rooms: 0.04, blocks: 0.01}
+sources: {nyu: 0.32, middlebury: 0.38, clutter: 0.26, rooms: 0.03, blocks: 0.01}
 crop: [128, 128]  # at a factor of 4
 batch: 8
-steps: 7000
+steps: 12000
 rate: 0.001
-weight_decay: 0.1
+weight_decay: 0.03
 warmup: 30
-decay_share: 1
-solver_from: 0.8
+decay_share: 0.95
 clip: 1.0
 average: 0.995
 validate_every: 500
+validation_samples: 96
 stages:
   - {}
-  - {config: {local: true}, weight_decay: 0.03, solver_from: 0.95, average: 0.997,
-     sources: {nyu: 0.3, middlebury: 0.36, clutter: 0.27, rooms: 0.06, blocks: 0.01}, phones: 0.35,
-     steps: 3000, seed: 21, rate: 0.0004}
-  - {config: {local: true}, weight_decay: 0.03, solver_from: 0.95, average: 0.997,
-     sources: {nyu: 0.36, middlebury: 0.28, clutter: 0.31, rooms: 0.04, blocks: 0.01}, phones: 0.18,
-     steps: 1800, seed: 22, rate: 0.0003, optimiser: whitened, pooled: true, validate_every: 1800}
+  - {phones: 0.18, steps: 8000, seed: 32, rate: 0.00045, optimiser: whitened}

@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.18)
+project(valid_depth CXX)
+find_package(OpenVINO REQUIRED COMPONENTS Runtime)
+add_executable(valid_depth valid_depth.cpp)
+target_compile_features(valid_depth PRIVATE cxx_std_17)
+target_link_libraries(valid_depth openvino::runtime)
