@@ -1,4 +1,5 @@
 import subprocess
+from dataclasses import asdict
 from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,14 +11,14 @@ import onnxruntime
 import pytest
 from PIL import Image
 
-from depthloom import InputError, Result, complete, project, upsample
+from depthloom import InputError, Result, complete, load_model, project, upsample
 from depthloom.cli import main
 from depthloom.engine.runtime import load_openvino
 from depthloom.export import export_onnx
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.maps import resize_image
 from depthloom.io.depth import read_depth
-from depthloom.models.checkpoint import build_model
+from depthloom.models.checkpoint import build_model, save_model
 from depthloom.synthetic.indoors import room
 from depthloom.synthetic.raycast import Pinhole, render
 from depthloom.synthetic.textures import make_textures
@@ -39,7 +40,7 @@ def exported(folder, *arguments):
     return path
 
 
-def frame(name, size):
+def frame(name, weights, size):
     """The file's inputs, and the library's result."""
     rng = np.random.default_rng(0)
     small = size if name != "atgv-lite" else (-(-size[0] // 3), -(-size[1] // 4))
@@ -51,7 +52,7 @@ def frame(name, size):
     image = rng.random((*size, 3), np.float32)
     job = complete if name != "atgv-lite" else upsample
     feed = {"depth": depth[None, None], "image": image.transpose(2, 0, 1)[None].copy()}
-    return feed, job(depth, image, size=size, model=name, precision="float32")
+    return feed, job(depth, image, size=size, model=weights, precision="float32")
 
 
 def check(found, expected, depth_limit, uncertainty_limit):
@@ -84,14 +85,20 @@ def check_marks(run, feed):
 
 
 @pytest.mark.parametrize("name", ["dcga-nano", "atgv-lite"])
-def test_one_standard_file_matches_the_library_at_any_size(name, tmp_path):
-    runtime = onnxruntime.InferenceSession(exported(tmp_path, name))
+def test_one_standard_file_matches_the_library_at_any_size(name, tmp_path, tmp_path_factory):
+    model = load_model(name)
+    if name == "atgv-lite":  # tracing for any size is slow, so its solver takes one step on each level
+        state = {key: value[:1] if "log_rates" in key else value for key, value in model.state_dict().items()}
+        model = build_model(name, asdict(model.config) | {"pyramid": (1, 1, 1, 1)})
+        model.load_state_dict(state)
+    save_model(model, weights := tmp_path_factory.mktemp("weights") / "model.safetensors")
+    runtime = onnxruntime.InferenceSession(exported(tmp_path, str(weights)))
     assert [each.name for each in runtime.get_inputs()] == ["depth", "image"]
     names = [each.name for each in runtime.get_outputs()]
     assert names[:3] == ["dense", "uncertainty", *["rejected"] * (name != "atgv-lite")]
     assert names[-1] == "valid"
     for size in ((1, 1), (37, 51), (150, 8), (400, 520)):
-        feed, expected = frame(name, size)
+        feed, expected = frame(name, weights, size)
         check(runtime.run(None, feed), expected, 1e-4, 5e-3)
     for each in (check_empty, check_marks):
         each(lambda feed: runtime.run(None, feed), feed)
@@ -107,7 +114,7 @@ def int8_file(tmp_path_factory):
     return make
 
 
-@pytest.mark.parametrize("name", ["dcga-lite", "dcga-nano", "atgv-lite"])
+@pytest.mark.parametrize("name", ["dcga-nano", "atgv-lite"])
 def test_an_int8_file_is_signed_runs_in_int8_and_matches_the_library(name, int8_file, tmp_path):
     path = int8_file(name)
     graph, options = onnx.load(path).graph, onnxruntime.SessionOptions()

@@ -73,7 +73,7 @@ def test_whitened_steps_train_layers_with_one_input_channel_or_no_bias():
 
 def test_a_softened_whitened_and_pooled_run_resumes_to_the_same_bytes(tmp_path, monkeypatch):
     options = {"sources": {"middlebury": 1}, "optimiser": "whitened", "soften": 4, "pooled": True, "validate_every": 1}
-    recipe = narrow.recipe("dcga-nano", teacher=None, **options)
+    recipe = narrow.recipe("dcga-nano", -1, teacher=None, reshape=False, **options)
     data = trees.sources(tmp_path / "data")
     narrow.train(recipe, data, tmp_path / "whole", "dcga-nano")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):

@@ -91,9 +91,8 @@ def _compiler(process_id: int) -> Callable[..., Compiled]:
     def compiled(
         trunk: FrozenTrunk, is_last: tuple[bool, ...], shapes: Any, numbers: Numbers, threads: int
     ) -> Compiled:
-        graph = trunk_graph(trunk.path, trunk.weights, trunk.ranges if numbers == "int8" else {}, is_last)
-        return (
-            runtime.on_openvino(graph, shapes, numbers, threads) if shapes else runtime.on_onnxruntime(graph, threads)
-        )
+        graph, counts = trunk_graph(trunk.path, trunk.weights, trunk.ranges if numbers == "int8" else {}, is_last)
+        run = runtime.on_openvino(graph, shapes, numbers, threads) if shapes else runtime.on_onnxruntime(graph, threads)
+        return lambda inputs: [output[:, :count] for output, count in zip(run(inputs), counts, strict=True)]
 
     return compiled

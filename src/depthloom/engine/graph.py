@@ -10,6 +10,9 @@ from onnx import helper, numpy_helper
 
 from depthloom.nn.ranges import Range
 
+# OpenVINO moves an output to channels-first several times faster if its channel count is a multiple of this.
+CHANNEL_GROUP = 4
+
 
 class Graph:
     """An ONNX model under edit. `constants` are its initialisers, and `nodes` are in the order in which they run."""
@@ -48,8 +51,11 @@ class Graph:
 
 def trunk_graph(
     path: Path, weights: Mapping[str, np.ndarray], ranges: Mapping[str, Range], channels_last: Sequence[bool]
-) -> bytes:
-    """The graph at `path` with these `weights`, in int8 where there are `ranges`. Some inputs are B×H×W×C."""
+) -> tuple[bytes, list[int | None]]:
+    """The graph at `path` with these `weights`, in int8 where there are `ranges`. Some inputs are B×H×W×C.
+
+    Also returns the true channel count of each output that was padded.
+    """
     graph = Graph(onnx.load(path))
     graph.constants |= weights
     nodes, graph.nodes = graph.nodes, []
@@ -59,6 +65,7 @@ def trunk_graph(
             name, given.name = given.name, f"{given.name} stored"
             given.type.CopyFrom(helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, [None] * 4))
             stored_last[graph.add("Transpose", given.name, output=name, perm=(0, 3, 1, 2))] = given.name
+    counts = [_pad_output(graph, nodes, output) for output in graph.model.graph.output]
     rounded: dict[tuple[str, Range], str] = {}
     for node in nodes:
         if node.op_type == "Conv" and (span := ranges.get(node.input[1].removesuffix(".weight"))):
@@ -70,7 +77,20 @@ def trunk_graph(
                     rounded[key] = graph.add("Transpose", _integers(graph, stored, span, axis=3), perm=(0, 3, 1, 2))
             node.input[:2] = rounded[key], graph.rounded_weight(node.input[1], span)
         graph.nodes.append(node)
-    return graph.serialised()
+    return graph.serialised(), counts
+
+
+def _pad_output(graph: Graph, nodes: list[Any], output: Any) -> int | None:
+    (maker,) = (node for node in nodes if output.name in node.output)
+    if maker.op_type != "Conv" or any(output.name in node.input for node in nodes):
+        return None
+    count = len(graph.constants[maker.input[1]])
+    for name in maker.input[1:]:
+        graph.constants[name] = np.resize(
+            graph.constants[name], (count + -count % CHANNEL_GROUP, *graph.constants[name].shape[1:])
+        )
+    output.type.tensor_type.ClearField("shape")
+    return count
 
 
 def _integers(graph: Graph, features: str, span: Range, axis: int) -> str:

@@ -45,11 +45,11 @@ class Denoiser(Trunk):
 class Sharpener(Trunk):
     def __init__(self, config: AtgvLiteConfig) -> None:
         super().__init__()
-        width, hidden = config.high_widths[0], config.high_hidden
+        width = config.high_widths[0]
         self.depth_stem = conv(config.handed + HINTS, width, 1)
         self.image_stem = conv(12, width, gain=1.5)
-        self.high_trunk = UNet(config.high_widths, config.high_down, config.high_up, hidden=hidden)
-        self.high_refine = Residual(width, bounded=True, second_size=1, hidden=hidden[0] if hidden else 0)
+        self.high_trunk = UNet(config.high_widths, config.high_down, config.high_up)
+        self.high_refine = Residual(width, bounded=True, second_size=1)
         self.high_head = conv(width, SNAP_CHANNELS + (0 if config.pyramid else 4), 1, gain=0.02)
 
     def forward(self, blocks: Tensor, handed: Tensor, hints: Tensor) -> tuple[Tensor]:

@@ -37,8 +37,7 @@ class AtgvLiteConfig:
     steps: int = 3  # of the anisotropic solver at the output's size, which runs if there is no `pyramid`
     local: bool = False  # whether the noise level is estimated around each pixel, and not once for the frame
     pyramid: tuple[int, ...] = ()  # steps of the coarse-to-fine solver at each level, from the input's size down
-    low_hidden: tuple[int, ...] = ()  # inner channels of the residual blocks by level; empty means the widths
-    high_hidden: tuple[int, ...] = ()
+    low_hidden: tuple[int, ...] = ()  # inner channels of `Denoiser`'s blocks by level; empty means the widths
     handed: int = 24  # feature channels that `Denoiser` passes to `Sharpener`
 
 
