@@ -47,7 +47,8 @@ def choose(present: set[str], desktop: bool) -> str:
     if "cv2" in present:  # a system's, or the user's own build
         return "none"
     # uv hides the environment from a build. If it has an OpenCV after all, this choice takes no window away.
-    return "opencv-python" if desktop else "opencv-python-headless"
+    # Under pip, which hides nothing, the headless wheel does, and is over 100 MB smaller.
+    return "opencv-python" if desktop and "pip" not in present else "opencv-python-headless"
 
 
 def installed() -> set[str]:

@@ -21,6 +21,7 @@ def hook():
         ({"cv2", "opencv-python-headless", "opencv-contrib-python"}, True, "opencv-contrib-python"),
         ({"cv2"}, True, "none"),
         ({"numpy"}, True, "opencv-python"),
+        ({"numpy", "pip"}, True, "opencv-python-headless"),
         ({"numpy"}, False, "opencv-python-headless"),
     ],
 )

@@ -1,4 +1,4 @@
-"""The plain install: an environment that has every package of this one, except PyTorch and what needs it."""
+"""The plain install: an environment that has every package of this one, except PyTorch, what needs it, and ONNX Runtime."""
 
 import os
 import subprocess
@@ -13,7 +13,7 @@ from PIL import Image
 import depthloom
 from depthloom.models.checkpoint import save_model
 
-LEFT_OUT = ("torch", "functorch", "triton", "accelerate", "transformers", "onnxscript")
+LEFT_OUT = ("torch", "functorch", "triton", "accelerate", "transformers", "onnx", "ml_dtypes")
 CALLS = """
 import importlib.util, multiprocessing, numpy as np, depthloom
 
@@ -29,6 +29,8 @@ results = {
     "stream": [stream.complete(depth, image) for _ in range(2)][1],
 }
 assert all(result.valid.mean() > 0.5 for result in results.values())
+for rows in range(8, 16):  # OpenVINO keeps the threads of the models that these push out of the cache
+    depthloom.complete(depth[:rows], model="dcga-nano")
 if "fork" in multiprocessing.get_all_start_methods():
     with multiprocessing.get_context("fork").Pool(1) as pool:
         results["forked"] = pool.apply_async(depthloom.complete, (depth, image), {"precision": "int8"}).get(120)

@@ -66,15 +66,15 @@ def test_each_shipped_graph_is_its_trunk_at_any_size(name, random_dinov2, monkey
 def test_trunks_are_rounded_only_as_asked(kind, large, with_hardware, without, monkeypatch):
     """What OpenVINO is asked for: left alone, it would choose bfloat16. The upsampler's first trunk has no ranges."""
     monkeypatch.setattr(runner, "LARGE_FROM_PIXELS", 1 if large else 10**6)
-    core, compiling = Mock(wraps=runtime._core()), Mock(wraps=runtime.on_openvino)
-    monkeypatch.setattr(runtime, "_core", lambda: core)
+    core, compiling = Mock(wraps=runtime.core()), Mock(wraps=runtime.on_openvino)
+    monkeypatch.setattr(runtime, "core", lambda: core)
     monkeypatch.setattr(runtime, "on_openvino", compiling)
     for present, expected in ((True, with_hardware), (False, without)):
         monkeypatch.setattr(runner, "has_bfloat16", lambda device=None, present=present: present)
         compiled().cache_clear()
         core.reset_mock(), compiling.reset_mock()
         upsample(np.ones((8, 8)), scale=2, precision=kind)
-        assert [call.args[2] for call in compiling.call_args_list] == expected.split()
+        assert [call.args[1] for call in compiling.call_args_list] == expected.split()
         hints = [call.args[2]["INFERENCE_PRECISION_HINT"] for call in core.compile_model.call_args_list]
         assert hints == expected.replace("int8", "f32").split()
     compiled().cache_clear()
@@ -91,7 +91,7 @@ def test_int8_is_exact_integer_arithmetic_even_at_full_scale(signed, layout, tmp
     filters = torch.randint(-LARGEST_WEIGHT, LARGEST_WEIGHT + 1, (16, 32, 3, 3)).float()
     filters[:, :4] = LARGEST_WEIGHT
     names = ("x", "one.weight", "one.bias", "y")
-    shapes = ([1, 32, None, None], [16, 32, 3, 3], [16], None)
+    shapes = ([1, 32, None, None], [16, 32, 3, 3], [16], [1, 16, None, None])
     ports = [helper.make_tensor_value_info(name, 1, shape) for name, shape in zip(names, shapes, strict=True)]
     graph = helper.make_graph([helper.make_node("Conv", names[:3], ["y"], pads=[1] * 4)], "one", ports[:3], ports[3:])
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)]), tmp_path / "one.onnx")

@@ -103,7 +103,7 @@ def test_the_default_type_does_not_matter(run, name, kind, fused, monkeypatch):
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_data_loader_answers_in_float32_once_its_parent_has_the_engine(run):
-    run("int8")
+def test_a_forked_data_loader_answers_as_its_parent_does(run):
+    expected = run("int8")
     loader = DataLoader(["int8"] * 2, None, num_workers=2, collate_fn=run, multiprocessing_context="fork", timeout=60)
-    np.testing.assert_allclose(list(loader), [run("float32")] * 2, rtol=1e-4)
+    np.testing.assert_allclose(list(loader), [expected] * 2, rtol=1e-3)

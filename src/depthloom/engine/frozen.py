@@ -12,7 +12,7 @@ import numpy as np
 from safetensors import safe_open
 
 from depthloom.engine import runtime
-from depthloom.engine.graph import trunk_graph
+from depthloom.engine.graph import Port, trunk_model
 from depthloom.engine.runtime import Compiled, Numbers
 from depthloom.jit import thread_count
 from depthloom.models import GRAPHS, weights_path
@@ -32,15 +32,18 @@ class FrozenTrunk:
     ranges: dict[str, Range] = field(compare=False)
 
     def run(self, numbers: Numbers, floats: Numbers, any_size: bool, *inputs: np.ndarray) -> list[np.ndarray]:
-        """With no ranges, int8 means `floats`. OpenVINO compiles for each size, unless `any_size` must do."""
+        """With no ranges, int8 means `floats`. With `any_size`, ONNX Runtime is preferred: it compiles once."""
         numbers = floats if numbers == "int8" and not self.ranges else numbers
-        is_last = tuple(not x.flags.c_contiguous and x.transpose(0, 2, 3, 1).flags.c_contiguous for x in inputs)
-        stored = (x.transpose(0, 2, 3, 1) if last else x for x, last in zip(inputs, is_last, strict=True))
-        arrays, compiled = [np.ascontiguousarray(each) for each in stored], _compiler(os.getpid())
-        if any_size or not runtime.has_openvino():
-            run = compiled(self, is_last, None, "f32", thread_count())
+        compiled, arrays = _compiler(os.getpid()), list(inputs)
+        if not runtime.has_openvino() or (any_size and runtime.has_onnxruntime()):
+            run = compiled(self, None, "f32", thread_count())
         else:
-            run = compiled(self, is_last, tuple((1, *each.shape[1:]) for each in arrays), numbers, thread_count())
+            is_last = (not x.flags.c_contiguous and x.transpose(0, 2, 3, 1).flags.c_contiguous for x in inputs)
+            ports = tuple(Port((1, *x.shape[1:]), last) for x, last in zip(inputs, is_last, strict=True))
+            stored = (
+                x.transpose(0, 2, 3, 1) if port.channels_last else x for x, port in zip(inputs, ports, strict=True)
+            )
+            run, arrays = compiled(self, ports, numbers, thread_count()), list(map(np.ascontiguousarray, stored))
         frames = [run([each[frame : frame + 1] for each in arrays]) for frame in range(len(inputs[0]))]
         return frames[0] if len(frames) == 1 else [np.concatenate(each) for each in zip(*frames, strict=True)]
 
@@ -88,11 +91,11 @@ def _compiler(process_id: int) -> Callable[..., Compiled]:
     """Each process has its own cache, since a forked child can neither run nor free what its parent compiled."""
 
     @functools.lru_cache(MOST_COMPILED)
-    def compiled(
-        trunk: FrozenTrunk, is_last: tuple[bool, ...], shapes: Any, numbers: Numbers, threads: int
-    ) -> Compiled:
-        graph, counts = trunk_graph(trunk.path, trunk.weights, trunk.ranges if numbers == "int8" else {}, is_last)
-        run = runtime.on_openvino(graph, shapes, numbers, threads) if shapes else runtime.on_onnxruntime(graph, threads)
+    def compiled(trunk: FrozenTrunk, ports: tuple[Port, ...] | None, numbers: Numbers, threads: int) -> Compiled:
+        if ports is None:
+            return runtime.on_onnxruntime(trunk.path, trunk.weights, threads)
+        model, counts = trunk_model(trunk.path, trunk.weights, trunk.ranges if numbers == "int8" else {}, ports)
+        run = runtime.on_openvino(model, numbers, threads)
         return lambda inputs: [output[:, :count] for output, count in zip(run(inputs), counts, strict=True)]
 
     return compiled

@@ -4,27 +4,32 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 Numbers = Literal["int8", "bf16", "f32"]
-Shapes = Sequence[Sequence[int]]
 Compiled = Callable[[list[np.ndarray]], list[np.ndarray]]  # from one frame's inputs to its outputs
 
 CONVERTER = "openvino.tools.ovc"
 # A trunk whose first input has more values than this (a 4-megapixel frame) frees its working memory after each call.
 MOST_KEPT_VALUES = 12_000_000
 _importing = threading.Lock()
-_owners: list[int] = []  # the process that started OpenVINO's threads
+_OWNER = os.getpid()
 
 
+@functools.cache
 def has_openvino() -> bool:
-    """False in a process forked after OpenVINO ran: that has its thread pools but not their threads, and would hang."""
-    return _owners[0] == os.getpid() if _owners else find_spec("openvino") is not None
+    return find_spec("openvino") is not None
+
+
+@functools.cache
+def has_onnxruntime() -> bool:
+    return all(map(find_spec, ("onnx", "onnxruntime")))
 
 
 def load_openvino() -> Any:
@@ -60,21 +65,20 @@ def load_onnxruntime() -> Any:
 
 
 @functools.cache
-def _core() -> Any:
-    _owners.append(os.getpid())
+def core() -> Any:
     return load_openvino().Core()
 
 
-def on_openvino(graph: bytes, shapes: Shapes, numbers: Numbers, threads: int) -> Compiled:
-    """Compile for inputs of these `shapes`. With sizes left open, OpenVINO crashes on some."""
-    model = _core().read_model(graph)
-    model.reshape(dict(enumerate(map(list, shapes))))
+def on_openvino(model: Any, numbers: Numbers, threads: int) -> Compiled:
+    """Compile a model of fixed size. With sizes left open, OpenVINO crashes on some."""
     settings = {
         "INFERENCE_NUM_THREADS": threads,
         "INFERENCE_PRECISION_HINT": "bf16" if numbers == "bf16" else "f32",
         "ENABLE_CPU_PINNING": False,  # pinning would change the calling thread's CPU affinity
     }
-    compiled = _core().compile_model(model, "CPU", settings)
+    if os.getpid() != _OWNER:  # a forked child has its parent's stream threads in name only, and would wait for them
+        settings["NUM_STREAMS"] = 0
+    compiled = core().compile_model(model, "CPU", settings)
     request, lock, tensor = compiled.create_infer_request(), threading.Lock(), load_openvino().Tensor
     sizes = [tuple(output.shape) for output in compiled.outputs]
 
@@ -91,12 +95,18 @@ def on_openvino(graph: bytes, shapes: Shapes, numbers: Numbers, threads: int) ->
     return run
 
 
-def on_onnxruntime(graph: bytes, threads: int) -> Compiled:
-    """In float32, for inputs of any size."""
+def on_onnxruntime(path: Path, weights: Mapping[str, np.ndarray], threads: int) -> Compiled:
+    """Run the graph at `path` in float32, on inputs of any size."""
+    import onnx
+
+    model = onnx.load(path)
+    for weight in [each for each in model.graph.input if each.name in weights]:
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weights[weight.name], weight.name))
+        model.graph.input.remove(weight)
     onnxruntime = load_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.enable_cpu_mem_arena, options.log_severity_level = threads, False, 3
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the kernels need the cores next
-    session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
     names = [each.name for each in session.get_inputs()]
-    return lambda inputs: session.run(None, dict(zip(names, inputs, strict=True)))
+    return lambda inputs: session.run(None, dict(zip(names, map(np.ascontiguousarray, inputs), strict=True)))

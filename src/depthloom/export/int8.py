@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
-from depthloom.engine.graph import Graph
+from depthloom.export.graph import Graph
 from depthloom.nn.ranges import Range
 
 LARGEST = 127

@@ -7,8 +7,8 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from depthloom.engine.graph import Graph
 from depthloom.errors import InputError, require
+from depthloom.export.graph import Graph
 from depthloom.export.int8 import quantise
 from depthloom.export.tracing import ANY_SIZE, EXAMPLE, SMALL_EXAMPLE, traced
 from depthloom.export.valid import valid_mask

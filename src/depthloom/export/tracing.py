@@ -43,7 +43,7 @@ def trunk_graphs(network: Network) -> dict[str, bytes]:
     """Each trunk as a bare graph for one frame of any size, as the engine takes it."""
     from onnxscript import ir
 
-    from depthloom.engine.graph import Graph
+    from depthloom.export.graph import Graph
 
     examples: dict[nn.Module, tuple[Tensor, ...]] = {}
     trunks, frame = network.trunks(), (torch.ones(1, 1, *EXAMPLE), torch.ones(1, 3, *EXAMPLE))
