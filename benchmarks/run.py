@@ -76,9 +76,16 @@ def at_most(work, against, ours, theirs, target=None, unit="ms"):
 
 def jobs(model):
     smoother = partial(CLASSICAL["complete"]["smoother"], size=KITTI)
-    yield "complete", partial(depthloom.complete, model=model), street_frame, KITTI, smoother, 3 if HAS_VNNI else 4
-    yield "upsample", depthloom.upsample, small_frame, MIDDLEBURY, resized_smoother, 8 if HAS_VNNI else 12
-    yield "denoise", depthloom.denoise, holed_frame, (480, 640), partial(smoother, size=(480, 640)), 5
+    yield (
+        "complete",
+        partial(depthloom.complete, model=model),
+        street_frame,
+        KITTI,
+        smoother,
+        1 if "nano" in model else 1.8,
+    )
+    yield "upsample", depthloom.upsample, small_frame, MIDDLEBURY, resized_smoother, 7
+    yield "denoise", depthloom.denoise, holed_frame, (480, 640), partial(smoother, size=(480, 640)), 3
 
 
 def frame_rows(model):
@@ -115,7 +122,7 @@ def export_rows(model):
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
-    from depthloom.engine.runtime import openvino
+    from depthloom.engine.runtime import load_openvino
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
@@ -127,7 +134,7 @@ def export_rows(model):
         with tempfile.TemporaryDirectory() as folder:
             path, depth_size = Path(folder, "model.onnx"), depth.shape if name == "upsample" else None
             export_onnx(depthloom.load_model(weights), path, size, depth_size, "int8")
-            vino = partial(openvino.Core().compile_model(path, "CPU", settings), feed)
+            vino = partial(load_openvino().Core().compile_model(path, "CPU", settings), feed)
             microsoft = partial(onnxruntime.InferenceSession(path, options).run, None, feed)
         library, *times = milliseconds(partial(job, depth, image), vino, microsoft, repeats=5)
         yield at_most(f"`{name}` exported in int8, OpenVINO", "the library", times[0], library, 2.5)
@@ -178,7 +185,7 @@ def start_up_rows(model):
         run = partial(subprocess.run, cwd=folder, check=True, capture_output=True)
         bare, usage, frame = milliseconds(*(partial(run, [sys.executable, *words]) for words in commands), repeats=3)
     yield at_most("`depthloom --help`", "`import torch`", usage, bare, 0.25)
-    yield at_most("`depthloom complete`, 1216×352", "`import torch`", frame, bare, 2)
+    yield at_most("`depthloom complete`, 1216×352", "`import torch`", frame, bare, 1)
 
 
 def kernel_rows(_):

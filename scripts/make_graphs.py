@@ -1,4 +1,4 @@
-"""Write the shipped trunks' graphs again, after a change to a trunk's code or shape: `python scripts/make_graphs.py`."""
+"""Write the shipped trunks' graphs, after a change to a trunk's code or shape: `python scripts/make_graphs.py`."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""The plain install: an environment that has every package of this one, except PyTorch, what needs it, and ONNX Runtime."""
+"""The plain install: an environment with every package of this one, except PyTorch's and ONNX's."""
 
 import os
 import subprocess

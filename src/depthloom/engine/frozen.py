@@ -94,8 +94,7 @@ def _compiler(process_id: int) -> Callable[..., Compiled]:
     def compiled(trunk: FrozenTrunk, ports: tuple[Port, ...] | None, numbers: Numbers, threads: int) -> Compiled:
         if ports is None:
             return runtime.on_onnxruntime(trunk.path, trunk.weights, threads)
-        model, counts = trunk_model(trunk.path, trunk.weights, trunk.ranges if numbers == "int8" else {}, ports)
-        run = runtime.on_openvino(model, numbers, threads)
-        return lambda inputs: [output[:, :count] for output, count in zip(run(inputs), counts, strict=True)]
+        model = trunk_model(trunk.path, trunk.weights, trunk.ranges if numbers == "int8" else {}, ports)
+        return runtime.on_openvino(model, numbers, threads)
 
     return compiled

@@ -9,9 +9,6 @@ import numpy as np
 from depthloom.engine.runtime import core, load_openvino
 from depthloom.nn.ranges import Range
 
-# OpenVINO moves an output to channels-first several times faster if its channel count is a multiple of this.
-CHANNEL_GROUP = 4
-
 
 class Port(NamedTuple):
     """An input's B×C×H×W shape. The model takes one that is stored channels-last as B×H×W×C."""
@@ -22,12 +19,10 @@ class Port(NamedTuple):
 
 def trunk_model(
     path: Path, weights: Mapping[str, np.ndarray], ranges: Mapping[str, Range], ports: Sequence[Port]
-) -> tuple[Any, list[int]]:
-    """The graph with these `weights`, in int8 where there are `ranges`; and each output's channels before padding."""
+) -> Any:
+    """The graph with these `weights`, in int8 where there are `ranges`."""
     openvino, model = load_openvino(), core().read_model(path)
     opset, given = openvino.opset13, model.get_parameters()
-    counts = [output.get_partial_shape()[1].get_length() for output in model.outputs]
-    heads = {_head_of(result.input_value(0)) for result in model.get_results()}
 
     def floats(value: Any) -> Any:
         return opset.constant(np.array(value, np.float32))
@@ -47,8 +42,6 @@ def trunk_model(
     for parameter in given[len(ports) :]:
         name = parameter.get_friendly_name()
         weight, (reader, *_) = weights[name], (each.get_node() for each in parameter.output(0).get_target_inputs())
-        if name.rpartition(".")[0] in heads:
-            weight = np.resize(weight, (len(weight) + -len(weight) % CHANNEL_GROUP, *weight.shape[1:]))
         if (span := ranges.get(name.removesuffix(".weight"))) is None:
             _rewire(parameter, floats(weight))
             continue
@@ -65,18 +58,9 @@ def trunk_model(
         _rewire(parameter, opset.multiply(opset.convert(opset.constant(filters), "f32"), floats(scale)))
     edited = openvino.Model(model.get_results(), inputs)
     edited.validate_nodes_and_infer_types()
-    return edited, counts
+    return edited
 
 
 def _rewire(old: Any, new: Any) -> None:
     for reader in old.output(0).get_target_inputs():
         reader.replace_source_output(new.output(0))
-
-
-def _head_of(output: Any) -> str | None:
-    """The layer whose convolution gives `output` and nothing else. OpenVINO reads it as a product and a sum."""
-    if output.get_node().get_type_name() != "Add" or len(output.get_target_inputs()) > 1:
-        return None
-    product = output.get_node().input_value(0).get_node()
-    is_head = product.get_type_name() == "Convolution"
-    return product.input_value(1).get_node().get_friendly_name().removesuffix(".weight") if is_head else None
