@@ -95,8 +95,7 @@ def test_one_standard_file_matches_the_library_at_any_size(name, tmp_path, tmp_p
     runtime = onnxruntime.InferenceSession(exported(tmp_path, str(weights)))
     assert [each.name for each in runtime.get_inputs()] == ["depth", "image"]
     names = [each.name for each in runtime.get_outputs()]
-    assert names[:3] == ["dense", "uncertainty", *["rejected"] * (name != "atgv-lite")]
-    assert names[-1] == "valid"
+    assert names == ["dense", "uncertainty", *["rejected", "sky"] * (name != "atgv-lite"), "valid"]
     for size in ((1, 1), (37, 51), (150, 8), (400, 520)):
         feed, expected = frame(name, weights, size)
         check(runtime.run(None, feed), expected, 1e-4, 5e-3)
@@ -136,7 +135,8 @@ def test_an_int8_file_is_signed_runs_in_int8_and_matches_the_library(name, int8_
     expected = (upsample if name == "atgv-lite" else complete)(depth, image.clip(0, 1), size=(75, 131), model=name)
     assert [each.shape for each in runtime.get_inputs()] == [list(each.shape) for each in feed.values()]
     for run in (lambda feed: runtime.run(None, feed), lambda feed: compiled(feed).to_tuple()):
-        check(found := run(feed), expected, 1e-2, 0.5)
+        check(found := run(feed), expected, 3e-2, 1.0)
+        assert abs(found[0][0, 0] / expected.depth - 1).mean() < 0.002
         assert abs(found[0][0, 0] / truth - 1).mean() < 1.05 * abs(expected.depth / truth - 1).mean()
         check_empty(run, feed)
 

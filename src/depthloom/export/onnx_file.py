@@ -15,7 +15,7 @@ from depthloom.export.valid import valid_mask
 from depthloom.io.atomic import atomic_path
 from depthloom.models.base import Network
 from depthloom.ops.arrays import Size
-from depthloom.ops.inputs import NO_DEPTH, is_near
+from depthloom.ops.inputs import NO_DEPTH, is_measured, is_near
 
 
 def export_onnx(
@@ -76,7 +76,7 @@ class _Graph(nn.Module):
         marked = is_near(depth, NO_DEPTH[0], 3e-7) | is_near(depth, NO_DEPTH[1], 3e-7)
         depth = torch.where(marked, 0, depth)
         # ONNX cannot raise an error, so a frame with no measurement gives NaN: a number would look like an obstacle.
-        answered = ((depth > 0) & ~depth.isinf()).float().amax((2, 3), keepdim=True) > 0
+        answered = is_measured(depth).float().amax((2, 3), keepdim=True) > 0
         share = answered.float()  # 0 / 0 is NaN
         outputs, prediction = [], self.network(depth, image, *size)
         valid = valid_mask(prediction, None if size else depth) & answered

@@ -42,11 +42,16 @@ class LogDepth(NamedTuple):
     log_depth: Array  # log(depth / unit), 0 where unmeasured
 
 
+def is_measured(depth: Array) -> Array:
+    """Whether `depth` is positive and finite. A graph may hold no infinity, and OpenVINO miscompiles IsInf."""
+    return depth / 2 < depth
+
+
 @twinned(depth=MAP)
 def to_log_depth(depth: Array) -> LogDepth:
     """Centre log depth on its mean. Dividing by the maximum first makes power-of-two rescaling of `depth` exact."""
     # An exported graph may hold no constant outside float16's range, so the guards here use none.
-    measured = (depth > 0) & ~depth.isinf()
+    measured = is_measured(depth)
     depth = torch.where(measured, depth, 0)
     farthest = depth.amax((2, 3), keepdim=True)
     farthest = torch.where(farthest > 0, farthest, 1)

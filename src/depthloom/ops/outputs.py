@@ -2,6 +2,7 @@
 
 from depthloom.ops.arrays import Array, functional, torch
 from depthloom.ops.dispatch import MAP, twinned
+from depthloom.ops.inputs import is_measured
 
 # The weight of the network's own estimate in each of `stitch`'s two steps. A measured neighbour weighs 1.
 FIRST_WEIGHT, SECOND_WEIGHT = 0.3, 0.02
@@ -54,5 +55,5 @@ def with_sky(depth: Array, uncertainty: Array, logits: Array, kept: Array, image
     )
     is_sky = sky > 0.5
     reach = torch.where(is_sky, 0, torch.where(kept, BEYOND * depth, depth)).amax((2, 3), keepdim=True)
-    horizon = torch.where((reach > 0) & ~reach.isinf(), reach, depth.amax((2, 3), keepdim=True))
+    horizon = torch.where(is_measured(reach), reach, depth.amax((2, 3), keepdim=True))
     return torch.where(is_sky, horizon, depth), torch.where(is_sky, horizon, uncertainty), sky

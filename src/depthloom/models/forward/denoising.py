@@ -14,7 +14,7 @@ import numpy as np
 from depthloom.models.forward import Forward, Prediction, Weights, widened
 from depthloom.ops.arrays import Array, cast, detached, enlarged, joined, namespace, pooled, zeros
 from depthloom.ops.bends import bends, bent_cells, limited, roughness
-from depthloom.ops.inputs import image_cells
+from depthloom.ops.inputs import image_cells, is_measured
 from depthloom.ops.pyramid import coarse_to_fine, half_size
 from depthloom.ops.windows import fill_holes
 
@@ -46,7 +46,7 @@ class AtgvDenoiseForward(Forward):
     def forward(self, depth: Array, image: Array | None = None) -> Prediction:
         """Fill holes by smooth interpolation, then denoise. `depthloom.denoise` uses a completion model for holes."""
         depth, image = widened(depth, image)
-        measured = (depth > 0) & (depth < math.inf)
+        measured = is_measured(depth)
         filled = fill_holes(namespace(depth).where(measured, depth, 0), cast(measured, depth))
         return self.clean(filled, measured, image)
 

@@ -18,7 +18,7 @@ from depthloom.ops.arrays import (
     zeros,
 )
 from depthloom.ops.backproject import backproject
-from depthloom.ops.inputs import image_cells
+from depthloom.ops.inputs import image_cells, is_measured
 from depthloom.ops.snap import SNAP_CHANNELS, hints, snap, surfaces
 from depthloom.ops.windows import fill_holes, slopes, unevenness, wide_mean, window_max, window_mean, window_min
 
@@ -80,7 +80,7 @@ class AtgvLiteForward(Forward):
 
     def estimate(self, depth: Array, image: Array | None, size: Size) -> UpsamplingEstimate:
         """No image is treated as a black one."""
-        xp, measured = namespace(depth), (depth > 0) & ~namespace(depth).isinf(depth)
+        xp, measured = namespace(depth), is_measured(depth)
         known = cast(measured, depth)
         filled = fill_holes(xp.where(measured, depth, 0), known)
         mean = filled.mean((2, 3), keepdims=True)
