@@ -137,7 +137,7 @@ def export_rows(model):
             vino = partial(load_openvino().Core().compile_model(path, "CPU", settings), feed)
             microsoft = partial(onnxruntime.InferenceSession(path, options).run, None, feed)
         library, *times = milliseconds(partial(job, depth, image), vino, microsoft, repeats=5)
-        yield at_most(f"`{name}` exported in int8, OpenVINO", "the library", times[0], library, 2.5)
+        yield at_most(f"`{name}` exported in int8, OpenVINO", "the library", times[0], library)
         yield at_most("the same, ONNX Runtime", "the library", times[1], library)
 
 
