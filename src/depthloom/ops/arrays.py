@@ -68,6 +68,11 @@ def resized(maps: Array, size: Size, mode: Literal["bilinear", "bicubic", "neare
         return maps
     if not isinstance(maps, np.ndarray):
         return functional.interpolate(maps, size, mode=mode)
+    if mode == "nearest" and (size[0] % maps.shape[2] or size[1] % maps.shape[3]):  # OpenCV would break ties otherwise
+        for axis, side in enumerate(size, 2):
+            at = np.arange(side, dtype=np.float32) * np.float32(maps.shape[axis] / side)
+            maps = maps.take(at.astype(np.intp), axis, mode="clip")
+        return maps
     how = {"bilinear": cv2.INTER_LINEAR, "bicubic": cv2.INTER_CUBIC, "nearest": cv2.INTER_NEAREST}[mode]
     return by_plane(lambda plane, out: cv2.resize(plane, size[::-1], out, interpolation=how), maps, size)
 

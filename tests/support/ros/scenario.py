@@ -139,7 +139,9 @@ def values_of(image):
 
 
 def check_a_frame(listener, player):
-    listener.report(lambda status, values: status.message == "running" and values["fixed frame"] == "odom", player.send)
+    listener.report(
+        lambda status, values: status.message == "running" and values.get("fixed frame") == "odom", player.send
+    )
     depth, uncertainty, info, cloud = listener.answer(player)
     assert depth.header == uncertainty.header == info.header == cloud.header
     assert depth.header.frame_id == "optical" and ms_of(depth) % 100 == 0 and info.k.tolist() == K

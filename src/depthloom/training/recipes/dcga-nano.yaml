@@ -24,10 +24,9 @@ stages:
   - {steps: 3400, seed: 4, rate: 0.0005, decay_share: 0.9, start: null, reshape: true,
      config: {cell_hidden: 32, quarter_hidden: 24, hidden: [32, 64, 96]}}
   # Things that return nothing, with no teacher, which is too sure of what it fills them with.
-  # The shipped weights lie 0.7 of the way from a first run of this stage to a second.
-  - {steps: 520, seed: 6, rate: 0.00017, decay_share: 1, start: null, teacher: null, average: 0.98, validate_every: 520,
+  - {steps: 560, seed: 5, rate: 0.0002, decay_share: 1, start: null, teacher: null, average: 0.98, validate_every: 280,
      validation_samples: 16, config: {cell_hidden: 32, quarter_hidden: 24, hidden: [32, 64, 96]},
-     sources: {nyu: 0.18, nyu-holes: 0.56, middlebury: 0.03, tartanair: 0.05, rooms: 0.02, clutter: 0.02, streets: 0.06,
+     sources: {nyu: 0.22, nyu-holes: 0.5, middlebury: 0.03, tartanair: 0.05, rooms: 0.02, clutter: 0.02, streets: 0.08,
                street-points: 0.02, photos: 0.02, pandaset: 0.04},
-     spoilers: {poles: 0.05, vanished: 0.8, ragged: 0.02, ghosts: 0.1, rims: 0.03, low: 0.12, band: 0.02, dust: 0.12,
+     spoilers: {poles: 0.05, vanished: 0.6, ragged: 0.02, ghosts: 0.1, rims: 0.03, low: 0.12, band: 0.02, dust: 0.12,
                 outliers: 0.04, displaced: 0.5}}
