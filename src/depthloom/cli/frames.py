@@ -7,14 +7,16 @@ import typer
 
 from depthloom.captures.inputs import Inputs, Job
 from depthloom.cli.options import with_settings
-from depthloom.inference import DEFAULT_FILLER, DEFAULT_MODELS
+from depthloom.inference import DEFAULT_FILLER, DEFAULT_MODELS, MOST_STRENGTH
 from depthloom.models import weights_path
 from depthloom.pipeline.settings import Outputs, Runtime
 
 History = Annotated[bool, typer.Option("--history", help="Use each camera's earlier frames too, for steadier depth.")]
 _PRIOR = "A monocular network's map, a folder of them, or a depth estimator's hub name or folder."
 Filler = Annotated[str, typer.Option(metavar="NAME|FILE", help="The model that fills the holes.")]
-Strength = Annotated[float, typer.Option(min=0, max=10, help="Under 1 keeps more relief; over 1 flattens more.")]
+Strength = Annotated[
+    float, typer.Option(min=0, max=MOST_STRENGTH, help="Under 1 keeps more relief; over 1 flattens more.")
+]
 Scale = Annotated[float | None, typer.Option(help="The factor. With an image, its size is the default.")]
 
 
@@ -41,9 +43,8 @@ def denoise(
     history: History = False,
 ) -> None:
     """Fill a depth camera's holes and flatten its noise."""
-    _run(
-        "denoise", inputs, outputs, runtime, history, filler=filler, **({} if strength == 1 else {"strength": strength})
-    )
+    changed = {} if strength == 1 else {"strength": strength}  # so that records without a strength still match
+    _run("denoise", inputs, outputs, runtime, history, filler=filler, **changed)
 
 
 @with_settings("drop_hidden", "sky", "trainer")

@@ -20,9 +20,9 @@ class Graph:
         self.constants[name := self._new_name()] = np.asarray(value)
         return name
 
-    def add(self, operator: str, *inputs: str, output: str | None = None, **attributes: Any) -> str:
+    def add(self, operator: str, *inputs: str, **attributes: Any) -> str:
         """Append a node, and return the name of its output."""
-        self.nodes.append(helper.make_node(operator, inputs, [output or self._new_name()], **attributes))
+        self.nodes.append(helper.make_node(operator, inputs, [self._new_name()], **attributes))
         return str(self.nodes[-1].output[0])
 
     def rounded_weight(self, name: str, span: Range) -> str:

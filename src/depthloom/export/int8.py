@@ -1,4 +1,4 @@
-"""Rewrites a graph's convolutions in int8, in the form that both ONNX Runtime and TensorRT take.
+"""Rewrites a graph's convolutions in int8, in the form that ONNX Runtime fuses and TensorRT's parser asks for.
 
 Activations are signed and symmetric, with one step for each tensor. A convolution's output is rounded too, as ONNX
 Runtime otherwise runs it in floats. Sums stay floats, as do the layers whose outputs have no known range: the heads,

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.export import Dim
 
 from depthloom.errors import require
+from depthloom.export.graph import Graph
 from depthloom.models.base import Network
 
 OPSET = 18
@@ -42,8 +43,6 @@ def traced(module: nn.Module, inputs: tuple[Tensor, ...], shapes: Any, names: Se
 def trunk_graphs(network: Network) -> dict[str, bytes]:
     """Each trunk as a bare graph for one frame of any size, as the engine takes it."""
     from onnxscript import ir
-
-    from depthloom.export.graph import Graph
 
     examples: dict[nn.Module, tuple[Tensor, ...]] = {}
     trunks, frame = network.trunks(), (torch.ones(1, 1, *EXAMPLE), torch.ones(1, 3, *EXAMPLE))

@@ -20,7 +20,9 @@ def valid_mask(prediction: Prediction, given: Tensor | None) -> Tensor:
     assert uncertainty is not None
     excess = (uncertainty / (USUAL_LIMIT * depth)).clamp(max=MAX_EXCESS)
     certain = (excess <= SURE) | (torch.maximum(excess, window_mean(excess, WINDOW // 2)) <= 1)
-    solid = certain & ~_flying(1 / depth) if sky is None else certain & ~_flying(1 / depth) & (sky <= 0.5)
+    solid = certain & ~_flying(1 / depth)
+    if sky is not None:
+        solid = solid & (sky <= 0.5)
     if given is None:
         return solid
     is_sparse = (given > 0).float().mean() <= DENSE_SHARE

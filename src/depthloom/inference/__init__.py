@@ -7,3 +7,4 @@ Precision = Literal["auto", "float32", "bfloat16", "int8"]
 
 DEFAULT_MODELS = {"complete": "dcga-lite", "denoise": "atgv-lite", "upsample": "atgv-lite"}
 DEFAULT_FILLER = "dcga-nano"  # the completion model that fills holes for `denoise`
+MOST_STRENGTH = 10  # of `denoise`

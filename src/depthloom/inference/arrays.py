@@ -148,9 +148,8 @@ def regrid(depth: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
         source = start + np.flatnonzero(flat[start : start + REGRID_PIXELS_AT_ONCE] > 0)
         frame, row, column = source // (height * width), source // width % height, source % width
         y, x = (row + 0.5) * (size[0] / height), (column + 0.5) * (size[1] / width)
-        target = (frame * size[0] + y.astype(np.int64).clip(max=size[0] - 1)) * size[1] + x.astype(np.int64).clip(
-            max=size[1] - 1
-        )
+        new_row, new_column = y.astype(np.int64).clip(max=size[0] - 1), x.astype(np.int64).clip(max=size[1] - 1)
+        target = (frame * size[0] + new_row) * size[1] + new_column
         off_centre = (1024 * ((y % 1 - 0.5) ** 2 + (x % 1 - 0.5) ** 2)).astype(np.int64)
         # Where several points land in one pixel, the one nearest to the pixel's centre has the lowest key.
         np.minimum.at(best, target, off_centre * count + source)

@@ -14,7 +14,7 @@ import numpy as np
 
 from depthloom.errors import InputError
 from depthloom.geometry.maps import Size, as_size, shows_same_view
-from depthloom.inference import DEFAULT_FILLER, DEFAULT_MODELS, ModelJob, Precision
+from depthloom.inference import DEFAULT_FILLER, DEFAULT_MODELS, MOST_STRENGTH, ModelJob, Precision
 from depthloom.inference.arrays import DepthInput, Viewpoint, as_depth, as_image, describe, image_at, regrid
 from depthloom.inference.runner import Device, Model, Runner
 from depthloom.inference.screening import Screened, saturated, screen
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 
 Past = tuple["History", Viewpoint] | None  # a camera's history, and the new frame's pose and time
 LARGEST_FACTOR = 16  # the largest scale factor that the upsamplers were trained on
-MOST_STRENGTH = 10
 LARGEST_VALUE = 1e30  # sums of larger values would overflow float32
 _UNUSED_PRIOR = (
     "a frame's points agreed with the prior nowhere, so it had next to no effect there. It may show another view, or "
@@ -62,10 +61,8 @@ class Predictor:
             set_thread_count(self.threads)
         if not isinstance(self.strength, Real) or not 0 <= self.strength <= MOST_STRENGTH:
             raise InputError(f"strength is {self.strength!r}; give a number from 0 to {MOST_STRENGTH}. 1 is usual.")
-        model, where = (
-            DEFAULT_MODELS[self.job] if self.model is None else self.model,
-            (self.device, self.default_device),
-        )
+        model = DEFAULT_MODELS[self.job] if self.model is None else self.model
+        where = self.device, self.default_device
         self._run: Runner = Runner(model, self.job, *where, self.precision, strength=float(self.strength))
         self._fill: Runner = (
             Runner(self.filler, "complete", *where, self.precision) if self.job == "denoise" else self._run

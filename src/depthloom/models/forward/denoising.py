@@ -22,7 +22,7 @@ STEPS = (4, 6, 6, 6, 6)  # solver steps at each level of the pyramid, finest fir
 # The unit of log depth. Counting in thousandths keeps the solver's inputs within float16's range.
 STEP = 1e-3
 LEAST_ROUGHNESS = 0.02
-FORCED = 0.3
+NOISE_SHARE = 0.3  # each unit of `strength` over 1 adds this share of the local noise to the bounds
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class AtgvDenoiseForward(Forward):
         correction, bounds[0] = (each[..., : size[0], : size[1]] for each in (correction, bounds[0]))
         if strength > 1:  # raise the bounds by a share of the noise too, since the trunk may have set them near 0
             noises = zip(bounds, (enlarged(rough[0], 2, size), *rough), strict=True)
-            bounds = [strength * each + FORCED * (strength - 1) * noise for each, noise in noises]
+            bounds = [strength * each + NOISE_SHARE * (strength - 1) * noise for each, noise in noises]
         change = self.solver(pyramid[0] + correction, bounds) - pyramid[0]
         cleaned = depth * xp.exp(change * (STEP * min(strength, 1)))
         return Prediction(cleaned, enlarged(error * STEP, 2, size) * detached(cleaned))
