@@ -163,7 +163,7 @@ def report(steady, fast, restarted):
     checks = {
         f"{steady.rate:.2f} frames a second at 10 Hz, of at least 9.5": steady.rate >= 9.5,
         f"{steady.blind} of them went without their picture, under 1 %": steady.blind < 0.01 * len(steady.latencies),
-        f"the 99th percentile of latency is {worst:.0f} ms, under 200": worst < 200,
+        f"the 99th percentile of latency is {worst:.0f} ms, under 150": worst < 150,
         f"memory grows by {growth:.1f} MB, under 2 %": growth < 0.02 * steady.memory[-1],
         f"at 30 Hz the latency goes from {early:.0f} to {late:.0f} ms, by under a fifth": late < 1.2 * early,
         f"a restarted player is followed {restarted.first:.1f} s after its start, under 10": restarted.first < 10,

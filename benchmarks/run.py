@@ -12,7 +12,6 @@ import resource
 import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -22,7 +21,7 @@ import numpy as np
 import torch
 import twins
 from matplotlib.figure import Figure
-from twins import KITTI, MIDDLEBURY
+from timing import KITTI, MIDDLEBURY, holed_frame, milliseconds, small_frame, street_frame
 
 import depthloom
 from depthloom import demo
@@ -30,34 +29,8 @@ from depthloom.cli import keep_freed_memory
 from depthloom.evaluation.methods import CLASSICAL
 from depthloom.export import export_onnx
 from depthloom.ops.dispatch import processor_features
-from depthloom.synthetic.raycast import Pinhole, render
-from depthloom.synthetic.sensors import lidar_scan
-from depthloom.synthetic.streets import street
-from depthloom.synthetic.textures import make_textures
 
-milliseconds = partial(twins.milliseconds, repeats=10, clock=time.perf_counter)
 HAS_VNNI = bool({"avx512vnni", "avxvnni"} & processor_features())
-
-
-def street_frame(size):
-    """A 64-line scan and its image."""
-    rng = np.random.default_rng(0)
-    textures = make_textures(rng)
-    scene, camera = street(rng, len(textures)), Pinhole(*size, 0.6 * size[1], size[1] / 2, 0.45 * size[0])
-    return lidar_scan(rng, scene, camera, 64, 0.3), (255 * render(scene, camera, textures)[0]).astype(np.uint8)
-
-
-def holed_frame(size):
-    """A depth camera's map, with its holes, and its image."""
-    image, truth = demo.motorcycle()
-    return cv2.resize(truth, size[::-1], interpolation=cv2.INTER_NEAREST), cv2.resize(image, size[::-1])
-
-
-def small_frame(size, factor=4):
-    """A small noisy map and its full-size image."""
-    image, truth = demo.motorcycle()
-    small = round(size[1] / factor), round(size[0] / factor)
-    return cv2.resize(demo.shrunk(truth), small), cv2.resize(image, size[::-1])
 
 
 def resized_smoother(small, image):

@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import torch
+from timing import KITTI, MIDDLEBURY, milliseconds
 from torch import Tensor
 from torch.nn import functional
 from torch.profiler import ProfilerActivity, profile
@@ -16,9 +17,6 @@ from depthloom.nn.primal_dual import PrimalDual
 from depthloom.ops.galerkin import Projections, galerkin, galerkin_plain
 from depthloom.ops.propagate import NEIGHBOURS, propagate, ring
 from depthloom.ops.tgv import nagel_enkelmann, tgv
-
-KITTI = (352, 1216)
-MIDDLEBURY = (1088, 1376)
 
 Call = Callable[[], object]
 Clock = Callable[[], float]
@@ -42,18 +40,6 @@ class Row(NamedTuple):
         target = "" if self.target is None else f", target {self.target:g}×"
         figures = f"{self.ours:.3g} {self.unit}; {self.against}: {self.theirs:.4g} {self.unit}"
         return f"{self.work}: {figures} ({self.ratio:.1f}×{target})"
-
-
-def milliseconds(*calls: Call, repeats: int, clock: Clock) -> list[float]:
-    """Each call's best warm time. The calls take turns, so that a busy spell slows them all."""
-
-    def once(call: Call) -> float:
-        start = clock()
-        call()
-        return 1000 * (clock() - start)
-
-    rounds = [[once(call) for call in calls] for _ in range(repeats + 1)]
-    return [min(times) for times in zip(*rounds[1:], strict=True)]
 
 
 def megabytes(call: Call) -> float:

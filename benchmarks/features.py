@@ -1,0 +1,247 @@
+"""Each call, command and writer at 320×240 and at 4 megapixels, beside a peer that does the same job.
+
+python benchmarks/features.py [PART ...] [--size WxH ...]. Needs the demo, mesh and sensors extras, and pyrealsense2.
+"""
+
+import argparse
+import io
+import shutil
+import tempfile
+from contextlib import redirect_stderr, redirect_stdout
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+import cv2
+import numpy as np
+import open3d
+import pyrealsense2 as rs
+from timing import holed_frame, milliseconds, small_frame, street_frame
+
+import depthloom
+from depthloom import cli
+from depthloom.evaluation.methods import CLASSICAL
+from depthloom.geometry import Calibration
+from depthloom.geometry.point_cloud import Cloud
+from depthloom.geometry.projection import unproject
+from depthloom.io.cloud_writer import write_cloud
+from depthloom.io.depth import Encoding, read_depth, write_depth
+from depthloom.io.image import read_image
+from depthloom.node.framing import find_inputs
+from depthloom.node.service import Service
+from depthloom.node.settings import Settings
+from depthloom.ros.composing import Composer, Origin
+from depthloom.ros.messages import Link
+
+FOV, FRAMES, VOXEL = 70, 4, 0.02
+NAME = "1700000000.{}00000.png"  # a bag needs stamps
+geometry = open3d.t.geometry
+
+
+def ip_basic(sparse):
+    """Ku, Harakeh and Waslander's morphological completion (2018), in its fast form."""
+    nearness = np.where(sparse > 0, 100 - sparse, 0)
+    nearness = cv2.dilate(nearness, np.uint8(abs(np.mgrid[-2:3, -2:3]).sum(0) <= 2))
+    nearness = cv2.morphologyEx(nearness, cv2.MORPH_CLOSE, np.ones((5, 5)))
+    for side in (7, 31):
+        nearness = np.where(nearness > 0, nearness, cv2.dilate(nearness, np.ones((side, side))))
+    return 100 - cv2.GaussianBlur(cv2.medianBlur(nearness, 5), (5, 5), 0)
+
+
+def realsense_filters(depth, *, temporal):
+    """A call that puts a frame through the filters that librealsense recommends, from its software device."""
+    device, stream, intrinsics, queue = rs.software_device(), rs.video_stream(), rs.intrinsics(), rs.frame_queue(1)
+    sensor, (height, width) = device.add_sensor("depth"), depth.shape
+    intrinsics.width, intrinsics.height, intrinsics.fx, intrinsics.fy = width, height, width, width
+    stream.type, stream.fmt, stream.width, stream.height = rs.stream.depth, rs.format.z16, width, height
+    stream.bpp, stream.fps, stream.intrinsics = 2, 30, intrinsics
+    profile = sensor.add_video_stream(stream)
+    sensor.add_read_only_option(rs.option.depth_units, 0.001)
+    sensor.add_read_only_option(rs.option.stereo_baseline, 50)
+    sensor.open(profile)
+    sensor.start(queue)
+    smoothers = [rs.spatial_filter(), *[rs.temporal_filter()] * temporal]
+    filters = [rs.disparity_transform(True), *smoothers, rs.disparity_transform(False), rs.hole_filling_filter()]
+
+    def run(device=device):  # the device must outlive its sensor
+        given = rs.software_video_frame()
+        given.pixels, given.bpp, given.stride, given.depth_units = np.uint16(1000 * depth), 2, 2 * width, 0.001
+        given.profile = profile.as_video_stream_profile()
+        sensor.on_video_frame(given)
+        frame = queue.wait_for_frame()
+        for each in filters:
+            frame = each.process(frame)
+        return np.array(frame.get_data())
+
+    return run
+
+
+def calls(size, _):
+    street, holed, small = street_frame(size), holed_frame(size), small_frame(size)
+    camera = Calibration.from_fov(FOV, size)
+    smoother = partial(CLASSICAL["complete"]["smoother"], size=size)
+    for model in ("dcga-lite", "dcga-nano"):
+        ours = partial(depthloom.complete, *street, model=model)
+        yield f"`complete`, `{model}`", ours, "ip_basic's method", partial(ip_basic, street[0])
+    prior = cv2.GaussianBlur(depthloom.complete(*street).depth, (0, 0), 3) ** -1
+    alone = partial(depthloom.complete, *street)
+    yield "`complete` with a prior", partial(alone, prior=prior), "without", alone
+    yield "`denoise`", partial(depthloom.denoise, *holed), "librealsense", realsense_filters(holed[0], temporal=False)
+    enlarge = partial(CLASSICAL["upsample"]["smoother"], *small, size)
+    yield "`upsample` ×4", partial(depthloom.upsample, *small), "OpenCV's smoother", enlarge
+    yield "`complete`, holes", partial(depthloom.complete, *holed), "OpenCV's smoother", partial(smoother, *holed)
+    scan, intrinsics = unproject(street[0], camera), open3d.core.Tensor(camera.intrinsics)
+    theirs = partial(geometry.PointCloud(scan).project_to_depth_image, *size[::-1], intrinsics, depth_max=1e3)
+    yield "`project`", partial(depthloom.project, scan, camera), "Open3D", theirs
+
+
+def history(size, _):
+    camera, street, holed = Calibration.from_fov(FOV, size), street_frame(size), holed_frame(size)
+
+    def streamed(job, frame):
+        call, numbers = getattr(depthloom.Stream(camera), job), count()
+        return lambda: call(*frame, world_from_camera=np.eye(4) + np.eye(4, k=3) * 0.002 * (next(numbers) % 2))
+
+    for job, frame in (("complete", street), ("denoise", holed), ("upsample", small_frame(size))):
+        yield f"`Stream.{job}`", streamed(job, frame), "one frame", partial(getattr(depthloom, job), *frame)
+    yield "`Stream.denoise`", streamed("denoise", holed), "librealsense", realsense_filters(holed[0], temporal=True)
+
+
+def clouds(size, folder):
+    camera, (depth, image) = Calibration.from_fov(FOV, size), holed_frame(size)
+    result, intrinsics = depthloom.complete(depth, image), open3d.core.Tensor(camera.intrinsics)
+
+    def theirs(**options):
+        frame = geometry.RGBDImage(geometry.Image(image), geometry.Image(result.depth))
+        return geometry.PointCloud.create_from_rgbd_image(frame, intrinsics, depth_scale=1, depth_max=1e3, **options)
+
+    ours = partial(depthloom.to_cloud, result, camera, image)
+    yield "`valid`", partial(result.valid_within, 0.05), "`complete`", partial(depthloom.complete, depth, image)
+    yield "`to_cloud`", ours, "Open3D", theirs
+    yield "the same, with normals", partial(ours, normals=True), "Open3D", partial(theirs, with_normals=True)
+    yield "the same, in 2 cm voxels", partial(ours, voxel=VOXEL), "Open3D", lambda: theirs().voxel_down_sample(VOXEL)
+    cloud, path = ours(), str(folder / "cloud.ply")
+    copy = geometry.PointCloud({"positions": cloud.points, "colors": cloud.colours})
+    save = partial(open3d.t.io.write_point_cloud, path, copy)
+    yield "writing PLY", partial(write_cloud, path, cloud), "Open3D", save
+    yield "reading PLY", partial(depthloom.read_points, path), "Open3D", partial(open3d.t.io.read_point_cloud, path)
+
+
+def files(size, folder):
+    (depth, image), path = holed_frame(size), str(folder / "depth.png")
+    dense, millimetres = depthloom.complete(depth, image).depth, Encoding(np.dtype(np.uint16), 0.001)
+    yield (
+        "writing a depth PNG",
+        lambda: write_depth(path, millimetres.encode(dense)),
+        "OpenCV",
+        lambda: cv2.imwrite(path, np.rint(1000 * dense).astype(np.uint16)),
+    )
+    yield "reading it", partial(read_depth, path), "OpenCV", lambda: np.float32(cv2.imread(path, cv2.IMREAD_UNCHANGED))
+    for kind in ("PNG", "JPEG"):
+        cv2.imwrite(path := str(folder / f"image.{kind.lower()}"), image)
+        yield f"reading a {kind} picture", partial(read_image, path), "OpenCV", partial(cv2.imread, path)
+
+
+def node(size, _):
+    """From the bytes of a frame's messages to those of its depth, with the history."""
+    (depth, image), camera, composer = street_frame(size), Calibration.from_fov(FOV, size), Composer()
+    points = unproject(depth, camera)
+    scan = Cloud(points, np.ones(len(points), bool))
+
+    def served(*topics):
+        service = Service(Settings(model="dcga-nano", cloud=True), find_inputs(lambda _: None), topics.__contains__)
+        service.receive("tf_static", composer.transforms([Link(0, "camera", "lidar", (0, 0, 0, 0, 0, 0, 1))]))
+        stamps = count(10**8, 10**8)
+
+        def run():
+            origin = Origin(stamp := next(stamps), "camera")
+            service.receive(
+                "tf", composer.transforms([Link(stamp, "odom", "camera", (0, 0, 1e-11 * stamp, 0, 0, 0, 1))])
+            )
+            service.receive("camera_info", composer.info(camera, origin))
+            service.receive("image", composer.image(image, "rgb8", origin))
+            service.receive("points", composer.cloud(scan, origin._replace(frame_id="lidar")))
+            assert {"depth/image", *topics} <= dict(service.step(1)).keys()
+
+        return run
+
+    alone = partial(depthloom.complete, depth, image, model="dcga-nano")
+    yield "the node", served(), "`complete`", alone
+    yield "the same, with its cloud", served("depth/points"), "`complete`", alone
+
+
+def commands(size, folder):
+    """A command in a warm process on a folder of `FRAMES`, beside as many calls."""
+    (depth, image), small = holed_frame(size), small_frame(size)[0]
+    for name, pixels in (("depth", np.uint16(1000 * depth)), ("small", np.uint16(1000 * small)), ("image", image)):
+        (folder / name).mkdir()
+        for number in range(FRAMES):
+            cv2.imwrite(str(folder / name / NAME.format(number)), pixels)
+    np.savetxt(folder / "poses.txt", [np.eye(4).ravel()] * FRAMES)
+
+    def command(job, source, *words):
+        (out := folder / "out").mkdir()
+        words = [word.replace("OUT", str(out)) for word in words]
+        given = [str(folder / source), "--image", str(folder / "image"), "--unit=mm", f"--fov={FOV}"]
+        try:
+            with redirect_stdout(io.StringIO()), redirect_stderr(errors := io.StringIO()):
+                cli.main([job, *given, *words])
+        except SystemExit as end:
+            assert not end.code, errors.getvalue()
+        shutil.rmtree(out)
+
+    def repeated(job, frame):
+        return lambda: [getattr(depthloom, job)(frame, image).depth.shape for _ in range(FRAMES)]
+
+    for job, source, frame in (("complete", "depth", depth), ("denoise", "depth", depth), ("upsample", "small", small)):
+        yield f"`{job}` to PNG", partial(command, job, source, "-oOUT/depth"), "the calls", repeated(job, frame)
+    for name, *words in (
+        ("`--cloud`", "-oOUT/depth", "--cloud=OUT/clouds"),
+        ("`--preview`", "-oOUT/depth", "--preview=OUT/previews"),
+        *((f"to `.{suffix}`", f"-oOUT/depth.{suffix}") for suffix in ("mcap", "db3", "bag")),
+    ):
+        yield (
+            f"`complete` {name}",
+            partial(command, "complete", "depth", *words),
+            "the calls",
+            repeated("complete", depth),
+        )
+    scores = partial(command, "evaluate", "depth", "--protocol=holes")
+    yield "`evaluate`, with its classical methods", scores, "the calls", repeated("complete", depth)
+    fuse = partial(command, "fuse", "depth", f"--poses={folder}/poses.txt", "-oOUT/mesh.ply", f"--voxel={VOXEL}")
+    yield "`fuse`", fuse, "Open3D, with no model", partial(fused, folder, Calibration.from_fov(FOV, size))
+
+
+def fused(folder, camera):
+    grid = geometry.VoxelBlockGrid(("tsdf", "weight", "color"), [open3d.core.float32] * 3, (1, 1, 3), VOXEL)
+    view = open3d.core.Tensor(camera.intrinsics), open3d.core.Tensor(np.eye(4)), 1000.0, 100.0
+    for number in range(FRAMES):
+        depth, image = (open3d.t.io.read_image(str(folder / name / NAME.format(number))) for name in ("depth", "image"))
+        grid.integrate(grid.compute_unique_block_coordinates(depth, *view), depth, image, *view)
+    open3d.t.io.write_triangle_mesh(str(folder / "mesh.ply"), grid.extract_triangle_mesh(1.0))
+
+
+PARTS = {part.__name__: part for part in (calls, history, clouds, files, node, commands)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; by default, all")
+    parser.add_argument("--size", nargs="+", default=["320x240", "2304x1728"])
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()}")
+    cli.keep_freed_memory()
+    open3d.utility.set_verbosity_level(open3d.utility.VerbosityLevel.Error)
+    sizes = [tuple(map(int, each.split("x")))[::-1] for each in arguments.size]
+    print("| ms | beside |", *(f"{each} | peer | ratio |" for each in arguments.size))
+    print("|---|---|" + "---:|" * 3 * len(sizes))
+    for part in arguments.parts or PARTS:
+        with tempfile.TemporaryDirectory() as scratch:
+            each_size = [PARTS[part](size, Path(tempfile.mkdtemp(dir=scratch))) for size in sizes]
+            for rows in zip(*each_size, strict=True):
+                cells = []
+                for size, (_, ours, _, theirs) in zip(sizes, rows, strict=True):
+                    repeats = 15 if np.prod(size) < 1e6 else 1 if part == "commands" else 3
+                    own, other = milliseconds(ours, theirs, repeats=repeats)
+                    cells.append(f"{own:.1f} | {other:.1f} | {own / other:.1f} |")
+                print(f"| {rows[0][0]} | {rows[0][2]} |", *cells, flush=True)
