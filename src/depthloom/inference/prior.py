@@ -25,7 +25,7 @@ EDGE_PIXELS = 8000  # compare edges at about this many pixels, where a network's
 
 # The prior's weight at a pixel is r² / (r² + k²), where r is the model's expected error divided by the prior's.
 # Each value of k below is one hypothesis. A further hypothesis is that the prior is useless (weight 0).
-HYPOTHESES = np.array([0.06, 0.125, 0.25, 0.35, 0.5, 0.7, 1, 1.4, 2, 4])
+HYPOTHESES = (0.06, 0.125, 0.25, 0.35, 0.5, 0.7, 1, 1.4, 2, 4)
 LEAST_GAIN = 0.04  # the share by which a hypothesis must lower the held-out error
 BLOCK_EVIDENCE, MOST_BLOCKS = 0.5, 300  # observations that a held-out block is worth, and a soft cap on the blocks
 LEAST_CHANCE = 0.1  # the prior's weight fades to 0 as the probability that it helps falls to this value
@@ -112,10 +112,10 @@ def _blend(run: Run, prediction: Prediction, sparse: np.ndarray, image: np.ndarr
     held_out, truth, blocks = tested
 
     fitted = FittedPrior(prior, kept & known, _log_depth(sparse[kept & known], unit))
-    model, curve, gap = _log_depth(depth, unit), fitted.curve(np.nan_to_num(prior)), _gaps(kept)
+    model, curve, gap = _log_depth(depth, unit, np.float32), fitted.curve(np.nan_to_num(prior)), _gaps(kept)
     model_error = _relative_error(prediction, gap)
     if prediction.uncertainty is None:  # `_relative_error` is then unscaled, so calibrate it on the held-out points
-        factor = np.abs(held_out.model - truth).mean() / held_out.model_error.mean() + 1e-6
+        factor = float(np.abs(held_out.model - truth).mean() / held_out.model_error.mean()) + 1e-6
         held_out, model_error = held_out._replace(model_error=factor * held_out.model_error), factor * model_error
     log_odds = _log_odds(curve[known & ~sky], model[known & ~sky], _edge_correlation(prior, image))
     chances = _posterior(held_out, truth, blocks, log_odds)
@@ -123,10 +123,10 @@ def _blend(run: Run, prediction: Prediction, sparse: np.ndarray, image: np.ndarr
         return False
 
     both = BothEstimates(model, model_error, *fitted.everywhere(curve), gap)
-    weight = free * sum(chance * each for chance, each in zip(chances, both.prior_weights(), strict=True))
-    dense = depth * np.exp(weight * (both.prior - model))
+    weight = free * sum(chance * each for chance, each in zip(chances.tolist(), both.prior_weights(), strict=True))
+    dense = np.multiply(depth, np.exp(weight * (both.prior - model)), dtype=np.float64)
     # Calibrate the prior's error on the held-out points. Add 10% for rare large errors that a small sample misses.
-    factor = 1.1 * np.abs(held_out.prior - truth).mean() / held_out.prior_error.mean()
+    factor = 1.1 * float(np.abs(held_out.prior - truth).mean() / held_out.prior_error.mean())
     uncertainty = dense * ((1 - weight) * model_error + weight * factor * both.prior_error)
     dense[sky] = uncertainty[sky] = dense.max()
     limits = np.finfo(np.float32)
@@ -223,12 +223,13 @@ def _edges(picture: np.ndarray) -> np.ndarray:
 def _relative_error(prediction: Prediction, gap: np.ndarray) -> np.ndarray:
     """Expected error divided by depth. If the model gives no uncertainty, √(distance to a point) stands in."""
     if prediction.uncertainty is None:
-        return np.sqrt(gap.astype(np.float64) + 1)
-    return np.maximum(prediction.uncertainty[0, 0].astype(np.float64) / prediction.depth[0, 0], 1e-9)
+        return np.sqrt(gap + 1)
+    return (prediction.uncertainty[0, 0] / prediction.depth[0, 0]).clip(1e-9, 1e9)
 
 
-def _log_depth(depth: np.ndarray, unit: float) -> np.ndarray:
-    return np.log(np.maximum(depth.astype(np.float64) / unit, 1e-30)).clip(-LOG_LIMIT, LOG_LIMIT)
+def _log_depth(depth: np.ndarray, unit: float, dtype: type = np.float64) -> np.ndarray:
+    ratio = np.divide(depth, unit, dtype=np.float64).clip(math.exp(-LOG_LIMIT), math.exp(LOG_LIMIT))
+    return np.log(ratio.astype(dtype, copy=False))
 
 
 def _gaps(kept: np.ndarray) -> np.ndarray:

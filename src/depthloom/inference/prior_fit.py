@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.ndimage import map_coordinates
 from scipy.spatial.distance import cdist
+
+from depthloom.ops.cpu.runtime import empty, kernel, run_in_bands
 
 MOST_POINTS = 300  # the Gaussian process takes time cubic in the number of points
 POWERS = (-1, 0, 1)  # the prior may be linear in inverse depth (-1), log depth (0) or depth (1)
@@ -30,22 +31,23 @@ class FittedPrior:
         values = prior.flat[points].astype(np.float64)
         self.curve = _fit_curve(values, log_depths)
         self._places, self._fitted = self._scaled(*np.divmod(points, prior.shape[1])), self.curve(values)
-        covariance = self._covariance(cdist(self._places, self._places), self._fitted) + NOISE * np.eye(len(points))
+        near, _ = self._nearness(self._places)
+        covariance = self._covariance(near, self._fitted) + NOISE * np.eye(len(points))
         residuals = log_depths - self._fitted
         precision = np.linalg.inv(covariance)
         # Each point's leave-one-out error, in standard deviations (Rasmussen and Williams 2006, equation 5.12).
         loo_errors = np.abs(precision @ residuals) / np.sqrt(np.diag(precision))
         excess = np.maximum((loo_errors / (OUTLIER * np.median(loo_errors) + 1e-4)) ** 2 - 1, 0) / np.diag(precision)
-        self._precision = np.linalg.inv(covariance + np.diag(excess))
-        self._weights = self._precision @ residuals
-        variances = 1 / np.diag(self._precision)
+        precision = np.linalg.inv(covariance + np.diag(excess)) if excess.any() else precision
+        self._weights, self._whitening = precision @ residuals, np.linalg.cholesky(precision).astype(np.float32)
+        variances = 1 / np.diag(precision)
         self._loo_errors = np.abs(self._weights) * variances / np.sqrt(np.maximum(variances - excess, NOISE))
 
     def at(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log depth and its expected error at the flat indices `pixels`."""
         fitted = self.curve(self._prior.flat[pixels].astype(np.float64))
         places = self._scaled(*np.divmod(pixels, self._prior.shape[1]))
-        residual, error = self._predict(cdist(places, self._places), fitted)
+        residual, error = self._predict(*self._nearness(places), fitted)
         return fitted + residual, error
 
     def everywhere(self, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -54,35 +56,54 @@ class FittedPrior:
         step = max(1, math.sqrt(height * width / PLACES))
         rows, columns = (np.linspace(0, side - 1, math.ceil(side / step)) for side in (height, width))
         places = self._scaled(np.repeat(rows, len(columns)), np.tile(columns, len(rows)))
-        distances = cdist(places, self._places)
-        depths = np.linspace(fitted.min(), fitted.max() + 1e-6, DEPTHS)
-        lattice = np.stack([self._predict(distances, np.array([depth])) for depth in depths], 1)
-        where = np.empty((3, height, width), np.float32)
-        where[0] = (fitted - depths[0]) / (depths[1] - depths[0])
-        where[1], where[2] = np.linspace(0, len(rows) - 1, height)[:, None], np.linspace(0, len(columns) - 1, width)
-        residual, error = (
-            map_coordinates(nodes.reshape(DEPTHS, len(rows), -1), where, order=1, mode="nearest") for nodes in lattice
-        )
-        return fitted + residual, error
+        depths, nearness = np.linspace(fitted.min(), fitted.max() + 1e-4, DEPTHS), self._nearness(places)
+        lattice = np.array([self._predict(*nearness, np.array([depth])) for depth in depths], np.float32)
+        layers, values = (fitted - depths[0]) / (depths[1] - depths[0]), empty(2, height, width)
+        run_in_bands(_interpolate, height, width, lattice.reshape(DEPTHS, 2, len(rows), -1), layers, values)
+        return fitted + values[0], values[1]
 
-    def _predict(self, distances: np.ndarray, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        covariance = self._covariance(distances, fitted)
+    def _nearness(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each place and each point: the covariance's factor for distance, and the weight of the point's error."""
+        distances = cdist(places, self._places)
+        spread = distances**2 + 1 / len(self._places)
+        return np.exp(-distances / RANGE), 1 / (spread * np.sqrt(spread))
+
+    def _predict(self, near: np.ndarray, weights: np.ndarray, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`fitted` has one value for each place, or one for all."""
+        covariance = self._covariance(near, fitted)
+        whitened = covariance.astype(np.float32) @ self._whitening
         own = 1 + OFFSET + SLOPE * (fitted - self._fitted.mean()) ** 2
-        variance = np.maximum(own - (covariance @ self._precision * covariance).sum(1), 0) + NOISE
+        variance = np.maximum(own - np.einsum("ij,ij->i", whitened, whitened), 0) + NOISE
         # The process's variance says how the error grows away from the points. Nearby leave-one-out errors scale it.
-        spread = distances**2 + 1 / len(self._loo_errors)
-        nearness = np.exp(-np.abs(fitted[:, None] - self._fitted)) / (spread * np.sqrt(spread))
-        size = (nearness @ self._loo_errors / nearness.sum(1)) ** 0.7 * self._loo_errors.mean() ** 0.3
+        weights = weights * np.exp(-np.abs(fitted[:, None] - self._fitted))
+        size = (weights @ self._loo_errors / weights.sum(1)) ** 0.7 * self._loo_errors.mean() ** 0.3
         extrapolated = np.abs(fitted - fitted.clip(self._fitted.min(), self._fitted.max()))
         return covariance @ self._weights, np.sqrt(variance * size**2 + (0.3 * extrapolated) ** 2 + 0.003**2)
 
-    def _covariance(self, distances: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    def _covariance(self, near: np.ndarray, fitted: np.ndarray) -> np.ndarray:
         alike = 1 - SHARED + SHARED * np.exp(-np.abs(fitted[:, None] - self._fitted) / DEPTH_RANGE)
         mean = self._fitted.mean()
-        return np.exp(-distances / RANGE) * alike + (OFFSET + SLOPE * np.outer(fitted - mean, self._fitted - mean))
+        return near * alike + (OFFSET + SLOPE * np.outer(fitted - mean, self._fitted - mean))
 
     def _scaled(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return np.stack((rows, columns), 1) / math.sqrt(self._prior.size)
+
+
+@kernel
+def _interpolate(start: int, stop: int, lattice: np.ndarray, layers: np.ndarray, out: np.ndarray) -> None:
+    """Fill C×H×W `out` trilinearly from a D×C×h×w `lattice` that spans it, at each pixel's place in `layers`."""
+    (depths, channels, rows, columns), (height, width) = lattice.shape, layers.shape
+    for y in range(start, stop):
+        above, down = divmod(y * (rows - 1) / max(height - 1, 1), 1)
+        row = (1 - down) * lattice[:, :, int(above)] + down * lattice[:, :, min(int(above) + 1, rows - 1)]
+        for x in range(width):
+            place = x * (columns - 1) / max(width - 1, 1)
+            left, layer = int(place), max(min(int(layers[y, x]), depths - 2), 0)
+            right, across, deeper = min(left + 1, columns - 1), place - left, layers[y, x] - layer
+            for c in range(channels):
+                front = row[layer, c, left] + across * (row[layer, c, right] - row[layer, c, left])
+                back = row[layer + 1, c, left] + across * (row[layer + 1, c, right] - row[layer + 1, c, left])
+                out[c, y, x] = front + deeper * (back - front)
 
 
 def some_of(count: int, most: int) -> np.ndarray:
@@ -102,8 +123,8 @@ def _fit_curve(values: np.ndarray, log_depths: np.ndarray) -> Callable[[np.ndarr
     span = log_depths.min() - reach, log_depths.max() + reach
 
     def curve(at: np.ndarray) -> np.ndarray:
-        terms = zip(shares / shares.sum(), POWERS, lines, strict=True)
-        return sum((share * _along(power, line, at, span) for share, power, line in terms), np.zeros(at.shape))
+        terms = zip((shares / shares.sum()).tolist(), POWERS, np.array(lines, at.dtype), strict=True)
+        return sum((share * _along(power, line, at, span) for share, power, line in terms), np.zeros_like(at))
 
     return curve
 
@@ -123,4 +144,5 @@ def _fit_line(power: int, values: np.ndarray, log_depths: np.ndarray, span: tupl
 
 def _along(power: int, line: np.ndarray, values: np.ndarray, span: tuple[float, float]) -> np.ndarray:
     straight = line[0] * values + line[1]
-    return np.log(straight.clip(*np.sort(np.exp(power * np.array(span))))) / power if power else straight.clip(*span)
+    bounded = straight.clip(*sorted(math.exp(power * end) if power else float(end) for end in span))
+    return np.log(bounded) / power if power else bounded
