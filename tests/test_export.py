@@ -134,13 +134,12 @@ def test_an_int8_file_is_signed_runs_in_int8_and_matches_the_library(name, int8_
     feed = {"depth": depth[None, None], "image": image.clip(0, 1).astype(np.float32).transpose(2, 0, 1)[None].copy()}
     expected = (upsample if name == "atgv-lite" else complete)(depth, image.clip(0, 1), size=(75, 131), model=name)
     assert [each.shape for each in runtime.get_inputs()] == [list(each.shape) for each in feed.values()]
-    # OpenVINO strays further on these signed integers than ONNX Runtime does.
-    for run, slack in ((lambda feed: runtime.run(None, feed), 1), (lambda feed: compiled(feed).to_tuple(), 2)):
-        check(found := run(feed), expected, 2e-2 * slack, np.inf)
+    for run in (lambda feed: runtime.run(None, feed), lambda feed: compiled(feed).to_tuple()):
+        check(found := run(feed), expected, 2e-2, np.inf)
         # A rounding can tip one pixel's choice of surface, and its uncertainty with it, so the whole is compared.
-        assert 0.85 < found[1].mean() / expected.uncertainty.mean() < 1 + 0.15 * slack
-        assert abs(found[0][0, 0] / expected.depth - 1).mean() < 0.002 * slack
-        assert abs(found[0][0, 0] / truth - 1).mean() < (1 + 0.08 * slack) * abs(expected.depth / truth - 1).mean()
+        assert 0.85 < found[1].mean() / expected.uncertainty.mean() < 1.15
+        assert abs(found[0][0, 0] / expected.depth - 1).mean() < 0.002
+        assert abs(found[0][0, 0] / truth - 1).mean() < 1.08 * abs(expected.depth / truth - 1).mean()
         check_empty(run, feed)
 
 

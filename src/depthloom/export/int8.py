@@ -33,10 +33,13 @@ def quantise(graph: Graph, ranges: Mapping[str, Range]) -> None:
     }
     _equalise(graph, nodes, readers, spans)
     rounded: dict[str, str] = {}
+    joined = {node.output[0] for node in nodes if node.op_type == "Concat"}
 
     def round_off(name: str, reader: int = 0) -> str:
         # ONNX Runtime converts a signed pair only if it has one reader, and merges equal pairs, so the steps differ.
         step = graph.constant(np.float32(limits[name] / LARGEST * (1 + 1e-6 * reader))), graph.constant(np.int8(0))
+        if name in joined:  # or OpenVINO would round the parts before it joins them, and to whole numbers
+            name = graph.add("Min", name, graph.constant(np.float32(limits[name])))
         return graph.add("DequantizeLinear", graph.add("QuantizeLinear", name, *step), *step)
 
     for node in nodes:
