@@ -1,4 +1,4 @@
-"""The plain install: an environment with every package of this one, except PyTorch's and ONNX's."""
+"""The plain install: an environment with every package of this one, except PyTorch's, ONNX's and Matplotlib."""
 
 import os
 import subprocess
@@ -13,7 +13,7 @@ from PIL import Image
 import depthloom
 from depthloom.models.checkpoint import save_model
 
-LEFT_OUT = ("torch", "functorch", "triton", "accelerate", "transformers", "onnx", "ml_dtypes")
+LEFT_OUT = ("torch", "functorch", "triton", "accelerate", "transformers", "onnx", "ml_dtypes", "matplotlib")
 CALLS = """
 import importlib.util, multiprocessing, numpy as np, depthloom
 
@@ -90,7 +90,7 @@ def test_the_calls_give_what_they_give_with_pytorch(folder):
         "complete frames -o completed --history --valid masks --preview previews",
         "denoise frames -o denoised --strength 2 --unit mm --fov 60 --cloud clouds",
         "upsample depth.npy --scale 2 -o large.npy",
-        "evaluate frames --unit mm --protocol holes",
+        "evaluate frames --unit mm --protocol holes --report report.html",
         "fuse frames --unit mm --fov 60 --poses poses.txt -o mesh.ply",
     ],
 )
@@ -101,8 +101,9 @@ def test_the_commands_run(folder, command):
     assert run.returncode == 0, run.stderr
 
 
-def test_calibrate_and_the_node_load(folder):
-    run = python(folder, "-c", "import depthloom.alignment.calibrating, depthloom.node.service")
+def test_the_node_serves_frames_and_calibrate_loads(folder):
+    imports = "from depthloom.alignment import calibrating; from depthloom.node import service, settings"
+    run = python(folder, "-c", f"{imports}; service.warm_up(settings.Settings(cloud=True), (48, 64), True)")
     assert run.returncode == 0, run.stderr
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from depthloom.errors import require
 from depthloom.evaluation.methods import linear_fill
@@ -56,6 +55,6 @@ def run_demo(folder: Path) -> Iterator[str]:
         outputs = [Panel(f"{name}: mean error {errors[name]}", depth, scale) for name, depth in results.items()]
         pictures.append(draw_panels([Panel("image", image), Panel(f"input: {title} (metres)", given, scale), *outputs]))
         yield f"{title}, mean error: " + ", ".join(f"{name} {error}" for name, error in errors.items())
-    pictures += map(Image.fromarray, [image, *(np.rint(1000 * metres).astype(np.uint16) for metres in (sparse, small))])
+    pictures += [image, *(np.rint(1000 * metres).astype(np.uint16) for metres in (sparse, small))]
     write_files({path: encode_picture(picture, ".png") for path, picture in zip(paths, pictures, strict=True)})
     yield f"wrote complete.png, upsample.png and their inputs (image.png, sparse.png, small.png) to {folder}"

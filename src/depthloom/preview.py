@@ -1,11 +1,13 @@
-"""Pictures of depth: titled panels with colour bars. Pillow draws them, in a fraction of Matplotlib's import time."""
+"""Pictures of depth: titled panels with colour bars."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
+from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
+from unicodedata import normalize
 
 import cv2
 import numpy as np
@@ -59,7 +61,7 @@ def printable(text: str) -> str:
 
 def colour_map(position: np.ndarray, palette: int = cv2.COLORMAP_TURBO) -> np.ndarray:
     """Look up values from 0 to 1 in an OpenCV colour map, as uint8 RGB."""
-    return cv2.applyColorMap((position * 255).round().astype(np.uint8), palette)[..., ::-1].copy()
+    return cv2.cvtColor(cv2.applyColorMap((position * 255).round().astype(np.uint8), palette), cv2.COLOR_BGR2RGB)
 
 
 def depth_scale(depth: np.ndarray) -> ColourScale:
@@ -91,7 +93,7 @@ def write_panels(path: str | Path, panels: Sequence[Panel]) -> None:
         partial.write_bytes(encode_picture(draw_panels(panels), Path(path).suffix))
 
 
-def draw_panels(panels: Sequence[Panel | None], columns: int | None = None, longest: int = _LONGEST) -> Image.Image:
+def draw_panels(panels: Sequence[Panel | None], columns: int | None = None, longest: int = _LONGEST) -> np.ndarray:
     """Draw panels in a grid, all resized alike. By default, very wide frames get one column and others two."""
     height, width = max((panel.pixels.shape[:2] for panel in panels if panel), key=math.prod)
     zoom = min(max(height, width, _SHORTEST), longest) / max(height, width)
@@ -105,11 +107,12 @@ def draw_panels(panels: Sequence[Panel | None], columns: int | None = None, long
             continue
         row, column = divmod(index, columns)
         left, top = _MARGIN + column * cell_width, _MARGIN // 2 + row * cell_height + _TITLE_HEIGHT
-        ImageDraw.Draw(page).text((left, top - 7), panel.title, "black", _font(16), anchor="ls")
+        title = re.sub("[\u0300-\u036f]", "", normalize("NFD", panel.title)).replace("×", "x")  # the font lacks these
+        ImageDraw.Draw(page).text((left, top - 7), title, "black", _font(16), anchor="ls")
         page.paste(Image.fromarray(_paint(panel, (height, width))), (left, top))
         if panel.scale is not None:
             _draw_bar(page, panel.scale, left + width + 6, top, height)
-    return page
+    return np.asarray(page)
 
 
 def _paint(panel: Panel, size: Size) -> np.ndarray:
@@ -163,8 +166,6 @@ def _draw_bar(page: Image.Image, scale: ColourScale, left: int, top: int, height
         ImageDraw.Draw(page).text((left + _BAR_WIDTH + 4, middle), label, "black", _font(13), anchor="lm")
 
 
-def _font(size: int) -> ImageFont.FreeTypeFont:
-    # Use the font that Matplotlib ships, since Pillow's default font has few non-ASCII characters.
-    matplotlib = find_spec("matplotlib")
-    assert matplotlib is not None and matplotlib.origin is not None
-    return ImageFont.truetype(Path(matplotlib.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)
+@cache
+def _font(size: int) -> Any:
+    return ImageFont.load_default(size)

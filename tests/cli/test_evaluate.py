@@ -1,11 +1,13 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from dataclasses import replace
 from html.parser import HTMLParser
 from io import BytesIO
 from pathlib import Path
+from xml.etree import ElementTree
 from zipfile import ZipFile
 
 import numpy as np
@@ -76,8 +78,14 @@ def test_the_report_stands_alone_and_keeps_names_as_text():
     sources, texts, parser = [], [], HTMLParser()
     parser.handle_starttag = lambda tag, pairs: sources.extend(value for key, value in pairs if key in ("src", "href"))
     parser.handle_data = texts.append
-    parser.feed(Path("report.html").read_text("utf-8"))
-    assert len(sources) == 2 and all(source.startswith("data:image/png;base64,") for source in sources)
+    parser.feed(page := Path("report.html").read_text("utf-8"))
+    assert len(sources) == 1 and sources[0].startswith("data:image/png;base64,")
+    plots = [ElementTree.fromstring(each) for each in re.findall("(?s)<svg.*?</svg>", page)]
+    curves = [np.loadtxt(line.get("points").split(), delimiter=",") for plot in plots for line in plot.iter("polyline")]
+    assert len(plots) == 3 and len(curves) == 15
+    assert all(
+        (np.diff(curve[:, 0]) > 0).all() and 25 <= curve[:, 1].min() <= curve[:, 1].max() <= 225 for curve in curves
+    )
     assert any(text.startswith("$_$ &lt;b&gt; (RMSE") for text in texts)
 
 
@@ -171,7 +179,7 @@ def test_names_may_be_latin_1_or_long(stand_in, capsys, monkeypatch):
     [("--baselines only --json", "transforms.json"), ("--report", "index.html"), ("--submission", "photos.zip")],
 )
 def test_only_earlier_outputs_are_replaced(options, name, stand_in, monkeypatch):
-    for name_of_drawing in ("_density_plot", "frame_picture"):
+    for name_of_drawing in ("_density_plots", "frame_picture"):
         monkeypatch.setattr(f"depthloom.evaluation.report.{name_of_drawing}", lambda *_: b"")
     root = trees.kitti(Path("kitti"))
     if name.endswith(".zip"):

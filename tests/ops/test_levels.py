@@ -3,8 +3,9 @@ import torch
 from torch.testing import assert_close
 
 from depthloom.ops.agreement import with_misfit
+from depthloom.ops.arrays import sigmoid
 from depthloom.ops.inputs import restore, to_log_depth
-from depthloom.ops.subpixel import pixel_logits, sigmoid
+from depthloom.ops.subpixel import pixel_logits
 
 pytestmark = pytest.mark.parametrize("size", [(1, 1), (1, 40), (9, 2), (23, 37)])
 
@@ -47,5 +48,5 @@ def test_the_misfit_matches_its_definition(depth):
 def test_logits_match_their_definitions(size):
     torch.manual_seed(0)
     head = 30 * torch.randn(2, 4, (size[0] + 1) // 2, (size[1] + 1) // 2)
-    assert_close(pixel_logits(head, size, -3), pixel_logits.__wrapped__(head, size, -3))
-    assert_close(sigmoid(head), head.sigmoid())
+    assert_close(torch.from_numpy(pixel_logits(head.numpy(), size, -3)), pixel_logits(head, size, -3))
+    assert_close(torch.from_numpy(sigmoid(head.numpy())), head.sigmoid())

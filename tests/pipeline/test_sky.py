@@ -83,6 +83,6 @@ def test_the_preview_shows_sky_and_spends_no_colours_on_it():
     near, far = (preview_panels(Frame(depth=WALL), under_sky(far), "complete") for far in (3, 900))
     assert far[1].scale.high < 2.1
     assert far[2].scale.high == pytest.approx(1)
-    assert draw_panels(near) == draw_panels(far)
+    assert np.array_equal(draw_panels(near), draw_panels(far))
     picture = np.asarray(draw_panels(far[1:2]))
     assert np.ptp(picture[100, 200]) == 0 < np.ptp(picture[300, 200])

@@ -57,7 +57,7 @@ def calibrate_capture(inputs: Inputs, output: Path, preview: Path | None, count:
     remove_abandoned([output, preview])
     with atomic_path(output) as new_rig, atomic_path(preview) as new_overlay:
         new_rig.write_bytes(encode_rig(found.rig, lines))
-        overlay.save(new_overlay, "PNG", pnginfo=notes, compress_level=3)
+        Image.fromarray(overlay).save(new_overlay, "PNG", pnginfo=notes, compress_level=3)
     return [*lines, f"wrote {output}, {preview}"]
 
 
@@ -142,7 +142,7 @@ def describe(found: Refinement) -> list[str]:
     return lines
 
 
-def _draw_overlay(observation: Observation, image: np.ndarray, before: Calibration, found: Refinement) -> Image.Image:
+def _draw_overlay(observation: Observation, image: np.ndarray, before: Calibration, found: Refinement) -> np.ndarray:
     """Draw the scan's edges on the image, before and after refinement. Drawing every point would hide the image."""
     camera = replace(before, camera_from_lidar=None)
     after = observation.changed(found.correction, found.rig.time_offset - before.time_offset)

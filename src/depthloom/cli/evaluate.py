@@ -46,7 +46,7 @@ def evaluate(inputs: Inputs, options: ScoringOptions, runtime: Runtime) -> None:
     """
     from depthloom.captures.capture import METRES
     from depthloom.captures.formats.kitti_completion import SELECTIONS, is_here
-    from depthloom.evaluation import methods, outputs, protocols, scoring, tables
+    from depthloom.evaluation import methods, outputs, protocols, report, scoring, tables
     from depthloom.evaluation.benchmark import Benchmark, load_frame, open_dataset
     from depthloom.evaluation.predictions import Predictions, row_names
     from depthloom.io.units import parse_unit
@@ -103,9 +103,7 @@ def evaluate(inputs: Inputs, options: ScoringOptions, runtime: Runtime) -> None:
         typer.echo(printable("\n\n".join([tables.summary(evaluation), *markdown])))
         files = {options.json: outputs.json_text(evaluation.as_json()).encode()} if options.json else {}
         if options.report:
-            from depthloom.evaluation.report import report  # Matplotlib is slow to import
-
-            files[options.report] = report(evaluation).encode()
+            files[options.report] = report.report(evaluation).encode()
     outputs.write_files(files)
     for path in files:
         typer.echo(f"wrote {path}", err=True)

@@ -7,6 +7,7 @@ import typer
 
 from depthloom.captures.inputs import Inputs, Job
 from depthloom.cli.options import with_settings
+from depthloom.errors import import_without
 from depthloom.inference import DEFAULT_FILLER, DEFAULT_MODELS, MOST_STRENGTH
 from depthloom.models import weights_path
 from depthloom.pipeline.settings import Outputs, Runtime
@@ -68,6 +69,7 @@ def _run(job: Job, inputs: Inputs, outputs: Outputs, runtime: Runtime, history: 
     from depthloom.result import Result
 
     if job in ("complete", "denoise", "upsample"):
+        import_without("numba.np.arraymath", "scipy.linalg.cython_blas")  # no kernel uses it, and it takes 0.2 s
         load = partial(load_predictor, job, runtime, size=inputs.size, **options)
         model = runtime.model or DEFAULT_MODELS[job]
         uses = (model, job), (options.get("filler"), "complete")

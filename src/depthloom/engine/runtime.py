@@ -12,6 +12,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from depthloom.errors import import_without
+
 Numbers = Literal["int8", "bf16", "f32"]
 Compiled = Callable[[list[np.ndarray]], list[np.ndarray]]  # from one frame's inputs to its outputs
 
@@ -34,14 +36,9 @@ def has_onnxruntime() -> bool:
 
 def load_openvino() -> Any:
     """`import openvino` also imports its model converter, which reports to Google Analytics. The rest does not."""
-    modules: dict[str, Any] = sys.modules
     with _importing:
-        if "openvino" not in modules:
-            modules[CONVERTER] = None  # importing it now raises ImportError
-            try:
-                vars(import_module("openvino")).setdefault("__getattr__", _converter_on_demand)
-            finally:
-                del modules[CONVERTER]
+        if "openvino" not in sys.modules:
+            vars(import_without("openvino", CONVERTER)).setdefault("__getattr__", _converter_on_demand)
     return import_module("openvino")
 
 

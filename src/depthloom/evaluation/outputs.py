@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from zipfile import ZIP_STORED, BadZipFile, ZipFile
 
 import numpy as np
-from PIL import Image
 
 from depthloom.captures.capture import Capture
 from depthloom.errors import InputError
@@ -69,7 +68,7 @@ def write_submission(capture: Capture, method: Method, path: Path) -> None:
     with atomic_path(path) as partial, ZipFile(partial, "w") as archive, progress(len(capture)) as advance:
         for frame in map(load_frame, capture.entries):
             stored = encoding.encode(method.run(frame.measured, frame.image, size_of(frame.measured)).depth)
-            archive.writestr(printable(f"{frame.name}.png"), encode_picture(Image.fromarray(stored), ".png"))
+            archive.writestr(printable(f"{frame.name}.png"), encode_picture(stored, ".png"))
             advance()
 
 
@@ -140,7 +139,7 @@ def _write_case(case: Case, place: Path) -> None:
     depth, image, calib = (place / name for name in _input_files([case.frame.name]))
     write_depth(depth, case.depth)
     if case.image is not None:
-        write_files({image: encode_picture(Image.fromarray(case.image), ".png")})
+        write_files({image: encode_picture(case.image, ".png")})
     if camera := case.camera:
         rig = {"width": case.size[1], "height": case.size[0], "intrinsics": camera.intrinsics.tolist()}
         rig |= {"distortion_model": camera.lens.model, "distortion": list(map(float, camera.lens.coefficients))}

@@ -4,10 +4,9 @@ from base64 import b64encode
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from html import escape
-from io import BytesIO
+from itertools import cycle
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from depthloom.evaluation.methods import Method
 from depthloom.evaluation.protocols import Case, thinned
@@ -20,6 +19,7 @@ from depthloom.result import Result
 WORST_FRAMES = 3
 _SHOWN_PREDICTIONS = 3
 _THINNED_FRAMES = 8
+_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000", "#999999")
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; background: white; max-width: 1100px; margin: 2em auto;
@@ -32,6 +32,7 @@ th, td { padding: .25em .8em; text-align: right; border-bottom: 1px solid #e3e7e
 th:first-child, td:first-child { text-align: left; padding-left: 0 }
 tr.model { background: #eef2f9 }
 img { max-width: 100% }
+svg { width: 360px; max-width: 100%; font-size: 12px; text-anchor: middle }
 .note { color: #566072; margin: .3em 0 }
 """
 
@@ -76,24 +77,30 @@ def _density(evaluation: Evaluation) -> Iterator[str]:
         yield _note(f"{len(sample)} of the frames, with the input of {first.setting.name} thinned in steps.")
         protocol = replace(benchmark.protocol, settings=[thinned(first.setting, 1 / step) for step in (1, 4, 16, 64)])
         settings = evaluate(replace(benchmark, capture=sample, protocol=protocol), methods).settings
-    yield _picture(_density_plot(settings), "RMSE, MAE and REL of each method against the density of its input")
+    yield from _density_plots(sorted(settings, key=lambda each: each.density))
 
 
-def _density_plot(settings: Sequence[SettingScores]) -> bytes:
-    figure = Figure((11, 3.6), layout="constrained")
-    points = [(100 * each.density, each.means()) for each in sorted(settings, key=lambda each: each.density)]
-    methods = dict.fromkeys(method for _, means in points for method in means)
-    for axes, metric in zip(figure.subplots(1, 3), ("rmse", "mae", "rel"), strict=True):
-        for name in methods:
-            axes.plot(*np.array([(x, means[name][metric]) for x, means in points if name in means]).T, "o-")
-        axes.set(xscale="log", xlabel="measurements, % of the pixels", title=ERRORS[metric], ylim=(0, None))
-        axes.xaxis.set_major_formatter("{x:g}")
-        axes.xaxis.set_minor_formatter("")
-        axes.grid(alpha=0.3)
-    labels = [_short(name).replace("$", r"\$") for name in methods]  # Matplotlib reads $...$ as mathematics
-    figure.legend(axes.lines, labels, loc="outside lower center", ncols=min(len(methods), 5), frameon=False)
-    figure.savefig(png := BytesIO(), format="png", dpi=100)
-    return png.getvalue()
+def _density_plots(settings: Sequence[SettingScores]) -> Iterator[str]:
+    """One SVG for each of three errors, against the logarithm of the density, and then their legend."""
+    means, densities = [each.means() for each in settings], 100 * np.array([each.density for each in settings])
+    colours = dict(zip(dict.fromkeys(name for each in means for name in each), cycle(_COLOURS)))
+    across = 70 + 265 * np.log(densities / densities[0]) / (np.log(densities[-1] / densities[0]) or 1)
+    for metric in ("rmse", "mae", "rel"):
+        most = max((scores[metric] for each in means for scores in each.values()), default=0) or 1
+        yield f'<svg viewBox="0 0 360 270" role="img"><text x="200" y="14">{ERRORS[metric]}</text>'
+        yield '<text x="200" y="264">measurements, % of the pixels</text>'
+        for share in np.linspace(0, 1, 5):
+            y = 225 - 200 * share
+            yield f'<path d="M60 {y}H345" stroke="#ccd2dc"/><text x="30" y="{y + 4}">{share * most:.3g}</text>'
+        yield from (f'<text x="{x:.1f}" y="244">{each:.3g}</text>' for x, each in zip(across, densities, strict=True))
+        for name, colour in colours.items():
+            scored = ((x, each[name][metric]) for x, each in zip(across, means, strict=True) if name in each)
+            points = [(f"{x:.1f}", f"{225 - 200 * error / most:.1f}") for x, error in scored]
+            yield f'<polyline points="{" ".join(map(",".join, points))}" fill="none" stroke="{colour}"/>'
+            yield from (f'<circle cx="{x}" cy="{y}" r="3.5" fill="{colour}"/>' for x, y in points)
+        yield "</svg>"
+    legend = (f'<span style="color: {colour}">●</span>&nbsp;{escape(name)}' for name, colour in colours.items())
+    yield f"<p>{' &ensp;'.join(legend)}</p>"
 
 
 def _worst_frames(evaluation: Evaluation) -> Iterator[str]:

@@ -12,9 +12,9 @@ from depthloom.export.graph import Graph
 from depthloom.export.int8 import quantise
 from depthloom.export.tracing import ANY_SIZE, EXAMPLE, SMALL_EXAMPLE, traced
 from depthloom.export.valid import valid_mask
+from depthloom.geometry.maps import Size
 from depthloom.io.atomic import atomic_path
 from depthloom.models.base import Network
-from depthloom.ops.arrays import Size
 from depthloom.ops.inputs import NO_DEPTH, is_measured, is_near
 
 

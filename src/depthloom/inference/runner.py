@@ -22,7 +22,7 @@ Model: TypeAlias = str | Path | Forward
 Device: TypeAlias = Any  # a name such as "cuda", a `torch.device`, or None
 
 # Below this size, "auto" uses float32: such frames are quick, and compiling for each size would not pay.
-LARGE_FROM_PIXELS = 200_000
+LARGE_FROM_PIXELS = 320 * 240
 
 
 class Runner:

@@ -164,7 +164,7 @@ def write_depth(path: str | Path, stored: np.ndarray) -> None:
         elif suffix in arrays.ARRAY_SUFFIXES:
             partial.write_bytes(_array_bytes(stored, suffix))
         else:
-            partial.write_bytes(encode_picture(Image.fromarray(stored), suffix))
+            partial.write_bytes(encode_picture(stored, suffix))
 
 
 def _array_bytes(array: np.ndarray, suffix: str) -> bytes:

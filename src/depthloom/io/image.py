@@ -61,10 +61,15 @@ def decode_image(
     return np.ascontiguousarray(turned(pixels, orientation) if wants_turn else pixels)
 
 
-def encode_picture(picture: Image.Image, suffix: str) -> bytes:
-    """Encode `picture` in memory. The caller writes the bytes, since Pillow does not notice a full disk."""
+def encode_picture(pixels: np.ndarray, suffix: str) -> bytes:
+    """Encode a map or an RGB image in memory. The caller writes the bytes, since Pillow misses a full disk."""
     stream, name = BytesIO(), _WRITTEN_AS.get(suffix.lower(), suffix[1:].upper())
-    picture.save(stream, name, **({"quality": 92} if name in ("JPEG", "WEBP") else {"compress_level": 3}))
+    if name == "PNG":  # OpenCV takes half of Pillow's time
+        import cv2
+
+        ordered = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+        return cv2.imencode(".png", ordered)[1].tobytes()
+    Image.fromarray(pixels).save(stream, name, **({"quality": 92} if name in ("JPEG", "WEBP") else {}))
     return stream.getvalue()
 
 

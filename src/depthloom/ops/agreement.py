@@ -6,11 +6,7 @@ A LiDAR return in front of the estimate usually stays even if judged wrong, sinc
 import math
 from typing import NamedTuple
 
-from depthloom.ops.arrays import (
-    Array,
-    functional,
-    torch,
-)
+from depthloom.ops.arrays import Array, functional, torch
 from depthloom.ops.candidates import compress
 from depthloom.ops.dispatch import MAP, twinned
 from depthloom.ops.inputs import LOG_DEPTH_SHAPES, LOG_LIMIT, LogDepth

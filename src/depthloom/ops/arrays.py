@@ -11,8 +11,9 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from depthloom.geometry.maps import Size
+
 Array: TypeAlias = Any  # a NumPy array or a tensor
-Size = tuple[int, int]
 
 
 def _deferred(name: str) -> Any:
@@ -49,6 +50,10 @@ def cast(maps: Array, like: Array) -> Array:
 
 def zeros(like: Array, *shape: int) -> Array:
     return np.zeros(shape, like.dtype) if isinstance(like, np.ndarray) else like.new_zeros(shape)
+
+
+def sigmoid(logits: Array) -> Array:
+    return 0.5 + 0.5 * np.tanh(0.5 * logits) if isinstance(logits, np.ndarray) else logits.sigmoid()
 
 
 def joined(*maps: Array) -> Array:

@@ -7,12 +7,7 @@ zeros of a sparse map, only these candidates, and those only as ratios of depth.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from depthloom.ops.arrays import (
-    Array,
-    functional,
-    is_traced,
-    torch,
-)
+from depthloom.ops.arrays import Array, functional, is_traced, torch
 from depthloom.ops.dispatch import MAP, twinned
 
 QUADRANTS = ((-1, -1), (1, -1), (1, 1), (-1, 1))  # (x, y) directions, clockwise from the top left

@@ -6,17 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from depthloom.geometry.maps import DENSE_SHARE, is_dense
-from depthloom.ops.arrays import (
-    Array,
-    cast,
-    functional,
-    is_traced,
-    may_branch,
-    namespace,
-    padded,
-    pooled,
-    torch,
-)
+from depthloom.ops.arrays import Array, cast, functional, is_traced, may_branch, namespace, padded, pooled, torch
 from depthloom.ops.dispatch import MAP, twinned
 from depthloom.ops.windows import window_max
 

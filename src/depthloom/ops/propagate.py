@@ -2,11 +2,7 @@
 
 from typing import Any, Literal
 
-from depthloom.ops.arrays import (
-    Array,
-    functional,
-    torch,
-)
+from depthloom.ops.arrays import Array, functional, torch
 from depthloom.ops.dispatch import MAP, twinned
 
 Padding = Literal["zeros", "border"]

@@ -2,16 +2,7 @@
 
 from collections.abc import Sequence
 
-from depthloom.ops.arrays import (
-    Array,
-    cast,
-    functional,
-    is_traced,
-    joined,
-    namespace,
-    pooled,
-    torch,
-)
+from depthloom.ops.arrays import Array, cast, functional, is_traced, joined, namespace, pooled, torch
 from depthloom.ops.dispatch import MAP, twinned
 from depthloom.ops.windows import extended, part
 

@@ -3,7 +3,8 @@
 On a plane both surfaces have the same depth, so the image's texture cannot be copied into the depth.
 """
 
-from depthloom.ops.arrays import Array, Size, enlarged, joined, namespace, padded, resized, shuffled, torch
+from depthloom.geometry.maps import Size
+from depthloom.ops.arrays import Array, enlarged, joined, namespace, padded, resized, shuffled, torch
 from depthloom.ops.dispatch import twinned
 from depthloom.ops.windows import slopes, window_max, window_min
 

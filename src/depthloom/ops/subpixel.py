@@ -2,11 +2,8 @@
 
 import math
 
-from depthloom.ops.arrays import (
-    Array,
-    functional,
-    torch,
-)
+from depthloom.geometry.maps import Size
+from depthloom.ops.arrays import Array, functional, shuffled, torch
 from depthloom.ops.dispatch import MAP, twinned
 
 SUBPIXEL_CHANNELS = 12
@@ -42,12 +39,6 @@ def _neighbours(cells: Array) -> Array:
     return torch.cat(shifted, 1).unflatten(1, (3, 4))
 
 
-@twinned(size="H×W", head="B×4×h×w")
-def pixel_logits(head: Array, size: tuple[int, int], prior: float) -> Array:
+def pixel_logits(head: Array, size: Size, prior: float) -> Array:
     """Rearrange `head`, with a channel per pixel of a 2×2 cell, into logits at `size`. A 0 in it gives `prior`."""
-    return 2 * functional.pixel_shuffle(head, 2)[..., : size[0], : size[1]] + prior
-
-
-@twinned()
-def sigmoid(logits: Array) -> Array:
-    return logits.sigmoid()
+    return shuffled(2 * head + prior)[..., : size[0], : size[1]]

@@ -68,10 +68,9 @@ class Composer:
 
     def cloud(self, cloud: Cloud, origin: Origin) -> bytes:
         """A PointCloud2 with PCL's field names. Points and normals are moved from the camera to the header's frame."""
-        points, normals, mount = cloud.points, cloud.normals, origin.camera_from_frame
-        if mount is not None and not np.array_equal(mount, np.eye(4)):
-            turn, shift = mount[:3, :3].astype(np.float32), mount[:3, 3].astype(np.float32)
-            points, normals = (points - shift) @ turn, None if normals is None else normals @ turn
+        if origin.camera_from_frame is not None and not np.array_equal(origin.camera_from_frame, np.eye(4)):
+            cloud = cloud.moved(np.linalg.inv(origin.camera_from_frame))
+        points, normals = cloud.points, cloud.normals
         columns = dict(zip("xyz", points.T, strict=True))
         if cloud.colours is not None:
             packed = np.zeros((len(points), 4), np.uint8)

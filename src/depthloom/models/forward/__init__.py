@@ -9,7 +9,8 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from depthloom.ops.arrays import Array, Size, torch
+from depthloom.geometry.maps import Size
+from depthloom.ops.arrays import Array, torch
 
 Job = Literal["complete", "denoise", "upsample"]
 Weights = Mapping[str, np.ndarray]

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from depthloom.errors import require
+from depthloom.geometry.maps import Size
 from depthloom.models.forward import Forward, Prediction, Weights, widened
 from depthloom.ops.agreement import judge, with_misfit
-from depthloom.ops.arrays import Array, Size, enlarged, namespace, pooled, torch, zeros
+from depthloom.ops.arrays import Array, enlarged, namespace, pooled, sigmoid, torch, zeros
 from depthloom.ops.candidates import Candidates, blend, prefill
 from depthloom.ops.inputs import as_floats, image_cells, pooled_points, restore, to_log_depth, unsaturated
 from depthloom.ops.outputs import stitch, with_sky
 from depthloom.ops.propagate import nlspn
-from depthloom.ops.subpixel import pixel_logits, sigmoid, subpixel
+from depthloom.ops.subpixel import pixel_logits, subpixel
 
 PROPAGATION: dict[str, Any] = {"padding": "border", "temperature": 1.0}
 PRIORS = (-6, -3)  # the logits of an outlier and of sky that a head's 0 stands for

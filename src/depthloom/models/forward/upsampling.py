@@ -3,20 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from depthloom.geometry.maps import Size
 from depthloom.models.forward import Forward, Prediction, Weights, widened
 from depthloom.models.forward.denoising import stored_solver
-from depthloom.ops.arrays import (
-    Array,
-    Size,
-    cast,
-    detached,
-    joined,
-    namespace,
-    pooled,
-    resized,
-    shuffled,
-    zeros,
-)
+from depthloom.ops.arrays import Array, cast, detached, joined, namespace, pooled, resized, shuffled, zeros
 from depthloom.ops.backproject import backproject
 from depthloom.ops.inputs import image_cells, is_measured
 from depthloom.ops.snap import SNAP_CHANNELS, hints, snap, surfaces

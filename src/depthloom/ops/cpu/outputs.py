@@ -2,18 +2,10 @@
 
 import numpy as np
 
-from depthloom.ops.cpu.elementary import larger
+from depthloom.ops.cpu.elementary import exp, larger
 from depthloom.ops.cpu.lanes import LANES, load, read, where_above, write, zeros
 from depthloom.ops.cpu.runtime import Arrays, empty, kernel, run_in_bands
-from depthloom.ops.cpu.subpixel import sigmoid_fused
-from depthloom.ops.outputs import (
-    BEYOND,
-    FEWEST_KEPT,
-    FIRST_WEIGHT,
-    HALF_WEIGHT_GAP,
-    OPPOSITE_PAIRS,
-    SECOND_WEIGHT,
-)
+from depthloom.ops.outputs import BEYOND, FEWEST_KEPT, FIRST_WEIGHT, HALF_WEIGHT_GAP, OPPOSITE_PAIRS, SECOND_WEIGHT
 
 
 def stitch_fused(estimate: np.ndarray, log_depth: np.ndarray, kept: np.ndarray) -> np.ndarray:
@@ -59,20 +51,18 @@ def _stitch_rows(start: int, stop: int, maps: Arrays) -> None:
 def with_sky_fused(
     depth: np.ndarray, uncertainty: np.ndarray, logits: np.ndarray, kept: np.ndarray, image: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    outputs = empty(*depth.shape), empty(*depth.shape), sigmoid_fused(logits)
-    maps = [np.ascontiguousarray(each)[:, 0] for each in (depth, uncertainty, kept, *outputs)]
+    outputs = empty(*depth.shape), empty(*depth.shape), empty(*depth.shape)
+    maps = [np.ascontiguousarray(each)[:, 0] for each in (depth, uncertainty, kept, logits, *outputs)]
     for picture, *frame in zip(image, *maps, strict=True):
-        if picture[:, 0].max() <= 0 and picture.max() <= 0:  # a black image; test one row first, for speed
-            frame[-1][:] = 0
-        if len(rows := np.flatnonzero(frame[2].any(1))):
-            frame[-1][rows[-1] + 1 :] = 0
-        _move_sky_to_horizon(tuple(frame))
+        is_black = picture[:, 0].max() <= 0 and picture.max() <= 0  # test one row first, for speed
+        lowest = len(frame[2]) - frame[2].any(1)[::-1].argmax()
+        _move_sky_to_horizon(tuple(frame), 0 if is_black else int(lowest))
     return outputs
 
 
 @kernel
-def _move_sky_to_horizon(maps: Arrays) -> None:
-    depth, uncertainty, kept, new_depth, new_uncertainty, sky = maps
+def _move_sky_to_horizon(maps: Arrays, sky_rows: int) -> None:
+    depth, uncertainty, kept, logits, new_depth, new_uncertainty, sky = maps
     height, width = depth.shape
     flags, peaks, peak = np.empty(width, np.float32), np.empty(LANES, np.float32), zeros()
     for y in range(height):
@@ -80,7 +70,7 @@ def _move_sky_to_horizon(maps: Arrays) -> None:
             flags[x] = kept[y, x]
         for x in range(0, width, LANES):
             flag, value = read(flags, (x,)), read(depth, (y, x))
-            chance = where_above(flag, 0, 0, read(sky, (y, x)))
+            chance = where_above(flag, 0, 0, np.float32(y < sky_rows) / (1 + exp(0 - read(logits, (y, x)))))
             write(sky, (y, x), chance)
             peak = larger(peak, where_above(chance, 0.5, 0, where_above(flag, 0, BEYOND * value, value)))
     write(peaks, (0,), peak)

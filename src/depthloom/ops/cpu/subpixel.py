@@ -44,33 +44,3 @@ def _mix_rows(
                 line = outputs[output, b, 0, 2 * y + half]
                 for x in range(width):
                     line[2 * x], line[2 * x + 1] = mixed[output, 2 * half, x], mixed[output, 2 * half + 1, x]
-
-
-def pixel_logits_fused(head: np.ndarray, size: tuple[int, int], prior: float) -> np.ndarray:
-    logits = empty(len(head), 1, *size)
-    _shuffle_logits(np.ascontiguousarray(head), np.float32(prior), logits)
-    return logits
-
-
-def sigmoid_fused(logits: np.ndarray) -> np.ndarray:
-    chances = empty(*logits.shape)
-    _sigmoid(logits.ravel(), chances.ravel())
-    return chances
-
-
-@kernel
-def _shuffle_logits(head: np.ndarray, prior: np.float32, logits: np.ndarray) -> None:
-    batch, _, height, width = logits.shape
-    for b in range(batch):
-        for y in range(height):
-            even, odd, line = head[b, 2 * (y % 2), y // 2], head[b, 2 * (y % 2) + 1, y // 2], logits[b, 0, y]
-            for x in range(width // 2):
-                line[2 * x], line[2 * x + 1] = even[x] + even[x] + prior, odd[x] + odd[x] + prior
-            if width % 2:
-                line[-1] = even[-1] + even[-1] + prior
-
-
-@kernel
-def _sigmoid(logits: np.ndarray, chances: np.ndarray) -> None:
-    for x in range(0, len(logits), LANES):
-        write(chances, (x,), 1 / (1 + exp(0 - read(logits, (x,)))))
