@@ -1,6 +1,6 @@
 """Each call, command and writer at 320×240 and at 4 megapixels, beside a peer that does the same job.
 
-python benchmarks/features.py [PART ...] [--size WxH ...]. Needs the demo, mesh and sensors extras, and pyrealsense2.
+python benchmarks/features.py [PART ...] [--size WxH ...]. Needs the dev extra.
 """
 
 import argparse

@@ -259,7 +259,9 @@ def test_only_its_own_meshes_are_replaced(fuse):
         ("--voxel 0.001", "far finer than a pixel"),
         ("--max-depth 0.1", "would leave nothing"),
         ("--job none --history", "runs no model"),
-        ("--job denoise --prior room", "--prior helps to complete"),
+        ("--job upsample --prior room", "--prior helps to complete"),
+        ("--job complete --filler dcga-lite", "--filler fills the holes for denoise"),
+        ("--filler atgv-lite", "is a model for upsample"),
         ("--size 40x30", "--size does not apply"),
     ],
 )

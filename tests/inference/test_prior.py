@@ -4,7 +4,7 @@ import pytest
 import torch
 from scipy.ndimage import gaussian_filter
 
-from depthloom import InputError, complete
+from depthloom import InputError, complete, denoise
 from depthloom.models.base import Network
 from depthloom.models.checkpoint import build_model
 from depthloom.models.forward import Prediction
@@ -175,3 +175,10 @@ def test_extreme_frames_and_values_stay_finite(size):
 def test_a_prior_that_does_not_apply_is_refused(prior, cause):
     with pytest.raises(InputError, match=cause):
         complete(np.ones((96, 128)), prior=prior)
+
+
+def test_a_prior_helps_to_fill_the_holes_of_denoise():
+    truth = np.float32(3 + 0.3 * np.sin(COLUMNS / 6) * np.cos(ROWS / 7))
+    hole = (abs(COLUMNS - 64) < 25) & (abs(ROWS - 48) < 20)
+    alone, helped = (denoise(truth * ~hole, prior=prior).depth for prior in (None, 5 / truth + 2))
+    assert abs(helped - truth)[hole].mean() < 0.5 * abs(alone - truth)[hole].mean()

@@ -14,6 +14,7 @@ from depthloom.pipeline.settings import Outputs, Runtime
 
 History = Annotated[bool, typer.Option("--history", help="Use each camera's earlier frames too, for steadier depth.")]
 _PRIOR = "A monocular network's map, a folder of them, or a depth estimator's hub name or folder."
+Prior = Annotated[str | None, typer.Option(metavar="PATH|HUB_NAME", help=_PRIOR)]
 Filler = Annotated[str, typer.Option(metavar="NAME|FILE", help="The model that fills the holes.")]
 Strength = Annotated[
     float, typer.Option(min=0, max=MOST_STRENGTH, help="Under 1 keeps more relief; over 1 flattens more.")
@@ -26,7 +27,7 @@ def complete(
     inputs: Inputs,
     outputs: Outputs,
     runtime: Runtime,
-    prior: Annotated[str | None, typer.Option(metavar="PATH|HUB_NAME", help=_PRIOR)] = None,
+    prior: Prior = None,
     keep_measured: Annotated[bool, typer.Option("--keep-measured", help="Leave measured pixels untouched.")] = False,
     history: History = False,
 ) -> None:
@@ -41,11 +42,12 @@ def denoise(
     runtime: Runtime,
     filler: Filler = DEFAULT_FILLER,
     strength: Strength = 1.0,
+    prior: Prior = None,
     history: History = False,
 ) -> None:
     """Fill a depth camera's holes and flatten its noise."""
     changed = {} if strength == 1 else {"strength": strength}  # so that records without a strength still match
-    _run("denoise", inputs, outputs, runtime, history, filler=filler, **changed)
+    _run("denoise", inputs, outputs, runtime, history, filler=filler, prior=prior, **changed)
 
 
 @with_settings("drop_hidden", "sky", "trainer")

@@ -21,6 +21,7 @@ from depthloom.fusion.sizing import VolumePlan, plan_volume, rounded_up
 from depthloom.fusion.volume import BLOCK, MOST_BLOCKS, Volume, load_open3d
 from depthloom.geometry.clouds import cloud_depth
 from depthloom.geometry.maps import is_dense, resize_image, size_of
+from depthloom.inference import DEFAULT_FILLER
 from depthloom.io.atomic import atomic_path, remove_abandoned
 from depthloom.io.cloud_writer import is_own_mesh, write_mesh
 from depthloom.io.guard import Guard
@@ -35,7 +36,7 @@ from depthloom.result import Result
 
 def run(inputs: Inputs, output: Path, meshing: Meshing, runtime: Runtime) -> int:
     capture, job = _open(inputs, meshing, runtime)
-    guard = Guard([*capture.files_read(), runtime.model], meshing.overwrite)
+    guard = Guard([*capture.files_read(), runtime.model, meshing.filler], meshing.overwrite)
     guard.check("-o", output, [".ply"], is_own_mesh)
     guard.check_folder("-o", output.parent)  # in an input folder, a later run would read the mesh as a LiDAR scan
     capture, survey = posed_frames(capture, meshing.trust_poses)
@@ -45,7 +46,8 @@ def run(inputs: Inputs, output: Path, meshing: Meshing, runtime: Runtime) -> int
         load_open3d().utility.set_max_threads(runtime.threads)
 
     def load() -> Predict:
-        return _as_measured if job == "none" else load_predictor(job, runtime, meshing.prior, size=inputs.size)
+        options = {"size": inputs.size, "filler": meshing.filler or DEFAULT_FILLER}
+        return _as_measured if job == "none" else load_predictor(job, runtime, meshing.prior, **options)
 
     volume, shares = Volume(plan.voxel, plan.origin, plan.blocks), 0.0
     report = Report([output], len(capture) == 1, capture.losses)
@@ -80,11 +82,13 @@ def _open(inputs: Inputs, meshing: Meshing, runtime: Runtime) -> tuple[Capture, 
         raise InputError(
             "--job none runs no model; leave out --history, --max-uncertainty, --model, --device and --precision."
         )
-    recorded = open_recorded(inputs, needs_maps=meshing.job not in (None, "complete"))
+    recorded = open_recorded(inputs, needs_maps=meshing.job not in (None, "complete") or bool(meshing.filler))
     print(recorded.summary, *(f"error: {loss}" for loss in recorded.losses), sep="\n", file=sys.stderr)
     if recorded.unit == "disparity":
         raise InputError(f"{recorded.root} holds disparity, and a mesh needs depth; convert it first.")
-    job = meshing.job or ("complete" if meshing.prior else default_job(recorded))
+    job = meshing.job or ("denoise" if meshing.filler else "complete" if meshing.prior else default_job(recorded))
+    if meshing.filler and job != "denoise":
+        raise InputError(f"--filler fills the holes for denoise, and --job is {job}; leave one of them out.")
     if inputs.size and job in ("denoise", "none"):
         raise InputError(f"--size does not apply to the job {job}; leave it out, or give --job complete or upsample.")
     capture = recorded.prepared("denoise" if job == "none" else job)

@@ -19,7 +19,8 @@ class Meshing:
         "Leave out less certain pixels: a share of depth (5%), or metres.", metavar="LIMIT"
     )
     job: FusedJob | None = option("What is done to each frame first. The default suits the input.")
-    prior: str | None = option("As for complete.", metavar="PATH|HUB_NAME")
+    prior: str | None = option("As for complete and denoise.", metavar="PATH|HUB_NAME")
+    filler: str | None = option("As for denoise.", metavar="NAME|FILE")
     history: bool = option("Let earlier frames help each frame's depth.", False)
     trust_poses: bool = option("Use every pose as given, and do not test them against the frames.", False)
     overwrite: bool = option("Replace a file that fuse did not write.", False)
@@ -28,5 +29,5 @@ class Meshing:
         for flag, length in (("--voxel", self.voxel), ("--max-depth", self.max_depth)):
             if length is not None and not 1e-9 < length < 1e9:
                 raise InputError(f"{flag} {length:g} is not a length; give a positive number of metres.")
-        if self.prior and self.job not in (None, "complete"):
-            raise InputError(f"--prior helps to complete sparse depth, and --job is {self.job}; leave one of them out.")
+        if self.prior and self.job in ("upsample", "none"):
+            raise InputError(f"--prior helps to complete or denoise, and --job is {self.job}; leave one of them out.")

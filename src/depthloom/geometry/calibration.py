@@ -1,14 +1,16 @@
 """A camera's intrinsics and lens, and the transform from the depth sensor to that camera."""
 
 import math
+import re
 from dataclasses import dataclass, field, replace
+from typing import Any
 from warnings import warn
 
 import numpy as np
 
 from depthloom.errors import InputError, check_size
 from depthloom.geometry.lens import Lens
-from depthloom.geometry.maps import Size, same_shape
+from depthloom.geometry.maps import Size, as_array, as_size, is_tensor, same_shape
 from depthloom.geometry.poses import is_last_row, rigid
 
 MAX_TIME_OFFSET = 0.5  # seconds; the rig's motion cannot be extrapolated over a longer time
@@ -103,10 +105,48 @@ class Calibration:
         return self.resized(size)
 
 
-def as_calibration(given: object) -> Calibration:
-    if not isinstance(given, Calibration):
-        raise InputError(f"calibration must come from read_calibration, not be a {type(given).__name__}.")
-    return given
+def as_calibration(given: Any) -> Calibration:
+    """Take a `Calibration`, a 3×3 camera matrix, or a camera SDK's intrinsics object."""
+    if isinstance(given, Calibration):
+        return given
+    if isinstance(given, np.ndarray | list | tuple) or is_tensor(given):
+        return Calibration(as_array(given, "the calibration"))
+
+    def first(*names: str) -> Any:
+        return next((getattr(given, name) for name in names if hasattr(given, name)), None)
+
+    fx, fy, cx, cy = first("fx"), first("fy"), first("cx", "ppx"), first("cy", "ppy")
+    matrix = (
+        first("intrinsic_matrix")
+        if None in (fx, fy, cx, cy)
+        else [[fx, first("skew") or 0, cx], [0, fy, cy], [0, 0, 1]]
+    )
+    if matrix is None:
+        raise InputError(
+            f"calibration is a {type(given).__name__}; give what read_calibration returned, a 3×3 camera matrix, or an "
+            "object with fx, fy, and cx and cy or ppx and ppy."
+        )
+    sized = first("image_size") if hasattr(first("image_size"), "width") else given
+    size = getattr(sized, "height", 0), getattr(sized, "width", 0)
+    return Calibration(
+        as_array(matrix, "the calibration"), size=as_size(size) if any(size) else None, lens=_lens_of(given)
+    )
+
+
+def _lens_of(given: Any) -> Lens:
+    """Read RealSense's `model` and `coeffs`. Another SDK's distortion is refused, since each orders it differently."""
+    model, coefficients = str(getattr(given, "model", "")).rpartition(".")[2], tuple(getattr(given, "coeffs", ()))
+    if model and coefficients:
+        is_ideal = model == "none" or (model.endswith("conrady") and not any(coefficients))
+        # Its three Brown-Conrady models differ only in the order of the radial and the tangential step.
+        return Lens() if is_ideal else Lens("plumb_bob" if model.endswith("conrady") else model, coefficients)
+    for name in filter(re.compile(r"(?i)dist|coef|[kp]\d$|d$").match, dir(given)):
+        if (values := np.asarray(getattr(given, name), object)).any() and not callable(values.flat[0]):
+            raise InputError(
+                f"the calibration's {name} may describe a lens, and is not read; give the intrinsics of the rectified "
+                "image, or write a rig file with distortion_model and distortion."
+            )
+    return Lens()
 
 
 def fit(calibration: Calibration, sizes: list[Size]) -> Calibration:

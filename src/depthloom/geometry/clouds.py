@@ -24,7 +24,7 @@ _UNIT_MISMATCH = 10  # if measured and predicted depth typically differ by this 
 
 def to_points(
     result: "Result",
-    calibration: Calibration,
+    calibration: Any,
     *,
     frame: Literal["camera", "lidar", "world"] = "camera",
     world_from_camera: Any = None,
@@ -48,7 +48,7 @@ def to_points(
 
 def to_cloud(
     result: "Result",
-    calibration: Calibration,
+    calibration: Any,
     image: Any = None,
     *,
     normals: bool = False,
@@ -59,6 +59,7 @@ def to_cloud(
 ) -> Cloud:
     """One frame's points as `--cloud` writes them, with the colours of `image` and, if asked, normals, as arrays.
 
+    `calibration` comes from `read_calibration`, or is a 3×3 camera matrix or a camera SDK's intrinsics object.
     The sky, flying pixels, and estimates whose expected error is over `max_uncertainty` of their depth are left out.
     Measured points that the camera sees always stay. `frame` chooses the axes: "lidar" needs a calibration with
     that transform, and "world" the pose `world_from_camera`. `voxel` keeps one point in each cube of that side.
@@ -108,7 +109,7 @@ def lifted(
 
 def _camera_of(maps: Maps, calibration: Any) -> Calibration:
     """Resize `calibration` to `maps.size`. It may be for the output size, the input size, or a scaled copy."""
-    if as_calibration(calibration).size == maps.size:
+    if (calibration := as_calibration(calibration)).size == maps.size:
         return calibration
     others = [] if maps.measured is None else [size_of(maps.measured)]
     return fit(calibration, [maps.size, *others]).resized(maps.size)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ _PIXELS_AT_ONCE = 2**20
 
 
 def project(
-    points: np.ndarray | Scan, calibration: Calibration, size: Size | None = None, *, drop_hidden: bool = False
+    points: np.ndarray | Scan, calibration: Any, size: Size | None = None, *, drop_hidden: bool = False
 ) -> np.ndarray:
     """Project N×3 points, in metres in the sensor's frame, to a float32 map of the camera's z, 0 where none lands.
 
@@ -28,6 +29,8 @@ def project(
     if points.ndim != 2 or points.shape[1] < 3 or points.dtype.kind not in "iuf":
         raise InputError(f"points must be an N×3 array of numbers, not {points.dtype} of shape {points.shape}.")
     calibration = as_calibration(calibration)
+    if size is None and calibration.size is None:
+        raise InputError("the calibration does not state its image's size; give size, as (height, width).")
     size = as_size(calibration.size if size is None else size)
     calibration = calibration.fitted(size)
     scan = Scan(points[:, :3], origins=origins).returns()

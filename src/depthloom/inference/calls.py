@@ -4,7 +4,7 @@ from numbers import Real
 from typing import Any
 
 from depthloom.errors import InputError
-from depthloom.geometry.calibration import Calibration, as_calibration
+from depthloom.geometry.calibration import as_calibration
 from depthloom.geometry.maps import Size, as_array, channels_first, is_tensor
 from depthloom.geometry.projection import project
 from depthloom.geometry.scan import Scan
@@ -49,15 +49,17 @@ def denoise(
     strength: float = 1.0,
     device: Device = None,
     precision: Precision = "auto",
+    prior: Any = None,
 ) -> Result:
     """Fill a depth camera's holes and flatten its noise, keeping edges. The noise level is found from the frame.
 
     `depth` is H×W in any unit, or a batch, or a `Result`; 0, negative, NaN and infinite values are holes. `image` is
     RGB (H×W×3, or 3×H×W as a tensor) or grey, of the same view at any size. `filler` is the model that fills the holes.
     A `strength` under 1 keeps more relief and more noise, and 0 only fills the holes; up to 10, it flattens more.
+    `prior` is as in `complete`, and helps in the holes.
     """
     predictor = _predictor("denoise", depth, model, device, precision, filler=filler, strength=strength)
-    return predictor.predict(depth, image)
+    return predictor.predict(depth, image, prior=prior)
 
 
 def upsample(
@@ -83,14 +85,14 @@ def upsample(
 class Stream:
     """One camera's frames, in order. Each is helped by those before it, and is steadier for them.
 
-    `calibration` comes from `read_calibration`. With None, only what has not changed is steadied. `model`, `device`
+    `calibration` is as for `to_cloud`. With None, only what has not changed is steadied. `model`, `device`
     and `precision` are as in the single-frame calls, whose default models apply. A frame that comes more than
     `max_gap` seconds after the last starts afresh.
     """
 
     def __init__(
         self,
-        calibration: Calibration | None,
+        calibration: Any,
         model: Model | None = None,
         device: Device = None,
         precision: Precision = "auto",
@@ -150,10 +152,13 @@ class Stream:
         stamp: float | None = None,
         filler: Model = DEFAULT_FILLER,
         strength: float = 1.0,
+        prior: Any = None,
     ) -> Result:
         """As `depthloom.denoise`, for one frame. The pose and the stamp are as in `complete`."""
         past = self._history, Viewpoint(self.calibration, world_from_camera, stamp)
-        return self._predictor("denoise", depth, filler=filler, strength=strength).predict(depth, image, past=past)
+        return self._predictor("denoise", depth, filler=filler, strength=strength).predict(
+            depth, image, None, prior, past
+        )
 
     def upsample(
         self,

@@ -93,28 +93,25 @@ class Predictor:
         size, frames = self.size if size is None else as_size(size), len(given.values)
         if past is not None and frames > 1:
             raise InputError(f"depth is a batch of {frames}; give a Stream one frame at a time.")
+        if prior is not None:
+            from depthloom.inference.prior import Prior  # imported here, as it loads SciPy
+
+            prior = Prior(self._fill, prior, given, size or given.size)
         if self.job == "complete":
-            return given.in_callers_form(self._complete(given, image, size or given.size, prior, past))
-        if self.job == "denoise":
-            result = _denoised(self._run, self._fill, given, as_image(image, frames), self.strength > 0)
+            result = self._complete(given, image, size or given.size, prior, past)
+        elif self.job == "denoise":
+            result = _denoised(self._run, self._fill, given, as_image(image, frames), self.strength > 0, prior)
         else:
             result = _upsampled(self._run, given, as_image(image, frames), size, self.scale)
-        if past is not None:
+        self._prior_was_unused = prior is not None and not prior.was_used and not given.values.all()
+        if past is not None and self.job != "complete":
             history, viewpoint = past
             result = history.smooth(self.job, result, given, image, viewpoint)
         return given.in_callers_form(result)
 
-    def _complete(self, given: DepthInput, image: Any, size: Size, prior_maps: Any, past: Past) -> Result:
-        prior = None
-        if prior_maps is not None:
-            from depthloom.inference.prior import Prior  # imported here, as it loads SciPy
-
-            prior = Prior(self._run, prior_maps, given, size)
-
+    def _complete(self, given: DepthInput, image: Any, size: Size, prior: Run | None, past: Past) -> Result:
         def complete(points: DepthInput, keep_measured: bool = False) -> Result:
-            result = _completed(self._run, points, as_image(image, len(given.values)), size, keep_measured, prior)
-            self._prior_was_unused = prior is not None and not prior.was_used
-            return result
+            return _completed(self._run, points, as_image(image, len(given.values)), size, keep_measured, prior)
 
         if past is None:
             return complete(given, self.keep_measured)
@@ -156,14 +153,16 @@ def _with_measurements(result: Result, sparse: np.ndarray) -> Result:
     return replace(result, depth=np.where(sparse > 0, sparse, result.depth), sky=sky)
 
 
-def _denoised(run: Runner, fill: Runner, given: DepthInput, image: np.ndarray | None, aligns: bool) -> Result:
+def _denoised(
+    run: Runner, fill: Runner, given: DepthInput, image: np.ndarray | None, aligns: bool, prior: Run | None
+) -> Result:
     """Fill the holes with the completion model `fill`, denoise the dense map with `run`, and align its edges."""
     image = _on_depth_grid(image, given)
     input_error, sky = given.source_map("uncertainty"), given.source_map("sky")
     dense, measured, is_measured = given.values, given.values, given.values > 0
     rejected = np.zeros_like(is_measured)
     if not is_measured.all() or (sky is None and any(saturated(frame).any() for frame in dense[:, 0])):
-        filled = _completed(fill, given, image, given.size, keep_measured=False, with_prior=None)
+        filled = _completed(fill, given, image, given.size, keep_measured=False, with_prior=prior)
         dense, measured, sky = filled.depth, filled.measured, filled.sky if sky is None else sky
         rejected = rejected if filled.rejected is None else filled.rejected
         is_measured &= ~rejected
