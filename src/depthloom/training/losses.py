@@ -70,7 +70,8 @@ def completion_loss(model: DcgaLite, batch: Batch, options: LossOptions) -> Batc
     if options.teacher is not None:
         taught = options.teacher.estimate(log_depth, measured, image)
         apart = (estimate.log_depth - taught.log_depth).abs() / (1 + taught.error / 0.1)
-        loss = loss + 0.4 * (_mean(apart, ~sky & ~measured) + 0.002).log()
+        misleads = known & ((taught.log_depth - target).abs() > BLUNDER)  # or the student would learn its blunders
+        loss = loss + 0.4 * (_mean(apart, ~(sky | measured | misleads)) + 0.002).log()
     return {"loss": loss.mean(), "error": error.detach().mean()}
 
 
@@ -125,6 +126,9 @@ def denoising_loss(model: AtgvDenoise, batch: Batch, options: LossOptions) -> Ba
     near = (slopes(after, 1) + 2e-5) / (slopes(before, 1) + 2e-4)
     far = slopes(after, 4) / (slopes(before, 4) + 5e-4)
     value = _mean(after.abs(), weight) / (_mean(before.abs(), weight) + 3e-4)
+    # A rounded corner has too few pixels to count in a mean, so add a norm that the largest errors dominate.
+    typical = (_mean(before.square(), weight).sqrt() + 3e-4)[:, None, None, None]
+    largest = (_mean((after / typical).square().square(), weight) + 0.01).log() / 4
     assert cleaned.uncertainty is not None
     expected = cleaned.uncertainty / cleaned.depth.detach() + 1e-5
     likelihood = _mean((after.detach().abs() + 1e-5) / expected + expected.log(), weight)
@@ -132,7 +136,7 @@ def denoising_loss(model: AtgvDenoise, batch: Batch, options: LossOptions) -> Ba
     excess = _mean(expected, weight) / (_mean(after.detach().abs(), weight) + 3e-5)
     likelihood = likelihood + 0.5 * (excess.log().square() + 0.1).sqrt()
     # The square root is steep near 0, so the model is still rewarded for removing the last noise from flat surfaces.
-    loss = (near + 0.02).sqrt() + 0.4 * far + 0.25 * value + 0.03 * likelihood
+    loss = (near + 0.02).sqrt() + 0.4 * far + 0.25 * value + 0.15 * largest + 0.03 * likelihood
     return {"loss": loss.mean(), "error": near.detach().mean()}
 
 

@@ -15,7 +15,6 @@ validate_every: 750
 validation_samples: 64
 stages:
   - {}
-  # Wider windows and more floors, for wide bands. The shipped weights lie 0.16 of the way from this stage's start to
-  # its end: further along, bands go better, but the corners of real steps go with them.
-  - {sources: {middlebury: 0.4, clutter: 0.2, rooms: 0.4}, crop: [160, 160], batch: 4, steps: 1400, seed: 42,
-     optimiser: whitened, rate: 0.0003, decay_share: 1, validate_every: 350, validation_samples: 32}
+  # Wider windows and more floors, for wide bands.
+  - {sources: {middlebury: 0.4, clutter: 0.2, rooms: 0.4}, crop: [160, 160], batch: 4, steps: 2000, seed: 42,
+     rate: 0.0008, decay_share: 0.9, average: 0.99, validate_every: 400, validation_samples: 32}
