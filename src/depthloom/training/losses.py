@@ -124,7 +124,7 @@ def denoising_loss(model: AtgvDenoise, batch: Batch, options: LossOptions) -> Ba
         return across + down
 
     near = (slopes(after, 1) + 2e-5) / (slopes(before, 1) + 2e-4)
-    far = slopes(after, 4) / (slopes(before, 4) + 5e-4)
+    far = sum(slopes(after, reach) / (slopes(before, reach) + 5e-4) for reach in (4, 16))
     value = _mean(after.abs(), weight) / (_mean(before.abs(), weight) + 3e-4)
     # A rounded corner has too few pixels to count in a mean, so add a norm that the largest errors dominate.
     typical = (_mean(before.square(), weight).sqrt() + 3e-4)[:, None, None, None]
