@@ -196,7 +196,7 @@ def test_tensors_give_a_tensor_and_pictures_may_have_any_form():
         ({"result": Result(WALL, WALL[1:])}, "crop them alike"),
         ({"result": Result(WALL[:30])}, "calibration is for 80×60"),
         ({"result": Result(WALL[::4, ::4]), "calibration": replace(CAMERA, size=None)}, "another size"),
-        ({"calibration": np.eye(3)}, "read_calibration"),
+        ({"calibration": np.eye(3)}, "in pixels"),
         ({"frame": "velodyne"}, "'lidar'"),
         ({"frame": "lidar", "calibration": replace(CAMERA, camera_from_lidar=None)}, "camera_from_lidar"),
         ({"frame": "world"}, "go together"),

@@ -302,7 +302,7 @@ def test_a_camera_may_focus_but_not_zoom(focal, frames):
 def test_a_pose_needs_a_calibration():
     with pytest.raises(InputError, match="give the Stream a calibration"):
         Stream(None).complete(np.ones(SIZE), world_from_camera=np.eye(4))
-    with pytest.raises(InputError, match="read_calibration"):
+    with pytest.raises(InputError, match="in pixels"):
         Stream(np.eye(3))
 
 

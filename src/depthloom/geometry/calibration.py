@@ -110,7 +110,9 @@ def as_calibration(given: Any) -> Calibration:
     if isinstance(given, Calibration):
         return given
     if isinstance(given, np.ndarray | list | tuple) or is_tensor(given):
-        return Calibration(as_array(given, "the calibration"))
+        if (camera := Calibration(as_array(given, "the calibration"))).intrinsics[:2, 2].max() <= 1:
+            raise InputError("the camera matrix has cx and cy of 1 or less; give the camera's own, in pixels.")
+        return camera
 
     def first(*names: str) -> Any:
         return next((getattr(given, name) for name in names if hasattr(given, name)), None)
