@@ -18,7 +18,7 @@ test: .venv/dev.stamp .venv/ros/stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(SHARING_CORES) $(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(SHARING_CORES) $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # Needs uv. Exporting asks for a later PyTorch, so it has a second environment.
 test-lowest: DEPTHLOOM_OPENCV := opencv-python-headless

@@ -31,3 +31,8 @@ def random_dinov2(tmp_path_factory):
         torch.manual_seed(0)
         Dinov2Model(Dinov2Config(hidden_size=384, num_attention_heads=6, mlp_ratio=1)).save_pretrained(folder)
     return folder
+
+
+def pytest_collection_modifyitems(items):
+    """Start the slowest file first, so that no worker is left with it alone at the end."""
+    items.sort(key=lambda item: item.path.name != "test_export.py")
