@@ -1,4 +1,4 @@
-"""What clouds keep of real scans, how many of their points fly, and what they cost.
+"""What clouds keep of real scans, and how many of their points fly.
 
     python benchmarks/clouds.py SCANS IMAGES CALIBRATIONS [--model NAME]
 
@@ -6,8 +6,6 @@ The three folders are laid out as in KITTI's object set. "estimates only" is the
 """
 
 import argparse
-import time
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +15,7 @@ from sweeps import MOUNTS, PINHOLE, first_hits, rig, streets, sweep
 
 import depthloom
 from depthloom.geometry import Calibration
-from depthloom.geometry.clouds import cloud_depth, to_cloud
+from depthloom.geometry.clouds import cloud_depth
 from depthloom.geometry.projection import unproject
 from depthloom.synthetic.raycast import render
 from depthloom.synthetic.textures import make_textures
@@ -70,15 +68,6 @@ def simulated(model: str) -> None:
         )
 
 
-def seconds(call: Callable[[], object]) -> float:
-    times = []
-    for _ in range(3):
-        start = time.process_time()
-        call()
-        times.append(time.process_time() - start)
-    return min(times)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for name in ("scans", "images", "calibrations"):
@@ -95,10 +84,6 @@ def main() -> None:
     for kind, kept in zip(KINDS, covered, strict=True):
         print(f"{kind}, {len(capture)} real scans: {kept / total:.2%} of {total} far returns")
     simulated(args.model)
-    completion = seconds(lambda: depthloom.complete(frame.depth, frame.image, model=args.model))
-    for name, options in {"points": {}, "10 cm voxels": {"voxel": 0.1}, "normals": {"normals": True}}.items():
-        taken = seconds(lambda options=options: to_cloud(result, camera, **options))
-        print(f"{name}: {taken / completion:.2f} of the completion's CPU time")
 
 
 if __name__ == "__main__":
