@@ -5,6 +5,7 @@ import torch
 from scipy.ndimage import gaussian_filter
 
 from depthloom import InputError, complete, denoise
+from depthloom.cli import main
 from depthloom.models.base import Network
 from depthloom.models.checkpoint import build_model
 from depthloom.models.forward import Prediction
@@ -177,8 +178,14 @@ def test_a_prior_that_does_not_apply_is_refused(prior, cause):
         complete(np.ones((96, 128)), prior=prior)
 
 
-def test_a_prior_helps_to_fill_the_holes_of_denoise():
+def test_a_prior_helps_to_fill_the_holes_of_denoise(tmp_path, monkeypatch):
     truth = np.float32(3 + 0.3 * np.sin(COLUMNS / 6) * np.cos(ROWS / 7))
     hole = (abs(COLUMNS - 64) < 25) & (abs(ROWS - 48) < 20)
     alone, helped = (denoise(truth * ~hole, prior=prior).depth for prior in (None, 5 / truth + 2))
     assert abs(helped - truth)[hole].mean() < 0.5 * abs(alone - truth)[hole].mean()
+    monkeypatch.chdir(tmp_path)
+    np.save("depth.npy", truth * ~hole)
+    np.save("prior.npy", 5 / truth + 2)
+    with pytest.raises(SystemExit, match="0"):
+        main(["denoise", "depth.npy", "--prior", "prior.npy", "-o", "clean.npy"])
+    np.testing.assert_allclose(np.load("clean.npy"), helped, rtol=1e-5)

@@ -118,21 +118,16 @@ def as_calibration(given: Any) -> Calibration:
         return next((getattr(given, name) for name in names if hasattr(given, name)), None)
 
     fx, fy, cx, cy = first("fx"), first("fy"), first("cx", "ppx"), first("cy", "ppy")
-    matrix = (
-        first("intrinsic_matrix")
-        if None in (fx, fy, cx, cy)
-        else [[fx, first("skew") or 0, cx], [0, fy, cy], [0, 0, 1]]
-    )
+    named = [[fx, first("skew") or 0, cx], [0, fy, cy], [0, 0, 1]]
+    matrix = first("intrinsic_matrix") if None in (fx, fy, cx, cy) else named
     if matrix is None:
         raise InputError(
             f"calibration is a {type(given).__name__}; give what read_calibration returned, a 3×3 camera matrix, or an "
             "object with fx, fy, and cx and cy or ppx and ppy."
         )
     sized = first("image_size") if hasattr(first("image_size"), "width") else given
-    size = getattr(sized, "height", 0), getattr(sized, "width", 0)
-    return Calibration(
-        as_array(matrix, "the calibration"), size=as_size(size) if any(size) else None, lens=_lens_of(given)
-    )
+    sides = getattr(sized, "height", 0), getattr(sized, "width", 0)
+    return Calibration(as_array(matrix, "intrinsics"), None, as_size(sides) if any(sides) else None, _lens_of(given))
 
 
 def _lens_of(given: Any) -> Lens:

@@ -156,9 +156,8 @@ class Stream:
     ) -> Result:
         """As `depthloom.denoise`, for one frame. The pose and the stamp are as in `complete`."""
         past = self._history, Viewpoint(self.calibration, world_from_camera, stamp)
-        return self._predictor("denoise", depth, filler=filler, strength=strength).predict(
-            depth, image, None, prior, past
-        )
+        predictor = self._predictor("denoise", depth, filler=filler, strength=strength)
+        return predictor.predict(depth, image, prior=prior, past=past)
 
     def upsample(
         self,
