@@ -19,8 +19,8 @@ from depthloom.fusion.poses import posed_frames
 from depthloom.fusion.settings import FusedJob, Meshing
 from depthloom.fusion.sizing import VolumePlan, plan_volume, rounded_up
 from depthloom.fusion.volume import BLOCK, MOST_BLOCKS, Volume, load_open3d
-from depthloom.geometry.clouds import cloud_depth
 from depthloom.geometry.maps import is_dense, resize_image, size_of
+from depthloom.geometry.validity import USUAL_LIMIT, as_maps, valid_pixels
 from depthloom.inference import DEFAULT_FILLER
 from depthloom.io.atomic import atomic_path, remove_abandoned
 from depthloom.io.cloud_writer import is_own_mesh, write_mesh
@@ -28,7 +28,7 @@ from depthloom.io.guard import Guard
 from depthloom.pipeline import ranks
 from depthloom.pipeline.predict import Predict, load_predictor, predictions
 from depthloom.pipeline.priors import with_priors
-from depthloom.pipeline.products import CLOUD_LIMIT, require_uncertainty, trusted
+from depthloom.pipeline.products import valid_mask
 from depthloom.pipeline.report import Report
 from depthloom.pipeline.settings import Runtime
 from depthloom.result import Result
@@ -107,13 +107,9 @@ def _add(volume: Volume, frame: Frame, result: Result, plan: VolumePlan, meshing
     assert frame.world_from_camera is not None
     size = size_of(result.depth)
     camera = mesh_camera(frame).resized(size)
-    certain = trusted(result, meshing.max_uncertainty or CLOUD_LIMIT, 1)
-    if meshing.max_uncertainty is not None:
-        require_uncertainty(result)
-    elif result.uncertainty is not None:
-        certain &= result.uncertainty <= plan.trusted_error
-    depth = cloud_depth(result, camera, math.inf)
-    depth = np.where(certain & (depth <= plan.reach), depth, 0)
+    limit = meshing.max_uncertainty
+    valid = valid_mask(result, limit) if limit else valid_pixels(as_maps(result), USUAL_LIMIT, plan.trusted_error)
+    depth = np.where(valid & (result.depth <= plan.reach), result.depth, 0)
     image = None if frame.image is None else resize_image(frame.image, size)
     if not volume.add(depth, image, camera, frame.world_from_camera):
         raise InputError(

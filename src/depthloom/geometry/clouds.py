@@ -14,7 +14,7 @@ from depthloom.geometry.normals import surface_normals
 from depthloom.geometry.point_cloud import Cloud
 from depthloom.geometry.poses import rigid
 from depthloom.geometry.projection import pixel_rays
-from depthloom.geometry.validity import USUAL_LIMIT, Maps, as_maps, certain_pixels, surface_depth
+from depthloom.geometry.validity import USUAL_LIMIT, Maps, as_maps, valid_frames
 
 if TYPE_CHECKING:
     from depthloom.result import Result
@@ -60,9 +60,9 @@ def to_cloud(
     """One frame's points as `--cloud` writes them, with the colours of `image` and, if asked, normals, as arrays.
 
     `calibration` comes from `read_calibration`, or is a 3×3 camera matrix or a camera SDK's intrinsics object.
-    The sky, flying pixels, and estimates whose expected error is over `max_uncertainty` of their depth are left out.
-    Measured points that the camera sees always stay. `frame` chooses the axes: "lidar" needs a calibration with
-    that transform, and "world" the pose `world_from_camera`. `voxel` keeps one point in each cube of that side.
+    Each pixel of `result.valid` gives a point, and `max_uncertainty` moves that mask's limit, as a share of depth.
+    `frame` chooses the axes: "lidar" needs a calibration with that transform, and "world" the pose
+    `world_from_camera`. `voxel` keeps one point in each cube of that side.
     """
     maps = as_maps(result)
     camera = _camera_of(maps, calibration)
@@ -72,28 +72,24 @@ def to_cloud(
         raise InputError(f"image has shape {picture.shape} and the depth {maps.size}; give the view, at any size.")
     check_voxel(voxel, "voxel")
     _check_units(maps, transform)
-    cloud = lifted(maps, camera, certain_pixels(maps, max_uncertainty), picture, normals)
+    cloud = lifted(maps, camera, valid_frames(maps, max_uncertainty), picture, normals)
     cloud = cloud if transform is None else cloud.moved(transform)
     return cloud if voxel is None else cloud.thinned(voxel)
-
-
-def cloud_depth(result: "Result", calibration: Calibration, max_uncertainty: float = USUAL_LIMIT) -> np.ndarray:
-    """The depth of each pixel that `to_points` gives a point, and 0 elsewhere."""
-    maps = as_maps(result)
-    return surface_depth(maps, _camera_of(maps, calibration), certain_pixels(maps, max_uncertainty))[0]
 
 
 def lifted(
     maps: Maps,
     camera: Calibration,
-    certain: np.ndarray,
+    valid: np.ndarray,
     picture: np.ndarray | None,
     normals: bool,
     reflectance: np.ndarray | None = None,
 ) -> Cloud:
-    """Unproject the usable pixels into the camera's frame, in row order. `picture` may have any resolution."""
-    depth, is_measured = surface_depth(maps, camera, certain)
-    kept, (x, y) = depth > 0, pixel_rays(camera)
+    """Unproject the `valid` pixels into the camera's frame, in row order. `picture` may have any resolution."""
+    (x, y), depth = pixel_rays(camera), maps.depth
+    kept = valid if camera.lens.is_ideal else valid & ~np.isnan(x)  # a ray is NaN outside the lens model's field
+    is_measured = np.zeros(maps.size, bool)
+    is_measured.put(maps.measurements()[1], True)
     pixels, focal = np.flatnonzero(kept), float(camera.intrinsics[0, 0])
     points = np.empty((len(pixels), 3), np.float32)
     points[:, 2] = z = depth.take(pixels)
@@ -102,8 +98,9 @@ def lifted(
         points,
         is_measured.take(pixels),
         None if picture is None else picture.reshape(-1, 3).take(on_grid(pixels, maps.size, size_of(picture)), 0),
-        surface_normals(np.stack([x * depth, y * depth, depth]), kept, focal) if normals else None,
+        surface_normals(np.where(kept, [x * depth, y * depth, depth], 0), kept, focal) if normals else None,
         None if reflectance is None else reflectance.take(pixels),
+        None if maps.uncertainty is None else maps.uncertainty.take(pixels),
     )
 
 

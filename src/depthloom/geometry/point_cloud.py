@@ -18,9 +18,25 @@ class Cloud:
     colours: np.ndarray | None = None  # N×3 uint8 RGB
     normals: np.ndarray | None = None  # N×3 float32 unit vectors that face the camera
     reflectance: np.ndarray | None = None  # N float32, on the sensor's own scale
+    uncertainty: np.ndarray | None = None  # N float32: the expected error of the point's depth
 
     def __len__(self) -> int:
         return len(self.points)
+
+    def columns(self, with_trust: bool = False) -> dict[str, np.ndarray]:
+        """The points' values under PCL's field names. All but the position are float32, as PCL's filters need."""
+        columns = dict(zip("xyz", self.points.T, strict=True))
+        if self.colours is not None:
+            packed = np.zeros((len(self), 4), np.uint8)  # PCL packs 0x00RRGGBB into a float's bytes
+            packed[:, 2], packed[:, 1], packed[:, 0] = self.colours.T
+            columns["rgb"] = packed.view("<f4")[:, 0]
+        if self.normals is not None:
+            columns |= {f"normal_{axis}": values for axis, values in zip("xyz", self.normals.T, strict=True)}
+        if with_trust:
+            unknown = np.full(len(self), np.nan, np.float32)
+            columns["measured"] = self.is_measured.astype(np.float32)
+            columns["uncertainty"] = unknown if self.uncertainty is None else self.uncertainty
+        return columns
 
     def moved(self, transform: np.ndarray) -> "Cloud":
         turn, shift = transform[:3, :3].T.astype(np.float32), transform[:3, 3]

@@ -1,4 +1,4 @@
-"""Decide which pixels of a predicted depth map are reliable, and which become points of a cloud."""
+"""The valid mask: the one rule for which pixels of a result go into clouds, meshes, bags and trainers' maps."""
 
 import math
 from numbers import Real
@@ -8,20 +8,27 @@ import cv2
 import numpy as np
 
 from depthloom.errors import InputError
-from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.hidden import NEARER, neighbours, visible_returns
 from depthloom.geometry.maps import Size, as_array, find_content, is_tensor, on_grid, size_of
-from depthloom.geometry.projection import pixel_rays
 
 USUAL_LIMIT = 0.05  # the default limit on a pixel's expected error, as a fraction of its depth
 USUAL_FOV = 65  # degrees, assumed because a Result has no calibration; the flying-pixel test is not sensitive to it
 # Depth change per unit of sideways distance, for surfaces seen at grazing angles of 7° (STEEP) and 1° (EDGE_ON).
 STEEP, EDGE_ON = 1 / math.tan(math.radians(7)), 1 / math.tan(math.radians(1))
+# A steep pixel flies if its slope is RAMP times that of its surroundings. A surface ripples between sparse points.
+RAMP, SPARSE_RAMP = 1.5, 6.0
 _SAME_DEPTH = 0.02  # two depths that differ by less than this fraction count as equal
-WINDOW, MAX_EXCESS = 9, 6  # `within` averages error/limit over this window, capping outliers at 6
+WINDOW, MAX_EXCESS = 5, 6  # `_are_certain` averages error/limit over this window, capping outliers at 6
 SURE = 0.25  # a pixel whose error is below this fraction of the limit passes regardless of its neighbours
+# Between sparse points, that average is weighted by FLAT_WEIGHT + STEP_WEIGHT × (the pixel's depth ÷ the nearest depth
+# nearby − 1), since a nearer thing's outline may lie anywhere between two points.
+FLAT_WEIGHT, STEP_WEIGHT = 0.5, 7.5
+DUST_ERROR = 0.3  # a pixel with a larger relative error, such as a lone near return, is no such thing
+SURE_SKY = 0.98  # the chance of sky that a pixel and all those nearby must have, to be called infinitely far
 SPECK = 3  # an estimate is dropped as a speck if its 3×3 window holds no more than this many kept pixels
+FOCAL_PER_COLUMN = 0.5 / math.tan(math.radians(USUAL_FOV / 2))
 _MAX_STEP = 0.03  # the largest relative depth difference between adjacent pixels of one surface, at any resolution
+REACHES, MAX_REACH = 120, 40  # "nearby" is within the longer side ÷ REACHES, and at most MAX_REACH pixels
 _SAMPLES = 2048
 
 
@@ -36,6 +43,19 @@ class Maps(NamedTuple):
     @property
     def size(self) -> Size:
         return size_of(self.depth)
+
+    @property
+    def unpadded(self) -> np.ndarray:
+        """`measured` without a decimation filter's padding, so that it shows the same view as `depth`."""
+        if self.measured is None:
+            return np.zeros((1, 1), np.float32)
+        content = find_content(self.measured, self.size)
+        return np.ascontiguousarray(self.measured[: content.size[0], : content.size[1]]) if content else self.measured
+
+    def measurements(self) -> tuple[np.ndarray, np.ndarray]:
+        """The flat index of each measurement: in `unpadded`, and in `depth`."""
+        places = np.flatnonzero((measured := self.unpadded) > 0)
+        return places, on_grid(places, measured.shape, self.size)
 
 
 def as_maps(result: Any) -> Maps:
@@ -63,77 +83,71 @@ def _map(value: Any, name: str) -> np.ndarray | None:
 
 
 def valid_frames(result: Any, limit: float = USUAL_LIMIT) -> Any:
-    """`valid_pixels` for a `Result`, which may hold a batch, and tensors."""
-    layers, valid = [getattr(result, name) for name in Maps._fields], np.empty(result.depth.shape, bool)
-    for index in np.ndindex(valid.shape[:-2]):
-        maps = as_maps(Maps._make(None if layer is None else layer[index] for layer in layers))
-        valid[index] = valid_pixels(maps, certain_pixels(maps, limit))
-    return result.depth.new_tensor(valid).bool() if is_tensor(result.depth) else valid
-
-
-def valid_pixels(maps: Maps, certain: np.ndarray) -> np.ndarray:
-    """Mask the pixels that are `certain` and lie on a surface: not sky, flying pixels or isolated specks."""
-    surface, _ = surface_depth(maps, Calibration.from_fov(USUAL_FOV, maps.size), certain)
-    return certain & (surface > 0) & (abs(surface - maps.depth) <= _SAME_DEPTH * surface)
-
-
-def certain_pixels(maps: Maps, limit: float) -> np.ndarray:
-    """Mask the pixels whose expected error is at most `limit` times their depth."""
+    """`valid_pixels` for a `Result`, which may hold a batch, and tensors. `limit` is a share of depth."""
     if not isinstance(limit, Real) or not float(limit) >= 0:
         raise InputError(
             f"max_uncertainty is {limit!r}; give a share of depth, such as 0.05, or math.inf for no limit."
         )
-    if maps.uncertainty is None and limit not in (USUAL_LIMIT, math.inf):
+    if result.uncertainty is None and limit not in (USUAL_LIMIT, math.inf):
         raise InputError("the Result has no uncertainty for max_uncertainty to limit; use a -lite model, or drop it.")
-    if maps.uncertainty is None or limit == np.inf:
-        return np.ones(maps.size, bool)
-    return within(maps.uncertainty, float(limit) * maps.depth)
+    layers, valid = [getattr(result, name) for name in Maps._fields], np.empty(result.depth.shape, bool)
+    for index in np.ndindex(valid.shape[:-2]):
+        maps = as_maps(Maps._make(None if layer is None else layer[index] for layer in layers))
+        valid[index] = valid_pixels(maps, share=float(limit))
+    return result.depth.new_tensor(valid).bool() if is_tensor(result.depth) else valid
 
 
-def within(uncertainty: np.ndarray, allowed: np.ndarray | float) -> np.ndarray:
-    """Mask where the uncertainty and its local mean are within `allowed`. A lone confident pixel is often wrong."""
-    with np.errstate(all="ignore"):
-        excess = np.fmin(uncertainty / allowed, MAX_EXCESS).astype(np.float32, order="C")
-    is_supported = cv2.blur(excess * (uncertainty > 0), (WINDOW, WINDOW)) <= 1.0001
-    return (uncertainty <= allowed) & (is_supported | (uncertainty <= SURE * allowed))
+def valid_pixels(maps: Maps, share: float = math.inf, length: float = math.inf) -> np.ndarray:
+    """Mask the pixels on a surface whose expected error is within both `share` of their depth and `length`.
 
-
-def surface_depth(maps: Maps, camera: Calibration, certain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the depth of each pixel that becomes a point (0 elsewhere), and a mask of the measured pixels.
-
-    An estimate is kept if it is `certain`, and neither sky nor flying. A visible LiDAR point is always kept, at its
-    measured depth. `camera` must be for `maps.size`; `maps.measured` may have another size.
+    Sky, flying pixels and specks are on none, unless a measurement shows that they are, as on a wire.
     """
-    depth, measured = maps.depth, maps.measured
-    sky = np.zeros(maps.size, bool) if maps.sky is None else maps.sky > 0.5
-    if measured is not None and (content := find_content(measured, maps.size)):
-        measured = measured[: content.size[0], : content.size[1]]
-    focal = float(camera.intrinsics[0, 0])
+    depth, measured, focal = maps.depth, maps.unpadded, FOCAL_PER_COLUMN * maps.size[1]
+    places, pixels = maps.measurements()
+    values, estimates = measured.take(places), depth.take(pixels)
+    is_sparse = bool(len(places)) and _are_isolated(measured, places, are_copied=np.mean(values == estimates) > 0.5)
     with np.errstate(all="ignore"):  # a caller may have set some depths to 0
-        doubtful = sky | flying_pixels(depth, focal)
-        kept = certain & ~doubtful & (depth > 0) & (depth < np.inf)
-    surface = np.ascontiguousarray(np.where(kept, depth, 0))
-    is_measured = np.zeros(depth.shape, bool)
-    if measured is not None and measured.any():
-        if are_isolated := _are_isolated(measured, camera):
-            measured = visible_returns(measured, depth)
-            surface *= cv2.boxFilter(kept.astype(np.uint8, order="C"), -1, (3, 3), normalize=False) > SPECK
-        places = np.flatnonzero(measured > 0)
-        pixels, values = on_grid(places, measured.shape, depth.shape), measured.take(places)
-        is_measured.put(pixels, True)
-        if not are_isolated:
-            # A depth camera is noisier than the model, so use it only where the estimate is sky, flying or too far.
-            lost = np.flatnonzero(doubtful.take(pixels) | (depth.take(pixels) > NEARER * values))
-            lost = lost[_are_solid(measured, places[lost], focal * measured.shape[1] / depth.shape[1])]
-            pixels, values = pixels[lost], values[lost]
-        surface.put(pixels, np.inf)
-        np.minimum.at(surface.ravel(), pixels, values)
-    if not camera.lens.is_ideal:
-        surface[np.isnan(pixel_rays(camera)[0])] = 0  # these pixels lie outside the lens model's valid field
-    return surface, is_measured
+        certain = (depth > 0) & (depth < np.inf)
+        if maps.uncertainty is not None and min(share, length) < math.inf:
+            certain &= _are_certain(maps.uncertainty, np.minimum(share * depth, length), depth if is_sparse else None)
+        doubtful = flying_pixels(depth, focal, SPARSE_RAMP if is_sparse else RAMP)
+    doubtful |= maps.sky is not None and maps.sky > 0.5
+    valid = certain & ~doubtful
+    if is_sparse:
+        valid &= cv2.boxFilter(valid.view(np.uint8), -1, (3, 3), normalize=False) > SPECK
+        decide = np.flatnonzero(visible_returns(measured, depth).take(places))
+    else:  # a depth camera is noisier than the model, so it decides only where the estimate is sky, flying or too far
+        decide = np.flatnonzero(doubtful.take(pixels) | (estimates > NEARER * values))
+        decide = decide[_are_solid(measured, places[decide], focal * measured.shape[1] / depth.shape[1])]
+    decide = decide[np.argsort(-values[decide])]  # where several share a pixel, the nearest is written last
+    agrees = abs(values[decide] - estimates[decide]) <= _SAME_DEPTH * values[decide]
+    valid.put(pixels[decide], agrees & certain.take(pixels[decide]))
+    return valid
 
 
-def flying_pixels(depth: np.ndarray, focal: float) -> np.ndarray:
+def _are_certain(uncertainty: np.ndarray, allowed: np.ndarray, from_points: np.ndarray | None) -> np.ndarray:
+    """Mask where the uncertainty and its local mean are within `allowed`. A lone confident pixel is often wrong.
+
+    `from_points` is the depth, if it was completed from sparse points.
+    """
+    excess = cv2.blur(np.fmin(uncertainty / allowed, MAX_EXCESS) * (uncertainty > 0), (WINDOW, WINDOW))
+    if from_points is not None:
+        surfaces = np.where(uncertainty < DUST_ERROR * from_points, from_points, np.inf)
+        excess *= FLAT_WEIGHT + STEP_WEIGHT * (from_points / _least_nearby(surfaces) - 1)
+    return (uncertainty <= allowed) & ((excess <= 1.0001) | (uncertainty <= SURE * allowed))
+
+
+def sure_sky(sky: np.ndarray) -> np.ndarray:
+    """Mask where a robot may take nothing to be. A chance just over a half is often a bright wall, or a thin pole."""
+    return _least_nearby((sky > SURE_SKY).astype(np.uint8)) > 0
+
+
+def _least_nearby(values: np.ndarray) -> np.ndarray:
+    side = 2 * min(max(values.shape) // REACHES, MAX_REACH) + 1
+    return cv2.erode(values, np.ones((side, side), np.uint8))
+
+
+def flying_pixels(depth: np.ndarray, focal: float, ramp: float = RAMP) -> np.ndarray:
     """Mask the pixels of a dense map that float between a foreground and its background. `focal` is in pixels.
 
     Their depth differs steeply from both opposite neighbours. A distant road is steep too, but its slope of inverse
@@ -148,7 +162,7 @@ def flying_pixels(depth: np.ndarray, focal: float) -> np.ndarray:
         is_steep = np.minimum(changes[step:], changes[:-step]) > STEEP / focal * nearness[step:-step]
         places = np.flatnonzero(is_steep & inside[step:-step]) + step
         local, wide = (_gentler_slope(nearness, places, step * reach) * (focal / reach) for reach in (1, span))
-        flying.ravel()[places[(local > EDGE_ON) | (local > 1.5 * wide)]] = True
+        flying.ravel()[places[(local > EDGE_ON) | (local > ramp * wide)]] = True
     return flying[span:-span, span:-span]
 
 
@@ -157,14 +171,14 @@ def _gentler_slope(nearness: np.ndarray, places: np.ndarray, step: int) -> np.nd
     return np.minimum(abs(nearness[places - step] - own), abs(nearness[places + step] - own)) / own
 
 
-def _are_isolated(measured: np.ndarray, camera: Calibration) -> bool:
-    """Whether measurements have few measured neighbours, as a LiDAR's or a tracker's do and a depth camera's do not."""
-    if camera.depth_camera is not None:
-        return False
+def _are_isolated(measured: np.ndarray, places: np.ndarray, are_copied: bool) -> bool:
+    """Whether measurements have few measured neighbours, as a LiDAR's or a tracker's do and a depth camera's do not.
+
+    Between the two lie a fine scan, which completion copies, and a registered camera, which the other jobs smooth.
+    """
     # `is_dense` would not do: a depth camera that sees one small object fills few pixels, but adjacent ones.
-    places = np.flatnonzero(measured > 0)
     crowding = np.mean(neighbours(measured, places[:: len(places) // _SAMPLES + 1]) > 0)
-    return bool(crowding < (0.25 if camera.camera_from_lidar is None else 0.75))
+    return bool(crowding < (0.75 if are_copied else 0.25))
 
 
 def _are_solid(measured: np.ndarray, places: np.ndarray, focal: float) -> np.ndarray:

@@ -18,6 +18,7 @@ from depthloom.inference import DEFAULT_FILLER, DEFAULT_MODELS, MOST_STRENGTH, M
 from depthloom.inference.arrays import DepthInput, Viewpoint, as_depth, as_image, describe, image_at, regrid
 from depthloom.inference.runner import Device, Model, Runner
 from depthloom.inference.screening import Screened, saturated, screen
+from depthloom.inference.skyline import widen_skyline
 from depthloom.inference.splitting import Run, in_tiles, with_sky_behind
 from depthloom.io.image import turned
 from depthloom.jit import set_thread_count
@@ -135,6 +136,9 @@ def _completed(
     if size != given.size:
         sparse, sources = regrid(sparse, size)
     result = Result(*in_tiles(run, sparse, image_at(image, size), size, with_prior or run), screened.depth)
+    if result.sky is not None:
+        for frame in zip(result.depth[:, 0], result.sky[:, 0], sparse[:, 0], strict=True):
+            widen_skyline(*frame)
     if keep_measured:
         result = _with_measurements(result, given.on_grid(size))
     if (rejected := result.rejected) is not None:

@@ -20,8 +20,8 @@ class Mesh(NamedTuple):
     triangles: np.ndarray  # M×3, anticlockwise as seen from outside
 
 
-def write_cloud(path: str | Path, cloud: Cloud) -> None:
-    """Write a cloud. PLY and PCD store colours (required) and any normals; `.bin` stores the reflectance, or 0."""
+def write_cloud(path: str | Path, cloud: Cloud, with_trust: bool = False) -> None:
+    """Write a cloud. PLY and PCD store `Cloud.columns`, with colours; `.bin` stores the reflectance, or 0."""
     suffix, is_double = Path(path).suffix.lower(), cloud.points.dtype == np.float64
     if is_double and suffix != ".ply":
         warn(
@@ -34,16 +34,16 @@ def write_cloud(path: str | Path, cloud: Cloud) -> None:
         reflectance = np.zeros(len(cloud)) if cloud.reflectance is None else cloud.reflectance
         return _write(path, [], [points, np.asarray(reflectance, "<f4")[:, None]])
     assert cloud.colours is not None
-    normals = [] if cloud.normals is None else [np.asarray(cloud.normals, "<f4")]
+    columns = cloud.columns(with_trust)
     if suffix == ".ply":
-        header = [*_PLY, *_vertex_header(points), *(f"property float n{axis}" for axis in "xyz" if normals)]
-        return _write(path, [*header, "end_header"], [points, cloud.colours, *normals])
-    fields = ["x", "y", "z", "rgb", *(f"normal_{axis}" for axis in "xyz" if normals)]
-    header = ["VERSION 0.7", f"FIELDS {' '.join(fields)}"]
-    header += [name + value * len(fields) for name, value in (("SIZE", " 4"), ("TYPE", " F"), ("COUNT", " 1"))]
+        extra = list(columns)[4:]
+        header = [*_PLY, *_vertex_header(points), *(f"property float {name.replace('normal_', 'n')}" for name in extra)]
+        values = (np.asarray(columns[name], "<f4")[:, None] for name in extra)
+        return _write(path, [*header, "end_header"], [points, cloud.colours, *values])
+    header = ["VERSION 0.7", f"FIELDS {' '.join(columns)}"]
+    header += [name + value * len(columns) for name, value in (("SIZE", " 4"), ("TYPE", " F"), ("COUNT", " 1"))]
     header += [f"WIDTH {len(cloud)}", "HEIGHT 1", "VIEWPOINT 0 0 0 1 0 0 0", f"POINTS {len(cloud)}", "DATA binary"]
-    packed = np.pad(cloud.colours[:, ::-1], ((0, 0), (0, 1)))  # PCL packs 0x00RRGGBB into a float's bytes
-    return _write(path, header, [points, packed, *normals])
+    return _write(path, header, [np.stack(list(columns.values()), axis=1, dtype="<f4")])
 
 
 def write_mesh(path: Path, mesh: Mesh, tolerance: float) -> None:

@@ -18,7 +18,8 @@ from depthloom.errors import InputError
 from depthloom.node.framing import SENSORS, Input, find_inputs
 from depthloom.node.health import OK, WARN
 from depthloom.node.settings import Settings
-from depthloom.ros.composing import DIAGNOSTICS, TOPICS, Composer
+from depthloom.ros.composing import COSTMAP_TOPICS, DIAGNOSTICS, TOPICS, Composer
+from depthloom.ros.messages import POINTS
 
 if TYPE_CHECKING:
     from depthloom.node.service import Service
@@ -115,7 +116,7 @@ class Graph:
         inputs = find_inputs(self._remapped, self._node.get_namespace())
         if settings.job != "complete" and "depth" not in inputs:
             raise InputError(f"{settings.job} takes a depth image; remap depth, and not points.")
-        for name, kind in TOPICS.items():
+        for name, kind in (TOPICS | dict.fromkeys(COSTMAP_TOPICS, POINTS)).items():
             if name != "depth/points" or settings.cloud:
                 self._advertise(name, f"~/{name}", kind)
         self._advertise("diagnostics", "/diagnostics", DIAGNOSTICS)

@@ -20,6 +20,7 @@ from depthloom.geometry.projection import unproject
 from depthloom.inference.predictor import Predictor
 from depthloom.inference.stream.history import History
 from depthloom.io.reading import decoding
+from depthloom.node.costmap import clearing_cloud, marking_cloud
 from depthloom.node.framing import SENSORS, Framer, Input, find_inputs
 from depthloom.node.health import ERROR, Health
 from depthloom.node.inbox import SILENCE, Inbox, RawMessage
@@ -28,7 +29,7 @@ from depthloom.pipeline import products
 from depthloom.pipeline.clouds import frame_cloud
 from depthloom.pipeline.settings import Outputs
 from depthloom.result import Result
-from depthloom.ros.composing import Composer, Origin
+from depthloom.ros.composing import COSTMAP_TOPICS, Composer, Origin
 from depthloom.ros.messages import Link
 
 _Messages = Iterator[tuple[str, bytes]]  # (key of `composing.TOPICS`, serialised message)
@@ -141,24 +142,32 @@ class Service:
         return self._settings.size or self.framer.pictures.size or (camera.size if camera else None)
 
     def _messages(self, frame: Frame, camera: Calibration, origin: Origin, result: Result) -> _Messages:
-        settings, limit, self._last_size = self._settings, self._settings.max_uncertainty, size_of(result.depth)
-        depth = result.depth if limit is None else result.depth * products.trusted(result, limit, 1)
+        settings, self._last_size, compose = self._settings, size_of(result.depth), self._composer
+        valid, camera = products.valid_mask(result, settings.max_uncertainty), camera.resized(self._last_size)
+        depth = products.robot_depth(result, None if settings.unmasked else valid)
         uncertainty = result.uncertainty if self._has_subscribers("depth/uncertainty") else None
-        camera = camera.resized(self._last_size)
-        yield from self._composer.frame(depth, camera, origin, uncertainty, is_sky=products.is_sky(result))
-        if settings.cloud and self._has_subscribers("depth/points"):  # last, since it is slow to make
-            voxel, normals = settings.cloud_voxel or None, settings.cloud_normals
-            cloud = frame_cloud(frame, result, Outputs(max_uncertainty=limit, cloud_voxel=voxel, cloud_normals=normals))
-            yield "depth/points", self._composer.cloud(cloud, origin)
+        yield from compose.maps(depth, uncertainty, camera, origin)
+        # Clouds come last, since they are slow to make. Marking leads, so that nothing is cleared before it is marked.
+        if self._has_subscribers("costmap/marking"):
+            yield "costmap/marking", compose.cloud(marking_cloud(result, valid, camera), origin, with_trust=True)
+        if self._has_subscribers("costmap/clearing"):
+            start = np.zeros(3) if origin.camera_from_frame is None else origin.camera_from_frame[:3, 3]
+            rays = clearing_cloud(result, valid, camera, frame.scan, start, settings.clearance)
+            yield "costmap/clearing", compose.cloud(rays, origin)
+        if settings.cloud and self._has_subscribers("depth/points"):
+            shape = Outputs(cloud_voxel=settings.cloud_voxel or None, cloud_normals=settings.cloud_normals)
+            yield "depth/points", compose.cloud(frame_cloud(frame, result, valid, shape), origin, settings.cloud_trust)
 
     def _blanks(self, frame: Frame, camera: Calibration, origin: Origin) -> _Messages:
-        """All-NaN maps and an empty cloud for a failed frame, so that subscribers do not keep using stale depth."""
-        own = size_of(frame.depth) if frame.depth is not None and self._settings.job != "upsample" else None
-        if size := self._last_size or self._settings.size or own or self._picture_size():
+        """All-NaN maps and empty clouds for a failed frame, so that subscribers do not keep using stale depth."""
+        settings = self._settings
+        own = size_of(frame.depth) if frame.depth is not None and settings.job != "upsample" else None
+        if size := self._last_size or settings.size or own or self._picture_size():
             camera, blank = camera.resized(size) if camera.size else camera.fitted(size), np.zeros(size, np.float32)
+            yield from self._composer.maps(blank, blank, camera, origin)
             empty = Cloud(np.empty((0, 3), np.float32), np.empty(0, bool), np.empty((0, 3), np.uint8))
-            cloud = empty if self._settings.cloud else None
-            yield from self._composer.frame(blank, camera, origin, blank, cloud)
+            for name in [*filter(self._has_subscribers, COSTMAP_TOPICS), *["depth/points"] * settings.cloud]:
+                yield name, self._composer.cloud(empty, origin, settings.cloud_trust or name == "costmap/marking")
 
     def _diagnose(self, frame: Frame) -> None:
         report, wanted, world = self._health.report, self._settings.fixed_frame, self.framer.world

@@ -27,10 +27,13 @@ class Settings(Runtime):
     tolerance: float = option("The most that paired stamps may differ.", TOLERANCE, metavar="SECONDS")
     max_wait: float = option("How long a measurement waits for its picture.", 0.1, metavar="SECONDS")
     picture_stamp: bool = option("Give outputs the picture's stamp.", False)
-    max_uncertainty: UncertaintyLimit | None = option("Blank beyond this: 5%, or metres.", metavar="LIMIT")
+    max_uncertainty: UncertaintyLimit | None = option("The valid mask's limit: 5%, or metres.", metavar="LIMIT")
+    unmasked: bool = option("Keep the pixels that are not valid in the depth image.", False)
     cloud: bool = option("Publish a coloured cloud as well.", False)
     cloud_voxel: float | None = option("Keep one point in each such cube.", metavar="METRES")
     cloud_normals: bool = option("Give each point its normal.", False)
+    cloud_trust: bool = option("Give each point the fields measured and uncertainty.", False)
+    clearance: float = option("How far clearing rays stay from every surface.", 0.2, metavar="METRES")
 
     def check(self) -> None:
         """Validate the settings. Call it after merging options and ROS parameters, as one may depend on the other."""
@@ -38,6 +41,7 @@ class Settings(Runtime):
             "camera": (self.calib, "calib"),
             "cloud_voxel": (self.cloud, "cloud"),
             "cloud_normals": (self.cloud, "cloud"),
+            "cloud_trust": (self.cloud, "cloud"),
             "keep_measured": (self.job == "complete", "the job complete"),
             "drop_hidden": (self.job == "complete", "the job complete"),
             "size": (self.job != "denoise", "the job complete or upsample"),
@@ -47,6 +51,6 @@ class Settings(Runtime):
                 raise InputError(f"{name} has an effect only with {what}; give that, or leave {name} out.")
         if self.strength != 1 and self.job != "denoise":
             raise InputError("strength has an effect only with the job denoise; give that, or leave strength out.")
-        for name in ("tolerance", "max_wait", "cloud_voxel"):
+        for name in ("tolerance", "max_wait", "cloud_voxel", "clearance"):
             if not 0 <= (getattr(self, name) or 0) <= 10:
                 raise InputError(f"{name} is {getattr(self, name):g}; give seconds or metres, from 0 to 10.")

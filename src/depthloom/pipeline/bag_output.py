@@ -17,8 +17,7 @@ from depthloom.errors import InputError, require
 from depthloom.geometry.maps import size_of
 from depthloom.geometry.point_cloud import Cloud
 from depthloom.io.atomic import atomic_path
-from depthloom.pipeline.products import is_sky, metric_camera
-from depthloom.result import Result
+from depthloom.pipeline.products import metric_camera
 from depthloom.ros.composing import TOPICS, Composer, Origin
 from depthloom.ros.messages import TRANSFORMS, Link, to_links
 from depthloom.ros.reader import Bag, is_bag
@@ -66,15 +65,18 @@ class BagOutput:
         if is_bag(capture.root):
             self._copy_transforms(capture.root, min(entry.nanoseconds or 0 for entry in capture.entries))
 
-    def write(self, frame: Frame, depth: np.ndarray, result: Result, cloud: Cloud | None) -> None:
-        """Write one frame. `depth` is in metres, 0 where blanked. `cloud` is in the camera's coordinates."""
+    def write(
+        self, frame: Frame, depth: np.ndarray, uncertainty: np.ndarray | None, cloud: Cloud | None, with_trust: bool
+    ) -> None:
+        """Write one frame. `depth` comes from `robot_depth`, and `cloud` is in the camera's coordinates."""
         name = frame.name.rpartition("/")[0] if self._has_several_cameras else ""
         origin = Origin(frame.nanoseconds or 0, frame.frame_id or name or "camera", frame.camera_from_frame)
         if frame.world_from_camera is not None:
             self._place(origin, frame.world_from_camera)
         camera, namespace = metric_camera(frame, "a bag's CameraInfo").resized(size_of(depth)), self._namespace(name)
         self._composer.sequence = self._counts[name]
-        for topic, content in self._composer.frame(depth, camera, origin, result.uncertainty, cloud, is_sky(result)):
+        clouds = [] if cloud is None else [("depth/points", self._composer.cloud(cloud, origin, with_trust))]
+        for topic, content in (*self._composer.maps(depth, uncertainty, camera, origin), *clouds):
             self._add(f"{namespace}/{topic}", TOPICS[topic], origin.nanoseconds, content)
         self._counts[name] += 1
 

@@ -25,18 +25,13 @@ from depthloom.result import Result
 if TYPE_CHECKING:
     from depthloom.view.recording import RerunRecording
 
-_SATURATED = 0.98 * 65535  # depth cameras store "too far" at the end of the 16-bit range
 
-
-def frame_cloud(frame: Frame, result: Result, outputs: Outputs, step: float = 1.0) -> Cloud:
-    """The cloud that --cloud writes for one frame. An absolute --max-uncertainty is in units of `step` metres."""
+def frame_cloud(frame: Frame, result: Result, valid: np.ndarray, outputs: Outputs) -> Cloud:
+    """The cloud that --cloud writes for one frame."""
     maps = as_maps(result)
     camera = products.metric_camera(frame, "--cloud").resized(maps.size)
-    certain = products.certain(result, outputs.max_uncertainty, step)
-    if frame.stored == np.uint16 and frame.unit is not None and frame.measured.max() >= _SATURATED * frame.unit:
-        certain = certain & (maps.depth < _SATURATED * frame.unit)
     reflectance = _reflectance(frame, camera) if outputs.cloud_suffix == ".bin" else None
-    cloud = lifted(maps, camera, certain, _colours(frame, result), outputs.cloud_normals, reflectance)
+    cloud = lifted(maps, camera, valid, _colours(frame, result), outputs.cloud_normals, reflectance)
     if (transform := _cloud_from_camera(frame, outputs)) is not None:
         cloud = cloud.moved(transform)
     return cloud.thinned(outputs.cloud_voxel) if outputs.cloud_voxel else cloud
@@ -56,9 +51,9 @@ def show(
         viewer.add(frame, None, camera, unproject(result.depth, camera), colours, f"cloud{note}")
         return
     drawn = replace(frame, calibration=camera, unit=frame.unit or 1.0)
-    cloud = frame_cloud(drawn, result, Outputs(max_uncertainty=limit), step)
+    cloud = frame_cloud(drawn, result, valid := products.valid_mask(result, limit, step), Outputs())
     assert cloud.colours is not None
-    kept = replace(result, depth=result.depth * products.trusted(result, limit, step))
+    kept = replace(result, depth=result.depth * valid) if limit else result
     viewer.add(frame, kept, camera, cloud.points, cloud.colours, f"cloud{note}")
 
 
@@ -68,8 +63,9 @@ def group_frames(outputs: Outputs, capture: Capture) -> list[list[Entry]]:
     check_voxel(outputs.cloud_voxel, "--cloud-voxel")
     if "cloud_format" in outputs.given() and outputs.cloud_suffix != f".{outputs.cloud_format}":
         raise InputError(f"--cloud-format {outputs.cloud_format} contradicts {outputs.cloud.name}; change or drop one.")
-    if outputs.cloud_normals and outputs.cloud_suffix == ".bin":
-        raise InputError("KITTI's .bin has no place for normals; write ply or pcd, or drop --cloud-normals.")
+    for name in ("normals", "trust"):
+        if getattr(outputs, f"cloud_{name}") and outputs.cloud_suffix == ".bin":
+            raise InputError(f"KITTI's .bin has no place for {name}; write ply or pcd, or drop --cloud-{name}.")
     scans: dict[tuple[str, Path | None], list[Entry]] = {}
     for entry in capture.entries:
         scans.setdefault((scan_name(entry.name), entry.path), []).append(entry)
@@ -122,17 +118,15 @@ class CloudGatherer:
             if frame.scale is None and moved > 2 * np.median(frame.measured[frame.measured > 0]):
                 warn("between frames the camera moves further than it sees; are the poses in metres?", stacklevel=1)
 
-    def add(self, frame: Frame, result: Result, step: float) -> Cloud | None:
+    def add(self, frame: Frame, result: Result, valid: np.ndarray) -> Cloud | None:
         """Add a frame. Return its group's cloud if the group is now complete, and otherwise None."""
         group = self._groups[frame.name]
         if not self._waiting.keys() <= {entry.name for entry in group}:
             self.drop_incomplete()
-        self._waiting[frame.name] = frame_cloud(frame, result, replace(self._outputs, cloud_voxel=None), step)
+        self._waiting[frame.name] = frame_cloud(frame, result, valid, replace(self._outputs, cloud_voxel=None))
         if len(self._waiting) < len(group):
             return None
         cloud = merged([self._waiting.pop(entry.name) for entry in group])
-        if not len(cloud):
-            warn("a cloud is empty, as no pixel is certain enough; --max-uncertainty sets the cut.", stacklevel=1)
         return cloud.thinned(self._outputs.cloud_voxel) if self._outputs.cloud_voxel else cloud
 
     def drop_incomplete(self) -> None:

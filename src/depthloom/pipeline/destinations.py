@@ -21,7 +21,10 @@ from depthloom.ros.reader import BAG_SUFFIXES
 
 _SUFFIXES = {"--cloud": WRITTEN_CLOUD_SUFFIXES, "--preview": PREVIEW_SUFFIXES}  # all other outputs take DEPTH_SUFFIXES
 # Matches the field lists of the PLY and PCD headers that depthloom writes, and not those of a sensor's files.
-_OUR_CLOUD = rb" z\n(property uchar \w+\n){3}(property float n[xyz]\n)*end_header|x y z rgb( normal_[xyz])*\n"
+_OUR_CLOUD = (
+    rb" z\n(property uchar \w+\n){3}(property float (n[xyz]|measured|uncertainty)\n)*end_header"
+    rb"|x y z rgb( normal_[xyz])*( measured uncertainty)?\n"
+)
 
 
 class Destinations:
@@ -36,6 +39,8 @@ class Destinations:
         )
         if self.is_bag or self.has_cloud_topic:
             self._check_bag()
+        if outputs.unmasked and not (self.is_bag or outputs.trainer):
+            raise InputError("--unmasked is for bags and trainers' maps, and other depth is dense anyway; leave it out.")
         self._suffix = f".{outputs.format.lower().lstrip('.')}" if outputs.format is not None else None
         if self._suffix not in (None, *DEPTH_SUFFIXES):
             raise InputError(f"--format {outputs.format} is not written; use one of {' '.join(DEPTH_SUFFIXES)}.")

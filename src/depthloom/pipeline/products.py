@@ -1,18 +1,18 @@
 """Helpers that the outputs share: which pixels of a result to keep, which camera to use, and the preview's panels."""
 
+import math
+
 import numpy as np
 
 from depthloom.captures.frame import Frame
 from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.maps import size_of
-from depthloom.geometry.validity import USUAL_FOV, USUAL_LIMIT, within
+from depthloom.geometry.validity import USUAL_FOV, as_maps, sure_sky, valid_pixels
 from depthloom.io.units import UnknownUnitError
 from depthloom.pipeline.settings import UncertaintyLimit
 from depthloom.preview import ColourScale, Panel, depth_scale, error_scale, shaded_normals
 from depthloom.result import Result
-
-CLOUD_LIMIT = UncertaintyLimit(USUAL_LIMIT, is_relative=True)
 
 
 def is_sky(result: Result) -> np.ndarray:
@@ -24,19 +24,21 @@ def require_uncertainty(result: Result) -> None:
         raise InputError("this model gives no uncertainty; use a -lite one, or drop the uncertainty options.")
 
 
-def trusted(result: Result, limit: UncertaintyLimit | None, step: float) -> np.ndarray:
-    """A mask of the pixels with uncertainty within `limit`. An absolute limit is in units of `step` metres."""
-    if limit is None or result.uncertainty is None:
-        return np.ones(result.depth.shape, bool)
-    return result.uncertainty <= limit.amount * (result.depth if limit.is_relative else step)
+def valid_mask(result: Result, limit: UncertaintyLimit | None, step: float = 1.0) -> np.ndarray:
+    """`result.valid`, at the limit of --max-uncertainty. An absolute limit is in units of `step` metres."""
+    if limit is None:
+        return np.asarray(result.valid)
+    require_uncertainty(result)
+    share, length = (limit.amount, math.inf) if limit.is_relative else (math.inf, limit.amount * step)
+    return valid_pixels(as_maps(result), share, length)
 
 
-def certain(result: Result, limit: UncertaintyLimit | None, step: float) -> np.ndarray:
-    """A stricter `trusted`, for --cloud and --valid: it also tests the neighbours, and `limit` has a default."""
-    limit = limit or CLOUD_LIMIT
-    if result.uncertainty is None:
-        return np.ones(result.depth.shape, bool)
-    return within(result.uncertainty, limit.amount * (result.depth if limit.is_relative else step))
+def robot_depth(result: Result, valid: np.ndarray | None) -> np.ndarray:
+    """The depth for ROS: 0 where not `valid`, and infinite in sure sky. With no mask it is dense, with all its sky."""
+    depth = result.depth if valid is None else result.depth * valid
+    if result.sky is None:
+        return np.asarray(depth)
+    return np.where(is_sky(result) if valid is None else sure_sky(result.sky), np.float32(np.inf), depth)
 
 
 def metric_camera(frame: Frame, purpose: str) -> Calibration:

@@ -13,11 +13,11 @@ CloudFormat = Literal["ply", "pcd", "bin"]
 
 # Each option that names an output, with the fields of `Outputs` that affect that output's content.
 _SHAPED_BY = {
-    "--output": ("out_unit", "format", "max_uncertainty", "trainer"),
+    "--output": ("out_unit", "format", "max_uncertainty", "trainer", "unmasked"),
     "--uncertainty": ("out_unit", "format"),
     "--sky": ("format",),
     "--valid": ("format", "max_uncertainty"),
-    "--cloud": ("cloud_format", "cloud_frame", "cloud_normals", "cloud_voxel", "cloud_merge", "max_uncertainty"),
+    "--cloud": (*(f"cloud_{each}" for each in ("format", "frame", "normals", "trust", "voxel", "merge")), "max_uncertainty"),
     "--preview": (),
 }
 
@@ -41,13 +41,15 @@ class Outputs:
     sky: Path | None = option("Write each pixel's chance of being sky here: 0 to 255 in a PNG, or else 0 to 1.")
     valid: Path | None = option("Write the mask of the pixels to act on here: 255 in a PNG, or else 1; the rest are 0.")
     max_uncertainty: UncertaintyLimit | None = option(
-        "Blank less certain pixels, in --valid too: a share of depth (5%), or a number in the output's unit.",
+        "The valid mask's limit: a share of depth (5%), or a number in the output's unit. Blanks what is not valid.",
         metavar="LIMIT",
     )
+    unmasked: bool = option("Bags and trainers' maps: keep the pixels that are not valid.", False)
     format: str | None = option("Folders: the depth format, such as png or npy.", metavar="SUFFIX")
     cloud_format: CloudFormat = option("Folders: the cloud format.", "ply")
     cloud_frame: Literal["camera", "lidar", "world"] = option("The cloud's axes. The world's need poses.", "camera")
     cloud_normals: bool = option("Give each point its surface's normal.", False)
+    cloud_trust: bool = option("Give each point the fields measured and uncertainty.", False)
     cloud_voxel: float | None = option("Keep one point in each cube of this side.", metavar="METRES")
     cloud_merge: bool = option("Write one cloud from all the cameras at each moment.", False)
     trainer: Literal["nerfstudio", "graphdeco", "dn-splatter"] | None = option(

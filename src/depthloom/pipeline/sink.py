@@ -2,6 +2,7 @@
 
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from warnings import warn
@@ -11,7 +12,6 @@ import numpy as np
 from depthloom.captures.frame import Frame
 from depthloom.captures.prepare import warn_unless_metres
 from depthloom.errors import InputError
-from depthloom.geometry.validity import as_maps, valid_pixels
 from depthloom.io.atomic import atomic_path
 from depthloom.io.cloud_writer import write_cloud
 from depthloom.io.depth import INTEGER_SUFFIXES, Encoding, write_depth
@@ -97,8 +97,15 @@ class Sink(AbstractContextManager["Sink"]):
 
     def _write(self, frame: Frame, result: Result) -> None:
         where, outputs, encoding = self._where, self._outputs, self.encoding(frame)
-        paths, depth = where.paths(frame.name), _kept_depth(result, outputs, encoding.step)
-        if outputs.trainer:
+        paths, valid = where.paths(frame.name), cache(partial(_valid, result, outputs, encoding.step))
+        # graphdeco's loss has no mask, and reads 0 as infinitely far.
+        by_default = where.is_bag or outputs.trainer not in (None, "graphdeco")
+        mask = valid() if (by_default or outputs.max_uncertainty) and not outputs.unmasked else None
+        depth = result.depth if mask is None else result.depth * mask
+        if where.is_bag:
+            maps = {"--output": products.robot_depth(result, mask)}
+        elif outputs.trainer:
+            depth = depth * ~products.is_sky(result)
             maps = {"--output": trainers.encode(outputs, where.capture, depth, encoding)}
         else:
             maps = {"--output": _encoded(depth, encoding, result)}
@@ -107,14 +114,13 @@ class Sink(AbstractContextManager["Sink"]):
         if outputs.sky:
             maps["--sky"] = _as_chance(result.sky, paths["--sky"])
         if outputs.valid:
-            valid = valid_pixels(as_maps(result), products.certain(result, outputs.max_uncertainty, encoding.step))
-            maps["--valid"] = _as_chance(valid.astype(np.float32), paths["--valid"])
+            maps["--valid"] = _as_chance(valid().astype(np.float32), paths["--valid"])
         # An unfinished frame rewrites all its files, except existing unrecorded files and finished merged clouds.
         for flag, folder in self._folders.items():
             if self._has(flag, frame.name) and (folder.lacks_record or (flag == "--cloud" and where.is_merged)):
                 del paths[flag]
         bag_path = paths.pop("--output") if where.is_bag else None
-        cloud = self._clouds.add(frame, result, encoding.step) if self._clouds and "--cloud" in paths else None
+        cloud = self._clouds.add(frame, result, valid()) if self._clouds and "--cloud" in paths else None
         for folder in self._unclaimed:
             folder.claim()
         self._unclaimed = []
@@ -126,28 +132,23 @@ class Sink(AbstractContextManager["Sink"]):
                     panels = products.preview_panels(frame, result, self._job, depth if outputs.trainer else None)
                     write_panels(together.enter_context(atomic_path(path)), panels)
                 elif cloud is not None:  # None until a merged cloud's last camera has come
-                    write_cloud(together.enter_context(atomic_path(path)), cloud)
+                    write_cloud(together.enter_context(atomic_path(path)), cloud, outputs.cloud_trust)
             if bag_path:
                 self._bag = self._bag or self._open.enter_context(open_bag(bag_path, where.capture))
-                in_bag = frame_cloud(frame, result, outputs, encoding.step) if where.has_cloud_topic else None
-                self._bag.write(frame, maps["--output"], result, in_bag)
+                in_bag = frame_cloud(frame, result, valid(), outputs) if where.has_cloud_topic else None
+                self._bag.write(frame, maps["--output"], result.uncertainty, in_bag, outputs.cloud_trust)
 
 
-def _kept_depth(result: Result, outputs: Outputs, step: float) -> np.ndarray:
-    """The depth with 0 at pixels over --max-uncertainty. With --trainer, the sky is 0 too."""
-    # Trainers get a default limit, except graphdeco: its loss has no mask, and reads 0 as infinitely far.
-    default = products.CLOUD_LIMIT if outputs.trainer not in (None, "graphdeco") else None
-    kept = products.trusted(result, outputs.max_uncertainty or default, step)
-    if outputs.max_uncertainty and not kept.any():
+def _valid(result: Result, outputs: Outputs, step: float) -> np.ndarray:
+    valid = products.valid_mask(result, outputs.max_uncertainty, step)
+    if outputs.max_uncertainty and not valid.any():
         raise InputError(
             "--max-uncertainty would blank every pixel. Give a percentage of depth, or a number in the unit of the "
             f"written depth; in that unit the median uncertainty is {np.median(result.uncertainty) / step:.3g}."
         )
-    if outputs.trainer:
-        kept &= ~products.is_sky(result)
-    if not kept.any():
-        warn("a frame is all 0, as no pixel is certain enough; --max-uncertainty sets the cut.", stacklevel=1)
-    return result.depth if kept.all() else result.depth * kept
+    if not valid.any():
+        warn("a frame has no valid pixel, as none is certain enough; --max-uncertainty sets the cut.", stacklevel=1)
+    return valid
 
 
 def _encoded(values: np.ndarray, encoding: Encoding, result: Result) -> np.ndarray:

@@ -11,6 +11,7 @@ from depthloom.ros.messages import IMAGE, INFO, POINTS, TRANSFORMS, Link, known_
 
 DIAGNOSTICS = "diagnostic_msgs/msg/DiagnosticArray"
 TOPICS = {"depth/image": IMAGE, "depth/camera_info": INFO, "depth/uncertainty": IMAGE, "depth/points": POINTS}
+COSTMAP_TOPICS = ("costmap/marking", "costmap/clearing")  # clouds that only the node publishes
 
 _FLOAT32 = 7  # the value of sensor_msgs/PointField.FLOAT32
 
@@ -28,27 +29,17 @@ class Composer:
         self.ros1, self.store = ros1, known_types(ros1)
         self.sequence = 0  # the header's `seq` field, which only ROS 1 has
 
-    def frame(
-        self,
-        depth: np.ndarray,
-        camera: Calibration,
-        origin: Origin,
-        uncertainty: np.ndarray | None = None,
-        cloud: Cloud | None = None,
-        is_sky: np.ndarray | bool = False,
+    def maps(
+        self, depth: np.ndarray, uncertainty: np.ndarray | None, camera: Calibration, origin: Origin
     ) -> Iterator[tuple[str, bytes]]:
-        """Yield (key of `TOPICS`, message). `camera` has the maps' size, and `cloud` is in the camera's frame."""
+        """Yield (key of `TOPICS`, message). `depth` is 0 where blank and infinite in the sky, and so is the other."""
         # As REP 118 asks, maps are float32 metres, with NaN where there is no depth and infinity in the sky.
-        is_blank = ~(depth > 0)
+        pixels = np.where(depth > 0, depth, np.float32(np.nan)).astype("<f4", copy=False)
         yield "depth/camera_info", self.info(camera, origin)
-        for name, values in (("depth/image", depth), ("depth/uncertainty", uncertainty)):
-            if values is not None:
-                pixels = values.astype("<f4")
-                np.copyto(pixels, np.inf, where=is_sky)
-                np.copyto(pixels, np.nan, where=is_blank)
-                yield name, self.image(pixels, "32FC1", origin)
-        if cloud is not None:
-            yield "depth/points", self.cloud(cloud, origin)
+        yield "depth/image", self.image(pixels, "32FC1", origin)
+        if uncertainty is not None:
+            errors = np.where(np.isfinite(pixels), uncertainty, pixels).astype("<f4", copy=False)
+            yield "depth/uncertainty", self.image(errors, "32FC1", origin)
 
     def image(self, pixels: np.ndarray, encoding: str, origin: Origin) -> bytes:
         content, (height, width) = pixels.ravel().view(np.uint8), pixels.shape[:2]
@@ -66,21 +57,14 @@ class Composer:
         header = self._header(*origin[:2])
         return self._bytes(INFO, header, *camera.size, camera.lens.model, *matrices, 0, 0, whole_image)
 
-    def cloud(self, cloud: Cloud, origin: Origin) -> bytes:
+    def cloud(self, cloud: Cloud, origin: Origin, with_trust: bool = False) -> bytes:
         """A PointCloud2 with PCL's field names. Points and normals are moved from the camera to the header's frame."""
         if origin.camera_from_frame is not None and not np.array_equal(origin.camera_from_frame, np.eye(4)):
             cloud = cloud.moved(np.linalg.inv(origin.camera_from_frame))
-        points, normals = cloud.points, cloud.normals
-        columns = dict(zip("xyz", points.T, strict=True))
-        if cloud.colours is not None:
-            packed = np.zeros((len(points), 4), np.uint8)
-            packed[:, 2], packed[:, 1], packed[:, 0] = cloud.colours.T
-            columns["rgb"] = packed.view("<f4")[:, 0]
-        if normals is not None:
-            columns |= {f"normal_{axis}": values for axis, values in zip("xyz", normals.T, strict=True)}
+        columns = cloud.columns(with_trust)
         fields = [self._make("sensor_msgs/msg/PointField", name, 4 * i, _FLOAT32, 1) for i, name in enumerate(columns)]
         content = np.stack(list(columns.values()), axis=1, dtype="<f4").ravel().view(np.uint8)
-        layout = 1, len(points), fields, False, 4 * len(fields), len(content)
+        layout = 1, len(cloud), fields, False, 4 * len(fields), len(content)
         return self._bytes(POINTS, self._header(*origin[:2]), *layout, content, True)
 
     def transforms(self, links: Iterable[Link]) -> bytes:
