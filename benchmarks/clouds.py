@@ -2,11 +2,10 @@
 
     python benchmarks/clouds.py SCANS IMAGES CALIBRATIONS [--model NAME]
 
-The three folders are laid out as in KITTI's object set. "estimates only" is the cloud of a result without `measured`.
+The three folders are laid out as in KITTI's object set.
 """
 
 import argparse
-from dataclasses import replace
 
 import numpy as np
 from scipy.ndimage import minimum_filter
@@ -15,17 +14,11 @@ from sweeps import MOUNTS, PINHOLE, first_hits, rig, streets, sweep
 
 import depthloom
 from depthloom.geometry import Calibration
-from depthloom.geometry.clouds import cloud_depth
 from depthloom.geometry.projection import unproject
 from depthloom.synthetic.raycast import render
 from depthloom.synthetic.textures import make_textures
 
-KINDS = "estimates only", "with returns"
 STREETS = 12
-
-
-def both_kinds(result: depthloom.Result) -> list[depthloom.Result]:
-    return [replace(result, measured=None), result]
 
 
 def far_returns(sparse: np.ndarray, camera: Calibration) -> np.ndarray:
@@ -50,7 +43,7 @@ def count_flying(depth: np.ndarray, truth: np.ndarray) -> int:
 def simulated(model: str) -> None:
     """Here it is known what the camera sees, and what flies."""
     mount, textures = MOUNTS["KITTI's"], make_textures(np.random.default_rng(0))
-    camera, flying, kept, totals = rig(mount), np.zeros(2, int), np.zeros((2, 2)), np.zeros(2)
+    camera, flying, kept, totals = rig(mount), 0, np.zeros(2), np.zeros(2)
     for index, (random, scene) in enumerate(streets(STREETS, len(textures))):
         image, truth = render(scene, PINHOLE, textures)
         scan = sweep(random, scene, mount, (64, 16)[index % 2])
@@ -58,14 +51,14 @@ def simulated(model: str) -> None:
         returns = unproject(sparse * (first_hits(scene, sparse, scan, camera) > 0.99), camera)
         groups = returns, returns[np.linalg.norm(returns, axis=1) > 30]
         totals += [len(group) for group in groups]
-        for kind, result in enumerate(both_kinds(depthloom.complete(sparse, image, model=model))):
-            flying[kind] += count_flying(cloud_depth(result, camera), truth)
-            kept[kind] += count_covered(depthloom.to_points(result, camera), *groups)
-    for kind, (every, far), count in zip(KINDS, kept / totals, flying, strict=True):
-        print(
-            f"{kind}, {STREETS} simulated streets: {every:.2%} of {totals[0]:.0f} visible returns, {far:.2%} of "
-            f"{totals[1]:.0f} far ones; {count} flying points"
-        )
+        result = depthloom.complete(sparse, image, model=model)
+        flying += count_flying(result.depth * result.valid, truth)
+        kept += count_covered(depthloom.to_points(result, camera), *groups)
+    every, far = kept / totals
+    print(
+        f"{STREETS} simulated streets: {every:.2%} of {totals[0]:.0f} visible returns, {far:.2%} of "
+        f"{totals[1]:.0f} far ones; {flying} flying points"
+    )
 
 
 def main() -> None:
@@ -75,14 +68,13 @@ def main() -> None:
     parser.add_argument("--model", default="dcga-lite")
     args = parser.parse_args()
     capture = depthloom.open_capture(args.scans, image=args.images, calib=args.calibrations)
-    covered, total = np.zeros(2, int), 0
+    covered, total = 0, 0
     for frame in capture:
         result, camera = depthloom.complete(frame.depth, frame.image, model=args.model), frame.calibration
         returns = far_returns(frame.depth, camera)
-        covered += [count_covered(depthloom.to_points(each, camera), returns)[0] for each in both_kinds(result)]
+        covered += count_covered(depthloom.to_points(result, camera), returns)[0]
         total += len(returns)
-    for kind, kept in zip(KINDS, covered, strict=True):
-        print(f"{kind}, {len(capture)} real scans: {kept / total:.2%} of {total} far returns")
+    print(f"{len(capture)} real scans: {covered / total:.2%} of {total} far returns")
     simulated(args.model)
 
 

@@ -68,7 +68,7 @@ def test_linear_interpolation_is_exact_on_a_plane():
 def test_classical_methods_spread_a_single_point(job):
     depth = np.zeros((6, 7), np.float32)
     depth[2, 3] = 5
-    size = depth.shape if job == "complete" else (12, 14)
+    size = (12, 14) if job == "upsample" else depth.shape
     for method in CLASSICAL[job].values():
         np.testing.assert_allclose(method(depth, None, size), np.full(size, 5), rtol=1e-3)
 

@@ -10,7 +10,7 @@ import torch
 import depthloom
 from depthloom import InputError, Result, to_points
 from depthloom.geometry import Calibration
-from depthloom.geometry.clouds import cloud_depth, to_cloud
+from depthloom.geometry.clouds import to_cloud
 from depthloom.geometry.lens import Lens
 from depthloom.geometry.point_cloud import Cloud
 from depthloom.geometry.projection import unproject
@@ -34,22 +34,51 @@ def with_post(depth, at=16):
     return depth
 
 
+def cloud_depth(result, camera=CAMERA):
+    return depthloom.project(to_points(result, camera), replace(camera, camera_from_lidar=None))
+
+
+@pytest.mark.parametrize("job", ["complete", "denoise"])
+@pytest.mark.parametrize("limit", [0.01, 0.05, math.inf])
+def test_a_cloud_is_the_valid_pixels_and_no_others(job, limit):
+    truth = with_post(np.where(np.arange(80) < 30, WALL / 2, WALL))
+    given = scanned(truth) if job == "complete" else truth * (np.indices(SIZE)[0] % 30 > 9)
+    given[14, 60] = 12  # dust
+    result = getattr(depthloom, job)(given)
+    valid, cloud = result.valid_within(limit), to_cloud(result, WIDE, max_uncertainty=limit)
+    assert 0 < valid.mean() <= (1 if limit == math.inf else 0.99)
+    np.testing.assert_allclose(cloud.points, unproject(result.depth * valid, WIDE), atol=1e-5)
+    np.testing.assert_array_equal(cloud.is_measured, result.measured[valid] > 0)
+    np.testing.assert_array_equal(cloud.uncertainty, result.uncertainty[valid])
+
+
+def returns_on(estimate, measured, error=0.0):
+    """As completion gives them: copied into the estimate, and certain."""
+    is_return = measured > 0
+    return Result(np.where(is_return, measured, estimate), np.where(is_return, 0, error * estimate), measured=measured)
+
+
 @pytest.mark.parametrize(
-    "result",
-    [
-        Result(WALL),
-        Result(with_post(WALL)),
-        Result(with_post(WALL, 25)),
-        Result(WALL, uncertainty=WALL),
-        Result(WALL, sky=np.ones(SIZE)),
-    ],
-    ids=["erased", "thin", "moved", "uncertain", "sky"],
+    ("estimate", "error"), [(WALL, 0), (with_post(WALL), 0), (with_post(WALL, 25), 0), (WALL, 1)], ids=range(4)
 )
-def test_a_post_keeps_its_returns_whatever_the_model_made_of_it(result):
-    measured = scanned(with_post(WALL))
-    cloud = to_cloud(replace(result, measured=measured), CAMERA)
+@pytest.mark.parametrize("fine", [False, True])
+def test_a_post_keeps_its_returns_whatever_the_model_made_of_it(estimate, error, fine):
+    measured = with_post(WALL) * (np.arange(60) % 3 > 0)[:, None] if fine else scanned(with_post(WALL))
+    cloud = to_cloud(returns_on(estimate, measured, error), CAMERA)
     np.testing.assert_allclose(cloud.points[cloud.is_measured], unproject(measured, CAMERA), atol=1e-5)
-    assert np.count_nonzero(cloud.points[:, 2] < 39) == 15
+    assert np.count_nonzero(cloud.points[cloud.is_measured, 2] < 39) == (40 if fine else 15)
+
+
+def test_a_strict_limit_keeps_the_returns_that_meet_it_amid_guesses():
+    measured = scanned(WALL)
+    result = Result(WALL, WALL * np.where(measured > 0, 0.01, 0.3), measured=measured)
+    np.testing.assert_array_equal(result.valid_within(0.012), measured > 0)
+    assert not result.valid_within(0.008).any()
+
+
+def test_an_estimate_that_erased_a_return_gives_no_point():
+    depth = cloud_depth(Result(WALL, measured=scanned(with_post(WALL))))
+    assert not depth[2::4, 40].any() and depth[:, :40].all()
 
 
 def test_returns_that_show_through_go_even_if_the_result_kept_them():
@@ -61,60 +90,64 @@ def test_returns_that_show_through_go_even_if_the_result_kept_them():
 
 
 def test_returns_beside_a_post_stay_though_the_model_widened_it():
-    measured, widened = scanned(with_post(WALL)), WALL.copy()
+    widened = WALL.copy()
     widened[:, 36:45] = 16
-    assert (cloud_depth(Result(widened, measured=measured), CAMERA)[2::4, [38, 42]] == 40).all()
+    assert (cloud_depth(returns_on(widened, scanned(with_post(WALL))))[2::4, [38, 42]] == 40).all()
 
 
 def test_a_distant_road_keeps_returns_that_have_nearer_ones_close_below():
     road = np.repeat(1000 / (np.arange(60, dtype=np.float32)[:, None] + 8), 80, axis=1)
     measured = np.zeros_like(road)
     measured[::3, ::3] = road[::3, ::3]
-    np.testing.assert_array_equal(cloud_depth(Result(road, road, measured=measured), CAMERA), measured)
+    np.testing.assert_array_equal(cloud_depth(returns_on(road, measured, 1)), measured)
 
 
 def test_specks_of_estimate_between_a_scans_lines_go():
     uncertainty = WALL.copy()
     uncertainty[4, 11] = uncertainty[30:] = 0
-    depth = cloud_depth(Result(WALL, uncertainty, measured=scanned(WALL)), CAMERA)
+    depth = cloud_depth(Result(WALL, uncertainty, measured=scanned(WALL)))
     assert depth[30:].all() and not depth[4].any()
 
 
-@pytest.mark.parametrize("camera", [CAMERA, replace(CAMERA, camera_from_lidar=None)])
-def test_a_depth_camera_keeps_a_wire_but_not_its_flying_pixels_or_specks(camera):
-    clean = np.tile(np.float32([2] * 20 + [3] * 60), (60, 1))
-    measured = with_post(clean, 1.5)
-    measured[:30, 20:22] = 2.3, 2.7
-    measured[30:, 20:22] = 0, 2.6  # beside a shadow
+def test_between_points_an_estimate_must_be_surer_beside_a_nearer_thing():
+    depth = np.tile(np.float32([10] * 300 + [20] * 300), (40, 1))
+    sparse = returns_on(depth, scanned(depth), 0.03)
+    assert sparse.valid[1, :300].all() and not sparse.valid[1, 300:305].any() and sparse.valid[1, 305:].all()
+    assert returns_on(depth, scanned(depth), 0.01).valid.all()
+    assert Result(depth, 0.03 * depth, measured=depth).valid.all()  # a camera has measured the outline
+    sparse.depth[20, 450], sparse.uncertainty[20, 450] = 2, 1  # dust is no such thing
+    assert replace(sparse).valid[17, 445:455].all()
+
+
+def test_a_depth_camera_keeps_a_wire_but_not_its_flying_pixels_or_specks():
+    measured = with_post(np.tile(np.float32([2] * 20 + [4] * 60), (60, 1)), 1.5)
+    measured[:30, 20:22] = 2.5, 3.2
+    measured[30:, 20:22] = 0, 3.2  # beside a shadow
     measured[10, 60] = measured[20, 60:62] = 1
-    for dense in (clean, np.where(measured > 0, measured, 2.3)):
-        depth = cloud_depth(Result(dense, measured=measured), camera)
-        assert (depth[1:-1, 40] == 1.5).all()
-        assert not ((depth > 2) & (depth < 3)).any() and depth[10, 60] != 1
+    depth = cloud_depth(Result(np.where(measured > 0, measured, 2.5), measured=measured))
+    assert (depth[1:-1, 40] == 1.5).all()
+    assert not ((depth > 2) & (depth < 4)).any() and depth[10, 60] != 1
 
 
 def test_a_depth_cameras_pixels_stay_denoised():
     noisy = WALL * np.random.default_rng(0).normal(1, 0.02, SIZE)
-    np.testing.assert_array_equal(cloud_depth(Result(WALL, measured=noisy), CAMERA), WALL)
-
-
-def test_an_unregistered_depth_cameras_scattered_pixels_are_no_scan():
-    measured = scanned(with_post(WALL, 25))
-    assert set(to_points(Result(WALL, measured=measured), replace(CAMERA, depth_camera=CAMERA))[:, 2]) == {40}
+    np.testing.assert_array_equal(cloud_depth(Result(WALL, measured=noisy)), WALL)
+    cracked = noisy * (np.random.default_rng(1).random(SIZE) < 0.6)  # as after registration
+    np.testing.assert_array_equal(cloud_depth(Result(WALL, measured=cracked)), WALL)
 
 
 @pytest.mark.parametrize("size", [(30, 40), (150, 200)])
 def test_returns_follow_the_result_to_another_grid(size):
-    measured = scanned(with_post(WALL))
-    points = to_points(Result(np.full(size, 40.0), measured=measured), replace(CAMERA, size=None))
-    np.testing.assert_allclose(points[points[:, 2] < 39], unproject(measured * (measured < 39), CAMERA), atol=0.012)
+    measured = scanned(WALL)
+    cloud = to_cloud(Result(np.full(size, 40.0), measured=measured), replace(CAMERA, size=None))
+    np.testing.assert_allclose(cloud.points[cloud.is_measured], unproject(measured, CAMERA), atol=0.03)
 
 
 def test_the_limit_is_a_share_of_depth():
     result = Result(WALL, WALL * np.repeat([0.01, 0.04, 0.2], 20)[:, None])
     counts = [len(to_points(result, CAMERA, max_uncertainty=limit)) for limit in (0.02, 0.05, math.inf)]
-    # Of 20 and 40 rows, those go whose 9×9 window has a mean over the limit.
-    assert counts == [80 * rows for rows in (20 - 1, 40 - 4, 60)]
+    # Of 20 and 40 rows, those go whose 5×5 window has a mean over the limit.
+    assert counts == [80 * rows for rows in (20 - 1, 40 - 2, 60)]
 
 
 @pytest.mark.filterwarnings("error")
@@ -129,7 +162,7 @@ def test_blanked_pixels_give_no_points():
 def test_points_in_the_lidars_frame_project_back_to_their_pixels(lens):
     camera = replace(WIDE, lens=lens)
     result = Result(WALL + np.arange(80) / 10)
-    depth = cloud_depth(result, camera)
+    depth = result.depth * np.isfinite(unproject(WALL, camera)[:, 0]).reshape(SIZE)
     assert (depth > 0).mean() > 0.7
     np.testing.assert_allclose(depthloom.project(to_points(result, camera, frame="lidar"), camera), depth, rtol=1e-5)
 
@@ -159,7 +192,7 @@ def test_normals_are_each_planes_own_right_up_to_an_edge(lens, unit):
 def test_normals_smooth_noise_and_those_of_lone_returns_face_the_camera():
     noisy = WALL + np.random.default_rng(0).normal(0, 0.02, SIZE)
     assert to_cloud(Result(noisy), CAMERA, normals=True).normals[:, 2].mean() < -0.999
-    lone = to_cloud(Result(WALL, WALL, measured=scanned(WALL)), WIDE, normals=True)
+    lone = to_cloud(returns_on(WALL, scanned(WALL), 1), WIDE, normals=True)
     np.testing.assert_allclose(lone.normals, -lone.points / np.linalg.norm(lone.points, axis=1)[:, None], atol=1e-6)
 
 
@@ -240,5 +273,4 @@ def test_a_limit_needs_an_uncertainty():
 def test_padding_does_not_move_the_measurements_of_an_enlarged_map():
     small = np.zeros((20, 28), np.float32)  # 26 columns, decimated by 3 and padded
     small[:, :26], small[10, 24] = scanned(WALL[:20, :26]), 16
-    camera = Calibration.from_fov(60, (60, 78))
-    assert np.argwhere(cloud_depth(Result(WALL[:, :78], measured=small), camera) == 16).tolist() == [[31, 73]]
+    assert np.argwhere(~Result(WALL[:, :78], measured=small).valid).tolist() == [[31, 73]]

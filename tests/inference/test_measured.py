@@ -14,10 +14,11 @@ def test_a_result_holds_the_measurements_without_a_cameras_marks(size):
     np.testing.assert_array_equal(complete(depth, model="dcga-nano", size=size, precision="float32").measured, expected)
 
 
-def test_a_lone_return_before_a_wall_outlasts_the_model_and_denoising():
+def test_a_lone_return_before_a_wall_stays_in_the_depth_and_is_a_point_only_at_a_loose_limit():
     sparse = np.zeros((96, 128), np.float32)
     sparse[2::4, ::2] = 40
     sparse[50, 64] = 16
     result = complete(sparse, model="dcga-nano", precision="float32")
-    for each in (result, denoise(result, precision="float32")):
-        assert 16 in to_points(each, Calibration.from_fov(10, sparse.shape))[:, 2]
+    assert result.depth[50, 64] == 16 and not denoise(result, precision="float32").valid[50, 64]
+    camera = Calibration.from_fov(10, sparse.shape)
+    assert [16 in to_points(result, camera, max_uncertainty=limit)[:, 2] for limit in (0.05, 1)] == [False, True]

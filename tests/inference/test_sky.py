@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from depthloom import complete, upsample
+from depthloom.inference.skyline import widen_skyline
 from depthloom.models.base import Network
 from depthloom.models.checkpoint import build_model
 from depthloom.models.forward import Prediction
@@ -39,3 +40,14 @@ def test_a_kept_measurement_is_not_sky():
 def test_it_is_none_where_it_is_not_estimated():
     assert complete(np.eye(12, 16), model=build_model("dcga-lite", {"sky": False})).sky is None
     assert upsample(np.ones((6, 8)), scale=2).sky is None
+
+
+@pytest.mark.parametrize("is_scan", [False, True])
+def test_only_near_scattered_points_does_the_skys_rim_take_the_depth_beside_it(is_scan):
+    sky = np.float32(np.arange(200) < 100)[:, None].repeat(600, 1)
+    depth, sparse = np.where(sky, 30, 10).astype(np.float32), np.zeros_like(sky)
+    sparse[110, : 100 : 2 if is_scan else 20] = 10
+    widen_skyline(depth, sky, sparse)
+    assert (depth[:94] == 30).all() and (depth[:100, 150:] == 30).all()
+    assert (depth[94:100, :100] == (30 if is_scan else 10)).all()
+    np.testing.assert_array_equal(sky > 0.5, depth == 30)

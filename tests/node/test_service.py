@@ -16,8 +16,8 @@ from depthloom.node.settings import Settings
 from depthloom.pipeline.settings import UncertaintyLimit
 from depthloom.result import Result
 from depthloom.ros import messages
-from depthloom.ros.composing import TOPICS, Composer, Origin
-from depthloom.ros.messages import COMPRESSED, Decoder, Link
+from depthloom.ros.composing import COSTMAP_TOPICS, TOPICS, Composer, Origin
+from depthloom.ros.messages import COMPRESSED, POINTS, Decoder, Link
 
 MS, SIZE = 10**6, (48, 64)
 CAMERA = Calibration.from_fov(60, SIZE)
@@ -31,7 +31,7 @@ class Robot:
     """The subscribers and the clocks of a service. Its LiDAR is 1 m ahead of its camera."""
 
     def __init__(self, remaps=LIDAR, **settings):
-        self.ms, self.out, self.composer, self.unheard = 1000, {}, Composer(), ()
+        self.ms, self.out, self.composer, self.unheard = 1000, {}, Composer(), COSTMAP_TOPICS
         model = None if "job" in settings else "dcga-nano"
         settings = Settings(model=model, max_wait=0, **settings)
         self.service = Service(settings, find_inputs(remaps.get), self.has_subscribers, self.now, lambda: self.ms / 1e3)
@@ -74,7 +74,7 @@ class Robot:
             encoding = "16UC1" if measured.dtype == np.uint16 else "32FC1"
             self.service.receive("depth", self.composer.image(measured, encoding, self.origin(frame)))
         for name, content in self.service.step(0):
-            self.out[name.removeprefix("depth/")] = Decoder().decode(TOPICS[name], content)
+            self.out[name.removeprefix("depth/")] = Decoder().decode(TOPICS.get(name, POINTS), content)
         return self.map("image") if self.out else None
 
     def map(self, name):
@@ -98,7 +98,7 @@ def test_a_frame_is_what_the_library_gives_with_the_inputs_stamp():
     np.testing.assert_array_equal(robot.out["camera_info"].k, CAMERA.intrinsics.ravel())
     robot.says(OK, "running")
     assert robot.service.status()[2]["age, median (ms)"] == "40"
-    robot.unheard = ("depth/uncertainty", "depth/points")
+    robot.unheard = ("depth/uncertainty", "depth/points", *COSTMAP_TOPICS)
     robot.send()
     assert robot.out.keys() == {"image", "camera_info"}
 
@@ -182,11 +182,31 @@ def test_frames_go_through_a_stream_with_the_poses_of_tf():
     assert abs(expected.depth - depthloom.complete(sparse, PICTURE, model="dcga-nano").depth).max() > 1e-3
 
 
-def test_the_sky_is_infinitely_far(monkeypatch):
-    sky = np.zeros(SIZE, np.float32)
-    sky[:10] = 0.9
-    monkeypatch.setattr(Predictor, "__call__", lambda *_: Result(np.full(SIZE, 5, np.float32), sky=sky))
-    np.testing.assert_array_equal(Robot().mounted().send(), np.where(sky, np.inf, 5))
+def test_only_valid_depth_is_published_and_only_sure_sky_is_infinite(monkeypatch):
+    depth, sky, error = np.full(SIZE, 5, np.float32), np.zeros(SIZE, np.float32), np.zeros(SIZE, np.float32)
+    sky[:5], sky[5:10], error[30:] = 0.99, 0.9, 1
+    monkeypatch.setattr(Predictor, "__call__", lambda *_: Result(depth, error, sky=sky))
+    for settings, column in (({}, (np.inf, np.nan, 5, np.nan)), ({"unmasked": True}, (np.inf, np.inf, 5, 5))):
+        expected = np.repeat(column, (5, 5, 20, 18))[:, None] * np.ones(SIZE)
+        np.testing.assert_array_equal(Robot(**settings).mounted().send(), expected)
+
+
+def test_the_costmaps_clouds_mark_a_wall_but_no_dust_and_clear_short_of_both():
+    robot, dust = Robot(history=False).mounted(), np.float32([0.5, 0.2, 2])
+    robot.unheard = ()
+    robot.send(np.vstack([WALL, dust - np.float32([0, 0, 1])]))
+    marking, clearing = (messages.to_scan(robot.out[name]).points for name in COSTMAP_TOPICS)
+    assert [field.name for field in robot.out["costmap/marking"].fields] == [*"xyz", "measured", "uncertainty"]
+    assert len(marking) > 2000 and abs(marking[:, 2] - 5).max() < 0.25
+    assert 4.5 < np.median(clearing[:, 2]) < clearing[:, 2].max() < 4.9
+    along = (clearing @ dust / np.square(clearing).sum(1)).clip(0, 1)
+    assert 0.2 <= np.linalg.norm(clearing * along[:, None] - dust, axis=1).min() + 1e-5 < 0.25
+    robot.send(WALL[:0])
+    assert [robot.out[name].width for name in COSTMAP_TOPICS] == [0, 0]
+
+
+def test_a_limit_needs_a_model_with_an_uncertainty(monkeypatch):
+    monkeypatch.setattr(Predictor, "__call__", lambda *_: Result(np.full(SIZE, 5, np.float32)))
     robot = Robot(max_uncertainty=UncertaintyLimit(0.02, is_relative=True)).mounted()
     robot.send()
     robot.says(ERROR, "gives no uncertainty")

@@ -15,14 +15,13 @@ from depthloom.captures.frame import Frame
 from depthloom.captures.inputs import Query
 from depthloom.geometry import Calibration
 from depthloom.pipeline.bag_output import open_bag
-from depthloom.result import Result
 from depthloom.ros import messages
 from depthloom.ros.messages import to_links
 
 
 @pytest.mark.parametrize(("name", "output"), [("in.bag", "out.mcap"), ("mcap", "out.db3"), ("sqlite", "out.bag")])
 def test_scans_pair_by_stamp_and_leave_as_rep_118_depth(process, name, output):
-    process(source=lidar_rig(name).save(), output=output)
+    process(source=lidar_rig(name).save(), output=output, unmasked=True)
     assert [frame.image[0, 0, 0] for frame in process.frames] == [10, 110, 190]
     assert process.frames[0].depth[3, 6] == 5
     assert {path.name for path in Path().iterdir()} == {name, output}
@@ -63,7 +62,7 @@ def test_each_camera_has_its_own_folder_and_topics(process):
     settings = {"source": bag.save(), "image_topic": ["/cam/image_raw", "/rear-2/image_raw"]}
     with pytest.warns(UserWarning, match="2 of 3 frames have no image on /rear-2"):
         process(output="out", **settings)
-        process(output="out.mcap", **settings)
+        process(output="out.mcap", unmasked=True, **settings)
     assert len(list(Path("out/cam").iterdir())) == 3
     assert np.load(f"out/rear_2/{START + 100 * MS}.npy").max() == 7
     topics = played(Path("out.mcap"))
@@ -88,7 +87,7 @@ def test_a_bag_has_the_uncertainty_and_the_inputs_tf_and_reads_back(process, nam
     bag = lidar_rig(name)
     for ms in (0, 100, 200):
         bag.link("odom", "base", (ms / 100, 0, 0), ms=ms)
-    process(source=bag.save(), output=output)
+    process(source=bag.save(), output=output, unmasked=True)
     topics = played(Path(output))
     errors = topics["/depthloom/depth/uncertainty"]
     assert [each.header for each in errors] == [each.header for each in topics["/depthloom/depth/image"]]
@@ -131,11 +130,11 @@ def test_the_cloud_goes_in_the_bag_in_the_frame_that_its_header_names(process):
         process(output="again.mcap", cloud="other.mcap", **settings)
 
 
-def write(path, depth, **result):
+def write(path, depth, uncertainty=None):
     """A bag of one frame."""
     frame = Frame(calibration=Calibration.from_fov(60, depth.shape))
     with open_bag(path, Capture("", [], query=Query(Path("frames")))) as bag:
-        bag.write(frame, depth, Result(depth, **result), None)
+        bag.write(frame, depth, uncertainty, None, False)
 
 
 def test_a_db3_knows_its_own_name(tmp_path):
@@ -145,9 +144,19 @@ def test_a_db3_knows_its_own_name(tmp_path):
     assert [word for word in metadata.split() if "db3" in word] == ["dense.db3"] * 2
 
 
-def test_the_sky_is_infinite_unless_it_is_blanked(tmp_path):
-    depth = np.float32([[9, 0, 2, 0]])
-    write(tmp_path / "sky.mcap", depth, uncertainty=depth / 2, sky=np.float32([[1, 1, 0, 0]]))
+def test_a_bag_holds_only_valid_depth(process):
+    process(source=lidar_rig("in.bag").save(), output="out.mcap", cloud="out.mcap", cloud_trust=True)
+    topics = played(Path("out.mcap"))
+    pixels, cloud = topics["/depthloom/depth/image"][0].data.view("<f4"), topics["/depthloom/depth/points"][0]
+    np.testing.assert_array_equal(pixels, np.where(process.frames[0].depth > 0, 5, np.nan).ravel())
+    assert [field.name for field in cloud.fields][4:] == ["measured", "uncertainty"]
+    assert cloud.data.view("<f4")[5] == pytest.approx(0.01)
+    with pytest.raises(InputError, match="--unmasked is for bags"):
+        process(source="in.bag", output="folder", unmasked=True)
+
+
+def test_both_maps_are_infinite_in_the_sky_and_nan_where_blank(tmp_path):
+    write(tmp_path / "sky.mcap", np.float32([[np.inf, 0, 2, 0]]), np.ones((1, 4), np.float32))
     topics = played(tmp_path / "sky.mcap")
     for name, value in (("image", 2), ("uncertainty", 1)):
         pixels = topics[f"/depthloom/depth/{name}"][0].data.view("<f4")
@@ -170,7 +179,6 @@ from depthloom.captures.frame import Frame
 from depthloom.captures.inputs import Query
 from depthloom.geometry import Calibration
 from depthloom.pipeline.bag_output import open_bag
-from depthloom.result import Result
 camera, capture = Calibration.from_fov(60, (240, 320)), Capture("", [], query=Query(pathlib.Path("frames")))
 resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 for name in ("a.db3", "a.mcap", "a.bag"):
@@ -179,7 +187,7 @@ for name in ("a.db3", "a.mcap", "a.bag"):
             with open_bag(pathlib.Path(name), capture) as bag:
                 for stamp in range(frames):
                     depth = np.random.rand(240, 320)
-                    bag.write(Frame(calibration=camera, nanoseconds=stamp), depth, Result(depth), None)
+                    bag.write(Frame(calibration=camera, nanoseconds=stamp), depth, None, None, False)
         except OSError as error:
             print(name in str(error))
 """

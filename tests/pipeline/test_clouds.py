@@ -27,7 +27,7 @@ BOTH = ["front", "back"]
 
 
 def filled(frame):
-    depth = np.full(frame.depth.shape, frame.depth.max())
+    depth = np.where(frame.depth > 0, frame.depth, frame.depth.max())
     return Result(depth, depth / 100, measured=frame.depth)
 
 
@@ -80,6 +80,21 @@ def test_our_own_cloud_with_normals_is_replaced(write, name):
     size = Path(name).stat().st_size
     write(name, "scans/a.bin")
     assert Path(name).stat().st_size < size - 12 * 32 * 24
+
+
+@pytest.mark.parametrize("name", ["c.ply", "c.pcd"])
+def test_a_cloud_can_be_filtered_by_its_trust_fields(write, name):
+    import open3d
+
+    write(name, "scans/a.bin", cloud_trust=True, cloud_normals=True)
+    (frame,) = open_capture("scans/a.bin", image="front/a.png", calib="rig.yaml", camera="front")
+    read = open3d.t.io.read_point_cloud(name).point
+    np.testing.assert_array_equal(read["measured"].numpy()[:, 0], frame.depth.ravel() > 0)
+    np.testing.assert_allclose(read["uncertainty"].numpy()[:, 0], read.positions.numpy()[:, 2] / 100)
+    np.testing.assert_array_equal(read_points(name), read.positions.numpy())
+    assert write(name, "scans/a.bin").written == 1  # it is known for our own
+    with pytest.raises(InputError, match="drop --cloud-trust"):
+        write("c.bin", "scans/a.bin", cloud_trust=True)
 
 
 def test_cameras_merge_into_one_cloud_a_moment_and_resume(write):

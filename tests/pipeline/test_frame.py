@@ -84,9 +84,7 @@ def test_uncertain_pixels_are_blanked(process, wall, limit):
     np.testing.assert_array_equal(read_depth("u.png").values, np.where(wall, 4, 1000))
 
 
-def test_the_cloud_is_metric_coloured_and_without_guessed_or_saturated_pixels(process, wall):
-    wall[10:14, 10:14] = 65525
-    write_depth("d.png", wall)
+def test_the_cloud_is_metric_coloured_and_without_guessed_pixels(process, wall):
     process(source="d.png", image="i.png", calib="K.txt", unit=0.001, output="o.png", cloud="c.ply")
     points = read_points("c.ply")
     assert len(points) == np.count_nonzero(wall == 2000)

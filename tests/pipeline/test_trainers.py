@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -13,7 +14,7 @@ from depthloom import InputError, Result
 from depthloom.captures.inputs import Inputs
 from depthloom.inference.predictor import Predictor
 from depthloom.io.cloud import read_points
-from depthloom.pipeline import sink
+from depthloom.pipeline import sink, views
 from depthloom.pipeline.run import run
 from depthloom.pipeline.settings import Outputs, UncertaintyLimit
 
@@ -32,7 +33,8 @@ def complete(depth=SLOPE, output="out", source=".", **options):
     share, sky = np.full(depth.shape, 0.03), np.zeros(depth.shape)
     share[DOUBTED], sky[SKY] = 0.08, 1
     result = Result(depth, depth * share, sky=sky)
-    return run("complete", Inputs(Path(source)), Outputs(Path(output), **options), lambda: lambda frame: result)
+    with mock.patch.object(views, "NEIGHBOURS", 0):  # one map for all views is no scene; test_views.py has one
+        return run("complete", Inputs(Path(source)), Outputs(Path(output), **options), lambda: lambda frame: result)
 
 
 def stored(name="a"):
@@ -82,6 +84,12 @@ def test_graphdeco_recovers_inverse_depth_with_only_the_sky_at_infinity(tmp_path
         inverse = stored(name) / 2**16 * each["scale"] + each["offset"]
         np.testing.assert_allclose(1 / inverse[10:], scale * SLOPE[10:], rtol=2e-4)  # half a level
         assert not inverse[SKY].any()
+
+
+def test_unmasked_maps_lose_only_the_sky(tmp_path):
+    write_project(tmp_path)
+    complete(unmasked=True)
+    assert stored()[10:].all() and not stored()[SKY].any()
 
 
 def test_graphdeco_is_blanked_on_request(tmp_path):
@@ -172,7 +180,7 @@ def test_the_model_sees_a_photograph_upright_and_its_depth_is_turned_back(tmp_pa
 
     predictor = Predictor("complete")
     predictor.predict = predict
-    run("complete", Inputs(tmp_path), Outputs(Path("a.npy")), lambda: predictor)
+    run("complete", Inputs(tmp_path), Outputs(Path("a.npy"), unmasked=True), lambda: predictor)
     np.testing.assert_array_equal(np.load("a.npy"), grey)
 
 

@@ -29,11 +29,19 @@ def test_the_report_says_when_the_starting_model_is_better(projected_scans):
     with torch.no_grad():
         spoiled.trunk.blend_head.bias += 3
     harmed = compare(good, spoiled, projected_scans)
-    assert [row[:22].strip() for row in harmed.splitlines()[2:-1]] == [
-        "7 lines in 8",
-        "1 line in 2",
-        "1 line in 4",
-        "1 line in 8",
-    ]
-    assert "starting model is better with 7 lines in 8; 1 line in 2;" in harmed
-    assert "is better" not in compare(spoiled, good, projected_scans)
+    rows = [[cell.strip() for cell in row.split("|")[1:-1]] for row in harmed.splitlines() if row.startswith("| ")]
+    assert rows[0] == ["input", "frames", "MAE", "kept", "blunders", "uncertainty ÷ error"]
+    assert [row[0] for row in rows[2:]] == ["7 lines in 8", "1 line in 2", "1 line in 4", "1 line in 8"]
+    assert "starting model has a lower error with 7 lines in 8; 1 line in 2;" in harmed
+    assert "lower error" not in compare(spoiled, good, projected_scans)
+
+
+def test_the_report_shows_harm_that_the_error_hides(projected_scans):
+    good, bold = load_model("dcga-lite"), load_model("dcga-lite")
+    with torch.no_grad():
+        for model in (good, bold):
+            model.trunk.blend_head.bias[7] += 3  # the same errors in both
+    good.scale_uncertainty(10)
+    bold.scale_uncertainty(0.01)
+    report = compare(good, bold, projected_scans)
+    assert "fewer blunders" in report and "lower error" not in report

@@ -24,12 +24,12 @@ def finetune_sample(tmp_path_factory):
 
 
 def test_an_epoch_sees_each_training_frame_once_and_no_validation_frame(tmp_path):
-    data, recipe = Inputs(trees.plain(tmp_path, frames=7)), narrow.recipe("finetune", batch=3)
-    samples, (held_out,) = CaptureSamples(recipe, data, False), CaptureSamples(recipe, data, True).capture
+    data, recipe = Inputs(trees.plain(tmp_path, frames=9)), narrow.recipe("finetune", batch=3)
+    samples, held_out = CaptureSamples(recipe, data, False), CaptureSamples(recipe, data, True).capture
     samples.sample = lambda rng, frame: frame.truth.sum()
     first, second = ([samples(step, slot) for step in steps for slot in range(3)] for steps in ((0, 1), (2, 3)))
     assert len(set(first)) == 6 and sorted(first) == sorted(second) and first != second
-    assert held_out.truth.sum() not in first
+    assert len({frame.truth.sum() for frame in held_out} - set(first)) == 3
 
 
 def test_epochs_count_the_seeded_subset(tmp_path):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import batch_gradients
 import narrow
+import numpy as np
 import pytest
 import torch
 import trees
@@ -16,13 +17,14 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from depthloom import InputError, load_model
+from depthloom import InputError, complete, load_model
 from depthloom.captures.inputs import Inputs
 from depthloom.evaluation.benchmark import Benchmark, open_dataset
 from depthloom.evaluation.methods import Method
 from depthloom.evaluation.protocols import find_protocol
 from depthloom.evaluation.scoring import evaluate
 from depthloom.inference.predictor import Predictor
+from depthloom.models.checkpoint import save_model
 from depthloom.models.stored import read_card
 from depthloom.training import loop
 from depthloom.training.learner import Learner
@@ -82,6 +84,24 @@ def test_finetuning_without_truth_teaches_a_model_the_held_out_points(tmp_path):
     before = train(replace(recipe, steps=1, rate=1e-9), root, tmp_path / "before")
     after = train(replace(recipe, steps=40, rate=0.01), root, tmp_path / "after")
     assert after.error < 0.9 * before.error
+
+
+def test_finetuning_resumes_without_its_start_and_saves_no_bolder_an_uncertainty(tmp_path, monkeypatch):
+    recipe = narrow.recipe("finetune", steps=2, validate_every=1, average=0.0)
+    root, start = trees.plain(tmp_path / "data", frames=4, truth=False), tmp_path / "start.safetensors"
+    bold = load_model("dcga-nano")
+    bold.scale_uncertainty(0.02)
+    save_model(bold, start)
+    train(recipe, root, tmp_path / "whole", start)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        stop_at(patch, loop, "_write_weights", lambda _, __, progress: progress.step == 1)
+        train(recipe, root, tmp_path / "broken", start)
+    start.unlink()
+    train(recipe, root, tmp_path / "broken", start)
+    assert contents(tmp_path / "broken") == contents(tmp_path / "whole")
+    sparse, saved = trees.sparse(trees.scene(0)[1]), tmp_path / "whole/model.safetensors"
+    before, after = (np.median(complete(sparse, model=each).uncertainty) for each in (bold, saved))
+    assert after > 2 * before
 
 
 def test_a_killed_run_resumes_to_the_same_bytes(kitti, tmp_path, monkeypatch):

@@ -18,8 +18,8 @@ from depthloom.pipeline.settings import Runtime
 @dataclass(frozen=True)
 class ScoringOptions:
     protocol: str | None = option(
-        "sensor, points-N, lines-N, holdout, holes, noisy-N, shrink-N, density, lines, outliers, middlebury-noisy or "
-        "middlebury-clean. By default, one that suits the data.",
+        "sensor, points-N, lines-N, holdout, holes, camera, noisy-N, shrink-N, density, lines, outliers, "
+        "middlebury-noisy or middlebury-clean. By default, one that suits the data.",
         metavar="NAME",
     )
     models: list[str] | None = option("A model to score; repeat to compare.", flags=["--model"], metavar="NAME|FILE")

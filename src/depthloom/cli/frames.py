@@ -56,7 +56,7 @@ def upsample(inputs: Inputs, outputs: Outputs, runtime: Runtime, scale: Scale = 
     _run("upsample", inputs, outputs, runtime, history, scale=scale)
 
 
-@with_settings("cloud", "uncertainty", "max_uncertainty", "sky", "valid", "trainer")
+@with_settings("cloud", "uncertainty", "max_uncertainty", "sky", "valid", "trainer", "unmasked")
 def project(inputs: Inputs, outputs: Outputs) -> None:
     """Project a scan into a camera, as a sparse depth map.
 

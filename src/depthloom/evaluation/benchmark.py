@@ -87,7 +87,7 @@ class Benchmark:
 
     def _case(self, frame: Frame, setting: Setting, rng: np.random.Generator) -> Case:
         case = setting.make(frame, rng)
-        if setting.job == "complete" and case.depth.shape != case.size:
+        if setting.job != "upsample" and case.depth.shape != case.size:
             raise InputError("its depth and its truth differ in size; try sensor, which enlarges the depth.")
         image, camera, size = frame.image if self.protocol.uses_image else None, frame.calibration, case.frame_size
         if image is not None and size_of(image) != case.size:  # a phone's image is larger than its depth map

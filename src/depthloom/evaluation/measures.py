@@ -1,10 +1,13 @@
 """The error measures of one frame. A data set's score is the mean of its frames' scores."""
 
+from collections.abc import Sequence
+from statistics import fmean
+
 import cv2
 import numpy as np
 
 from depthloom.captures.capture import METRES
-from depthloom.evaluation import SMALLEST_TRUTH
+from depthloom.evaluation import BLUNDER, SMALLEST_TRUTH
 from depthloom.evaluation.protocols import Case
 from depthloom.geometry.maps import resize_nearest
 from depthloom.geometry.projection import pixel_rays
@@ -49,7 +52,7 @@ class Measures:
     def of(self, estimate: Result) -> Scores:
         case = self._case
         got, want = (depth[self._scored].astype(np.float64) for depth in (estimate.depth, case.truth))
-        scores = depth_errors(got, want)
+        scores = depth_errors(got, want) | trust(got, want, estimate.valid[self._scored])
         if self._unit != METRES:
             del scores["irmse"], scores["imae"]
         if estimate.uncertainty is not None:
@@ -88,6 +91,22 @@ def depth_errors(got: np.ndarray, want: np.ndarray) -> Scores:
         **{name: np.mean(ratio < threshold) for name, threshold in DELTA_THRESHOLDS.items()},
     }
     return {name: float(value) for name, value in errors.items()}
+
+
+def trust(got: np.ndarray, want: np.ndarray, valid: np.ndarray) -> Scores:
+    """`kept`: the share of the pixels that are valid and right. `blunders`: the share of the valid that are wrong."""
+    is_right = abs(got - want) <= BLUNDER * want
+    return {"kept": float(np.mean(valid & is_right))} | (
+        {"blunders": float(np.mean(~is_right[valid]))} if valid.any() else {}
+    )
+
+
+def mean_scores(frames: Sequence[Scores]) -> Scores:
+    names = dict.fromkeys(name for scores in frames for name in scores)
+    means = {name: fmean(scores[name] for scores in frames if name in scores) for name in names}
+    if "uncertainty" in means and means["mae"] > 0:
+        means["uncertainty_over_error"] = means["uncertainty"] / means["mae"]
+    return means
 
 
 def uncertainty_quality(error: np.ndarray, expected: np.ndarray) -> Scores:

@@ -54,8 +54,8 @@ def load_method(name: str, job: str, unit: str, runtime: Runtime) -> Method:
 
     source, _, ablation = name.rpartition(":")
     source = source if ablation in _ABLATIONS else name
-    card = read_card(path := weights_path(source))
-    if (own := find_architecture(card["architecture"]).job) != job:
+    card = read_card(path := weights_path(source, job))
+    if (own := find_architecture(card["architecture"]).job) != job and (own, job) != ("complete", "denoise"):
         raise InputError(f"{name} is a model to {own} depth, and this protocol needs one to {job} it.")
     check_unit(card["architecture"], unit)
     model = ablated(load_model(path), ablation) if ablation in _ABLATIONS else path
@@ -114,6 +114,15 @@ def smoother_fill(depth: np.ndarray, image: np.ndarray | None, size: Size) -> np
     smooth = _smoother(guide, 100, 8)
     total, weight = smooth(depth), smooth((depth > 0).astype(np.float32))
     return np.divide(total, weight, out=nearest_fill(depth, image, size), where=weight > 1e-12)
+
+
+def median_filter(depth: np.ndarray, image: np.ndarray | None, size: Size) -> np.ndarray:
+    return cv2.medianBlur(nearest_fill(depth, image, size), 5)
+
+
+def bilateral_filter(depth: np.ndarray, image: np.ndarray | None, size: Size) -> np.ndarray:
+    """On log depth, so that it keeps steps of over about 2 % in any unit."""
+    return np.exp(cv2.bilateralFilter(np.log(nearest_fill(depth, image, size)), 9, 0.02, 3))
 
 
 def plain_resize(depth: np.ndarray, image: np.ndarray | None, size: Size, how: int = cv2.INTER_LINEAR) -> np.ndarray:
@@ -182,3 +191,4 @@ CLASSICAL: dict[str, dict[str, Classical]] = {
         "smoother": smoother_resize,
     },
 }
+CLASSICAL["denoise"] = CLASSICAL["complete"] | {"median": median_filter, "bilateral": bilateral_filter}

@@ -14,11 +14,13 @@ from depthloom.errors import InputError
 from depthloom.evaluation import SMALLEST_TRUTH
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.hidden import unoccluded
-from depthloom.geometry.maps import Size, is_dense, pillow_resize, scaled, size_of
+from depthloom.geometry.maps import Size, is_dense, pillow_resize, resize_image, scaled, size_of
 from depthloom.geometry.spin import FULL_LINES
+from depthloom.inference import DEFAULT_MODELS
 
 _LINE_COUNTS = (4, 8, 16, 32, 64)
 _POINT_COUNTS = (20, 50, 200, 500, 2000, 10000)
+_NOISE = 0.005  # the relative error of a simulated stereo camera, at the median depth
 _FIXED_SETTINGS = {
     "outliers": ("points-500", "outliers"),
     "middlebury-noisy": ("noisy-2", "noisy-4"),
@@ -72,7 +74,7 @@ class Setting:
     name: str
     description: str
     make: Callable[[Frame, Generator], Case]
-    job: str = "complete"
+    job: str = "complete"  # under "denoise", completion models are scored too
     holds_out: bool = True  # whether some of the data's depth is withheld from the method
     is_random: bool = True
 
@@ -112,15 +114,18 @@ def find_protocol(name: str | None, frame: Frame) -> Protocol:
         names = [f"points-{count}" for count in _POINT_COUNTS if count <= most]
     elif name == "lines":
         names = [f"lines-{count}" for count in _LINE_COUNTS if count < 64 or frame.truth is not None]
-    models = _SOLVER_MODELS if name == "middlebury-noisy" else []
-    return Protocol(name, [_setting(each, frame) for each in names], not name.startswith("middlebury"), models)
+    settings, models = [_setting(each, frame) for each in names], _SOLVER_MODELS if name == "middlebury-noisy" else []
+    if settings[0].job == "denoise":
+        models = [DEFAULT_MODELS["complete"], DEFAULT_MODELS["denoise"]]
+    return Protocol(name, settings, not name.startswith("middlebury"), models)
 
 
 def _setting(name: str, frame: Frame) -> Setting:
     numbered = re.fullmatch(r"([a-z]+)-([1-9][0-9]{0,8})", name)
+    same_size_job = "denoise" if is_dense(frame.measured) else "complete"
     match (numbered[1], int(numbered[2])) if numbered else (name, None):
         case "sensor", None:
-            job = "complete" if frame.measured.shape == frame.best_depth.shape else "upsample"
+            job = same_size_job if frame.measured.shape == frame.best_depth.shape else "upsample"
             words = "the sensor's depth, against ground truth"
             return Setting(name, words, _as_measured, job, holds_out=False, is_random=False)
         case "points", int(count):
@@ -136,7 +141,10 @@ def _setting(name: str, frame: Frame) -> Setting:
         case "holdout", None:
             return Setting(name, "90 % of the points, against the rest", _holdout)
         case "holes", None:
-            return Setting(name, "15 % of the frame cut out in patches and scored", _holes)
+            return Setting(name, "15 % of the frame cut out in patches and scored", _holes, same_size_job)
+        case "camera", None:
+            words = f"a simulated stereo camera's noise of {_NOISE:.1%}, and its holes, against the clean depth"
+            return Setting(name, words, _camera, "denoise")
         case "noisy", int(factor):
             words, make = f"the benchmark's noisy ×{factor} input", partial(_noisy, factor=factor)
             return Setting(name, words, make, "upsample", holds_out=False, is_random=False)
@@ -145,7 +153,7 @@ def _setting(name: str, frame: Frame) -> Setting:
             return Setting(name, words, partial(_shrunk, factor=factor), "upsample", is_random=False)
     raise InputError(
         f"there is no protocol {name!r}; choose from sensor, points-N, lines-N (N is 4, 8, 16, 32 or 64), holdout, "
-        "holes, noisy-N, shrink-N, density, lines, outliers, middlebury-noisy, middlebury-clean."
+        "holes, camera, noisy-N, shrink-N, density, lines, outliers, middlebury-noisy, middlebury-clean."
     )
 
 
@@ -186,6 +194,21 @@ def _holdout(frame: Frame, rng: Generator) -> Case:
 
 def _holes(frame: Frame, rng: Generator) -> Case:
     return _held_out(frame, frame.measured * ~blobs(size_of(frame.measured), 0.15, rng))
+
+
+def _camera(frame: Frame, rng: Generator) -> Case:
+    from depthloom.evaluation.methods import nearest_fill
+    from depthloom.synthetic.sensors import camera_holes, stereo
+
+    if not is_dense(truth := frame.best_depth):
+        raise InputError("its depth is sparse, and a camera is simulated on a dense map; try holdout or points-500.")
+    size = size_of(truth)
+    image = (
+        np.zeros((*size, 3), np.float32) if frame.image is None else resize_image(frame.image, size) / np.float32(255)
+    )
+    whole = nearest_fill(truth, None, size)
+    noisy = stereo(rng, whole, image, _NOISE) * (camera_holes(rng, whole, image) > 0) * (truth > 0)
+    return Case(frame.image, noisy.astype(np.float32), truth)
 
 
 def _noisy(frame: Frame, rng: Generator, factor: int) -> Case:

@@ -118,7 +118,9 @@ def _worst_frames(evaluation: Evaluation) -> Iterator[str]:
         errors = ", ".join(f"{row.label} {scores.frames[row.name][name]['rmse']:.4g}" for row in shown)
         yield f"<h3>{escape(f'{name} (RMSE: {errors})')}</h3>"
         png = frame_picture(case, {row.label: row.estimate(case) for row in shown})
-        yield _picture(png, f"Photograph, input, truth, results, residuals and uncertainty of frame {name}")
+        yield _picture(
+            png, f"Photograph, input, truth, results, residuals, uncertainty and valid pixels of frame {name}"
+        )
 
 
 def frame_picture(case: Case, estimates: Mapping[str, Result]) -> bytes:
@@ -127,11 +129,12 @@ def frame_picture(case: Case, estimates: Mapping[str, Result]) -> bytes:
     signed, unsigned = ColourScale(-limit, limit, "residual"), ColourScale(0, limit, "error")
     title, photograph = ("photograph, withheld", case.frame.image) if case.image is None else ("photograph", case.image)
     panels = [None if photograph is None else Panel(title, photograph)]
-    panels += [Panel("input", case.depth, depths), Panel("truth", case.truth, depths)]
+    panels += [Panel("input", case.depth, depths), Panel("truth", case.truth, depths), None]
     for name, each in estimates.items():
         panels += [Panel(_short(name), each.depth, depths), Panel("minus the truth", residuals[name], signed)]
         panels.append(None if each.uncertainty is None else Panel("uncertainty", each.uncertainty, unsigned))
-    return encode_picture(draw_panels(panels, columns=3, longest=420), ".png")
+        panels.append(Panel("minus the truth, where valid", np.where(each.valid, residuals[name], np.nan), signed))
+    return encode_picture(draw_panels(panels, columns=4, longest=420), ".png")
 
 
 def _scored_methods(evaluation: Evaluation, scores: SettingScores) -> list[Method]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from depthloom.errors import InputError
 from depthloom.evaluation.benchmark import Benchmark
-from depthloom.evaluation.measures import Measures, Scores
+from depthloom.evaluation.measures import Measures, Scores, mean_scores
 from depthloom.evaluation.methods import Method
 from depthloom.evaluation.predictions import Predictions
 from depthloom.evaluation.protocols import Case, Setting
@@ -37,7 +37,7 @@ class SettingScores:
         return fmean(self.densities.values())
 
     def means(self) -> dict[str, Scores]:
-        return {method: _mean(list(frames.values())) for method, frames in self.frames.items()}
+        return {method: mean_scores(list(frames.values())) for method, frames in self.frames.items()}
 
     def add(self, case: Case, rows: Sequence[Row], unit: str) -> None:
         name = case.frame.name
@@ -114,11 +114,3 @@ def evaluate(benchmark: Benchmark, rows: Sequence[Row]) -> Evaluation:
         if all(row.name in scores.refusals for scores in settings):
             raise InputError(f"{row.name} cannot be scored: {settings[0].refusals[row.name]}")
     return Evaluation(benchmark, rows, settings)
-
-
-def _mean(frames: Sequence[Scores]) -> Scores:
-    names = dict.fromkeys(name for scores in frames for name in scores)
-    means = {name: fmean(scores[name] for scores in frames if name in scores) for name in names}
-    if "uncertainty" in means and means["mae"] > 0:
-        means["uncertainty_over_error"] = means["uncertainty"] / means["mae"]
-    return means

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from depthloom.captures.capture import METRES
+from depthloom.evaluation import BLUNDER
 from depthloom.evaluation.measures import DELTA_THRESHOLDS, Scores
 from depthloom.evaluation.scoring import Evaluation, SettingScores
 from depthloom.preview import printable
@@ -14,8 +15,9 @@ ERRORS = {"rmse": "RMSE", "mae": "MAE", "irmse": "iRMSE", "imae": "iMAE", "rel":
 _DELTAS = {key: key.replace("delta_", "δ ").replace("^2", "²").replace("^3", "³") for key in DELTA_THRESHOLDS}
 _DETAIL = {f"{region}_{key}": f"{region} {ERRORS[key]}" for region in ("holes", "edges") for key in ("rmse", "mae")}
 _NORMALS = {"normals_mean": "normals mean", "normals_median": "normals median", "normals_11.25": "under 11.25°"}
+TRUST = {"kept": "kept", "blunders": "blunders", "uncertainty_over_error": "uncertainty ÷ error"}
+TRUST_LEGEND = f"Kept: valid, and within {BLUNDER:.0%} of the truth. Blunders: the valid pixels that are not within it."
 _UNCERTAINTY = {
-    "uncertainty_over_error": "uncertainty ÷ error",
     "error_removed": "error removed",
     "outliers_rejected": "outliers rejected",
     "inliers_rejected": "good points rejected",
@@ -91,13 +93,15 @@ def _tables(evaluation: Evaluation, scores: SettingScores) -> list[TextTable]:
     detail = _by_metric(f"{name}: holes, edges and normals", _DETAIL | _NORMALS, means, left_out)
     notes += [] if detail.rows else left_out
     overall = _by_metric(f"{title} (density {scores.density:.2%})", ERRORS | _DELTAS | filled, means, notes)
-    legend = ["Error removed: by dropping the least trusted tenth."]
-    return [overall, detail, _by_metric(f"{name}: uncertainty", _UNCERTAINTY, means, legend)]
+    legend = [TRUST_LEGEND]
+    if any("error_removed" in mean for mean in means.values()):
+        legend.append("Error removed: by dropping the least trusted tenth.")
+    return [overall, detail, _by_metric(f"{name}: trust", TRUST | _UNCERTAINTY, means, legend)]
 
 
 def _by_metric(title: str, columns: Mapping[str, str], means: Mapping[str, Scores], notes: Sequence[str]) -> TextTable:
     shown = [key for key in columns if any(key in mean for mean in means.values())]
-    rows = [[row, *(_cell(key, mean.get(key)) for key in shown)] for row, mean in means.items() if mean.keys() & shown]
+    rows = [[row, *(cell(key, mean.get(key)) for key in shown)] for row, mean in means.items() if mean.keys() & shown]
     return TextTable(title, ["method", *(columns[key] for key in shown)], rows, notes)
 
 
@@ -119,14 +123,14 @@ def _notes(evaluation: Evaluation, scores: SettingScores) -> Iterator[str]:
     yield from (note for row in evaluation.predictions for note in row.notes[scores.setting.name])
 
 
-def _cell(key: str, value: float | None) -> str:
+def cell(key: str, value: float | None) -> str:
     if value is None:
         return "–"
     if key in ("normals_mean", "normals_median"):
         return f"{value:.1f}°"
     if key in ERRORS or key in _DETAIL or key == "uncertainty_over_error":
         return f"{value:#.4g}" if value < 1000 else f"{value:.0f}"
-    return f"{value:.1%}"
+    return f"{value:.2%}" if key == "blunders" else f"{value:.1%}"
 
 
 def _frames(count: int) -> str:

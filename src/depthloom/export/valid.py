@@ -29,7 +29,7 @@ def valid_mask(prediction: Prediction, given: Tensor | None) -> Tensor:
     if given is None:
         return solid
     is_speck = 9 * window_mean(solid.float(), 1) < rule.SPECK + 0.5
-    return (solid & ~(is_speck & is_sparse)) | (certain & (given == depth) & is_sparse)
+    return (solid & ~(is_speck & is_sparse)) | ((excess <= 1) & (given == depth) & is_sparse)
 
 
 def _most_nearby(maps: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ STEEP, EDGE_ON = 1 / math.tan(math.radians(7)), 1 / math.tan(math.radians(1))
 # A steep pixel flies if its slope is RAMP times that of its surroundings. A surface ripples between sparse points.
 RAMP, SPARSE_RAMP = 1.5, 6.0
 _SAME_DEPTH = 0.02  # two depths that differ by less than this fraction count as equal
-WINDOW, MAX_EXCESS = 5, 6  # `_are_certain` averages error/limit over this window, capping outliers at 6
+WINDOW, MAX_EXCESS = 5, 6  # `_are_supported` averages error/limit over this window, capping outliers at 6
 SURE = 0.25  # a pixel whose error is below this fraction of the limit passes regardless of its neighbours
 # Between sparse points, that average is weighted by FLAT_WEIGHT + STEP_WEIGHT × (the pixel's depth ÷ the nearest depth
 # nearby − 1), since a nearer thing's outline may lie anywhere between two points.
@@ -107,12 +107,14 @@ def valid_pixels(maps: Maps, share: float = math.inf, length: float = math.inf) 
     values, estimates = measured.take(places), depth.take(pixels)
     is_sparse = bool(len(places)) and _are_isolated(measured, places, are_copied=np.mean(values == estimates) > 0.5)
     with np.errstate(all="ignore"):  # a caller may have set some depths to 0
-        certain = (depth > 0) & (depth < np.inf)
+        certain = supported = (depth > 0) & (depth < np.inf)
         if maps.uncertainty is not None and min(share, length) < math.inf:
-            certain &= _are_certain(maps.uncertainty, np.minimum(share * depth, length), depth if is_sparse else None)
+            allowed = np.minimum(share * depth, length)
+            certain = certain & (maps.uncertainty <= allowed)
+            supported = certain & _are_supported(maps.uncertainty, allowed, depth if is_sparse else None)
         doubtful = flying_pixels(depth, focal, SPARSE_RAMP if is_sparse else RAMP)
     doubtful |= maps.sky is not None and maps.sky > 0.5
-    valid = certain & ~doubtful
+    valid = supported & ~doubtful
     if is_sparse:
         valid &= cv2.boxFilter(valid.view(np.uint8), -1, (3, 3), normalize=False) > SPECK
         decide = np.flatnonzero(visible_returns(measured, depth).take(places))
@@ -121,12 +123,12 @@ def valid_pixels(maps: Maps, share: float = math.inf, length: float = math.inf) 
         decide = decide[_are_solid(measured, places[decide], focal * measured.shape[1] / depth.shape[1])]
     decide = decide[np.argsort(-values[decide])]  # where several share a pixel, the nearest is written last
     agrees = abs(values[decide] - estimates[decide]) <= _SAME_DEPTH * values[decide]
-    valid.put(pixels[decide], agrees & certain.take(pixels[decide]))
+    valid.put(pixels[decide], agrees & (certain if is_sparse else supported).take(pixels[decide]))
     return valid
 
 
-def _are_certain(uncertainty: np.ndarray, allowed: np.ndarray, from_points: np.ndarray | None) -> np.ndarray:
-    """Mask where the uncertainty and its local mean are within `allowed`. A lone confident pixel is often wrong.
+def _are_supported(uncertainty: np.ndarray, allowed: np.ndarray, from_points: np.ndarray | None) -> np.ndarray:
+    """Mask where the uncertainty's local mean is within `allowed`. A lone confident pixel is often wrong.
 
     `from_points` is the depth, if it was completed from sparse points.
     """
@@ -134,7 +136,7 @@ def _are_certain(uncertainty: np.ndarray, allowed: np.ndarray, from_points: np.n
     if from_points is not None:
         surfaces = np.where(uncertainty < DUST_ERROR * from_points, from_points, np.inf)
         excess *= FLAT_WEIGHT + STEP_WEIGHT * (from_points / _least_nearby(surfaces) - 1)
-    return (uncertainty <= allowed) & ((excess <= 1.0001) | (uncertainty <= SURE * allowed))
+    return (excess <= 1.0001) | (uncertainty <= SURE * allowed)
 
 
 def sure_sky(sky: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """A small DCGA for CPUs: Galerkin embedding, encoder-decoder and non-local propagation, on pre-filled log depth."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -9,7 +11,7 @@ from depthloom.nn.embedding import GalerkinEmbedding, PlainEmbedding
 from depthloom.nn.nlspn import GUIDE_CHANNELS, Nlspn
 from depthloom.nn.trunk import Trunk
 from depthloom.nn.unet import Residual, UNet, add_doubled, conv
-from depthloom.ops.candidates import BLEND_CHANNELS, FEATURES
+from depthloom.ops.candidates import BLEND_CHANNELS, ERROR_CHANNELS, FEATURES
 from depthloom.ops.subpixel import SUBPIXEL_CHANNELS
 
 IMAGE_WIDTH = 16
@@ -69,3 +71,8 @@ class DcgaLite(DcgaLiteForward, Network):
         self.config = config
         self.trunk = self.trunk_class(config)
         self.nlspn = Nlspn(config.steps, **PROPAGATION) if config.propagation else None
+
+    @torch.no_grad()
+    def scale_uncertainty(self, factor: float) -> None:
+        """Multiply the expected error by `factor`, and leave the depth as it is."""
+        self.trunk.blend_head.bias[ERROR_CHANNELS] += math.log(factor) / 2

@@ -54,7 +54,7 @@ def clearing_cloud(
 
 def _shortened(ends: np.ndarray, things: np.ndarray, clearance: float) -> np.ndarray:
     """Shorten the rays from the origin to `ends`, so that none comes within `clearance` of one of `things` ahead."""
-    (bins, lengths), (places, ranges) = _bins(ends), _bins(things[things[:, 2] > 0])
+    (bins, lengths), (places, ranges) = _bins(ends), _bins(things[(things[:, 2] > 0) & np.isfinite(things[:, 0])])
     # A thing shades the rays within this angle. The angles are rounded up to a few sizes, each with one erosion.
     shadows = np.minimum(np.arcsin(np.minimum(clearance / ranges, 1)), WIDEST_SHADOW) / RAY_ANGLE
     sizes = np.ceil(1.3 ** np.ceil(np.log(np.maximum(shadows, 1)) / np.log(1.3))).astype(np.intp)

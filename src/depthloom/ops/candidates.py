@@ -20,6 +20,7 @@ APPEARANCE_CHANNELS = 7
 # the confidence in this cell's measurements; two error scales; and an embedding that tells which cells look alike.
 LAYOUT = (5, 2, 1, 1, 2, APPEARANCE_CHANNELS)
 BLEND_CHANNELS = sum(LAYOUT)
+ERROR_CHANNELS = slice(sum(LAYOUT[:4]), sum(LAYOUT[:5]))  # each holds half the logarithm of a scale
 
 
 class Candidates(NamedTuple):

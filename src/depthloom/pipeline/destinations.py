@@ -40,7 +40,9 @@ class Destinations:
         if self.is_bag or self.has_cloud_topic:
             self._check_bag()
         if outputs.unmasked and not (self.is_bag or outputs.trainer):
-            raise InputError("--unmasked is for bags and trainers' maps, and other depth is dense anyway; leave it out.")
+            raise InputError(
+                "--unmasked is for bags and trainers' maps, and other depth is dense anyway; leave it out."
+            )
         self._suffix = f".{outputs.format.lower().lstrip('.')}" if outputs.format is not None else None
         if self._suffix not in (None, *DEPTH_SUFFIXES):
             raise InputError(f"--format {outputs.format} is not written; use one of {' '.join(DEPTH_SUFFIXES)}.")

@@ -16,7 +16,8 @@ from depthloom.result import Result
 
 
 def is_sky(result: Result) -> np.ndarray:
-    return np.zeros(result.depth.shape, bool) if result.sky is None else result.sky > 0.5
+    """With the rim that `widen_skyline` leaves at even odds."""
+    return np.zeros(result.depth.shape, bool) if result.sky is None else result.sky >= 0.5
 
 
 def require_uncertainty(result: Result) -> None:

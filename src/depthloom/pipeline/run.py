@@ -12,7 +12,7 @@ from depthloom.captures.opening import open_inputs
 from depthloom.errors import InputError
 from depthloom.io.atomic import remove_abandoned
 from depthloom.io.guard import Guard
-from depthloom.pipeline import clouds, products, ranks, trainers
+from depthloom.pipeline import clouds, products, ranks, trainers, views
 from depthloom.pipeline.destinations import Destinations
 from depthloom.pipeline.predict import Predict, predictions
 from depthloom.pipeline.priors import with_priors
@@ -45,6 +45,11 @@ def run(
         print(capture.summary, file=sys.stderr)
     if outputs.output and (outputs.trainer or capture.is_reconstruction):
         outputs = trainers.with_defaults(outputs, capture)
+        if job == "complete":
+            capture, load_alone = views.with_neighbours_files(capture), load_predictor
+
+            def load_predictor() -> Predict:
+                return views.cross_checked(load_alone(), capture)
 
     guard = Guard(capture.files_read(), outputs.overwrite)
     where = Destinations(outputs, capture, guard)

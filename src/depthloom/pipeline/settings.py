@@ -17,7 +17,10 @@ _SHAPED_BY = {
     "--uncertainty": ("out_unit", "format"),
     "--sky": ("format",),
     "--valid": ("format", "max_uncertainty"),
-    "--cloud": (*(f"cloud_{each}" for each in ("format", "frame", "normals", "trust", "voxel", "merge")), "max_uncertainty"),
+    "--cloud": (
+        *(f"cloud_{each}" for each in ("format", "frame", "normals", "trust", "voxel", "merge")),
+        "max_uncertainty",
+    ),
     "--preview": (),
 }
 

@@ -99,7 +99,7 @@ class Sink(AbstractContextManager["Sink"]):
         where, outputs, encoding = self._where, self._outputs, self.encoding(frame)
         paths, valid = where.paths(frame.name), cache(partial(_valid, result, outputs, encoding.step))
         # graphdeco's loss has no mask, and reads 0 as infinitely far.
-        by_default = where.is_bag or outputs.trainer not in (None, "graphdeco")
+        by_default = self._job != "project" and (where.is_bag or outputs.trainer not in (None, "graphdeco"))
         mask = valid() if (by_default or outputs.max_uncertainty) and not outputs.unmasked else None
         depth = result.depth if mask is None else result.depth * mask
         if where.is_bag:

@@ -6,32 +6,44 @@ from collections.abc import Iterator
 import numpy as np
 
 from depthloom.captures.frame import Frame
+from depthloom.evaluation.measures import Scores, mean_scores, trust
 from depthloom.evaluation.protocols import blobs
+from depthloom.evaluation.tables import TRUST, TRUST_LEGEND, TextTable, cell
 from depthloom.geometry.maps import is_dense
 from depthloom.inference.calls import complete
 from depthloom.models.base import Network
+from depthloom.result import Result
 from depthloom.training.samples.captured import FinetuneSamples, best_truth
 
 MAX_FRAMES = 8
+COLUMNS = {"mae": "MAE"} | TRUST
 
 
 def compare(start: Network, tuned: Network, validation: FinetuneSamples) -> str:
-    capture, errors = validation.capture, defaultdict(list)
+    capture, scores = validation.capture, defaultdict(list)
     for entry in capture.every_kth(MAX_FRAMES).entries:
         frame = validation.load(capture.entries.index(entry))
         for given, depth, truth in _densities(frame, entry.generator(0)):
             if depth.any() and truth.any():
                 results = (complete(depth, frame.image, model=model, precision="float32") for model in (start, tuned))
-                errors[given].append([np.abs(result.depth - truth)[truth > 0].mean() for result in results])
-    rows: list[tuple] = [(given, len(pairs), *np.mean(pairs, 0)) for given, pairs in errors.items()]
-    lines = [
-        f"mean error on the validation frames, in {capture.unit}:",
-        f"{'input':<22}frames  starting model  fine-tuned",
-    ]
-    lines += [f"{given:<22}{frames:>6}{before:>16.4g}{after:>12.4g}" for given, frames, before, after in rows]
-    if worse := [given for given, _, before, after in rows if before < after]:
-        lines.append(f"The starting model is better with {'; '.join(worse)}. Keep it for such input.")
-    return "\n".join(lines)
+                scores[given].append([_scores(result, truth) for result in results])
+    rows, worse = [], defaultdict[str, list[str]](list)
+    for given, frames in scores.items():
+        before, after = map(mean_scores, zip(*frames, strict=True))
+        cells = (" → ".join(cell(key, each.get(key)) for each in (before, after)) for key in COLUMNS)
+        rows.append([given, str(len(frames)), *cells])
+        for key, what in (("mae", "a lower error"), ("blunders", "fewer blunders")):
+            worse[what] += [given] * (before.get(key, 0) < after.get(key, 0))
+    notes = [f"The starting model has {what} with {'; '.join(inputs)}." for what, inputs in worse.items() if inputs]
+    title = f"Before and after, on the validation frames; errors are in {capture.unit}."
+    return TextTable(title, ["input", "frames", *COLUMNS.values()], rows, [TRUST_LEGEND, *notes]).as_markdown()
+
+
+def _scores(result: Result, truth: np.ndarray) -> Scores:
+    scored = truth > 0
+    got, want = result.depth[scored], truth[scored]
+    scores = {"mae": float(abs(got - want).mean())} | trust(got, want, result.valid[scored])
+    return scores if result.uncertainty is None else scores | {"uncertainty": float(result.uncertainty[scored].mean())}
 
 
 def _densities(frame: Frame, rng: np.random.Generator) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterator
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 
 from depthloom.errors import InputError
 from depthloom.models.base import Network
+from depthloom.models.dcga_lite import DcgaLite
 from depthloom.ops.dispatch import has_bfloat16
 from depthloom.training.muon import Muon
 from depthloom.training.plan import TrainingPlan
@@ -82,6 +84,8 @@ class Learner:
         wanted = (("average", recipe.average), ("pool", recipe.pooled))
         self._models = {"model": self.model} | {name: copy.deepcopy(self.model) for name, on in wanted if on}
         self.kept = list(self._models.values())[-1]  # the model that is validated and saved
+        if recipe.anchor and plan.teacher:
+            self._models["anchor"] = plan.teacher
         self.optimiser = self._optimiser()
         self._loss, self._replayed = accelerator.prepare_model(_Loss(plan, self.model)), None
         if gpus == 1 and plan.objective.replayable and isinstance(self.optimiser, Muon):
@@ -138,6 +142,21 @@ class Learner:
         error = accelerator.reduce(total, "sum").item() / samples.count
         _check_finite(math.isfinite(error), "validation error", step)
         return error
+
+    @torch.no_grad()
+    def calibrated(self) -> Network:
+        """`kept`; if it is anchored, a copy whose uncertainty is no bolder than its errors allow, nor than at first."""
+        if "anchor" not in self._models:
+            return self.kept
+        model, samples = copy.deepcopy(self.kept).eval(), self.plan.validation
+        plan, batches = self.plan._replace(teacher=None), list(samples.one_by_one(range(samples.count)))
+        before, after = (
+            fmean(plan.loss(each, batch)["surprise"].item() for batch in batches)
+            for each in (self._models["anchor"], model)
+        )
+        assert isinstance(model, DcgaLite)
+        model.scale_uncertainty(max(after / min(before, 1), 1))
+        return model
 
     def state(self) -> dict[str, Tensor]:
         """Return the models' and the optimiser's tensors by name. They are not copies: `restore` writes into them."""

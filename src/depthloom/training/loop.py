@@ -141,9 +141,9 @@ def _stored(saved: RunState, own: list[Keys], command: Keys) -> list[Recipe]:
 def _write_weights(learner: Learner, run: Path, progress: Progress) -> None:
     if learner.accelerator.is_main_process:
         plan, scores = learner.plan, {"step": progress.step, "validation_error": progress.error}
-        plan.set_ranges(learner.kept, min(RANGE_SAMPLES, plan.validation.count))
+        plan.set_ranges(model := learner.calibrated(), min(RANGE_SAMPLES, plan.validation.count))
         for name in (LAST, BEST) if progress.step == progress.best_step else (LAST,):
-            save_model(learner.kept, run / name, scores=scores, recipe=asdict(plan.recipe), **plan.about)
+            save_model(model, run / name, scores=scores, recipe=asdict(plan.recipe), **plan.about)
 
 
 def _report(learner: Learner, progress: Progress, losses: list[float], began: float) -> None:

@@ -1,4 +1,7 @@
-"""Loss functions. Each returns `loss` to minimise and `error` to report in validation, both averaged over the batch."""
+"""Loss functions. Each returns `loss` to minimise and `error` to report in validation, both averaged over the batch.
+
+`completion_loss` also returns `surprise`: the mean of the actual error over the expected one.
+"""
 
 import math
 from typing import NamedTuple
@@ -7,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from depthloom.evaluation import SMALLEST_TRUTH
+from depthloom.evaluation import BLUNDER, SMALLEST_TRUTH
 from depthloom.models.atgv import Atgv
 from depthloom.models.atgv_denoise import AtgvDenoise
 from depthloom.models.atgv_lite import AtgvLite
@@ -17,9 +20,9 @@ from depthloom.ops.tgv import gradient
 from depthloom.synthetic.spoilers import SKY, UNLABELLED
 from depthloom.training.samples import Batch
 
+ANCHORED_DOUBT = 2.5  # the weight of the starting model's uncertainty, against that of its depth
 OUTLIER = 0.07  # a measurement further than this from the truth, in log depth, should be rejected
 SKY_ERROR = 0.7  # the target for the model's predicted error (in log depth) on sky pixels
-BLUNDER = 0.1  # a pixel whose error in log depth exceeds this is called a blunder
 # Training makes the odds of a blunder (predicted error / EVEN_ODDS)², so thresholding that error bounds the risk.
 EVEN_ODDS = 0.14
 
@@ -28,6 +31,7 @@ class LossOptions(NamedTuple):
     with_solver: bool = True  # whether an upsampler's variational (TGV) solver refines the network's output
     max_depth: float = 0.0  # `dcga_loss` clamps the prediction and the truth to this depth; 0 for no limit
     teacher: DcgaLite | None = None  # for distillation: a model whose predictions are a second target
+    anchor: float = 0.0  # if not 0, the teacher is the starting model, and is followed only where nothing is known
 
 
 def completion_loss(model: DcgaLite, batch: Batch, options: LossOptions) -> Batch:
@@ -71,8 +75,19 @@ def completion_loss(model: DcgaLite, batch: Batch, options: LossOptions) -> Batc
         taught = options.teacher.estimate(log_depth, measured, image)
         apart = (estimate.log_depth - taught.log_depth).abs() / (1 + taught.error / 0.1)
         misleads = known & ((taught.log_depth - target).abs() > BLUNDER)  # or the student would learn its blunders
-        loss = loss + 0.4 * (_mean(apart, ~(sky | measured | misleads)) + 0.002).log()
-    return {"loss": loss.mean(), "error": error.detach().mean()}
+        followed = ~(sky | measured | (known if options.anchor else misleads))
+        loss = loss + (options.anchor or 0.4) * (_mean(apart, followed) + 0.002).log()
+        if options.anchor:  # a scan has no depth at outlines or in the sky, so nothing else keeps the doubt there
+            loss = loss + options.anchor * ANCHORED_DOUBT * _mean(
+                (expected / (taught.error + 1e-3)).log().abs(), followed
+            )
+            if estimate.sky is not None and taught.sky is not None:
+                loss = loss + options.anchor * _mean(_cross_entropy(estimate.sky, taught.sky.sigmoid()), followed)
+    return {
+        "loss": loss.mean(),
+        "error": error.detach().mean(),
+        "surprise": _mean(actual / expected.detach(), weight).mean(),
+    }
 
 
 def dcga_loss(model: Network, batch: Batch, options: LossOptions) -> Batch:

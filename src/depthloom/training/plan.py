@@ -1,5 +1,6 @@
 """Turns a recipe and command options into a TrainingPlan: the model, its samples and the fully resolved recipe."""
 
+import copy
 import hashlib
 import json
 import math
@@ -79,7 +80,8 @@ class TrainingPlan(NamedTuple):
         recipe, device = self.recipe, next(model.parameters()).device
         with_solver = min(step, recipe.steps - 1) >= recipe.solver_from * recipe.steps
         batch = {name: layer.to(device) for name, layer in batch.items()}
-        return self.objective.loss(model, batch, losses.LossOptions(with_solver, recipe.max_depth, self.teacher))
+        options = losses.LossOptions(with_solver, recipe.max_depth, self.teacher, recipe.anchor)
+        return self.objective.loss(model, batch, options)
 
     @torch.no_grad()
     def set_ranges(self, model: Network, count: int) -> None:
@@ -126,6 +128,10 @@ def make_plan(recipe: Recipe, data: Inputs | None, start: Start, saved: RunState
     teacher: Any = load_model(recipe.teacher).requires_grad_(False) if recipe.teacher else None
     if teacher and (recipe.objective != "completion" or not isinstance(teacher, DcgaLite)):
         raise InputError("a teacher is a model like dcga-lite, for the completion objective; change or drop it.")
+    if recipe.anchor and recipe.objective != "finetune":
+        raise InputError("anchor is for the finetune objective; drop it, or name a teacher.")
+    if recipe.anchor and isinstance(model, DcgaLite):  # the run's state holds it, so resuming needs no starting file
+        teacher = copy.deepcopy(model).eval().requires_grad_(False)
     config = asdict(model.config) | (recipe.config if recipe.reshape or saved else {})
     recipe = replace(recipe, model=recipe.model or model.architecture, config=config)
     samples, validation = (objective.samples(recipe, data, held_out) for held_out in (False, True))

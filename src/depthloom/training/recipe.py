@@ -57,6 +57,7 @@ class Recipe:
     solver_from: Share = 0.0  # an upsampler's variational solver is used after this share of the steps
     clip: Amount = 1.0  # the largest norm of the gradient; 0 for no limit
     average: Share = 0.0  # if not 0, save an exponential moving average of the weights, with this decay
+    anchor: Amount = 0.0  # `finetune`: the weight of the starting model's answers where the frames have no depth
     pooled: bool = False  # save the mean of the initial weights and the weights at every validation
     soften: Amount = 0.0  # if not 0, first scale saturated ReLU6 inputs down to this standard deviation
     freeze_norms: bool = False  # batch normalisation keeps the statistics that it starts with
@@ -64,6 +65,7 @@ class Recipe:
 
     validate_every: PositiveInt = 250  # steps between validations, each of which saves the run
     validation_samples: PositiveInt = 32
+    validation_frames: PositiveInt = 1  # the fewest of the user's frames to hold out, if they have no such split
 
     def __post_init__(self) -> None:
         if self.echo and self.reuse % 2:

@@ -69,7 +69,8 @@ class DcgaLiteForward(Forward):
         usable = unsaturated(given)
         estimate = self.estimate(given.log_depth, usable, image)
         kept, rejected, error = judge(given, usable, estimate.log_depth, estimate.error, estimate.outlier_logit)
-        dense, uncertainty = restore(given, kept, stitch(estimate.log_depth, given.log_depth, kept), error)
+        stitched = stitch(estimate.log_depth, given.log_depth, kept & ~rejected)  # dust stays, but must not spread
+        dense, uncertainty = restore(given, kept, stitched, error)
         if estimate.sky is None:
             return Prediction(dense, uncertainty, rejected)
         if image is None:

@@ -77,9 +77,9 @@ def as_sample(layers: Mapping[str, Any], down: int = 1, across: int = 1, dtype: 
     }
 
 
-def split(frames: Sequence[Any], one_in: int, validation: bool) -> Sequence[Any]:
+def split(frames: Sequence[Any], one_in: int, validation: bool, fewest: int = 1) -> Sequence[Any]:
     """Hold out the last frames for validation. A random split would put near-identical neighbours in both sets."""
-    held_out = max(1, len(frames) // one_in)
+    held_out = max(min(fewest, len(frames) // 2), len(frames) // one_in, 1)
     return frames[-held_out:] if validation else frames[:-held_out]
 
 

@@ -20,8 +20,7 @@ from depthloom.geometry.maps import Size, is_dense, resize_image, shows_same_vie
 from depthloom.io.reading import located
 from depthloom.synthetic.builder import log_uniform
 from depthloom.synthetic.pictures import recolour
-from depthloom.synthetic.sensors import with_outliers
-from depthloom.synthetic.spoilers import UNLABELLED
+from depthloom.synthetic.spoilers import UNLABELLED, SensorFrame, spoil
 from depthloom.training.recipe import Recipe
 from depthloom.training.samples import Sample, Samples, as_sample, split
 from depthloom.training.samples.scan_lines import Cones, fit_cones, number_lines
@@ -77,7 +76,9 @@ class CaptureSamples(Samples):
         if not is_split:
             if len(capture) < 2:
                 raise InputError(f"{capture.root} has one frame; training needs another to validate on.")
-            entries = split(capture.in_lasting_order().entries, VALIDATE_ONE_IN, self.validation)
+            entries = split(
+                capture.in_lasting_order().entries, VALIDATE_ONE_IN, self.validation, self.recipe.validation_frames
+            )
             capture = replace(capture, entries=entries)
         is_subset = self.recipe.frames and not self.validation
         return capture.random_subset(self.recipe.frames, self.recipe.seed) if is_subset else capture
@@ -92,7 +93,7 @@ class DcgaSamples(CaptureSamples):
         if frame.truth is None or frame.image is None:
             raise InputError("this recipe needs an image and ground truth; finetune does without.")
         protocol = find_protocol(name := self.recipe.protocol, frame)
-        if protocol.job != "complete" or len(protocol.settings) > 1:
+        if protocol.job == "upsample" or len(protocol.settings) > 1:
             raise InputError(f"protocol {name} is not one input to complete; use sensor, points-N or lines-N.")
         frame = frame if self.validation else augmented(rng, frame, self.recipe, self.capture.layout in nyu.LAYOUTS)
         case = protocol.settings[0].make(frame, rng)
@@ -161,10 +162,19 @@ class FinetuneSamples(CaptureSamples):
         image = np.zeros((*size, 3)) if frame.image is None else _window(frame.image, corner, size) / np.float32(255)
         if not self.validation and frame.image is not None:
             image = recolour(rng, image)
-        if not self.validation and rng.random() < 0.1:  # add outliers, or the model forgets how to reject them
-            depth = with_outliers(rng, depth, log_uniform(rng, 0.005, 0.03))
-        layers = {"image": image, "depth": depth, "truth": target, "weight": target > 0}
-        sample = as_sample(layers | {"sky": np.full(size, UNLABELLED)}, across=-1 if rng.random() < 0.5 else 1)
+        sensor = "camera" if is_dense(depth) else "points" if frame.lines is None else "lidar"
+        seen = SensorFrame(
+            image.astype(np.float32), depth, target, np.full(size, UNLABELLED, np.int8), np.ones(size, bool), sensor
+        )
+        if not self.validation:  # without faults in its samples, the model forgets how to doubt them
+            spoil(rng, seen, self.recipe.spoilers)
+        layers = {
+            "image": seen.image * (frame.image is not None),
+            "depth": seen.depth,
+            "truth": seen.truth,
+            "sky": seen.sky,
+        }
+        sample = as_sample(layers | {"weight": seen.covered & (seen.truth > 0)}, across=-1 if rng.random() < 0.5 else 1)
         return sample | {"metric": np.array(CAMERA_METRIC if dense else LIDAR_METRIC, np.float32)}
 
 

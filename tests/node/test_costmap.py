@@ -1,0 +1,61 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from depthloom import Result
+from depthloom.geometry import Calibration
+from depthloom.geometry.lens import Lens
+from depthloom.geometry.projection import unproject
+from depthloom.geometry.scan import Scan
+from depthloom.node.costmap import clearing_cloud, marking_cloud
+
+SIZE = 90, 120
+WALL, EVERYWHERE = np.full(SIZE, 12, np.float32), np.ones(SIZE, bool)
+CAMERA = Calibration.from_fov(70, SIZE)
+
+
+def closest(start, ends, points):
+    """The least distance from each of `points` to any ray."""
+    rays, points = ends - start, points - start
+    along = (points @ rays.T / np.square(rays).sum(1)).clip(0, 1)
+    return np.linalg.norm(along[..., None] * rays - points[:, None], axis=2).min(1)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_ray_comes_within_the_clearance_of_a_return(seed):
+    rng = np.random.default_rng(seed)
+    camera = replace(Calibration.from_fov(rng.uniform(40, 120), SIZE), lens=Lens("equidistant", (0.1, 0, 0, 0)))
+    start, clearance = rng.uniform(-0.3, 0.3, 3), rng.uniform(0.05, 0.4)
+    returns = rng.uniform((-8, -8, 1), (8, 8, 11), (100, 3))  # many lie outside the picture, and none is in the depth
+    ends = clearing_cloud(Result(WALL), EVERYWHERE, camera, Scan(returns), start, clearance).points
+    assert clearance - 1e-5 <= closest(start, ends, returns).min() < 1.5 * clearance
+    assert (ends[:, 2] > 11).mean() > 0.1
+
+
+def test_guesses_stop_rays_and_get_none():
+    depth, valid = WALL.copy(), EVERYWHERE.copy()
+    depth[:, 50:60], valid[:, 50:60], valid[:30] = 4, False, False
+    ends = clearing_cloud(Result(depth), valid, CAMERA, None, np.zeros(3), 0.2).points
+    assert closest(np.zeros(3), ends, unproject(depth * (depth < 5), CAMERA)[::7]).min() > 0.2 - 1e-5
+    assert (ends[:, 1] / ends[:, 2]).min() > -0.18 and len(ends) == valid.sum()
+    assert not len(clearing_cloud(Result(depth), ~EVERYWHERE, CAMERA, None, np.zeros(3), 0.2))
+
+
+def test_a_cameras_measurements_stop_rays_though_the_estimate_lost_them():
+    measured = WALL.copy()
+    measured[40, 70] = 3
+    ends = clearing_cloud(Result(WALL, measured=measured), EVERYWHERE, CAMERA, None, np.zeros(3), 0.2).points
+    assert closest(np.zeros(3), ends, unproject(measured * (measured < 5), CAMERA)) > 0.2 - 1e-5
+
+
+def test_returns_on_the_rig_itself_do_not_stop_all_clearing():
+    housing = Scan(np.array([[0, 0, -0.05], [0.05, 0, 0.001]]))
+    assert len(clearing_cloud(Result(WALL), EVERYWHERE, CAMERA, housing, np.zeros(3), 0.2)) > WALL.size / 2
+
+
+def test_a_rejected_return_is_not_marked_even_with_no_limit():
+    depth, rejected = WALL.copy(), ~EVERYWHERE
+    depth[40, 70], rejected[40, 70] = 3, True
+    marked = marking_cloud(Result(depth, rejected=rejected, measured=depth), EVERYWHERE, CAMERA)
+    assert len(marked) == WALL.size - 1 and (marked.points[:, 2] == 12).all()
