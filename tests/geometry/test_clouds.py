@@ -146,8 +146,8 @@ def test_returns_follow_the_result_to_another_grid(size):
 def test_the_limit_is_a_share_of_depth():
     result = Result(WALL, WALL * np.repeat([0.01, 0.04, 0.2], 20)[:, None])
     counts = [len(to_points(result, CAMERA, max_uncertainty=limit)) for limit in (0.02, 0.05, math.inf)]
-    # Of 20 and 40 rows, those go whose 5×5 window has a mean over the limit.
-    assert counts == [80 * rows for rows in (20 - 1, 40 - 2, 60)]
+    # Of 20 and 40 rows, those go whose 9×9 window has a mean over the limit.
+    assert counts == [80 * rows for rows in (20 - 1, 40 - 4, 60)]
 
 
 @pytest.mark.filterwarnings("error")

@@ -59,3 +59,11 @@ def test_a_rejected_return_is_not_marked_even_with_no_limit():
     depth[40, 70], rejected[40, 70] = 3, True
     marked = marking_cloud(Result(depth, rejected=rejected, measured=depth), EVERYWHERE, CAMERA)
     assert len(marked) == WALL.size - 1 and (marked.points[:, 2] == 12).all()
+
+
+def test_thinning_keeps_a_wire_and_every_return():
+    depth = WALL + np.random.default_rng(0).random(SIZE, np.float32)
+    depth[:, 61], is_return = 3, np.random.default_rng(1).random(SIZE) < 0.02
+    marked = marking_cloud(Result(depth, measured=depth * is_return), EVERYWHERE, Calibration.from_fov(7, SIZE))
+    assert marked.is_measured.sum() == is_return.sum() and (marked.points[:, 2] == 3).sum() == 90
+    assert len(marked) < WALL.size / 7

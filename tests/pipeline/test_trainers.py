@@ -20,7 +20,7 @@ from depthloom.pipeline.settings import Outputs, UncertaintyLimit
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-SKY, DOUBTED, SURE = np.s_[:10], np.s_[10:20], np.s_[20:]
+SKY, DOUBTED, SURE = np.s_[:10], np.s_[10:20], np.s_[21:]  # the row beside the doubt is not valid
 SLOPE = np.linspace(5, 12, WIDTH, dtype=np.float32) * np.ones((HEIGHT, 1), np.float32)
 
 
@@ -102,7 +102,7 @@ def test_graphdeco_is_blanked_on_request(tmp_path):
 def test_floats_are_in_the_models_units(tmp_path, options):
     write_project(tmp_path)
     complete(**options)
-    np.testing.assert_array_equal(np.load("out/a.npy"), np.vstack([np.zeros((20, WIDTH)), SLOPE[SURE]]))
+    np.testing.assert_array_equal(np.load("out/a.npy"), np.vstack([np.zeros((21, WIDTH)), SLOPE[SURE]]))
 
 
 def test_a_rerun_restores_the_sidecar_but_does_not_mix_scales_or_forms(tmp_path):

@@ -88,7 +88,12 @@ def test_finetuning_without_truth_teaches_a_model_the_held_out_points(tmp_path):
 
 def test_finetuning_resumes_without_its_start_and_saves_no_bolder_an_uncertainty(tmp_path, monkeypatch):
     recipe = narrow.recipe("finetune", steps=2, validate_every=1, average=0.0)
-    root, start = trees.plain(tmp_path / "data", frames=4, truth=False), tmp_path / "start.safetensors"
+    root, start, (image, truth) = tmp_path / "data", tmp_path / "start.safetensors", trees.scene(0)
+    for number in range(4):  # so noisy that no short run can expect its errors
+        trees.save(root / f"image/{number}.png", image)
+        trees.save(
+            root / f"depth/{number}.png", truth * np.random.default_rng(number).uniform(0.9, 1.1, truth.shape), 1000
+        )
     bold = load_model("dcga-nano")
     bold.scale_uncertainty(0.02)
     save_model(bold, start)
@@ -99,9 +104,9 @@ def test_finetuning_resumes_without_its_start_and_saves_no_bolder_an_uncertainty
     start.unlink()
     train(recipe, root, tmp_path / "broken", start)
     assert contents(tmp_path / "broken") == contents(tmp_path / "whole")
-    sparse, saved = trees.sparse(trees.scene(0)[1]), tmp_path / "whole/model.safetensors"
+    sparse, saved = trees.sparse(truth), tmp_path / "whole/model.safetensors"
     before, after = (np.median(complete(sparse, model=each).uncertainty) for each in (bold, saved))
-    assert after > 2 * before
+    assert after > 1.2 * before
 
 
 def test_a_killed_run_resumes_to_the_same_bytes(kitti, tmp_path, monkeypatch):

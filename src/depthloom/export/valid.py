@@ -20,7 +20,8 @@ def valid_mask(prediction: Prediction, given: Tensor | None) -> Tensor:
         is_sparse = (given > 0).float().mean() <= DENSE_SHARE
         # Compare inverse depths, in which 0 stands for a pixel that does not count.
         steps = depth * _most_nearby((excess < rule.DUST_ERROR / rule.USUAL_LIMIT) / depth) - 1
-        around = around * torch.where(is_sparse, rule.FLAT_WEIGHT + rule.STEP_WEIGHT * steps, 1)
+        weighed = window_mean(excess, rule.SPARSE_WINDOW // 2) * (rule.FLAT_WEIGHT + rule.STEP_WEIGHT * steps)
+        around = torch.where(is_sparse, weighed, around)
         ramp = torch.where(is_sparse, rule.SPARSE_RAMP, ramp)
     certain = (excess <= rule.SURE) | (torch.maximum(excess, around) <= 1)
     solid = certain & ~_flying(1 / depth, ramp)

@@ -41,27 +41,29 @@ def unoccluded(sparse: np.ndarray) -> np.ndarray:
     return sparse * (sparse < NEARER * nearest_nearby(sparse))
 
 
-def visible_returns(measured: np.ndarray, dense: np.ndarray) -> np.ndarray:
-    """Zero the points of a projected scan that clearly lie behind a nearer surface.
+def shows_through(measured: np.ndarray, places: np.ndarray, dense: np.ndarray) -> np.ndarray:
+    """Whether each point of a projected scan, at the flat indices `places`, clearly lies behind a nearer surface.
 
     Such a point has much nearer points in all four quadrants, one of them close by, and the `dense` prediction around
     it is nearer too. All are required, since a fence surrounds what is seen through it, and a model may widen a post.
     """
-    places = np.flatnonzero(hidden_points(measured) & (nearest_nearby(measured) <= measured / NEARER))
+    front = measured.take(places) / NEARER
     # Test the 8 neighbours in `dense`, since the centre pixel may be just a copy of the measurement.
     estimates = neighbours(dense, on_grid(places, measured.shape, dense.shape), np.inf)
-    is_covered = (estimates <= measured.take(places) / NEARER).sum(axis=0) > 4
-    visible = measured.copy()
-    visible.put(places[is_covered], 0)
-    return visible
+    is_behind = (estimates <= front).sum(axis=0) > 4
+    if is_behind.any():
+        is_behind &= (nearest_nearby(measured).take(places) <= front) & hidden_points(measured).take(places)
+    return np.asarray(is_behind)
 
 
 def neighbours(values: np.ndarray, places: np.ndarray, outside: float = 0) -> np.ndarray:
     """The 8×N values around N flat indices (`places`) of a map. Rows i and 7 - i are opposite neighbours."""
-    padded, width = np.pad(values, 1, constant_values=outside), values.shape[1] + 2
-    centres = places + places // values.shape[1] * 2 + width + 1
-    steps = [down * width + across for down in (-1, 0, 1) for across in (-1, 0, 1) if down or across]
-    return np.array([padded.take(centres + step) for step in steps])
+    (height, width), (rows, columns) = values.shape, np.divmod(places, values.shape[1])
+    has_row, has_column = (rows > 0, True, rows < height - 1), (columns > 0, True, columns < width - 1)
+    steps = [(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1) if down or across]
+    found = (values.take(places + (down * width + across), mode="clip") for down, across in steps)
+    inside = (has_row[down + 1] & has_column[across + 1] for down, across in steps)
+    return np.array([np.where(*each, outside) for each in zip(inside, found, strict=True)])
 
 
 def _quadrant_maxima(sparse: np.ndarray) -> list[np.ndarray]:

@@ -1,6 +1,7 @@
 """The valid mask: the one rule for which pixels of a result go into clouds, meshes, bags and trainers' maps."""
 
 import math
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -8,8 +9,9 @@ import cv2
 import numpy as np
 
 from depthloom.errors import InputError
-from depthloom.geometry.hidden import NEARER, neighbours, visible_returns
+from depthloom.geometry.hidden import NEARER, neighbours, shows_through
 from depthloom.geometry.maps import Size, as_array, find_content, is_tensor, on_grid, size_of
+from depthloom.jit import cached_jit
 
 USUAL_LIMIT = 0.05  # the default limit on a pixel's expected error, as a fraction of its depth
 USUAL_FOV = 65  # degrees, assumed because a Result has no calibration; the flying-pixel test is not sensitive to it
@@ -18,7 +20,8 @@ STEEP, EDGE_ON = 1 / math.tan(math.radians(7)), 1 / math.tan(math.radians(1))
 # A steep pixel flies if its slope is RAMP times that of its surroundings. A surface ripples between sparse points.
 RAMP, SPARSE_RAMP = 1.5, 6.0
 _SAME_DEPTH = 0.02  # two depths that differ by less than this fraction count as equal
-WINDOW, MAX_EXCESS = 5, 6  # `_are_supported` averages error/limit over this window, capping outliers at 6
+# Error ÷ limit, capped at MAX_EXCESS, is averaged over a window, since a lone confident pixel is often wrong.
+WINDOW, SPARSE_WINDOW, MAX_EXCESS = 9, 3, 6
 SURE = 0.25  # a pixel whose error is below this fraction of the limit passes regardless of its neighbours
 # Between sparse points, that average is weighted by FLAT_WEIGHT + STEP_WEIGHT × (the pixel's depth ÷ the nearest depth
 # nearby − 1), since a nearer thing's outline may lie anywhere between two points.
@@ -30,6 +33,7 @@ FOCAL_PER_COLUMN = 0.5 / math.tan(math.radians(USUAL_FOV / 2))
 _MAX_STEP = 0.03  # the largest relative depth difference between adjacent pixels of one surface, at any resolution
 REACHES, MAX_REACH = 120, 40  # "nearby" is within the longer side ÷ REACHES, and at most MAX_REACH pixels
 _SAMPLES = 2048
+_kernel = partial(cached_jit, nogil=True, error_model="numpy")  # a caller may have set some depths to 0
 
 
 class Maps(NamedTuple):
@@ -106,18 +110,21 @@ def valid_pixels(maps: Maps, share: float = math.inf, length: float = math.inf) 
     places, pixels = maps.measurements()
     values, estimates = measured.take(places), depth.take(pixels)
     is_sparse = bool(len(places)) and _are_isolated(measured, places, are_copied=np.mean(values == estimates) > 0.5)
-    with np.errstate(all="ignore"):  # a caller may have set some depths to 0
-        certain = supported = (depth > 0) & (depth < np.inf)
-        if maps.uncertainty is not None and min(share, length) < math.inf:
-            allowed = np.minimum(share * depth, length)
-            certain = certain & (maps.uncertainty <= allowed)
-            supported = certain & _are_supported(maps.uncertainty, allowed, depth if is_sparse else None)
-        doubtful = flying_pixels(depth, focal, SPARSE_RAMP if is_sparse else RAMP)
-    doubtful |= maps.sky is not None and maps.sky > 0.5
+    certain = supported = (depth > 0) & (depth < np.inf)
+    if maps.uncertainty is not None and min(share, length) < math.inf:
+        excess, surfaces = _excess(depth, maps.uncertainty, np.float32(share), np.float32(length))
+        around = cv2.blur(excess, (SPARSE_WINDOW if is_sparse else WINDOW,) * 2)
+        if is_sparse:
+            _weigh_steps(around, depth, _least_nearby(surfaces))
+        certain = certain & (excess <= 1)
+        supported = certain & ((around <= 1.0001) | (excess <= SURE))
+    doubtful = flying_pixels(depth, focal, SPARSE_RAMP if is_sparse else RAMP)
+    if maps.sky is not None:
+        doubtful |= maps.sky > 0.5
     valid = supported & ~doubtful
     if is_sparse:
         valid &= cv2.boxFilter(valid.view(np.uint8), -1, (3, 3), normalize=False) > SPECK
-        decide = np.flatnonzero(visible_returns(measured, depth).take(places))
+        decide = np.flatnonzero(~shows_through(measured, places, depth))
     else:  # a depth camera is noisier than the model, so it decides only where the estimate is sky, flying or too far
         decide = np.flatnonzero(doubtful.take(pixels) | (estimates > NEARER * values))
         decide = decide[_are_solid(measured, places[decide], focal * measured.shape[1] / depth.shape[1])]
@@ -127,16 +134,26 @@ def valid_pixels(maps: Maps, share: float = math.inf, length: float = math.inf) 
     return valid
 
 
-def _are_supported(uncertainty: np.ndarray, allowed: np.ndarray, from_points: np.ndarray | None) -> np.ndarray:
-    """Mask where the uncertainty's local mean is within `allowed`. A lone confident pixel is often wrong.
+@_kernel
+def _excess(depth: np.ndarray, uncertainty: np.ndarray, share: float, length: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's expected error over its limit; and the depth, made infinite where it may be dust."""
+    excess, surfaces = np.empty_like(depth), np.empty_like(depth)
+    for y in range(depth.shape[0]):
+        for x in range(depth.shape[1]):
+            z, error = depth[y, x], uncertainty[y, x]
+            ratio = error / min(share * z, length)
+            excess[y, x] = 0 if error <= 0 else ratio if ratio < MAX_EXCESS else MAX_EXCESS
+            surfaces[y, x] = z if error < np.float32(DUST_ERROR) * z else np.inf
+    return excess, surfaces
 
-    `from_points` is the depth, if it was completed from sparse points.
-    """
-    excess = cv2.blur(np.fmin(uncertainty / allowed, MAX_EXCESS) * (uncertainty > 0), (WINDOW, WINDOW))
-    if from_points is not None:
-        surfaces = np.where(uncertainty < DUST_ERROR * from_points, from_points, np.inf)
-        excess *= FLAT_WEIGHT + STEP_WEIGHT * (from_points / _least_nearby(surfaces) - 1)
-    return (excess <= 1.0001) | (uncertainty <= SURE * allowed)
+
+@_kernel
+def _weigh_steps(excess: np.ndarray, depth: np.ndarray, nearest: np.ndarray) -> None:
+    for y in range(depth.shape[0]):
+        for x in range(depth.shape[1]):
+            excess[y, x] *= (
+                np.float32(FLAT_WEIGHT - STEP_WEIGHT) + np.float32(STEP_WEIGHT) * depth[y, x] / nearest[y, x]
+            )
 
 
 def sure_sky(sky: np.ndarray) -> np.ndarray:
@@ -156,21 +173,33 @@ def flying_pixels(depth: np.ndarray, focal: float, ramp: float = RAMP) -> np.nda
     depth stays the same over `span` pixels, whereas the slope at an edge levels off.
     """
     span = int(np.clip(focal / 60, 3, 64))
-    padded = np.pad(1 / np.ascontiguousarray(depth), span, mode="reflect", reflect_type="odd")
-    nearness, inside = padded.ravel(), np.pad(np.ones(depth.shape, bool), span).ravel()
-    flying = np.zeros(padded.shape, bool)
-    for step in (1, padded.shape[1]):  # along rows, and along columns
-        changes = abs(nearness[step:] - nearness[:-step])
-        is_steep = np.minimum(changes[step:], changes[:-step]) > STEEP / focal * nearness[step:-step]
-        places = np.flatnonzero(is_steep & inside[step:-step]) + step
-        local, wide = (_gentler_slope(nearness, places, step * reach) * (focal / reach) for reach in (1, span))
-        flying.ravel()[places[(local > EDGE_ON) | (local > ramp * wide)]] = True
-    return flying[span:-span, span:-span]
+    with np.errstate(all="ignore"):
+        nearness = np.pad(1 / np.asarray(depth, np.float32), span, mode="reflect", reflect_type="odd")
+    return np.asarray(_flying(nearness, span, np.float32(focal), np.float32(ramp)))
 
 
-def _gentler_slope(nearness: np.ndarray, places: np.ndarray, step: int) -> np.ndarray:
-    own = nearness[places]
-    return np.minimum(abs(nearness[places - step] - own), abs(nearness[places + step] - own)) / own
+@_kernel
+def _flying(nearness: np.ndarray, span: int, focal: float, ramp: float) -> np.ndarray:
+    """`nearness` is inverse depth, padded by `span`."""
+    flying = np.zeros((nearness.shape[0] - 2 * span, nearness.shape[1] - 2 * span), np.bool_)
+    for y in range(flying.shape[0]):
+        middle = nearness[y + span]
+        own = middle[span:]
+        for before, after, far_before, far_after in (
+            (middle[span - 1 :], middle[span + 1 :], middle[0:], middle[2 * span :]),
+            (
+                nearness[y + span - 1, span:],
+                nearness[y + span + 1, span:],
+                nearness[y, span:],
+                nearness[y + 2 * span, span:],
+            ),
+        ):
+            for x in range(flying.shape[1]):
+                scale = focal / own[x]
+                local = scale * min(abs(before[x] - own[x]), abs(after[x] - own[x]))
+                wide = scale * min(abs(far_before[x] - own[x]), abs(far_after[x] - own[x])) / np.float32(span)
+                flying[y, x] |= (local > np.float32(STEEP)) & (local > min(np.float32(EDGE_ON), ramp * wide))
+    return flying
 
 
 def _are_isolated(measured: np.ndarray, places: np.ndarray, are_copied: bool) -> bool:

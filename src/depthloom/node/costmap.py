@@ -7,7 +7,7 @@ import numpy as np
 
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.clouds import lifted
-from depthloom.geometry.maps import on_grid
+from depthloom.geometry.maps import is_dense, on_grid
 from depthloom.geometry.point_cloud import Cloud
 from depthloom.geometry.poses import apply
 from depthloom.geometry.projection import pixel_rays, unproject
@@ -15,18 +15,23 @@ from depthloom.geometry.scan import Scan
 from depthloom.geometry.validity import as_maps
 from depthloom.result import Result
 
-MARKING_VOXEL = 0.05  # metres; the side of a costmap's cell is seldom less
+MARKING_ANGLE = math.radians(0.2)  # about the gap between marked points: 0.1 m at 30 m
 RAY_ANGLE = math.radians(0.5)  # between clearing rays, and between the bins of the search for what they pass
 WIDEST_SHADOW = math.pi / 4  # a return on the rig itself must not stop every ray
 
 
 def marking_cloud(result: Result, valid: np.ndarray, camera: Calibration) -> Cloud:
-    """The valid points, thinned. A rejected return is never among them, whatever the limit on uncertainty."""
+    """The nearest valid pixel of each small block, and a scan's valid returns. Rejected measurements are left out."""
     maps, marked = as_maps(result), valid.copy()
     if result.rejected is not None:
         height, width = maps.unpadded.shape
         marked.put(on_grid(np.flatnonzero(result.rejected[:height, :width]), (height, width), maps.size), False)
-    return lifted(maps, camera, marked, None, normals=False).thinned(MARKING_VOXEL)
+    step, depth = max(int(MARKING_ANGLE * camera.intrinsics[0, 0]), 1), np.where(marked, maps.depth, np.inf)
+    nearest = cv2.erode(depth, np.ones((step, step), np.uint8), anchor=(0, 0))[::step, ::step]
+    chosen = depth == nearest.repeat(step, 0).repeat(step, 1)[: maps.size[0], : maps.size[1]]
+    if not is_dense(maps.unpadded):
+        chosen.put(maps.measurements()[1], True)
+    return lifted(maps, camera, marked & chosen, None, normals=False)
 
 
 def clearing_cloud(

@@ -150,12 +150,16 @@ class Learner:
             return self.kept
         model, samples = copy.deepcopy(self.kept).eval(), self.plan.validation
         plan, batches = self.plan._replace(teacher=None), list(samples.one_by_one(range(samples.count)))
-        before, after = (
-            fmean(plan.loss(each, batch)["surprise"].item() for batch in batches)
-            for each in (self._models["anchor"], model)
-        )
+
+        def surprise(network: Network) -> float:
+            return fmean(plan.loss(network, batch)["surprise"].item() for batch in batches)
+
         assert isinstance(model, DcgaLite)
-        model.scale_uncertainty(max(after / min(before, 1), 1))
+        most = min(surprise(self._models["anchor"]), 1)
+        for _ in range(3):  # the part of the uncertainty that lies at edges does not scale, so one try may fall short
+            model.scale_uncertainty(factor := max(surprise(model) / most, 1))
+            if factor < 1.1:
+                break
         return model
 
     def state(self) -> dict[str, Tensor]:
