@@ -20,7 +20,6 @@ from depthloom.fusion.settings import FusedJob, Meshing
 from depthloom.fusion.sizing import VolumePlan, plan_volume, rounded_up
 from depthloom.fusion.volume import BLOCK, MOST_BLOCKS, Volume, load_open3d
 from depthloom.geometry.maps import is_dense, resize_image, size_of
-from depthloom.geometry.validity import USUAL_LIMIT, as_maps, valid_pixels
 from depthloom.inference import DEFAULT_FILLER
 from depthloom.io.atomic import atomic_path, remove_abandoned
 from depthloom.io.cloud_writer import is_own_mesh, write_mesh
@@ -107,9 +106,10 @@ def _add(volume: Volume, frame: Frame, result: Result, plan: VolumePlan, meshing
     assert frame.world_from_camera is not None
     size = size_of(result.depth)
     camera = mesh_camera(frame).resized(size)
-    limit = meshing.max_uncertainty
-    valid = valid_mask(result, limit) if limit else valid_pixels(as_maps(result), USUAL_LIMIT, plan.trusted_error)
-    depth = np.where(valid & (result.depth <= plan.reach), result.depth, 0)
+    used = valid_mask(result, meshing.max_uncertainty) & (result.depth <= plan.reach)
+    if meshing.max_uncertainty is None and result.uncertainty is not None:
+        used &= result.uncertainty <= plan.trusted_error  # a valid pixel may still be too coarse for these voxels
+    depth = np.where(used, result.depth, 0)
     image = None if frame.image is None else resize_image(frame.image, size)
     if not volume.add(depth, image, camera, frame.world_from_camera):
         raise InputError(

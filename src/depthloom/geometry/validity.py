@@ -120,7 +120,7 @@ def valid_pixels(maps: Maps, share: float = math.inf, length: float = math.inf) 
         supported = certain & ((around <= 1.0001) | (excess <= SURE))
     doubtful = flying_pixels(depth, focal, SPARSE_RAMP if is_sparse else RAMP)
     if maps.sky is not None:
-        doubtful |= maps.sky > 0.5
+        doubtful |= maps.sky >= 0.5
     valid = supported & ~doubtful
     if is_sparse:
         valid &= cv2.boxFilter(valid.view(np.uint8), -1, (3, 3), normalize=False) > SPECK
@@ -151,9 +151,8 @@ def _excess(depth: np.ndarray, uncertainty: np.ndarray, share: float, length: fl
 def _weigh_steps(excess: np.ndarray, depth: np.ndarray, nearest: np.ndarray) -> None:
     for y in range(depth.shape[0]):
         for x in range(depth.shape[1]):
-            excess[y, x] *= (
-                np.float32(FLAT_WEIGHT - STEP_WEIGHT) + np.float32(STEP_WEIGHT) * depth[y, x] / nearest[y, x]
-            )
+            step = depth[y, x] / nearest[y, x] - np.float32(1)
+            excess[y, x] *= np.float32(FLAT_WEIGHT) + np.float32(STEP_WEIGHT) * step
 
 
 def sure_sky(sky: np.ndarray) -> np.ndarray:
