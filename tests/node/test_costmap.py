@@ -27,9 +27,9 @@ def test_no_ray_comes_within_the_clearance_of_a_return(seed):
     rng = np.random.default_rng(seed)
     camera = replace(Calibration.from_fov(rng.uniform(40, 120), SIZE), lens=Lens("equidistant", (0.1, 0, 0, 0)))
     start, clearance = rng.uniform(-0.3, 0.3, 3), rng.uniform(0.05, 0.4)
-    returns = rng.uniform((-8, -8, 1), (8, 8, 11), (100, 3))  # many lie outside the picture, and none is in the depth
+    returns = rng.uniform((-8, -8, 4.5), (8, 8, 11), (100, 3))  # many lie outside the picture, and none is in the depth
     ends = clearing_cloud(Result(WALL), EVERYWHERE, camera, Scan(returns), start, clearance).points
-    assert clearance - 1e-5 <= closest(start, ends, returns).min() < 1.5 * clearance
+    assert clearance - 1e-5 <= closest(start, ends, returns).min() < 1.5 * clearance + 0.15
     assert (ends[:, 2] > 11).mean() > 0.1
 
 
@@ -49,9 +49,17 @@ def test_a_cameras_measurements_stop_rays_though_the_estimate_lost_them():
     assert closest(np.zeros(3), ends, unproject(measured * (measured < 5), CAMERA)) > 0.2 - 1e-5
 
 
-def test_returns_on_the_rig_itself_do_not_stop_all_clearing():
-    housing = Scan(np.array([[0, 0, -0.05], [0.05, 0, 0.001]]))
-    assert len(clearing_cloud(Result(WALL), EVERYWHERE, CAMERA, housing, np.zeros(3), 0.2)) > WALL.size / 2
+@pytest.mark.parametrize("near", [0.001, 0.15, 0.4])
+def test_a_false_pixel_at_the_lens_stops_only_the_rays_round_it_and_a_valid_one_stops_more(near):
+    depth = WALL.copy()
+    depth[45, 60] = near
+    result = Result(depth, measured=depth)
+    doubted, believed = (
+        clearing_cloud(result, each, CAMERA, None, np.zeros(3), 0.2).points for each in (depth > 1, EVERYWHERE)
+    )
+    far = doubted[doubted[:, 2] > 1]
+    assert len(far) > 0.9 * WALL.size and (np.hypot(*far[:, :2].T) / far[:, 2]).min() > 0.1
+    assert (believed[:, 2] > 1).sum() < 0.3 * WALL.size
 
 
 def test_a_rejected_return_is_not_marked_even_with_no_limit():

@@ -90,6 +90,8 @@ def test_unmasked_maps_lose_only_the_sky(tmp_path):
     write_project(tmp_path)
     complete(unmasked=True)
     assert stored()[10:].all() and not stored()[SKY].any()
+    with pytest.raises(InputError, match="drop one"):
+        complete(unmasked=True, max_uncertainty=UncertaintyLimit(0.1, is_relative=True))
 
 
 def test_graphdeco_is_blanked_on_request(tmp_path):

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,16 @@ def test_a_patch_that_the_other_views_contradict_is_mended_and_masked(capture, f
         assert result.valid[INSIDE].mean() == (frame.name != "b" and others_error < 0.05)
         if others_error < 0.05:
             np.testing.assert_array_equal((result.depth * result.valid)[AWAY], truth[AWAY])
+
+
+def test_a_contradicted_point_is_masked_and_not_moved(capture):
+    def predict(frame):
+        result = misled(0.7, 0.01)(frame)
+        return replace(result, measured=result.depth * (np.indices(frame.depth.shape) % 10 == 0).all(0))
+
+    frame = capture.entries[1].load()
+    result = cross_checked(predict, capture)(frame)
+    assert result.depth[60, 80] == predict(frame).depth[60, 80] and not result.valid[60, 80]
 
 
 def complete(output, predict, **options):

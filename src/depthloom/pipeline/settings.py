@@ -89,6 +89,8 @@ class Outputs:
             raise InputError("there is nowhere to put the depth; give -o (--output), --view or --rrd.")
         if self.overwrite and not (self.output or self.rrd):
             raise InputError("--overwrite replaces files, and --view alone writes none; leave it out.")
+        if self.unmasked and self.max_uncertainty and not (self.valid or self.cloud or self.is_shown):
+            raise InputError("--max-uncertainty moves the mask that --unmasked leaves off; drop one of them.")
         for name in self.given():
             if self.output is None and name not in ("view", "rrd", "overwrite", "max_uncertainty"):
                 raise InputError(f"{flag(name)} goes with depth that is written; add -o, or leave it out.")

@@ -15,6 +15,7 @@ from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.maps import resize_nearest, scaled, size_of
 from depthloom.geometry.projection import land, unproject
+from depthloom.geometry.validity import as_maps
 from depthloom.pipeline.products import is_sky, metric_camera
 from depthloom.result import Result
 
@@ -95,6 +96,8 @@ def cross_checked(predict: Callable[[Frame], Result], capture: Capture) -> Calla
 
     def checked(frame: Frame) -> Result:
         result = predict(frame)
+        if result.uncertainty is None:  # then nothing is known to be a guess
+            return result
         before = after = View.of(frame, result)
         for rounds in range(ROUNDS):
             after = reconciled(after, around(indices[frame.name], rounds))
@@ -119,12 +122,12 @@ def reconciled(own: View, others: list[View]) -> View:
 
 def _amended(result: Result, before: View, after: View) -> Result:
     """Carry the change from `before` to `after` over to `result`, which may be larger."""
-    if result.uncertainty is None:  # then nothing is known to be a guess
-        return result
     size = size_of(result.depth)
     change = np.divide(after.depth, before.depth, out=np.ones_like(after.depth), where=before.depth > 0)
     is_contradicted = resize_nearest(before.valid & ~after.valid, size)
     stays = (result.valid & ~is_contradicted) | is_sky(result)
-    depth = np.where(stays, result.depth, result.depth * cv2.resize(change, size[::-1]))
+    factors = np.where(stays, 1, cv2.resize(change, size[::-1]))
+    factors.put(as_maps(result).measurements()[1], 1)  # a point is at most masked
+    depth = result.depth * factors
     least = np.where(stays, 0, abs(depth - result.depth) + DOUBT * depth * is_contradicted)
     return replace(result, depth=depth, uncertainty=np.maximum(result.uncertainty, least))

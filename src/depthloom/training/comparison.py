@@ -33,7 +33,8 @@ def compare(start: Network, tuned: Network, validation: FinetuneSamples) -> str:
         cells = (" → ".join(cell(key, each.get(key)) for each in (before, after)) for key in COLUMNS)
         rows.append([given, str(len(frames)), *cells])
         for key, what in (("mae", "a lower error"), ("blunders", "fewer blunders")):
-            worse[what] += [given] * (before.get(key, 0) < after.get(key, 0))
+            old, new = before.get(key, 0), after.get(key, 0)
+            worse[what] += [given] * (old < new and cell(key, old) != cell(key, new))
     notes = [f"The starting model has {what} with {'; '.join(inputs)}." for what, inputs in worse.items() if inputs]
     title = f"Before and after, on the validation frames; errors are in {capture.unit}."
     return TextTable(title, ["input", "frames", *COLUMNS.values()], rows, [TRUST_LEGEND, *notes]).as_markdown()

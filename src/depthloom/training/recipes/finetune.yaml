@@ -6,10 +6,10 @@ anchor: 0.3
 crop: [160, 320]
 batch: 4
 steps: 1000
-rate: 0.0005
+rate: 0.0003
 warmup: 10
 clip: 3.0
-average: 0.98
+average: 0.99
 freeze_norms: true
 validate_every: 100
 validation_frames: 3
