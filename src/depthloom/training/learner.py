@@ -22,6 +22,7 @@ from depthloom.training.samples import Batch
 
 # The number of ordinary steps before a CUDA graph is captured; they allocate buffers and let cuDNN choose kernels.
 WARM_UP = 3
+MOST_SURPRISE = 1.2  # a fine-tuned model's errors over the expected ones, even if its start was bolder
 
 
 class _Loss(nn.Module):
@@ -145,7 +146,7 @@ class Learner:
 
     @torch.no_grad()
     def calibrated(self) -> Network:
-        """`kept`; if it is anchored, a copy whose uncertainty is no bolder than its errors allow, nor than at first."""
+        """`kept`; if it is anchored, a copy whose uncertainty is raised until it is no bolder than at first."""
         if "anchor" not in self._models:
             return self.kept
         model, samples = copy.deepcopy(self.kept).eval(), self.plan.validation
@@ -155,7 +156,7 @@ class Learner:
             return fmean(plan.loss(network, batch)["surprise"].item() for batch in batches)
 
         assert isinstance(model, DcgaLite)
-        most = min(surprise(self._models["anchor"]), 1)
+        most = min(surprise(self._models["anchor"]), MOST_SURPRISE)
         for _ in range(3):  # the part of the uncertainty that lies at edges does not scale, so one try may fall short
             model.scale_uncertainty(factor := max(surprise(model) / most, 1))
             if factor < 1.1:
