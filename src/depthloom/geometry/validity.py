@@ -1,7 +1,8 @@
 """The valid mask: the one rule for which pixels of a result go into clouds, meshes, bags and trainers' maps."""
 
 import math
-from functools import partial
+from collections.abc import Callable
+from functools import cache
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -11,7 +12,6 @@ import numpy as np
 from depthloom.errors import InputError
 from depthloom.geometry.hidden import NEARER, neighbours, shows_through
 from depthloom.geometry.maps import Size, as_array, find_content, is_tensor, on_grid, size_of
-from depthloom.jit import cached_jit
 
 USUAL_LIMIT = 0.05  # the default limit on a pixel's expected error, as a fraction of its depth
 USUAL_FOV = 65  # degrees, assumed because a Result has no calibration; the flying-pixel test is not sensitive to it
@@ -33,7 +33,13 @@ FOCAL_PER_COLUMN = 0.5 / math.tan(math.radians(USUAL_FOV / 2))
 _MAX_STEP = 0.03  # the largest relative depth difference between adjacent pixels of one surface, at any resolution
 REACHES, MAX_REACH = 120, 40  # "nearby" is within the longer side ÷ REACHES, and at most MAX_REACH pixels
 _SAMPLES = 2048
-_kernel = partial(cached_jit, nogil=True, error_model="numpy")  # a caller may have set some depths to 0
+
+
+@cache
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    from depthloom.jit import cached_jit  # imported here, as commands that run no model never load Numba
+
+    return cached_jit(function, nogil=True, error_model="numpy")  # a caller may have set some depths to 0
 
 
 class Maps(NamedTuple):
@@ -112,10 +118,10 @@ def valid_pixels(maps: Maps, share: float = math.inf, length: float = math.inf) 
     is_sparse = bool(len(places)) and _are_isolated(measured, places, are_copied=np.mean(values == estimates) > 0.5)
     certain = supported = (depth > 0) & (depth < np.inf)
     if maps.uncertainty is not None and min(share, length) < math.inf:
-        excess, surfaces = _excess(depth, maps.uncertainty, np.float32(share), np.float32(length))
+        excess, surfaces = _compiled(_excess)(depth, maps.uncertainty, np.float32(share), np.float32(length))
         around = cv2.blur(excess, (SPARSE_WINDOW if is_sparse else WINDOW,) * 2)
         if is_sparse:
-            _weigh_steps(around, depth, _least_nearby(surfaces))
+            _compiled(_weigh_steps)(around, depth, _least_nearby(surfaces))
         certain = certain & (excess <= 1)
         supported = certain & ((around <= 1.0001) | (excess <= SURE))
     doubtful = flying_pixels(depth, focal, SPARSE_RAMP if is_sparse else RAMP)
@@ -134,7 +140,6 @@ def valid_pixels(maps: Maps, share: float = math.inf, length: float = math.inf) 
     return valid
 
 
-@_kernel
 def _excess(depth: np.ndarray, uncertainty: np.ndarray, share: float, length: float) -> tuple[np.ndarray, np.ndarray]:
     """Each pixel's expected error over its limit; and the depth, made infinite where it may be dust."""
     excess, surfaces = np.empty_like(depth), np.empty_like(depth)
@@ -147,7 +152,6 @@ def _excess(depth: np.ndarray, uncertainty: np.ndarray, share: float, length: fl
     return excess, surfaces
 
 
-@_kernel
 def _weigh_steps(excess: np.ndarray, depth: np.ndarray, nearest: np.ndarray) -> None:
     for y in range(depth.shape[0]):
         for x in range(depth.shape[1]):
@@ -174,10 +178,9 @@ def flying_pixels(depth: np.ndarray, focal: float, ramp: float = RAMP) -> np.nda
     span = int(np.clip(focal / 60, 3, 64))
     with np.errstate(all="ignore"):
         nearness = np.pad(1 / np.asarray(depth, np.float32), span, mode="reflect", reflect_type="odd")
-    return np.asarray(_flying(nearness, span, np.float32(focal), np.float32(ramp)))
+    return np.asarray(_compiled(_flying)(nearness, span, np.float32(focal), np.float32(ramp)))
 
 
-@_kernel
 def _flying(nearness: np.ndarray, span: int, focal: float, ramp: float) -> np.ndarray:
     """`nearness` is inverse depth, padded by `span`."""
     flying = np.zeros((nearness.shape[0] - 2 * span, nearness.shape[1] - 2 * span), np.bool_)
