@@ -228,3 +228,13 @@ def test_classical_methods_need_no_pytorch():
     assert (
         "against the other lines" in subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout
     )
+
+
+def test_a_simulated_camera_shows_what_denoising_gains_and_how_far_to_trust_it(capsys):
+    trees.plain(Path("data"), frames=2)
+    assert status("data --unit mm --protocol camera --json s.json") == 0
+    scores = json.loads(Path("s.json").read_text())["settings"]["camera"]["scores"]
+    assert {"median", "bilateral", "dcga-lite"} < scores.keys()
+    assert scores["atgv-lite"]["mae"] < scores["nearest"]["mae"]
+    assert scores["atgv-lite"]["kept"] > 0.5 and scores["atgv-lite"]["blunders"] < 0.05
+    assert re.search(r"camera: trust\n\n\| method +\| +kept \| +blunders", capsys.readouterr().out)

@@ -11,6 +11,7 @@ from depthloom.captures.capture import Capture, Entry
 from depthloom.captures.frame import Frame
 from depthloom.captures.inputs import Inputs
 from depthloom.evaluation.benchmark import Benchmark, open_dataset
+from depthloom.evaluation.measures import trust
 from depthloom.evaluation.methods import CLASSICAL, Method, classical_methods, linear_fill
 from depthloom.evaluation.protocols import find_protocol
 from depthloom.evaluation.scoring import evaluate
@@ -99,3 +100,9 @@ def test_draws_the_same_nyu_points_as_the_independent_evaluator(yardstick, real_
     cases = list(yardstick.nyu_points(real_data, 3, 50))
     # Relative error, since only that evaluator knows each frame's scale in metres.
     assert ours["rel"] == pytest.approx(yardstick.score(yardstick.smoother, cases, "REL"), rel=5e-5)
+
+
+def test_kept_counts_the_valid_and_right_and_blunders_the_valid_and_wrong():
+    got, want = np.array([10, 10.9, 11.1, 20, 10, 5]), np.full(6, 10)
+    assert trust(got, want, np.array([1, 1, 1, 0, 0, 0], bool)) == pytest.approx({"kept": 2 / 6, "blunders": 1 / 3})
+    assert trust(got, want, np.zeros(6, bool)) == {"kept": 0}

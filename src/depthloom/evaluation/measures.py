@@ -96,9 +96,8 @@ def depth_errors(got: np.ndarray, want: np.ndarray) -> Scores:
 def trust(got: np.ndarray, want: np.ndarray, valid: np.ndarray) -> Scores:
     """`kept`: the share of the pixels that are valid and right. `blunders`: the share of the valid that are wrong."""
     is_right = abs(got - want) <= BLUNDER * want
-    return {"kept": float(np.mean(valid & is_right))} | (
-        {"blunders": float(np.mean(~is_right[valid]))} if valid.any() else {}
-    )
+    kept = {"kept": float(np.mean(valid & is_right))}
+    return kept | {"blunders": float(np.mean(~is_right[valid]))} if valid.any() else kept
 
 
 def mean_scores(frames: Sequence[Scores]) -> Scores:

@@ -38,10 +38,10 @@ def _most_nearby(maps: Tensor) -> Tensor:
     reach = torch.sym_max(*maps.shape[2:]) // rule.REACHES
     for axis in (2, 3):
         for covered in (0, 1, 4, 13):  # each shift trebles the window, up to MAX_REACH
-            shift = torch.sym_min(reach - covered, 2 * covered + 1)
+            shift = torch.sym_min(reach - covered, most := 2 * covered + 1)
             if not isinstance(shift, int) or shift > 0:
-                framed = padded(maps, (0, 0, 27, 27) if axis == 2 else (27, 27, 0, 0), repeat=True)
-                for start in (27 - torch.sym_max(shift, 0), 27 + torch.sym_max(shift, 0)):
+                framed = padded(maps, (0, 0, most, most) if axis == 2 else (most, most, 0, 0), repeat=True)
+                for start in (most - torch.sym_max(shift, 0), most + torch.sym_max(shift, 0)):
                     maps = torch.maximum(maps, framed.narrow(axis, start, maps.shape[axis]))
     return maps
 

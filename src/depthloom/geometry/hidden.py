@@ -1,7 +1,6 @@
 """Find LiDAR points that are occluded for the camera, because the two sensors see from different positions."""
 
 import math
-from functools import reduce
 
 import cv2
 import numpy as np
@@ -26,9 +25,17 @@ def hidden_pixels(depth: np.ndarray, scan: Scan, camera: Calibration) -> np.ndar
 
 def hidden_points(sparse: np.ndarray) -> np.ndarray:
     """Mask the points of a sparse depth map that have a much nearer neighbour in all four quadrants around them."""
-    nearness = np.divide(1, sparse, out=np.zeros_like(sparse), where=sparse > 0)
+    places, hidden = np.flatnonzero(sparse > 0), np.zeros(sparse.shape, bool)
+    hidden.put(places, _are_surrounded(sparse, places, places))
+    return hidden
+
+
+def _are_surrounded(sparse: np.ndarray, places: np.ndarray, tested: np.ndarray) -> np.ndarray:
+    """`hidden_points` at the flat indices `tested`. `places` are those of all the points."""
+    nearness, at = np.zeros_like(sparse), np.divmod(tested, sparse.shape[1])
+    nearness.put(places, 1 / sparse.take(places))
     # Requiring all four spares slanted planes and the background beside an edge, which recede in some quadrant.
-    return np.asarray((sparse > 0) & (reduce(np.minimum, _quadrant_maxima(nearness)) > NEARER * nearness))
+    return np.asarray(np.min([each[at] for each in _quadrant_maxima(nearness, places)], 0) > NEARER * nearness[at])
 
 
 def nearest_nearby(sparse: np.ndarray, side: int = 7) -> np.ndarray:
@@ -52,7 +59,13 @@ def shows_through(measured: np.ndarray, places: np.ndarray, dense: np.ndarray) -
     estimates = neighbours(dense, on_grid(places, measured.shape, dense.shape), np.inf)
     is_behind = (estimates <= front).sum(axis=0) > 4
     if is_behind.any():
-        is_behind &= (nearest_nearby(measured).take(places) <= front) & hidden_points(measured).take(places)
+        is_behind[is_behind] = _are_surrounded(measured, places, places[is_behind])
+    steps = np.arange(-3, 4)
+    rows, columns = np.divmod(places[is_behind, None, None], measured.shape[1])
+    around = measured[
+        (rows + steps[:, None]).clip(0, len(measured) - 1), (columns + steps).clip(0, measured.shape[1] - 1)
+    ]
+    is_behind[is_behind] = ((around > 0) & (around <= front[is_behind, None, None])).any((1, 2))
     return np.asarray(is_behind)
 
 
@@ -66,9 +79,9 @@ def neighbours(values: np.ndarray, places: np.ndarray, outside: float = 0) -> np
     return np.array([np.where(*each, outside) for each in zip(inside, found, strict=True)])
 
 
-def _quadrant_maxima(sparse: np.ndarray) -> list[np.ndarray]:
-    """Four maps of the maximum in each quadrant around a pixel. A quadrant is sized to reach the next points."""
-    down, across = _neighbour_reach(sparse > 0)
+def _quadrant_maxima(sparse: np.ndarray, places: np.ndarray) -> list[np.ndarray]:
+    """Four maps of the maximum in each quadrant around a pixel. A quadrant is sized to reach the next of `places`."""
+    down, across = _neighbour_reach(*np.divmod(places, sparse.shape[1]))
     padded = np.pad(sparse, ((down, down), (across, across)))
     greatest = cv2.dilate(padded, np.ones((down, across), np.uint8), anchor=(0, 0))  # anchored at the top left
     height, width = sparse.shape
@@ -76,15 +89,13 @@ def _quadrant_maxima(sparse: np.ndarray) -> list[np.ndarray]:
     return [greatest[top : top + height, left : left + width] for top, left in corners]
 
 
-def _neighbour_reach(measured: np.ndarray) -> tuple[int, int]:
+def _neighbour_reach(rows: np.ndarray, columns: np.ndarray) -> tuple[int, int]:
     """The (rows, columns) to search to find a neighbouring point. Gaps between scan lines make `rows` larger."""
-    rows, columns = np.nonzero(measured)
     if not len(rows):
         return 1, 1
     spacing = math.ceil(math.sqrt((np.ptp(rows) + 1) * (np.ptp(columns) + 1) / len(rows)))
-    strips = columns // spacing
-    order = np.lexsort((rows, strips))
-    gaps = np.diff(rows[order])[np.diff(strips[order]) == 0]
+    strips, rows = np.divmod(np.sort((columns // spacing << 32) + rows), 1 << 32)
+    gaps = np.diff(rows)[np.diff(strips) == 0]
     gaps = gaps[gaps > 1] if spacing > 2 else gaps
     line_gap = math.ceil(np.percentile(gaps, 75)) if gaps.size else 0
     return max(line_gap, spacing) + 1, spacing + 1
@@ -124,7 +135,7 @@ def _occluded_pixels(scan: Scan, camera: Calibration) -> np.ndarray | None:
     ranks = np.zeros(camera.size, np.float32)
     np.maximum.at(ranks, (rows, columns), np.arange(1, len(z) + 1, dtype=np.float32))
     is_hidden = np.zeros(len(z), bool)
-    for nearest in _quadrant_maxima(ranks):
+    for nearest in _quadrant_maxima(ranks, np.flatnonzero(ranks)):
         near = nearest[rows, columns].astype(np.intp).clip(1, len(z)) - 1
         far = np.flatnonzero((_SAME_SURFACE * z[near] < z) & ~is_hidden)
         near = near[far]

@@ -161,7 +161,7 @@ def _weigh_steps(excess: np.ndarray, depth: np.ndarray, nearest: np.ndarray) -> 
 
 def sure_sky(sky: np.ndarray) -> np.ndarray:
     """Mask where a robot may take nothing to be. A chance just over a half is often a bright wall, or a thin pole."""
-    return _least_nearby((sky > SURE_SKY).astype(np.uint8)) > 0
+    return _least_nearby((sky > SURE_SKY).view(np.uint8)).view(bool)
 
 
 def _least_nearby(values: np.ndarray) -> np.ndarray:

@@ -36,10 +36,10 @@ def valid_mask(result: Result, limit: UncertaintyLimit | None, step: float = 1.0
 
 def robot_depth(result: Result, valid: np.ndarray | None) -> np.ndarray:
     """The depth for ROS: 0 where not `valid`, and infinite in sure sky. With no mask it is dense, with all its sky."""
-    depth = result.depth if valid is None else result.depth * valid
-    if result.sky is None:
-        return np.asarray(depth)
-    return np.where(is_sky(result) if valid is None else sure_sky(result.sky), np.float32(np.inf), depth)
+    depth = np.array(result.depth) if valid is None else np.asarray(result.depth * valid)
+    if result.sky is not None:
+        np.copyto(depth, np.inf, where=is_sky(result) if valid is None else sure_sky(result.sky))
+    return depth
 
 
 def metric_camera(frame: Frame, purpose: str) -> Calibration:
