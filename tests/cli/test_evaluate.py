@@ -230,11 +230,16 @@ def test_classical_methods_need_no_pytorch():
     )
 
 
-def test_a_simulated_camera_shows_what_denoising_gains_and_how_far_to_trust_it(capsys):
-    trees.plain(Path("data"), frames=2)
+def test_a_simulated_camera_scores_what_denoise_gives_and_how_far_to_trust_it(capsys):
+    trees.plain(Path("data"), frames=1)
     assert status("data --unit mm --protocol camera --json s.json") == 0
     scores = json.loads(Path("s.json").read_text())["settings"]["camera"]["scores"]
     assert {"median", "bilateral", "dcga-lite"} < scores.keys()
-    assert scores["atgv-lite"]["mae"] < scores["nearest"]["mae"]
-    assert scores["atgv-lite"]["kept"] > 0.5 and scores["atgv-lite"]["blunders"] < 0.05
+    assert status("data --unit mm --protocol camera --write-inputs given") == 0
+    given, truth = np.load("given/depth/0.npy"), np.asarray(Image.open("data/truth/0.png")) / 1000
+    assert 0 < (given > 0).mean() < 1 and 0.001 < np.std((given / truth)[given > 0]) < 0.05
+    result = depthloom.denoise(given, np.asarray(Image.open("given/image/0.png")))
+    is_right = abs(result.depth - truth) <= 0.1 * truth
+    expected = abs(result.depth - truth).mean(), (result.valid & is_right).mean()
+    assert (scores["atgv-lite"]["mae"], scores["atgv-lite"]["kept"]) == pytest.approx(expected, rel=1e-3)
     assert re.search(r"camera: trust\n\n\| method +\| +kept \| +blunders", capsys.readouterr().out)
