@@ -60,7 +60,7 @@ def shows_through(measured: np.ndarray, places: np.ndarray, dense: np.ndarray) -
     is_behind = (estimates <= front).sum(axis=0) > 4
     if is_behind.any():
         is_behind[is_behind] = _are_surrounded(measured, places, places[is_behind])
-    steps = np.arange(-3, 4)
+    steps = np.arange(-3, 4)  # `nearest_nearby`'s window, read only at the few points that are left
     rows, columns = np.divmod(places[is_behind, None, None], measured.shape[1])
     around = measured[
         (rows + steps[:, None]).clip(0, len(measured) - 1), (columns + steps).clip(0, measured.shape[1] - 1)
@@ -94,6 +94,7 @@ def _neighbour_reach(rows: np.ndarray, columns: np.ndarray) -> tuple[int, int]:
     if not len(rows):
         return 1, 1
     spacing = math.ceil(math.sqrt((np.ptp(rows) + 1) * (np.ptp(columns) + 1) / len(rows)))
+    # Sort by strip of columns, then by row, as one key: `lexsort` is several times slower.
     strips, rows = np.divmod(np.sort((columns // spacing << 32) + rows), 1 << 32)
     gaps = np.diff(rows)[np.diff(strips) == 0]
     gaps = gaps[gaps > 1] if spacing > 2 else gaps

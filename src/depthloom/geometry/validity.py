@@ -26,7 +26,7 @@ SURE = 0.25  # a pixel whose error is below this fraction of the limit passes re
 # Between sparse points, that average is weighted by FLAT_WEIGHT + STEP_WEIGHT × (the pixel's depth ÷ the nearest depth
 # nearby − 1), since a nearer thing's outline may lie anywhere between two points.
 FLAT_WEIGHT, STEP_WEIGHT = 0.5, 7.5
-DUST_ERROR = 0.3  # a pixel with a larger relative error, such as a lone near return, is no such thing
+DUST_ERROR = 0.3  # a pixel with a larger relative error may be dust, and does not count as a nearer thing
 SURE_SKY = 0.98  # the chance of sky that a pixel and all those nearby must have, to be called infinitely far
 SPECK = 3  # an estimate is dropped as a speck if its 3×3 window holds no more than this many kept pixels
 FOCAL_PER_COLUMN = 0.5 / math.tan(math.radians(USUAL_FOV / 2))

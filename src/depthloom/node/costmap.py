@@ -42,13 +42,14 @@ def clearing_cloud(
     """The ends of rays from `start` towards valid pixels. All coordinates are the camera's.
 
     A ray stops `clearance` short of whatever it would pass that closely: every return ahead, even dust or one outside
-    the picture, and every estimate, even a guess.
+    the picture, and every estimate, even a guess. Close to the camera, only valid pixels get the whole clearance.
     """
     maps = as_maps(result)
     if scan is None:
-        returns = _nearest_points(maps.unpadded, maps.unpadded > 0, camera.resized(size_of(maps.unpadded)))
+        measured = maps.unpadded
+        returns = _nearest_points(measured, measured > 0, camera.resized(size_of(measured)))
     else:
-        returns = scan.points if camera.camera_from_lidar is None else apply(camera.camera_from_lidar, scan.points)
+        returns = apply(camera.camera_from_points, scan.points)
     ends, guesses = (_nearest_points(maps.depth, chosen, camera) - start for chosen in (valid, ~valid))
     lengths = ranges = np.linalg.norm(ends, axis=1)
     for things, widest in ((ends, math.pi / 2), (np.vstack([guesses, returns - start]), DOUBTFUL_SHADOW)):

@@ -166,8 +166,10 @@ class Service:
             camera, blank = camera.resized(size) if camera.size else camera.fitted(size), np.zeros(size, np.float32)
             yield from self._composer.maps(blank, blank, camera, origin)
             empty = Cloud(np.empty((0, 3), np.float32), np.empty(0, bool), np.empty((0, 3), np.uint8))
-            for name in [*filter(self._has_subscribers, COSTMAP_TOPICS), *["depth/points"] * settings.cloud]:
+            for name in filter(self._has_subscribers, COSTMAP_TOPICS):
                 yield name, self._composer.cloud(empty, origin, settings.cloud_trust or name == "costmap/marking")
+            if settings.cloud:
+                yield "depth/points", self._composer.cloud(empty, origin, settings.cloud_trust)
 
     def _diagnose(self, frame: Frame) -> None:
         report, wanted, world = self._health.report, self._settings.fixed_frame, self.framer.world

@@ -18,7 +18,12 @@ _SHAPED_BY = {
     "--sky": ("format",),
     "--valid": ("format", "max_uncertainty"),
     "--cloud": (
-        *(f"cloud_{each}" for each in ("format", "frame", "normals", "trust", "voxel", "merge")),
+        "cloud_format",
+        "cloud_frame",
+        "cloud_normals",
+        "cloud_trust",
+        "cloud_voxel",
+        "cloud_merge",
         "max_uncertainty",
     ),
     "--preview": (),

@@ -32,7 +32,7 @@ class Composer:
     def maps(
         self, depth: np.ndarray, uncertainty: np.ndarray | None, camera: Calibration, origin: Origin
     ) -> Iterator[tuple[str, bytes]]:
-        """Yield (key of `TOPICS`, message). `depth` is 0 where blank and infinite in the sky, and so is the other."""
+        """Yield (key of `TOPICS`, message). Where `depth` is 0 (blank) or infinite (sky), so is the uncertainty."""
         # As REP 118 asks, maps are float32 metres, with NaN where there is no depth and infinity in the sky.
         pixels = np.where(depth > 0, depth, np.float32(np.nan)).astype("<f4", copy=False)
         yield "depth/camera_info", self.info(camera, origin)
