@@ -39,6 +39,7 @@ class Entry(FrameInfo):
     truth: Callable[[], DepthMap] | None = None
     shrunk: Mapping[int, Callable[[], DepthMap]] = field(default_factory=dict)
     orientation: Callable[[], int] | None = None
+    step: float | None = None  # metres per stored value, integer or float, if stated for this frame; --unit wins
     suffix: str = ".npy"  # the default file suffix for this frame's output
     path: Path | None = None  # the depth map's or scan's file, if it has one to itself
     files: tuple[Path, ...] = ()  # the files read for this frame alone; shared ones are the capture's `paths`

@@ -55,10 +55,10 @@ def open_recorded(inputs: Inputs, *, needs_truth: bool = False, needs_maps: bool
         capture = capture.with_each(lambda e: replace(e, measured=e.measured or e.truth, truth=None, shrunk={}))
 
     entry, parts = _sample(capture)
-    first, step = parts[0], query.unit or capture.step
+    first, step = parts[0], query.unit or entry.step or capture.step
     capture = replace(
         capture,
-        step=step,
+        step=query.unit or capture.step,
         keeps_integers=capture.keeps_integers and query.unit is None,
         unit=capture.scale or (UNKNOWN_STEPS if step is None and _is_integer(first) else METRES),
         holds_maps=isinstance(first, DepthMap),
@@ -71,7 +71,8 @@ def open_recorded(inputs: Inputs, *, needs_truth: bool = False, needs_maps: bool
         if entry.calibration and query.calib and query.calib.is_file():
             entry.calibration()  # report an unusable calibration now, rather than once for every scan
         sweeps = describe_deskewing(first.returns(), entry, bool(entry.image), query.deskew)
-    capture = replace(capture, summary=_summary(capture, sweeps, step if _is_integer(first) else float_step))
+    is_stepped = _is_integer(first) or entry.step
+    capture = replace(capture, summary=_summary(capture, sweeps, step if is_stepped else float_step))
     read = partial(_read_frame, capture, float_step, _is_integer(first))
     return capture.with_each(lambda each: replace(each, load=partial(read, each)))
 
@@ -201,6 +202,8 @@ def _summary(capture: Capture, sweeps: str, step: float | None) -> str:
 
 
 def _read_frame(capture: Capture, float_step: float, expects_integers: bool, entry: Entry) -> Frame:
+    own_step = None if capture.query.unit else entry.step
+    step, float_step = own_step or capture.step, own_step or float_step
 
     def checked(stored: Any) -> Any:
         """To score without a known unit, files must be all integers or all floats, or they could not be compared."""
@@ -212,7 +215,7 @@ def _read_frame(capture: Capture, float_step: float, expects_integers: bool, ent
         raise UnknownUnitError(stored.values, f"comparing {label} with files in metres")
 
     def depth_from(read: Any) -> np.ndarray:
-        return in_metres(checked(read()), capture.step, float_step)
+        return in_metres(checked(read()), step, float_step)
 
     frame = Frame(
         **{each.name: getattr(entry, each.name) for each in fields(FrameInfo)},
@@ -232,7 +235,7 @@ def _read_frame(capture: Capture, float_step: float, expects_integers: bool, ent
             raise
         frame = replace(frame, calibration_error=error)
     if entry.measured:
-        frame = with_measurement(frame, checked(entry.measured()), capture.step, float_step)
+        frame = with_measurement(frame, checked(entry.measured()), step, float_step)
     if entry.confidence and frame.scan is not None:
         raise InputError("a confidence map lies on a depth map's pixels, and this is a point cloud; leave it out.")
     if entry.confidence and capture.query.min_confidence != 0:
