@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from depthloom.geometry.maps import Size, is_dense, resize_nearest, resize_sparse, size_of
-from depthloom.io.atomic import atomic_path
+from depthloom.io.atomic import write_file
 from depthloom.io.image import encode_picture
 
 PREVIEW_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
@@ -89,8 +89,7 @@ def shaded_normals(depth: np.ndarray, intrinsics: np.ndarray) -> np.ndarray:
 
 
 def write_panels(path: str | Path, panels: Sequence[Panel]) -> None:
-    with atomic_path(path) as partial:
-        partial.write_bytes(encode_picture(draw_panels(panels), Path(path).suffix))
+    write_file(path, encode_picture(draw_panels(panels), Path(path).suffix))
 
 
 def draw_panels(panels: Sequence[Panel | None], columns: int | None = None, longest: int = _LONGEST) -> np.ndarray:

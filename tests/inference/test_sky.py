@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from depthloom import complete, upsample
-from depthloom.inference.skyline import widen_skyline
+from depthloom.geometry.sky import widen_skyline
 from depthloom.models.base import Network
 from depthloom.models.checkpoint import build_model
 from depthloom.models.forward import Prediction

@@ -14,6 +14,7 @@ from walk import write_walk
 
 from depthloom import InputError, Result
 from depthloom.captures.capture import Entry
+from depthloom.captures.frame import Frame
 from depthloom.captures.inputs import Inputs
 from depthloom.cli import main
 from depthloom.pipeline.run import run
@@ -22,7 +23,7 @@ from depthloom.pipeline.settings import Outputs, UncertaintyLimit
 if not find_spec("rerun"):
     pytest.skip("needs rerun", allow_module_level=True)
 
-from depthloom.view import recording, runtime
+from depthloom.view import entities, recording, runtime
 from depthloom.view.layout import Timeline
 from depthloom.view.runtime import chunk, rr, without_statistics
 
@@ -110,6 +111,13 @@ def test_bad_frames_are_left_out_and_the_limit_blanks_what_is_shown():
     rows = read()
     assert report.failed == ["0001"] and sorted(rows["/camera/depth"]) == [0, 2, 3]
     np.testing.assert_array_equal(metres(rows["/camera/depth"][2]) > 0, metres(rows["/camera/input"][2]) > 0)
+
+
+def test_the_depth_panel_leaves_out_the_sky_and_its_rim(monkeypatch):
+    monkeypatch.setattr(entities, "_png", lambda values, *_: values)
+    depth, sky = np.ones((2, 3), np.float32), np.float32([[0.9, 0.5, 0.4]] * 2)
+    panels = entities.CameraMaps().of(Frame(depth=depth), Result(depth, sky=sky))
+    assert panels["depth"].tolist() == [[0, 0, 1]] * 2
 
 
 def test_poses_are_not_mixed_with_depth_of_an_unknown_unit():

@@ -16,7 +16,7 @@ from depthloom.evaluation.benchmark import Benchmark, flat_name, load_frame
 from depthloom.evaluation.methods import Method
 from depthloom.evaluation.protocols import Case
 from depthloom.geometry.maps import size_of
-from depthloom.io.atomic import atomic_path
+from depthloom.io.atomic import atomic_path, write_file
 from depthloom.io.depth import Encoding, write_depth
 from depthloom.io.guard import REMEDY, Guard
 from depthloom.io.image import encode_picture
@@ -132,18 +132,18 @@ def _clear_and_label(place: Path, label: InputsLabel) -> None:
         (place / name).unlink(missing_ok=True)
         with suppress(OSError):  # remove the subfolder if empty, or a reader would report the images as missing
             (place / name).parent.rmdir()
-    write_files({place / _LABEL: json.dumps(label._asdict()).encode() + b"\n"})
+    write_file(place / _LABEL, json.dumps(label._asdict()).encode() + b"\n")
 
 
 def _write_case(case: Case, place: Path) -> None:
     depth, image, calib = (place / name for name in _input_files([case.frame.name]))
     write_depth(depth, case.depth)
     if case.image is not None:
-        write_files({image: encode_picture(case.image, ".png")})
+        write_file(image, encode_picture(case.image, ".png"))
     if camera := case.camera:
         rig = {"width": case.size[1], "height": case.size[0], "intrinsics": camera.intrinsics.tolist()}
         rig |= {"distortion_model": camera.lens.model, "distortion": list(map(float, camera.lens.coefficients))}
-        write_files({calib: json.dumps(rig).encode() + b"\n"})
+        write_file(calib, json.dumps(rig).encode() + b"\n")
 
 
 def write_files(contents: Mapping[Path, bytes]) -> None:

@@ -118,9 +118,8 @@ def _worst_frames(evaluation: Evaluation) -> Iterator[str]:
         errors = ", ".join(f"{row.label} {scores.frames[row.name][name]['rmse']:.4g}" for row in shown)
         yield f"<h3>{escape(f'{name} (RMSE: {errors})')}</h3>"
         png = frame_picture(case, {row.label: row.estimate(case) for row in shown})
-        yield _picture(
-            png, f"Photograph, input, truth, results, residuals, uncertainty and valid pixels of frame {name}"
-        )
+        description = f"Photograph, input, truth, results, residuals, uncertainty and valid pixels of frame {name}"
+        yield f'<img alt="{escape(description)}" src="data:image/png;base64,{b64encode(png).decode()}">'
 
 
 def frame_picture(case: Case, estimates: Mapping[str, Result]) -> bytes:
@@ -148,7 +147,3 @@ def _short(name: str) -> str:
 
 def _note(text: str) -> str:
     return f'<p class="note">{escape(text)}</p>'
-
-
-def _picture(png: bytes, description: str) -> str:
-    return f'<img alt="{escape(description)}" src="data:image/png;base64,{b64encode(png).decode()}">'

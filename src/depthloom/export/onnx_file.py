@@ -13,7 +13,7 @@ from depthloom.export.int8 import quantise
 from depthloom.export.tracing import ANY_SIZE, EXAMPLE, SMALL_EXAMPLE, traced
 from depthloom.export.valid import valid_mask
 from depthloom.geometry.maps import Size
-from depthloom.io.atomic import atomic_path
+from depthloom.io.atomic import write_file
 from depthloom.models.base import Network
 from depthloom.ops.inputs import NO_DEPTH, is_measured, is_near
 
@@ -49,8 +49,7 @@ def export_onnx(
     if precision == "int8":
         trunks = network.trunks().items()
         quantise(edited, {f"network.{name}.{layer}": span for name, x in trunks for layer, span in x.ranges.items()})
-    with atomic_path(path) as partial:
-        partial.write_bytes(edited.serialised())
+    write_file(path, edited.serialised())
 
 
 def _check(network: Network, size: Size | None, depth_size: Size | None, precision: str) -> None:

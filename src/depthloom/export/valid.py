@@ -5,6 +5,7 @@ from torch import Tensor
 
 from depthloom.geometry import validity as rule
 from depthloom.geometry.maps import DENSE_SHARE
+from depthloom.geometry.sky import is_sky_or_rim
 from depthloom.models.forward import Prediction
 from depthloom.ops.arrays import padded
 from depthloom.ops.windows import part, window_mean
@@ -26,7 +27,7 @@ def valid_mask(prediction: Prediction, given: Tensor | None) -> Tensor:
     certain = (excess <= rule.SURE) | (torch.maximum(excess, around) <= 1)
     solid = certain & ~_flying(1 / depth, ramp)
     if sky is not None:
-        solid = solid & (sky <= 0.5)
+        solid = solid & ~is_sky_or_rim(sky)
     if given is None:
         return solid
     is_speck = 9 * window_mean(solid.float(), 1) < rule.SPECK + 0.5

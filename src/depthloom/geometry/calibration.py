@@ -9,7 +9,7 @@ from warnings import warn
 import numpy as np
 
 from depthloom.errors import InputError, check_size
-from depthloom.geometry.lens import Lens
+from depthloom.geometry.lens import Lens, reported_lens
 from depthloom.geometry.maps import Size, as_array, as_size, is_tensor, same_shape
 from depthloom.geometry.poses import is_last_row, rigid
 
@@ -134,9 +134,7 @@ def _lens_of(given: Any) -> Lens:
     """Read RealSense's `model` and `coeffs`. Another SDK's distortion is refused, since each orders it differently."""
     model, coefficients = str(getattr(given, "model", "")).rpartition(".")[2], tuple(getattr(given, "coeffs", ()))
     if model and coefficients:
-        is_ideal = model == "none" or (model.endswith("conrady") and not any(coefficients))
-        # Its three Brown-Conrady models differ only in the order of the radial and the tangential step.
-        return Lens() if is_ideal else Lens("plumb_bob" if model.endswith("conrady") else model, coefficients)
+        return reported_lens(model, coefficients)
     for name in filter(re.compile(r"(?i)dist|coef|[kp]\d$|d$").match, dir(given)):
         if (values := np.asarray(getattr(given, name), object)).any() and not callable(values.flat[0]):
             raise InputError(

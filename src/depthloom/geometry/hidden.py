@@ -7,7 +7,7 @@ import numpy as np
 
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.maps import on_grid
-from depthloom.geometry.projection import land
+from depthloom.geometry.projection import land_far_to_near
 from depthloom.geometry.scan import Scan
 
 NEARER = 1.15  # a point whose depth is smaller by this factor belongs to another surface
@@ -113,11 +113,10 @@ def _occluded_pixels(scan: Scan, camera: Calibration) -> np.ndarray | None:
 
     if camera.size is None or camera.camera_from_lidar is None or camera.depth_camera is not None:
         return None
-    index, pixels, z = land(scan.points, camera)
+    index, pixels, z = land_far_to_near(scan.points, camera)
     if len(index) < _MIN_POINTS:
         return None
-    order = np.argsort(-z)
-    seen, (columns, rows), z = scan[index[order]].moved(camera.camera_from_lidar), pixels[order].T, z[order]
+    seen, (columns, rows) = scan[index].moved(camera.camera_from_lidar), pixels.T
     assert seen.origins is not None
     points, origins = seen.points, seen.origins
     beams, ranges = _beams(points, origins)

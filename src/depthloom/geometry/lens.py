@@ -122,6 +122,15 @@ class Lens:
         return shifts
 
 
+def reported_lens(model: str, coefficients: tuple[float, ...]) -> Lens:
+    """The lens that a ROS driver or the RealSense SDK reports. Without distortion, only a fisheye's name matters."""
+    is_fisheye = re.search(r"(?i)equi|fish|kannala|kb4|theta", model)
+    if not coefficients or model.lower() == "none" or not (any(coefficients) or is_fisheye):
+        return Lens()
+    # RealSense's three Brown-Conrady models differ only in the order of the radial and the tangential step.
+    return Lens("plumb_bob" if not model or model.lower().endswith("conrady") else model, coefficients)
+
+
 def _homography(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Apply a 3×3 homography to N×2 points. Give NaN where the homogeneous coordinate is not positive."""
     mapped = points @ matrix[:, :2].T + matrix[:, 2]

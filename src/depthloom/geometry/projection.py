@@ -109,6 +109,13 @@ def land(points: np.ndarray, calibration: Calibration) -> tuple[np.ndarray, np.n
     return inside, pixels.take(inside, axis=1).astype(np.intp).T, z[inside]
 
 
+def land_far_to_near(points: np.ndarray, calibration: Calibration) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`land`, sorted so that when the points are written to a map, a pixel's nearest comes last and wins."""
+    index, pixels, z = land(points, calibration)
+    order = np.argsort(-z)
+    return index[order], pixels[order], z[order]
+
+
 def _why_none_land(points: np.ndarray, calibration: Calibration) -> str:
     """Explain why no point projects into the image, by testing for common calibration and unit mistakes."""
     if not len(points):

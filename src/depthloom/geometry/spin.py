@@ -6,7 +6,7 @@ Points are N×3, in the sensor's own frame, and it spins about z. The cut is the
 import numpy as np
 
 from depthloom.geometry.calibration import Calibration
-from depthloom.geometry.projection import land
+from depthloom.geometry.projection import land_far_to_near
 
 FULL_LINES = 64  # the number of lasers in KITTI's Velodyne HDL-64E
 _TURN = 2 * np.pi
@@ -66,10 +66,9 @@ def _cut_between_lines(points: np.ndarray, azimuths: np.ndarray) -> float | None
 def lines_of_projection(points: np.ndarray, calibration: Calibration, as_measured: np.ndarray) -> np.ndarray:
     """Map each pixel to its nearest point's scan line, found from the raw `as_measured`, as deskewing bends lines."""
     assert calibration.size is not None
-    landed, pixels, z = land(points.astype(np.float64), calibration)
-    order = np.argsort(-z)  # far to near, so that a pixel's nearest point is written last
+    landed, pixels, _ = land_far_to_near(points.astype(np.float64), calibration)
     lines = np.zeros(calibration.size, np.int16)
-    lines[pixels[order, 1], pixels[order, 0]] = lines_of_scan(as_measured, landed[order])
+    lines[pixels[:, 1], pixels[:, 0]] = lines_of_scan(as_measured, landed)
     return lines
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from depthloom.errors import InputError
 from depthloom.geometry.hidden import NEARER, neighbours, shows_through
 from depthloom.geometry.maps import Size, as_array, find_content, is_tensor, on_grid, size_of
+from depthloom.geometry.sky import is_sky_or_rim
 
 USUAL_LIMIT = 0.05  # the default limit on a pixel's expected error, as a fraction of its depth
 USUAL_FOV = 65  # degrees, assumed because a Result has no calibration; the flying-pixel test is not sensitive to it
@@ -126,7 +127,7 @@ def valid_pixels(maps: Maps, share: float = math.inf, length: float = math.inf) 
         supported = certain & ((around <= 1.0001) | (excess <= SURE))
     doubtful = flying_pixels(depth, focal, SPARSE_RAMP if is_sparse else RAMP)
     if maps.sky is not None:
-        doubtful |= maps.sky >= 0.5
+        doubtful |= is_sky_or_rim(maps.sky)
     valid = supported & ~doubtful
     if is_sparse:
         valid &= cv2.boxFilter(valid.view(np.uint8), -1, (3, 3), normalize=False) > SPECK

@@ -14,13 +14,13 @@ import numpy as np
 
 from depthloom.errors import InputError
 from depthloom.geometry.maps import Size, as_size, shows_same_view
+from depthloom.geometry.sky import is_sky, widen_skyline
 from depthloom.inference import DEFAULT_FILLER, DEFAULT_MODELS, MOST_STRENGTH, ModelJob, Precision
 from depthloom.inference.arrays import DepthInput, Viewpoint, as_depth, as_image, describe, image_at, regrid
 from depthloom.inference.runner import Device, Model, Runner
 from depthloom.inference.screening import Screened, saturated, screen
-from depthloom.inference.skyline import widen_skyline
 from depthloom.inference.splitting import Run, in_tiles, with_sky_behind
-from depthloom.io.image import turned
+from depthloom.io.image import reverse_of, turned
 from depthloom.jit import set_thread_count
 from depthloom.models.forward import Prediction
 from depthloom.ops.agreement import POLICY
@@ -85,8 +85,7 @@ class Predictor:
         result = self.predict(depth, image, size, prior, None if history is None else (history, viewpoint))
         if self._prior_was_unused:
             warn(_UNUSED_PRIOR, stacklevel=1)
-        back = {6: 8, 8: 6}.get(frame.orientation, frame.orientation)  # the other EXIF orientations are self-inverse
-        return Result(*(_turned(each, back) for each in vars(result).values()))
+        return Result(*(_turned(each, reverse_of(frame.orientation)) for each in vars(result).values()))
 
     def predict(self, depth: Any, image: Any = None, size: Any = None, prior: Any = None, past: Past = None) -> Result:
         """Predict from arrays or tensors. The result has the same container type and batch axes as `depth`."""
@@ -185,15 +184,15 @@ def _denoised(
         cleaned, uncertainty, *_ = in_tiles(run, dense, image, given.size, None)
         np.abs(dense, out=dense)
     sky = np.zeros_like(cleaned) if sky is None else sky
-    np.copyto(cleaned, dense, where=(is_sky := sky > 0.5))  # leave sky pixels unsmoothed
+    np.copyto(cleaned, dense, where=(in_sky := is_sky(sky)))  # leave sky pixels unsmoothed
     if uncertainty is not None and input_error is not None:
         # The denoiser's uncertainty assumes that filled pixels were measured, so add the filler's uncertainty.
         uncertainty += input_error
-        np.copyto(uncertainty, input_error, where=is_sky)
+        np.copyto(uncertainty, input_error, where=in_sky)
     if aligns and image is not None and uncertainty is not None:
         from depthloom.inference.edges import align_edges  # imported here, as it loads OpenCV
 
-        for frame in zip(cleaned[:, 0], uncertainty[:, 0], image, is_sky[:, 0], strict=True):
+        for frame in zip(cleaned[:, 0], uncertainty[:, 0], image, in_sky[:, 0], strict=True):
             align_edges(*frame)
     return Result(cleaned, uncertainty, rejected, sky, measured)
 

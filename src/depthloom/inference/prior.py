@@ -9,6 +9,7 @@ import numpy as np
 
 from depthloom.errors import InputError, check_size
 from depthloom.geometry.maps import Size, as_array, scaled
+from depthloom.geometry.sky import is_sky
 from depthloom.inference.arrays import DepthInput, describe, one_channel
 from depthloom.inference.prior_fit import FittedPrior, some_of
 from depthloom.inference.splitting import Run
@@ -101,7 +102,7 @@ def _blend(run: Run, prediction: Prediction, sparse: np.ndarray, image: np.ndarr
     """Blend `prior` into one frame's `prediction` in place. Returns False if the prior went unused."""
     depth, known = prediction.depth[0, 0], np.isfinite(prior)
     kept = (sparse > 0) & (True if prediction.rejected is None else ~prediction.rejected[0, 0])
-    sky = np.zeros_like(kept) if prediction.sky is None else prediction.sky[0, 0] > 0.5
+    sky = np.zeros_like(kept) if prediction.sky is None else is_sky(prediction.sky[0, 0])
     free = known & ~kept & ~sky
     has_gaps = (free & (sparse == 0)).any()  # rejected measurements alone do not justify cross-validating
     if not has_gaps or np.count_nonzero(kept & known) < FEWEST_POINTS or not np.ptp(prior[kept & known]):

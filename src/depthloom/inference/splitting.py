@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from depthloom.geometry.maps import Size
+from depthloom.geometry.sky import is_sky
 from depthloom.inference import ModelJob
 from depthloom.inference.arrays import image_at, regrid
 from depthloom.models.forward import Prediction
@@ -74,10 +75,10 @@ def in_layers(
 def with_sky_behind(prediction: Prediction) -> Prediction:
     """Set all sky pixels to the frame's farthest depth, in place: merged tiles each have a different sky depth."""
     if prediction.sky is not None:
-        is_sky, farthest = prediction.sky > 0.5, prediction.depth.max((2, 3), keepdims=True)
+        in_sky, farthest = is_sky(prediction.sky), prediction.depth.max((2, 3), keepdims=True)
         for maps in prediction[:2]:
             if maps is not None:
-                np.copyto(maps, farthest, where=is_sky)
+                np.copyto(maps, farthest, where=in_sky)
     return prediction
 
 
@@ -163,7 +164,7 @@ def _stitched(run: Run, depth: np.ndarray, image: np.ndarray | None, size: Size)
         weight = rows.weight[:, None] * columns.weight
         pixels = None if image is None else image[..., rows.result, columns.result]
         tile = run(depth[..., rows.given, columns.given].copy(), pixels, (len(rows.weight), len(columns.weight)))
-        for name, maps in tile._replace(sky=None if tile.sky is None else tile.sky > 0.5)._asdict().items():
+        for name, maps in tile._replace(sky=None if tile.sky is None else is_sky(tile.sky))._asdict().items():
             if maps is not None:
                 if name not in totals:
                     totals[name] = np.zeros((len(depth), 1, *size), maps.dtype)

@@ -36,6 +36,11 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
         raise
 
 
+def write_file(path: str | Path, content: bytes) -> None:
+    with atomic_path(path) as partial:
+        partial.write_bytes(content)
+
+
 def remove_abandoned(outputs: Iterable[Path]) -> None:
     """Delete the scratch folders that killed processes left beside `outputs`. Locked folders are in use and stay."""
     for folder in {output.parent for output in outputs}:

@@ -10,7 +10,7 @@ from PIL import Image
 
 from depthloom.errors import InputError, check_size, require
 from depthloom.io import arrays
-from depthloom.io.atomic import atomic_path
+from depthloom.io.atomic import atomic_path, write_file
 from depthloom.io.float_maps import decode_pfm, decode_tiff, decode_unchanged, read_exr, write_exr
 from depthloom.io.image import Exif, encode_picture, open_picture, read_image, turned
 from depthloom.io.reading import decoding, existing_file
@@ -158,13 +158,13 @@ def decode_raster(content: bytes, source: object, exif: Exif = "auto") -> np.nda
 def write_depth(path: str | Path, stored: np.ndarray) -> None:
     """Write an H×W array whose type the format can hold; `Encoding.encode` makes one."""
     suffix = Path(path).suffix.lower()
-    with atomic_path(path) as partial:
-        if suffix == ".exr":
+    if suffix == ".exr":
+        with atomic_path(path) as partial:
             write_exr(partial, stored)
-        elif suffix in arrays.ARRAY_SUFFIXES:
-            partial.write_bytes(_array_bytes(stored, suffix))
-        else:
-            partial.write_bytes(encode_picture(stored, suffix))
+    elif suffix in arrays.ARRAY_SUFFIXES:
+        write_file(path, _array_bytes(stored, suffix))
+    else:
+        write_file(path, encode_picture(stored, suffix))
 
 
 def _array_bytes(array: np.ndarray, suffix: str) -> bytes:

@@ -48,7 +48,7 @@ def decode_image(
         is_deep = picture.mode.startswith(("I", "F"))
         pixels = stretch_grey(np.asarray(picture)) if is_deep else np.array(picture.convert("RGB"))
     if picture.format == "TIFF":  # Pillow has already rotated it, so undo that
-        pixels = turned(pixels, {6: 8, 8: 6}.get(orientation, orientation))
+        pixels = turned(pixels, reverse_of(orientation))
     if orientation == 1 or exif != "auto":
         wants_turn = exif == "apply"
     elif orientation >= 5 and fits is not None and fits[0] != fits[1] and pixels.shape[0] != pixels.shape[1]:
@@ -78,6 +78,11 @@ def turned(pixels: np.ndarray, orientation: int) -> np.ndarray:
     if orientation in (5, 6, 7, 8):
         pixels = pixels.swapaxes(0, 1)
     return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+
+
+def reverse_of(orientation: int) -> int:
+    """The orientation that undoes `orientation`. All but the quarter turns undo themselves."""
+    return {6: 8, 8: 6}.get(orientation, orientation)
 
 
 def open_picture(stream: BinaryIO, source: object) -> Image.Image:

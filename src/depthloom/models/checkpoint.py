@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file, save
 
 from depthloom.errors import InputError
-from depthloom.io.atomic import atomic_path
+from depthloom.io.atomic import write_file
 from depthloom.models.base import Network
 from depthloom.models.stored import (
     FORMAT_VERSION,
@@ -79,5 +79,4 @@ def ranges_card(model: Network) -> dict[str, Any]:
 
 def _write(path: str | Path, tensors: dict[str, torch.Tensor], card: dict[str, Any], model: Network) -> None:
     card = {key: value for key, value in card.items() if key != "ranges"} | ranges_card(model)
-    with atomic_path(path) as temporary:
-        temporary.write_bytes(save(tensors, {METADATA_KEY: json.dumps(card)}))
+    write_file(path, save(tensors, {METADATA_KEY: json.dumps(card)}))

@@ -4,8 +4,8 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,8 +56,7 @@ def find_architecture(name: str) -> Architecture:
 
 
 def imported(name: str) -> Any:
-    module, _, attribute = name.partition(":")
-    return getattr(import_module(f"depthloom.models.{module}"), attribute)
+    return resolve_name(f"depthloom.models.{name}")
 
 
 def as_config(kind: Any, stored: Mapping[str, Any]) -> Any:

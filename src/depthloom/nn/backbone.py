@@ -17,10 +17,6 @@ def conv_bn_relu(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Conv2d(inputs, outputs, 3, 1, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(True))
 
 
-def resize(features: Tensor, size: Sequence[int]) -> Tensor:
-    return functional.interpolate(features, tuple(size), mode="bilinear", align_corners=True)
-
-
 class ResidualBlock(nn.Module):
     """ResNet's basic block. The layers keep ResNet's names, so that ImageNet weights load into them."""
 
@@ -159,7 +155,8 @@ class Backbone(nn.Module):
             features = level(features)
             skips.append(features)
         for level, skip in zip(self.decoder, skips[-2::-1], strict=True):
-            features = torch.cat((resize(level(features), skip.shape[2:]), skip), 1)
+            enlarged = functional.interpolate(level(features), skip.shape[2:], mode="bilinear", align_corners=True)
+            features = torch.cat((enlarged, skip), 1)
         return features
 
 

@@ -108,9 +108,8 @@ def image_cells(image: Array) -> tuple[Array, Array]:
 
     An array may be uint8, which saves converting it first.
     """
-    if (
-        is_traced() and torch.onnx.is_in_onnx_export()
-    ):  # ONNX Runtime shuffles pixels several times more slowly than it convolves
+    # ONNX Runtime shuffles pixels several times more slowly than it convolves.
+    if is_traced() and torch.onnx.is_in_onnx_export():
         picks = torch.eye(12, dtype=image.dtype).view(12, 3, 2, 2)
         even = padded(image, (0, image.shape[3] % 2, 0, image.shape[2] % 2), repeat=True)
         return functional.conv2d(even, GAIN * picks, torch.full((12,), OFFSET), stride=2), pooled(even)

@@ -1,5 +1,6 @@
 """The last steps of completion: smooth the estimate into the measurements, and give the sky the farthest depth."""
 
+from depthloom.geometry.sky import is_sky
 from depthloom.ops.arrays import Array, functional, torch
 from depthloom.ops.dispatch import MAP, twinned
 from depthloom.ops.inputs import is_measured
@@ -53,7 +54,7 @@ def with_sky(depth: Array, uncertainty: Array, logits: Array, kept: Array, image
     sky = torch.where(
         kept | ((rows > lowest) & (lowest > 0)) | (image.amax((1, 2, 3), keepdim=True) <= 0), 0, logits.sigmoid()
     )
-    is_sky = sky > 0.5
-    reach = torch.where(is_sky, 0, torch.where(kept, BEYOND * depth, depth)).amax((2, 3), keepdim=True)
+    in_sky = is_sky(sky)
+    reach = torch.where(in_sky, 0, torch.where(kept, BEYOND * depth, depth)).amax((2, 3), keepdim=True)
     horizon = torch.where(is_measured(reach), reach, depth.amax((2, 3), keepdim=True))
-    return torch.where(is_sky, horizon, depth), torch.where(is_sky, horizon, uncertainty), sky
+    return torch.where(in_sky, horizon, depth), torch.where(in_sky, horizon, uncertainty), sky

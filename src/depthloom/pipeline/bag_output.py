@@ -93,8 +93,7 @@ class BagOutput:
         if self._tf.moves(root, origin.frame_id) or self._placed.get(root) == stamp:
             return
         self._placed[root] = stamp
-        mount = np.eye(4) if origin.camera_from_frame is None else origin.camera_from_frame
-        world_from_root = world_from_camera @ mount @ self._tf.between(origin.frame_id, root, [stamp])[0]
+        world_from_root = world_from_camera @ origin.mount @ self._tf.between(origin.frame_id, root, [stamp])[0]
         world = "depthloom_world" if "world" in (root, *self._tf.frames) else "world"
         link = Link.from_matrix(stamp, world, root, world_from_root)
         self._add("/tf", TRANSFORMS, stamp, self._composer.transforms([link]))

@@ -16,7 +16,7 @@ from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.clouds import check_voxel, lifted
 from depthloom.geometry.maps import resize_image, size_of
 from depthloom.geometry.point_cloud import Cloud, merged
-from depthloom.geometry.projection import land, unproject
+from depthloom.geometry.projection import land_far_to_near, unproject
 from depthloom.geometry.validity import as_maps
 from depthloom.pipeline import products
 from depthloom.pipeline.settings import Outputs, UncertaintyLimit
@@ -160,13 +160,12 @@ def _reflectance(frame: Frame, camera: Calibration) -> np.ndarray | None:
     assert camera.size is not None
     if frame.scan is None or frame.scan.intensity is None:
         return None
-    index, pixels, z = land(frame.scan.points, camera)
-    order = np.argsort(-z)  # far to near, so that the nearest return in a pixel overwrites the others
-    columns, rows = pixels[order].T
+    index, pixels, _ = land_far_to_near(frame.scan.points, camera)
+    columns, rows = pixels.T
     is_empty = np.ones(camera.size, np.uint8)
     is_empty[rows, columns] = 0
     _, nearest = cv2.distanceTransformWithLabels(is_empty, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
     labels = np.asarray(nearest, np.int32)
     by_label = np.zeros(labels.max() + 1, np.float32)
-    by_label[labels[rows, columns]] = np.nan_to_num(frame.scan.intensity[index[order]])
+    by_label[labels[rows, columns]] = np.nan_to_num(frame.scan.intensity[index])
     return by_label[labels]

@@ -8,6 +8,7 @@ from depthloom.captures.frame import Frame
 from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.maps import size_of
+from depthloom.geometry.sky import is_sky_or_rim
 from depthloom.geometry.validity import USUAL_FOV, as_maps, sure_sky, valid_pixels
 from depthloom.io.units import UnknownUnitError
 from depthloom.pipeline.settings import UncertaintyLimit
@@ -16,8 +17,8 @@ from depthloom.result import Result
 
 
 def is_sky(result: Result) -> np.ndarray:
-    """With the rim that `widen_skyline` leaves at even odds."""
-    return np.zeros(result.depth.shape, bool) if result.sky is None else result.sky >= 0.5
+    """The sky and its rim; nothing if the model does not estimate the sky."""
+    return np.zeros(result.depth.shape, bool) if result.sky is None else is_sky_or_rim(result.sky)
 
 
 def require_uncertainty(result: Result) -> None:

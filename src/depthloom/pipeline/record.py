@@ -18,7 +18,7 @@ from depthloom.captures.capture import Capture
 from depthloom.captures.inputs import Inputs, flag
 from depthloom.captures.names import RECORD
 from depthloom.errors import InputError
-from depthloom.io.atomic import alone_in, atomic_path
+from depthloom.io.atomic import alone_in, write_file
 from depthloom.io.guard import REMEDY
 from depthloom.pipeline import trainers
 from depthloom.pipeline.destinations import Destinations, could_be_ours
@@ -127,8 +127,7 @@ class OutputFolder:
                 claims = [replace(c, files={k: v for k, v in c.files.items() if k not in new}) for c in claims]
                 claims = [*(each for each in claims if each.files), replace(mine, files=new, since=since)]
                 content = {"format": FORMAT_VERSION, "claims": list(map(asdict, claims))}
-                with atomic_path(self.path / RECORD) as partial:
-                    partial.write_text(json.dumps(content, indent=1) + "\n", encoding="ascii")
+                write_file(self.path / RECORD, json.dumps(content, indent=1).encode() + b"\n")
 
     def _earlier_claims(self, claims: list[Claim]) -> dict[str, Claim]:
         """Map file names to earlier claims with this run's input and settings. Raises if another claim conflicts."""

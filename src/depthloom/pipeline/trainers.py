@@ -10,7 +10,7 @@ import numpy as np
 
 from depthloom.captures.capture import Capture
 from depthloom.errors import InputError
-from depthloom.io.atomic import atomic_path
+from depthloom.io.atomic import write_file
 from depthloom.io.depth import DEPTH_SUFFIXES, INTEGER_SUFFIXES, Encoding
 from depthloom.pipeline.settings import Outputs
 
@@ -52,8 +52,7 @@ def write_depth_params(outputs: Outputs, capture: Capture) -> None:
     assert outputs.output is not None
     # Give all images one scale, since the trainer ignores the depth of an image whose scale is far from the median.
     parameters = {entry.name: {"scale": inverse_scale(capture), "offset": 0.0} for entry in capture.entries}
-    with atomic_path(outputs.output / DEPTH_PARAMS) as partial:
-        partial.write_text(json.dumps(parameters, indent=1) + "\n", encoding="ascii")
+    write_file(outputs.output / DEPTH_PARAMS, json.dumps(parameters, indent=1).encode() + b"\n")
     print(f"copy {outputs.output / DEPTH_PARAMS} into sparse/0, where the trainer looks for it", file=sys.stderr)
 
 

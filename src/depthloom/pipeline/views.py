@@ -14,7 +14,7 @@ from depthloom.captures.frame import Frame
 from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.maps import resize_nearest, scaled, size_of
-from depthloom.geometry.projection import land, unproject
+from depthloom.geometry.projection import land_far_to_near, unproject
 from depthloom.geometry.validity import as_maps
 from depthloom.pipeline.products import is_sky, metric_camera
 from depthloom.result import Result
@@ -43,10 +43,10 @@ class View(NamedTuple):
     def seen_from(self, other: "View") -> tuple[np.ndarray, np.ndarray]:
         """This view's depth and mask in the pixels of `other`, where the nearest point wins. 0 where none lands."""
         transform = np.linalg.inv(other.world_from_camera) @ self.world_from_camera
-        index, pixels, z = land(unproject(self.depth, self.camera), replace(other.camera, camera_from_lidar=transform))
-        order, maps = np.argsort(-z), np.zeros((2, *other.depth.shape), np.float32)
-        columns, rows = pixels[order].T
-        maps[:, rows, columns] = 1 / z[order], self.valid[self.depth > 0][index[order]]
+        camera = replace(other.camera, camera_from_lidar=transform)
+        index, pixels, z = land_far_to_near(unproject(self.depth, self.camera), camera)
+        maps = np.zeros((2, *other.depth.shape), np.float32)
+        maps[:, pixels[:, 1], pixels[:, 0]] = 1 / z, self.valid[self.depth > 0][index]
         # Close the cracks between the points, through which a background would show.
         nearness, valid = (cv2.morphologyEx(each, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)) for each in maps)
         return np.divide(1, nearness, out=nearness, where=nearness > 0), valid > 0

@@ -8,7 +8,7 @@ import numpy as np
 
 from depthloom.errors import InputError
 from depthloom.geometry.calibration import Calibration, Size, off_centre, rigid
-from depthloom.geometry.lens import Lens
+from depthloom.geometry.lens import Lens, reported_lens
 
 _OFF_CENTRE = 0.07  # a share of the image's side. Real principal points are seldom this far off; KITTI's raw K is
 _MAX_TZ = 0.01  # the limit on P[2, 3], which ROS defines as 0. KITTI's cameras have up to 0.005
@@ -77,15 +77,6 @@ class CameraInfo:
         if self._p[0, 0] and (rectified or not self._k[0, 0]):
             camera = Calibration(self._p[:, :3], size=self.size)
         else:
-            camera = Calibration(self._k, size=self.size, lens=Lens() if rectified else self._lens())
+            lens = Lens() if rectified else reported_lens(self.message.distortion_model, tuple(self._d.tolist()))
+            camera = Calibration(self._k, size=self.size, lens=lens)
         return camera.unbinned(*self._binning)
-
-    def _lens(self) -> Lens:
-        model, coefficients = self.message.distortion_model, self._d
-        if not coefficients.size or model.lower() == "none":
-            return Lens()
-        if not coefficients.any() and not re.search(r"(?i)equi|fish|kannala|theta", model):
-            return Lens()
-        # librealsense's Brown Conrady models differ from OpenCV's only in the order of the radial and tangential steps.
-        is_opencv = model in ("", "Modified Brown Conrady", "Inverse Brown Conrady")
-        return Lens("plumb_bob" if is_opencv else model, tuple(coefficients.tolist()))

@@ -21,7 +21,11 @@ class Origin(NamedTuple):
 
     nanoseconds: int
     frame_id: str
-    camera_from_frame: np.ndarray | None = None
+    camera_from_frame: np.ndarray | None = None  # None if the frame is the camera's own
+
+    @property
+    def mount(self) -> np.ndarray:
+        return np.eye(4) if self.camera_from_frame is None else self.camera_from_frame
 
 
 class Composer:
@@ -50,17 +54,16 @@ class Composer:
         """A CameraInfo. Its R and P carry the camera's rotation and offset from the header's frame."""
         assert camera.size is not None
         whole_image = self._make("sensor_msgs/msg/RegionOfInterest", 0, 0, 0, 0, False)
-        mount = np.eye(4) if origin.camera_from_frame is None else origin.camera_from_frame
-        rotation = mount[:3, :3] if camera.lens.is_ideal else np.eye(3)
-        projection = camera.intrinsics @ np.column_stack([np.eye(3), mount[:3, 3]])
+        rotation = origin.mount[:3, :3] if camera.lens.is_ideal else np.eye(3)
+        projection = camera.intrinsics @ np.column_stack([np.eye(3), origin.mount[:3, 3]])
         matrices = map(np.ravel, (camera.lens.coefficients, camera.intrinsics, rotation, projection))
         header = self._header(*origin[:2])
         return self._bytes(INFO, header, *camera.size, camera.lens.model, *matrices, 0, 0, whole_image)
 
     def cloud(self, cloud: Cloud, origin: Origin, with_trust: bool = False) -> bytes:
         """A PointCloud2 with PCL's field names. Points and normals are moved from the camera to the header's frame."""
-        if origin.camera_from_frame is not None and not np.array_equal(origin.camera_from_frame, np.eye(4)):
-            cloud = cloud.moved(np.linalg.inv(origin.camera_from_frame))
+        if not np.array_equal(origin.mount, np.eye(4)):
+            cloud = cloud.moved(np.linalg.inv(origin.mount))
         columns = cloud.columns(with_trust)
         fields = [self._make("sensor_msgs/msg/PointField", name, 4 * i, _FLOAT32, 1) for i, name in enumerate(columns)]
         content = np.stack(list(columns.values()), axis=1, dtype="<f4").ravel().view(np.uint8)

@@ -81,8 +81,8 @@ class Builder:
         turn = np.array((across, along, third)).T if flat > 1e-6 else UPRIGHT * (1 if y > 0 else -1)
         self.add(CYLINDER, (start + end) / 2, (radius, length / 2, radius), material, turn, taper)
 
-    def ground(self, height: float, material: Material, turn: Turn = None) -> None:
-        self.stand(BOX, np.array((0, height + 2, 0)), (400, 1, 400), material, turn)
+    def ground(self, height: float, material: Material) -> None:
+        self.stand(BOX, np.array((0, height + 2, 0)), (400, 1, 400), material)
 
     def finish(self, pitch: float = 0.0, yaw: float = 0.0, roll: float = 0.0) -> Scene:
         """Return the scene in the frame of a camera turned by these angles, in radians. Positive pitch looks down."""

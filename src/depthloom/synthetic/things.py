@@ -92,28 +92,28 @@ def leaves(world: Builder) -> Material:
     return world.material(0.06, 0.08, colour)._replace(contrast=rng.uniform(0.05, 0.4))
 
 
-def tree(world: Builder, foot: np.ndarray, size: float = 1.0) -> None:
+def tree(world: Builder, foot: np.ndarray) -> None:
     """Add a conifer, or a forking tree that is bare or in leaf."""
     rng = world.rng
-    radius, tall, style = size * log_uniform(rng, 0.05, 0.35), size * rng.uniform(1.5, 4.5), rng.random()
+    radius, tall, style = log_uniform(rng, 0.05, 0.35), rng.uniform(1.5, 4.5), rng.random()
     bark = world.material(0.03, 0, np.array((0.25, 0.22, 0.18)) * log_uniform(rng, 0.4, 2))._replace(contrast=0.3)
     fork, foliage = foot + np.array((rng.normal(0, 0.2), -tall, rng.normal(0, 0.2))), leaves(world)
     world.rod(foot, fork, radius, bark, 0.25)
     cells = max(log_uniform(rng, 0.06, 0.2), foot[2] / 350), log_uniform(rng, 0.04, 0.7)
     if style < 0.12:
         for tier in range(4):
-            wide = size * (2.2 - 0.5 * tier)
-            world.stand(FOLIAGE, foot, (wide, 1.8 * size, wide), foliage, None, (0, 2 * size * tier, 0), cells=cells)
+            wide = 2.2 - 0.5 * tier
+            world.stand(FOLIAGE, foot, (wide, 1.8, wide), foliage, None, (0, 2 * tier, 0), cells=cells)
         return
     bare = style > 0.85
-    for reach in size * rng.normal((0, -2.2, 0), (1.4, 1, 1.4), (rng.integers(2, 6), 3)):
+    for reach in rng.normal((0, -2.2, 0), (1.4, 1, 1.4), (rng.integers(2, 6), 3)):
         tip = fork + reach
         if foot[2] < 45 or bare:
             world.rod(fork, tip, 0.6 * radius, bark, 0.6)
         for twig in rng.normal((0, -1.2, 0), 0.9, (3 * bare, 3)):
             start = fork + reach * rng.uniform(0.4, 1)
-            world.rod(start, start + size * twig, 0.25 * radius, bark, 0.7)
-        half = (size * rng.uniform(1.1, 2.8, 3)).tolist()
+            world.rod(start, start + twig, 0.25 * radius, bark, 0.7)
+        half = rng.uniform(1.1, 2.8, 3).tolist()
         world.add(FOLIAGE, tip, half, bark if bare else foliage, cells=(cells[0] / 2, 0.012) if bare else cells)
 
 
@@ -141,7 +141,7 @@ def vehicle(world: Builder, foot: np.ndarray, heading: float) -> None:
     paint = world.material(0.03, rng.uniform(0.2, 0.8) if shade < 0.12 else 0.04, colour)
     paint = paint._replace(contrast=rng.uniform(0.05, 0.45))
     glass = world.material(0.02, rng.uniform(0.3, 1), np.array((0.8, 0.95, 1.1)) * log_uniform(rng, 0.05, 0.5))
-    glass, tyre = glass._replace(clear=rng.uniform(0, 0.8)), _plain(world, (0.04,) * 3, 0.2)
+    glass, tyre = glass._replace(clear=rng.uniform(0, 0.8)), _plain((0.04,) * 3, 0.2)
     waist = rng.uniform(0.85, 1.1)
     if rng.random() < 0.16:  # a van, a lorry or a bus
         size = rng.choice((1.05, 1.1, 1.35))
@@ -156,7 +156,7 @@ def vehicle(world: Builder, foot: np.ndarray, heading: float) -> None:
         roof = (wide * 0.8, 0.05, top[2] * (1.05 - slope))
         world.stand(ROUNDED, foot, roof, paint, turn, (0, waist + 2 * cabin - 0.12, back))
         world.stand(BOX, foot, (wide * 0.6, 0.16, 0.1), tyre, turn, (0, waist, back))
-    near, lamp = foot[2] < 35, _plain(world, (0.6, 0.08, 0.06) if rng.random() < 0.7 else (0.9,) * 3)
+    near, lamp = foot[2] < 35, _plain((0.6, 0.08, 0.06) if rng.random() < 0.7 else (0.9,) * 3)
     for x in (-1, 1):
         for z in (-1, 1):
             hub = foot + turn @ (x * (wide - 0.1), -0.32, z * long * 0.62)
@@ -165,14 +165,14 @@ def vehicle(world: Builder, foot: np.ndarray, heading: float) -> None:
             world.stand(ELLIPSOID, foot, (0.18, 0.1, 0.12), lamp, turn, (x * wide * 0.6, waist - 0.35, 0.1 - long))
             world.stand(ELLIPSOID, foot, (0.11, 0.07, 0.05), paint, turn, (x * (wide + 0.05), waist, long * 0.35))
     if near:
-        world.stand(BOX, foot, (0.26, 0.06, 0.03), _plain(world, (0.9,) * 3), turn, (0, 0.5, 0.02 - long))
+        world.stand(BOX, foot, (0.26, 0.06, 0.03), _plain((0.9,) * 3), turn, (0, 0.5, 0.02 - long))
 
 
 def person(world: Builder, foot: np.ndarray) -> None:
     rng = world.rng
     turn, size, stride = rotation((0, rng.uniform(0, 6.3), 0)), rng.uniform(0.85, 1.08), rng.normal(0, 0.22)
     shirt, trousers = (world.material(0.02, 0.05, world.palette[rng.integers(12)] * rng.random()) for _ in range(2))
-    skin = _plain(world, np.array((0.75, 0.52, 0.42)) * rng.uniform(0.3, 1.1))
+    skin = _plain(np.array((0.75, 0.52, 0.42)) * rng.uniform(0.3, 1.1))
 
     def joint(across: float, up: float, along: float) -> np.ndarray:
         return foot + turn @ (size * across, -size * up, size * along)
@@ -186,7 +186,7 @@ def person(world: Builder, foot: np.ndarray) -> None:
         world.rod(elbow, joint(0.25 * side, rng.uniform(0.8, 1.1), 0.12 - 0.8 * swing), 0.045, shirt)
     world.add(ROUNDED, joint(0, 1.2, 0), (0.21, 0.32 * size, rng.uniform(0.12, 0.2)), shirt, turn)
     world.add(ELLIPSOID, joint(0, 1.61, 0.02), (0.085, 0.125, 0.095), skin, turn)
-    world.add(ELLIPSOID, joint(0, 1.66, -0.02), (0.092, 0.1, 0.1), _plain(world, skin.colour * rng.random() ** 2), turn)
+    world.add(ELLIPSOID, joint(0, 1.66, -0.02), (0.092, 0.1, 0.1), _plain(skin.colour * rng.random() ** 2), turn)
     if rng.random() < 0.2:
         bicycle(world, foot, turn)
 
@@ -195,10 +195,10 @@ def bicycle(world: Builder, foot: np.ndarray, turn: np.ndarray) -> None:
     frame = world.material(0.02, 0.2)
     for along in (-0.55, 0.55):
         hub = foot + turn @ (0, -0.35, along)
-        world.add(FOLIAGE, hub, (0.04, 0.4, 0.4), _plain(world, (0.1,) * 3), turn, cells=(0.03, 0.4))
+        world.add(FOLIAGE, hub, (0.04, 0.4, 0.4), _plain((0.1,) * 3), turn, cells=(0.03, 0.4))
         world.rod(hub, foot + turn @ (0, -1.0, 0.6 * along), 0.025, frame)
         world.rod(foot + turn @ (0, -0.3, 0), foot + turn @ (0, -0.85, 0.7 * along), 0.025, frame)
 
 
-def _plain(world: Builder, colour: tuple[float, ...] | np.ndarray, dropout: float = 0.0) -> Material:
+def _plain(colour: tuple[float, ...] | np.ndarray, dropout: float = 0.0) -> Material:
     return Material(np.asarray(colour), 0, 0.02, 0.1, dropout)

@@ -182,13 +182,11 @@ def _trained_model(recipe: Recipe, name: str) -> Network:
     """Load weights `name`, into the recipe's architecture if that extends theirs, with its `adjustable` settings."""
     model = trained = load_model(name)
     architecture, stored = recipe.model or trained.architecture, asdict(trained.config)
-    if not issubclass(classes(architecture)[0], type(trained)):
+    network_class, _ = classes(architecture)
+    if not issubclass(network_class, type(trained)):
         raise InputError(f"the recipe is for {architecture}, and {name} is {trained.architecture}; change one.")
-    config = (
-        recipe.config
-        | stored
-        | {key: recipe.config[key] for key in classes(architecture)[0].adjustable if key in recipe.config}
-    )
+    adjusted = {key: value for key, value in recipe.config.items() if key in network_class.adjustable}
+    config = recipe.config | stored | adjusted
     if architecture != trained.architecture or config != stored:
         model = build_model(architecture, config)
         model.load_state_dict(model.state_dict() | trained.state_dict())

@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from depthloom.errors import InputError
-from depthloom.io.atomic import atomic_path
+from depthloom.io.atomic import write_file
 from depthloom.io.guard import Guard
 from depthloom.models.base import Network
 from depthloom.models.checkpoint import build_model, classes
@@ -52,8 +52,8 @@ class RunState(NamedTuple):
         tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in self.tensors.items()}
         card = {"format": FORMAT_VERSION, "identity": self.identity, "progress": self.progress._asdict()}
         card |= {"about": self.about, "origin": self.origin}
-        with atomic_path(run / STATE) as path:
-            path.write_bytes(save(tensors, {METADATA_KEY: json.dumps(card | {"checksum": _checksum(card, tensors)})}))
+        card["checksum"] = _checksum(card, tensors)
+        write_file(run / STATE, save(tensors, {METADATA_KEY: json.dumps(card)}))
 
 
 def check_folder(run: Path, inputs: Iterable[Path]) -> None:

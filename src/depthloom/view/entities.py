@@ -11,6 +11,7 @@ from depthloom.geometry import Calibration
 from depthloom.geometry.maps import is_dense, resize_image, resize_nearest, scaled, size_of
 from depthloom.geometry.poses import apply
 from depthloom.geometry.projection import land
+from depthloom.geometry.sky import is_sky_or_rim
 from depthloom.preview import colour_map, drawable
 from depthloom.result import Result
 from depthloom.view.layout import VIEWPOINT
@@ -35,7 +36,7 @@ class CameraMaps:
         size = scaled(size, min(_LONGEST / max(size), 1))
         measured = drawable(measured, min(size, size_of(measured)) if is_dense(measured) else size)
         picture = None if frame.image is None else resize_image(frame.image, size)
-        is_ground = True if result is None or result.sky is None else result.sky <= 0.5
+        is_ground = True if result is None or result.sky is None else ~is_sky_or_rim(result.sky)
         depth = resize_nearest(measured if result is None else result.depth * is_ground, size)
         ends = self._range("depth", depth, (1, 97))
         maps = {} if picture is None else {"picture": _jpeg(picture)}

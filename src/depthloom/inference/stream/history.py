@@ -12,6 +12,7 @@ import numpy as np
 from depthloom.errors import InputError
 from depthloom.geometry.maps import as_array, as_rgb8, on_grid, resize_nearest, size_of
 from depthloom.geometry.poses import rigid
+from depthloom.geometry.sky import is_sky
 from depthloom.inference.arrays import DepthInput, Viewpoint, describe, is_scan
 from depthloom.inference.stream.changes import falling, find_changes, moved_points, worth_adding
 from depthloom.inference.stream.ego_motion import best_step, checked_step, given_step, is_jump
@@ -181,12 +182,12 @@ def _filtered(warp: Warp, new: StreamFrame, now: FilterState) -> FilterState:
     is_unbiased = cv2.resize(falling(squared_mean / (mean_square + 1e-5), *BIAS_RANGE), new.grid.cells[::-1])
     flow = warp.flow._replace(trust=warp.flow.trust * is_unbiased)
     state = temporal_filter(past, flow, new.grid.cell, warp.parallax, now, settings)
-    if (is_sky := state.sky > 0.5).any():
+    if (in_sky := is_sky(state.sky)).any():
         horizon, earlier = now.depth.max(), past.depth.max()
         horizon = max(horizon, earlier) if warp.motion < 1 and earlier < HORIZON_SLACK * horizon else horizon
         np.minimum(state.depth, horizon, out=state.depth)
-        np.copyto(state.depth, horizon, where=is_sky)
-        np.copyto(state.error, 1, where=is_sky)
+        np.copyto(state.depth, horizon, where=in_sky)
+        np.copyto(state.error, 1, where=in_sky)
     return state
 
 
