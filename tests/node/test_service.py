@@ -143,6 +143,17 @@ def test_a_scan_that_shows_nothing_gives_nan(first, points, level, words):
     assert np.isfinite(robot.send()).all()
 
 
+def test_a_failed_frames_clouds_have_their_usual_fields():
+    robot = Robot(cloud=True, cloud_normals=True, cloud_trust=True).mounted()
+    robot.unheard = ()
+
+    def fields(points):
+        robot.send(points)
+        return {name: [each.name for each in robot.out[name].fields] for name in ("points", *COSTMAP_TOPICS)}
+
+    assert fields(WALL) == fields(-WALL)
+
+
 def test_damaged_messages_cost_only_themselves():
     robot = Robot().mounted()
     for name in ("tf", "camera_info", "image", "points"):

@@ -151,8 +151,7 @@ class Service:
         if self._has_subscribers("costmap/marking"):
             yield "costmap/marking", compose.cloud(marking_cloud(result, valid, camera), origin, with_trust=True)
         if self._has_subscribers("costmap/clearing"):
-            start = np.zeros(3) if origin.camera_from_frame is None else origin.camera_from_frame[:3, 3]
-            rays = clearing_cloud(result, valid, camera, frame.scan, start, settings.clearance)
+            rays = clearing_cloud(result, valid, camera, frame.scan, origin.mount[:3, 3], settings.clearance)
             yield "costmap/clearing", compose.cloud(rays, origin)
         if settings.cloud and self._has_subscribers("depth/points"):
             shape = Outputs(cloud_voxel=settings.cloud_voxel or None, cloud_normals=settings.cloud_normals)
@@ -165,11 +164,15 @@ class Service:
         if size := self._last_size or settings.size or own or self._picture_size():
             camera, blank = camera.resized(size) if camera.size else camera.fitted(size), np.zeros(size, np.float32)
             yield from self._composer.maps(blank, blank, camera, origin)
-            empty = Cloud(np.empty((0, 3), np.float32), np.empty(0, bool), np.empty((0, 3), np.uint8))
+            # Each cloud has its topic's usual fields, since a subscriber may look them up only once.
+            no_vectors = np.empty((0, 3), np.float32)
+            empty = Cloud(no_vectors, np.empty(0, bool))
             for name in filter(self._has_subscribers, COSTMAP_TOPICS):
-                yield name, self._composer.cloud(empty, origin, settings.cloud_trust or name == "costmap/marking")
+                yield name, self._composer.cloud(empty, origin, with_trust=name == "costmap/marking")
             if settings.cloud:
-                yield "depth/points", self._composer.cloud(empty, origin, settings.cloud_trust)
+                normals = no_vectors if settings.cloud_normals else None
+                coloured = replace(empty, colours=np.empty((0, 3), np.uint8), normals=normals)
+                yield "depth/points", self._composer.cloud(coloured, origin, settings.cloud_trust)
 
     def _diagnose(self, frame: Frame) -> None:
         report, wanted, world = self._health.report, self._settings.fixed_frame, self.framer.world
