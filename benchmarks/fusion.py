@@ -1,9 +1,10 @@
 """How near `depthloom fuse` comes to a capture's own measurements, and how its memory grows.
 
-    python benchmarks/fusion.py accuracy CAPTURE [--unit mm] [--points 300] [--picture FILE.png] [-- FUSE_OPTIONS]
+    python benchmarks/fusion.py accuracy CAPTURE [--unit mm] [--points N] [--track] [--picture F.png] [-- FUSE_OPTIONS]
     python benchmarks/fusion.py memory [FRAMES ...] [-- FUSE_OPTIONS]
 
 With --points, `fuse` gets so many random measurements of each frame, and is still scored against them all.
+With --track, its poses are withheld; they only place the measurements that the mesh is scored against.
 `memory` circles in one simulated room for more and more frames. It needs Linux.
 """
 
@@ -12,6 +13,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -95,6 +97,9 @@ def picture(scene, mesh, frames):
 
 def accuracy(arguments, options, scratch):
     frames = list(depthloom.open_capture(arguments.capture, unit=arguments.unit))
+    if arguments.track:
+        first, options = np.linalg.inv(frames[0].world_from_camera), [*options, "--track"]
+        frames = [replace(each, world_from_camera=first @ each.world_from_camera) for each in frames]
     source, rng = arguments.capture, np.random.default_rng(0)
     if arguments.points:
         thinned = ((each.image, sampled(each.depth, arguments.points, rng), each.world_from_camera) for each in frames)
@@ -156,6 +161,7 @@ if __name__ == "__main__":
     command.add_argument("capture", type=Path)
     command.add_argument("--unit")
     command.add_argument("--points", type=int)
+    command.add_argument("--track", action="store_true")
     command.add_argument("--picture", type=Path)
     (command := commands.add_parser("memory")).set_defaults(measure=memory)
     command.add_argument("frames", type=int, nargs="*", default=[25, 250])

@@ -1,5 +1,6 @@
 """`depthloom fuse`, as a user runs it."""
 
+import json
 import shutil
 from dataclasses import replace
 from importlib.util import find_spec
@@ -14,7 +15,7 @@ from PIL import Image
 from plyfile import PlyData
 from scipy.spatial import KDTree
 
-from depthloom import Result
+from depthloom import Result, open_capture
 from depthloom.cli import main
 from depthloom.fusion import frames, run, sizing, volume
 from depthloom.geometry.projection import unproject
@@ -192,7 +193,7 @@ def test_frames_whose_poses_jump_are_named_and_count_as_having_none(fuse, stray,
         np.savetxt("room/poses.txt", poses.reshape(-1, 16))
         printed = fuse("--job none --voxel 0.1")
         meshes.append(np.sort(vertices(), axis=0))
-    assert f"in {len(stray)} of 6 frames, which are left out: {named}." in printed
+    assert f"in {len(stray)} of 6 frames ({named}), which are left out." in printed
     np.testing.assert_allclose(*meshes, atol=1e-5)
 
 
@@ -247,7 +248,10 @@ def test_only_its_own_meshes_are_replaced(fuse):
     Path("link.ply").symlink_to("room/poses.txt")
     assert "also an input" in fuse("--job none --overwrite", 2, output="link.ply")
     assert "also an input" in fuse(status=2, output="room/depth/mesh.ply")
-    assert "ends in .ply" in fuse(status=2, output="mesh.obj")
+    assert "ends in .ply" in fuse(status=2, output="mesh.stl")
+    assert "also an input" in fuse("--poses-out room/poses.txt --overwrite", 2)
+    Path("notes.txt").write_text("mine")
+    assert "did not write it" in fuse("--poses-out notes.txt", 2)
 
 
 @pytest.mark.parametrize(
@@ -262,11 +266,88 @@ def test_only_its_own_meshes_are_replaced(fuse):
         ("--job upsample --prior room", "--prior helps to complete"),
         ("--job complete --filler dcga-lite", "--filler fills the holes for denoise"),
         ("--filler atgv-lite", "is a model for upsample"),
+        ("--track --poses room/poses.txt", "leave one of them out"),
         ("--size 40x30", "--size does not apply"),
     ],
 )
 def test_options_that_cannot_work_are_refused(fuse, options, words):
     assert words in fuse(options, 2)
+
+
+def unposed_room(poses):
+    room.write_capture("room", poses)
+    Path("room/poses.txt").unlink()
+    return np.linalg.inv(poses[0]) @ poses
+
+
+def saved_path():
+    """Each frame's pose, as `--poses path.txt` gives it."""
+    return [entry.world_from_camera for entry in open_capture("room", poses="path.txt").entries]
+
+
+def test_a_recording_without_poses_is_tracked_in_the_first_cameras_frame(fuse):
+    truth = unposed_room(poses := room.walk(5))
+    assert "warning" not in fuse("--job none --poses-out path.txt")
+    assert_is_the_room(vertices() @ poses[0][:3, :3].T + poses[0][:3, 3], 0.02)
+    np.testing.assert_allclose(saved_path(), truth, atol=0.04)
+
+
+def test_a_lost_frame_is_named_and_left_out_and_tracking_goes_on(fuse):
+    truth = unposed_room(room.walk(5))
+    np.save("room/depth/2.npy", np.random.default_rng(0).uniform(0.5, 4, (60, 80)).astype(np.float32))
+    assert "tracking was lost in 1 of 5 frames (2)" in fuse("--job none --poses-out path.txt", 1)
+    found = saved_path()
+    assert found.pop(2) is None
+    np.testing.assert_allclose(found, truth[[0, 1, 3, 4]], atol=0.04)
+
+
+def test_track_replaces_a_captures_own_poses(fuse):
+    room.write_capture("room", poses := room.walk(2), stated=np.linalg.inv)
+    fuse("--job none --track --poses-out path.txt")
+    np.testing.assert_allclose(saved_path()[1], np.linalg.solve(*poses), atol=0.04)
+
+
+def test_a_lidars_cameras_share_one_track(fuse, model):
+    pytest.importorskip("kiss_icp")
+    model(lambda result: replace(result, depth=np.full_like(result.depth, 2)))
+    Path("scans").mkdir()
+    path, turns = room.walk(4), [room.pose((0, angle, 0)) for angle in np.arange(6)]
+    for number, pose in enumerate(path):
+        sweep = [unproject(room.view(pose @ turn)[0], room.CAMERA) @ turn[:3, :3].T for turn in turns]
+        np.save(f"scans/{number}.npy", np.concatenate(sweep)[::7] * (3 if number == 2 else 1))
+    camera = {"width": 80, "height": 60, "intrinsics": room.CAMERA.intrinsics.tolist()}
+    cameras = {name: camera | {"camera_from_lidar": turns[n].T.tolist()} for name, n in (("a", 1), ("b", 2))}
+    Path("rig.yaml").write_text(yaml.safe_dump({"cameras": cameras}))
+    printed = fuse("--calib rig.yaml --camera a --camera b --voxel 0.1", 1, "scans")
+    assert "lost in 2 of 8 frames (a/2, b/2)" in printed
+    truth = [np.linalg.solve(path[0] @ turns[1], path[number] @ turns[n]) for number in (0, 1, 3) for n in (1, 2)]
+    np.testing.assert_allclose([frame.world_from_camera for _, frame in model.seen], truth, atol=0.02)
+
+
+@pytest.mark.parametrize("name", ["mesh.obj", "mesh.GLB"])
+def test_open3d_reads_the_same_mesh_from_each_format(fuse, name):
+    for output in ("mesh.ply", name, name):
+        fuse("--job none --voxel 0.1", output=output)
+    ply, other = (volume.load_open3d().io.read_triangle_mesh(each) for each in ("mesh.ply", name))
+    assert other.get_surface_area() == pytest.approx(ply.get_surface_area(), rel=1e-3)
+    distances, same = KDTree(ply.vertices).query(other.vertices)
+    gamma = 2.2 if name == "mesh.GLB" else 1
+    off = abs(np.asarray(ply.vertex_colors)[same] ** gamma - np.asarray(other.vertex_colors))
+    assert distances.max() < 5e-4 and np.percentile(off, 99) < 0.01
+
+
+def test_a_glb_far_from_the_origin_keeps_its_place_in_its_node(fuse):
+    room.write_capture("far", room.walk(1), stated=lambda pose: room.pose(place=(4.5e6, 0, 0)) @ pose)
+    fuse(source="far", output="mesh.glb")
+    scene = json.JSONDecoder().raw_decode(Path("mesh.glb").read_bytes()[20:].decode("latin-1"))[0]
+    right_wall = scene["nodes"][0]["translation"][0] + scene["accessors"][0]["max"][0]
+    assert right_wall == pytest.approx(4.5e6 + room.HIGH[0], abs=0.05)
+
+
+def test_a_cable_that_the_model_smooths_away_is_fused_as_measured(fuse, model):
+    room.write_capture("room", [np.eye(4)], sensor=lambda depth: np.where(np.arange(80) // 2 == 10, 1, depth))
+    fuse("--voxel 0.02")
+    assert np.ptp(vertices()[abs(vertices()[:, 2] - 1) < 0.02, 1]) > 0.8
 
 
 def test_what_a_capture_lacks_is_named(fuse):
@@ -280,7 +361,7 @@ def test_what_a_capture_lacks_is_named(fuse):
     Path("room/rig.yaml").unlink()
     assert "give --calib" in fuse("--unit mm --image none", 2)
     Path("room/poses.txt").unlink()
-    assert "give --poses" in fuse("--unit mm --image none", 2)
+    assert "give --calib" in fuse("--unit mm --image none", 2)
 
 
 def test_a_limit_needs_a_model_with_an_uncertainty(fuse, model):

@@ -91,7 +91,7 @@ def along(places, seconds=None):
 @pytest.mark.parametrize("stray", [[0], [37], [99], [7, 9, 11, 12], range(30, 100), range(10), range(30, 60)])
 def test_a_jump_anywhere_is_left_out_and_named(step, jump, stray):
     places = step * np.arange(100) + jump * np.isin(range(100), stray)
-    with pytest.warns(UserWarning, match=f"in {len(stray)} of 100 frames, which are left out: {stray[0]}"):
+    with pytest.warns(UserWarning, match=rf"in {len(stray)} of 100 frames \({stray[0]}.*\), which are left out"):
         assert check(along(places)) == [str(number) for number in range(100) if number not in stray]
 
 

@@ -82,6 +82,16 @@ def test_what_has_moved_away_leaves_no_ghost():
 
 
 @needs_open3d
+def test_a_cable_outlasts_the_frames_that_see_through_it_though_it_is_as_small_as_a_speck():
+    volume, wall = Volume(0.04, np.zeros(3), 100), np.full((60, 80), 2.5)
+    cable = wall.copy()
+    cable[20:38, 40:43] = 1.01
+    for depth in (cable, wall, wall, wall):
+        volume.add(depth, None, room.CAMERA, np.eye(4))
+    assert 10 < (volume.mesh().vertices[:, 2] < 1.5).sum() < 32
+
+
+@needs_open3d
 def test_nothing_and_specks_make_no_mesh():
     volume, depth = Volume(VOXEL, np.zeros(3), 0), np.zeros((60, 80))
     volume.add(depth, None, room.CAMERA, np.eye(4))

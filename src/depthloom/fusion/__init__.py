@@ -1,1 +1,1 @@
-"""Fuse frames with poses into one coloured mesh: sample a few to plan the volume, then integrate all into a TSDF."""
+"""Fuse frames into one coloured mesh: track them if they lack poses, sample a few to plan a TSDF, and integrate all."""

@@ -1,7 +1,6 @@
 """Check camera poses before fusion: drop frames whose poses jump, and detect a wrong pose convention or unit."""
 
 from collections.abc import Callable, Sequence
-from itertools import groupby
 from warnings import warn
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy.ndimage import median_filter
 from depthloom.captures.capture import Capture, Entry
 from depthloom.errors import InputError
 from depthloom.fusion.frames import Survey, Thumbnail
+from depthloom.fusion.tracking import spans
 from depthloom.geometry.projection import land
 
 _POINTS = 300  # the number of points reprojected from one frame of a pair into the other
@@ -40,7 +40,7 @@ def posed_frames(capture: Capture, trust_poses: bool) -> tuple[Capture, Survey]:
     """Drop frames whose pose is missing or jumps, and check the rest. Returns the kept frames and their `Survey`."""
     lacking = [entry.name for entry in capture.entries if entry.world_from_camera is None]
     if len(lacking) == len(capture):
-        raise InputError(f"a mesh needs the camera's poses, and no frame of {capture.root} has one; give --poses.")
+        raise InputError("no frame has a known pose in --poses; leave it out, and the camera is tracked.")
     if lacking:
         message = f"{len(lacking)} of {len(capture)} frames have no pose, and are left out; one is {lacking[0]}."
         warn(message, stacklevel=1)
@@ -53,15 +53,12 @@ def posed_frames(capture: Capture, trust_poses: bool) -> tuple[Capture, Survey]:
     if strays := {name for each in paths for path in each[1:] for name in path}:
         if 2 * sum(len(each[1:]) for each in paths) > len(posed):  # this many jumps suggest a wrong unit
             check_poses(survey.pairs)
-        names = [entry.name for entries in sequences for entry in entries]
-        runs = [list(run) for is_stray, run in groupby(names, strays.__contains__) if is_stray]
-        spans = ", ".join(run[0] + f" to {run[-1]}" * (len(run) > 1) for run in runs[:20]) + ", ..." * (len(runs) > 20)
         warn(
-            f"the poses jump away from the camera's path in {len(strays)} of {len(posed)} frames, which are left out: "
-            f"{spans}. If the poses are right, add --trust-poses.",
+            f"the poses jump away from the camera's path in {spans(capture, strays)}, which are left out. If the poses "
+            "are right, add --trust-poses.",
             stacklevel=1,
         )
-        survey = Survey(posed := posed.only({*names} - {*lacking} - strays))
+        survey = Survey(posed := posed.only({entry.name for entry in posed.entries} - strays))
     check_poses(survey.pairs)
     return posed, survey
 

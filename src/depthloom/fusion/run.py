@@ -1,10 +1,10 @@
-"""Run `depthloom fuse`: open the capture, predict each frame's depth, integrate it, and write the mesh."""
+"""Run `depthloom fuse`: open the capture, find any missing poses, predict and integrate each frame's depth."""
 
 import math
 import sys
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,12 +18,14 @@ from depthloom.fusion.frames import default_job, mesh_camera, sized_for_mesh
 from depthloom.fusion.poses import posed_frames
 from depthloom.fusion.settings import FusedJob, Meshing
 from depthloom.fusion.sizing import VolumePlan, plan_volume, rounded_up
-from depthloom.fusion.volume import BLOCK, MOST_BLOCKS, Volume, load_open3d
+from depthloom.fusion.tracking import track, with_poses
+from depthloom.fusion.trajectory import is_own_trajectory, write_trajectory
+from depthloom.fusion.volume import BLOCK, MOST_BLOCKS, Volume, load_open3d, thin_pixels
 from depthloom.geometry.maps import is_dense, resize_image, size_of
 from depthloom.inference import DEFAULT_FILLER
 from depthloom.io.atomic import atomic_path, remove_abandoned
-from depthloom.io.cloud_writer import is_own_mesh, write_mesh
 from depthloom.io.guard import Guard
+from depthloom.io.mesh_writer import MESH_SUFFIXES, is_own_mesh, write_mesh
 from depthloom.pipeline import ranks
 from depthloom.pipeline.predict import Predict, load_predictor, predictions
 from depthloom.pipeline.priors import with_priors
@@ -34,22 +36,34 @@ from depthloom.result import Result
 
 
 def run(inputs: Inputs, output: Path, meshing: Meshing, runtime: Runtime) -> int:
-    capture, job = _open(inputs, meshing, runtime)
+    recorded, job = _open(inputs, meshing, runtime)
+    capture = _prepared(recorded, job, meshing)
     guard = Guard([*capture.files_read(), runtime.model, meshing.filler], meshing.overwrite)
-    guard.check("-o", output, [".ply"], is_own_mesh)
+    guard.check("-o", output, MESH_SUFFIXES, is_own_mesh)
     guard.check_folder("-o", output.parent)  # in an input folder, a later run would read the mesh as a LiDAR scan
-    capture, survey = posed_frames(capture, meshing.trust_poses)
-    plan = plan_volume(capture, survey, meshing)
-    print(f"job: {job}; voxel: {plan.voxel:g}{plan.unit}; depth up to {plan.reach:g}{plan.unit}", file=sys.stderr)
+    if meshing.poses_out:
+        guard.check("--poses-out", meshing.poses_out, [".txt"], is_own_trajectory)
+    open3d = load_open3d()
     if runtime.threads is not None:
-        load_open3d().utility.set_max_threads(runtime.threads)
+        open3d.utility.set_max_threads(runtime.threads)
 
+    @cache
     def load() -> Predict:
         options = {"size": inputs.size, "filler": meshing.filler or DEFAULT_FILLER}
         return _as_measured if job == "none" else load_predictor(job, runtime, meshing.prior, **options)
 
-    volume, shares = Volume(plan.voxel, plan.origin, plan.blocks), 0.0
     report = Report([output], len(capture) == 1, capture.losses)
+    has_poses = inputs.poses or any(entry.world_from_camera is not None for entry in recorded.entries)
+    if is_tracked := meshing.track or not has_poses:
+        print("tracking the camera; the world is the first camera's frame", file=sys.stderr)
+        poses = track(_prepared(with_poses(recorded, {}), job, meshing), load, report)
+        capture = _prepared(with_poses(recorded, poses), job, meshing).only(poses)
+    capture, survey = posed_frames(capture, meshing.trust_poses or is_tracked)
+    plan = plan_volume(capture, survey, meshing)
+    print(f"job: {job}; voxel: {plan.voxel:g}{plan.unit}; depth up to {plan.reach:g}{plan.unit}", file=sys.stderr)
+    if meshing.poses_out:  # saved now, so that the tracking is not lost if the fusion fails
+        write_trajectory(meshing.poses_out, capture.sequences()[0])
+    volume, shares = Volume(plan.voxel, plan.origin, plan.blocks), 0.0
     results = predictions(capture, capture.entries, load, report, history=meshing.history, check=mesh_camera)
     remove_abandoned([output])
     with atomic_path(output) as partial_path:  # opened before fusing, so that an unwritable folder fails early
@@ -81,6 +95,8 @@ def _open(inputs: Inputs, meshing: Meshing, runtime: Runtime) -> tuple[Capture, 
         raise InputError(
             "--job none runs no model; leave out --history, --max-uncertainty, --model, --device and --precision."
         )
+    if meshing.track and inputs.poses:
+        raise InputError("--track finds the poses, and --poses gives them; leave one of them out.")
     recorded = open_recorded(inputs, needs_maps=meshing.job not in (None, "complete") or bool(meshing.filler))
     print(recorded.summary, *(f"error: {loss}" for loss in recorded.losses), sep="\n", file=sys.stderr)
     if recorded.unit == "disparity":
@@ -90,9 +106,13 @@ def _open(inputs: Inputs, meshing: Meshing, runtime: Runtime) -> tuple[Capture, 
         raise InputError(f"--filler fills the holes for denoise, and --job is {job}; leave one of them out.")
     if inputs.size and job in ("denoise", "none"):
         raise InputError(f"--size does not apply to the job {job}; leave it out, or give --job complete or upsample.")
+    return recorded, job
+
+
+def _prepared(recorded: Capture, job: FusedJob, meshing: Meshing) -> Capture:
     capture = recorded.prepared("denoise" if job == "none" else job)
     capture = with_priors(capture, meshing.prior) if meshing.prior else capture
-    return capture if inputs.size else capture.mapped(partial(sized_for_mesh, job=job)), job
+    return capture if capture.query.size else capture.mapped(partial(sized_for_mesh, job=job))
 
 
 def _as_measured(frame: Frame) -> Result:
@@ -110,6 +130,8 @@ def _add(volume: Volume, frame: Frame, result: Result, plan: VolumePlan, meshing
     if meshing.max_uncertainty is None and result.uncertainty is not None:
         used &= result.uncertainty <= plan.trusted_error  # a valid pixel may still be too coarse for these voxels
     depth = np.where(used, result.depth, 0)
+    if frame.measured.shape == size and is_dense(frame.measured):  # denoising smooths a pale cable into its wall
+        depth = np.where(thin_pixels(frame.measured) & (frame.measured <= plan.reach), frame.measured, depth)
     image = None if frame.image is None else resize_image(frame.image, size)
     if not volume.add(depth, image, camera, frame.world_from_camera):
         raise InputError(

@@ -2,6 +2,7 @@
 
 # ruff: noqa: RUF009 (`option` returns a dataclass field, so it is a safe default)
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from depthloom.captures.inputs import option
@@ -22,6 +23,8 @@ class Meshing:
     prior: str | None = option("As for complete and denoise.", metavar="PATH|HUB_NAME")
     filler: str | None = option("As for denoise.", metavar="NAME|FILE")
     history: bool = option("Let earlier frames help each frame's depth.", False)
+    track: bool = option("Track the camera though the capture has poses. Without any, it is always tracked.", False)
+    poses_out: Path | None = option("Save the camera's path in TUM's form.", metavar="FILE.txt")
     trust_poses: bool = option("Use every pose as given, and do not test them against the frames.", False)
     overwrite: bool = option("Replace a file that fuse did not write.", False)
 

@@ -3,6 +3,7 @@
 import math
 import re
 from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import cv2
@@ -14,15 +15,16 @@ from depthloom.errors import InputError, require
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.lens import Lens
 from depthloom.geometry.maps import Size
-from depthloom.geometry.poses import apply
-from depthloom.geometry.projection import rays_through
-from depthloom.io.cloud_writer import Mesh
+from depthloom.geometry.poses import apply, from_parts
+from depthloom.geometry.projection import rays_through, unproject
+from depthloom.io.mesh_writer import Mesh
 
 BLOCK = 8  # voxels along each side of a cubic block
 BAND = 6.0  # the truncation distance in voxels. A smaller one leaves holes in surfaces seen at a grazing angle
 MOST_BLOCKS = 250_000  # Open3D's mesher indexes 16 bytes per voxel with 32-bit offsets, which overflow at 262,144
 FARTHEST = 1_000_000  # the maximum distance from the origin in voxels; float32 still resolves 1/16 voxel there
 _FEWEST_VERTICES = 32  # connected components of the mesh with fewer vertices are dropped as noise
+_THIN_STEP = 0.03  # a thin thing is nearer than what lies on both sides of it by this share of its depth
 _STRIDE = 4  # Open3D samples every fourth pixel to decide which blocks to allocate
 _GREY = 160  # the colour of frames that have no image
 _WIDEST = math.tan(math.radians(70))  # undistort only to 70° off axis: a pinhole image grows without bound near 90°
@@ -33,6 +35,7 @@ class Volume:
 
     def __init__(self, voxel: float, origin: np.ndarray, expected_blocks: int) -> None:
         self._voxel, self._origin = voxel, origin
+        self._thin = np.empty(0, np.int64)  # the `cell_numbers` of blocks in which a thin thing was seen
         self._open3d = o3d = load_open3d()
         # The grid allocates `capacity` blocks up front, and doubles when full.
         capacity = min(max(expected_blocks, 1000), 5 * MOST_BLOCKS // 4)
@@ -46,22 +49,18 @@ class Volume:
     def add(self, depth: np.ndarray, image: np.ndarray | None, camera: Calibration, pose: np.ndarray) -> bool:
         """Integrate a frame, or return False if it would exceed `MOST_BLOCKS`. `pose` is world_from_camera."""
         image = np.full((*depth.shape, 3), _GREY, np.uint8) if image is None else image
-        depth, intrinsics = (depth / self._voxel).astype(np.float32), camera.intrinsics
-        if not camera.lens.is_ideal or intrinsics[0, 1]:  # Open3D supports neither lens distortion nor skew
-            intrinsics, sources = _undistortion(camera.lens, intrinsics.tobytes(), camera.size)
-            depth, image = (cv2.remap(each, sources, None, cv2.INTER_NEAREST) for each in (depth, image))
+        intrinsics, (depth, image) = undistorted(camera, (depth / self._voxel).astype(np.float32), image)
         # Pad by 1 pixel, as Open3D gives border pixels no colour. Shift by 0.5 more, as it floors pixel coordinates.
         depth, image = np.pad(depth, 1), np.pad(image, ((1, 1), (1, 1), (0, 0)))
         intrinsics = np.array([[1, 0, 1.5], [0, 1, 1.5], [0, 0, 1]]) @ intrinsics
-        pose = pose.copy()
-        pose[:3, 3] = (pose[:3, 3] - self._origin) / self._voxel
-        view = np.linalg.inv(pose)
+        view = np.linalg.inv(from_parts(pose[:3, :3], (pose[:3, 3] - self._origin) / self._voxel))
         near = self._blocks_near(depth, intrinsics, view)
         if not len(near):
             return True
         tensor, blocks = self._open3d.core.Tensor, self._grid.hashmap()
         if self.blocks + np.count_nonzero(~blocks.find(tensor(near))[1].numpy()) > MOST_BLOCKS:
             return False
+        self._note_thin_things(depth, intrinsics, view)
         touched = np.concatenate([near, self._blocks_in_front(depth, intrinsics, view)])
         touched = touched[np.unique(cell_numbers(touched), return_index=True)[1]]
         maps = self._picture(depth), self._picture(image / np.float32(255))
@@ -76,7 +75,8 @@ class Volume:
         ends = triangles[:, :2].ravel(), triangles[:, 1:].ravel()
         edges = coo_array((np.ones(len(ends[0]), bool), ends), (len(places),) * 2)
         pieces = connected_components(edges, directed=False)[1]
-        kept = np.bincount(pieces)[pieces] >= _FEWEST_VERTICES
+        is_thin = np.bincount(pieces, self._holds_thin_things(np.floor(places / BLOCK))) > 0
+        kept = ((np.bincount(pieces) >= _FEWEST_VERTICES) | is_thin)[pieces]
         return Mesh(
             places[kept] * np.float64(self._voxel) + self._origin,
             np.rint(255 * colours[kept]).astype(np.uint8),
@@ -94,22 +94,51 @@ class Volume:
         return self._grid.compute_unique_block_coordinates(self._picture(depth), *camera, 1.0, np.inf, BAND).numpy()
 
     def _blocks_in_front(self, depth: np.ndarray, intrinsics: np.ndarray, view: np.ndarray) -> np.ndarray:
-        """Existing blocks in front of this frame's depth. Updating them too erases objects that have moved away."""
+        """Existing blocks in front of this frame's depth. Updating them too erases objects that have moved away.
+
+        Blocks with thin things are spared, since a sensor sees through a cable from a little further off.
+        """
         blocks = self._grid.hashmap()
         keys = blocks.key_tensor().numpy()[blocks.active_buf_indices().numpy()]
+        keys = keys[~self._holds_thin_things(keys)]
         seen = apply(view, (keys + 0.5) * BLOCK) @ intrinsics.T
         keys, seen = keys[seen[:, 2] > 0], seen[seen[:, 2] > 0]
         pixels = seen[:, 1::-1] / seen[:, 2:]
         inside = ((pixels >= 0) & (pixels < depth.shape)).all(1)
         return keys[inside][seen[inside, 2] < depth[tuple(pixels[inside].astype(int).T)]]
 
+    def _note_thin_things(self, depth: np.ndarray, intrinsics: np.ndarray, view: np.ndarray) -> None:
+        points = apply(np.linalg.inv(view), unproject(depth * thin_pixels(depth), Calibration(intrinsics)))
+        around = points[:, None] + list(product((-1, 1), repeat=3))  # a surface needs the voxels on both its sides
+        self._thin = np.union1d(self._thin, cell_numbers(np.floor(around / BLOCK).astype(np.int64)))
+
+    def _holds_thin_things(self, blocks: np.ndarray) -> np.ndarray:
+        return np.isin(cell_numbers(blocks.astype(np.int64)), self._thin)
+
     def _picture(self, values: np.ndarray) -> object:
         return self._open3d.t.geometry.Image(self._open3d.core.Tensor.from_numpy(values))
+
+
+def thin_pixels(depth: np.ndarray) -> np.ndarray:
+    """Mask what is long, narrow, and nearer than its surroundings, as cables and chair legs are."""
+    side = 2 * max(max(depth.shape) // 60, 2) + 1
+    behind = cv2.morphologyEx(depth, cv2.MORPH_CLOSE, np.ones((side, side), np.uint8))
+    narrow = (depth > 0) & (behind > (1 + _THIN_STEP) * depth)
+    _, pieces, boxes, _ = cv2.connectedComponentsWithStats(narrow.view(np.uint8))
+    return narrow & (boxes[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(1) > 1.5 * side)[pieces]
 
 
 def cell_numbers(cells: np.ndarray) -> np.ndarray:
     """Pack …×3 integer coordinates into one integer each, which is much quicker to sort and deduplicate."""
     return cells @ np.array([1, 2**21, 2**42])
+
+
+def undistorted(camera: Calibration, *maps: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Pinhole intrinsics, and the maps as that camera sees them: Open3D supports neither lens distortion nor skew."""
+    if camera.lens.is_ideal and not camera.intrinsics[0, 1]:
+        return camera.intrinsics, list(maps)
+    intrinsics, sources = _undistortion(camera.lens, camera.intrinsics.tobytes(), camera.size)
+    return intrinsics, [cv2.remap(each, sources, None, cv2.INTER_NEAREST) for each in maps]
 
 
 @lru_cache(8)

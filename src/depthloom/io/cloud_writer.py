@@ -1,7 +1,6 @@
-"""Writing clouds and meshes: binary PLY and PCD, and KITTI's raw `.bin`."""
+"""Writing clouds: binary PLY and PCD, and KITTI's raw `.bin`."""
 
 from pathlib import Path
-from typing import NamedTuple
 from warnings import warn
 
 import numpy as np
@@ -10,14 +9,7 @@ from depthloom.geometry.point_cloud import Cloud
 from depthloom.io.atomic import atomic_path
 
 WRITTEN_CLOUD_SUFFIXES = (".ply", ".pcd", ".bin")
-_PLY = ["ply", "format binary_little_endian 1.0"]
-_MESH = [*_PLY, "comment made by depthloom fuse"]
-
-
-class Mesh(NamedTuple):
-    vertices: np.ndarray  # N×3 float64
-    colours: np.ndarray  # N×3 uint8 RGB
-    triangles: np.ndarray  # M×3, anticlockwise as seen from outside
+PLY_HEADER = ["ply", "format binary_little_endian 1.0"]
 
 
 def write_cloud(path: str | Path, cloud: Cloud, with_trust: bool = False) -> None:
@@ -32,42 +24,30 @@ def write_cloud(path: str | Path, cloud: Cloud, with_trust: bool = False) -> Non
     points = np.asarray(cloud.points, "<f8" if is_double and suffix == ".ply" else "<f4")
     if suffix == ".bin":
         reflectance = np.zeros(len(cloud)) if cloud.reflectance is None else cloud.reflectance
-        return _write(path, [], [points, np.asarray(reflectance, "<f4")[:, None]])
+        return write_tables(path, [], [points, np.asarray(reflectance, "<f4")[:, None]])
     assert cloud.colours is not None
     columns = cloud.columns(with_trust)
     if suffix == ".ply":
         extra = list(columns)[4:]
-        header = [*_PLY, *_vertex_header(points), *(f"property float {name.replace('normal_', 'n')}" for name in extra)]
+        header = [
+            *PLY_HEADER,
+            *vertex_header(points),
+            *(f"property float {name.replace('normal_', 'n')}" for name in extra),
+        ]
         values = (np.asarray(columns[name], "<f4")[:, None] for name in extra)
-        return _write(path, [*header, "end_header"], [points, cloud.colours, *values])
+        return write_tables(path, [*header, "end_header"], [points, cloud.colours, *values])
     header = ["VERSION 0.7", f"FIELDS {' '.join(columns)}"]
     header += [name + value * len(columns) for name, value in (("SIZE", " 4"), ("TYPE", " F"), ("COUNT", " 1"))]
     header += [f"WIDTH {len(cloud)}", "HEIGHT 1", "VIEWPOINT 0 0 0 1 0 0 0", f"POINTS {len(cloud)}", "DATA binary"]
-    return _write(path, header, [np.stack(list(columns.values()), axis=1, dtype="<f4")])
+    return write_tables(path, header, [np.stack(list(columns.values()), axis=1, dtype="<f4")])
 
 
-def write_mesh(path: Path, mesh: Mesh, tolerance: float) -> None:
-    """Write a PLY mesh in float32, which more programs read, or in float64 if rounding would exceed `tolerance`."""
-    is_far = np.spacing(np.float32(np.abs(mesh.vertices).max(initial=0))) / 2 > tolerance
-    vertices, triangles = np.asarray(mesh.vertices, "<f8" if is_far else "<f4"), np.asarray(mesh.triangles, "<i4")
-    faces = [f"element face {len(triangles)}", "property list uchar int vertex_indices"]
-    header = [*_MESH, *_vertex_header(vertices), *faces, "end_header"]
-    _write(path, header, [vertices, np.asarray(mesh.colours, "u1")], [np.full((len(triangles), 1), 3, "u1"), triangles])
-
-
-def is_own_mesh(path: Path) -> bool:
-    """Whether the file has `write_mesh`'s header. A mesh editor that saves the file replaces that header."""
-    opening = "\n".join([*_MESH, "element"]).encode()
-    with path.open("rb") as stream:
-        return stream.read(len(opening)) == opening
-
-
-def _vertex_header(points: np.ndarray) -> list[str]:
+def vertex_header(points: np.ndarray) -> list[str]:
     axes = [f"property {'double' if points.itemsize == 8 else 'float'} {axis}" for axis in "xyz"]
     return [f"element vertex {len(points)}", *axes, *(f"property uchar {name}" for name in ("red", "green", "blue"))]
 
 
-def _write(path: str | Path, header: list[str], *tables: list[np.ndarray]) -> None:
+def write_tables(path: str | Path, header: list[str], *tables: list[np.ndarray]) -> None:
     """Write the `header` lines, then each table in binary, row by row. A table is a list of arrays of equal length."""
     with atomic_path(path) as partial, partial.open("wb") as stream:
         stream.write("".join(f"{line}\n" for line in header).encode())

@@ -25,7 +25,7 @@ _COLOUR_FOCAL, _BASELINE = 525, 0.0255
 
 
 def recognises(path: Path, query: Query) -> bool:
-    return bool(_files(path, "depth")) and bool(_files(path, "pose"))
+    return bool(_files(path, "depth")) and bool(_files(path, "pose") or _files(path, "color"))
 
 
 def list_capture(path: Path, query: Query) -> Capture:
