@@ -82,13 +82,16 @@ def test_what_has_moved_away_leaves_no_ghost():
 
 
 @needs_open3d
-def test_a_cable_outlasts_the_frames_that_see_through_it_though_it_is_as_small_as_a_speck():
-    volume, wall = Volume(0.04, np.zeros(3), 100), np.full((60, 80), 2.5)
+@pytest.mark.parametrize("column", range(40, 46))
+def test_a_cable_thinner_than_a_voxel_is_kept_wherever_it_falls_and_outlasts_frames_that_miss_it(column, monkeypatch):
+    monkeypatch.setattr("depthloom.fusion.volume._FEWEST_VERTICES", 200)  # so that it is as small as a speck
+    volume, wall = Volume(0.06, np.zeros(3), 100), np.full((60, 80), 2.5)
     cable = wall.copy()
-    cable[20:38, 40:43] = 1.01
+    cable[15:45, column] = 1.01
     for depth in (cable, wall, wall, wall):
         volume.add(depth, None, room.CAMERA, np.eye(4))
-    assert 10 < (volume.mesh().vertices[:, 2] < 1.5).sum() < 32
+    kept = (vertices := volume.mesh().vertices)[vertices[:, 2] < 1.5]
+    assert 0 < len(kept) < 200 and np.ptp(kept[:, 1]) > 0.4
 
 
 @needs_open3d

@@ -54,15 +54,16 @@ class Volume:
         depth, image = np.pad(depth, 1), np.pad(image, ((1, 1), (1, 1), (0, 0)))
         intrinsics = np.array([[1, 0, 1.5], [0, 1, 1.5], [0, 0, 1]]) @ intrinsics
         view = np.linalg.inv(from_parts(pose[:3, :3], (pose[:3, 3] - self._origin) / self._voxel))
-        near = self._blocks_near(depth, intrinsics, view)
+        depth, thin_depth = _widened(depth, intrinsics[0, 0])
+        thin = _thin_blocks(thin_depth, intrinsics, view)  # `_blocks_near` samples the map, and can step over these
+        near = _distinct(np.concatenate([self._blocks_near(depth, intrinsics, view), thin]))
         if not len(near):
             return True
         tensor, blocks = self._open3d.core.Tensor, self._grid.hashmap()
         if self.blocks + np.count_nonzero(~blocks.find(tensor(near))[1].numpy()) > MOST_BLOCKS:
             return False
-        self._note_thin_things(depth, intrinsics, view)
-        touched = np.concatenate([near, self._blocks_in_front(depth, intrinsics, view)])
-        touched = touched[np.unique(cell_numbers(touched), return_index=True)[1]]
+        self._thin = np.union1d(self._thin, cell_numbers(thin))
+        touched = _distinct(np.concatenate([near, self._blocks_in_front(depth, intrinsics, view)]))
         maps = self._picture(depth), self._picture(image / np.float32(255))
         self._grid.integrate(tensor(touched), *maps, tensor(intrinsics), tensor(view), 1.0, np.inf, BAND)
         return True
@@ -107,11 +108,6 @@ class Volume:
         inside = ((pixels >= 0) & (pixels < depth.shape)).all(1)
         return keys[inside][seen[inside, 2] < depth[tuple(pixels[inside].astype(int).T)]]
 
-    def _note_thin_things(self, depth: np.ndarray, intrinsics: np.ndarray, view: np.ndarray) -> None:
-        points = apply(np.linalg.inv(view), unproject(depth * thin_pixels(depth), Calibration(intrinsics)))
-        around = points[:, None] + list(product((-1, 1), repeat=3))  # a surface needs the voxels on both its sides
-        self._thin = np.union1d(self._thin, cell_numbers(np.floor(around / BLOCK).astype(np.int64)))
-
     def _holds_thin_things(self, blocks: np.ndarray) -> np.ndarray:
         return np.isin(cell_numbers(blocks.astype(np.int64)), self._thin)
 
@@ -122,10 +118,32 @@ class Volume:
 def thin_pixels(depth: np.ndarray) -> np.ndarray:
     """Mask what is long, narrow, and nearer than its surroundings, as cables and chair legs are."""
     side = 2 * max(max(depth.shape) // 60, 2) + 1
-    behind = cv2.morphologyEx(depth, cv2.MORPH_CLOSE, np.ones((side, side), np.uint8))
+    padded = np.pad(depth, side)  # or a floor would look thin where it runs out of the picture
+    behind = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, np.ones((side, side), np.uint8))[side:-side, side:-side]
     narrow = (depth > 0) & (behind > (1 + _THIN_STEP) * depth)
     _, pieces, boxes, _ = cv2.connectedComponentsWithStats(narrow.view(np.uint8))
     return narrow & (boxes[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(1) > 1.5 * side)[pieces]
+
+
+def _widened(depth: np.ndarray, focal: float) -> tuple[np.ndarray, np.ndarray]:
+    """The depth, in voxels, with whatever could fall between two voxels made wider; and that of thin things alone."""
+    if (thin := thin_pixels(depth)).any():
+        voxel = np.ones((2 * min(round(focal / np.median(depth[thin]) / 2), 8) + 1,) * 2, np.uint8)
+        too_thin = thin & ~cv2.morphologyEx(thin.view(np.uint8), cv2.MORPH_OPEN, voxel).view(bool)
+        wider = cv2.erode(np.where(too_thin, depth, np.float32(np.inf)), voxel)
+        covered = ~thin & (wider < depth / (1 + _THIN_STEP))
+        depth, thin = np.where(covered, wider, depth), thin | covered
+    return depth, depth * thin
+
+
+def _thin_blocks(depth: np.ndarray, intrinsics: np.ndarray, view: np.ndarray) -> np.ndarray:
+    points = apply(np.linalg.inv(view), unproject(depth, Calibration(intrinsics)))
+    around = points[:, None] + list(product((-1, 1), repeat=3))  # a surface needs the voxels on both its sides
+    return _distinct(np.floor(around.reshape(-1, 3) / BLOCK).astype(np.int32))
+
+
+def _distinct(blocks: np.ndarray) -> np.ndarray:
+    return blocks[np.unique(cell_numbers(blocks), return_index=True)[1]]
 
 
 def cell_numbers(cells: np.ndarray) -> np.ndarray:
