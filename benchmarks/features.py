@@ -16,6 +16,7 @@ import cv2
 import numpy as np
 import open3d
 import pyrealsense2 as rs
+from ip_basic import ip_basic
 from timing import holed_frame, milliseconds, small_frame, street_frame
 
 import depthloom
@@ -36,16 +37,6 @@ from depthloom.ros.messages import Link
 FOV, FRAMES, VOXEL = 70, 4, 0.02
 NAME = "1700000000.{}00000.png"  # a bag needs stamps
 geometry = open3d.t.geometry
-
-
-def ip_basic(sparse):
-    """Ku, Harakeh and Waslander's morphological completion (2018), in its fast form."""
-    nearness = np.where(sparse > 0, 100 - sparse, 0)
-    nearness = cv2.dilate(nearness, np.uint8(abs(np.mgrid[-2:3, -2:3]).sum(0) <= 2))
-    nearness = cv2.morphologyEx(nearness, cv2.MORPH_CLOSE, np.ones((5, 5)))
-    for side in (7, 31):
-        nearness = np.where(nearness > 0, nearness, cv2.dilate(nearness, np.ones((side, side))))
-    return 100 - cv2.GaussianBlur(cv2.medianBlur(nearness, 5), (5, 5), 0)
 
 
 def realsense_filters(depth, *, temporal):

@@ -1,4 +1,4 @@
-"""Every speed target as a ratio in one run, times for common sensors, and a plot of error against time.
+"""Every speed target as a ratio in one run, and a plot of error against time.
 
 python benchmarks/run.py [PART ...] [--model NAME] [-o PLOT.png]. Needs the demo and export extras.
 """
@@ -25,7 +25,6 @@ from timing import KITTI, MIDDLEBURY, holed_frame, milliseconds, small_frame, st
 
 import depthloom
 from depthloom import demo
-from depthloom.cli import keep_freed_memory
 from depthloom.evaluation.methods import CLASSICAL
 from depthloom.export import export_onnx
 from depthloom.ops.dispatch import processor_features
@@ -114,30 +113,6 @@ def export_rows(model):
         yield at_most("the same, ONNX Runtime", "the library", times[1], library)
 
 
-def sensor_rows(model):
-    """As the command runs them. This changes the allocator, so it comes last."""
-    keep_freed_memory()
-    sensors = (
-        ("64-line LiDAR", "complete", street_frame, KITTI),
-        ("Kinect", "complete", holed_frame, (480, 640)),
-        ("Kinect, denoised", "denoise", holed_frame, (480, 640)),
-        ("RealSense", "complete", holed_frame, (480, 848)),
-        ("RealSense", "complete", holed_frame, (720, 1280)),
-        ("time of flight, ×4", "upsample", small_frame, (480, 640)),
-        ("iPhone LiDAR, ×7.5", "upsample", partial(small_frame, factor=7.5), (1440, 1920)),
-    )
-    for sensor, name, make, size in sensors:
-        frame = make(size)
-        job = partial(depthloom.complete, model=model) if name == "complete" else getattr(depthloom, name)
-        kind, second = ("upsample", "bicubic") if name == "upsample" else ("complete", "linear")
-        methods = ("smoother", second)
-        classical = (partial(CLASSICAL[kind][method], *frame, size) for method in methods)
-        ours, smoother = milliseconds(partial(job, *frame), next(classical), repeats=6)
-        (plain,) = milliseconds(next(classical), repeats=2)
-        against = f"smoother: {smoother:.0f} ms, {methods[1]}: {plain:.0f} ms"
-        yield f"{sensor}, {size[1]}×{size[0]}", f"{ours:.0f} ms, {1000 / ours:.1f} a second", against, None, None
-
-
 def start_up_rows(model):
     depth, image = street_frame(KITTI)
     with tempfile.TemporaryDirectory() as folder:
@@ -198,7 +173,6 @@ PARTS = {
     "start-up": start_up_rows,
     "export": export_rows,
     "kernels": kernel_rows,
-    "sensors": sensor_rows,
 }
 
 if __name__ == "__main__":

@@ -28,6 +28,14 @@ def test_the_demo_leaves_a_users_picture_alone(tmp_path):
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"mine"]
 
 
-def test_models_lists_the_defaults(capsys):
+def test_models_lists_the_defaults_first(capsys):
     run("models")
-    assert re.search(r"atgv-lite: upsample.*dcga-lite: complete", capsys.readouterr().out, re.DOTALL)
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split(",")[0] for line in lines[:8:2]] == [
+        "dcga-lite: complete (default)",
+        "atgv-lite-denoise: denoise (default)",
+        "atgv-lite: upsample (default)",
+        "dcga-nano: complete",
+    ]
+    run("models", "--data")
+    assert "CC BY 4.0" in capsys.readouterr().out

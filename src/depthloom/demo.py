@@ -14,6 +14,7 @@ from depthloom.inference.calls import complete, upsample
 from depthloom.io.guard import Guard
 from depthloom.io.image import encode_picture
 from depthloom.preview import Panel, depth_scale, draw_panels
+from depthloom.result import Result
 
 # Focal length (pixels), baseline (metres) and principal point offset (pixels), from scikit-image's documentation.
 FOCAL, BASELINE, CENTRE_OFFSET = 994.978, 0.193001, 31.086
@@ -44,16 +45,19 @@ def run_demo(folder: Path) -> Iterator[str]:
         Guard([]).check("-o", path, is_ours=lambda _: all(map(Path.exists, paths)))
     image, truth = motorcycle()
     sparse, small, scale, pictures = sampled(truth), shrunk(truth), depth_scale(truth), []
-    completed = {
-        "linear interpolation": linear_fill(sparse, image, size_of(truth)),
-        "depthloom": complete(sparse, image).depth,
-    }
-    enlarged = {"bilinear": resize_image(small, size_of(truth)), "depthloom": upsample(small, image).depth}
+    completed = {"linear interpolation": Result(linear_fill(sparse, image, size_of(truth)))}
+    enlarged = {"bilinear": Result(resize_image(small, size_of(truth)))}
+    completed["depthloom"], enlarged["depthloom"] = complete(sparse, image), upsample(small, image)
     jobs = (f"{POINTS} points", sparse, completed), (f"1/{FACTOR} size with {NOISE:.0%} noise", small, enlarged)
     for title, given, results in jobs:
-        errors = {name: f"{1000 * np.abs(depth - truth)[truth > 0].mean():.0f} mm" for name, depth in results.items()}
-        outputs = [Panel(f"{name}: mean error {errors[name]}", depth, scale) for name, depth in results.items()]
-        pictures.append(draw_panels([Panel("image", image), Panel(f"input: {title} (metres)", given, scale), *outputs]))
+        errors = {name: f"{1000 * abs(each.depth - truth)[truth > 0].mean():.0f} mm" for name, each in results.items()}
+        panels = [Panel("image", image), Panel(f"input: {title} (metres)", given, scale)]
+        panels += [Panel(f"{name}: mean error {errors[name]}", each.depth, scale) for name, each in results.items()]
+        depth, valid = results["depthloom"].depth, np.asarray(results["depthloom"].valid)
+        for name, kept in (("valid", valid), ("not valid", ~valid)):
+            error = 1000 * abs(depth - truth)[kept & (truth > 0)].mean()
+            panels.append(Panel(f"{name}: {kept.mean():.0%} of the pixels, {error:.0f} mm", depth * kept, scale))
+        pictures.append(draw_panels(panels))
         yield f"{title}, mean error: " + ", ".join(f"{name} {error}" for name, error in errors.items())
     pictures += [image, *(np.rint(1000 * metres).astype(np.uint16) for metres in (sparse, small))]
     write_files({path: encode_picture(picture, ".png") for path, picture in zip(paths, pictures, strict=True)})

@@ -7,6 +7,7 @@ import typer
 
 from depthloom.cli.options import parse_size
 from depthloom.errors import require
+from depthloom.inference import DEFAULT_MODELS
 from depthloom.models import load_model, shipped_names, weights_path
 
 
@@ -42,14 +43,16 @@ def export(
     typer.echo(f"wrote {output}")
 
 
-def models() -> None:
-    """List the shipped models."""
+def models(data: Annotated[bool, typer.Option("--data", help="Add each one's data and terms.")] = False) -> None:
+    """List the shipped models and what each is for, the defaults first."""
     from depthloom.models.stored import find_architecture, read_weights
 
-    for name in shipped_names():
+    defaults = [weights_path(name, job).stem for job, name in DEFAULT_MODELS.items()]
+    others = sorted(shipped_names(), key=lambda name: name.startswith("atgv"))  # those only remake a paper's table
+    for name in dict.fromkeys([*defaults, *others]):
         card, tensors = read_weights(weights_path(name))
         job, parameters = find_architecture(card["architecture"]).job, sum(each.size for each in tensors.values())
-        typer.echo(f"{name}: {job}, {parameters / 1e6:.2f} M parameters")
-        typer.echo(f"    {card['summary']}\n    Trained on {card['training_data']}.")
-        for terms in card.get("terms", ()):
-            typer.echo(f"    {terms}")
+        typer.echo(f"{name}: {job}{' (default)' * (name in defaults)}, {parameters / 1e6:.2f} M parameters")
+        typer.echo(f"    {card['summary']}")
+        if data:
+            typer.echo("\n    ".join([f"    Trained on {card['training_data']}.", *card.get("terms", ())]))
