@@ -243,6 +243,13 @@ def test_nerfstudio_frames_without_depth_or_with_the_same(tmp_path):
     assert open_capture(tmp_path).layout == "plain"
 
 
+def test_a_folder_whose_list_names_maps_made_from_its_depth_is_read_as_before(tmp_path):
+    nerfstudio(tmp_path)
+    listing = tmp_path / "transforms.json"
+    listing.write_text(listing.read_text().replace("depth/", "dense/"))
+    assert open_capture(tmp_path).layout == "plain"
+
+
 def test_a_colmap_project_stays_one(tmp_path):
     colmap_models.write_project(tmp_path, binary=False)
     for frame in ({}, {"depth_file_path": "depths/a.png"}):

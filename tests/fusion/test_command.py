@@ -301,6 +301,26 @@ def test_a_lost_frame_is_named_and_left_out_and_tracking_goes_on(fuse):
     np.testing.assert_allclose(found, truth[[0, 1, 3, 4]], atol=0.04)
 
 
+@pytest.mark.parametrize("names", ["01234", "abcde"])
+def test_a_bad_first_frame_does_not_lose_the_rest_and_the_path_outlives_a_refusal(fuse, names):
+    truth = unposed_room(room.walk(5))
+    np.save("room/depth/0.npy", np.full((60, 80), 0.3, np.float32))
+    for path in [*Path("room").glob("*/*")]:
+        path.rename(path.with_stem(names[int(path.stem)]))
+    assert f"lost in 1 of 5 frames ({names[0]})" in fuse("--job none --poses-out path.txt --voxel 0.001", 2)
+    first, *found = saved_path()
+    assert first is None
+    np.testing.assert_allclose(found, np.linalg.inv(truth[1]) @ truth[1:], atol=0.04)
+
+
+def test_a_change_of_exposure_or_a_black_picture_loses_no_frame(fuse):
+    truth = unposed_room(room.walk(4))
+    for number, gain in ((1, 0.4), (2, 0)):
+        Image.fromarray(np.uint8(gain * np.array(Image.open(path := f"room/image/{number}.png")))).save(path)
+    fuse("--job none --poses-out path.txt")
+    np.testing.assert_allclose(saved_path(), truth, atol=0.04)
+
+
 def test_track_replaces_a_captures_own_poses(fuse):
     room.write_capture("room", poses := room.walk(2), stated=np.linalg.inv)
     fuse("--job none --track --poses-out path.txt")

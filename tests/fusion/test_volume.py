@@ -5,10 +5,12 @@ from dataclasses import replace
 from importlib.util import find_spec
 
 import box_room as room
+import cv2
 import numpy as np
 import pytest
 
 from depthloom.errors import InputError
+from depthloom.fusion.thin import thin_pixels
 from depthloom.fusion.volume import Volume, load_open3d
 from depthloom.geometry.lens import Lens
 
@@ -92,6 +94,27 @@ def test_a_cable_thinner_than_a_voxel_is_kept_wherever_it_falls_and_outlasts_fra
         volume.add(depth, None, room.CAMERA, np.eye(4))
     kept = (vertices := volume.mesh().vertices)[vertices[:, 2] < 1.5]
     assert 0 < len(kept) < 200 and np.ptp(kept[:, 1]) > 0.4
+
+
+@needs_open3d
+@pytest.mark.parametrize(("sightings", "back", "stays"), [(1, 0, False), (2, 0, False), (2, 1, True), (1, 1, False)])
+def test_a_thin_thing_goes_once_it_is_often_missed_from_where_it_could_be_seen(sightings, back, stays):
+    volume, wall = Volume(0.06, np.zeros(3), 100), np.full((60, 80), 2.5)
+    for _ in range(sightings):
+        volume.add(np.where(np.arange(80) == 41, 1.01, wall), None, room.CAMERA, np.eye(4))
+    for _ in range(15):
+        volume.add(wall + back, None, room.CAMERA, room.pose(place=(0, 0, -back)))
+    _, y, z = volume.mesh().vertices.T
+    assert ((z < 1.5) & (abs(y) < 0.2)).any() == stays
+
+
+@pytest.mark.parametrize("blur", [0.1, 1, 3])
+def test_noise_is_not_taken_for_thin_things(blur):
+    noise = cv2.GaussianBlur(np.random.default_rng(0).normal(size=(240, 320)), (0, 0), blur)
+    depth = np.float32(2 + 0.04 * noise / noise.std())
+    depth[:, 100:103] = 1.4
+    thin = thin_pixels(depth)
+    assert thin[:, 100:103].mean() > 0.95 and thin[:, 110:].mean() < 0.01
 
 
 @needs_open3d

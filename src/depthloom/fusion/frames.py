@@ -33,7 +33,7 @@ def default_job(recorded: Capture) -> FusedJob:
     if not recorded.holds_maps:
         return "complete"
     capture = recorded.prepared("denoise")
-    frames = list(_readable(capture, spread(capture.entries, 3)))
+    frames = list(readable(capture, spread(capture.entries, 3)))
     if not any(is_dense(each.measured) or (each.calibration and each.calibration.depth_camera) for each in frames):
         return "complete"
     # Upsample only small depth maps of at most half the image's size, such as a phone's.
@@ -92,13 +92,13 @@ class Survey:
                 others = [first + gap if first + gap < len(entries) else first - gap for gap in _PAIR_GAPS]
                 pairs |= {(entries[first].name, entries[other].name) for other in (first, *others) if other >= 0}
         wanted = capture.only({name for _, name in pairs}).entries
-        found = {frame.name: Thumbnail(frame) for frame in _readable(capture, wanted)}
+        found = {frame.name: Thumbnail(frame) for frame in readable(capture, wanted)}
         self.thumbnails = list(found.values())
         self.pairs = [(found[a], found[b]) for a, b in sorted(pairs) if a != b and a in found and b in found]
         self.typical_depth = float(np.median([each.median for each in self.thumbnails]))
 
 
-def _readable(capture: Capture, entries: Sequence[Entry]) -> Iterator[Frame]:
+def readable(capture: Capture, entries: Sequence[Entry]) -> Iterator[Frame]:
     """Yield the `entries` that load and have depth; if none does, the capture's first usable frame, or else raise."""
     fault, found = None, False
     with closing(capture):

@@ -20,12 +20,13 @@ from depthloom.geometry.projection import land, pixel_rays
 SIDE = 320  # frames are tracked with at most this many pixels along their longer side
 # Coarse to fine: the share of that size, the iterations, and the largest difference of a match in median depths.
 LEVELS = ((1 / 8, 15, 0.15), (1 / 4, 10, 0.08), (1 / 2, 6, 0.04), (1, 4, 0.02))
-GREY_WEIGHT = 0.25  # a step from black to white counts as much as this share of the median depth
+GREY_WEIGHT = 0.25  # a step of 1 in `View.grey` counts as much as this share of the median depth
 BLUR = 21  # brightness is compared less its mean over a square of this many pixels
 NEAR = 0.2  # keyframes are this far apart: the turn in radians, plus the shift in median depths
 MOST_KEYFRAMES = 300  # the oldest are forgotten, which bounds the memory
-SAME_DEPTH, SAME_GREY = 0.03, 0.1  # a pixel agrees with the keyframe's within this share of its depth, and of white
+SAME_DEPTH, SAME_GREY = 0.03, 0.125  # a pixel agrees with the keyframe's within this share of its depth, and this grey
 SURE, LOST = 0.85, 0.6  # shares of agreeing pixels: above one no other guess is tried, and below the other none holds
+DARK = 10  # a picture with a lower mean, of 255, counts as none
 SLIDE = 0.1  # a frame may have slid if it fits as well when shifted by this many median depths
 LEAST_OVERLAP, FEWEST_PIXELS, FEWEST_FEATURES = 0.2, 200, 12
 
@@ -36,14 +37,15 @@ class Tracked(NamedTuple):
 
 
 class View:
-    """A small pinhole frame. `depth` is NaN where unknown, and `grey` is from 0 to 1, or flat without an image."""
+    """A small pinhole frame. `depth` is NaN where unknown, and `grey` has a mean of 0.5, or is 0 with no image."""
 
     def __init__(self, depth: np.ndarray, image: np.ndarray | None, camera: Calibration) -> None:
         size = scaled(size_of(depth), min(SIDE / max(depth.shape), 1))
         image = np.zeros((*size, 3), np.uint8) if image is None else resize_image(image, size)
         grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
         intrinsics, (depth, grey) = undistorted(camera.resized(size), resize_nearest(depth, size), grey)
-        self.camera, self.grey = Calibration(intrinsics, size=size_of(depth)), grey / np.float32(255)
+        self.camera, self.has_picture = Calibration(intrinsics, size=size_of(depth)), grey.mean() > DARK
+        self.grey = grey * np.float32(0.5 / grey.mean() if self.has_picture else 0)
         self.depth, self.pixels = np.where(depth > 0, depth, np.float32(np.nan)), np.count_nonzero(depth)
         self.median = float(np.median(depth[depth > 0])) if self.pixels else 1.0
         self.pose = np.eye(4)
@@ -111,6 +113,8 @@ def _aligned(view: View, keyframe: View, guess: np.ndarray) -> np.ndarray:
     # Open3D's own pyramid needs Intel's IPP, which ARM lacks, and has one limit for all its levels.
     for share, iterations, limit in LEVELS:
         (depth, grey, camera), (key_depth, key_grey, key_camera) = view.level(share, unit), keyframe.level(share, unit)
+        if not (view.has_picture and keyframe.has_picture):
+            grey, key_grey = 0 * grey, 0 * key_grey
         slopes = [cv2.Sobel(each, -1, *axis) for each in (key_depth, key_grey) for axis in ((1, 0), (0, 1))]
         slopes[0][np.hypot(*slopes[:2]) > 8 * limit] = np.nan  # a depth edge has no slope to follow
         maps = depth, key_depth, grey, key_grey, *slopes, _points(depth, camera)
@@ -134,8 +138,10 @@ def _agreement(view: View, keyframe: View, keyframe_from_view: np.ndarray) -> fl
     key_depth, key_grey = (each[pixels[:, 1], pixels[:, 0]] for each in (keyframe.depth, keyframe.grey))
     if (overlap := np.isfinite(key_depth)).sum() <= LEAST_OVERLAP * len(points):
         return 0
-    brighter = view.grey[::2, ::2][known][inside] - key_grey
-    agrees = (abs(depth / key_depth - 1) < SAME_DEPTH) & (abs(brighter - np.median(brighter)) < SAME_GREY)
+    agrees, grey = abs(depth / key_depth - 1) < SAME_DEPTH, view.grey[::2, ::2][known][inside]
+    if grey.any() and key_grey.any():
+        brighter = grey * (key_grey.mean() / grey.mean()) - key_grey
+        agrees &= abs(brighter - np.median(brighter)) < SAME_GREY
     return agrees.sum() / overlap.sum()
 
 
@@ -151,7 +157,7 @@ def _from_features(view: View, keyframe: View) -> np.ndarray | None:
     """keyframe_from_view from matched ORB features, which needs no guess. None if too few match."""
     orb = cv2.ORB.create(1000, edgeThreshold=15, patchSize=15, fastThreshold=7)
     (corners, codes), (key_corners, key_codes) = (
-        orb.detectAndCompute(np.rint(255 * each.grey).astype(np.uint8), np.isfinite(each.depth).view(np.uint8))
+        orb.detectAndCompute((200 * each.grey).clip(0, 255).astype(np.uint8), np.isfinite(each.depth).view(np.uint8))
         for each in (view, keyframe)
     )
     if codes is None or key_codes is None:

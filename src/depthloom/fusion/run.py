@@ -18,9 +18,10 @@ from depthloom.fusion.frames import default_job, mesh_camera, sized_for_mesh
 from depthloom.fusion.poses import posed_frames
 from depthloom.fusion.settings import FusedJob, Meshing
 from depthloom.fusion.sizing import VolumePlan, plan_volume, rounded_up
+from depthloom.fusion.thin import thin_pixels
 from depthloom.fusion.tracking import track, with_poses
 from depthloom.fusion.trajectory import is_own_trajectory, write_trajectory
-from depthloom.fusion.volume import BLOCK, MOST_BLOCKS, Volume, load_open3d, thin_pixels
+from depthloom.fusion.volume import BLOCK, MOST_BLOCKS, Volume, load_open3d
 from depthloom.geometry.maps import is_dense, resize_image, size_of
 from depthloom.inference import DEFAULT_FILLER
 from depthloom.io.atomic import atomic_path, remove_abandoned
@@ -56,13 +57,16 @@ def run(inputs: Inputs, output: Path, meshing: Meshing, runtime: Runtime) -> int
     has_poses = inputs.poses or any(entry.world_from_camera is not None for entry in recorded.entries)
     if is_tracked := meshing.track or not has_poses:
         print("tracking the camera; the world is the first camera's frame", file=sys.stderr)
-        poses = track(_prepared(with_poses(recorded, {}), job, meshing), load, report)
-        capture = _prepared(with_poses(recorded, poses), job, meshing).only(poses)
+        # The tracking pass has no motion to deskew by.
+        unposed = replace(with_poses(recorded, {}), query=replace(recorded.query, deskew=None))
+        poses = track(_prepared(unposed, job, meshing), load, report)
+        recorded = with_poses(recorded, poses)
+        capture = _prepared(recorded, job, meshing).only(poses)
+    if meshing.poses_out:  # saved now, so that the tracking is not lost if the fusion fails
+        write_trajectory(meshing.poses_out, recorded.sequences()[0])
     capture, survey = posed_frames(capture, meshing.trust_poses or is_tracked)
     plan = plan_volume(capture, survey, meshing)
     print(f"job: {job}; voxel: {plan.voxel:g}{plan.unit}; depth up to {plan.reach:g}{plan.unit}", file=sys.stderr)
-    if meshing.poses_out:  # saved now, so that the tracking is not lost if the fusion fails
-        write_trajectory(meshing.poses_out, capture.sequences()[0])
     volume, shares = Volume(plan.voxel, plan.origin, plan.blocks), 0.0
     results = predictions(capture, capture.entries, load, report, history=meshing.history, check=mesh_camera)
     remove_abandoned([output])

@@ -22,11 +22,14 @@ def write_trajectory(path: Path, entries: list[Entry]) -> None:
         column, labels = "frame", [*map(str, numbers)]
     else:
         column, labels = "timestamp", [f"{place}.0" for place in range(len(entries))]
+    is_in_order = len(entries) not in (len(stamps), len({*numbers}))
     lines = [f"# {column} tx ty tz qx qy qz qw\n"]
     for label, entry in zip(labels, entries, strict=True):
         if (pose := entry.world_from_camera) is not None:
             values = *pose[:3, 3], *Rotation.from_matrix(pose[:3, :3]).as_quat()
             lines.append(f"{label} {' '.join(f'{value:.9f}' for value in values)}\n")
+        elif is_in_order:  # such lines pair with frames only if there is one for each
+            lines.append(f"{label}{' nan' * 7}\n")
     write_file(path, _TITLE + "".join(lines).encode())
 
 

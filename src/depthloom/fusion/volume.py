@@ -12,6 +12,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from depthloom.errors import InputError, require
+from depthloom.fusion.thin import ThinBlocks, widened
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.lens import Lens
 from depthloom.geometry.maps import Size
@@ -24,7 +25,6 @@ BAND = 6.0  # the truncation distance in voxels. A smaller one leaves holes in s
 MOST_BLOCKS = 250_000  # Open3D's mesher indexes 16 bytes per voxel with 32-bit offsets, which overflow at 262,144
 FARTHEST = 1_000_000  # the maximum distance from the origin in voxels; float32 still resolves 1/16 voxel there
 _FEWEST_VERTICES = 32  # connected components of the mesh with fewer vertices are dropped as noise
-_THIN_STEP = 0.03  # a thin thing is nearer than what lies on both sides of it by this share of its depth
 _STRIDE = 4  # Open3D samples every fourth pixel to decide which blocks to allocate
 _GREY = 160  # the colour of frames that have no image
 _WIDEST = math.tan(math.radians(70))  # undistort only to 70° off axis: a pinhole image grows without bound near 90°
@@ -35,7 +35,7 @@ class Volume:
 
     def __init__(self, voxel: float, origin: np.ndarray, expected_blocks: int) -> None:
         self._voxel, self._origin = voxel, origin
-        self._thin = np.empty(0, np.int64)  # the `cell_numbers` of blocks in which a thin thing was seen
+        self._thin = ThinBlocks()
         self._open3d = o3d = load_open3d()
         # The grid allocates `capacity` blocks up front, and doubles when full.
         capacity = min(max(expected_blocks, 1000), 5 * MOST_BLOCKS // 4)
@@ -54,7 +54,7 @@ class Volume:
         depth, image = np.pad(depth, 1), np.pad(image, ((1, 1), (1, 1), (0, 0)))
         intrinsics = np.array([[1, 0, 1.5], [0, 1, 1.5], [0, 0, 1]]) @ intrinsics
         view = np.linalg.inv(from_parts(pose[:3, :3], (pose[:3, 3] - self._origin) / self._voxel))
-        depth, thin_depth = _widened(depth, intrinsics[0, 0])
+        depth, thin_depth = widened(depth, intrinsics[0, 0])
         thin = _thin_blocks(thin_depth, intrinsics, view)  # `_blocks_near` samples the map, and can step over these
         near = _distinct(np.concatenate([self._blocks_near(depth, intrinsics, view), thin]))
         if not len(near):
@@ -62,7 +62,7 @@ class Volume:
         tensor, blocks = self._open3d.core.Tensor, self._grid.hashmap()
         if self.blocks + np.count_nonzero(~blocks.find(tensor(near))[1].numpy()) > MOST_BLOCKS:
             return False
-        self._thin = np.union1d(self._thin, cell_numbers(thin))
+        self._thin.seen(cell_numbers(thin), apply(view, (thin + 0.5) * BLOCK)[:, 2])
         touched = _distinct(np.concatenate([near, self._blocks_in_front(depth, intrinsics, view)]))
         maps = self._picture(depth), self._picture(image / np.float32(255))
         self._grid.integrate(tensor(touched), *maps, tensor(intrinsics), tensor(view), 1.0, np.inf, BAND)
@@ -76,7 +76,7 @@ class Volume:
         ends = triangles[:, :2].ravel(), triangles[:, 1:].ravel()
         edges = coo_array((np.ones(len(ends[0]), bool), ends), (len(places),) * 2)
         pieces = connected_components(edges, directed=False)[1]
-        is_thin = np.bincount(pieces, self._holds_thin_things(np.floor(places / BLOCK))) > 0
+        is_thin = np.bincount(pieces, self._thin.holds(cell_numbers(np.floor(places / BLOCK).astype(np.int64)))) > 0
         kept = ((np.bincount(pieces) >= _FEWEST_VERTICES) | is_thin)[pieces]
         return Mesh(
             places[kept] * np.float64(self._voxel) + self._origin,
@@ -95,45 +95,18 @@ class Volume:
         return self._grid.compute_unique_block_coordinates(self._picture(depth), *camera, 1.0, np.inf, BAND).numpy()
 
     def _blocks_in_front(self, depth: np.ndarray, intrinsics: np.ndarray, view: np.ndarray) -> np.ndarray:
-        """Existing blocks in front of this frame's depth. Updating them too erases objects that have moved away.
-
-        Blocks with thin things are spared, since a sensor sees through a cable from a little further off.
-        """
+        """Existing blocks in front of this frame's depth. Updating them too erases objects that have moved away."""
         blocks = self._grid.hashmap()
         keys = blocks.key_tensor().numpy()[blocks.active_buf_indices().numpy()]
-        keys = keys[~self._holds_thin_things(keys)]
         seen = apply(view, (keys + 0.5) * BLOCK) @ intrinsics.T
         keys, seen = keys[seen[:, 2] > 0], seen[seen[:, 2] > 0]
         pixels = seen[:, 1::-1] / seen[:, 2:]
         inside = ((pixels >= 0) & (pixels < depth.shape)).all(1)
-        return keys[inside][seen[inside, 2] < depth[tuple(pixels[inside].astype(int).T)]]
-
-    def _holds_thin_things(self, blocks: np.ndarray) -> np.ndarray:
-        return np.isin(cell_numbers(blocks.astype(np.int64)), self._thin)
+        front = np.flatnonzero(inside)[seen[inside, 2] < depth[tuple(pixels[inside].astype(int).T)]]
+        return keys[front][~self._thin.spared(cell_numbers(keys[front]), seen[front, 2])]
 
     def _picture(self, values: np.ndarray) -> object:
         return self._open3d.t.geometry.Image(self._open3d.core.Tensor.from_numpy(values))
-
-
-def thin_pixels(depth: np.ndarray) -> np.ndarray:
-    """Mask what is long, narrow, and nearer than its surroundings, as cables and chair legs are."""
-    side = 2 * max(max(depth.shape) // 60, 2) + 1
-    padded = np.pad(depth, side)  # or a floor would look thin where it runs out of the picture
-    behind = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, np.ones((side, side), np.uint8))[side:-side, side:-side]
-    narrow = (depth > 0) & (behind > (1 + _THIN_STEP) * depth)
-    _, pieces, boxes, _ = cv2.connectedComponentsWithStats(narrow.view(np.uint8))
-    return narrow & (boxes[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(1) > 1.5 * side)[pieces]
-
-
-def _widened(depth: np.ndarray, focal: float) -> tuple[np.ndarray, np.ndarray]:
-    """The depth, in voxels, with whatever could fall between two voxels made wider; and that of thin things alone."""
-    if (thin := thin_pixels(depth)).any():
-        voxel = np.ones((2 * min(round(focal / np.median(depth[thin]) / 2), 8) + 1,) * 2, np.uint8)
-        too_thin = thin & ~cv2.morphologyEx(thin.view(np.uint8), cv2.MORPH_OPEN, voxel).view(bool)
-        wider = cv2.erode(np.where(too_thin, depth, np.float32(np.inf)), voxel)
-        covered = ~thin & (wider < depth / (1 + _THIN_STEP))
-        depth, thin = np.where(covered, wider, depth), thin | covered
-    return depth, depth * thin
 
 
 def _thin_blocks(depth: np.ndarray, intrinsics: np.ndarray, view: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 
 from depthloom.captures.formats import DEPTH_CAMERA, Capture, Entry, Query, _exports, additions, from_folder
 from depthloom.captures.formats._exports import Record, numbers, subfolder
+from depthloom.captures.formats.subfolders import has_own_folders
 from depthloom.captures.names import list_files
 from depthloom.errors import InputError
 from depthloom.geometry.poses import rigid
@@ -23,7 +24,7 @@ _LENS_KEYS = re.compile(r"cam_K|width|height|.*dist.*")  # BOP defines only cam_
 
 
 def recognises(path: Path, query: Query) -> bool:
-    return bool(_sensors(path)) and not _exports.has_truth_to_score(path, query)
+    return bool(_sensors(path)) and not has_own_folders(path) and not _exports.has_truth_to_score(path, query)
 
 
 def list_capture(path: Path, query: Query) -> Capture:

@@ -1,6 +1,7 @@
 """nerfstudio's transforms.json, or its folder, if the frames have a depth_file_path."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -28,6 +29,9 @@ _UNITS = ("depth_unit_scale_factor", "integer_depth_scale")  # a nerfstudio opti
 def recognises(path: Path, query: Query) -> bool:
     if (source := _source(path)) is None or _exports.has_truth_to_score(path, query):
         return False
+    named = re.search(rb'"depth_file_path"\s*:\s*"([^"]+)"', source.read_bytes())
+    if named and _exports.subfolder(path, "depth") and b"depth" not in re.split(rb"[/\\]", named[1].lower()):
+        return False  # depth/ holds the sensor's depth, and the file names maps that were made from it
     return (source == path and path.stem.lower().startswith("transforms")) or _exports.mentions(source, _DEPTH)
 
 
