@@ -201,6 +201,8 @@ def commands(size, folder):
     yield "`evaluate`, with its classical methods", scores, "the calls", repeated("complete", depth)
     fuse = partial(command, "fuse", "depth", f"--poses={folder}/poses.txt", "-oOUT/mesh.ply", f"--voxel={VOXEL}")
     yield "`fuse`", fuse, "Open3D, with no model", partial(fused, folder, Calibration.from_fov(FOV, size))
+    tracked = partial(command, "fuse", "depth", "--track", "-oOUT/mesh.ply", f"--voxel={VOXEL}")
+    yield "`fuse --track`", tracked, "with poses", fuse
 
 
 def fused(folder, camera):

@@ -45,5 +45,5 @@ def require(module: str, extra: str, what: str = "this") -> ModuleType:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        how = f"install depthloom's '{extra}' extra (pip install '.[{extra}]' in its checkout)"
+        how = f"install depthloom's '{extra}' extra by repeating your install command with [{extra}]"
         raise InputError(f"{what} needs {error.name}: {how}.") from error

@@ -79,6 +79,7 @@ def test_one_frames_outputs_are_written_again(process, preview, cloud):
         ({"job": "upsample"}, "command was complete, and is now upsample"),
         ({"out_unit": 1 / 256}, "--out-unit was not given"),
         ({"image": "ds/image"}, "--image was not given"),
+        ({"size": (12, 16)}, "--size was not given, and is now 16x12"),
         ({"source": "other"}, "a run on .*depth"),
         ({"output": "new", "uncertainty": "out"}, "is the --output of a run"),
     ],

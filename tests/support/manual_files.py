@@ -69,6 +69,9 @@ def posed_frames(folder):
 
 @page("README.md")
 def readme(text):
+    if "Image.open" in text:
+        save(Path("demo/sparse.png"), sparse(DEPTH), 1000)
+        save(Path("demo/image.png"), IMAGE)
     if "scan.bin" in text:
         for maker in (lidar, depth_cameras, colmap, evaluation):
             maker(text)
@@ -129,7 +132,6 @@ def lidar(text):
 @page("meshes.md")
 def meshes(text):
     posed_frames("room")
-    copy("room/poses.txt", "poses.txt")
 
 
 @page("priors.md")

@@ -37,8 +37,8 @@ def _ros(module: str) -> ModuleType:
     except ImportError as error:
         reason = str(error).partition("\n")[0]
         raise InputError(
-            f"the node needs ROS 2 ({reason}): source its setup.bash, and install depthloom with its 'sensors' extra "
-            "for the same Python."
+            f"the node needs ROS 2 ({reason}): source its setup.bash, and run depthloom on the same Python, in an "
+            "environment made with `python3 -m venv --system-site-packages`."
         ) from error
 
 

@@ -73,7 +73,7 @@ class BagOutput:
         origin = Origin(frame.nanoseconds or 0, frame.frame_id or name or "camera", frame.camera_from_frame)
         if frame.world_from_camera is not None:
             self._place(origin, frame.world_from_camera)
-        camera, namespace = metric_camera(frame, "a bag's CameraInfo").resized(size_of(depth)), self._namespace(name)
+        camera, namespace = metric_camera(frame, "Writing a bag").resized(size_of(depth)), self._namespace(name)
         self._composer.sequence = self._counts[name]
         clouds = [] if cloud is None else [("depth/points", self._composer.cloud(cloud, origin, with_trust))]
         for topic, content in (*self._composer.maps(depth, uncertainty, camera, origin), *clouds):

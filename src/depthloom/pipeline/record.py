@@ -141,6 +141,8 @@ class OutputFolder:
             elif not self._overwrite and (present := [n for n in claim.files if os.path.lexists(self.path / n)]):
                 if claim.output == mine.output and changed:
                     then, now = (each.settings.get(changed, "not given") for each in (claim, mine))
+                    if changed == "--size":  # stored as [height, width]
+                        then, now = (f"{n[1]}x{n[0]}" if isinstance(n, list) else n for n in (then, now))
                     why = f"was made with other settings: {changed} was {then}, and is now {now}"
                     raise InputError(f"{self.path} {why}. {REMEDY}")
                 if clash := next((self.path / name for name in present if name in mine.files), None):

@@ -52,7 +52,7 @@ class Sink(AbstractContextManager["Sink"]):
         if self._clouds:
             self._clouds.check(frame)
         if self._clouds or self._where.is_bag:
-            products.metric_camera(frame, "a bag's CameraInfo" if self._where.is_bag else "--cloud")
+            products.metric_camera(frame, "Writing a bag" if self._where.is_bag else "--cloud")
             if frame.scale is None:
                 warn_unless_metres(frame.measured)
 

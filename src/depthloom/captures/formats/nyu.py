@@ -44,6 +44,8 @@ def list_capture(path: Path, query: Query) -> Capture:
             for name, each in zip(names, files, strict=True)
         ]
         return Capture(HDF5, entries, sorted({each.parent for each in files}), query=query, is_sequence=False)
+    if query.unit is not None:
+        raise InputError(f"--unit does not apply to {path}: 8-bit NYU frames have no scale. Leave it out.")
     images, depths = ({each.stem: each for each in list_files(path, (suffix,))} for suffix in (".jpg", ".png"))
     if unmatched := sorted((images | depths)[name] for name in images.keys() ^ depths.keys()):
         raise unpaired_error(unmatched, "(each frame is NAME.jpg and NAME.png)")
