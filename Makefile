@@ -8,16 +8,22 @@ SHARING_CORES := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1
 # One OpenCV for every extra, and the one that `dev` names.
 export DEPTHLOOM_OPENCV := opencv-contrib-python-headless
 
-.PHONY: demo test test-lowest
+.PHONY: demo test lint pytest test-lowest
 
 demo: .venv/demo.stamp
 	$(BIN)/depthloom demo -o demo
 
-test: .venv/dev.stamp .venv/ros/stamp
+test: lint pytest
+
+lint: .venv/dev.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Tracing an export at any size is mostly SymPy, whose default cache is too small for it.
+pytest: export SYMPY_CACHE_SIZE := 100000
+pytest: .venv/dev.stamp .venv/ros/stamp
 	$(SHARING_CORES) $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # Needs uv. Exporting asks for a later PyTorch, so it has a second environment.

@@ -5,6 +5,7 @@ import h5py
 import numpy as np
 import pytest
 import trees
+from PIL import Image
 
 from depthloom import InputError
 from depthloom.captures.capture import METRES, UNKNOWN_STEPS
@@ -69,6 +70,14 @@ def test_nyu_is_halved_and_cropped(tmp_path):
     assert frame.image.shape == (228, 304, 3)
     np.testing.assert_array_equal(whole.image, trees.scene(2, (480, 640))[0])
     assert frame.truth[0, 0] == pytest.approx(whole.truth[12:14, 16:18].mean(), rel=1e-5)
+
+
+def test_eight_bit_nyu_has_no_scale_for_a_unit_to_change(tmp_path):
+    for name in ("0.jpg", "0.png"):
+        Image.new("L", (640, 480), 51).save(tmp_path / name)
+    assert open_dataset(Inputs(tmp_path)).entries[0].load().truth == pytest.approx(1, rel=0.02)
+    with pytest.raises(InputError, match="--unit does not apply"):
+        open_dataset(Inputs(tmp_path, unit=0.001))
 
 
 def test_another_hdf5_file_is_not_taken_for_nyu(tmp_path):
