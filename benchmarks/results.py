@@ -1,11 +1,11 @@
 """Measure the tables of docs/results.md, and write them into it: python benchmarks/results.py DATA [TABLE ...]
 
-All of them take about an hour on two cores, and the ablation's six runs 80 minutes more. Needs the dev extra.
+All of them take about 45 minutes on two cores, and the ablation's six runs 80 minutes more. Needs the dev extra.
 
 DATA holds what the chosen tables read:
     nyu/test/N.jpg, N.png, nyu/farthest.tsv     8-bit NYU frames, and a line "N metres" for each one's value of 255
     nyu/train, middlebury/train                 for the ablation's runs
-    kitti/completion/0002_*/                    validation frames: rgb.png, sparse_depth.png, gt_depth.png
+    kitti/completion/N/                         rgb.png, sparse_depth.png, gt_depth.png; 0002_* are validation's
     kitti/scans, kitti/raw                      frames of the object set; one raw drive
     middlebury/noisy, middlebury/clean          the ATGV-Net paper's benchmarks
     hololens, seven_scenes, colmap              two posed recordings in millimetres; a COLMAP project
@@ -109,6 +109,7 @@ def completion():
         ("KITTI, 4 lines", "mae", partial(scans, "lines-4")),
         ("KITTI, 16 lines", "mae", partial(scans, "lines-16")),
         ("the same, no image", "mae", partial(scans, "lines-16", "--no-image")),
+        ("KITTI, 64 lines", "rmse", partial(evaluate, DATA / "kitti/completion", "sensor", "--unit", "kitti")),
     ):
         (setting,) = run(models=MODELS.values())
         errors = best_classical(setting, key), *(setting["scores"][model][key] for model in MODELS.values())

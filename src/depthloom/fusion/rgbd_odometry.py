@@ -127,7 +127,8 @@ def _aligned(view: View, keyframe: View, guess: np.ndarray) -> np.ndarray:
             except RuntimeError:  # too few pixels match to solve for a step
                 break
             found = step.transformation.numpy() @ found
-    return from_parts(found[:3, :3], found[:3, 3] * unit)
+    left, _, right = np.linalg.svd(found[:3, :3])  # orthonormal again, or rounding would build up over a long path
+    return from_parts(left @ right, found[:3, 3] * unit)
 
 
 def _agreement(view: View, keyframe: View, keyframe_from_view: np.ndarray) -> float:
