@@ -113,7 +113,7 @@ def completion():
     ):
         (setting,) = run(models=MODELS.values())
         errors = best_classical(setting, key), *(setting["scores"][model][key] for model in MODELS.values())
-        yield name, count(setting), key.upper(), *(f"{each:#.2g}" if each < 1 else f"{each:.2f}" for each in errors)
+        yield name, count(setting), key.upper(), *(f"{each:#.2g}" if each < 0.1 else f"{each:.2f}" for each in errors)
 
 
 @table
