@@ -5,7 +5,7 @@ import cv2
 import numpy as np
 import pytest
 
-from depthloom.fusion.rgbd_odometry import CameraTracker, View
+from depthloom.fusion.rgbd_odometry import CameraTracker, PinholeFrame
 
 pytest.importorskip("open3d")
 CAMERA = room.CAMERA.resized((120, 160))
@@ -14,7 +14,7 @@ POSTER = cv2.resize(np.random.default_rng(0).integers(0, 256, (20, 60, 3), np.ui
 
 def wall(columns, picture=POSTER):
     """A wall at 2.4 m, from a camera that has moved 2 cm to the right for each of `columns`."""
-    return View(np.full((120, 160), 2.4, np.float32), picture[:120, columns : columns + 160].copy(), CAMERA)
+    return PinholeFrame(np.full((120, 160), 2.4, np.float32), picture[:120, columns : columns + 160].copy(), CAMERA)
 
 
 def test_texture_shows_the_motion_along_a_wall_and_a_bare_wall_is_reported():
@@ -33,5 +33,5 @@ def test_features_find_a_camera_that_has_jumped():
 
 def test_a_camera_that_comes_back_gets_its_old_pose():
     tracker, path = CameraTracker(), room.walk(5)
-    *_, found = (tracker.track(View(*room.view(pose, CAMERA), CAMERA)) for pose in [*path, *path[-2::-1]])
+    *_, found = (tracker.track(PinholeFrame(*room.view(pose, CAMERA), CAMERA)) for pose in [*path, *path[-2::-1]])
     np.testing.assert_allclose(found.pose, np.eye(4), atol=0.01)  # half a pixel

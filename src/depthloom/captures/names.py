@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -79,6 +79,16 @@ def words_in(name: str) -> set[str]:
 def without_role(name: str) -> tuple[str, ...]:
     """The name's words and numbers without role words, so that `kitchen_depth` equals `kitchen.rgb`."""
     return tuple(part for part in re.findall(r"[^\W\d_]+|\d+", name.lower()) if part not in ROLE_WORDS)
+
+
+def subfolder(root: Path, *names: str) -> Path | None:
+    """The only folder in `root` with one of these lower-case names, in any case."""
+    return only([folder for folder in list_folders(root) if folder.name.lower() in names])
+
+
+def sole_numbers(names: Iterable[str]) -> list[int]:
+    """The number in each name that has exactly one."""
+    return [found[0] for name in names if len(found := numbers_in(name)) == 1]
 
 
 def numbers_in(name: str) -> tuple[int, ...]:

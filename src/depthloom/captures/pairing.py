@@ -9,7 +9,7 @@ from warnings import warn
 import numpy as np
 
 from depthloom.captures.inputs import TOLERANCE
-from depthloom.captures.names import frame_name, list_files, numbers_in, stamp_in, stamps_in, without_role
+from depthloom.captures.names import frame_name, list_files, numbers_in, sole_numbers, stamp_in, stamps_in, without_role
 from depthloom.errors import InputError
 from depthloom.geometry.poses import Trajectory, is_known, nearest_stamps
 from depthloom.io.poses import Poses
@@ -119,7 +119,7 @@ def match_poses(
             )
         return matched, "by stamp"
     listed = _known_or_none(poses.world_from_camera)
-    numbers = [found[0] for name in names if len(found := numbers_in(name)) == 1]
+    numbers = sole_numbers(names)
     is_numbered = len(numbers) == len(names)
     if poses.frames is not None and is_numbered:
         return _by_index(numbers, dict(zip(poses.frames.tolist(), listed, strict=True))), "by frame number"

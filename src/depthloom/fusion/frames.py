@@ -1,10 +1,11 @@
 """Prepare frames for fusion: choose the job, limit their resolution, and sample thumbnails to plan the volume."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 
 import cv2
 import numpy as np
@@ -116,6 +117,14 @@ def readable(capture: Capture, entries: Sequence[Entry]) -> Iterator[Frame]:
                 yield frame
     if not found:
         raise InputError(f"no frame can be used; {fault}")
+
+
+def spans(capture: Capture, names: Collection[str]) -> str:
+    """Count the frames in `names`, and list them with each run of neighbours as "first to last"."""
+    ordered, names = [entry.name for entries in capture.sequences() for entry in entries], {*names}
+    runs = [list(run) for is_named, run in groupby(ordered, names.__contains__) if is_named]
+    listed = ", ".join(run[0] + f" to {run[-1]}" * (len(run) > 1) for run in runs[:20]) + ", ..." * (len(runs) > 20)
+    return f"{len(names)} of {len(capture)} frames ({listed})"
 
 
 def _shrunk(depth: np.ndarray, most_pixels: int) -> np.ndarray:

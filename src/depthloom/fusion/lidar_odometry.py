@@ -11,10 +11,8 @@ from depthloom.geometry.poses import rotation_angle
 from depthloom.motion import ScanMap, register_scan
 
 VOXEL, REACH = 0.02, 8  # the map's spacing, and the furthest point that is used, in the first scan's median range
-NEAR, MAP_SCANS = (
-    0.05,
-    6,
-)  # the map has the last few scans this far apart: the turn in radians, plus the shift in ranges
+MAP_SCANS = 6  # the map is made of this many recent scans
+NEAR = 0.05  # those scans are this far apart: the turn in radians, plus the shift in median ranges
 MATCHED_POINTS = 4000
 LOST = 0.65  # the least share of a scan's points that must lie within two voxels of the map
 

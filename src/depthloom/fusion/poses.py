@@ -8,8 +8,8 @@ from scipy.ndimage import median_filter
 
 from depthloom.captures.capture import Capture, Entry
 from depthloom.errors import InputError
-from depthloom.fusion.frames import Survey, Thumbnail
-from depthloom.fusion.tracking import spans
+from depthloom.fusion.frames import Survey, Thumbnail, spans
+from depthloom.geometry.poses import OPENGL_FROM_OURS
 from depthloom.geometry.projection import land
 
 _POINTS = 300  # the number of points reprojected from one frame of a pair into the other
@@ -19,15 +19,17 @@ _MIN_POINTS = 100  # the fewest points on which poses are refused or warned abou
 _SCALES = 10 ** (np.r_[0, -35:-1, 2:36] / 10)  # factors tried on the translations: 1, then 10^-3.5 to 10^3.5
 _TOP_SPEED = 50  # the speed in m/s at which the camera may have moved during a pause in the recording
 
-_OPENGL = np.diag([1.0, -1, -1, 1])
 _BODY = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
 _FLIP = "negate each one's second and third columns"
 # Pose conventions to try: a function that converts to world_from_camera, and the error text if it fits best.
 _CONVENTIONS: list[tuple[Callable[[np.ndarray], np.ndarray], str]] = [
     (lambda pose: pose, ""),
     (np.linalg.inv, "are camera_from_world, where world_from_camera is needed: invert each one"),
-    (lambda pose: pose @ _OPENGL, f"have OpenGL's axes (y up, z back), where y down and z forward are needed: {_FLIP}"),
-    (lambda pose: np.linalg.inv(pose) @ _OPENGL, f"are OpenGL's view matrices: invert them, and then {_FLIP}"),
+    (
+        lambda pose: pose @ OPENGL_FROM_OURS,
+        f"have OpenGL's axes (y up, z back), where y down and z forward are needed: {_FLIP}",
+    ),
+    (lambda pose: np.linalg.inv(pose) @ OPENGL_FROM_OURS, f"are OpenGL's view matrices: invert them, and then {_FLIP}"),
     (
         lambda pose: pose @ _BODY,
         "are a robot's or a LiDAR's (x forward, z up), where the camera's are needed: multiply each one on the right "

@@ -20,7 +20,7 @@ from depthloom.geometry.projection import land, pixel_rays
 SIDE = 320  # frames are tracked with at most this many pixels along their longer side
 # Coarse to fine: the share of that size, the iterations, and the largest difference of a match in median depths.
 LEVELS = ((1 / 8, 15, 0.15), (1 / 4, 10, 0.08), (1 / 2, 6, 0.04), (1, 4, 0.02))
-GREY_WEIGHT = 0.25  # a step of 1 in `View.grey` counts as much as this share of the median depth
+GREY_WEIGHT = 0.25  # a step of 1 in `PinholeFrame.grey` counts as much as this share of the median depth
 BLUR = 21  # brightness is compared less its mean over a square of this many pixels
 NEAR = 0.2  # keyframes are this far apart: the turn in radians, plus the shift in median depths
 MOST_KEYFRAMES = 300  # the oldest are forgotten, which bounds the memory
@@ -36,8 +36,8 @@ class Tracked(NamedTuple):
     may_have_slid: bool = False  # as along a bare wall, where nothing shows how far the sensor moved
 
 
-class View:
-    """A small pinhole frame. `depth` is NaN where unknown, and `grey` has a mean of 0.5, or is 0 with no image."""
+class PinholeFrame:
+    """A shrunken frame. `depth` is NaN where unknown, and `grey` has a mean of 0.5, or is 0 with no image."""
 
     def __init__(self, depth: np.ndarray, image: np.ndarray | None, camera: Calibration) -> None:
         size = scaled(size_of(depth), min(SIDE / max(depth.shape), 1))
@@ -63,10 +63,10 @@ class View:
 
 class CameraTracker:
     def __init__(self) -> None:
-        self._keyframes: list[View] = []
+        self._keyframes: list[PinholeFrame] = []
         self._pose, self._step = np.eye(4), np.eye(4)
 
-    def track(self, view: View, frames: int = 1) -> Tracked | None:
+    def track(self, view: PinholeFrame, frames: int = 1) -> Tracked | None:
         """The view's pose in the first camera's frame, or None. The last tracked view was `frames` frames ago."""
         if view.pixels < FEWEST_PIXELS:
             return None
@@ -90,7 +90,7 @@ class CameraTracker:
         slid = (_agreement(view, keyframe, found @ from_parts(np.eye(3), each)) for each in (slide, -slide))
         return Tracked(view.pose, may_have_slid=bool(max(slid) > 0.98 * best))
 
-    def _guesses(self, view: View, frames: int) -> Iterator[tuple[View, np.ndarray]]:
+    def _guesses(self, view: PinholeFrame, frames: int) -> Iterator[tuple[PinholeFrame, np.ndarray]]:
         """Keyframes, each with a guess of keyframe_from_view: from steady motion, from none, then from features."""
         expected = self._pose @ np.linalg.matrix_power(self._step, frames)
         nearby = self._keyframes[self._distances(expected, view.median).clip(min=NEAR).argmin()]
@@ -106,7 +106,7 @@ class CameraTracker:
         return rotation_angle(steps) + np.linalg.norm(steps[:, :3, 3], axis=1) / depth
 
 
-def _aligned(view: View, keyframe: View, guess: np.ndarray) -> np.ndarray:
+def _aligned(view: PinholeFrame, keyframe: PinholeFrame, guess: np.ndarray) -> np.ndarray:
     """Refine keyframe_from_view by depth and brightness (Park, Zhou and Koltun, 2017)."""
     o3d, unit = load_open3d(), keyframe.median
     found = from_parts(guess[:3, :3], guess[:3, 3] / unit)
@@ -131,7 +131,7 @@ def _aligned(view: View, keyframe: View, guess: np.ndarray) -> np.ndarray:
     return from_parts(left @ right, found[:3, 3] * unit)
 
 
-def _agreement(view: View, keyframe: View, keyframe_from_view: np.ndarray) -> float:
+def _agreement(view: PinholeFrame, keyframe: PinholeFrame, keyframe_from_view: np.ndarray) -> float:
     """The share of the overlap whose depth and brightness agree; 0 if the overlap is too small to tell."""
     known = np.isfinite(view.depth[::2, ::2])
     points = _points(view.depth, view.camera)[::2, ::2][known]
@@ -146,7 +146,7 @@ def _agreement(view: View, keyframe: View, keyframe_from_view: np.ndarray) -> fl
     return agrees.sum() / overlap.sum()
 
 
-def _freest_direction(view: View) -> np.ndarray:
+def _freest_direction(view: PinholeFrame) -> np.ndarray:
     """The direction in which a shift of the camera changes the depth least: the one that the fewest surfaces face."""
     depth, _, camera = view.level(1 / 4, 1)
     normals = np.cross(*np.gradient(_points(depth, camera), axis=(0, 1))).reshape(-1, 3)
@@ -154,7 +154,7 @@ def _freest_direction(view: View) -> np.ndarray:
     return np.linalg.eigh(normals.T @ normals)[1][:, 0]
 
 
-def _from_features(view: View, keyframe: View) -> np.ndarray | None:
+def _from_features(view: PinholeFrame, keyframe: PinholeFrame) -> np.ndarray | None:
     """keyframe_from_view from matched ORB features, which needs no guess. None if too few match."""
     orb = cv2.ORB.create(1000, edgeThreshold=15, patchSize=15, fastThreshold=7)
     (corners, codes), (key_corners, key_codes) = (

@@ -19,7 +19,7 @@ from depthloom.fusion.poses import posed_frames
 from depthloom.fusion.settings import FusedJob, Meshing
 from depthloom.fusion.sizing import VolumePlan, plan_volume, rounded_up
 from depthloom.fusion.thin import thin_pixels
-from depthloom.fusion.tracking import track, with_poses
+from depthloom.fusion.tracking import track, with_tracked_poses
 from depthloom.fusion.trajectory import is_own_trajectory, write_trajectory
 from depthloom.fusion.volume import BLOCK, MOST_BLOCKS, Volume, load_open3d
 from depthloom.geometry.maps import is_dense, resize_image, size_of
@@ -58,9 +58,9 @@ def run(inputs: Inputs, output: Path, meshing: Meshing, runtime: Runtime) -> int
     if is_tracked := meshing.track or not has_poses:
         print("tracking the camera; the world is the first camera's frame", file=sys.stderr)
         # The tracking pass has no motion to deskew by.
-        unposed = replace(with_poses(recorded, {}), query=replace(recorded.query, deskew=None))
+        unposed = replace(with_tracked_poses(recorded, {}), query=replace(recorded.query, deskew=None))
         poses = track(_prepared(unposed, job, meshing), load, report)
-        recorded = with_poses(recorded, poses)
+        recorded = with_tracked_poses(recorded, poses)
         capture = _prepared(recorded, job, meshing).only(poses)
     if meshing.poses_out:  # saved now, so that the tracking is not lost if the fusion fails
         write_trajectory(meshing.poses_out, recorded.sequences()[0])

@@ -1,9 +1,8 @@
 """Find the poses of a capture that has none, in one pass over its frames before they are fused."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from itertools import groupby
 from warnings import warn
 
 import numpy as np
@@ -11,9 +10,9 @@ import numpy as np
 from depthloom.captures.capture import Capture, Entry
 from depthloom.captures.frame import Frame
 from depthloom.errors import InputError, require
-from depthloom.fusion.frames import mesh_camera, readable
+from depthloom.fusion.frames import mesh_camera, readable, spans
 from depthloom.fusion.lidar_odometry import LidarTracker
-from depthloom.fusion.rgbd_odometry import CameraTracker, Tracked, View
+from depthloom.fusion.rgbd_odometry import CameraTracker, PinholeFrame, Tracked
 from depthloom.geometry.maps import is_dense, size_of
 from depthloom.pipeline.predict import Predict, predictions
 from depthloom.pipeline.report import Report
@@ -30,9 +29,9 @@ class _Segment:
     lidar: LidarTracker = field(default_factory=LidarTracker)
     found: dict[int, Tracked] = field(default_factory=dict)
 
-    def takes(self, number: int, seen: View | np.ndarray) -> bool:
+    def takes(self, number: int, seen: PinholeFrame | np.ndarray) -> bool:
         gap = number - next(reversed(self.found), number - 1)
-        if tracked := self.camera.track(seen, gap) if isinstance(seen, View) else self.lidar.track(seen, gap):
+        if tracked := self.camera.track(seen, gap) if isinstance(seen, PinholeFrame) else self.lidar.track(seen, gap):
             self.found[number] = tracked
         return tracked is not None
 
@@ -56,7 +55,8 @@ def track(capture: Capture, load_predictor: Callable[[], Predict], report: Repor
             mounts[frame.name] = number, np.eye(4) if frame.scan is None else np.linalg.inv(camera.camera_from_points)
             if number == last:
                 continue
-            last, seen = number, View(result.depth, frame.image, camera) if frame.scan is None else frame.scan.points
+            last = number
+            seen = PinholeFrame(result.depth, frame.image, camera) if frame.scan is None else frame.scan.points
             # Lost frames start a rival segment, and the longer one is kept, so that a bad start does not lose all.
             if kept.takes(number, seen):
                 rival = _Segment()
@@ -93,7 +93,7 @@ def _check_trackable(capture: Capture, load_predictor: Callable[[], Predict]) ->
             load_predictor()
 
 
-def with_poses(recorded: Capture, poses: Mapping[str, np.ndarray]) -> Capture:
+def with_tracked_poses(recorded: Capture, poses: Mapping[str, np.ndarray]) -> Capture:
     """The capture with these poses in place of its own. They also give the motion that deskews its scans."""
     posed = recorded.with_each(lambda e: replace(e, world_from_camera=poses.get(e.name), trajectory=None))
     moving = {e.name: e for entries in posed.sequences() for e in replace(posed, entries=entries).with_motion().entries}
@@ -103,14 +103,6 @@ def with_poses(recorded: Capture, poses: Mapping[str, np.ndarray]) -> Capture:
         return replace(entry, load=lambda: replace(entry.load(), **parts))
 
     return posed.with_each(lambda entry: loading_its_pose(moving[entry.name]))
-
-
-def spans(capture: Capture, names: Collection[str]) -> str:
-    """Count the frames in `names`, and list them with each run of neighbours as "first to last"."""
-    ordered, names = [entry.name for entries in capture.sequences() for entry in entries], {*names}
-    runs = [list(run) for is_named, run in groupby(ordered, names.__contains__) if is_named]
-    listed = ", ".join(run[0] + f" to {run[-1]}" * (len(run) > 1) for run in runs[:20]) + ", ..." * (len(runs) > 20)
-    return f"{len(names)} of {len(capture)} frames ({listed})"
 
 
 def _moment(frame: Entry | Frame) -> tuple[int | None, str]:

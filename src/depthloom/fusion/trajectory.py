@@ -6,7 +6,7 @@ from pathlib import Path
 from scipy.spatial.transform import Rotation
 
 from depthloom.captures.capture import Entry
-from depthloom.captures.names import numbers_in
+from depthloom.captures.names import sole_numbers
 from depthloom.io.atomic import write_file
 
 _TITLE = b"# world_from_camera, from depthloom fuse\n"
@@ -15,7 +15,7 @@ _TITLE = b"# world_from_camera, from depthloom fuse\n"
 def write_trajectory(path: Path, entries: list[Entry]) -> None:
     """Write a line for each entry with a pose. Without stamps it begins with the frame's number, or else its place."""
     stamps = [entry.nanoseconds for entry in entries if entry.nanoseconds is not None]
-    numbers = [found[0] for entry in entries if len(found := numbers_in(entry.name)) == 1]
+    numbers = sole_numbers(entry.name for entry in entries)
     if len(stamps) == len(entries):
         column, labels = "timestamp", [f"{Decimal(stamp).scaleb(-9):f}" for stamp in stamps]
     elif len({*numbers}) == len(entries):

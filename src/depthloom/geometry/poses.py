@@ -11,6 +11,7 @@ import numpy as np
 
 from depthloom.errors import InputError
 
+OPENGL_FROM_OURS = np.diag([1.0, -1, -1, 1])  # OpenGL's and ARKit's cameras have y up, and look along -z
 MAX_GAP = 0.5  # poses more than this many seconds apart are not interpolated
 _MAX_EXTRAPOLATION = 0.25  # seconds that poses may be extrapolated before the first and after the last
 _VELOCITY_SPAN = 0.1  # seconds over which a velocity is measured, so that the poses' noise does not dominate it

@@ -13,6 +13,7 @@ import numpy as np
 from depthloom.errors import InputError, check_size, require
 from depthloom.geometry.calibration import Calibration
 from depthloom.geometry.maps import Size
+from depthloom.geometry.poses import OPENGL_FROM_OURS
 from depthloom.io.calibration.building import unusable_camera
 from depthloom.io.documents import without_repeats
 from depthloom.io.poses import checked_poses
@@ -20,7 +21,6 @@ from depthloom.io.reading import decoding, existing_file, located, this_thread
 
 MAX_METADATA_BYTES = 64_000_000  # an hour at 60 frames a second takes about 55 MB
 
-_ARKIT_FROM_OURS = np.diag([1.0, -1, -1, 1])  # ARKit's camera has y up, and looks along -z
 _NO_POSE = (0, 0, 0, 1, 0, 0, 0)
 _END = b"bvx$"  # marks the end of an LZFSE stream
 _WINDOW = 2**18  # the farthest, in bytes, that an LZFSE back-reference can reach
@@ -143,7 +143,7 @@ def _poses(rows: np.ndarray) -> list[np.ndarray | None]:
     poses, is_unit = checked_poses(rows[:, 4:], rows[:, :4])
     if not is_unit.all():
         raise ValueError(f"the pose of frame {is_unit.argmin()} does not start with a quaternion of length 1")
-    return [pose if np.isfinite(pose).all() else None for pose in poses @ _ARKIT_FROM_OURS]
+    return [pose if np.isfinite(pose).all() else None for pose in poses @ OPENGL_FROM_OURS]
 
 
 def decompress_lzfse(stream: bytes, limit: int) -> bytes:

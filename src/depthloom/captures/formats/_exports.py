@@ -20,11 +20,6 @@ from depthloom.io.documents import load_json
 from depthloom.io.reading import decoding, located, small_file
 
 Record = dict[str, Any]  # a JSON object, whose numbers are still strings
-OPENGL_FROM_OURS = np.diag([1.0, -1, -1, 1])  # OpenGL's and ARKit's cameras have y up, and look along -z
-
-
-def subfolder(root: Path, name: str) -> Path | None:
-    return only([folder for folder in list_folders(root) if folder.name.lower() == name])
 
 
 def any_case_finder() -> Callable[[Path], Path]:

@@ -10,9 +10,9 @@ from warnings import warn
 import numpy as np
 
 from depthloom.captures.formats import DEPTH_CAMERA, Capture, Entry, Query, _exports, additions, from_folder
-from depthloom.captures.formats._exports import Record, numbers, subfolder
+from depthloom.captures.formats._exports import Record, numbers
 from depthloom.captures.formats.subfolders import has_own_folders
-from depthloom.captures.names import list_files
+from depthloom.captures.names import list_files, subfolder
 from depthloom.errors import InputError
 from depthloom.geometry.poses import rigid
 from depthloom.io.documents import without_repeats

@@ -12,10 +12,10 @@ import numpy as np
 
 from depthloom.captures.formats import DEPTH_CAMERA, Capture, Entry, Query, _exports, file_entry
 from depthloom.captures.formats._exports import Record, factor, numbers
-from depthloom.captures.names import counting_order, list_files, only
+from depthloom.captures.names import counting_order, list_files, only, subfolder
 from depthloom.errors import InputError
 from depthloom.geometry.maps import resize_nearest, shows_same_view, size_of
-from depthloom.geometry.poses import rigid
+from depthloom.geometry.poses import OPENGL_FROM_OURS, rigid
 from depthloom.io.calibration.names import COEFFICIENTS
 from depthloom.io.depth import DepthMap, read_depth, read_mask
 from depthloom.io.image import read_image
@@ -30,7 +30,7 @@ def recognises(path: Path, query: Query) -> bool:
     if (source := _source(path)) is None or _exports.has_truth_to_score(path, query):
         return False
     named = re.search(rb'"depth_file_path"\s*:\s*"([^"]+)"', source.read_bytes())
-    if named and _exports.subfolder(path, "depth") and b"depth" not in re.split(rb"[/\\]", named[1].lower()):
+    if named and subfolder(path, "depth") and b"depth" not in re.split(rb"[/\\]", named[1].lower()):
         return False  # depth/ holds the sensor's depth, and the file names maps that were made from it
     return (source == path and path.stem.lower().startswith("transforms")) or _exports.mentions(source, _DEPTH)
 
@@ -107,6 +107,6 @@ def _lens(frame: Record) -> Record:
 
 def _pose(frame: Record) -> np.ndarray:
     """In the file's own world, like its ply_file_path, so applied_transform stays. The depth lacks applied_scale."""
-    pose = rigid(numbers(frame, "transform_matrix", 12, 16).reshape(-1, 4)) @ _exports.OPENGL_FROM_OURS
+    pose = rigid(numbers(frame, "transform_matrix", 12, 16).reshape(-1, 4)) @ OPENGL_FROM_OURS
     pose[:3, 3] /= factor(frame, "applied_scale") if "applied_scale" in frame else 1
     return np.asarray(pose)

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from depthloom.captures.formats import DEPTH_CAMERA, Capture, Entry, Query, _exports, additions, from_files
-from depthloom.captures.formats._exports import Record, subfolder
-from depthloom.captures.names import by_frame_name, list_files
+from depthloom.captures.formats._exports import Record
+from depthloom.captures.names import by_frame_name, list_files, subfolder
 from depthloom.errors import InputError
-from depthloom.geometry.poses import rigid
+from depthloom.geometry.poses import OPENGL_FROM_OURS, rigid
 from depthloom.io.depth import read_mask
 from depthloom.io.image import IMAGE_SUFFIXES, read_image
 
@@ -81,7 +81,7 @@ def _lens(record: Record) -> Record:
 
 def _pose(record: Record) -> np.ndarray:
     rows = [[_exports.numbers(record, f"t_{row}{column}", 1)[0] for column in range(4)] for row in range(3)]
-    return np.asarray(rigid(np.array(rows)) @ _exports.OPENGL_FROM_OURS)
+    return np.asarray(rigid(np.array(rows)) @ OPENGL_FROM_OURS)
 
 
 def _arkit_levels(path: Path) -> np.ndarray:

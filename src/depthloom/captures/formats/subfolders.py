@@ -5,7 +5,7 @@ from pathlib import Path
 from warnings import warn
 
 from depthloom.captures.formats import DEPTH_CAMERA, Capture, Query, additions, file_entry, from_folder, has_frames
-from depthloom.captures.names import list_folders, only
+from depthloom.captures.names import list_folders, subfolder
 from depthloom.errors import InputError
 
 PRIORITY = 110
@@ -64,5 +64,4 @@ def _image_folder(root: Path, camera: str | None) -> Path | None:
 
 def _folder(root: Path, *choices: tuple[str, ...]) -> Path | None:
     """The subfolder of `root` named in the first group of `choices` that has a match."""
-    folders = list_folders(root)
-    return next(filter(None, (only([f for f in folders if f.name.lower() in names]) for names in choices)), None)
+    return next(filter(None, (subfolder(root, *names) for names in choices)), None)
