@@ -56,9 +56,22 @@ def trunk_model(
         reader.input(0).replace_source_output(rounded[key].output(0))
         filters, scale = span.round_weight(weight)
         _rewire(parameter, opset.multiply(opset.convert(opset.constant(filters), "f32"), floats(scale)))
+    for each in rounded.values():
+        _read_rounded(each)
     edited = openvino.Model(model.get_results(), inputs)
     edited.validate_nodes_and_infer_types()
     return edited
+
+
+def _read_rounded(rounding: Any) -> None:
+    """Let sums and joins read the rounded features too, so that they are never stored as floats: 4 times the bytes."""
+    if rounding.get_type_name() != "FakeQuantize":
+        return
+    opset, (features, _, limits, _, high) = load_openvino().opset13, rounding.input_values()
+    restored = opset.multiply(rounding, opset.constant(limits.get_node().get_data() / high.get_node().get_data()))
+    for reader in features.get_target_inputs():
+        if reader.get_node().get_type_name() in ("Add", "Concat"):
+            reader.replace_source_output(restored.output(0))
 
 
 def _rewire(old: Any, new: Any) -> None:

@@ -20,6 +20,8 @@ Compiled = Callable[[list[np.ndarray]], list[np.ndarray]]  # from one frame's in
 CONVERTER = "openvino.tools.ovc"
 # A trunk whose first input has more values than this (a 4-megapixel frame) frees its working memory after each call.
 MOST_KEPT_VALUES = 12_000_000
+# An output with this many channels keeps them last, as they are computed: OpenVINO is slow to transpose so many.
+WIDE_CHANNELS = 16
 _importing = threading.Lock()
 _OWNER = os.getpid()
 
@@ -75,7 +77,11 @@ def on_openvino(model: Any, numbers: Numbers, threads: int) -> Compiled:
     }
     if os.getpid() != _OWNER:  # a forked child has its parent's stream threads in name only, and would wait for them
         settings["NUM_STREAMS"] = 0
-    compiled = core().compile_model(model, "CPU", settings)
+    are_wide = [output.shape[1] >= WIDE_CHANNELS for output in model.outputs]
+    ports = load_openvino().preprocess.PrePostProcessor(model)
+    for index in np.flatnonzero(are_wide).tolist():
+        ports.output(index).postprocess().convert_layout([0, 2, 3, 1])
+    compiled = core().compile_model(ports.build(), "CPU", settings)
     request, lock, tensor = compiled.create_infer_request(), threading.Lock(), load_openvino().Tensor
     sizes = [tuple(output.shape) for output in compiled.outputs]
 
@@ -87,7 +93,7 @@ def on_openvino(model: Any, numbers: Numbers, threads: int) -> Compiled:
             request.infer(inputs, share_inputs=True, share_outputs=True)
             if inputs[0].size > MOST_KEPT_VALUES:
                 compiled.release_memory()
-        return outputs
+        return [x.transpose(0, 3, 1, 2) if is_wide else x for x, is_wide in zip(outputs, are_wide, strict=True)]
 
     return run
 

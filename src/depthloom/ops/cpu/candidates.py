@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from depthloom.ops.candidates import APPEARANCE_CHANNELS, Candidates
+from depthloom.ops.candidates import BLEND_CHANNELS, Candidates
 from depthloom.ops.cpu.elementary import absolute, clamp, exp, larger, log, smaller
 from depthloom.ops.cpu.lanes import LANES, Lanes, read, sqrt, where_above, write, zeros
 from depthloom.ops.cpu.runtime import Arrays, empty, inlined, kernel, run_in_bands
@@ -156,29 +156,33 @@ def _neighbour_features(start: int, stop: int, surfaces: np.ndarray, front: np.n
 def blend_fused(candidates: Candidates, head: np.ndarray) -> tuple[np.ndarray, ...]:
     batch, _, height, width = head.shape
     outputs = empty(3, batch, 1, height, width)
-    run_in_bands(_blend_rows, batch * height, width, candidates[:6], head, outputs)
+    run_in_bands(_blend_rows, batch * height, width, candidates[:6], head.transpose(0, 2, 3, 1), outputs)
     return tuple(outputs)
 
 
 @kernel
-def _blend_rows(start: int, stop: int, candidates: Arrays, head: np.ndarray, outputs: np.ndarray) -> None:
+def _blend_rows(start: int, stop: int, candidates: Arrays, cells: np.ndarray, outputs: np.ndarray) -> None:
+    """`cells` is the head with its channels last, as a trunk leaves it: a far cell's are then read in one go."""
     log_depths, across, down, weight, cell, front = candidates
-    height, width = head.shape[2:]
-    flat = head.reshape(len(head), head.shape[1], -1)
+    height, width = cells.shape[1:3]
+    flat, head = cells.reshape(len(cells), -1, BLEND_CHANNELS), np.empty((APPEARANCE, width), np.float32)
     logits, carried = np.zeros((2, 5, width), np.float32)
     for row in range(start, stop):
         b, y = divmod(row, height)
-        for k in range(4):
-            for x in range(width):
-                at, here = np.uint64(cell[b, k, y, x]), np.uint64(y * width + x)
-                logit = np.float32(2) * (flat[b, k, here] + flat[b, TRUST, at])
-                for channel in range(APPEARANCE, APPEARANCE + APPEARANCE_CHANNELS):
-                    logit -= (flat[b, channel, at] - flat[b, channel, here]) ** 2
+        for x in range(width):
+            here = np.uint64(y * width + x)
+            for channel in range(4, APPEARANCE):
+                head[channel, x] = flat[b, here, channel]
+            for k in range(4):
+                at = np.uint64(cell[b, k, y, x])
+                logit = np.float32(2) * (flat[b, here, k] + flat[b, at, TRUST])
+                for channel in range(APPEARANCE, BLEND_CHANNELS):
+                    logit -= (flat[b, at, channel] - flat[b, here, channel]) ** 2
                 logits[k, x] = logit
         for x in range(0, width, LANES):
-            slope_x, slope_y = read(head, (b, SLOPE, y, x)), read(head, (b, SLOPE + 1, y, x))
+            slope_x, slope_y = read(head, (SLOPE, x)), read(head, (SLOPE + 1, x))
             slope_x, slope_y = 0.004 * slope_x * (1 + absolute(slope_x)), 0.004 * slope_y * (1 + absolute(slope_y))
-            top = 2 * read(head, (b, 4, y, x)) - 4
+            top = 2 * read(head, (4, x)) - 4
             write(logits, (4, x), top)
             write(carried, (4, x), read(front, (b, 0, y, x)))
             least = most = read(log_depths, (b, 0, y, x))
@@ -199,9 +203,9 @@ def _blend_rows(start: int, stop: int, candidates: Arrays, head: np.ndarray, out
             mean, spacing = log(total / inverse), sqrt(smaller(spacing, 256))
             for k in range(5):
                 disagreement += read(logits, (k, x)) * absolute(read(carried, (k, x)) - mean)
-            error = 0.003 * spacing * exp(clamp(2 * read(head, (b, ERRORS, y, x)), -8, 8))
-            error += 0.5 * disagreement / total * exp(clamp(2 * read(head, (b, ERRORS + 1, y, x)), -8, 8))
-            residual = read(head, (b, RESIDUAL, y, x)) * (0.01 * spacing + 0.1 * smaller(most - least, 1))
+            error = 0.003 * spacing * exp(clamp(2 * read(head, (ERRORS, x)), -8, 8))
+            error += 0.5 * disagreement / total * exp(clamp(2 * read(head, (ERRORS + 1, x)), -8, 8))
+            residual = read(head, (RESIDUAL, x)) * (0.01 * spacing + 0.1 * smaller(most - least, 1))
             write(outputs, (0, b, 0, y, x), mean + residual)
             write(outputs, (1, b, 0, y, x), smaller(error, 2))
             write(outputs, (2, b, 0, y, x), 0.4 + 0.4 * spacing)

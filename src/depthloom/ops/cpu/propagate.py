@@ -195,36 +195,39 @@ def neighbourhood_fused(
 ) -> tuple[np.ndarray, np.ndarray]:
     batch, _, height, width = guide.shape
     reach = np.ones_like(confidence) if reach is None else reach
-    raw, offsets = np.ascontiguousarray(guide), empty(batch, 8, 2, height, width)
-    run_in_bands(_place_rows, batch * height, width, raw, reach, offsets)
+    offsets, raw = empty(batch, 8, 2, height, width), empty(batch, 8, height, width)
+    # `guide` is read where it lies: it is a slice of a head whose channels may be last, and a copy would take longer.
+    run_in_bands(lambda *rest: _place_rows(guide, *rest), batch * height, width, reach, offsets, raw)
     affinity = sample_fused(confidence, offsets, padding)
     run_in_bands(_weigh_rows, batch * height, width, raw, 1 / temperature, 1 / float(gamma), affinity)
     return offsets, affinity
 
 
 @kernel
-def _place_rows(start: int, stop: int, guide: np.ndarray, reach: np.ndarray, offsets: np.ndarray) -> None:
+def _place_rows(
+    guide: np.ndarray, start: int, stop: int, reach: np.ndarray, offsets: np.ndarray, raw: np.ndarray
+) -> None:
     height, width = guide.shape[2:]
-    for channel in range(16):
-        k, axis = divmod(channel, 2)
-        square = k + (k >= 4)  # the neighbour's index in the 3×3 window, skipping the centre
-        step = (square // 3 if axis else square % 3) - 1
-        for row in range(start, stop):
-            b, y = divmod(row, height)
-            for x in range(0, width, LANES):
-                write(offsets, (b, k, axis, y, x), (read(guide, (b, channel, y, x)) + step) * read(reach, (b, 0, y, x)))
+    for row in range(start, stop):
+        b, y = divmod(row, height)
+        for k in range(8):
+            down, across = divmod(k + (k >= 4), 3)  # the neighbour's place in the 3×3 window, skipping the centre
+            for x in range(width):
+                offsets[b, k, 0, y, x] = (guide[b, 2 * k, y, x] + np.float32(across - 1)) * reach[b, 0, y, x]
+                offsets[b, k, 1, y, x] = (guide[b, 2 * k + 1, y, x] + np.float32(down - 1)) * reach[b, 0, y, x]
+                raw[b, k, y, x] = guide[b, 16 + k, y, x]
 
 
 @kernel
-def _weigh_rows(start: int, stop: int, guide: np.ndarray, sharpness: float, gain: float, affinity: np.ndarray) -> None:
+def _weigh_rows(start: int, stop: int, raw: np.ndarray, sharpness: float, gain: float, affinity: np.ndarray) -> None:
     """Turn `affinity`, which holds each neighbour's confidence on entry, into normalised affinities in place."""
-    height, width = guide.shape[2:]
+    height, width = raw.shape[2:]
     for row in range(start, stop):
         b, y = divmod(row, height)
         for x in range(0, width, LANES):
             total = zeros()
             for k in range(8):
-                value = tanh(read(guide, (b, 16 + k, y, x)) * sharpness) * gain * read(affinity, (b, k, y, x))
+                value = tanh(read(raw, (b, k, y, x)) * sharpness) * gain * read(affinity, (b, k, y, x))
                 write(affinity, (b, k, y, x), value)
                 total += absolute(value)
             scale = 1 / larger(total + 1e-4, 1)
