@@ -8,6 +8,7 @@ import io
 import shutil
 import tempfile
 from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -16,6 +17,7 @@ import cv2
 import numpy as np
 import open3d
 import pyrealsense2 as rs
+import torch
 from ip_basic import ip_basic
 from timing import holed_frame, milliseconds, small_frame, street_frame
 
@@ -25,6 +27,7 @@ from depthloom.evaluation.methods import CLASSICAL
 from depthloom.geometry import Calibration
 from depthloom.geometry.point_cloud import Cloud
 from depthloom.geometry.projection import unproject
+from depthloom.io.calibration import encode_rig
 from depthloom.io.cloud_writer import write_cloud
 from depthloom.io.depth import Encoding, read_depth, write_depth
 from depthloom.io.image import read_image
@@ -33,6 +36,9 @@ from depthloom.node.service import Service
 from depthloom.node.settings import Settings
 from depthloom.ros.composing import Composer, Origin
 from depthloom.ros.messages import Link
+from depthloom.synthetic import streets
+from depthloom.synthetic.raycast import Pinhole, cast, render
+from depthloom.synthetic.textures import make_textures
 
 FOV, FRAMES, VOXEL = 70, 4, 0.02
 NAME = "1700000000.{}00000.png"  # a bag needs stamps
@@ -161,6 +167,17 @@ def node(size, _):
     yield "the same, with its cloud", served("depth/points"), "`complete`", alone
 
 
+def run_command(folder, *words):
+    """Run a command in this process. IN stands for `folder`, and OUT for an empty one inside it."""
+    (out := folder / "out").mkdir()
+    try:
+        with redirect_stdout(io.StringIO()), redirect_stderr(errors := io.StringIO()):
+            cli.main([word.replace("OUT", "IN/out").replace("IN/", f"{folder}/") for word in words])
+    except SystemExit as end:
+        assert not end.code, errors.getvalue()
+    shutil.rmtree(out)
+
+
 def commands(size, folder):
     """A command in a warm process on a folder of `FRAMES`, beside as many calls."""
     (depth, image), small = holed_frame(size), small_frame(size)[0]
@@ -171,15 +188,7 @@ def commands(size, folder):
     np.savetxt(folder / "poses.txt", [np.eye(4).ravel()] * FRAMES)
 
     def command(job, source, *words):
-        (out := folder / "out").mkdir()
-        words = [word.replace("OUT", str(out)) for word in words]
-        given = [str(folder / source), "--image", str(folder / "image"), "--unit=mm", f"--fov={FOV}"]
-        try:
-            with redirect_stdout(io.StringIO()), redirect_stderr(errors := io.StringIO()):
-                cli.main([job, *given, *words])
-        except SystemExit as end:
-            assert not end.code, errors.getvalue()
-        shutil.rmtree(out)
+        run_command(folder, job, f"IN/{source}", "--image=IN/image", "--unit=mm", f"--fov={FOV}", *words)
 
     def repeated(job, frame):
         return lambda: [getattr(depthloom, job)(frame, image).depth.shape for _ in range(FRAMES)]
@@ -199,10 +208,47 @@ def commands(size, folder):
         )
     scores = partial(command, "evaluate", "depth", "--protocol=holes")
     yield "`evaluate`, with its classical methods", scores, "the calls", repeated("complete", depth)
-    fuse = partial(command, "fuse", "depth", f"--poses={folder}/poses.txt", "-oOUT/mesh.ply", f"--voxel={VOXEL}")
+    fuse = partial(command, "fuse", "depth", "--poses=IN/poses.txt", "-oOUT/mesh.ply", f"--voxel={VOXEL}")
     yield "`fuse`", fuse, "Open3D, with no model", partial(fused, folder, Calibration.from_fov(FOV, size))
     tracked = partial(command, "fuse", "depth", "--track", "-oOUT/mesh.ply", f"--voxel={VOXEL}")
     yield "`fuse --track`", tracked, "with poses", fuse
+
+
+def scans(size, folder):
+    """The commands that take `FRAMES` 64-line scans and their rig, and `export`."""
+    camera_from_lidar = np.array([(0, -1, 0, 0), (0, 0, -1, 0), (1, 0, 0, 0), (0, 0, 0, 1.0)])
+    rig = replace(Calibration.from_fov(FOV, size), camera_from_lidar=camera_from_lidar)
+    (folder / "rig.yaml").write_bytes(encode_rig(rig))
+    textures = make_textures(rng := np.random.default_rng(0))
+    up, around = np.radians(np.meshgrid(np.linspace(2, -24, 64), np.arange(-40, 40, 0.18), indexing="ij"))
+    rays = np.stack((-np.sin(around) * np.cos(up), -np.sin(up), np.cos(around) * np.cos(up)), -1)
+    for name in ("scans", "image"):
+        (folder / name).mkdir()
+    for number in range(FRAMES):
+        scene, camera = streets.street(rng, len(textures)), Pinhole(*size, rig.intrinsics[0, 0], *rig.intrinsics[:2, 2])
+        distance, hit = cast(scene, np.zeros(3), rays)
+        np.save(
+            folder / f"scans/{number}.npy",
+            np.float32(rays[hit >= 0] * distance[hit >= 0, None] @ camera_from_lidar[:3, :3]),
+        )
+        cv2.imwrite(str(folder / f"image/{number}.png"), np.uint8(255 * render(scene, camera, textures)[0]))
+
+    def projected():
+        view = open3d.core.Tensor(rig.intrinsics), open3d.core.Tensor(camera_from_lidar), 256.0, 255.0
+        for path in folder.glob("scans/*"):
+            depth = geometry.PointCloud(np.load(path)).project_to_depth_image(*size[::-1], *view)
+            cv2.imwrite(str(folder / "projected.png"), np.uint16(np.asarray(depth)))
+
+    command, given = partial(run_command, folder), ("--image=IN/image", "--calib=IN/rig.yaml")
+    yield "`project`", partial(command, "project", "IN/scans", *given, "-oOUT/depth"), "Open3D and OpenCV", projected
+    complete = "`complete`", partial(command, "complete", "IN/scans", *given, "-oOUT/depth")
+    yield "`calibrate`", partial(command, "calibrate", "IN/scans", *given, "-oOUT/rig.yaml"), *complete
+    tuning = "finetune", "--from=dcga-nano", "--steps=10", "--data=IN/scans"
+    yield "`train finetune`, 10 steps", partial(command, "train", *tuning, *given, "-oOUT/run"), *complete
+    export = partial(command, "export", "dcga-nano", f"--size={size[1]}x{size[0]}", "--precision=int8", "-oOUT/a.onnx")
+    frame = torch.ones(1, 1, *size), torch.ones(1, 3, *size)
+    theirs = partial(torch.onnx.export, depthloom.load_model("dcga-nano"), frame, folder / "plain.onnx", verbose=False)
+    yield "`export`", export, "PyTorch's exporter", theirs
 
 
 def fused(folder, camera):
@@ -214,7 +260,7 @@ def fused(folder, camera):
     open3d.t.io.write_triangle_mesh(str(folder / "mesh.ply"), grid.extract_triangle_mesh(1.0))
 
 
-PARTS = {part.__name__: part for part in (calls, history, clouds, files, node, commands)}
+PARTS = {part.__name__: part for part in (calls, history, clouds, files, node, commands, scans)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -234,7 +280,8 @@ if __name__ == "__main__":
             for rows in zip(*each_size, strict=True):
                 cells = []
                 for size, (_, ours, _, theirs) in zip(sizes, rows, strict=True):
-                    repeats = 15 if np.prod(size) < 1e6 else 1 if part == "commands" else 3
+                    is_large = np.prod(size) > 1e6
+                    repeats = 1 if part == "scans" or (part == "commands" and is_large) else 3 if is_large else 15
                     own, other = milliseconds(ours, theirs, repeats=repeats)
                     cells.append(f"{own:.1f} | {other:.1f} | {own / other:.1f} |")
                 print(f"| {rows[0][0]} | {rows[0][2]} |", *cells, flush=True)

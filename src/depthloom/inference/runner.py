@@ -91,6 +91,9 @@ class Runner:
 @functools.lru_cache(4)
 def _loaded(path: Path, version: Hashable, device: str) -> Frozen | Forward:
     """`version` is part of the cache's key, so that a rewritten file loads afresh."""
+    # glibc keeps twice the largest block yet freed, up to 32 MB. After a frame's small ones it would return most of
+    # its memory, and spend a third of the next frame on page faults. This block is never touched.
+    np.empty(31 * 2**20, np.uint8)
     if device == "cpu":
         stored = read_weights(path)
         with holding_its_model(path):

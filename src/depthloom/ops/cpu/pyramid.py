@@ -72,7 +72,8 @@ def bounded_tgv_fused(
     fields = np.ascontiguousarray(np.concatenate((u, v), 1))
     for data, field, limits in zip(g, fields, map(np.ascontiguousarray, bounds), strict=True):
         # The dual variables of the differences along x and along y, with a 0 before the first pixel and after the last.
-        duals = np.zeros((3, height, width + 1), np.float32), np.zeros((3, height + 1, width), np.float32)
+        # Not `np.zeros`: its pages would fault twice, since they are read before they are written.
+        duals = tuple(np.full((3, height + axis, width + 1 - axis), 0, np.float32) for axis in (0, 1))
         for row in rates:
             run_in_bands(_ascend_duals, height, width, field, limits, row, duals)
             run_in_bands(_descend_primals, height, width, field, data[0], row, duals)
