@@ -1,10 +1,17 @@
 """The last steps of completion: smooth the estimate into the measurements, and give the sky the farthest depth."""
 
+import numpy as np
+
+from depthloom.geometry.maps import DENSE_SHARE, is_dense
 from depthloom.geometry.sky import is_sky
-from depthloom.ops.arrays import Array, functional, torch
+from depthloom.ops.arrays import Array, cast, functional, may_branch, torch
 from depthloom.ops.dispatch import MAP, twinned
 from depthloom.ops.inputs import is_measured
+from depthloom.ops.windows import filtered
 
+# `spread_misfit`'s weights along each axis. They fall so steeply that a pixel follows the measurements nearest to it.
+TAPS, SPREAD_WEIGHT = tuple(0.25 ** abs(offset) for offset in range(-4, 5)), 0.002  # the last is the estimate's own
+MOST_MISFIT = 0.05  # in log depth; a larger one is at an edge, and says little about the surface beside it
 # The weight of the network's own estimate in each of `stitch`'s two steps. A measured neighbour weighs 1.
 FIRST_WEIGHT, SECOND_WEIGHT = 0.3, 0.02
 # The difference in log depth between two opposite neighbours at which their weight is halved.
@@ -16,6 +23,16 @@ OPPOSITE_PAIRS = ((0, 1, 1.0), (1, 0, 1.0), (1, 1, 0.3), (1, -1, 0.3))
 
 # The sky is at least this many times as far as the farthest measurement.
 BEYOND = 1.5
+
+
+def spread_misfit(estimate: Array, log_depth: Array, kept: Array) -> Array:
+    """In a dense frame, shift `estimate` by its misfit at the `kept` pixels nearby, as it comes from a coarser grid."""
+    if may_branch(kept) and not any(is_dense(np.asarray(flags)) for flags in kept):
+        return estimate
+    known = cast(kept, estimate)
+    known = known * (known.mean((2, 3), keepdims=True) > DENSE_SHARE)
+    misfit = (log_depth - estimate).clip(-MOST_MISFIT, MOST_MISFIT) * known
+    return estimate + filtered(misfit, TAPS) / (filtered(known, TAPS) + SPREAD_WEIGHT)
 
 
 @twinned(estimate=MAP, log_depth=MAP, kept=MAP)

@@ -1,6 +1,6 @@
 """Statistics over square windows of B×C×H×W maps, with the border repeated, and hole filling built on them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -43,6 +43,17 @@ def zero_padded_mean(maps: Array, radius: int, stride: int = 1) -> Array:
     if isinstance(maps, np.ndarray):
         return _filtered_mean(maps, radius, cv2.BORDER_CONSTANT)[..., ::stride, ::stride]
     return functional.avg_pool2d(padded(maps, (radius,) * 4), 2 * radius + 1, stride)
+
+
+def filtered(maps: Array, taps: Sequence[float]) -> Array:
+    """Weigh the neighbours in B×1×H×W `maps` by `taps` along each axis, with zeros beyond the border."""
+    if isinstance(maps, np.ndarray):
+        return _separable(maps, taps, cv2.BORDER_CONSTANT)
+    reach = len(taps) // 2
+    for axis in (2, 3):  # by shifts, since autocast would round a convolution's input
+        framed = padded(maps, (0, 0, reach, reach) if axis == 2 else (reach, reach, 0, 0))
+        maps = sum(tap * framed.narrow(axis, shift, maps.shape[axis]) for shift, tap in enumerate(taps))
+    return maps
 
 
 def wide_mean(maps: Array) -> Array:
@@ -98,8 +109,12 @@ def fill_holes(values: Array, known: Array) -> Array:
 
 def _filtered_mean(maps: np.ndarray, radius: int, border: int) -> np.ndarray:
     """A box filter would keep running sums, whose rounding leaves a trace where the window holds only zeros."""
-    taps = np.full(2 * radius + 1, 1 / (2 * radius + 1), maps.dtype)
-    return by_plane(lambda x, out: cv2.sepFilter2D(x, -1, taps, taps, out, borderType=border), maps, maps.shape[2:])
+    return _separable(maps, [1 / (2 * radius + 1)] * (2 * radius + 1), border)
+
+
+def _separable(maps: np.ndarray, taps: Sequence[float], border: int) -> np.ndarray:
+    row = np.array(taps, maps.dtype)
+    return by_plane(lambda x, out: cv2.sepFilter2D(x, -1, row, row, out, borderType=border), maps, maps.shape[2:])
 
 
 def _morphed(maps: np.ndarray, radius: int, extreme: Callable[..., np.ndarray]) -> np.ndarray:

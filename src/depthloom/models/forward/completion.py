@@ -13,7 +13,7 @@ from depthloom.ops.agreement import judge, with_misfit
 from depthloom.ops.arrays import Array, enlarged, namespace, pooled, sigmoid, torch, zeros
 from depthloom.ops.candidates import Candidates, blend, prefill
 from depthloom.ops.inputs import as_floats, image_cells, pooled_points, restore, to_log_depth, unsaturated
-from depthloom.ops.outputs import stitch, with_sky
+from depthloom.ops.outputs import spread_misfit, stitch, with_sky
 from depthloom.ops.propagate import nlspn
 from depthloom.ops.subpixel import pixel_logits, subpixel
 
@@ -69,7 +69,8 @@ class DcgaLiteForward(Forward):
         usable = unsaturated(given)
         estimate = self.estimate(given.log_depth, usable, image)
         kept, rejected, error = judge(given, usable, estimate.log_depth, estimate.error, estimate.outlier_logit)
-        stitched = stitch(estimate.log_depth, given.log_depth, kept & ~rejected)  # dust stays, but must not spread
+        trusted = given.log_depth, kept & ~rejected  # dust stays, but must not spread
+        stitched = stitch(spread_misfit(estimate.log_depth, *trusted), *trusted)
         dense, uncertainty = restore(given, kept, stitched, error)
         if estimate.sky is None:
             return Prediction(dense, uncertainty, rejected)
