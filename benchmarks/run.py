@@ -100,7 +100,7 @@ def export_rows(model):
     options.intra_op_num_threads = torch.get_num_threads()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # or it would slow the next contender
     settings = {"INFERENCE_NUM_THREADS": torch.get_num_threads(), "INFERENCE_PRECISION_HINT": "f32"}
-    for (name, job, make, size, *_), weights in zip(jobs(model), (model, "atgv-lite"), strict=False):
+    for (name, job, make, size, smoother, _), weights in zip(jobs(model), (model, "atgv-lite"), strict=False):
         depth, image = make(size)
         feed = {"depth": depth[None, None], "image": (image / np.float32(255)).transpose(2, 0, 1)[None].copy()}
         with tempfile.TemporaryDirectory() as folder:
@@ -108,9 +108,11 @@ def export_rows(model):
             export_onnx(depthloom.load_model(weights), path, size, depth_size, "int8")
             vino = partial(load_openvino().Core().compile_model(path, "CPU", settings), feed)
             microsoft = partial(onnxruntime.InferenceSession(path, options).run, None, feed)
-        library, *times = milliseconds(partial(job, depth, image), vino, microsoft, repeats=5)
+        calls = partial(job, depth, image), partial(smoother, depth, image), vino, microsoft
+        library, theirs, *times = milliseconds(*calls, repeats=5)
         yield at_most(f"`{name}` exported in int8, OpenVINO", "the library", times[0], library)
         yield at_most("the same, ONNX Runtime", "the library", times[1], library)
+        yield at_most("the same", "smoother", times[1], theirs, 2.5 if "nano" in weights else None)
 
 
 def start_up_rows(model):
