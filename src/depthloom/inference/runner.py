@@ -91,8 +91,8 @@ class Runner:
 @functools.lru_cache(4)
 def _loaded(path: Path, version: Hashable, device: str) -> Frozen | Forward:
     """`version` is part of the cache's key, so that a rewritten file loads afresh."""
-    # glibc keeps twice the largest block yet freed, up to 32 MB. After a frame's small ones it would return most of
-    # its memory, and spend a third of the next frame on page faults. This block is never touched.
+    # glibc keeps freed memory up to twice the largest block that it has seen, if that is under 32 MB. A small frame's
+    # blocks are too small, so every call would pay for page faults again. This block is never touched.
     np.empty(31 * 2**20, np.uint8)
     if device == "cpu":
         stored = read_weights(path)

@@ -10,10 +10,10 @@ from depthloom.ops.inputs import is_measured
 from depthloom.ops.windows import filtered
 
 # `spread_misfit`'s weights along each axis. They fall so steeply that a pixel follows the measurements nearest to it.
-TAPS, SPREAD_WEIGHT = tuple(0.25 ** abs(offset) for offset in range(-4, 5)), 0.002  # the last is the estimate's own
+TAPS = tuple(0.25 ** abs(offset) for offset in range(-4, 5))
+# The weight of the network's own estimate there, and in each of `stitch`'s two steps. A measurement weighs 1.
+SPREAD_WEIGHT, FIRST_WEIGHT, SECOND_WEIGHT = 0.002, 0.3, 0.02
 MOST_MISFIT = 0.05  # in log depth; a larger one is at an edge, and says little about the surface beside it
-# The weight of the network's own estimate in each of `stitch`'s two steps. A measured neighbour weighs 1.
-FIRST_WEIGHT, SECOND_WEIGHT = 0.3, 0.02
 # The difference in log depth between two opposite neighbours at which their weight is halved.
 HALF_WEIGHT_GAP = 0.003
 # A pixel with fewer than this many of its 8 neighbours measured (as beside a LiDAR line) keeps its estimate.
