@@ -40,8 +40,3 @@ stages:
      spoilers: {<<: *faults, vanished: 0.8},
      sources: {nyu: 0.17, nyu-holes: 0.48, middlebury: 0.05, tartanair: 0.07, rooms: 0.06, clutter: 0.03, streets: 0.07,
                street-points: 0.015, photos: 0.015, pandaset: 0.04}}
-  # More kinds of scene, for points in unfamiliar places.
-  - {steps: 1500, seed: 9, rate: 0.00015, decay_share: 1, start: null, validate_every: 750, validation_samples: 96,
-     config: *pruned, spoilers: {<<: *faults, vanished: 0.8},
-     sources: {nyu: 0.24, nyu-holes: 0.22, middlebury: 0.09, tartanair: 0.1, rooms: 0.05, clutter: 0.06, streets: 0.11,
-               street-points: 0.04, landmarks: 0.01, photos: 0.03, pandaset: 0.05}}
