@@ -62,6 +62,11 @@ def is_near(depth: Array, value: float, share: float) -> Array:
     return abs(depth / 256 - value / 256) < share * value / 256
 
 
+def are_all_sparse(measured: Array) -> bool:
+    """Whether work for dense frames may be skipped. Never in a trace or on a GPU, where it must be masked instead."""
+    return may_branch(measured) and not any(is_dense(np.asarray(flags)) for flags in measured)
+
+
 def unsaturated(given: LogDepth) -> Array:
     """Mask the measured pixels, except patches where a depth camera reports its maximum value instead of a depth.
 
@@ -69,7 +74,7 @@ def unsaturated(given: LogDepth) -> Array:
     kept, since it may be a wall seen through an opening.
     """
     xp, depth, measured = namespace(given.depth), given.depth, given.measured
-    if may_branch(depth) and not any(is_dense(np.asarray(flags)) for flags in measured):
+    if are_all_sparse(measured):
         return measured
     farthest = xp.amax(depth, (2, 3), keepdims=True)
     steps, metres = (is_near(farthest, top, NEAR_TOP) for top in NO_DEPTH)

@@ -1,12 +1,10 @@
 """The last steps of completion: smooth the estimate into the measurements, and give the sky the farthest depth."""
 
-import numpy as np
-
-from depthloom.geometry.maps import DENSE_SHARE, is_dense
+from depthloom.geometry.maps import DENSE_SHARE
 from depthloom.geometry.sky import is_sky
-from depthloom.ops.arrays import Array, cast, functional, may_branch, torch
+from depthloom.ops.arrays import Array, cast, functional, torch
 from depthloom.ops.dispatch import MAP, twinned
-from depthloom.ops.inputs import is_measured
+from depthloom.ops.inputs import are_all_sparse, is_measured
 from depthloom.ops.windows import filtered
 
 # `spread_misfit`'s weights along each axis. They fall so steeply that a pixel follows the measurements nearest to it.
@@ -27,7 +25,7 @@ BEYOND = 1.5
 
 def spread_misfit(estimate: Array, log_depth: Array, kept: Array) -> Array:
     """In a dense frame, shift `estimate` by its misfit at the `kept` pixels nearby, as it comes from a coarser grid."""
-    if may_branch(kept) and not any(is_dense(np.asarray(flags)) for flags in kept):
+    if are_all_sparse(kept):
         return estimate
     known = cast(kept, estimate)
     known = known * (known.mean((2, 3), keepdims=True) > DENSE_SHARE)

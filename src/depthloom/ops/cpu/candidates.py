@@ -162,7 +162,7 @@ def blend_fused(candidates: Candidates, head: np.ndarray) -> tuple[np.ndarray, .
 
 @kernel
 def _blend_rows(start: int, stop: int, candidates: Arrays, cells: np.ndarray, outputs: np.ndarray) -> None:
-    """`cells` is the head with its channels last, as a trunk leaves it: a far cell's are then read in one go."""
+    """`cells` is the head as B×H×W×C, as a trunk stores it. One row at a time is copied to planes, for SIMD."""
     log_depths, across, down, weight, cell, front = candidates
     height, width = cells.shape[1:3]
     flat, head = cells.reshape(len(cells), -1, BLEND_CHANNELS), np.empty((APPEARANCE, width), np.float32)
